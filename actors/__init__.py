@@ -1,0 +1,1 @@
+"""Environments, rendering, acting and evaluation. Takes a `Policy`; imports no learner."""

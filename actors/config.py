@@ -1,0 +1,36 @@
+"""Settings of environments, actors and evaluation."""
+
+from typing import Any, Literal
+
+from pydantic import Field
+
+from replay.settings import Section
+
+
+class EnvConfig(Section):
+    size: int = Field(84, ge=8, le=480, description="Height and width of a frame, in pixels.")
+    grayscale: bool = Field(False, description="One channel instead of three.")
+    frame_stack: int = Field(3, ge=1, le=32, description="Frames in an observation.")
+    action_repeat: int = Field(2, ge=1, le=100, description="Simulator frames in an agent step.")
+    max_episode_frames: int | None = Field(
+        None, ge=1, description="Time limit of an episode. `null`: the task's own."
+    )
+    render: Literal["exact", "fast", "draft"] = Field(
+        "exact", description="MuJoCo image quality: `exact`, `fast` or `draft`."
+    )
+    protocol: Literal["atari100k", "simtpr", "sticky"] | None = Field(
+        None, description="Atari only: `atari100k`, `simtpr` or `sticky`."
+    )
+    kwargs: dict[str, Any] = Field({}, description="`gym:` only: passed to `gymnasium.make`.")
+
+
+class ActorConfig(Section):
+    count: int = Field(2, ge=1, le=4096, description="Actor processes.")
+    envs: int = Field(1, ge=1, le=1024, description="Environments in each actor, batched.")
+
+
+class EvalConfig(Section):
+    episodes: int = Field(10, ge=1, description="Episodes at each mark.")
+    every_frames: int = Field(10_000, ge=1, description="Frames between marks.")
+    at_start: bool = Field(True, description="Also evaluate the untrained weights, at frame 0.")
+    video: bool = Field(True, description="Record the first episode of the last mark.")

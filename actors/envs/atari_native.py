@@ -1,0 +1,71 @@
+"""ALE's own vector environment, for the one protocol whose transitions it reproduces."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from ale_py.vector_env import AtariVectorEnv
+
+from actors.config import EnvConfig
+from actors.envs.atari import PROTOCOLS, Atari
+from actors.envs.frame_stack import FrameStack
+from actors.envs.pixel_env import StepResult
+from actors.tasks import ATARI_ROMS
+from replay.spec import EnvSpec
+
+
+def is_reproduced(config: EnvConfig) -> bool:
+    """The other protocols resize bilinearly and draw their own no-ops, which ALE cannot."""
+    whole_steps = (config.max_episode_frames or 0) % config.action_repeat == 0
+    return config.protocol == "sticky" and config.grayscale and config.action_repeat == 4 and whole_steps
+
+
+class NativeAtari:
+    def __init__(self, name: str, config: EnvConfig, seeds: Sequence[int]) -> None:
+        self._envs = AtariVectorEnv(
+            ATARI_ROMS[name],
+            len(seeds),
+            num_threads=1,
+            max_num_frames_per_episode=config.max_episode_frames or Atari.time_limit_frames,
+            repeat_action_probability=PROTOCOLS["sticky"].sticky_probability,
+            img_height=config.size,
+            img_width=config.size,
+            stack_num=1,
+            frameskip=config.action_repeat,
+            noop_max=0,
+            reward_clipping=False,
+            use_fire_reset=False,
+        )
+        actions = int(self._envs.single_action_space.n)
+        self.env_spec = EnvSpec(1, config.size, config.frame_stack, Atari.padding, True, actions)
+        self._stacks = [FrameStack(self.env_spec) for _ in seeds]
+        self._first_frames = dict(enumerate(self._envs.reset(seed=np.array(seeds))[0].copy()))
+
+    def __len__(self) -> int:
+        return len(self._stacks)
+
+    def reset(self, index: int) -> np.ndarray:
+        frame = self._first_frames.pop(index, None)
+        if frame is None:
+            only = np.arange(len(self)) == index
+            frame = self._envs.reset(options={"reset_mask": only})[0][index]
+        return self._stacks[index].restart(frame)
+
+    def step(self, actions: np.ndarray) -> list[StepResult]:
+        frames, rewards, terminated, truncated, _ = self._envs.step(actions)
+        return [
+            (
+                stack.push(frames[index]),
+                float(rewards[index]),
+                bool(terminated[index]),
+                bool(truncated[index] and not terminated[index]),
+                {
+                    "learning_reward": float(np.sign(rewards[index])),
+                    "life_lost": False,
+                    "stack_restarted": False,
+                },
+            )
+            for index, stack in enumerate(self._stacks)
+        ]
+
+    def close(self) -> None:
+        self._envs.close()

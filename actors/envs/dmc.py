@@ -1,0 +1,70 @@
+"""DeepMind Control: the suite, and `reach_duplo` from the manipulation tasks."""
+
+from typing import Any
+
+import mujoco
+import numpy as np
+from dm_control import suite
+
+from actors.config import EnvConfig
+from actors.envs.camera import Camera
+from actors.envs.mujoco_simulator import MujocoSimulator
+from actors.envs.simulator import Outcome
+from actors.tasks import DMC_TASKS
+
+
+class DeepMindControl(MujocoSimulator):
+    time_limit_frames = 1000  # The LQR tasks have none of their own.
+
+    def __init__(self, name: str, config: EnvConfig) -> None:
+        super().__init__(config)
+        self._camera: int | str
+        if name == "reach_duplo":
+            from dm_control import manipulation
+
+            # The same scene and rewards as `reach_duplo_vision`, without a second rendering.
+            self._env = manipulation.load("reach_duplo_features", seed=0)
+            self._random = self._env.random_state
+            self._camera = "front_close"
+        else:
+            # A fixed seed here: LQR draws its model at load, and all actors must get the same.
+            domain, task = DMC_TASKS[name]
+            self._env = suite.load(domain, task, task_kwargs={"random": 0})
+            self._random = self._env.task.random
+            self._camera = 2 if domain == "quadruped" else 0
+        spec = self._env.action_spec()
+        self.action_size = spec.shape[0]
+        self.frames_per_second = 1 / self._env.control_timestep()
+        bounded = np.abs(spec.maximum) < mujoco.mjMAXVAL
+        self._low = np.where(bounded, spec.minimum, -1.0)
+        self._high = np.where(bounded, spec.maximum, 1.0)
+
+    @property
+    def physics(self) -> Any:
+        return self._env.physics
+
+    def reset(self, seed: int, reseed: bool) -> None:
+        self._random.seed(seed)
+        self._env.reset()
+        if any(camera.model is not self.physics.model.ptr for camera in self._cameras.values()):
+            self._close_cameras()  # Manipulation tasks compile a new model for each episode.
+        for camera in self._cameras.values():
+            camera.reload_terrain()
+
+    def advance(self, action: np.ndarray, frames_left: int) -> Outcome:
+        centre, radius = (self._high + self._low) / 2, (self._high - self._low) / 2
+        step = self._env.step(centre + radius * action)
+        terminated = step.last() and step.discount == 0
+        return Outcome(float(step.reward), terminated, step.last() and not terminated)
+
+    def _make_camera(self, size: int, quality: str) -> Camera:
+        model = self.physics.model
+        camera = self._camera
+        options = mujoco.MjvOption()
+        options.flags[mujoco.mjtVisFlag.mjVIS_RANGEFINDER] = False  # As dm_control has it.
+        index = model.name2id(camera, "camera") if isinstance(camera, str) else camera
+        return Camera(model.ptr, self.physics.data.ptr, index, size, quality, options)
+
+    def close(self) -> None:
+        super().close()
+        self.physics.free()  # Terrain tasks open a context of their own.

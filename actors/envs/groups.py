@@ -1,0 +1,39 @@
+"""The environments of one actor."""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+import numpy as np
+
+from actors.envs.pixel_env import PixelEnv, StepResult
+from replay.spec import EnvSpec
+
+
+class EnvGroup(Protocol):
+    """Nothing resets by itself, so no transition is invented between two episodes."""
+
+    env_spec: EnvSpec
+
+    def __len__(self) -> int: ...
+    def reset(self, index: int) -> np.ndarray: ...
+    def step(self, actions: np.ndarray) -> list[StepResult]: ...
+    def close(self) -> None: ...
+
+
+class EnvList:
+    def __init__(self, envs: Sequence[PixelEnv]) -> None:
+        self.envs = envs
+        self.env_spec = envs[0].env_spec
+
+    def __len__(self) -> int:
+        return len(self.envs)
+
+    def reset(self, index: int) -> np.ndarray:
+        return self.envs[index].reset()[0]
+
+    def step(self, actions: np.ndarray) -> list[StepResult]:
+        return [env.step(action) for env, action in zip(self.envs, actions, strict=True)]
+
+    def close(self) -> None:
+        for env in self.envs:
+            env.close()

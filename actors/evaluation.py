@@ -1,0 +1,34 @@
+"""Scores a policy on whole episodes, with raw rewards."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from actors.policy import Policy
+
+if TYPE_CHECKING:
+    from actors.envs.pixel_env import PixelEnv
+
+
+@dataclass(frozen=True)
+class Episode:
+    episode_return: float
+    success: bool | None
+
+
+def play_episode(
+    env: "PixelEnv", policy: Policy, seed: int, on_step: Callable[[np.ndarray], None]
+) -> Episode:
+    """`on_step` sees each observation, the first included."""
+    observation, _ = env.reset(seed=seed)
+    on_step(observation)
+    episode_return = 0.0
+    while True:
+        action = policy.exploit(observation[None])[0]
+        observation, reward, terminated, truncated, info = env.step(action)
+        episode_return += reward
+        on_step(observation)
+        if terminated or truncated:
+            return Episode(episode_return, info.get("success"))

@@ -1,0 +1,74 @@
+"""Finds an OpenGL back end that works on this machine. A broken one can crash the process that
+tries it, so each is tried in a child."""
+
+import functools
+import importlib
+import importlib.util
+import os
+import subprocess
+import sys
+from dataclasses import dataclass
+
+from replay.settings import InputError
+
+INSTALL_COMMAND = "sudo apt-get install -y libegl1 libgl1 libgl1-mesa-dri libosmesa6"
+_SOFTWARE_RENDERERS = ("llvmpipe", "softpipe", "swrast", "software")
+_TRIAL_TIMEOUT_SECONDS = 120
+_TRIAL = """
+import mujoco
+model = mujoco.MjModel.from_xml_string(
+    '<mujoco><visual><quality shadowsize="0"/></visual>'
+    '<worldbody><geom size="1"/></worldbody></mujoco>')
+data = mujoco.MjData(model)
+mujoco.mj_forward(model, data)
+with mujoco.Renderer(model, 16, 16) as renderer:
+    renderer.update_scene(data)
+    assert renderer.render().any(), "the image is black"
+    from OpenGL import GL
+    print(GL.glGetString(GL.GL_RENDERER).decode())
+"""
+
+
+@dataclass(frozen=True)
+class GlBackend:
+    name: str
+    renderer: str
+
+    def __str__(self) -> str:
+        software = any(word in self.renderer.lower() for word in _SOFTWARE_RENDERERS)
+        return f"{self.name}, {'software' if software else 'hardware'}: {self.renderer}"
+
+
+@functools.cache
+def probe_gl() -> GlBackend:
+    """The first back end that draws an image. `MUJOCO_GL`, if set, is the only one tried."""
+    defaults = ["cgl"] if sys.platform == "darwin" else ["egl", "osmesa"]
+    failures = []
+    for name in [chosen] if (chosen := os.environ.get("MUJOCO_GL")) else defaults:
+        try:
+            trial = subprocess.run(
+                [sys.executable, "-P", "-c", _TRIAL],
+                env={**os.environ, "MUJOCO_GL": name},
+                capture_output=True,
+                text=True,
+                timeout=_TRIAL_TIMEOUT_SECONDS,
+            )
+        except subprocess.TimeoutExpired:
+            failures.append(f"{name}: no answer")
+            continue
+        if trial.returncode == 0:
+            return GlBackend(name, trial.stdout.strip())
+        reason = trial.stderr.strip().rpartition("\n")[2] or f"exit code {trial.returncode}"
+        failures.append(f"{name}: {reason}")
+    advice = "Unset MUJOCO_GL, or run" if chosen else "On Debian or Ubuntu, run"
+    raise InputError(f"MuJoCo cannot render ({'; '.join(failures)}). {advice}: {INSTALL_COMMAND}")
+
+
+def prepare_gl() -> None:
+    """Call before MuJoCo is first imported."""
+    if "MUJOCO_GL" not in os.environ:
+        os.environ["MUJOCO_GL"] = probe_gl().name
+    os.environ.setdefault("LP_NUM_THREADS", "0")  # Mesa would start a thread per core.
+    # Both bundle LLVM: loading Mesa first makes the import of triton a segfault.
+    if importlib.util.find_spec("triton") is not None:
+        importlib.import_module("triton")

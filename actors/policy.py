@@ -1,0 +1,13 @@
+"""What actors and the evaluator need of a policy."""
+
+from typing import Protocol
+
+import numpy as np
+
+
+class Policy(Protocol):
+    def explore(self, observations: np.ndarray, global_step: int) -> np.ndarray:
+        """Training actions for a batch of observations."""
+
+    def exploit(self, observations: np.ndarray) -> np.ndarray:
+        """Evaluation actions for a batch of observations."""

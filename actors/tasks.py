@@ -1,0 +1,104 @@
+"""Task names. The lists are static, so that a typo fails before any simulator loads."""
+
+import difflib
+import re
+from dataclasses import dataclass
+
+from replay.settings import InputError, fold_name
+
+_DMC_DOMAINS = {
+    "acrobot": "swingup swingup_sparse",
+    "ball_in_cup": "catch",
+    "cartpole": "balance balance_sparse swingup swingup_sparse two_poles three_poles",
+    "cheetah": "run",
+    "dog": "stand walk trot run fetch",
+    "finger": "spin turn_easy turn_hard",
+    "fish": "upright swim",
+    "hopper": "stand hop",
+    "humanoid": "stand walk run run_pure_state",
+    "humanoid_CMU": "stand walk run",
+    "lqr": "lqr_2_1 lqr_6_2",
+    "manipulator": "bring_ball bring_peg insert_ball insert_peg",
+    "pendulum": "swingup",
+    "point_mass": "easy hard",
+    "quadruped": "walk run escape fetch",
+    "reacher": "easy hard",
+    "stacker": "stack_2 stack_4",
+    "swimmer": "swimmer6 swimmer15",
+    "walker": "stand walk run",
+}
+DMC_TASKS = {
+    f"{domain.removeprefix('ball_in_').lower()}_{task}": (domain, task)
+    for domain, tasks in _DMC_DOMAINS.items()
+    for task in tasks.split()
+}
+
+_METAWORLD_TASKS = """
+assembly basketball bin-picking box-close button-press button-press-topdown
+button-press-topdown-wall button-press-wall coffee-button coffee-pull coffee-push dial-turn
+disassemble door-close door-lock door-open door-unlock drawer-close drawer-open faucet-close
+faucet-open hammer hand-insert handle-press handle-press-side handle-pull handle-pull-side
+lever-pull peg-insert-side peg-unplug-side pick-out-of-hole pick-place pick-place-wall plate-slide
+plate-slide-back plate-slide-back-side plate-slide-side push push-back push-wall reach reach-wall
+shelf-place soccer stick-pull stick-push sweep sweep-into window-close window-open
+"""
+
+# ALE's ROMs, less the four that need two players.
+_ATARI_ROMS = """
+adventure air_raid alien amidar assault asterix asteroids atlantis atlantis2 backgammon bank_heist
+basic_math battle_zone beam_rider berzerk blackjack bowling boxing breakout carnival casino
+centipede chopper_command crazy_climber crossbow darkchambers defender demon_attack donkey_kong
+double_dunk earthworld elevator_action enduro entombed et fishing_derby flag_capture freeway frogger
+frostbite galaxian gopher gravitar hangman haunted_house hero human_cannonball ice_hockey jamesbond
+journey_escape kaboom kangaroo keystone_kapers king_kong klax koolaid krull kung_fu_master
+laser_gates lost_luggage mario_bros miniature_golf montezuma_revenge mr_do ms_pacman name_this_game
+othello pacman phoenix pitfall pitfall2 pong pooyan private_eye qbert riverraid road_runner robotank
+seaquest sir_lancelot skiing solaris space_invaders space_war star_gunner superman surround tennis
+tetris tic_tac_toe_3d time_pilot trondead turmoil tutankham up_n_down venture video_checkers
+video_chess video_cube video_pinball wizard_of_wor word_zapper yars_revenge zaxxon
+"""
+ATARI_ROMS = {rom.title().replace("_", ""): rom for rom in _ATARI_ROMS.split()}
+
+SUITES = {
+    "dmc": sorted([*DMC_TASKS, "reach_duplo"]),
+    "atari": list(ATARI_ROMS),
+    "metaworld": _METAWORLD_TASKS.split(),
+}
+_ALIASES = {"dmc:ballincupcatch": "cup_catch"}
+_GYM_NAME = re.compile(r"([A-Za-z_][\w.]*:)?\w[\w./-]*")
+
+
+@dataclass(frozen=True)
+class Task:
+    suite: str
+    name: str
+
+    def __str__(self) -> str:
+        return f"{self.suite}:{self.name}"
+
+    @property
+    def uses_mujoco(self) -> bool:
+        return self.suite in ("dmc", "metaworld")
+
+    @property
+    def module(self) -> str | None:
+        """The user's module that registers a `gym:` task."""
+        return self.name.rpartition(":")[0] or None
+
+
+def parse_task(text: str) -> Task:
+    suite, _, name = text.strip().partition(":")
+    suite = fold_name(suite)
+    if suite == "gym":
+        if not _GYM_NAME.fullmatch(name):
+            raise InputError(f"Task {text!r} should look like gym:Id or gym:module:Id.")
+        return Task(suite, name)
+    name = _ALIASES.get(f"{suite}:{fold_name(name)}", name)
+    for known in SUITES.get(suite, []):
+        if fold_name(known) == fold_name(name):
+            return Task(suite, known)
+    everything = {f"{s}:{fold_name(n)}": f"{s}:{n}" for s, names in SUITES.items() for n in names}
+    nearest = difflib.get_close_matches(fold_name(text[:100]), everything, n=1, cutoff=0)[0]
+    raise InputError(
+        f"Unknown task {text!r}. Did you mean {everything[nearest]}? `paceline tasks` lists them."
+    )

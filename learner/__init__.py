@@ -1,0 +1,1 @@
+"""Networks, agents, objectives and updates. Imports no simulator."""

@@ -1,0 +1,38 @@
+"""Image augmentation: integer shifts on uint8, and brightness jitter."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+
+def shift(images: Tensor, offsets: Tensor) -> Tensor:
+    """Move (B, C, H, W) images by (B, 2) rows and columns, repeating edge pixels.
+
+    It equals replicate-padding and then cropping. The result is channels-last.
+    """
+    count, channels, height, width = images.shape
+    device = images.device
+    rows = (torch.arange(height, device=device) + offsets[:, :1]).clamp(0, height - 1)
+    columns = (torch.arange(width, device=device) + offsets[:, 1:]).clamp(0, width - 1)
+    rows = (rows + torch.arange(count, device=device)[:, None] * height) * width
+    sources = rows.int()[:, :, None] + columns.int()[:, None, :]
+    pixels = images.permute(0, 2, 3, 1).reshape(-1, channels).index_select(0, sources.flatten())
+    return pixels.view(count, height, width, channels).permute(0, 3, 1, 2)
+
+
+@dataclass(frozen=True)
+class Augment:
+    shift_pixels: int
+    intensity_noise: float = 0.0
+
+    def __call__(self, images: Tensor, shared_by: int = 1) -> Tensor:
+        """Each run of `shared_by` consecutive images gets one draw."""
+        draws, device = len(images) // shared_by, images.device
+        if reach := self.shift_pixels:
+            offsets = torch.randint(-reach, reach + 1, (draws, 2), device=device)
+            images = shift(images, offsets.repeat_interleave(shared_by, 0))
+        if self.intensity_noise:
+            noise = torch.randn(draws, 1, 1, 1, device=device).clamp(-2, 2)
+            images = images * (1 + self.intensity_noise * noise).repeat_interleave(shared_by, 0)
+        return images

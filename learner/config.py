@@ -1,0 +1,103 @@
+"""Settings of the learner and the agents. Imports no torch, so that bad input fails at once."""
+
+from typing import Literal, Self
+
+from pydantic import Field, field_validator, model_validator
+
+from replay.batch import Window
+from replay.settings import Section
+
+EncoderName = Literal["drqv2", "small", "der", "nature", "simtpr"]
+
+# (channels, kernel, stride) of each unpadded convolution. SimTPR's are its shortcuts.
+ENCODER_LAYERS: dict[str, tuple[tuple[int, int, int], ...]] = {
+    "drqv2": ((32, 3, 2), (32, 3, 1), (32, 3, 1), (32, 3, 1)),
+    "small": ((16, 4, 2), (32, 3, 2), (32, 3, 2)),
+    "der": ((32, 5, 5), (64, 5, 5)),
+    "nature": ((32, 8, 4), (64, 4, 2), (64, 3, 1)),
+    "simtpr": ((32, 3, 3), (64, 2, 2), (64, 2, 2)),
+}
+
+
+def encoded_side(encoder: str, size: int) -> int:
+    """The height and width of the last feature map; below 1 if the image is too small."""
+    for _, kernel, stride in ENCODER_LAYERS[encoder]:
+        size = (size - kernel) // stride + 1
+    return size
+
+
+class LearnerConfig(Section):
+    device: str = Field(
+        "auto", pattern=r"^(auto|cpu|cuda)$", description="`auto`, `cpu` or `cuda`."
+    )
+    threads: int | None = Field(None, ge=1, le=256, description="CPU threads. `null`: derived.")
+    batch_size: int = Field(256, ge=2, le=65_536, description="Windows in each update.")
+    prefetch_batches: int = Field(2, ge=1, le=64, description="Batches decoded ahead.")
+    rank_every_updates: int = Field(1000, ge=1, description="How often feature rank is measured.")
+    rank_states: int = Field(640, ge=1, le=65_536, description="States that it is measured on.")
+
+    @field_validator("device", mode="before")
+    @classmethod
+    def _lower_case(cls, value: object) -> object:
+        return value.lower() if isinstance(value, str) else value
+
+
+class AgentConfig(Section):
+    encoder: EncoderName = Field(
+        "drqv2", description="`drqv2`, `small`, `der`, `nature` or `simtpr`."
+    )
+    hidden_size: int = Field(1024, ge=1, le=16_384, description="Width of the heads.")
+    n_step: int = Field(3, ge=1, le=1000, description="Steps in a return.")
+    discount: float = Field(0.99, ge=0, le=1, description="γ, per agent step.")
+    learning_rate: float = Field(1e-4, gt=0, description="Of every optimiser of the agent.")
+    shift_pixels: int = Field(4, ge=0, le=64, description="Largest random shift.")
+    intensity_noise: float = Field(0.0, ge=0, le=0.5, description="Scale of brightness jitter.")
+    random_warmup: bool = Field(True, description="Uniform actions during warm-up.")
+
+    @property
+    def window(self) -> Window:
+        return Window((0, self.n_step), self.n_step)
+
+
+class DrQV2Config(AgentConfig):
+    name: Literal["drqv2"] = "drqv2"
+    feature_size: int = Field(50, ge=2, le=16_384, description="Width of the trunks.")
+    target_rate: float = Field(0.01, gt=0, le=1, description="τ of the target critic.")
+    noise_start: float = Field(1.0, ge=0, description="Exploration σ at step 0.")
+    noise_end: float = Field(0.1, ge=0, description="Exploration σ after the decay.")
+    noise_decay_steps: int = Field(500_000, ge=1, description="Agent steps of linear decay.")
+    noise_clip: float = Field(0.3, ge=0, description="Bound on the noise in updates.")
+    action_penalty: float = Field(0.0, ge=0, description="Weight of the squared pre-tanh action.")
+    critic_layer_norm: bool = Field(False, description="Normalise the critic's hidden layers.")
+
+    def noise_at(self, global_step: int) -> float:
+        progress = min(global_step / self.noise_decay_steps, 1.0)
+        return self.noise_start + progress * (self.noise_end - self.noise_start)
+
+
+class RainbowConfig(AgentConfig):
+    name: Literal["rainbow"] = "rainbow"
+    atoms: int = Field(51, ge=2, le=1001, description="Atoms of the return distribution.")
+    value_min: float = Field(-10.0, description="The lowest atom.")
+    value_max: float = Field(10.0, description="The highest atom.")
+    noisy_std: float = Field(0.1, ge=0, description="σ₀ of the noisy layers; 0 makes them plain.")
+    actor_epsilons: bool = Field(False, description="Ape-X's fixed ε for each actor.")
+    eval_epsilon: float = Field(0.001, ge=0, le=1, description="ε during evaluation.")
+    target_every_updates: int = Field(2000, ge=1, description="Updates between target copies.")
+    optimizer: Literal["adam", "rmsprop"] = Field("adam", description="`adam` or `rmsprop`.")
+    optimizer_epsilon: float = Field(1.5e-4, gt=0, description="The optimiser's ε.")
+    weight_decay: float = Field(0.0, ge=0, description="Weight decay; decoupled under Adam.")
+    max_gradient_norm: float = Field(10.0, gt=0, description="Gradients are clipped to this.")
+    encoder_gradient_scale: float = Field(1.0, ge=0, description="Factor from head to encoder.")
+
+    @model_validator(mode="after")
+    def _support_is_ordered(self) -> Self:
+        if self.value_min >= self.value_max:
+            raise ValueError("value_min must be below value_max")
+        return self
+
+
+AGENT_CONFIGS: dict[str, type[DrQV2Config | RainbowConfig]] = {
+    "drqv2": DrQV2Config,
+    "rainbow": RainbowConfig,
+}

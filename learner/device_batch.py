@@ -1,0 +1,57 @@
+"""A batch as tensors on the learner's device. Pixels stay uint8 until an encoder takes them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from replay.batch import Batch
+
+
+@dataclass
+class DeviceBatch:
+    """B windows that start at some step t. See `replay.batch.Batch` for the padding."""
+
+    states: dict[int, Tensor]  # Offset k: the (B, C, H, W) uint8 observations at t+k.
+    actions: Tensor  # (B, steps, A) float, or (B, steps) int64.
+    rewards: Tensor  # (B, steps)
+    lengths: Tensor  # (B,) real steps in each window.
+    terminal: Tensor  # (B,) whether the last real step ends the bootstrap.
+    probabilities: Tensor  # (B,)
+
+    @classmethod
+    def transfer(cls, batch: Batch, device: torch.device) -> "DeviceBatch":
+        def send(array: np.ndarray) -> Tensor:
+            tensor = torch.from_numpy(array)
+            if device.type == "cuda":
+                return tensor.pin_memory().to(device, non_blocking=True)
+            return tensor
+
+        frames, stacks = send(batch.frames), send(batch.stacks)
+        states = {}
+        for offset, stack in zip(batch.window.states, stacks, strict=True):
+            stacked = frames.index_select(0, stack.flatten()).view(len(stack), -1, *frames.shape[2:])
+            states[offset] = stacked.contiguous(memory_format=torch.channels_last)
+        arrays = (batch.actions, batch.rewards, batch.lengths, batch.terminal, batch.probabilities)
+        return cls(states, *map(send, arrays))
+
+    def tensors(self) -> list[Tensor]:
+        others = [self.actions, self.rewards, self.lengths, self.terminal, self.probabilities]
+        return [*self.states.values(), *others]
+
+    def real_steps(self, steps: int) -> Tensor:
+        """(B, steps): whether step t+k is real, rather than padding."""
+        return torch.arange(steps, device=self.lengths.device) < self.lengths[:, None]
+
+    def n_step_return(self, steps: int, discount: float) -> tuple[Tensor, Tensor]:
+        """The discounted reward sum, and the factor on the value of `states[steps]`."""
+        powers = discount ** torch.arange(steps, device=self.rewards.device)
+        rewards = torch.where(self.real_steps(steps), self.rewards[:, :steps], 0)
+        cut = self.terminal & (self.lengths <= steps)
+        bootstrap = torch.where(cut, 0, discount ** self.lengths.clamp(max=steps))
+        return (rewards * powers).sum(1), bootstrap
+
+    def importance_weights(self, exponent: Tensor) -> Tensor:
+        """(N·P)^-β over the batch's largest, in which N cancels."""
+        return ((self.probabilities.min() / self.probabilities) ** exponent).float()

@@ -1,0 +1,155 @@
+"""Turns batches into updates. It knows neither where they come from nor where weights go."""
+
+import hashlib
+from collections.abc import Mapping
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from learner.agents.base import Agent
+from learner.agents.drqv2 import DrQV2, DrQV2Network
+from learner.agents.rainbow import Rainbow, RainbowNetwork
+from learner.config import DrQV2Config, RainbowConfig
+from learner.device_batch import DeviceBatch
+from learner.objectives.base import Objective, ObjectiveContext
+from learner.objectives.registry import objective_class
+from learner.optimize import minimise
+from learner.plan import LearnerPlan
+from learner.policy import acting_network
+from learner.state import export_state, import_state, to_arrays
+from replay.spec import EnvSpec
+
+RANK_THRESHOLD = 0.01
+_RANK_SLICE_STATES = 64
+
+
+class NonFiniteError(ArithmeticError):
+    """Training has diverged."""
+
+    def __init__(self, what: str) -> None:
+        super().__init__(
+            f"Training diverged: {what} is not finite. Nothing non-finite was published or saved. "
+            "Lower agent.learning_rate, or check the scale of the rewards."
+        )
+
+
+def feature_rank(features: Tensor) -> Tensor:
+    """How many singular values of the raw, uncentred (N, D) features exceed 0.01."""
+    return (torch.linalg.svdvals(features.nan_to_num().double()) > RANK_THRESHOLD).sum()
+
+
+class Learner:
+    def __init__(self, plan: LearnerPlan, spec: EnvSpec, device: torch.device, seed: int) -> None:
+        torch.manual_seed(seed)
+        self.device = device
+        self.updates = 0
+        self._plan = plan
+        acting = acting_network(plan.agent, spec)
+        self.encoder = acting.encoder
+        self.objective: Objective | None = None
+        if plan.aux.name != "none":
+            context = ObjectiveContext(spec, plan.agent, self.encoder)
+            self.objective = objective_class(plan.aux.name)(plan.aux, context).to(device)
+        self.agent = self._make_agent(acting, spec)
+        self.modules = nn.ModuleDict({"agent": self.agent})
+        self.optimizers = dict(self.agent.optimizers)
+        if self.objective is not None:
+            self.modules["aux"] = self.objective
+            trained = nn.ModuleList([self.encoder, self.objective]).parameters()
+            self.optimizers["aux"] = self.objective.make_optimizer(
+                [parameter for parameter in trained if parameter.requires_grad],
+                plan.aux.learning_rate or plan.agent.learning_rate,
+            )
+        self._importance_exponent = torch.zeros((), device=device)
+        self._sums: dict[str, Tensor] = {}
+        self._summed_updates = 0
+        self._rank: Tensor | None = None
+
+    def _make_agent(self, acting: DrQV2Network | RainbowNetwork, spec: EnvSpec) -> Agent:
+        config = self._plan.agent
+        if isinstance(acting, RainbowNetwork):
+            assert isinstance(config, RainbowConfig)
+            return Rainbow(config, acting, self.device)
+        assert isinstance(config, DrQV2Config)
+        supplied = None if self.objective is None else self.objective.critic_action_encoder()
+        action_encoder, code_size = supplied or (nn.Identity(), spec.action_size)
+        return DrQV2(config, acting, action_encoder, code_size, self.device)
+
+    def update(
+        self, batches: Mapping[str, DeviceBatch], global_step: int, importance_exponent: float
+    ) -> Tensor:
+        """One update on the batches of `LearnerPlan.requests`. Returns the new priorities."""
+        self.agent.schedule(global_step, self.updates)
+        self._importance_exponent.fill_(importance_exponent)
+        if "rank" in batches:
+            self._rank = self._measure_rank(batches["rank"].states[0])
+        metrics, priorities = self._step(batches["agent"], batches.get("aux", batches["agent"]))
+        for name, value in metrics.items():
+            self._sums[name] = self._sums.get(name, 0) + value.detach()
+        self._summed_updates += 1
+        self.updates += 1
+        return priorities
+
+    def _step(self, batch: DeviceBatch, aux_batch: DeviceBatch) -> tuple[dict[str, Tensor], Tensor]:
+        if self._plan.prioritized:
+            weights = batch.importance_weights(self._importance_exponent)
+        else:
+            weights = torch.ones(len(batch.lengths), device=self.device)
+        step = self.agent.update(batch, weights)
+        objective = self.objective
+        if objective is not None and (losses := objective.losses(self.encoder, aux_batch)):
+            total = torch.stack(list(losses.values())).sum()
+            minimise(total, self.optimizers["aux"], objective.max_gradient_norm)
+            with torch.no_grad():
+                objective.after_step(self.encoder)
+            step.metrics.update({f"loss/{name}": loss for name, loss in losses.items()})
+        return step.metrics, step.priorities
+
+    @torch.no_grad()
+    def _measure_rank(self, states: Tensor) -> Tensor:
+        self.modules.eval()
+        features = torch.cat([self.encoder(part) for part in states.split(_RANK_SLICE_STATES)])
+        projected = None if self.objective is None else self.objective.project(features)
+        rank = feature_rank(self.agent.project(features) if projected is None else projected)
+        self.modules.train()
+        return rank
+
+    def take_metrics(self) -> dict[str, float]:
+        """Means since the last call. It waits for the device, so call it rarely."""
+        self._check_losses()
+        metrics = {name: total.item() / self._summed_updates for name, total in self._sums.items()}
+        if self._rank is not None:
+            metrics["feature_rank"] = self._rank.item()
+        self._sums, self._summed_updates, self._rank = {}, 0, None
+        return metrics
+
+    def acting_weights(self) -> dict[str, np.ndarray]:
+        return self._finite(to_arrays(self.agent.acting.state_dict()))
+
+    def state(self) -> dict[str, np.ndarray]:
+        arrays = export_state(self.modules, self.optimizers, self.device)
+        return self._finite({**arrays, "updates": np.array([self.updates])})
+
+    def restore(self, state: Mapping[str, np.ndarray]) -> None:
+        import_state(state, self.modules, self.optimizers, self.device)
+        self.updates = int(state["updates"][0])
+
+    def weights_sha256(self) -> str:
+        """Of every network, targets and objective included."""
+        digest = hashlib.sha256()
+        for name, array in sorted(to_arrays(self.modules.state_dict()).items()):
+            digest.update(name.encode() + array.tobytes())
+        return digest.hexdigest()
+
+    def _check_losses(self) -> None:
+        for name, total in self._sums.items():
+            if not total.isfinite():
+                raise NonFiniteError(name)
+
+    def _finite(self, arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+        self._check_losses()
+        for name, array in arrays.items():
+            if not np.isfinite(array).all():
+                raise NonFiniteError(name)
+        return arrays

@@ -1,0 +1,33 @@
+"""Linear layers with factorised Gaussian noise (Fortunato et al., 2018)."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+
+class NoisyLinear(nn.Module):
+    noise: Tensor
+
+    def __init__(self, inputs: int, outputs: int, initial_std: float) -> None:
+        super().__init__()
+        bound = inputs**-0.5
+        self.weight = nn.Parameter(torch.empty(outputs, inputs).uniform_(-bound, bound))
+        self.bias = nn.Parameter(torch.empty(outputs).uniform_(-bound, bound))
+        self.is_noisy = initial_std > 0
+        if self.is_noisy:
+            self.weight_std = nn.Parameter(torch.full((outputs, inputs), initial_std * bound))
+            self.bias_std = nn.Parameter(torch.full((outputs,), initial_std * outputs**-0.5))
+        self.register_buffer("noise", torch.zeros(inputs + outputs), persistent=False)
+
+    def resample(self, generator: torch.Generator | None = None) -> None:
+        normal = self.noise.normal_(generator=generator)
+        self.noise.copy_(normal.sign() * normal.abs().sqrt())
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        mean = functional.linear(inputs, self.weight, self.bias)
+        if not (self.training and self.is_noisy):
+            return mean
+        # The same as adding the outer product to the weights, without building that matrix.
+        input_noise, output_noise = self.noise.split(list(self.weight.shape[::-1]))
+        spread = functional.linear(inputs * input_noise, self.weight_std, self.bias_std)
+        return mean.addcmul(spread, output_noise)

@@ -1,0 +1,1 @@
+"""Representation objectives, each usable with any agent."""

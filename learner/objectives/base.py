@@ -1,0 +1,68 @@
+"""What the learner needs of a representation objective."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from learner.augment import Augment
+from learner.config import AgentConfig
+from learner.device_batch import DeviceBatch
+from learner.networks.encoders import Encoder
+from learner.objectives.config import ObjectiveConfig
+from learner.optimize import adam
+from replay.spec import EnvSpec
+
+
+@dataclass(frozen=True)
+class ObjectiveContext:
+    spec: EnvSpec
+    agent: AgentConfig
+    encoder: Encoder
+
+    @property
+    def augment(self) -> Augment:
+        """The agent's own augmentation."""
+        return Augment(self.agent.shift_pixels, self.agent.intensity_noise)
+
+    def action_vectors(self, actions: Tensor) -> Tensor:
+        """Actions as (..., action_size) floats: one-hot if they are discrete."""
+        if self.spec.discrete:
+            return functional.one_hot(actions, self.spec.action_size).float()
+        return actions
+
+
+class Objective(nn.Module, ABC):
+    """After each update of the agent, the sum of `losses` gets an optimiser step of its own."""
+
+    Config: ClassVar[type[ObjectiveConfig]] = ObjectiveConfig
+    max_gradient_norm: float | None = None
+
+    def __init__(self, config: Any, context: ObjectiveContext) -> None:
+        super().__init__()
+        self.config = config
+        self.context = context
+
+    @abstractmethod
+    def losses(self, encoder: Encoder, batch: DeviceBatch) -> dict[str, Tensor]:
+        """Named scalars, already weighted."""
+
+    def make_optimizer(
+        self, parameters: list[nn.Parameter], learning_rate: float
+    ) -> torch.optim.Optimizer:
+        """`parameters` are the encoder's and the objective's own."""
+        return adam(parameters, learning_rate)
+
+    def critic_action_encoder(self) -> tuple[nn.Module, int] | None:
+        """A module through which the critic sees actions, and the size of its output."""
+        return None
+
+    def project(self, features: Tensor) -> Tensor | None:
+        """The representation whose rank is measured, if the objective has a projector."""
+        return None
+
+    def after_step(self, encoder: Encoder) -> None:
+        """The place to move target networks."""

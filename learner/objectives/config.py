@@ -1,0 +1,56 @@
+"""Settings of the objectives, and the windows that they need."""
+
+from typing import Self
+
+from pydantic import Field, model_validator
+
+from learner.config import AgentConfig
+from replay.batch import Window
+from replay.settings import Section
+
+
+class ObjectiveConfig(Section):
+    name: str = "none"
+    batch_size: int | None = Field(
+        None, ge=2, le=65_536, description="Size of its own uniform batch. `null`: the agent's."
+    )
+    learning_rate: float | None = Field(None, gt=0, description="`null`: the agent's.")
+
+    def window(self, agent: AgentConfig) -> Window:
+        return Window((0, 1), 1)
+
+
+class TacoConfig(ObjectiveConfig):
+    steps: int = Field(3, ge=1, le=100, description="K: actions between the contrasted states.")
+    feature_size: int = Field(50, ge=2, le=16_384, description="Width of the state projection.")
+    hidden_size: int = Field(1024, ge=1, le=16_384, description="Width of both heads.")
+    action_encoder: bool = Field(True, description="Encode actions, for DrQ-v2's critic too.")
+    infonce: bool = Field(True, description="The temporal contrastive loss.")
+    curl: bool = Field(True, description="The contrastive loss between two views.")
+    reward: bool = Field(True, description="Reward prediction.")
+
+    def window(self, agent: AgentConfig) -> Window:
+        return Window((0, self.steps), max(self.steps, agent.n_step))
+
+
+class SimTprConfig(ObjectiveConfig):
+    sequence_states: int = Field(11, ge=2, le=200, description="States in each window.")
+    width: int = Field(512, ge=2, le=16_384, description="Width of projector and transformer.")
+    layers: int = Field(2, ge=1, le=64, description="Transformer blocks.")
+    heads: int = Field(8, ge=1, description="Attention heads.")
+    shift_pixels: int = Field(4, ge=0, le=64, description="Largest random shift.")
+    intensity_noise: float = Field(0.05, ge=0, le=0.5, description="Scale of brightness jitter.")
+    decorrelation_weight: float = Field(0.01, ge=0, description="Weight of decorrelation.")
+    off_diagonal_weight: float = Field(0.005, ge=0, description="Within decorrelation.")
+    action_prediction: bool = Field(False, description="Interleave actions and predict them.")
+    weight_decay: float = Field(1e-5, ge=0, description="AdamW's weight decay.")
+    max_gradient_norm: float = Field(0.5, gt=0, description="Gradients are clipped to this.")
+
+    @model_validator(mode="after")
+    def _width_divides(self) -> Self:
+        if self.width % self.heads or self.width % 2:
+            raise ValueError("width must be even, and a multiple of heads")
+        return self
+
+    def window(self, agent: AgentConfig) -> Window:
+        return Window(tuple(range(self.sequence_states)), self.sequence_states - 1)

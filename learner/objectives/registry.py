@@ -1,0 +1,46 @@
+"""Finds an objective by name or import path. Built-in settings are found without torch."""
+
+import difflib
+import importlib
+from typing import Any
+
+from learner.objectives.config import ObjectiveConfig, SimTprConfig, TacoConfig
+from replay.settings import InputError, fold_name
+
+BUILT_IN: dict[str, tuple[type[ObjectiveConfig], str]] = {
+    "none": (ObjectiveConfig, ""),
+    "taco": (TacoConfig, "learner.objectives.taco:Taco"),
+    "simtpr": (SimTprConfig, "learner.objectives.simtpr:SimTpr"),
+}
+
+
+def canonical_name(name: str) -> str:
+    if ":" in name:
+        return name
+    if fold_name(name) not in BUILT_IN:
+        nearest = difflib.get_close_matches(fold_name(name), BUILT_IN, n=1, cutoff=0)[0]
+        raise InputError(
+            f"Unknown objective {name!r}. Did you mean {nearest}? "
+            f"The choices are {', '.join(BUILT_IN)}, or module:Class for your own."
+        )
+    return fold_name(name)
+
+
+def objective_class(name: str) -> Any:
+    from learner.objectives.base import Objective
+
+    module, _, attribute = (BUILT_IN[name][1] if name in BUILT_IN else name).partition(":")
+    try:
+        found = getattr(importlib.import_module(module), attribute)
+    except Exception as error:
+        raise InputError(
+            f"Cannot load the objective {name!r} ({type(error).__name__}: {error}). "
+            "Check the module:Class path, and that the module imports from this directory."
+        ) from error
+    if not (isinstance(found, type) and issubclass(found, Objective)):
+        raise InputError(f"The objective {name!r} must be a subclass of paceline.Objective.")
+    return found
+
+
+def config_class(name: str) -> type[ObjectiveConfig]:
+    return BUILT_IN[name][0] if name in BUILT_IN else objective_class(name).Config

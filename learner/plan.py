@@ -1,0 +1,34 @@
+"""What a learner is made of, and so which batches each of its updates needs."""
+
+from dataclasses import dataclass
+
+from learner.config import DrQV2Config, LearnerConfig, RainbowConfig
+from learner.objectives.config import ObjectiveConfig
+from replay.batch import Request, Window
+
+
+@dataclass(frozen=True)
+class LearnerPlan:
+    learner: LearnerConfig
+    agent: DrQV2Config | RainbowConfig
+    aux: ObjectiveConfig
+    prioritized: bool
+
+    @property
+    def horizon_steps(self) -> int:
+        return max(request.window.steps for request in self.requests(0).values())
+
+    def requests(self, updates: int) -> dict[str, Request]:
+        """The batches for the next update. Only "agent" counts toward the replay ratio."""
+        size, window = self.learner.batch_size, self.agent.window
+        extra = {}
+        if self.aux.name != "none":
+            aux_window = self.aux.window(self.agent)
+            # Prioritized duplicates would be false negatives in a contrastive loss.
+            if self.prioritized or self.aux.batch_size:
+                extra["aux"] = Request(self.aux.batch_size or size, aux_window)
+            else:
+                window |= aux_window
+        if updates % self.learner.rank_every_updates == 0:
+            extra["rank"] = Request(self.learner.rank_states, Window((0,), 1))
+        return {"agent": Request(size, window, self.prioritized), **extra}

@@ -1,0 +1,91 @@
+"""Policies for actors and the evaluator: acting weights on the CPU, with random state of their own."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import torch
+
+from learner.agents.drqv2 import ACTION_BOUND, DrQV2Network
+from learner.agents.rainbow import RainbowNetwork
+from learner.config import DrQV2Config, RainbowConfig
+from replay.spec import EnvSpec
+
+
+def acting_network(
+    config: DrQV2Config | RainbowConfig, spec: EnvSpec
+) -> DrQV2Network | RainbowNetwork:
+    if isinstance(config, DrQV2Config):
+        return DrQV2Network(config, spec)
+    return RainbowNetwork(config, spec)
+
+
+def apex_epsilon(actor: int, actors: int) -> float:
+    return 0.4 ** (1 + 7 * actor / max(actors - 1, 1))
+
+
+class NetworkPolicy:
+    def __init__(
+        self,
+        config: DrQV2Config | RainbowConfig,
+        spec: EnvSpec,
+        seed: np.random.SeedSequence,
+        warmup_steps: int = 0,
+        actor: int = 0,
+        actors: int = 1,
+    ) -> None:
+        self._config = config
+        self._spec = spec
+        self._random_until_step = warmup_steps if config.random_warmup else 0
+        self._epsilon = apex_epsilon(actor, actors)
+        self._noise_generator = torch.Generator()
+        self.reseed(seed)
+        with torch.random.fork_rng(devices=[]):  # Leave a learner in this process undisturbed.
+            self._network = acting_network(config, spec).requires_grad_(False)
+
+    def reseed(self, seed: np.random.SeedSequence) -> None:
+        self._rng = np.random.default_rng(seed)
+
+    def load(self, weights: Mapping[str, np.ndarray]) -> None:
+        self._network.load_state_dict({name: torch.tensor(w) for name, w in weights.items()})
+
+    def explore(self, observations: np.ndarray, global_step: int) -> np.ndarray:
+        config, count = self._config, len(observations)
+        if global_step < self._random_until_step:
+            return self._uniform(count)
+        if isinstance(config, DrQV2Config):
+            mean = self._forward(observations, training=True)
+            noise = self._rng.normal(0, config.noise_at(global_step), mean.shape)
+            return (mean + noise).clip(-ACTION_BOUND, ACTION_BOUND).astype(np.float32)
+        assert isinstance(self._network, RainbowNetwork)
+        self._noise_generator.manual_seed(int(self._rng.integers(2**63)))
+        self._network.resample_noise(self._noise_generator)
+        values = self._forward(observations, training=True)
+        return self._epsilon_greedy(values, self._epsilon if config.actor_epsilons else 0.0)
+
+    def exploit(self, observations: np.ndarray) -> np.ndarray:
+        output = self._forward(observations, training=False)
+        if isinstance(self._config, DrQV2Config):
+            return output
+        return self._epsilon_greedy(output, self._config.eval_epsilon)
+
+    def state(self) -> Mapping[str, Any]:
+        return self._rng.bit_generator.state
+
+    def restore(self, state: Mapping[str, Any]) -> None:
+        self._rng.bit_generator.state = state
+
+    def _forward(self, observations: np.ndarray, training: bool) -> np.ndarray:
+        if self._network.training != training:
+            self._network.train(training)
+        with torch.no_grad():
+            return self._network(torch.tensor(observations)).numpy()
+
+    def _uniform(self, count: int) -> np.ndarray:
+        if self._spec.discrete:
+            return self._rng.integers(self._spec.action_size, size=count)
+        return self._rng.uniform(-1, 1, (count, self._spec.action_size)).astype(np.float32)
+
+    def _epsilon_greedy(self, values: np.ndarray, epsilon: float) -> np.ndarray:
+        is_random = self._rng.random(len(values)) < epsilon
+        return np.where(is_random, self._uniform(len(values)), values.argmax(1))

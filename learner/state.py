@@ -1,0 +1,62 @@
+"""Networks, optimisers and random state as a flat dictionary of arrays."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+Optimizers = Mapping[str, torch.optim.Optimizer]
+
+
+def to_arrays(tensors: Mapping[str, Tensor]) -> dict[str, np.ndarray]:
+    """Contiguous copies, which later updates cannot change."""
+    layout = torch.contiguous_format
+    return {
+        name: tensor.detach().to("cpu", memory_format=layout, copy=True).contiguous().numpy()
+        for name, tensor in tensors.items()
+    }
+
+
+def export_state(
+    modules: nn.Module, optimizers: Optimizers, device: torch.device
+) -> dict[str, np.ndarray]:
+    tensors = {f"model/{name}": tensor for name, tensor in modules.state_dict().items()}
+    names = {parameter: name for name, parameter in modules.named_parameters()}
+    for owner, optimizer in optimizers.items():
+        for parameter, moments in optimizer.state.items():
+            for kind, moment in moments.items():
+                tensors[f"optimizer/{owner}/{names[parameter]}/{kind}"] = moment
+    tensors["random/cpu"] = torch.get_rng_state()
+    if device.type == "cuda":
+        tensors["random/cuda"] = torch.cuda.get_rng_state(device)
+    return to_arrays(tensors)
+
+
+def import_state(
+    arrays: Mapping[str, np.ndarray],
+    modules: nn.Module,
+    optimizers: Optimizers,
+    device: torch.device,
+) -> None:
+    groups: dict[str, dict[str, Tensor]] = defaultdict(dict)
+    for path, array in arrays.items():
+        group, _, name = path.rpartition("/")
+        groups[group][name] = torch.tensor(array)
+    modules.load_state_dict(groups["model"])
+    names = {parameter: name for name, parameter in modules.named_parameters()}
+    for owner, optimizer in optimizers.items():
+        saved = optimizer.state_dict()
+        parameters = [p for group in optimizer.param_groups for p in group["params"]]
+        for index, parameter in enumerate(parameters):
+            if moments := groups.get(f"optimizer/{owner}/{names[parameter]}"):
+                # Fused kernels walk raw memory: a moment must have its parameter's layout.
+                saved["state"][index] = {
+                    kind: moment if kind == "step" else torch.empty_like(parameter).copy_(moment)
+                    for kind, moment in moments.items()
+                }
+        optimizer.load_state_dict(saved)
+    torch.set_rng_state(groups["random"]["cpu"])
+    if device.type == "cuda" and "cuda" in groups["random"]:
+        torch.cuda.set_rng_state(groups["random"]["cuda"], device)

@@ -1,0 +1,1 @@
+"""Chunks, codecs, shards, sampling and pacing. Imports neither torch nor a simulator."""

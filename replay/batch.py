@@ -1,0 +1,42 @@
+"""Windows: what a consumer asks of replay, and what it gets."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Window:
+    """The states wanted around a sampled step t, as offsets, and the steps that follow it."""
+
+    states: tuple[int, ...]
+    steps: int
+
+    def __post_init__(self) -> None:
+        if not self.states or min(self.states) < 0 or self.steps < max(1, *self.states):
+            raise ValueError(f"a window needs offsets from 0 to its steps, and a step: {self}")
+
+    def __or__(self, other: "Window") -> "Window":
+        return Window(tuple(sorted({*self.states, *other.states})), max(self.steps, other.steps))
+
+
+@dataclass(frozen=True)
+class Request:
+    size: int
+    window: Window
+    prioritized: bool = False
+
+
+@dataclass
+class Batch:
+    """B windows. Where one is cut short, its later states repeat the last and the rest is zero."""
+
+    window: Window
+    frames: np.ndarray  # (N, C, H, W) uint8, each distinct frame once; the last is blank.
+    stacks: np.ndarray  # (states, B, frame_stack) indices into `frames`, oldest first.
+    actions: np.ndarray  # (B, steps, ...): actions[:, k] is taken from state t+k.
+    rewards: np.ndarray  # (B, steps): rewards[:, k] follows actions[:, k].
+    lengths: np.ndarray  # (B,) real steps in each window, at least 1.
+    terminal: np.ndarray  # (B,) whether the last real step ends the bootstrap.
+    probabilities: np.ndarray  # (B,) chance of this step in one draw, over all shards.
+    keys: np.ndarray  # (B, 3): shard, its incarnation, row counter.

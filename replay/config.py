@@ -1,0 +1,29 @@
+"""Settings of the replay service."""
+
+from pydantic import Field
+
+from replay.settings import Section
+
+
+class ReplayConfig(Section):
+    shards: int = Field(1, ge=1, le=256, description="Shard processes.")
+    capacity: int = Field(1_000_000, ge=1, description="Agent steps held, over all shards.")
+    max_bytes: int | None = Field(
+        None, ge=1, description="Byte budget over all shards. `null`: 70% of the memory."
+    )
+    samples_per_insert: float | None = Field(
+        128.0,
+        ge=1e-3,
+        description="Batch size × updates per agent step. `null`: free-running.",
+    )
+    warmup_steps: int = Field(2000, ge=1, description="Agent steps before the first update.")
+    chunk_steps: int = Field(32, ge=1, le=4096, description="Most steps in one chunk.")
+    slack_steps: int | None = Field(
+        None, ge=1, description="How far actors may run ahead of the learner. `null`: derived."
+    )
+    priority_exponent: float = Field(0.0, ge=0, le=1, description="α; 0 samples uniformly.")
+    importance_start: float = Field(0.4, ge=0, le=1, description="β at the end of warm-up.")
+    importance_end: float = Field(1.0, ge=0, le=1, description="β after annealing.")
+    importance_end_step: int | None = Field(
+        None, ge=1, description="Agent step at which β stops. `null`: the run's last."
+    )

@@ -1,0 +1,182 @@
+"""Keeps collection and learning at the ratio asked for, by cumulative step allowances.
+
+Every message is a running total, so a late, repeated or lost one does no harm.
+"""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from fractions import Fraction
+
+from replay.config import ReplayConfig
+from replay.settings import InputError
+
+NO_MARK = -1
+_FREE_RUNNING_CHUNKS = 4  # In one grant, so that free-running actors do not wait for the next.
+
+
+def _round_up(value: int, multiple: int) -> int:
+    return -(-value // multiple) * multiple
+
+
+@dataclass(frozen=True)
+class Pace:
+    """The schedule of a run, in agent steps."""
+
+    warmup_steps: int
+    total_steps: int
+    mark_every_steps: int
+    mark_at_start: bool
+    updates_per_step: Fraction | None  # None: free-running.
+    slack_steps: int
+    chunk_steps: int
+    envs_per_actor: int  # An actor steps all of its environments at once.
+
+    @classmethod
+    def plan(
+        cls,
+        config: ReplayConfig,
+        *,
+        batch_size: int,
+        total_steps: int,
+        mark_every_steps: int,
+        mark_at_start: bool,
+        actors: int,
+        envs_per_actor: int,
+        horizon_steps: int,
+        frame_stack: int,
+    ) -> "Pace":
+        """Derive the schedule, refusing settings under which the run could not progress."""
+        streams = actors * envs_per_actor
+        if config.warmup_steps <= (undrawable := streams * (horizon_steps - 1)):
+            raise InputError(
+                f"replay.warmup_steps={config.warmup_steps} may end before any window is complete: "
+                f"{streams} environments each need {horizon_steps} steps. "
+                f"Set it to {undrawable + 1} or more, or use fewer actors."
+            )
+        per_shard = streams * (horizon_steps + frame_stack) + 2 * config.chunk_steps
+        if config.capacity < config.shards * per_shard:
+            raise InputError(
+                f"replay.capacity={config.capacity} cannot hold a whole window from each of "
+                f"{streams} environments on each of {config.shards} shards. "
+                f"Set it to {config.shards * per_shard} or more."
+            )
+        ratio = config.samples_per_insert
+        rate = None if ratio is None else Fraction(str(ratio)) / batch_size
+        # Actors flush before they wait, so the slack need not grow with their number.
+        steps_per_update = math.ceil(1 / rate) if rate else 0
+        slack = config.slack_steps or 4 * max(config.chunk_steps * envs_per_actor, steps_per_update)
+        if slack < envs_per_actor:
+            raise InputError(
+                f"replay.slack_steps={slack} is less than one step of an actor's "
+                f"{envs_per_actor} environments. Set it to {envs_per_actor} or more."
+            )
+        return cls(
+            warmup_steps=_round_up(config.warmup_steps, envs_per_actor),
+            total_steps=_round_up(total_steps, envs_per_actor),
+            mark_every_steps=_round_up(mark_every_steps, envs_per_actor),
+            mark_at_start=mark_at_start,
+            updates_per_step=rate,
+            slack_steps=slack,
+            chunk_steps=config.chunk_steps,
+            envs_per_actor=envs_per_actor,
+        )
+
+    def next_mark(self, last_mark: int) -> int:
+        """The step at which weights are next evaluated. Collection stops there until they are
+        taken, so they have seen exactly that many steps."""
+        if last_mark == NO_MARK and self.mark_at_start:
+            return 0
+        return min(_round_up(max(last_mark, 0) + 1, self.mark_every_steps), self.total_steps)
+
+    def updates_due(self, steps_stored: int, last_mark: int) -> float:
+        """How many updates the learner may have made by now."""
+        steps = min(steps_stored, self.next_mark(last_mark)) - self.warmup_steps
+        if self.updates_per_step is None:
+            return math.inf if steps >= 0 and steps_stored < self.total_steps else 0
+        return max(0, math.floor(steps * self.updates_per_step))
+
+    def mark_reached(self, steps_stored: int, updates: int, last_mark: int) -> bool:
+        if last_mark >= self.total_steps or steps_stored < self.next_mark(last_mark):
+            return False
+        return self.updates_per_step is None or updates >= self.updates_due(steps_stored, last_mark)
+
+    def step_of_update(self, updates: int, steps_stored: int) -> int:
+        """The global step that schedules follow, once `updates` have been made."""
+        if self.updates_per_step is None:
+            return steps_stored
+        return self.warmup_steps + math.ceil(updates / self.updates_per_step)
+
+    def grant_steps(self, actors: int) -> int:
+        """The size of one grant: two for each actor should fit in the slack."""
+        if self.updates_per_step is None:
+            return _FREE_RUNNING_CHUNKS * self.chunk_steps * self.envs_per_actor
+        share = self.slack_steps // (2 * actors * self.envs_per_actor)
+        return self.envs_per_actor * max(1, min(self.chunk_steps, share))
+
+
+@dataclass(frozen=True)
+class Progress:
+    """An actor's running totals, in agent steps of its incarnation."""
+
+    incarnation: int
+    delivered: int  # Acknowledged by shards.
+    allowance: int  # The largest it has seen, which a restarted learner must honour.
+
+
+class Pacer:
+    """The learner's ledger of allowances."""
+
+    def __init__(self, pace: Pace) -> None:
+        self._pace = pace
+        self._actors: dict[int, Progress] = {}
+
+    @property
+    def allowances(self) -> dict[int, tuple[int, int]]:
+        """For each actor: the incarnation meant, and the steps it may have taken in all."""
+        return {index: (own.incarnation, own.allowance) for index, own in self._actors.items()}
+
+    @property
+    def steps_outstanding(self) -> int:
+        return sum(own.allowance - own.delivered for own in self._actors.values())
+
+    def observe(self, roster: Mapping[int, int], reports: Mapping[int, Progress]) -> None:
+        """Take in reports. An incarnation that left the roster forfeits its allowance."""
+        self._actors = {i: p for i, p in self._actors.items() if roster.get(i) == p.incarnation}
+        for index, report in reports.items():
+            if roster.get(index) == report.incarnation:
+                known = self._actors.get(index, report)
+                self._actors[index] = Progress(
+                    report.incarnation,
+                    max(known.delivered, report.delivered),
+                    max(known.allowance, report.allowance),
+                )
+
+    def grant(self, steps_stored: int, drawable: int, updates: int, last_mark: int) -> None:
+        """Raise allowances. Read `steps_stored` after the reports: then a chunk in flight is
+        counted twice for a moment, rather than not at all."""
+        if not self._actors:
+            return
+        pace = self._pace
+        size = pace.grant_steps(len(self._actors))
+        barrier = pace.next_mark(last_mark)
+        if steps_stored < pace.warmup_steps:
+            barrier = min(barrier, pace.warmup_steps)
+        limit = barrier
+        if pace.updates_per_step is not None:
+            limit = min(limit, pace.step_of_update(updates + 1, steps_stored) + pace.slack_steps)
+        committed = steps_stored + self.steps_outstanding
+        owed_updates = updates < pace.updates_due(steps_stored, last_mark)
+        if owed_updates and not drawable and committed == steps_stored:
+            # Losses left no whole window: only more steps can free the learner.
+            barrier = limit = max(limit, committed + size)
+        while committed < limit and (limit - committed >= size or limit == barrier):
+            index, own = min(
+                self._actors.items(),
+                key=lambda item: (item[1].allowance - item[1].delivered, item[1].allowance, item[0]),
+            )
+            if own.allowance - own.delivered > size:
+                return
+            steps = _round_up(min(size, limit - committed), pace.envs_per_actor)
+            self._actors[index] = Progress(own.incarnation, own.delivered, own.allowance + steps)
+            committed += steps

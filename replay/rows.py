@@ -1,0 +1,151 @@
+"""A ring of rows in which each episode is a linked list. Rows are named by a counter that only
+rises, so a link to an evicted row is recognised and never leads to the slot's next owner."""
+
+from dataclasses import dataclass
+
+import numba
+import numpy as np
+
+from replay.batch import Window
+from replay.chunk import STACK_START, TERMINAL, Chunk
+from replay.codec import PackedFrames, key_frame_indices
+from replay.spec import EnvSpec
+
+NO_ROW = -1
+
+
+@dataclass
+class PackedWindows:
+    """Windows as they travel: see `Batch`. In `stacks`, a blank frame is -1."""
+
+    frames: PackedFrames
+    stacks: np.ndarray
+    actions: np.ndarray
+    rewards: np.ndarray
+    lengths: np.ndarray
+    terminal: np.ndarray
+
+
+class Rows:
+    def __init__(self, spec: EnvSpec, slots: int) -> None:
+        self.slots = slots
+        self.oldest = 0
+        self.end = 0
+        self._spec = spec
+        self._frames = np.empty(slots, object)
+        self._sizes = np.zeros(slots, np.int32)
+        self._key_rows = np.zeros(slots, np.int64)
+        self._previous = np.zeros(slots, np.int64)
+        self._next = np.zeros(slots, np.int64)
+        self._flags = np.zeros(slots, np.uint8)
+        self._actions = np.zeros((slots, *spec.action_shape), spec.action_dtype)
+        self._rewards = np.zeros(slots, np.float32)
+
+    def append(self, chunk: Chunk, after: int) -> np.ndarray:
+        """Store the chunk, linked behind row `after`, and return its rows."""
+        rows = np.arange(self.end, self.end + len(chunk.frames))
+        slots = rows % self.slots
+        self._frames[slots] = np.array(chunk.frames, object)
+        self._sizes[slots] = [len(frame) for frame in chunk.frames]
+        self._key_rows[slots] = self.end + key_frame_indices(len(rows))
+        self._previous[slots] = np.append(after, rows[:-1])
+        self._next[slots] = np.append(rows[1:], NO_ROW)
+        self._flags[slots] = chunk.flags
+        self._actions[slots] = chunk.actions
+        self._rewards[slots] = chunk.rewards
+        if after >= self.oldest:
+            self._next[after % self.slots] = self.end
+        self.end += len(rows)
+        return rows
+
+    def drop_oldest(self, count: int) -> np.ndarray:
+        """Drop one chunk's rows. Returns them, and the later rows whose stacks needed them."""
+        dropped = np.arange(self.oldest, self.oldest + count)
+        self._frames[dropped % self.slots] = None
+        self.oldest += count
+        successors, row = [], dropped[-1]
+        for _ in range(self._spec.frame_stack - 1):
+            if (row := self._next[row % self.slots]) == NO_ROW:
+                break
+            successors.append(row)
+        later = np.array(successors, np.int64)
+        return np.concatenate([dropped, later[~self.have_history(later)]])
+
+    def have_history(self, rows: np.ndarray) -> np.ndarray:
+        """Whether each row, and every frame of its stack, is still held."""
+        return _have_history(rows, self._previous, self._flags, self.oldest, self._spec.frame_stack)
+
+    def gather(self, rows: np.ndarray, window: Window) -> PackedWindows:
+        chains, lengths = _walk_forward(rows, self._next, self._flags, window.steps)
+        state_rows = chains[:, window.states].T
+        stacks = _walk_back(
+            state_rows.ravel(),
+            self._previous,
+            self._flags,
+            self._spec.frame_stack,
+            self._spec.padding == "repeat",
+        )
+        frames, stacks = self._pack_frames(stacks)
+        steps = chains[:, 1:] % self.slots
+        padding = np.arange(window.steps) >= lengths[:, None]
+        actions, rewards = self._actions[steps], self._rewards[steps]
+        actions[padding] = 0
+        rewards[padding] = 0
+        terminal = self._flags[steps[:, -1]] & TERMINAL > 0
+        stacks = stacks.reshape(*state_rows.shape, -1)
+        return PackedWindows(frames, stacks, actions, rewards, lengths, terminal)
+
+    def _pack_frames(self, stacks: np.ndarray) -> tuple[PackedFrames, np.ndarray]:
+        wanted = stacks[stacks != NO_ROW]
+        rows = np.unique(np.concatenate([wanted, self._key_rows[wanted % self.slots]]))
+        slots = rows % self.slots
+        key_frames = np.searchsorted(rows, self._key_rows[slots])
+        packed = PackedFrames(b"".join(self._frames[slots]), self._sizes[slots], key_frames)
+        return packed, np.where(stacks == NO_ROW, -1, np.searchsorted(rows, stacks))
+
+
+@numba.njit(cache=True, nogil=True)
+def _have_history(
+    rows: np.ndarray, previous: np.ndarray, flags: np.ndarray, oldest: int, frame_stack: int
+) -> np.ndarray:
+    intact = np.empty(len(rows), np.bool_)
+    for index, row in enumerate(rows):
+        for _ in range(frame_stack - 1):
+            if row < oldest or flags[row % len(flags)] & STACK_START:
+                break
+            row = previous[row % len(flags)]
+        intact[index] = row >= oldest
+    return intact
+
+
+@numba.njit(cache=True, nogil=True)
+def _walk_forward(
+    rows: np.ndarray, following: np.ndarray, flags: np.ndarray, steps: int
+) -> tuple[np.ndarray, np.ndarray]:
+    chains = np.empty((len(rows), steps + 1), np.int64)
+    lengths = np.zeros(len(rows), np.int64)
+    for index, row in enumerate(rows):
+        chains[index, 0] = row
+        cut = False
+        for step in range(1, steps + 1):
+            if not cut and following[row % len(flags)] != NO_ROW:
+                row = following[row % len(flags)]
+                cut = flags[row % len(flags)] & TERMINAL > 0
+                lengths[index] = step
+            chains[index, step] = row
+    return chains, lengths
+
+
+@numba.njit(cache=True, nogil=True)
+def _walk_back(
+    rows: np.ndarray, previous: np.ndarray, flags: np.ndarray, frame_stack: int, repeat: bool
+) -> np.ndarray:
+    stacks = np.full((len(rows), frame_stack), NO_ROW, np.int64)
+    for index, row in enumerate(rows):
+        for position in range(frame_stack - 1, -1, -1):
+            stacks[index, position] = row
+            if not flags[row % len(flags)] & STACK_START:
+                row = previous[row % len(flags)]
+            elif not repeat:
+                break
+    return stacks

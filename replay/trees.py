@@ -1,0 +1,63 @@
+"""Float64 segment trees. Parents are recomputed from their children, so sums never drift."""
+
+import numba
+import numpy as np
+
+
+class _Tree:
+    _takes_maximum = False
+
+    def __init__(self, size: int) -> None:
+        self._first_leaf = 1 << max(size - 1, 1).bit_length()
+        self._nodes = np.zeros(2 * self._first_leaf)
+
+    @property
+    def root(self) -> float:
+        return float(self._nodes[1])
+
+    def get(self, slots: np.ndarray) -> np.ndarray:
+        return self._nodes[self._first_leaf + slots]
+
+    def set(self, slots: np.ndarray, values: np.ndarray | float) -> None:
+        leaves = np.full(len(slots), values, np.float64)
+        _assign(self._nodes, self._first_leaf + slots, leaves, self._takes_maximum)
+
+
+class MaxTree(_Tree):
+    _takes_maximum = True
+
+
+class SumTree(_Tree):
+    def draw(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        """One slot from each of `count` segments of equal mass."""
+        return self.find((np.arange(count) + rng.random(count)) * (self.root / count))
+
+    def find(self, masses: np.ndarray) -> np.ndarray:
+        """The slots at these cumulative masses. Never an empty slot, unless all are."""
+        return _descend(self._nodes, self._first_leaf, masses)
+
+
+@numba.njit(cache=True, nogil=True)
+def _assign(nodes: np.ndarray, leaves: np.ndarray, values: np.ndarray, maximum: bool) -> None:
+    for index in range(len(leaves)):
+        node = leaves[index]
+        nodes[node] = values[index]
+        while node > 1:
+            node //= 2
+            left, right = nodes[2 * node], nodes[2 * node + 1]
+            nodes[node] = max(left, right) if maximum else left + right
+
+
+@numba.njit(cache=True, nogil=True)
+def _descend(nodes: np.ndarray, first_leaf: int, masses: np.ndarray) -> np.ndarray:
+    slots = np.empty(len(masses), np.int64)
+    for index in range(len(masses)):
+        node, mass = 1, masses[index]
+        while node < first_leaf:
+            node *= 2
+            # Rounding can leave more mass than a subtree holds: never follow it into nothing.
+            if mass >= nodes[node] and nodes[node + 1] > 0:
+                mass -= nodes[node]
+                node += 1
+        slots[index] = node - first_leaf
+    return slots
