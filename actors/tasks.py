@@ -64,6 +64,7 @@ SUITES = {
     "atari": list(ATARI_ROMS),
     "metaworld": _METAWORLD_TASKS.split(),
 }
+SUITE_PACKAGES = {"dmc": "dm_control", "atari": "ale_py", "metaworld": "metaworld"}
 _ALIASES = {"dmc:ballincupcatch": "cup_catch"}
 _GYM_NAME = re.compile(r"([A-Za-z_][\w.]*:)?\w[\w./-]*")
 

@@ -31,7 +31,9 @@ class DeviceBatch:
         frames, stacks = send(batch.frames), send(batch.stacks)
         states = {}
         for offset, stack in zip(batch.window.states, stacks, strict=True):
-            stacked = frames.index_select(0, stack.flatten()).view(len(stack), -1, *frames.shape[2:])
+            stacked = frames.index_select(0, stack.flatten()).view(
+                len(stack), -1, *frames.shape[2:]
+            )
             states[offset] = stacked.contiguous(memory_format=torch.channels_last)
         arrays = (batch.actions, batch.rewards, batch.lengths, batch.terminal, batch.probabilities)
         return cls(states, *map(send, arrays))

@@ -1,4 +1,4 @@
-"""Policies for actors and the evaluator: acting weights on the CPU, with random state of their own."""
+"""Policies for actors and the evaluator: on the CPU, with random state of their own."""
 
 from collections.abc import Mapping
 from typing import Any

@@ -5,7 +5,7 @@ An episode's first row holds the reset frame, with a zero action and reward. So 
 takes the action of row r+1, earns the reward of row r+1, and arrives at the frame of row r+1.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -39,6 +39,12 @@ class Chunk:
     @property
     def episode_key(self) -> EpisodeKey:
         return (self.actor, self.incarnation, self.episode)
+
+    def detached(self) -> "Chunk":
+        """With arrays of its own: those that a transport hands over may pin its buffers."""
+        return replace(
+            self, actions=self.actions.copy(), rewards=self.rewards.copy(), flags=self.flags.copy()
+        )
 
     def shard(self, shards: int) -> int:
         """All of an episode goes to one shard, which links its chunks."""

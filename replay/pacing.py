@@ -173,7 +173,11 @@ class Pacer:
         while committed < limit and (limit - committed >= size or limit == barrier):
             index, own = min(
                 self._actors.items(),
-                key=lambda item: (item[1].allowance - item[1].delivered, item[1].allowance, item[0]),
+                key=lambda item: (
+                    item[1].allowance - item[1].delivered,
+                    item[1].allowance,
+                    item[0],
+                ),
             )
             if own.allowance - own.delivered > size:
                 return

@@ -186,7 +186,9 @@ class Shard:
         for chunk, masses in chunks:
             self._append(chunk)
             rows = np.arange(self._rows.end - len(masses), self._rows.end)
-            self._priorities.restore(rows % self._rows.slots, masses * self._rows.have_history(rows))
+            self._priorities.restore(
+                rows % self._rows.slots, masses * self._rows.have_history(rows)
+            )
 
     def _append(self, chunk: Chunk) -> np.ndarray:
         """Store and link the chunk. Returns the rows whose windows it completes."""
@@ -197,7 +199,7 @@ class Shard:
         episode = self._open.pop(key, _OpenEpisode())
         after = int(episode.waiting[-1]) if len(episode.waiting) else NO_ROW
         rows = np.concatenate([episode.waiting, self._rows.append(chunk, after)])
-        self._chunks.append(chunk)
+        self._chunks.append(chunk.detached())
         self._steps_held += chunk.steps
         self._bytes_held += _chunk_bytes(chunk)
         if chunk.ends_episode:

@@ -16,7 +16,12 @@ from replay.spec import EnvSpec
 def is_reproduced(config: EnvConfig) -> bool:
     """The other protocols resize bilinearly and draw their own no-ops, which ALE cannot."""
     whole_steps = (config.max_episode_frames or 0) % config.action_repeat == 0
-    return config.protocol == "sticky" and config.grayscale and config.action_repeat == 4 and whole_steps
+    return (
+        config.protocol == "sticky"
+        and config.grayscale
+        and config.action_repeat == 4
+        and whole_steps
+    )
 
 
 class NativeAtari:

@@ -15,7 +15,7 @@ _QUALITY = {
 
 
 class Camera:
-    """Owns a GL context, and makes it current for each image, so that cameras can share a thread."""
+    """Makes its own GL context current for each image, so that cameras can share a thread."""
 
     def __init__(
         self, model: Any, data: Any, camera: int, size: int, quality: str, options: Any

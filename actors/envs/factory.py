@@ -8,10 +8,8 @@ from actors.envs.groups import EnvGroup, EnvList
 from actors.envs.pixel_env import PixelEnv
 from actors.envs.simulator import Simulator
 from actors.gl import prepare_gl
-from actors.tasks import Task
+from actors.tasks import SUITE_PACKAGES, Task
 from replay.settings import InputError
-
-SUITE_PACKAGES = {"dmc": "dm_control", "atari": "ale_py", "metaworld": "metaworld"}
 
 
 def _make_simulator(task: Task, config: EnvConfig) -> Simulator:

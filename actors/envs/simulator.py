@@ -12,10 +12,6 @@ from actors.config import EnvConfig
 cv2.setNumThreads(0)  # Frames are too small to gain from threads.
 
 
-class EnvError(RuntimeError):
-    """An environment raised, or returned something unusable."""
-
-
 @dataclass
 class Outcome:
     reward: float = 0.0
@@ -63,7 +59,9 @@ class Simulator(ABC):
         pass
 
 
-def to_frame(image: np.ndarray, config: EnvConfig, interpolation: int = cv2.INTER_AREA) -> np.ndarray:
+def to_frame(
+    image: np.ndarray, config: EnvConfig, interpolation: int = cv2.INTER_AREA
+) -> np.ndarray:
     """Turn an (H, W) or (H, W, 3) image into a (C, size, size) frame."""
     if image.ndim == 3 and config.grayscale:
         image = cv2.cvtColor(image, cv2.COLOR_RGB2GRAY)

@@ -11,7 +11,8 @@ import numpy as np
 from gymnasium import spaces
 
 from actors.config import EnvConfig
-from actors.envs.simulator import EnvError, Outcome, Simulator, to_frame
+from actors.envs.errors import EnvError
+from actors.envs.simulator import Outcome, Simulator, to_frame
 from actors.tasks import Task
 from replay.settings import InputError, fold_name
 

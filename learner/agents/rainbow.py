@@ -85,7 +85,13 @@ class Rainbow(Agent):
             adam(acting.parameters(), rate, eps=epsilon, weight_decay=decay)
             if config.optimizer == "adam"
             else torch.optim.RMSprop(
-                acting.parameters(), rate, _RMSPROP_DECAY, epsilon, decay, centered=True, foreach=True
+                acting.parameters(),
+                rate,
+                _RMSPROP_DECAY,
+                epsilon,
+                decay,
+                centered=True,
+                foreach=True,
             )
         )
         self.optimizers = {"rainbow": optimizer}

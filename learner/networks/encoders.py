@@ -20,7 +20,9 @@ class Encoder(nn.Module):
         for width, kernel, stride in ENCODER_LAYERS[name]:
             if name == "simtpr":
                 layers.append(_ResidualBlock(channels, width, stride))
-                layers += [_ResidualBlock(width, width, 1) for _ in range(_SIMTPR_BLOCKS_PER_STAGE - 1)]
+                layers += [
+                    _ResidualBlock(width, width, 1) for _ in range(_SIMTPR_BLOCKS_PER_STAGE - 1)
+                ]
             else:
                 layers += [nn.Conv2d(channels, width, kernel, stride), nn.ReLU(inplace=True)]
             channels = width
@@ -39,9 +41,7 @@ class Encoder(nn.Module):
         return self.layers(pixels).permute(0, 2, 3, 1).flatten(1)
 
 
-def _convolution(
-    inputs: int, outputs: int, kernel: int, scale: float, **options: int
-) -> nn.Conv2d:
+def _convolution(inputs: int, outputs: int, kernel: int, scale: float, **options: int) -> nn.Conv2d:
     layer = nn.Conv2d(inputs, outputs, kernel, **options)  # type: ignore[arg-type]
     nn.init.normal_(layer.weight, std=(2 / (outputs * kernel**2)) ** 0.5 * scale)
     return layer
@@ -66,7 +66,9 @@ class _ResidualBlock(nn.Module):
             last_norm,
         )
         self.shortcut = (
-            _convolution(inputs, outputs, stride, 1.0, stride=stride) if stride > 1 else nn.Identity()
+            _convolution(inputs, outputs, stride, 1.0, stride=stride)
+            if stride > 1
+            else nn.Identity()
         )
 
     def forward(self, maps: Tensor) -> Tensor:

@@ -25,7 +25,9 @@ def cosine_distance(predictions: Tensor, targets: Tensor) -> Tensor:
     return 2 - 2 * (unit(predictions, dim=-1) * unit(targets, dim=-1)).sum(-1)
 
 
-def decorrelation(first: Tensor, second: Tensor, mask: Tensor, off_diagonal_weight: float) -> Tensor:
+def decorrelation(
+    first: Tensor, second: Tensor, mask: Tensor, off_diagonal_weight: float
+) -> Tensor:
     """How far the cross-correlation of two (M, D) views is from the identity."""
     rows = mask.sum()
 

@@ -1,0 +1,58 @@
+"""Paceline: distributed reinforcement learning from pixels. See `docs/python.md`."""
+
+import pkgutil
+from typing import TYPE_CHECKING, Any
+
+from paceline import packages
+
+if TYPE_CHECKING:
+    from learner.objectives.base import Objective
+    from learner.objectives.config import ObjectiveConfig
+    from paceline.playing import Policy, evaluate, load_policy, make_env
+    from paceline.training import Run, resume, train
+    from replay.batch import Window
+    from replay.settings import InputError
+    from services.errors import RunFailedError, RunInterrupted
+
+# Loaded on first use, so that importing Paceline is quick and claims no module name.
+_HOMES = {
+    "InputError": "replay.settings",
+    "Objective": "learner.objectives.base",
+    "ObjectiveConfig": "learner.objectives.config",
+    "Policy": "paceline.playing",
+    "Run": "paceline.training",
+    "RunFailedError": "services.errors",
+    "RunInterrupted": "services.errors",
+    "Window": "replay.batch",
+    "evaluate": "paceline.playing",
+    "load_policy": "paceline.playing",
+    "make_env": "paceline.playing",
+    "resume": "paceline.training",
+    "train": "paceline.training",
+}
+__all__ = [
+    "InputError",
+    "Objective",
+    "ObjectiveConfig",
+    "Policy",
+    "Run",
+    "RunFailedError",
+    "RunInterrupted",
+    "Window",
+    "evaluate",
+    "load_policy",
+    "make_env",
+    "resume",
+    "train",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'paceline' has no attribute {name!r}")
+    packages.claim()
+    return pkgutil.resolve_name(f"{_HOMES[name]}:{name}")
+
+
+def __dir__() -> list[str]:
+    return __all__

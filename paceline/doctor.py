@@ -1,0 +1,55 @@
+"""Checks that this machine can run Paceline, by trying each suite for real."""
+
+import importlib.util
+import shutil
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+from actors.tasks import SUITE_PACKAGES
+from paceline.settings.resolve import Layer, Request
+from replay.settings import InputError
+from services import machine
+from services.errors import RunFailedError
+from services.probe import probe_in_child
+
+_TRIAL_TASKS = {
+    "dmc": "dmc:cartpole_balance",
+    "atari": "atari:Pong",
+    "metaworld": "metaworld:reach",
+}
+_TRIAL_SECONDS = 300.0
+
+
+@dataclass(frozen=True)
+class Finding:
+    name: str
+    state: Literal["ok", "absent", "broken"]
+    detail: str
+
+
+def _try_suite(suite: str) -> Finding:
+    if importlib.util.find_spec(SUITE_PACKAGES[suite]) is None:
+        return Finding(suite, "absent", f"in Paceline's checkout, run: pip install '.[{suite}]'")
+    task = _TRIAL_TASKS[suite]
+    env = Request(Layer(None, {"task": task, "preset": "smoke"})).env_config()
+    try:
+        facts = probe_in_child(task, env, _TRIAL_SECONDS)
+    except (InputError, RunFailedError) as error:
+        return Finding(suite, "broken", str(error))
+    return Finding(
+        suite, "ok", f"{task} runs" + (f" on {facts.renderer}" if facts.renderer else "")
+    )
+
+
+def examine() -> Iterator[Finding]:
+    yield Finding("versions", "ok", ", ".join(f"{n} {v}" for n, v in machine.versions().items()))
+    memory = f"{machine.memory_bytes() / 1e9:.1f} GB of memory"
+    yield Finding("machine", "ok", f"{machine.core_count()} cores, {memory}")
+    gpu = machine.gpu_name()
+    yield Finding("gpu", "ok" if gpu else "absent", gpu or "the default preset is cpu")
+    redis = shutil.which("redis-server")
+    yield Finding(
+        "redis", "ok" if redis else "absent", redis or "the embedded store is used instead"
+    )
+    yield from map(_try_suite, _TRIAL_TASKS)

@@ -1,0 +1,22 @@
+description: Tiny, to see in under a minute that everything runs. It learns nothing.
+extends: cpu
+rules:
+  - set:
+      frames: 1600
+      agent: {hidden_size: 32}
+      learner: {batch_size: 16, threads: 1, rank_every_updates: 50, rank_states: 64}
+      replay: {capacity: 10k, samples_per_insert: 4, warmup_steps: 160, chunk_steps: 16}
+      eval: {episodes: 1, every_frames: 800, at_start: false}
+      weights: {publish_every_updates: 10}
+  - task: dmc:* metaworld:*
+    set: {env.max_episode_frames: 200}
+  - task: atari:*
+    set: {env.max_episode_frames: 800}
+  - task: gym:*
+    set: {frames: 400, eval.every_frames: 200, env.max_episode_frames: 200}
+  - agent: rainbow
+    set: {agent: {n_step: 3, target_every_updates: 20}}
+  - aux: taco
+    set: {aux: {hidden_size: 32}}
+  - aux: simtpr
+    set: {aux: {batch_size: 4, sequence_states: 4, width: 32, layers: 1, heads: 2}}

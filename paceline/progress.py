@@ -1,0 +1,84 @@
+"""A run's progress: a live panel on a terminal, and plain lines anywhere else."""
+
+import logging
+import time
+from types import TracebackType
+from typing import Self
+
+from rich.console import Console, Group
+from rich.live import Live
+from rich.progress_bar import ProgressBar
+from rich.text import Text
+
+from paceline.status_text import Status, progress_lines, result_lines
+from services.plan import RunPlan
+from services.records.directory import RunDirectory
+
+_PLAIN_LINE_SECONDS = 10.0
+
+
+class Display(logging.Handler):
+    """Also shows the run's warnings. Nothing printed is ever read as markup."""
+
+    def __init__(self) -> None:
+        super().__init__(logging.WARNING)
+        self._console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
+        self._errors = Console(
+            stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True
+        )
+        self._live = Live(console=self._console, auto_refresh=False, transient=True)
+        self.directory: RunDirectory | None = None
+        self._printed_at = float("-inf")
+        self._announced = False
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None
+    ) -> None:
+        self._live.stop()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        console = self._console if self._live.is_started else self._errors
+        console.print(f"Warning: {record.getMessage()}", style="yellow")
+
+    def on_start(self, plan: RunPlan, directory: RunDirectory) -> None:
+        config, self.directory = plan.config, directory
+        ratio = config.replay.samples_per_insert
+        facts = {
+            "Task": f"{config.task}, {config.frames:,} frames, seed {config.seed}",
+            "Preset": config.preset,
+            "Learner": f"{config.agent.name}, aux {config.aux.name}, on {config.learner.device}",
+            "Workers": f"{config.actor.count} actors × {config.actor.envs} environments, "
+            f"{config.replay.shards} replay shards{', serial' * config.serial}",
+            "Pacing": "free-running" if ratio is None else f"{ratio:g} samples per insert",
+            "Renderer": plan.facts.renderer and f"{plan.facts.renderer}; {config.env.render}",
+            "Run": directory.path,
+        }
+        for name, fact in facts.items():
+            if fact:
+                self._console.print(f"{name:<9}{fact}")
+
+    def on_status(self, status: Status) -> None:
+        if not self._announced and "weight_store" in status:
+            self._announced = True
+            self._console.print(f"{'Weights':<9}{status['weight_store']}")
+        if status["status"] != "running":
+            self._live.stop()
+            self._show_result(status)
+        elif self._console.is_terminal:
+            bar = ProgressBar(status["total_frames"], status["frames"], width=60)
+            self._live.start()
+            self._live.update(Group(Text("\n".join(progress_lines(status))), bar), refresh=True)
+        elif self._announced and time.monotonic() - self._printed_at >= _PLAIN_LINE_SECONDS:
+            self._printed_at = time.monotonic()
+            self._console.print(" | ".join(progress_lines(status)))
+
+    def _show_result(self, status: Status) -> None:
+        assert self.directory is not None
+        self._console.print("\n".join(result_lines(status)))
+        video = self.directory.videos / f"{status['eval_frame']}.mp4"
+        for name, path in (("Curve", self.directory.curve), ("Video", video)):
+            if path.exists():
+                self._console.print(f"{name:<9}{path}")

@@ -1,0 +1,1 @@
+"""From what the user typed, saved and chose, to one validated `RunConfig`."""

@@ -1,0 +1,199 @@
+"""Merges preset, config file and the user's own arguments, and explains what does not validate."""
+
+import difflib
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import yaml
+from pydantic import ValidationError
+
+from actors.config import ActorConfig, EnvConfig, EvalConfig
+from actors.tasks import Task, parse_task
+from learner.config import AGENT_CONFIGS, LearnerConfig
+from learner.objectives.registry import canonical_name, config_class
+from paceline.settings.presets import canonical_preset, preset_settings
+from paceline.settings.reading import Flat
+from replay.config import ReplayConfig
+from replay.settings import InputError, Section, fold_name
+from services import machine
+from services.config import (
+    CONFIG_FORMAT,
+    CheckpointConfig,
+    RecoveryConfig,
+    RunConfig,
+    WeightsConfig,
+)
+from services.plan import check_agent_fits, check_settings
+
+SectionT = TypeVar("SectionT", bound=Section)
+FIXED_SECTIONS: dict[str, type[Section]] = {
+    "env": EnvConfig,
+    "actor": ActorConfig,
+    "replay": ReplayConfig,
+    "learner": LearnerConfig,
+    "eval": EvalConfig,
+    "weights": WeightsConfig,
+    "checkpoint": CheckpointConfig,
+    "recovery": RecoveryConfig,
+}
+_SECTION_NAMES = (*FIXED_SECTIONS, "agent", "aux")
+_FLAG_KEYS = {"actors": "actor.count", "shards": "replay.shards"}
+
+
+@dataclass(frozen=True)
+class Layer:
+    source: str | None  # A file's name, or None for the user's own arguments.
+    settings: Flat
+
+
+def _nearest(word: str, choices: list[str]) -> str:
+    same_ending = [choice for choice in choices if choice.endswith("." + word.rpartition(".")[2])]
+    return difflib.get_close_matches(word[:100], same_ending or choices, n=1, cutoff=0)[0]
+
+
+class Request:
+    """What the user asked for, before any preset fills in the rest."""
+
+    def __init__(self, *layers: Layer) -> None:
+        self.settings: Flat = {}
+        self._sources: dict[str, str | None] = {}
+        for layer in layers:
+            self._overlay(layer)
+        version = self.settings.get("format", CONFIG_FORMAT)
+        if version != CONFIG_FORMAT:
+            raise self._error(
+                "format", f"format {version!r} is not {CONFIG_FORMAT}. Upgrade Paceline."
+            )
+
+    def _overlay(self, layer: Layer) -> None:
+        new = {_FLAG_KEYS.get(key, key): value for key, value in layer.settings.items()}
+        for section in ("agent", "aux"):  # The settings of one kind mean nothing to another.
+            names = {fold_name(str(s.get(f"{section}.name", ""))) for s in (self.settings, new)}
+            if len(names - {""}) > 1:
+                self.settings = {
+                    k: v for k, v in self.settings.items() if not k.startswith(f"{section}.")
+                }
+        for key, value in new.items():
+            if not (value is None and key in (*_SECTION_NAMES, "env.kwargs")):  # An empty section.
+                self.settings[key], self._sources[key] = value, layer.source
+
+    def source_of(self, key: str) -> str | None:
+        return self._sources.get(key)
+
+    def _error(self, key: str, message: str) -> InputError:
+        return InputError(f"{source}: {message}" if (source := self.source_of(key)) else message)
+
+    def _named(self, key: str, parse: Callable[[str], Any], default: str) -> Any:
+        try:
+            return parse(default if self.settings.get(key) is None else str(self.settings[key]))
+        except InputError as error:
+            raise self._error(key, str(error)) from None
+
+    @property
+    def task(self) -> Task:
+        if not self.settings.get("task"):
+            raise InputError(
+                "Name a task, such as dmc:cartpole_balance. `paceline tasks` lists them."
+            )
+        return self._named("task", parse_task, "")
+
+    @property
+    def preset(self) -> str:
+        named = self.settings.get("preset") is not None
+        return self._named(
+            "preset", canonical_preset, "paper" if named or machine.gpu_name() else "cpu"
+        )
+
+    def env_config(self) -> EnvConfig:
+        """It depends on no agent, because a `gym:` task's agent follows from its environment."""
+        task = self.task
+        settings = preset_settings(self.preset, task=str(task)) | self.settings
+        env = self._section("env", EnvConfig, settings)
+        if env.protocol and task.suite != "atari":
+            raise self._error("env.protocol", f"env.protocol is for Atari, not {task}. Remove it.")
+        if env.kwargs and task.suite != "gym":
+            raise InputError(f"env.kwargs is for gym: tasks, not {task}. Remove it.")
+        return env
+
+    def resolve(self, discrete: bool) -> RunConfig:
+        task = str(self.task)
+        agent = self._named("agent.name", _canonical_agent, "rainbow" if discrete else "drqv2")
+        check_agent_fits(agent, task, discrete)
+        aux = self._named("aux.name", canonical_name, "none")
+        settings = preset_settings(self.preset, task=task, agent=agent, aux=aux) | self.settings
+        settings |= {"task": task, "preset": self.preset, "agent.name": agent, "aux.name": aux}
+        if fold_name(str(settings.get("learner.device", "auto"))) == "auto":
+            settings["learner.device"] = "cuda" if machine.gpu_name() else "cpu"
+        classes = FIXED_SECTIONS | {"agent": AGENT_CONFIGS[agent], "aux": config_class(aux)}
+        self._check_keys(settings, classes)
+        sections = {name: self._section(name, kind, settings) for name, kind in classes.items()}
+        top = {key: value for key, value in settings.items() if "." not in key}
+        config = self._validate("", RunConfig, top | sections)
+        check_settings(config)
+        return config
+
+    def _check_keys(self, settings: Flat, classes: dict[str, type[Section]]) -> None:
+        known = [name for name in RunConfig.model_fields if name not in classes]
+        known += [f"{name}.{key}" for name, kind in classes.items() for key in kind.model_fields]
+        for key in settings:
+            if key in classes:
+                raise self._error(key, f"{key} is a section. Set its keys, as in {key}.KEY=VALUE.")
+            if key not in known and not key.startswith("env.kwargs."):
+                section = key.partition(".")[0]
+                scope = f" for {settings[f'{section}.name']}" if section in ("agent", "aux") else ""
+                nearest = _nearest(key, known)
+                raise self._error(key, f"Unknown key {key}{scope}. Did you mean {nearest}?")
+
+    def _section(self, name: str, kind: type[SectionT], settings: Flat) -> SectionT:
+        values: dict[str, Any] = {}
+        for key, value in settings.items():
+            section, _, field = key.partition(".")
+            if section == name and name == "env" and field.startswith("kwargs."):
+                values["kwargs"] = {
+                    **values.get("kwargs", {}),
+                    field.removeprefix("kwargs."): value,
+                }
+            elif section == name and field:
+                values[field] = value
+        return self._validate(f"{name}.", kind, values)
+
+    def _validate(self, prefix: str, kind: type[SectionT], values: dict[str, Any]) -> SectionT:
+        try:
+            return kind(**values)
+        except ValidationError as error:
+            first = error.errors()[0]
+        problem = first["msg"].removeprefix("Value error, ")
+        if not first["loc"]:
+            raise InputError(f"In the section {prefix.rstrip('.')}: {problem}.")
+        key = f"{prefix}{first['loc'][0]}"
+        if first["type"] == "extra_forbidden":
+            nearest = _nearest(key, [prefix + name for name in kind.model_fields])
+            raise self._error(key, f"Unknown key {key}. Did you mean {nearest}?")
+        shown = "" if key.endswith("url") else f"={first['input']!r:.60}"  # It may hold a secret.
+        raise self._error(key, f"{key}{shown} is not valid: {problem[0].lower()}{problem[1:]}.")
+
+
+def _canonical_agent(name: str) -> str:
+    if fold_name(name) not in AGENT_CONFIGS:
+        nearest = _nearest(fold_name(name), list(AGENT_CONFIGS))
+        raise InputError(f"Unknown agent {name!r}. Did you mean {nearest}?")
+    return fold_name(name)
+
+
+class _QuotingDumper(yaml.SafeDumper):
+    """Quotes text that our reader, unlike YAML 1.1, would take for a number."""
+
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
+
+    def represent_str(self, data: str) -> yaml.ScalarNode:
+        ambiguous = data[:1] in "+-.0123456789" or data.lower() in ("null", "true", "false")
+        return self.represent_scalar("tag:yaml.org,2002:str", data, "'" if ambiguous else None)
+
+
+_QuotingDumper.add_representer(str, _QuotingDumper.represent_str)
+
+
+def dump_config(config: RunConfig) -> str:
+    return yaml.dump(config.model_dump(mode="json"), Dumper=_QuotingDumper, sort_keys=False)

@@ -1,0 +1,1 @@
+"""A run: its plan, runners, weight store, checkpoints and records."""

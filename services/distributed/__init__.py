@@ -1,0 +1,1 @@
+"""The Ray runner: one process for each role, under a supervisor."""

@@ -1,0 +1,182 @@
+"""The run's worker processes: starts them, polls them, and replaces those that fail."""
+
+import logging
+import os
+import secrets
+import sys
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+import ray
+from ray.exceptions import RayError
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+from services.distributed.messages import Assignment, Control, Report
+from services.distributed.placement import Placement
+from services.distributed.restart_policy import RestartPolicy
+from services.distributed.runtime import Cluster
+from services.distributed.store_keeper import StoreKeeper
+from services.distributed.tally import collect_tally
+from services.distributed.worker import Worker
+from services.errors import RunFailedError
+from services.plan import RunPlan
+from services.records.logs import append_log
+from services.records.recorder import Recorder
+
+log = logging.getLogger(__name__)
+_ANSWER_SECONDS = 0.25
+_REMOTE_TALLY_SECONDS = 10.0
+
+
+class Fleet:
+    def __init__(
+        self, plan: RunPlan, cluster: Cluster, recorder: Recorder, first_incarnation: int
+    ) -> None:
+        self._plan = plan
+        self._cluster = cluster
+        self._recorder = recorder
+        self._run_token = secrets.token_hex(8)
+        self._policy = RestartPolicy(plan.config.recovery)
+        self._furthest = 0
+        self._wait_logged_at: dict[str, float] = {}
+        self._steps_of_departed = 0
+        self.placement = Placement(plan, cluster)
+        self.next_incarnation = first_incarnation
+        self.workers: dict[tuple[str, int], Worker] = {}
+        self.store = StoreKeeper(plan.config.weights, cluster.driver_ip, self._run_token)
+
+    def start(self) -> None:
+        config = self._plan.config
+        counts = {"learner": 1, "store": int(self.store.address is None)}
+        counts |= {"shard": config.replay.shards, "actor": config.actor.count, "evaluator": 1}
+        incarnation = self._new_incarnation()
+        for role, count in counts.items():
+            for index in range(count):
+                self.spawn(role, index, incarnation)
+
+    def _new_incarnation(self) -> int:
+        self.next_incarnation += 1
+        return self.next_incarnation - 1
+
+    def spawn(self, role: str, index: int, incarnation: int | None = None) -> None:
+        assignment = Assignment(
+            plan=self._plan,
+            run_token=self._run_token,
+            role=role,
+            index=index,
+            incarnation=self._new_incarnation() if incarnation is None else incarnation,
+            threads=self.placement.threads(role),
+            search_path=tuple(map(os.path.abspath, sys.path)) if self._cluster.is_local else (),
+        )
+        options = self.placement.options(role)
+        self.workers[role, index] = Worker(assignment, options, self._cluster.driver_node)
+
+    def of_role(self, role: str) -> list[Worker]:
+        return [self.workers[key] for key in sorted(self.workers) if key[0] == role]
+
+    @property
+    def steps_settled(self) -> int:
+        """Steps taken that are no longer on their way to a shard, by the actors' own counts."""
+        live = sum(actor.news.get("delivered", 0) for actor in self.of_role("actor"))
+        return self._steps_of_departed + live
+
+    def poll(self, control: Control, on_report: Callable[[Worker, Report], None]) -> None:
+        asked = {worker.ask(control): worker for worker in self.workers.values()}
+        for answer in ray.wait(list(asked), num_returns=len(asked), timeout=_ANSWER_SECONDS)[0]:
+            worker = asked[answer]
+            if (report := worker.receive()) is not None:
+                for level, line in report.logs:
+                    self._log(worker, line, level)
+                on_report(worker, report)
+        for worker in self.workers.values():
+            worker.check_heartbeat(self._plan.config.recovery)
+            self._log_long_wait(worker)
+
+    def replace_failed(self) -> list[Worker]:
+        """Returns the workers that were replaced."""
+        self._furthest = max(self._furthest, self._recorder.steps_stored + self._recorder.updates)
+        limits = self._plan.config.recovery
+        if (cause := self.store.failure(limits.heartbeat_seconds)) and self.store.server:
+            self._note_restart("redis", "Redis", cause, None)
+            self.store.server.restart()
+        for worker in self.workers.values():
+            waited = time.monotonic() - worker.born_at
+            if worker.report is None and worker.failure is None and waited > limits.startup_seconds:
+                raise RunFailedError(self._explain_missing(worker))
+        failed = [worker for worker in self.workers.values() if worker.failure]
+        for worker in failed:
+            assert worker.failure is not None
+            cause, trace = worker.failure
+            self.dismiss(worker)
+            self._log(worker, f"Lost, because {trace or cause}")
+            self._note_restart(worker.role, worker.name, cause, trace)
+            self.spawn(worker.role, worker.index)
+        return failed
+
+    def _explain_missing(self, worker: Worker) -> str:
+        needs = {kind: worker.options.get(f"num_{kind.lower()}s", 0) for kind in ("CPU", "GPU")}
+        free = ray.available_resources()
+        lacking = [
+            f"it needs {amount:g} {kind}, and the cluster has {free.get(kind, 0):g} free"
+            for kind, amount in needs.items()
+            if amount > free.get(kind, 0)
+        ]
+        return (
+            f"Ray did not start the {worker.name} within recovery.startup_seconds="
+            f"{self._plan.config.recovery.startup_seconds:g}: "
+            f"{'; '.join(lacking) or 'no node took it'}. Check `ray status`."
+        )
+
+    def _note_restart(self, role: str, name: str, cause: str, trace: str | None) -> None:
+        self._policy.note(name, cause, trace, self._furthest)
+        self._recorder.restarts[role] += 1
+        log.warning("Replacing %s: %s", name, cause)
+
+    def dismiss(self, worker: Worker) -> None:
+        worker.kill()
+        del self.workers[worker.role, worker.index]
+        if worker.role == "actor":
+            self._steps_of_departed += self._final_steps(worker)
+
+    def _final_steps(self, actor: Worker) -> int:
+        key = (self._run_token, actor.index, actor.incarnation)
+        steps = collect_tally(*key)
+        node = actor.report.node_id if actor.report else None
+        if steps is None and any(n["NodeID"] == node and n["Alive"] for n in ray.nodes()):
+            there = NodeAffinitySchedulingStrategy(str(node), soft=False)
+            collect: Any = ray.remote(collect_tally).options(num_cpus=0, scheduling_strategy=there)
+            with suppress(RayError):
+                steps = ray.get(collect.remote(*key), timeout=_REMOTE_TALLY_SECONDS)
+        return actor.news.get("steps", 0) if steps is None else steps  # Its node is gone too.
+
+    def _log(self, worker: Worker, line: str, level: int = logging.INFO) -> None:
+        append_log(self._recorder.directory.logs, worker.name.replace(" ", "-"), line)
+        if level >= logging.WARNING:
+            log.log(level, "%s: %s", worker.name, line)
+
+    def _log_long_wait(self, worker: Worker) -> None:
+        patience, now = self._plan.config.recovery.report_wait_seconds, time.monotonic()
+        if now - self._wait_logged_at.get(worker.name, -patience) < patience:
+            return
+        report = worker.report
+        silence = max(worker.unanswered_seconds, report.silent_seconds if report else 0)
+        if silence > patience:
+            what = "a heartbeat from" if report and report.ready else "the start of"
+            log.warning("The supervisor has waited %.0f s for %s %s.", silence, what, worker.name)
+        elif report and report.waiting and report.waiting[1] > patience:
+            line = f"{worker.name} has waited {report.waiting[1]:.0f} s for {report.waiting[0]}."
+            self._log(worker, line)
+            # An actor that waits is usually just being paced.
+            log.log(logging.INFO if worker.role == "actor" else logging.WARNING, "%s", line)
+        else:
+            return
+        self._wait_logged_at[worker.name] = now
+
+    def close(self) -> None:
+        try:
+            for worker in list(self.workers.values()):
+                self.dismiss(worker)
+        finally:
+            self.store.close()

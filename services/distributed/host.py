@@ -1,0 +1,97 @@
+"""The Ray actor in which any role runs. It answers the supervisor while the role works."""
+
+import io
+import logging
+import os
+import pkgutil
+import sys
+import threading
+import time
+import traceback
+from collections import deque
+from typing import Any
+
+import ray
+
+from services.distributed.messages import Assignment, Control, Report
+from services.distributed.role import Role, Vitals
+from services.records.logs import logging_to
+
+# By name, so that a process imports what its own role needs and nothing else.
+_ROLES = {
+    "actor": "services.distributed.actor_role:ActorRole",
+    "learner": "services.distributed.learner_role:LearnerRole",
+    "evaluator": "services.distributed.evaluator_role:EvaluatorRole",
+    "shard": "services.distributed.passive_roles:ShardRole",
+    "store": "services.distributed.passive_roles:StoreRole",
+}
+_MAX_UNSENT_LOG_LINES = 1000
+
+
+class _LogBuffer(logging.Handler):
+    def __init__(self) -> None:
+        super().__init__()
+        self.lines: deque[tuple[int, str]] = deque(maxlen=_MAX_UNSENT_LOG_LINES)
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self.lines.append((record.levelno, record.getMessage()))
+
+
+class _PrintsToLog(io.TextIOBase):
+    def __init__(self, logs: _LogBuffer, descriptor: int) -> None:
+        self._logs = logs
+        self._descriptor = descriptor
+
+    def write(self, text: str) -> int:
+        if text.strip():
+            self._logs.lines.append((logging.INFO, text.rstrip()))
+        return len(text)
+
+    def fileno(self) -> int:
+        return self._descriptor
+
+
+class Host:
+    def __init__(self, assignment: Assignment) -> None:
+        self._vitals = Vitals()
+        self._logs = _LogBuffer()
+        self._role: Role | None = None
+        self._error: str | None = None
+        self._has_loop = True
+        self._node = (ray.util.get_node_ip_address(), ray.get_runtime_context().get_node_id())
+        sys.path += [entry for entry in assignment.search_path if entry not in sys.path]
+        sys.stdout, sys.stderr = _PrintsToLog(self._logs, 1), _PrintsToLog(self._logs, 2)
+        threading.Thread(target=self._work, args=(assignment,), daemon=True).start()
+
+    def _work(self, assignment: Assignment) -> None:
+        try:
+            with logging_to(self._logs):
+                role = pkgutil.resolve_name(_ROLES[assignment.role])(assignment, self._vitals)
+                self._vitals.beat()
+                self._role = role
+                role.run()
+            self._has_loop = False
+        except BaseException:
+            self._error = traceback.format_exc()
+
+    def poll(self, control: Control | None) -> Report:
+        vitals, role, lines = self._vitals, self._role, self._logs.lines
+        if control is not None:
+            vitals.control = control
+            vitals.wake.set()
+        now, waiting = time.monotonic(), vitals.waiting
+        return Report(
+            pid=os.getpid(),
+            node_ip=self._node[0],
+            node_id=self._node[1],
+            ready=role is not None,
+            silent_seconds=now - vitals.last_beat if self._has_loop else 0.0,
+            waiting=(waiting[0], now - waiting[1]) if waiting else None,
+            error=self._error,
+            news=role.news() if role else {},
+            logs=[lines.popleft() for _ in range(len(lines))],
+            stage_seconds=vitals.watch.take(),
+        )
+
+    def call(self, method: str, *arguments: Any) -> Any:
+        return getattr(self._role, method)(*arguments)

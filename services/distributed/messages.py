@@ -1,0 +1,46 @@
+"""What the supervisor and its workers tell each other."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from replay.pacing import NO_MARK
+from services.plan import RunPlan
+from services.weights.redis_store import RedisAddress
+
+
+@dataclass(frozen=True)
+class Assignment:
+    plan: RunPlan
+    run_token: str
+    role: str
+    index: int
+    incarnation: int
+    threads: int
+    search_path: tuple[str, ...]  # The driver's, on which the user's own modules are found.
+
+
+@dataclass(frozen=True)
+class Control:
+    """The supervisor's picture of the run. It is sent again whenever it changes."""
+
+    shards: tuple[Any, ...] = ()  # Ray handles; None for a shard that is not ready.
+    store: RedisAddress | Any = None  # Or the handle of the embedded store.
+    roster: dict[int, int] = field(default_factory=dict)  # Each actor's current incarnation.
+    actors_wanted: int = 0  # Those with this index or a higher one deliver their steps and stop.
+    last_mark: int = NO_MARK  # The learner may collect past this mark.
+    evaluator_behind: bool = False
+    paused: bool = False
+
+
+@dataclass
+class Report:
+    pid: int
+    node_ip: str
+    node_id: str
+    ready: bool
+    silent_seconds: float
+    waiting: tuple[str, float] | None  # For what, and for how long.
+    error: str | None  # A traceback.
+    logs: list[tuple[int, str]]
+    stage_seconds: dict[str, float]
+    news: dict[str, Any]

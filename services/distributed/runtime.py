@@ -1,0 +1,172 @@
+"""Starts a private Ray that is closed to the network, or joins a cluster."""
+
+import logging
+import os
+import secrets
+import signal
+import sys
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+from unittest import mock
+
+import psutil
+
+from replay.settings import InputError
+from services import machine
+from services.processes import CLAIM_PACKAGES_HOOK
+
+log = logging.getLogger(__name__)
+
+_OBJECT_STORE_BYTES = 2**30
+_SOCKET_FOLDER_CHARACTERS = 20  # Ray's socket paths must fit in 107.
+_LOCAL_TOKEN = secrets.token_hex(32)  # One for the process: Ray caches the first that it reads.
+_QUIET = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0"}
+
+
+@dataclass(frozen=True)
+class Cluster:
+    is_local: bool
+    driver_ip: str
+    driver_node: str
+    cores: int
+    worker_variables: Mapping[str, str]
+
+
+@contextmanager
+def _signal_handlers_kept() -> Iterator[None]:
+    """`ray.init` installs a handler of its own, which would exit without saving."""
+    handler = signal.getsignal(signal.SIGTERM)
+    try:
+        yield
+    finally:
+        if signal.getsignal(signal.SIGTERM) is not handler:
+            signal.signal(signal.SIGTERM, handler)
+
+
+def _init(**options: Any) -> None:
+    import ray
+
+    # Ray's processes inherit the mask, so a SIGTERM to the whole group leaves time to save.
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTERM})
+    try:
+        with _signal_handlers_kept():
+            ray.init(
+                logging_level=logging.ERROR,
+                log_to_driver=False,
+                runtime_env={"worker_process_setup_hook": CLAIM_PACKAGES_HOOK},
+                **options,
+            )
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+
+
+def _shut_down(started: list[psutil.Process]) -> None:
+    import ray
+
+    family = list(started)
+    for process in started:
+        with suppress(psutil.Error):
+            family += process.children(recursive=True)
+    with mock.patch.object(ray._private.worker._global_node, "kill_all_processes"):
+        ray.shutdown()
+    for process in family:
+        with suppress(psutil.Error):
+            process.kill()
+    psutil.wait_procs(started, timeout=10)
+
+
+@contextmanager
+def local_ray() -> Iterator[Cluster]:
+    temporary = tempfile.gettempdir()
+    parent = temporary if len(temporary) <= _SOCKET_FOLDER_CHARACTERS else "/tmp"
+    with ExitStack() as cleanup:
+        home = cleanup.enter_context(
+            tempfile.TemporaryDirectory(prefix="pl", dir=parent, ignore_cleanup_errors=True)
+        )
+        # Without this file Ray asks cloud metadata addresses where it is, statistics or not.
+        Path(home, "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
+        closed = {
+            **_QUIET,
+            "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # Despite its name: listen on loopback only.
+            "RAY_AUTH_MODE": "token",
+            "RAY_AUTH_TOKEN": _LOCAL_TOKEN,
+        }
+        cleanup.enter_context(mock.patch.dict(os.environ, closed))
+        import ray
+
+        constants = ray._private.ray_constants  # Fixed at import, which may have been the user's.
+        cleanup.enter_context(mock.patch.object(constants, "ENABLE_RAY_CLUSTER", False))
+        ray._raylet.AuthenticationTokenLoader.instance().reset_cache()
+        real_home = {"HOME": str(Path.home())}
+        # Ray's own processes see another home, and must still find packages installed in this one.
+        private = {
+            "HOME": home,
+            "PYTHONUSERBASE": os.environ.get("PYTHONUSERBASE", f"{Path.home()}/.local"),
+        }
+        before = psutil.Process().children()
+        try:
+            with mock.patch.dict(os.environ, private):
+                _init(
+                    address="local",
+                    num_cpus=machine.core_count(),
+                    num_gpus=None if machine.gpu_name() else 0,
+                    include_dashboard=False,
+                    object_store_memory=min(_OBJECT_STORE_BYTES, machine.memory_bytes() // 10),
+                    _temp_dir=home,
+                    _system_config={
+                        "enable_worker_prestart": False,
+                        "enable_metrics_collection": False,
+                    },
+                )
+        finally:
+            started = [child for child in psutil.Process().children() if child not in before]
+            cleanup.callback(_shut_down, started)
+        yield _describe(True, real_home)
+
+
+@contextmanager
+def joined_ray(address: str | None) -> Iterator[Cluster]:
+    """With no address, the Ray that the calling program has already started."""
+    with ExitStack() as cleanup:
+        if address is not None:
+            if os.environ.get("RAY_AUTH_MODE", "token").lower() != "token":
+                log.warning(
+                    "RAY_AUTH_MODE is not token: anyone who reaches Ray can run code on it."
+                )
+            cleanup.enter_context(
+                mock.patch.dict(os.environ, {"RAY_AUTH_MODE": "token", **_QUIET, **os.environ})
+            )
+            import ray
+
+            try:
+                _init(address=address)
+            except (ConnectionError, ValueError, ray.exceptions.AuthenticationError) as error:
+                raise InputError(f"Cannot join Ray at {address}: {error}") from error
+            cleanup.callback(ray.shutdown)
+        yield _describe(False, {})
+
+
+def _describe(is_local: bool, worker_variables: Mapping[str, str]) -> Cluster:
+    import ray
+
+    resources = ray.cluster_resources()
+    return Cluster(
+        is_local=is_local,
+        driver_ip=ray.util.get_node_ip_address(),
+        driver_node=ray.get_runtime_context().get_node_id(),
+        cores=int(resources.get("CPU", 0)),
+        worker_variables=worker_variables,
+    )
+
+
+@contextmanager
+def ray_for_run(address: str | None) -> Iterator[Cluster]:
+    running = "ray" in sys.modules and sys.modules["ray"].is_initialized()
+    with (
+        joined_ray(None) if running else joined_ray(address) if address else local_ray() as cluster
+    ):
+        yield cluster

@@ -1,0 +1,225 @@
+"""The Ray runner: keeps the workers informed, the books straight and the checkpoints coming."""
+
+import logging
+import threading
+import time
+from contextlib import ExitStack
+from typing import Any
+
+import ray
+from ray.exceptions import RayError
+
+from services.checkpoints.store import Checkpoints
+from services.distributed.archivist import Archivist
+from services.distributed.fleet import Fleet
+from services.distributed.messages import Control, Report
+from services.distributed.runtime import Cluster
+from services.distributed.worker import Worker
+from services.plan import RunPlan
+from services.records.evaluations import Snapshot
+from services.records.recorder import Recorder
+
+log = logging.getLogger(__name__)
+
+_ROUND_SECONDS = 0.4
+_HURRIED_ROUND_SECONDS = 0.05
+_STATS_SECONDS = 1.0
+_MAX_PENDING_SNAPSHOTS = 3
+_FLUSH_SECONDS = 10.0  # How long a stopping run waits for actors to deliver their last steps.
+_LAST_SAVE_SECONDS = 20.0  # And for workers to be in a state to save.
+
+
+class Supervisor:
+    def __init__(
+        self,
+        plan: RunPlan,
+        recorder: Recorder,
+        checkpoints: Checkpoints,
+        stop: threading.Event,
+        cluster: Cluster,
+    ) -> None:
+        self._plan = plan
+        self._recorder = recorder
+        self._evaluations = recorder.evaluations
+        self._stop = stop
+        self._cluster = cluster
+        saved = checkpoints.current.run if checkpoints.current else {}
+        self._steps_before = recorder.steps_stored + recorder.steps_lost
+        self._archivist = Archivist(checkpoints, plan.config.replay.shards)
+        self._fleet = Fleet(plan, cluster, recorder, saved.get("next_incarnation", 0))
+        self._control = Control()
+        self._released_mark = self._evaluations.last_mark
+        self._scoring: Snapshot | None = None
+        self._stopping = False
+        self._books_current = self._hurry = False
+
+    def run(self) -> bool:
+        """Whether the run finished, rather than being stopped."""
+        with ExitStack() as cleanup:
+            cleanup.callback(self._archivist.close)
+            cleanup.callback(self._fleet.close)
+            self._announce()
+            self._fleet.start()
+            while not self._stop.is_set():
+                self._round()
+                if self._is_complete() and not self._archivist.is_saving:
+                    if self._save_now() and self._is_complete():
+                        return True
+                elif self._save_is_due():
+                    self._begin_save()
+            self._wind_down()
+            return False
+
+    def _announce(self) -> None:
+        self._recorder.setup |= {
+            "runner": "ray",
+            "weight_store": self._fleet.store.description,
+            "learner_threads": self._fleet.placement.threads("learner"),
+        }
+        if (actors := self._recorder.actors) > self._cluster.cores:
+            log.warning(
+                "%d actors on %d cores: they will share them, so expect no more speed.",
+                actors,
+                self._cluster.cores,
+            )
+
+    def _round(self) -> None:
+        started, self._hurry = time.monotonic(), False
+        self._fleet.poll(self._current_control(), self._take_report)
+        for worker in self._fleet.replace_failed():
+            if worker.role == "learner":
+                self._evaluations.reopen_final_mark()
+                self._released_mark = min(self._released_mark, self._evaluations.last_mark)
+            elif worker.role == "evaluator":
+                self._scoring = None
+        self._count_steps()
+        self._feed_evaluator()
+        if saved := self._archivist.collect():
+            log.info("Saved %s at update %d.", saved.folder, saved.run["updates"])
+            self._recorder.weights_sha256 = saved.run["weights_sha256"]
+        self._recorder.workers = self._describe_workers()
+        self._recorder.tick()
+        hurry = self._hurry or self._stopping or self._archivist.is_saving
+        pause = _HURRIED_ROUND_SECONDS if hurry else _ROUND_SECONDS
+        time.sleep(max(0.0, started + pause - time.monotonic()))
+
+    def _current_control(self) -> Control:
+        fleet = self._fleet
+        behind = len(self._evaluations.pending) > _MAX_PENDING_SNAPSHOTS
+        # While a checkpoint reads the shards, they must not pass a mark that it does not hold.
+        if not behind and not self._archivist.is_reading:
+            self._released_mark = self._evaluations.last_mark
+        embedded = [store.handle for store in fleet.of_role("store") if store.serving]
+        control = Control(
+            shards=tuple(
+                shard.handle if shard.serving else None for shard in fleet.of_role("shard")
+            ),
+            store=fleet.store.address or next(iter(embedded), None),
+            roster={actor.index: actor.incarnation for actor in fleet.of_role("actor")},
+            actors_wanted=0 if self._stopping else self._recorder.actors,
+            last_mark=self._released_mark,
+            evaluator_behind=behind,
+            paused=self._stopping,
+        )
+        if control != self._control:
+            self._control = control
+        return self._control
+
+    def _take_report(self, worker: Worker, report: Report) -> None:
+        recorder, news = self._recorder, report.news
+        recorder.add_seconds(report.stage_seconds)
+        if not report.ready or worker.failure:
+            return
+        if worker.role in ("shard", "learner"):
+            if not worker.loading:
+                self._archivist.load(worker)
+        else:
+            worker.serving = True
+        if worker.role == "actor":
+            recorder.add_episodes(news["episodes"])
+        elif worker.role == "learner":
+            self._take_learner_news(news)
+        elif worker.role == "evaluator" and news["scores"]:
+            if self._evaluations.pending and self._evaluations.pending[0] is self._scoring:
+                self._evaluations.record(news["scores"])
+            self._scoring, self._hurry = None, True
+
+    def _take_learner_news(self, news: dict[str, Any]) -> None:
+        if news["updates"] is not None:
+            self._recorder.updates = news["updates"]
+        for metrics in news["metrics"]:
+            self._recorder.add_metrics(metrics)
+        if news["snapshot"] is not None:
+            self._evaluations.add(*news["snapshot"], self._recorder.wall_seconds)
+            self._hurry = True
+
+    def _count_steps(self) -> None:
+        """Shards are asked after actors, so a step that has settled and is not there is lost."""
+        shards, recorder = self._fleet.of_role("shard"), self._recorder
+        self._books_current = False
+        if not all(shard.serving and not shard.unanswered_seconds for shard in shards):
+            return
+        try:
+            asked = [shard.handle.call.remote("stats") for shard in shards]
+            recorder.shards = ray.get(asked, timeout=_STATS_SECONDS)
+        except RayError:
+            return
+        recorder.steps_stored = sum(stats.steps_stored for stats in recorder.shards)
+        settled = self._steps_before + self._fleet.steps_settled
+        recorder.steps_lost = max(recorder.steps_lost, settled - recorder.steps_stored)
+        self._books_current = True
+
+    def _feed_evaluator(self) -> None:
+        evaluator = self._fleet.workers["evaluator", 0]
+        if self._scoring is None and self._evaluations.pending and evaluator.serving:
+            self._scoring = self._evaluations.pending[0]
+            video = self._evaluations.wants_video(self._scoring)
+            evaluator.handle.call.remote("submit", self._scoring, video)
+
+    def _describe_workers(self) -> list[dict[str, Any]]:
+        return [
+            {"role": w.role, "index": w.index, "pid": w.report.pid, "node": w.report.node_ip}
+            for _, w in sorted(self._fleet.workers.items())
+            if w.report is not None and w.role != "store"
+        ]
+
+    def _can_save(self) -> bool:
+        return self._books_current and self._fleet.workers["learner", 0].serving
+
+    def _is_complete(self) -> bool:
+        stored_all = self._recorder.steps_stored >= self._plan.pace.total_steps
+        actors = [actor.news for actor in self._fleet.of_role("actor") if actor.news]
+        all_delivered = all(news["steps"] == news["delivered"] for news in actors)
+        return self._evaluations.complete and stored_all and all_delivered and self._can_save()
+
+    def _save_is_due(self) -> bool:
+        waited = time.monotonic() - self._archivist.saved_at
+        due = waited >= self._plan.config.checkpoint.every_seconds
+        return due and self._can_save() and not self._archivist.is_saving
+
+    def _begin_save(self) -> None:
+        run = self._recorder.state() | {"next_incarnation": self._fleet.next_incarnation}
+        self._archivist.save(self._fleet.of_role("shard"), self._fleet.workers["learner", 0], run)
+
+    def _save_now(self) -> bool:
+        """Whether it was saved, with no worker replaced meanwhile."""
+        before = (self._archivist.saves, self._recorder.restarts.total())
+        self._begin_save()
+        while self._archivist.is_saving:
+            self._round()
+        return (self._archivist.saves - 1, self._recorder.restarts.total()) == before
+
+    def _wind_down(self) -> None:
+        log.warning("Stopping, after a checkpoint. To stop at once, press Ctrl-C twice more.")
+        self._stopping, started = True, time.monotonic()
+        if not self._fleet.steps_settled and not self._fleet.workers["learner", 0].serving:
+            return  # Nothing has happened since the last checkpoint.
+        while self._archivist.is_saving or time.monotonic() - started < _LAST_SAVE_SECONDS:
+            self._round()
+            actors = [actor.news for actor in self._fleet.of_role("actor") if actor.news]
+            flushed = all(news["stopped"] for news in actors)
+            if not flushed and time.monotonic() - started < _FLUSH_SECONDS:
+                continue
+            if self._can_save() and not self._archivist.is_saving and self._save_now():
+                return
+        log.warning("A worker was down, so nothing more was saved; the last checkpoint stands.")

@@ -1,0 +1,89 @@
+"""The supervisor's view of one worker process."""
+
+import time
+from contextlib import suppress
+from typing import Any
+
+import psutil
+import ray
+from ray.exceptions import ActorUnschedulableError, RayActorError, RayError
+
+from services.config import RecoveryConfig
+from services.distributed.calls import Proxy
+from services.distributed.host import Host
+from services.distributed.messages import Assignment, Control, Report
+from services.distributed.restart_policy import last_line
+
+_RemoteHost = ray.remote(Host)
+
+
+class Worker:
+    def __init__(self, assignment: Assignment, options: dict[str, Any], driver_node: str) -> None:
+        self.role, self.index = assignment.role, assignment.index
+        self.incarnation = assignment.incarnation
+        self.name = (
+            self.role if self.role not in ("actor", "shard") else f"{self.role} {self.index}"
+        )
+        self.options = options
+        self.handle: Any = _RemoteHost.options(**options).remote(assignment)
+        self.proxy = Proxy(self.handle, self.name)
+        self.report: Report | None = None
+        self.loading = False  # Its saved state is on its way.
+        self.serving = False
+        self.failure: tuple[str, str | None] | None = None  # The cause, and any traceback.
+        self._driver_node = driver_node
+        self._process: psutil.Process | None = None
+        self._control: Control | None = None
+        self._answer: Any = None
+        self.born_at = self._asked_at = time.monotonic()
+
+    @property
+    def news(self) -> dict[str, Any]:
+        return self.report.news if self.report else {}
+
+    @property
+    def unanswered_seconds(self) -> float:
+        return time.monotonic() - self._asked_at if self._answer is not None else 0.0
+
+    def ask(self, control: Control) -> Any:
+        """Poll it, unless the last poll is still unanswered. Returns the answer to wait for."""
+        if self._answer is None:
+            self._answer = self.handle.poll.remote(None if control is self._control else control)
+            self._control, self._asked_at = control, time.monotonic()
+        return self._answer
+
+    def receive(self) -> Report | None:
+        """Take the answer, which has arrived."""
+        answer, self._answer = self._answer, None
+        try:
+            report: Report = ray.get(answer)
+        except (RayActorError, ActorUnschedulableError) as error:
+            self.failure = ("its process died", None)
+            if self.report is None:  # Ray alone knows why it never started.
+                self.failure = (f"it could not start: {error}", None)
+            return None
+        except RayError as error:
+            self.failure = (last_line(str(error)), str(error))
+            return None
+        if self.report is None and report.node_id == self._driver_node:
+            with suppress(psutil.Error):
+                self._process = psutil.Process(report.pid)
+        self.report = report
+        if report.error is not None:
+            self.failure = (last_line(report.error), report.error)
+        return report
+
+    def check_heartbeat(self, limits: RecoveryConfig) -> None:
+        if self.failure is not None or self.report is None:
+            return
+        if not self.report.ready:
+            if time.monotonic() - self.born_at > limits.startup_seconds:
+                self.failure = (f"it did not start in {limits.startup_seconds:g} s", None)
+        elif max(self.report.silent_seconds, self.unanswered_seconds) > limits.heartbeat_seconds:
+            self.failure = (f"it hung, with no heartbeat for {limits.heartbeat_seconds:g} s", None)
+
+    def kill(self) -> None:
+        if self._process is not None:
+            with suppress(psutil.Error):  # Ray asks first, and a frozen process cannot answer.
+                self._process.kill()
+        ray.kill(self.handle)

@@ -1,0 +1,99 @@
+"""Drives a planned run to its end, and records how it ended."""
+
+import errno
+import logging
+import signal
+import threading
+import traceback
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from types import FrameType
+
+from replay.settings import InputError
+from services.checkpoints.store import Checkpoints
+from services.distributed.runtime import ray_for_run
+from services.errors import RunFailedError, RunInterrupted
+from services.plan import RunPlan
+from services.records.directory import RunDirectory
+from services.records.logs import append_log, driver_log
+from services.records.recorder import Recorder, Status
+
+log = logging.getLogger(__name__)
+
+
+@contextmanager
+def _stop_on_signals() -> Iterator[threading.Event]:
+    stop = threading.Event()
+    if threading.current_thread() is not threading.main_thread():
+        yield stop
+        return
+    interrupts = 0
+
+    def handle(number: int, _frame: FrameType | None) -> None:
+        nonlocal interrupts
+        # One key press can arrive twice, through the terminal and through a wrapper.
+        interrupts += number == signal.SIGINT
+        if interrupts > 2:
+            raise KeyboardInterrupt
+        stop.set()
+
+    previous = {number: signal.signal(number, handle) for number in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        yield stop
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, handler)
+
+
+def explain(error: Exception) -> str:
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        return (
+            f"The disk is full: cannot write {error.filename or 'to the run directory'} "
+            f"({error.strerror}). The last good checkpoint is kept. Free some space, then use "
+            "`paceline resume`."
+        )
+    if isinstance(error, RunFailedError | InputError):
+        return str(error)
+    return f"{error}\n\n{''.join(traceback.format_exception(error))}"
+
+
+def launch(
+    plan: RunPlan,
+    directory: RunDirectory,
+    checkpoints: Checkpoints,
+    on_status: Callable[[Status], None],
+    ray_address: str | None,
+) -> Status:
+    """Carry on from `checkpoints.current`, if any. The caller holds the directory's lock."""
+    saved = checkpoints.current.run if checkpoints.current else None
+    with driver_log(directory.logs), _stop_on_signals() as stop:
+        recorder = None
+        try:
+            recorder = Recorder(plan, directory, saved, on_status)
+            if plan.config.serial:
+                from services.serial import SerialRunner
+
+                finished = SerialRunner(plan, recorder, checkpoints, stop).run()
+            else:
+                recorder.tick()
+                with ray_for_run(ray_address) as cluster:  # It must be the first to import Ray.
+                    from services.distributed.supervisor import Supervisor
+
+                    finished = Supervisor(plan, recorder, checkpoints, stop, cluster).run()
+            summary = recorder.finish("finished" if finished else "interrupted")
+        except KeyboardInterrupt:
+            if recorder is not None:
+                recorder.finish("interrupted")
+            raise RunInterrupted("Stopped without saving; the last checkpoint stands.") from None
+        except Exception as error:
+            message = explain(error)
+            append_log(directory.logs, "driver", f"ERROR {message}")
+            if recorder is not None:
+                with suppress(OSError):
+                    recorder.finish("failed", message)
+            if isinstance(error, InputError):
+                raise
+            raise RunFailedError(message) from error
+    if not finished:
+        raise RunInterrupted("Stopped.")
+    return summary

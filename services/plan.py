@@ -1,0 +1,132 @@
+"""Everything that follows from a run's settings and its task. Building one checks that they fit."""
+
+import zlib
+from dataclasses import dataclass
+
+import numpy as np
+
+from actors.tasks import Task, parse_task
+from learner.config import encoded_side
+from learner.plan import LearnerPlan
+from replay.pacing import Pace
+from replay.settings import InputError
+from replay.shard import ROW_OVERHEAD_BYTES, ShardLayout
+from services.config import RunConfig
+from services.probe import TaskFacts
+
+_REPLAY_MEMORY_SHARE = 0.7  # The rest is for Ray, networks and simulators.
+
+
+def check_agent_fits(agent: str, task: str, discrete: bool) -> None:
+    if agent != (fitting := "rainbow" if discrete else "drqv2"):
+        raise InputError(
+            f"The agent {agent} does not fit {task}, whose actions are "
+            f"{'discrete' if discrete else 'continuous'}. Use --agent {fitting}."
+        )
+
+
+def learner_plan(config: RunConfig) -> LearnerPlan:
+    return LearnerPlan(
+        config.learner, config.agent, config.aux, config.replay.priority_exponent > 0
+    )
+
+
+def plan_pace(config: RunConfig) -> Pace:
+    repeat = config.env.action_repeat
+    return Pace.plan(
+        config.replay,
+        batch_size=config.learner.batch_size,
+        total_steps=-(-config.frames // repeat),
+        mark_every_steps=-(-config.eval.every_frames // repeat),
+        mark_at_start=config.eval.at_start,
+        actors=config.actor.count,
+        envs_per_actor=config.actor.envs,
+        horizon_steps=learner_plan(config).horizon_steps,
+        frame_stack=config.env.frame_stack,
+    )
+
+
+def check_settings(config: RunConfig) -> None:
+    """Relations between sections, as far as they are known without the simulator."""
+    plan_pace(config)
+    encoder, size = config.agent.encoder, config.env.size
+    if encoded_side(encoder, size) < 1:
+        smallest = next(side for side in range(size, 1000) if encoded_side(encoder, side) >= 1)
+        raise InputError(
+            f"env.size={size} is too small for agent.encoder={encoder}. Use {smallest} or more."
+        )
+    if config.serial and (config.weights.store == "redis" or config.weights.redis_url):
+        raise InputError("A serial run keeps its weights in process. Drop the Redis settings.")
+
+
+def derive_seed(seed: int, purpose: str, *indices: int) -> np.random.SeedSequence:
+    """A stream of its own for each purpose, worker and incarnation."""
+    return np.random.SeedSequence(seed, spawn_key=(zlib.crc32(purpose.encode()), *indices))
+
+
+def whole_seeds(sequence: np.random.SeedSequence, count: int) -> list[int]:
+    return (sequence.generate_state(count) >> 1).tolist()
+
+
+def _replay_budget_bytes(config: RunConfig, facts: TaskFacts, memory_bytes: int) -> int:
+    replay, spec = config.replay, facts.spec
+    usable = int(_REPLAY_MEMORY_SHARE * memory_bytes)
+    room = f"{usable / 1e9:.2f} GB ({_REPLAY_MEMORY_SHARE:.0%} of {memory_bytes / 1e9:.2f} GB)"
+    step_bytes = facts.frame_bytes + ROW_OVERHEAD_BYTES
+    if replay.max_bytes is None:
+        if replay.capacity * step_bytes > usable:
+            raise InputError(
+                f"replay.capacity={replay.capacity} does not fit in memory: at about {step_bytes} "
+                f"bytes a step it needs {replay.capacity * step_bytes / 1e9:.2f} GB, and replay "
+                f"may use {room}. Set it to {usable // step_bytes} or less, or set "
+                "replay.max_bytes."
+            )
+        return usable
+    if replay.max_bytes + replay.capacity * ROW_OVERHEAD_BYTES > memory_bytes:
+        raise InputError(
+            f"replay.max_bytes={replay.max_bytes} and the index of replay.capacity="
+            f"{replay.capacity} do not fit in {memory_bytes / 1e9:.2f} GB of memory. Lower them."
+        )
+    window_steps = learner_plan(config).horizon_steps + spec.frame_stack + 2 * replay.chunk_steps
+    raw_step_bytes = int(np.prod(spec.frame_shape)) + ROW_OVERHEAD_BYTES
+    least = replay.shards * config.actor.count * config.actor.envs * window_steps * raw_step_bytes
+    if replay.max_bytes < least:
+        raise InputError(
+            f"replay.max_bytes={replay.max_bytes} may not hold a whole window from every "
+            f"environment. Set it to {least} or more."
+        )
+    return replay.max_bytes
+
+
+@dataclass(frozen=True)
+class RunPlan:
+    config: RunConfig
+    facts: TaskFacts
+    task: Task
+    pace: Pace
+    learner: LearnerPlan
+    shard_layout: ShardLayout
+
+    @classmethod
+    def build(cls, config: RunConfig, facts: TaskFacts, memory_bytes: int) -> "RunPlan":
+        check_agent_fits(config.agent.name, config.task, facts.spec.discrete)
+        replay, learner = config.replay, learner_plan(config)
+        layout = ShardLayout(
+            spec=facts.spec,
+            capacity_steps=replay.capacity // replay.shards,
+            max_bytes=_replay_budget_bytes(config, facts, memory_bytes) // replay.shards,
+            horizon_steps=learner.horizon_steps,
+            priority_exponent=replay.priority_exponent,
+        )
+        return cls(config, facts, parse_task(config.task), plan_pace(config), learner, layout)
+
+    def seed(self, purpose: str, *indices: int) -> np.random.SeedSequence:
+        return derive_seed(self.config.seed, purpose, *indices)
+
+    def importance_exponent(self, global_step: int) -> float:
+        replay, warmup = self.config.replay, self.pace.warmup_steps
+        span = max(1, (replay.importance_end_step or self.pace.total_steps) - warmup)
+        progress = min(max(global_step - warmup, 0) / span, 1.0)
+        return replay.importance_start + progress * (
+            replay.importance_end - replay.importance_start
+        )

@@ -1,0 +1,23 @@
+"""Child processes that cannot outlive the driver."""
+
+import ctypes
+import signal
+import subprocess
+import sys
+from typing import Any
+
+# Run first in every process, so that a user's `replay.py` or `services/` shadows nothing.
+CLAIM_PACKAGES_HOOK = "paceline.packages.claim"
+
+_PR_SET_PDEATHSIG = 1
+_libc = ctypes.CDLL(None)
+
+
+def _die_with_parent() -> None:
+    if sys.platform == "linux":
+        _libc.prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+
+
+def start_child(command: list[str], **options: Any) -> "subprocess.Popen[bytes]":
+    """In a session of its own, so that Ctrl-C reaches the driver alone, which saves first."""
+    return subprocess.Popen(command, start_new_session=True, preexec_fn=_die_with_parent, **options)

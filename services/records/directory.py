@@ -1,0 +1,117 @@
+"""A run directory: its layout, and the lock that gives it one driver."""
+
+import fcntl
+import json
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from replay.settings import InputError
+from services.files import write_atomically
+
+SUMMARY_FORMAT = 1
+_LOCK_PATIENCE_SECONDS = 1.0  # `paceline status` holds the lock for an instant.
+
+
+class RunDirectory:
+    def __init__(self, path: str | Path) -> None:
+        self.path = Path(path).expanduser().absolute()
+        self.config = self.path / "config.yaml"
+        self.eval_csv = self.path / "eval.csv"
+        self.summary = self.path / "summary.json"
+        self.live_status = self.path / "status.json"
+        self.metrics = self.path / "metrics.jsonl"
+        self.tensorboard = self.path / "tensorboard"
+        self.policy = self.path / "policy.safetensors"
+        self.checkpoints = self.path / "checkpoints"
+        self.logs = self.path / "logs"
+        self.videos = self.path / "videos"
+        self.observation = self.path / "observation.png"
+        self.curve = self.path / "curve.png"
+        self._lock = self.path / ".lock"
+
+    def require_run(self) -> None:
+        if not self.config.is_file():
+            raise InputError(
+                f"{self.path} is not a run: it has no config.yaml. "
+                "Give the directory that `paceline train --out` wrote."
+            )
+
+    def require_unused(self) -> None:
+        if self.config.exists():
+            raise InputError(
+                f"{self.path} already holds a run. Choose another --out, or continue that one "
+                "with `paceline resume`."
+            )
+        if self.path.exists() and not self.path.is_dir():
+            raise InputError(f"{self.path} is a file. Choose another --out.")
+        ours = [path for path in vars(self).values() if path not in (self.path, self._lock)]
+        if clash := next((path for path in ours if path.exists()), None):
+            raise InputError(f"A run would overwrite {clash}. Choose another --out.")
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """The kernel lets go of it when the process dies, however that happens."""
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+            descriptor = os.open(self._lock, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o644)
+        except OSError as error:
+            raise InputError(
+                f"Cannot write to {self.path}: {error.strerror}. Choose another directory."
+            ) from error
+        try:
+            deadline = time.monotonic() + _LOCK_PATIENCE_SECONDS
+            while not _try_lock(descriptor, fcntl.LOCK_EX):
+                if time.monotonic() > deadline:
+                    raise InputError(
+                        f"Another process is running {self.path}. Stop it first, or watch it "
+                        "with `paceline status`."
+                    )
+                time.sleep(0.05)
+            yield
+        finally:
+            os.close(descriptor)
+
+    def is_live(self) -> bool:
+        if not self._lock.exists():
+            return False
+        with self._lock.open("rb") as file:
+            return not _try_lock(file.fileno(), fcntl.LOCK_SH)
+
+    def write_json(self, path: Path, content: dict[str, Any]) -> None:
+        write_atomically(path, json.dumps(content, indent=1, allow_nan=False).encode() + b"\n")
+
+    def read_status(self) -> dict[str, Any]:
+        """A live run's latest status, or how the run ended."""
+        self.require_run()
+        status = _read_json(self.live_status)
+        if (summary := _read_json(self.summary)) is not None:
+            return summary
+        status = status or {"format": SUMMARY_FORMAT, "workers": []}
+        if self.is_live():
+            return {**status, "status": "running"}
+        return {**status, "status": "interrupted", "workers": [], "metrics_url": None}  # Killed.
+
+
+def _try_lock(descriptor: int, mode: int) -> bool:
+    try:
+        fcntl.flock(descriptor, mode | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
+
+
+def _read_json(path: Path) -> dict[str, Any] | None:
+    try:
+        content = json.loads(path.read_bytes())
+        version = int(content["format"])
+    except FileNotFoundError:
+        return None
+    except (ValueError, KeyError, TypeError, RecursionError):
+        raise InputError(f"{path} is damaged. `paceline resume` writes it again.") from None
+    if version > SUMMARY_FORMAT:
+        raise InputError(f"{path} has format {version}, from a newer Paceline. Upgrade Paceline.")
+    return content

@@ -1,0 +1,59 @@
+"""Training metrics: `metrics.jsonl`, and the same rows as TensorBoard events."""
+
+import json
+import struct
+import time
+from collections.abc import Mapping
+
+from tensorboardX.proto.event_pb2 import Event
+from tensorboardX.record_writer import masked_crc32c
+
+from services.files import write_atomically
+from services.records.directory import RunDirectory
+
+METRICS_FORMAT = 1
+
+
+def _record(event: Event) -> bytes:
+    """Framed here, as TensorBoard's writers keep a thread that hides a full disk."""
+    data = event.SerializeToString()
+    length = struct.pack("<Q", len(data))
+    return b"".join(part + struct.pack("<I", masked_crc32c(part)) for part in (length, data))
+
+
+def _event(row: Mapping[str, float]) -> bytes:
+    event = Event(wall_time=row["time"], step=int(row["frame"]))
+    for name, value in row.items():
+        if name not in ("format", "frame", "time"):
+            event.summary.value.add(tag=name, simple_value=value)
+    return _record(event)
+
+
+class MetricsLog:
+    def __init__(self, directory: RunDirectory, rows_kept: int) -> None:
+        """Rows after the first `rows_kept` describe work that no checkpoint holds."""
+        self._path = directory.metrics
+        self._events = directory.tensorboard / "events.out.tfevents.paceline"
+        rows = []
+        for line in self._path.read_bytes().splitlines()[:rows_kept] if self._path.exists() else []:
+            try:
+                rows.append(json.loads(line))
+            except ValueError:  # Cut short by a power failure.
+                break
+        self.rows = len(rows)
+        self._last = rows[-1] if rows else {"frame": 0, "updates": 0}
+        header = _record(Event(wall_time=time.time(), file_version="brain.Event:2"))
+        write_atomically(self._path, "".join(json.dumps(row) + "\n" for row in rows).encode())
+        write_atomically(self._events, header + b"".join(map(_event, rows)))
+
+    def accepts(self, frame: int, updates: int) -> bool:
+        """Not while a restarted worker redoes what has been logged."""
+        return frame > self._last["frame"] and updates >= self._last["updates"]
+
+    def append(self, values: Mapping[str, float]) -> None:
+        self._last = {"format": METRICS_FORMAT, "time": round(time.time(), 2), **values}
+        with self._path.open("a") as file:
+            file.write(json.dumps(self._last) + "\n")
+        with self._events.open("ab") as file:
+            file.write(_event(self._last))
+        self.rows += 1

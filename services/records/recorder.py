@@ -1,0 +1,214 @@
+"""A run's counters, and the status, metrics and summary written from them."""
+
+import logging
+import time
+from collections import Counter, defaultdict, deque
+from collections.abc import Callable, Iterable, Mapping
+from statistics import fmean
+from typing import Any
+
+from actors.evaluation import Episode
+from replay.shard import ShardStats
+from services import machine
+from services.files import write_atomically
+from services.plan import RunPlan
+from services.records.curve import draw_curve, mean_returns
+from services.records.directory import SUMMARY_FORMAT, RunDirectory
+from services.records.evaluations import Evaluations
+from services.records.metrics_log import MetricsLog
+from services.stopwatch import limiting_stage
+
+log = logging.getLogger(__name__)
+Status = dict[str, Any]
+_STATUS_SECONDS = 0.5
+_METRICS_SECONDS = 5.0
+_RECENT_SECONDS = 20.0
+_RECENT_EPISODES = 20
+_UNLOGGED_VALUES = 10_000
+
+
+class Recorder:
+    """Runners set its public attributes, and call `tick` often."""
+
+    def __init__(
+        self,
+        plan: RunPlan,
+        directory: RunDirectory,
+        saved: dict[str, Any] | None,
+        on_status: Callable[[Status], None],
+    ) -> None:
+        saved = saved or {}
+        self._plan = plan
+        self.directory = directory
+        self._on_status = on_status
+        self.evaluations = Evaluations(plan, directory, saved.get("evaluations"))
+        self.steps_stored: int = saved.get("steps_stored", 0)
+        self.steps_lost: int = saved.get("steps_lost", 0)
+        self.updates: int = saved.get("updates", 0)
+        self.restarts: Counter[str] = Counter(saved.get("restarts", {}))
+        self.weights_sha256: str | None = saved.get("weights_sha256")
+        self.shards: list[ShardStats] = []
+        self.workers: list[dict[str, Any]] = []
+        self.setup: dict[str, Any] = {"renderer": plan.facts.renderer}
+        self.actors = plan.config.actor.count
+        self._stage_seconds: Counter[str] = Counter(saved.get("stage_seconds", {}))
+        self._started = time.monotonic() - saved.get("wall_seconds", 0.0)
+        self._log = MetricsLog(directory, saved.get("metric_rows", 0))
+        self._unlogged: dict[str, deque[float]] = defaultdict(
+            lambda: deque(maxlen=_UNLOGGED_VALUES)
+        )
+        self._returns: deque[float] = deque(saved.get("returns", []), maxlen=_RECENT_EPISODES)
+        self._history: deque[tuple[float, int, int, Counter[str]]] = deque()
+        self._logged_at = self._reported_at = float("-inf")
+        self._logged_eval_frame = self.evaluations.latest()["eval_frame"]
+        self._warned_of_bytes = False
+        directory.summary.unlink(missing_ok=True)
+
+    @property
+    def wall_seconds(self) -> float:
+        return time.monotonic() - self._started
+
+    @property
+    def frames(self) -> int:
+        return self.steps_stored * self._plan.config.env.action_repeat
+
+    def state(self) -> dict[str, Any]:
+        """For a checkpoint, which adds the learner's and the shards' own counts."""
+        return {
+            "config": self.directory.config.read_text(),
+            "evaluations": self.evaluations.state(),
+            "steps_lost": self.steps_lost,
+            "restarts": dict(self.restarts),
+            "stage_seconds": dict(self._stage_seconds),
+            "wall_seconds": self.wall_seconds,
+            "metric_rows": self._log.rows,
+            "returns": list(self._returns),
+        }
+
+    def add_metrics(self, values: Mapping[str, float]) -> None:
+        for name, value in values.items():
+            self._unlogged[name].append(value)
+
+    def add_episodes(self, episodes: Iterable[Episode]) -> None:
+        for episode in episodes:
+            self._returns.append(episode.episode_return)
+            self._unlogged["train_return"].append(episode.episode_return)
+            if episode.success is not None:
+                self._unlogged["train_success"].append(episode.success)
+
+    def add_seconds(self, seconds: Mapping[str, float]) -> None:
+        if self.updates:  # Warm-up says nothing of what limits the run.
+            self._stage_seconds.update(seconds)
+
+    @property
+    def report_due(self) -> bool:
+        return self.wall_seconds - self._reported_at >= _STATUS_SECONDS
+
+    def tick(self) -> None:
+        if not self.report_due:
+            return
+        now = self._reported_at = self.wall_seconds
+        if not self._warned_of_bytes and any(s.steps_evicted_for_bytes for s in self.shards):
+            self._warned_of_bytes = True
+            log.warning(
+                "Replay has reached its byte budget at %d steps, and will hold fewer than "
+                "replay.capacity=%d.",
+                sum(shard.steps_held for shard in self.shards),
+                self._plan.config.replay.capacity,
+            )
+        self._history.append((now, self.frames, self.updates, self._stage_seconds.copy()))
+        while len(self._history) > 2 and now - self._history[0][0] > _RECENT_SECONDS:
+            self._history.popleft()
+        status = self._status("running") | self._recent()
+        if now - self._logged_at >= _METRICS_SECONDS:
+            self._log_metrics(status)
+        self.directory.write_json(self.directory.live_status, status)
+        self._on_status(status)
+
+    def finish(self, outcome: str, error: str | None = None) -> Status:
+        self.workers = []
+        summary = self._status(outcome) | {
+            "error": error,
+            "stage_seconds": {name: round(s, 2) for name, s in sorted(self._stage_seconds.items())},
+            "versions": machine.versions(),
+            "hardware": machine.hardware(),
+        }
+        self._log_metrics(summary)
+        if self.evaluations.rows:
+            config = self._plan.config
+            title = f"{config.task}: {config.agent.name}, aux {config.aux.name}, seed {config.seed}"
+            write_atomically(self.directory.curve, draw_curve(self.evaluations.rows, title))
+        self.directory.write_json(self.directory.summary, summary)
+        self.directory.live_status.unlink(missing_ok=True)
+        self._on_status(summary)
+        return summary
+
+    def _limit(self, seconds: Mapping[str, float]) -> str | None:
+        config = self._plan.config
+        if config.serial:
+            return limiting_stage(seconds, 1, free_running=False)
+        return limiting_stage(seconds, self.actors, config.replay.samples_per_insert is None)
+
+    def _status(self, outcome: str) -> Status:
+        config, pace = self._plan.config, self._plan.pace
+        inserts = self.steps_stored - pace.warmup_steps
+        samples = self.updates * config.learner.batch_size
+        return {
+            "format": SUMMARY_FORMAT,
+            "status": outcome,
+            "task": config.task,
+            "preset": config.preset,
+            "frames": self.frames,
+            "total_frames": pace.total_steps * config.env.action_repeat,
+            "agent_steps": self.steps_stored,
+            "updates": self.updates,
+            "pacing": "free-running" if pace.updates_per_step is None else "fixed",
+            "target_samples_per_insert": config.replay.samples_per_insert,
+            "samples_per_insert": samples / inserts if inserts > 0 else None,
+            **self.evaluations.latest(),
+            "eval_curve": list(mean_returns(self.evaluations.rows).items()),
+            "train_return": fmean(self._returns) if self._returns else None,
+            "wall_seconds": round(self.wall_seconds, 2),
+            "weights_sha256": self.weights_sha256,
+            "steps_produced": self.steps_stored + self.steps_lost,
+            "steps_stored": self.steps_stored,
+            "steps_lost": self.steps_lost,
+            "steps_evicted_for_bytes": sum(s.steps_evicted_for_bytes for s in self.shards),
+            "restarts": self.restarts.total(),
+            "restarts_by_role": dict(self.restarts),
+            "bottleneck": self._limit(self._stage_seconds),
+            "actors": self.actors,
+            "metrics_url": None,
+            "workers": self.workers,
+            **self.setup,
+        }
+
+    def _recent(self) -> Status:
+        (start, frames, updates, seconds), now = self._history[0], self._history[-1][0]
+        span = max(now - start, 1e-9)
+        return {
+            "frames_per_second": max(self.frames - frames, 0) / span,
+            "updates_per_second": max(self.updates - updates, 0) / span,
+            "bottleneck": self._limit(self._stage_seconds - seconds),
+        }
+
+    def _log_metrics(self, status: Status) -> None:
+        if not self._log.accepts(self.frames, self.updates):
+            return
+        self._logged_at = self.wall_seconds
+        names = ["updates", "wall_seconds", "samples_per_insert"]
+        names += ["frames_per_second", "updates_per_second"]
+        if status["eval_frame"] != self._logged_eval_frame:
+            self._logged_eval_frame = status["eval_frame"]
+            names += ["eval_frame", "eval_return", "eval_success"]
+        self._log.append(
+            {
+                "frame": self.frames,
+                **{name: status[name] for name in names if status.get(name) is not None},
+                **{name: fmean(values) for name, values in self._unlogged.items()},
+                "replay/steps": sum(shard.steps_held for shard in self.shards),
+                "replay/bytes": sum(shard.bytes_held for shard in self.shards),
+                "replay/stale_updates": sum(shard.stale_updates for shard in self.shards),
+            }
+        )
+        self._unlogged.clear()

@@ -1,0 +1,212 @@
+"""The serial runner: every role in one process, bit-for-bit repeatable on a CPU.
+
+Each turn does one thing, chosen from the state alone. A checkpoint between any two turns therefore
+resumes into the very same sequence.
+"""
+
+import threading
+import time
+from contextlib import ExitStack
+from typing import Any
+
+import torch
+
+from actors.actor import Actor
+from actors.envs.factory import make_list
+from learner.policy import NetworkPolicy
+from replay.pacing import Pacer, Progress
+from services import machine
+from services.checkpoints.store import Checkpoints
+from services.evaluator import Evaluator
+from services.plan import RunPlan, whole_seeds
+from services.records.recorder import Recorder
+from services.shard_service import ShardService
+from services.stopwatch import Stopwatch
+from services.trainer import Trainer
+from services.weights.blob import decode_weights
+
+
+class _StopRequested(Exception):  # noqa: N818 - not an error
+    pass
+
+
+class SerialRunner:
+    def __init__(
+        self, plan: RunPlan, recorder: Recorder, checkpoints: Checkpoints, stop: threading.Event
+    ) -> None:
+        self._plan = plan
+        self._recorder = recorder
+        self._checkpoints = checkpoints
+        self._stop = stop
+        self._watch = Stopwatch()
+        self._pacer = Pacer(plan.pace)
+        self._actors: list[Actor] = []
+        self._policies: list[NetworkPolicy] = []
+        self._updates_since_collection = 0
+
+    def run(self) -> bool:
+        """Whether the run finished, rather than being stopped."""
+        with ExitStack() as cleanup:
+            cleanup.callback(torch.set_num_threads, torch.get_num_threads())
+            cleanup.callback(torch.set_flush_denormal, False)
+            cleanup.enter_context(torch.random.fork_rng(devices=[]))
+            self._build(cleanup)
+            saved_at = time.monotonic()
+            while not self._is_finished() and not self._stop.is_set():
+                self._turn()
+                if self._recorder.report_due:
+                    self._report()
+                if time.monotonic() - saved_at >= self._plan.config.checkpoint.every_seconds:
+                    self._save()
+                    saved_at = time.monotonic()
+            self._save()
+            return self._is_finished()
+
+    def _build(self, cleanup: ExitStack) -> None:
+        plan, config, checkpoint = self._plan, self._plan.config, self._checkpoints.current
+        exact = checkpoint.run.get("serial") if checkpoint else None
+        if exact and exact["shape"] != self._shape():
+            exact = None
+        next_incarnation = checkpoint.run["next_incarnation"] if checkpoint else 0
+        self._incarnation = next_incarnation - 1 if exact else next_incarnation
+
+        shards = config.replay.shards
+        self._shards = [ShardService(plan, index, self._incarnation) for index in range(shards)]
+        for index, shard in enumerate(self._shards):
+            self._checkpoints.restore_shard(shard, index, shards)
+            if not exact:
+                shard.close_episodes()
+        threads = config.learner.threads or machine.core_count()
+        self._trainer = Trainer(plan, self._exchange, self._incarnation, threads)
+        self._evaluator = Evaluator(config)
+        cleanup.callback(self._evaluator.close)
+        for index in range(config.actor.count):
+            self._add_actor(index, exact["actors"][index] if exact else None, cleanup)
+        if saved_learner := self._checkpoints.read_learner():
+            self._trainer.restore(saved_learner)
+        if exact:
+            self._trainer.sampler.restore(exact["sampler"])
+            self._updates_since_collection = exact["updates_since_collection"]
+        self._count()
+        self._recorder.setup |= {"runner": "serial", "weight_store": "embedded (in process)"}
+        self._recorder.setup |= {"learner_threads": threads}
+
+    def _shape(self) -> list[int]:
+        return [self._plan.config.actor.count, self._plan.config.replay.shards]
+
+    def _add_actor(self, index: int, saved: dict[str, Any] | None, cleanup: ExitStack) -> None:
+        plan, config, incarnation = self._plan, self._plan.config, self._incarnation
+        seeds = whole_seeds(plan.seed("envs", index, incarnation), config.actor.envs)
+        envs = make_list(plan.task, config.env, seeds)
+        cleanup.callback(envs.close)
+        seed, warmup = plan.seed("policy", index, incarnation), plan.pace.warmup_steps
+        policy = NetworkPolicy(config.agent, envs.env_spec, seed, warmup, index, config.actor.count)
+        if saved:
+            policy.restore(saved["policy"])
+        state = saved["actor"] if saved else None
+        self._actors.append(Actor(envs, policy, index, incarnation, plan.pace.chunk_steps, state))
+        self._policies.append(policy)
+
+    def _exchange(self, calls: list[tuple[Any, ...]]) -> list[Any]:
+        return [shard.exchange(*call) for shard, call in zip(self._shards, calls, strict=True)]
+
+    def _count(self) -> None:
+        self._recorder.shards = [shard.stats() for shard in self._shards]
+        self._recorder.steps_stored = sum(stats.steps_stored for stats in self._recorder.shards)
+        self._recorder.updates = self._trainer.learner.updates
+
+    def _is_finished(self) -> bool:
+        recorder = self._recorder
+        return (
+            recorder.evaluations.complete and recorder.steps_stored >= self._plan.pace.total_steps
+        )
+
+    def _turn(self) -> None:
+        pace, recorder, evaluations = self._plan.pace, self._recorder, self._recorder.evaluations
+        stored, updates, last_mark = recorder.steps_stored, recorder.updates, evaluations.last_mark
+        # With no ratio to keep, updates and collection take turns.
+        its_turn = pace.updates_per_step is not None or self._updates_since_collection == 0
+        drawable = sum(stats.drawable for stats in recorder.shards)
+        if evaluations.pending:
+            self._evaluate()
+        elif pace.mark_reached(stored, updates, last_mark):
+            blob = self._trainer.weights_blob()
+            evaluations.add(pace.next_mark(last_mark), stored, blob, recorder.wall_seconds)
+        elif its_turn and drawable and updates < pace.updates_due(stored, last_mark):
+            self._update()
+        else:
+            self._collect(drawable)
+
+    def _update(self) -> None:
+        with self._watch("learner_draw"):
+            drawn = self._trainer.draw(self._recorder.updates)
+        if drawn is not None:
+            with self._watch("learner_update"):
+                self._trainer.update(drawn, self._recorder.steps_stored)
+            self._recorder.updates += 1
+            self._updates_since_collection += 1
+
+    def _collect(self, drawable: int) -> None:
+        recorder = self._recorder
+        stored, updates = recorder.steps_stored, recorder.updates
+        reports = {a.index: Progress(a.incarnation, a.steps, a.steps) for a in self._actors}
+        self._pacer.observe(dict.fromkeys(reports, self._incarnation), reports)
+        self._pacer.grant(stored, drawable, updates, recorder.evaluations.last_mark)
+        weights = self._trainer.learner.acting_weights()
+        for actor, policy in zip(self._actors, self._policies, strict=True):
+            policy.load(weights)
+            with self._watch("actor_step"):
+                while actor.steps < self._pacer.allowances[actor.index][1]:
+                    actor.step(stored, updates)
+                actor.flush()
+            with self._watch("actor_send"):
+                while actor.outbox:
+                    chunk = actor.outbox.popleft()
+                    self._shards[chunk.shard(len(self._shards))].insert(chunk)
+            recorder.add_episodes(actor.episodes)
+            actor.episodes.clear()
+        self._updates_since_collection = 0
+        self._count()
+        self._trainer.sampler.refresh()
+
+    def _evaluate(self) -> None:
+        evaluations = self._recorder.evaluations
+        snapshot = evaluations.pending[0]
+
+        def keep_in_touch() -> None:
+            self._recorder.tick()
+            if self._stop.is_set():
+                raise _StopRequested
+
+        episodes, video = self._plan.config.eval.episodes, evaluations.wants_video(snapshot)
+        weights = decode_weights(snapshot.blob)[1]
+        try:
+            with self._watch("learner_wait_evaluator"), torch.random.fork_rng(devices=[]):
+                scores = self._evaluator.score(
+                    weights, snapshot.frame, episodes, video, keep_in_touch
+                )
+        except _StopRequested:
+            return  # The snapshot goes into the checkpoint.
+        evaluations.record(scores)
+
+    def _report(self) -> None:
+        self._count()
+        self._recorder.add_metrics(self._trainer.learner.take_metrics())
+        self._recorder.add_seconds(self._watch.take())
+        self._recorder.tick()
+
+    def _save(self) -> None:
+        self._report()
+        self._trainer.hand_over_priorities()
+        serial = {
+            "shape": self._shape(),
+            "sampler": self._trainer.sampler.state(),
+            "updates_since_collection": self._updates_since_collection,
+            "actors": [
+                {"actor": actor.state(), "policy": policy.state()}
+                for actor, policy in zip(self._actors, self._policies, strict=True)
+            ],
+        }
+        run = self._recorder.state() | {"serial": serial, "next_incarnation": self._incarnation + 1}
+        saved = self._checkpoints.save(self._shards, self._trainer.save, run)
+        self._recorder.weights_sha256 = saved.run["weights_sha256"]

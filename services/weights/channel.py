@@ -1,0 +1,52 @@
+"""The messages between learner and actors. Each replaces the last, and each is sent again from
+time to time, so a store that restarts empty fills again by itself."""
+
+from dataclasses import astuple, dataclass
+
+import numpy as np
+
+from replay.pacing import Progress
+from replay.packing import pack, unpack
+from services.weights.blob import Version, decode_weights
+from services.weights.store import Store
+
+
+@dataclass(frozen=True)
+class Orders:
+    steps_stored: int
+    updates: int
+    allowances: dict[int, tuple[int, int]]  # As `Pacer.allowances`.
+
+
+def run_keys(run_token: str) -> tuple[str, str]:
+    return f"paceline:{run_token}:broadcast", f"paceline:{run_token}:progress"
+
+
+class Channel:
+    def __init__(self, store: Store, run_token: str) -> None:
+        self._store = store
+        self._broadcast_key, self._progress_key = run_keys(run_token)
+
+    def publish_weights(self, version: Version, blob: bytes) -> None:
+        self._store.write(self._broadcast_key, {"version": pack(version), "weights": blob})
+
+    def publish_orders(self, orders: Orders) -> None:
+        self._store.write(self._broadcast_key, {"orders": pack(vars(orders))})
+
+    def poll(self) -> tuple[Version | None, Orders | None]:
+        found = self._store.read(self._broadcast_key, "version", "orders")
+        return (
+            Version(*unpack(found["version"])) if "version" in found else None,
+            Orders(**unpack(found["orders"])) if "orders" in found else None,
+        )
+
+    def fetch_weights(self) -> tuple[Version, dict[str, np.ndarray]] | None:
+        found = self._store.read(self._broadcast_key, "weights")
+        return decode_weights(found["weights"]) if found else None
+
+    def report_progress(self, actor: int, progress: Progress) -> None:
+        self._store.write(self._progress_key, {str(actor): pack(astuple(progress))})
+
+    def read_progress(self) -> dict[int, Progress]:
+        found = self._store.read(self._progress_key)
+        return {int(actor): Progress(*unpack(message)) for actor, message in found.items()}

@@ -1,0 +1,60 @@
+"""The store on Redis."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+import redis
+from redis.backoff import NoBackoff
+from redis.retry import Retry
+
+from services.weights.store import UnavailableError
+
+_TIMEOUT_SECONDS = 5
+_EXPIRY_SECONDS = 24 * 3600  # A run that is killed must not leave keys on a shared server.
+
+
+@dataclass(frozen=True)
+class RedisAddress:
+    url: str
+    password: str | None = field(repr=False)
+
+
+class RedisStore:
+    def __init__(self, address: RedisAddress) -> None:
+        self._client: Any = redis.Redis.from_url(
+            address.url,
+            password=address.password,
+            socket_timeout=_TIMEOUT_SECONDS,
+            socket_connect_timeout=_TIMEOUT_SECONDS,
+            retry=Retry(NoBackoff(), 0),
+        )
+
+    @contextmanager
+    def _reaching(self) -> Iterator[None]:
+        try:
+            yield
+        except (redis.ConnectionError, redis.TimeoutError) as error:
+            raise UnavailableError(f"Redis ({error})") from None
+
+    def write(self, key: str, fields: Mapping[str, bytes]) -> None:
+        with self._reaching():
+            self._client.pipeline().hset(key, mapping=fields).expire(key, _EXPIRY_SECONDS).execute()
+
+    def read(self, key: str, *fields: str) -> dict[str, bytes]:
+        with self._reaching():
+            if not fields:
+                return {name.decode(): value for name, value in self._client.hgetall(key).items()}
+            values = self._client.hmget(key, fields)
+        return {
+            name: value for name, value in zip(fields, values, strict=True) if value is not None
+        }
+
+    def ping(self) -> None:
+        with self._reaching():
+            self._client.ping()
+
+    def delete(self, *keys: str) -> None:
+        with self._reaching():
+            self._client.delete(*keys)
