@@ -9,6 +9,16 @@ from torch import Tensor
 from replay.batch import Batch
 
 
+def _channels_last(images: Tensor) -> Tensor:
+    if images.is_cuda:
+        return images.contiguous(memory_format=torch.channels_last)
+    # For bytes, NumPy's plane-by-plane copy is up to four times faster than torch's own.
+    moved = torch.empty_like(images, memory_format=torch.channels_last)
+    for channel in range(images.shape[1]):
+        moved.numpy()[:, channel] = images.numpy()[:, channel]
+    return moved
+
+
 @dataclass
 class DeviceBatch:
     """B windows that start at some step t. See `replay.batch.Batch` for the padding."""
@@ -34,7 +44,7 @@ class DeviceBatch:
             stacked = frames.index_select(0, stack.flatten()).view(
                 len(stack), -1, *frames.shape[2:]
             )
-            states[offset] = stacked.contiguous(memory_format=torch.channels_last)
+            states[offset] = _channels_last(stacked)
         arrays = (batch.actions, batch.rewards, batch.lengths, batch.terminal, batch.probabilities)
         return cls(states, *map(send, arrays))
 

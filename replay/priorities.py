@@ -9,7 +9,7 @@ _LARGEST_PRIORITY = 1e200  # Far below where a sum could overflow.
 
 
 def check_priorities(priorities: np.ndarray) -> None:
-    valid = (priorities >= 0) & (priorities < _LARGEST_PRIORITY)
+    valid = (priorities >= 0) & (priorities.astype(np.float64) < _LARGEST_PRIORITY)
     if not valid.all():
         raise ValueError(f"priorities must be finite and not negative: got {priorities[~valid][0]}")
 
