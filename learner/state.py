@@ -23,7 +23,7 @@ def export_state(
     modules: nn.Module, optimizers: Optimizers, device: torch.device
 ) -> dict[str, np.ndarray]:
     tensors = {f"model/{name}": tensor for name, tensor in modules.state_dict().items()}
-    names = {parameter: name for name, parameter in modules.named_parameters()}
+    names: dict[Tensor, str] = {p: name for name, p in modules.named_parameters()}
     for owner, optimizer in optimizers.items():
         for parameter, moments in optimizer.state.items():
             for kind, moment in moments.items():

@@ -55,7 +55,7 @@ class Trainer:
 
     def update(self, drawn: Drawn, steps_stored: int) -> None:
         stream = torch.cuda.current_stream() if self._copy_stream else None
-        if stream is not None:
+        if stream is not None and drawn.copied is not None:
             stream.wait_event(drawn.copied)
             for batch in drawn.batches.values():
                 for tensor in batch.tensors():

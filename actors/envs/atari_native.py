@@ -40,7 +40,7 @@ class NativeAtari:
             reward_clipping=False,
             use_fire_reset=False,
         )
-        actions = int(self._envs.single_action_space.n)
+        actions = len(self._envs.ale.get_action_set())
         self.env_spec = EnvSpec(1, config.size, config.frame_stack, Atari.padding, True, actions)
         self._stacks = [FrameStack(self.env_spec) for _ in seeds]
         self._first_frames = dict(enumerate(self._envs.reset(seed=np.array(seeds))[0].copy()))

@@ -52,7 +52,8 @@ class UserGym(Simulator):
 
     def _read_spaces(self) -> None:
         images, actions = self.env.observation_space, self.env.action_space
-        shape = self._shape = images.shape or ()
+        shape: tuple[int, ...] = images.shape or ()
+        self._shape = shape
         is_image = len(shape) == 2 or (len(shape) == 3 and {shape[0], shape[2]} & {1, 3})
         if not is_image or images.dtype != np.uint8:
             raise InputError(

@@ -24,7 +24,7 @@ def mlp(*sizes: int, layer_norm: bool = False) -> nn.Sequential:
         layers.append(nn.Linear(inputs, outputs))
         layers += [nn.LayerNorm(outputs)] if layer_norm else []
         layers.append(nn.ReLU(inplace=True))
-    return nn.Sequential(*layers, nn.Linear(*sizes[-2:]))
+    return nn.Sequential(*layers, nn.Linear(sizes[-2], sizes[-1]))
 
 
 def trunk(inputs: int, outputs: int) -> nn.Sequential:

@@ -100,7 +100,7 @@ def local_ray() -> Iterator[Cluster]:
 
         constants = ray._private.ray_constants  # Fixed at import, which may have been the user's.
         cleanup.enter_context(mock.patch.object(constants, "ENABLE_RAY_CLUSTER", False))
-        ray._raylet.AuthenticationTokenLoader.instance().reset_cache()
+        ray._raylet.AuthenticationTokenLoader.instance().reset_cache()  # type: ignore[attr-defined]
         real_home = {"HOME": str(Path.home())}
         # Ray's own processes see another home, and must still find packages installed in this one.
         private = {

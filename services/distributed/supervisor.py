@@ -150,7 +150,8 @@ class Supervisor:
         for metrics in news["metrics"]:
             self._recorder.add_metrics(metrics)
         if news["snapshot"] is not None:
-            self._evaluations.add(*news["snapshot"], self._recorder.wall_seconds)
+            mark_step, steps_stored, blob = news["snapshot"]
+            self._evaluations.add(mark_step, steps_stored, blob, self._recorder.wall_seconds)
             self._hurry = True
 
     def _count_steps(self) -> None:

@@ -17,7 +17,7 @@ _LOCK_PATIENCE_SECONDS = 1.0  # `paceline status` holds the lock for an instant.
 
 
 class RunDirectory:
-    def __init__(self, path: str | Path) -> None:
+    def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path(path).expanduser().absolute()
         self.config = self.path / "config.yaml"
         self.eval_csv = self.path / "eval.csv"

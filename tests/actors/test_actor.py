@@ -1,0 +1,78 @@
+import numpy as np
+import pytest
+from stamped_replay import make_sampler, make_shard
+
+from actors.actor import Actor
+from actors.config import EnvConfig
+from actors.envs.factory import make_list
+from actors.tasks import parse_task
+from replay.batch import Request, Window
+from replay.packing import pack, unpack
+
+
+class RandomPolicy:
+    def __init__(self, spec):
+        self.spec, self.rng, self.seen = spec, np.random.default_rng(0), []
+
+    def explore(self, observations, global_step):
+        count = len(observations)
+        if self.spec.discrete:
+            actions = self.rng.integers(self.spec.action_size, size=count)
+        else:
+            actions = self.rng.uniform(-1, 1, (count, 1)).astype(np.float32)
+        self.seen.append((observations.copy(), actions))
+        return actions
+
+
+def make_actor(task, state=None, **env):
+    envs = make_list(parse_task(task), EnvConfig(**env), [1, 2])
+    return Actor(envs, RandomPolicy(envs.env_spec), 0, 0, chunk_steps=7, state=state)
+
+
+@pytest.mark.parametrize(
+    ("task", "steps", "env"),
+    [
+        ("gym:toy_envs:Corridor-v0", 60, {"action_repeat": 1}),
+        ("gym:toy_envs:Centre-v0", 60, {"action_repeat": 1}),
+        ("atari:Breakout", 200, {"action_repeat": 4, "protocol": "atari100k", "grayscale": True}),
+        ("atari:Breakout", 200, {"action_repeat": 4, "protocol": "simtpr", "grayscale": True}),
+    ],
+)
+def test_replay_returns_exactly_what_the_policy_saw_did_and_earned(task, steps, env):
+    actor = make_actor(task, size=42, **env)
+    spec, real_step, results = actor.envs.env_spec, actor.envs.step, []
+    actor.envs.step = lambda actions: results.append(real_step(actions)) or results[-1]
+    for _ in range(steps):
+        actor.step(0, 0)
+    actor.flush()
+    lived = {
+        (before.tobytes(), action.tobytes(), info["learning_reward"], after.tobytes(), over or info["life_lost"])
+        for (observations, actions), outcomes in zip(actor._policy.seen, results, strict=True)
+        for before, action, (after, _, over, _, info) in zip(observations, actions, outcomes, strict=True)
+    }
+    lived = {(*step[:2], np.float32(step[2]), *step[3:]) for step in lived}
+
+    shard = make_shard(spec, horizon=1)
+    assert all(shard.insert(chunk) and chunk.steps <= 7 for chunk in actor.outbox)
+    assert shard.stats().drawable == actor.steps == 2 * steps
+    (batch,) = make_sampler(spec, [shard]).sample([Request(4 * steps, Window((0, 1), 1))])
+    replayed = {
+        (before.tobytes(), action.tobytes(), reward, after.tobytes(), terminal)
+        for before, after, action, reward, terminal in zip(
+            *batch.frames[batch.stacks], batch.actions[:, 0], batch.rewards[:, 0], batch.terminal, strict=True
+        )
+    }
+    assert replayed == lived
+    assert any(step[4] for step in lived) or not spec.discrete
+
+
+def test_an_environment_that_ignores_its_seed_resumes_with_a_warning(caplog):
+    actor = make_actor("gym:toy_envs:Forgetful-v0")
+    actor.step(0, 0)
+    actor.flush()
+    actor.outbox.clear()
+    resumed = make_actor("gym:toy_envs:Forgetful-v0", unpack(pack(actor.state())))
+    resumed.step(0, 0)
+    resumed.flush()
+    assert "not bit-exact" in caplog.text
+    assert [(chunk.episode, chunk.offset) for chunk in resumed.outbox] == [(2, 0), (3, 0)]

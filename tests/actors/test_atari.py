@@ -1,0 +1,111 @@
+import cv2
+import numpy as np
+import pytest
+from ale_py import ALEInterface, roms
+
+import paceline
+from actors.config import EnvConfig
+from actors.envs.factory import make_group, make_list
+from actors.tasks import ATARI_ROMS, parse_task
+from replay.packing import pack, unpack
+
+STICKY = {"protocol": "sticky", "grayscale": True, "action_repeat": 4, "frame_stack": 4}
+
+
+def play(env, steps=10_000, seed=0):
+    rng, results = np.random.default_rng(seed), []
+    env.reset()
+    while len(results) < steps and not (results and any(results[-1][2:4])):
+        results.append(env.step(rng.integers(env.action_space.n)))
+    return results
+
+
+def test_the_games_are_all_that_ale_supports():
+    supported = [r for r in roms.get_all_rom_ids() if ALEInterface.isSupportedROM(roms.get_rom_path(r))]
+    assert sorted(ATARI_ROMS.values()) == sorted(supported)
+
+
+def test_a_step_is_four_plain_frames_pooled_and_resized():
+    env = paceline.make_env("atari:Asterix", seed=0)
+    first, _ = env.reset()
+    assert first.shape == (4, 84, 84)
+    assert not first[:3].any()
+    ale = ALEInterface()
+    ale.setFloat("repeat_action_probability", 0)
+    ale.loadROM(roms.get_rom_path("asterix"))
+    ale.restoreState(env.simulator.ale.cloneState())
+    for action in np.random.default_rng(0).integers(9, size=60):
+        reward, screens = 0, []
+        for _ in range(4):
+            reward += ale.act(ale.getMinimalActionSet()[action])
+            screens.append(ale.getScreenGrayscale())
+        observation, ours, *_ = env.step(action)
+        assert ours == reward
+        assert np.array_equal(observation[-1], cv2.resize(np.maximum(*screens[2:]), (84, 84)))
+
+
+@pytest.mark.parametrize(("protocol", "noops"), [("atari100k", range(30)), ("simtpr", range(1, 31)), ("sticky", [0])])
+def test_no_op_starts(protocol, noops):
+    env, seen = paceline.make_env("atari:Pong", seed=0, protocol=protocol), set()
+    for _ in range(150 if len(noops) > 1 else 3):
+        env.reset()
+        seen.add(env.simulator.ale.getEpisodeFrameNumber())
+    assert (min(seen), max(seen)) == (noops[0], noops[-1])
+
+
+@pytest.mark.parametrize("protocol", ["atari100k", "simtpr", "sticky"])
+def test_a_lost_life_does_not_restart_the_game_and_scores_are_raw(protocol):
+    results = play(paceline.make_env("atari:MsPacman", seed=0, protocol=protocol))
+    losses = [result for result in results if result[4]["life_lost"]]
+    assert len(losses) == (0 if protocol == "sticky" else 2)
+    assert [result[2] for result in results] == [False] * (len(results) - 1) + [True]
+    assert all(loss[0][:3].any() == (protocol == "atari100k") for loss in losses)
+    assert max(result[1] for result in results) >= 10
+    assert {result[4]["learning_reward"] for result in results} == {0, 1}
+
+
+def test_the_frame_cap_truncates():
+    results = play(paceline.make_env("atari:Pong", seed=0, max_episode_frames=40))
+    assert (len(results), *results[-1][2:4]) == (10, False, True)
+
+
+@pytest.mark.parametrize(("game", "cap"), [("Breakout", None), ("MsPacman", 400)])
+def test_the_native_vector_environment_gives_the_same_transitions(game, cap):
+    task, config = parse_task(f"atari:{game}"), EnvConfig(**STICKY, max_episode_frames=cap)
+    native, plain = make_group(task, config, [3, 8]), make_list(task, config, [3, 8])
+    assert type(native).__name__ == "NativeAtari"
+    assert native.env_spec == plain.env_spec
+    rng, ended, episodes = np.random.default_rng(0), [0, 1], 0
+    for _ in range(500):
+        for index in ended:
+            assert np.array_equal(native.reset(index), plain.reset(index))
+        actions, ended = rng.integers(plain.env_spec.action_size, size=2), []
+        for index, (ours, theirs) in enumerate(zip(plain.step(actions), native.step(actions), strict=True)):
+            assert ours[1:] == theirs[1:]
+            assert np.array_equal(ours[0], theirs[0])
+            ended += [index] * any(ours[2:4])
+        episodes += len(ended)
+    assert episodes >= 2
+
+
+def test_other_protocols_do_not_use_the_native_environment():
+    config = EnvConfig(**STICKY | {"protocol": "atari100k"})
+    assert type(make_group(parse_task("atari:Pong"), config, [1, 2])).__name__ == "EnvList"
+
+
+def test_sticky_state_restores_in_a_later_episode():
+    env = paceline.make_env("atari:SpaceInvaders", seed=0, protocol="sticky")
+    play(env, 50)
+    observation = play(env, 80, seed=1)[-1][0]
+    again = paceline.make_env("atari:SpaceInvaders", protocol="sticky")
+    assert np.array_equal(again.restore(unpack(pack(env.state()))), observation)
+    assert np.array_equal(play(again, 80)[-1][0], play(env, 80)[-1][0])
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("game", ATARI_ROMS)
+def test_every_game_runs(game):
+    env = paceline.make_env(f"atari:{game}", seed=0)
+    observation = play(env, 30)[-1][0]
+    assert observation in env.observation_space
+    assert observation.any()

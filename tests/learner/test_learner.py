@@ -1,0 +1,66 @@
+import pytest
+import torch
+from small_learners import PAIRS, make_batch, make_learner
+
+from learner.learner import NonFiniteError
+
+
+def train(learner, agent, seeds):
+    for seed in seeds:
+        batch = make_batch(agent, seed=seed, device=learner.device)
+        learner.update({"agent": batch, "rank": batch}, seed, 0.5)
+
+
+@pytest.mark.parametrize(("agent", "aux"), PAIRS)
+def test_a_restored_learner_continues_bit_for_bit(agent, aux):
+    learner = make_learner(agent, aux, prioritized=True)
+    train(learner, agent, range(2))
+    saved, halfway = learner.state(), learner.weights_sha256()
+    train(learner, agent, range(2, 5))
+    restored = make_learner(agent, aux, prioritized=True, seed=9)
+    restored.restore(saved)
+    train(restored, agent, range(2, 5))
+    assert restored.updates == 5
+    assert restored.weights_sha256() == learner.weights_sha256() != halfway
+    assert 1 <= restored.take_metrics()["feature_rank"] <= 6
+
+
+def test_only_acting_parameters_are_broadcast():
+    names = make_learner("drqv2", "taco").acting_weights()
+    assert {name.partition(".")[0] for name in names} == {"encoder", "actor"}
+
+
+@pytest.mark.parametrize("export", ["acting_weights", "state", "take_metrics"])
+def test_nothing_leaves_the_learner_after_a_non_finite_loss(export):
+    learner, batch = make_learner("drqv2"), make_batch("drqv2")
+    batch.rewards[0, 0] = 1e30
+    learner.update({"agent": batch}, 0, 1)
+    with pytest.raises(NonFiniteError, match="loss/critic"):
+        getattr(learner, export)()
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(("agent", "aux"), PAIRS)
+def test_an_update_on_cuda_matches_the_cpu(agent, aux, monkeypatch):
+    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
+    quiet = {"noise_start": 0, "noise_end": 0} if agent == "drqv2" else {"noisy_std": 0}
+    still = {"shift_pixels": 0, "intensity_noise": 0} if aux == "simtpr" else {}
+    metrics = []
+    for device in ("cpu", "cuda"):
+        learner = make_learner(agent, aux, device, agent_options={"shift_pixels": 0, **quiet}, **still)
+        train(learner, agent, range(3))
+        metrics.append(learner.take_metrics())
+    assert metrics[1] == pytest.approx(metrics[0], rel=1e-2, abs=1e-3)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(("agent", "aux"), PAIRS)
+def test_cuda_state_restores_on_either_device(agent, aux):
+    learner = make_learner(agent, aux, "cuda", prioritized=True)
+    train(learner, agent, range(3))
+    for device in ("cpu", "cuda"):
+        restored = make_learner(agent, aux, device, prioritized=True, seed=9)
+        restored.restore(learner.state())
+        assert restored.weights_sha256() == learner.weights_sha256()
+        train(restored, agent, [3])
+        assert restored.weights_sha256() != learner.weights_sha256()

@@ -1,0 +1,94 @@
+import pytest
+import torch
+from torch import nn
+from torch.nn import functional
+
+from learner.augment import Augment, shift
+from learner.learner import feature_rank
+from learner.networks.encoders import Encoder
+from learner.networks.noisy import NoisyLinear
+from learner.networks.transformer import causal_transformer, sinusoids
+from replay.spec import EnvSpec
+
+ATARI = EnvSpec(1, 84, 4, "zero", True, 6)
+
+
+@pytest.mark.parametrize(
+    ("name", "features", "convolutions"),
+    [("drqv2", 39_200, 4), ("der", 576, 2), ("nature", 3136, 3), ("simtpr", 3136, 30)],
+)
+def test_encoders_have_their_published_sizes(name, features, convolutions):
+    encoder = Encoder(name, ATARI)
+    assert encoder(torch.zeros(2, 4, 84, 84, dtype=torch.uint8)).shape == (2, features)
+    assert encoder.feature_size == features
+    assert sum(isinstance(layer, nn.Conv2d) for layer in encoder.modules()) == convolutions
+
+
+@pytest.mark.parametrize(("name", "offset"), [("drqv2", 0.5), ("der", 0.0)])
+def test_pixel_scaling_leaves_the_input_alone(name, offset):
+    encoder, images = Encoder(name, ATARI), torch.rand(2, 4, 84, 84) * 255
+    expected = encoder.layers(images / 255 - offset).permute(0, 2, 3, 1).flatten(1)
+    torch.testing.assert_close(encoder(images), expected)
+    assert images.max() > 250
+
+
+def test_simtpr_blocks_start_as_their_shortcuts():
+    block, maps = Encoder("simtpr", ATARI).layers[1], torch.randn(2, 32, 28, 28)
+    assert torch.equal(block(maps), maps)
+
+
+def test_a_shift_is_a_crop_of_the_replicate_padded_image():
+    images = torch.randint(256, (81, 6, 12, 12), dtype=torch.uint8)
+    corners = torch.cartesian_prod(torch.arange(9), torch.arange(9))
+    padded = functional.pad(images.float(), (4, 4, 4, 4), "replicate").byte()
+    expected = [padded[i, :, y : y + 12, x : x + 12] for i, (y, x) in enumerate(corners)]
+    shifted = shift(images, corners - 4)
+    assert torch.equal(shifted, torch.stack(expected))
+    assert shifted.is_contiguous(memory_format=torch.channels_last)
+
+
+def test_shifts_cover_all_81_offsets_and_are_shared_within_a_sequence():
+    torch.manual_seed(0)
+    images = torch.arange(144, dtype=torch.uint8).view(1, 1, 12, 12).expand(3000, 1, 12, 12)
+    centres = Augment(4)(images, shared_by=3)[:, 0, 6, 6].view(-1, 3)
+    assert (centres == centres[:, :1]).all()
+    assert len(centres.unique()) == 81
+
+
+def test_brightness_noise_is_clipped_at_two_deviations():
+    torch.manual_seed(0)
+    jittered = Augment(0, 0.05)(torch.full((2000, 1, 1, 1), 100, dtype=torch.uint8))
+    assert (jittered.min().item(), jittered.max().item()) == pytest.approx((90, 110))
+
+
+def test_noisy_layers_add_the_factorised_outer_product():
+    layer, inputs = NoisyLinear(4, 9, 0.5), torch.randn(3, 4)
+    assert (layer.weight_std == 0.25).all()
+    torch.testing.assert_close(layer.bias_std, torch.full((9,), 0.5 / 3))
+    layer.resample(torch.Generator().manual_seed(1))
+    normal = torch.empty(13).normal_(generator=torch.Generator().manual_seed(1))
+    noise_in, noise_out = (normal.sign() * normal.abs().sqrt()).split([4, 9])
+    weight = layer.weight + layer.weight_std * torch.outer(noise_out, noise_in)
+    torch.testing.assert_close(layer(inputs), inputs @ weight.T + layer.bias + layer.bias_std * noise_out)
+    torch.testing.assert_close(layer.eval()(inputs), inputs @ layer.weight.T + layer.bias)
+
+
+def test_the_transformer_equals_torchs_own_causal_layer():
+    (block,) = ours = causal_transformer(8, layers=1, heads=2)
+    reference = nn.TransformerEncoderLayer(8, 2, 32, 0.0, "gelu", batch_first=True, norm_first=True)
+    nn.init.normal_(block.query_key_value.weight)
+    reference.self_attn.in_proj_weight = block.query_key_value.weight
+    reference.self_attn.out_proj = block.attention_output
+    reference.linear1, reference.linear2 = block.feed_forward[1], block.feed_forward[3]
+    tokens, causal = torch.randn(3, 5, 8), nn.Transformer.generate_square_subsequent_mask(5)
+    torch.testing.assert_close(ours(tokens), reference(tokens, causal))
+
+
+def test_positions_are_sines_then_cosines():
+    angles = torch.tensor([2.0, 0.02])
+    torch.testing.assert_close(sinusoids(3, 4)[2], torch.cat([angles.sin(), angles.cos()]))
+
+
+def test_feature_rank_counts_raw_singular_values_above_a_hundredth():
+    assert feature_rank(torch.diag(torch.tensor([5, 0.011, 0.009, 0]))) == 2
+    assert feature_rank(torch.ones(10, 4)) == 1  # Not centred.

@@ -1,0 +1,195 @@
+"""The real pacer and shards, with actors and a network that are simulated."""
+
+import random
+from collections import deque
+
+import pytest
+from hypothesis import event, given, settings
+from hypothesis import strategies as st
+from stamped_replay import StampedActor, make_shard, make_spec
+
+from replay.config import ReplayConfig
+from replay.pacing import NO_MARK, Pace, Pacer, Progress
+from replay.settings import InputError
+
+SPEC = make_spec()
+
+
+def plan(actors=2, envs=1, batch=32, total=400, every=150, horizon=3, **replay):
+    return Pace.plan(
+        ReplayConfig(**{"warmup_steps": 100, **replay}),
+        batch_size=batch,
+        total_steps=total,
+        mark_every_steps=every,
+        mark_at_start=True,
+        actors=actors,
+        envs_per_actor=envs,
+        horizon_steps=horizon,
+        frame_stack=SPEC.frame_stack,
+    )
+
+
+class Network:
+    """Delays, reorders, duplicates and loses messages."""
+
+    def __init__(self, rng):
+        self.rng, self.in_flight = rng, []
+
+    def send(self, deliver):
+        self.in_flight += [deliver] * self.rng.choice([0, 1, 1, 1, 2])
+
+    def tick(self):
+        self.rng.shuffle(self.in_flight)
+        for _ in range((len(self.in_flight) + 1) // 2):
+            self.in_flight.pop()()
+
+
+class SimulatedActor:
+    def __init__(self, index, incarnation, pace):
+        self.index, self.incarnation, self.pace = index, incarnation, pace
+        self.steps = self.delivered = self.allowance = self.unflushed = self.chunks = 0
+        self.streams = [
+            StampedActor(SPEC, index, {}, incarnation, first_episode=1000 * env)
+            for env in range(pace.envs_per_actor)
+        ]
+        self.outbox = deque()
+
+    def hear(self, allowances):
+        incarnation, allowance = allowances.get(self.index, (None, 0))
+        if incarnation == self.incarnation:
+            self.allowance = max(self.allowance, allowance)
+
+    def acknowledge(self, chunk):
+        if self.outbox and self.outbox[0] is chunk:
+            self.delivered += self.outbox.popleft().steps
+
+    def work(self):
+        while not self.outbox and self.steps < self.allowance:
+            self.steps += len(self.streams)
+            self.unflushed += 1
+            if self.unflushed == self.pace.chunk_steps or self.steps >= self.allowance:
+                for stream in self.streams:
+                    stream.number, self.chunks = self.chunks, self.chunks + 1
+                    self.outbox.append(stream.chunk(self.unflushed))
+                self.unflushed = 0
+
+
+def simulate(pace, actor_count, shards, rng, crashes):
+    """Returns (mark, steps stored, updates) at each mark."""
+    network, pacer = Network(rng), Pacer(pace)
+    actors = [SimulatedActor(index, 0, pace) for index in range(actor_count)]
+    updates, last_mark, marks, inbox = 0, NO_MARK, [], {}
+
+    def insert(actor, chunk):
+        shards[chunk.shard(len(shards))].insert(chunk)
+        network.send(lambda: actor.acknowledge(chunk))
+
+    for _ in range(50_000):
+        network.tick()
+        if crashes and rng.random() < 0.02:
+            crashes, index = crashes - 1, rng.randrange(actor_count)
+            actors[index] = SimulatedActor(index, actors[index].incarnation + 1, pace)
+            for shard in shards:
+                shard.retire(index, actors[index].incarnation)
+        for actor in actors:
+            actor.work()
+            if actor.outbox:
+                network.send(lambda a=actor, c=actor.outbox[0]: insert(a, c))
+            progress = Progress(actor.incarnation, actor.delivered, actor.allowance)
+            network.send(lambda i=actor.index, p=progress: inbox.update({i: p}))
+        pacer.observe({actor.index: actor.incarnation for actor in actors}, inbox)
+        stored = sum(shard.stats().steps_stored for shard in shards)
+        drawable = sum(shard.stats().drawable for shard in shards)
+        pacer.grant(stored, drawable, updates, last_mark)
+        for actor in actors:
+            network.send(lambda a=actor, sent=pacer.allowances: a.hear(sent))
+        if pace.updates_per_step:
+            lead = stored - pace.step_of_update(updates + 1, stored)
+            assert lead < pace.slack_steps + pace.envs_per_actor
+        if pace.mark_reached(stored, updates, last_mark):
+            last_mark = pace.next_mark(last_mark)
+            marks.append((last_mark, stored, updates))
+            if last_mark == pace.total_steps:
+                return marks
+        elif drawable:
+            updates = max(updates, min(updates + 50, pace.updates_due(stored, last_mark)))
+    raise AssertionError(f"stuck at {stored} steps and {updates} updates")
+
+
+@settings(max_examples=120)
+@given(
+    ratio=st.sampled_from([None, 0.3, 1, 8, 32, 128]),
+    batch=st.sampled_from([16, 32, 512]),
+    chunk=st.sampled_from([1, 5, 32, 100]),
+    actors=st.integers(1, 12),
+    envs=st.sampled_from([1, 1, 3]),
+    shard_count=st.integers(1, 4),
+    horizon=st.sampled_from([1, 3, 3, 20]),
+    slack=st.sampled_from([None, None, 1, 7]),
+    capacity=st.sampled_from([150, 600, 5000]),
+    crashes=st.sampled_from([0, 0, 5]),
+    seed=st.integers(0, 999),
+)
+def test_every_setting_progresses_or_is_refused(
+    ratio, batch, chunk, actors, envs, shard_count, horizon, slack, capacity, crashes, seed
+):
+    replay = {"samples_per_insert": ratio, "chunk_steps": chunk, "slack_steps": slack}
+    try:
+        pace = plan(actors, envs, batch, horizon=horizon, capacity=capacity, shards=shard_count, **replay)
+    except InputError:
+        event("refused")
+        return
+    shards = [make_shard(SPEC, capacity // shard_count, horizon) for _ in range(shard_count)]
+    marks = simulate(pace, actors, shards, random.Random(seed), crashes)
+    assert [mark for mark, _, _ in marks] == [0, 150, 300, 400 + -400 % envs]
+    for mark, stored, updates in marks:
+        assert 0 <= stored - mark < (envs if crashes else 1)
+        if ratio is not None:
+            assert updates == max(0, (mark - pace.warmup_steps) * round(ratio * 10) // (10 * batch))
+
+
+def test_slack_does_not_grow_with_the_actor_count():
+    assert plan(actors=1, horizon=1).slack_steps == plan(actors=1000, horizon=1).slack_steps
+
+
+def test_warm_up_earns_no_backlog():
+    pace = plan(samples_per_insert=32)
+    assert [pace.updates_due(steps, last_mark=0) for steps in (0, 100, 101, 140)] == [0, 0, 1, 40]
+
+
+def test_a_dead_actors_allowance_is_reclaimed():
+    pacer = Pacer(plan(warmup_steps=40))
+    pacer.observe({0: 0}, {0: Progress(0, 0, 0)})
+    pacer.grant(0, 0, 0, last_mark=0)
+    pacer.observe({0: 1, 1: 0}, {0: Progress(0, 10, 40), 1: Progress(0, 0, 0)})
+    pacer.grant(10, 0, 0, last_mark=0)
+    assert pacer.allowances == {1: (0, 30)}
+
+
+def test_a_restarted_learner_honours_allowances_already_given():
+    pacer = Pacer(plan(warmup_steps=40))
+    pacer.observe({0: 0, 1: 0}, {0: Progress(0, 0, 32), 1: Progress(0, 0, 0)})
+    pacer.grant(0, 0, 0, last_mark=0)
+    assert pacer.allowances == {0: (0, 32), 1: (0, 8)}
+
+
+def test_a_learner_with_nothing_to_draw_gets_steps_past_the_mark():
+    pacer = Pacer(plan())
+    pacer.observe({0: 0}, {0: Progress(0, 150, 150)})
+    pacer.grant(150, drawable=5, updates=0, last_mark=0)
+    assert pacer.steps_outstanding == 0
+    pacer.grant(150, drawable=0, updates=0, last_mark=0)
+    assert pacer.steps_outstanding > 0
+
+
+@pytest.mark.parametrize(
+    ("options", "fix"),
+    [
+        ({"actors": 50, "horizon": 20}, "warmup_steps=100 .* 951 or more"),
+        ({"capacity": 50}, "capacity=50 .* 76 or more"),
+        ({"envs": 4, "slack_steps": 2}, "slack_steps=2 .* 4 or more"),
+    ],
+)
+def test_refusals_name_the_fix(options, fix):
+    with pytest.raises(InputError, match=fix):
+        plan(**options)
