@@ -143,6 +143,7 @@ class SerialRunner:
         if drawn is not None:
             with self._watch("learner_update"):
                 self._trainer.update(drawn, self._recorder.steps_stored)
+            self._trainer.hand_over_priorities()  # At once, so that a save changes nothing.
             self._recorder.updates += 1
             self._updates_since_collection += 1
 
@@ -197,7 +198,6 @@ class SerialRunner:
 
     def _save(self) -> None:
         self._report()
-        self._trainer.hand_over_priorities()
         serial = {
             "shape": self._shape(),
             "sampler": self._trainer.sampler.state(),

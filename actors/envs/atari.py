@@ -20,12 +20,13 @@ class Protocol:
     life_loss_is_terminal: bool
     life_loss_restarts_stack: bool
     interpolation: int
+    shows_game_over: bool = True  # Otherwise the last frame repeats the one before.
 
 
 PROTOCOLS = {
     "atari100k": Protocol(0.0, range(30), True, False, cv2.INTER_LINEAR),
     "simtpr": Protocol(0.0, range(1, 31), True, True, cv2.INTER_LINEAR),
-    "sticky": Protocol(0.25, range(1), False, False, cv2.INTER_AREA),
+    "sticky": Protocol(0.25, range(1), False, False, cv2.INTER_AREA, shows_game_over=False),
 }
 
 
@@ -48,6 +49,7 @@ class Atari(Simulator):
         self.action_size = len(self._actions)
         self._lives = 0
         self._screen_before: np.ndarray | None = None
+        self._frame = np.empty(0, np.uint8)
 
     def _load(self, seed: int) -> None:
         self.ale.setInt("random_seed", seed % 2**31)
@@ -77,10 +79,13 @@ class Atari(Simulator):
         return self.ale.getScreenGrayscale() if self._config.grayscale else self.ale.getScreenRGB()
 
     def frame(self) -> np.ndarray:
+        if not self._protocol.shows_game_over and self.ale.game_over() and self._frame.size:
+            return self._frame.copy()
         screen = self._screen()
         if self._screen_before is not None:  # Sprites flicker on alternate frames.
             screen = np.maximum(screen, self._screen_before)
-        return to_frame(screen, self._config, self._protocol.interpolation)
+        self._frame = to_frame(screen, self._config, self._protocol.interpolation)
+        return self._frame
 
     def picture(self) -> np.ndarray:
         return self.ale.getScreenRGB()

@@ -30,7 +30,7 @@ class NativeAtari:
             ATARI_ROMS[name],
             len(seeds),
             num_threads=1,
-            max_num_frames_per_episode=config.max_episode_frames or Atari.time_limit_frames,
+            max_num_frames_per_episode=2**31 - 1,  # At its own limit, ALE returns a stale frame.
             repeat_action_probability=PROTOCOLS["sticky"].sticky_probability,
             img_height=config.size,
             img_width=config.size,
@@ -42,6 +42,7 @@ class NativeAtari:
         )
         actions = len(self._envs.ale.get_action_set())
         self.env_spec = EnvSpec(1, config.size, config.frame_stack, Atari.padding, True, actions)
+        self._time_limit_frames = config.max_episode_frames or Atari.time_limit_frames
         self._stacks = [FrameStack(self.env_spec) for _ in seeds]
         self._first_frames = dict(enumerate(self._envs.reset(seed=np.array(seeds))[0].copy()))
 
@@ -56,10 +57,11 @@ class NativeAtari:
         return self._stacks[index].restart(frame)
 
     def step(self, actions: np.ndarray) -> list[StepResult]:
-        frames, rewards, terminated, truncated, _ = self._envs.step(actions)
+        frames, rewards, terminated, _, info = self._envs.step(actions)
+        truncated = info["episode_frame_number"] >= self._time_limit_frames
         return [
             (
-                stack.push(frames[index]),
+                stack.push(stack.observation[-1:] if terminated[index] else frames[index]),
                 float(rewards[index]),
                 bool(terminated[index]),
                 bool(truncated[index] and not terminated[index]),

@@ -86,7 +86,10 @@ class Fleet:
         asked = {worker.ask(control): worker for worker in self.workers.values()}
         for answer in ray.wait(list(asked), num_returns=len(asked), timeout=_ANSWER_SECONDS)[0]:
             worker = asked[answer]
+            is_first = worker.report is None
             if (report := worker.receive()) is not None:
+                if is_first:
+                    self._log(worker, f"Started as process {report.pid} on {report.node_ip}.")
                 for level, line in report.logs:
                     self._log(worker, line, level)
                 on_report(worker, report)

@@ -46,9 +46,17 @@ def test_replay_returns_exactly_what_the_policy_saw_did_and_earned(task, steps, 
         actor.step(0, 0)
     actor.flush()
     lived = {
-        (before.tobytes(), action.tobytes(), info["learning_reward"], after.tobytes(), over or info["life_lost"])
+        (
+            before.tobytes(),
+            action.tobytes(),
+            info["learning_reward"],
+            after.tobytes(),
+            over or info["life_lost"],
+        )
         for (observations, actions), outcomes in zip(actor._policy.seen, results, strict=True)
-        for before, action, (after, _, over, _, info) in zip(observations, actions, outcomes, strict=True)
+        for before, action, (after, _, over, _, info) in zip(
+            observations, actions, outcomes, strict=True
+        )
     }
     lived = {(*step[:2], np.float32(step[2]), *step[3:]) for step in lived}
 
@@ -59,7 +67,11 @@ def test_replay_returns_exactly_what_the_policy_saw_did_and_earned(task, steps, 
     replayed = {
         (before.tobytes(), action.tobytes(), reward, after.tobytes(), terminal)
         for before, after, action, reward, terminal in zip(
-            *batch.frames[batch.stacks], batch.actions[:, 0], batch.rewards[:, 0], batch.terminal, strict=True
+            *batch.frames[batch.stacks],
+            batch.actions[:, 0],
+            batch.rewards[:, 0],
+            batch.terminal,
+            strict=True,
         )
     }
     assert replayed == lived

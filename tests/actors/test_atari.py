@@ -21,7 +21,9 @@ def play(env, steps=10_000, seed=0):
 
 
 def test_the_games_are_all_that_ale_supports():
-    supported = [r for r in roms.get_all_rom_ids() if ALEInterface.isSupportedROM(roms.get_rom_path(r))]
+    supported = [
+        r for r in roms.get_all_rom_ids() if ALEInterface.isSupportedROM(roms.get_rom_path(r))
+    ]
     assert sorted(ATARI_ROMS.values()) == sorted(supported)
 
 
@@ -44,7 +46,9 @@ def test_a_step_is_four_plain_frames_pooled_and_resized():
         assert np.array_equal(observation[-1], cv2.resize(np.maximum(*screens[2:]), (84, 84)))
 
 
-@pytest.mark.parametrize(("protocol", "noops"), [("atari100k", range(30)), ("simtpr", range(1, 31)), ("sticky", [0])])
+@pytest.mark.parametrize(
+    ("protocol", "noops"), [("atari100k", range(30)), ("simtpr", range(1, 31)), ("sticky", [0])]
+)
 def test_no_op_starts(protocol, noops):
     env, seen = paceline.make_env("atari:Pong", seed=0, protocol=protocol), set()
     for _ in range(150 if len(noops) > 1 else 3):
@@ -80,7 +84,9 @@ def test_the_native_vector_environment_gives_the_same_transitions(game, cap):
         for index in ended:
             assert np.array_equal(native.reset(index), plain.reset(index))
         actions, ended = rng.integers(plain.env_spec.action_size, size=2), []
-        for index, (ours, theirs) in enumerate(zip(plain.step(actions), native.step(actions), strict=True)):
+        for index, (ours, theirs) in enumerate(
+            zip(plain.step(actions), native.step(actions), strict=True)
+        ):
             assert ours[1:] == theirs[1:]
             assert np.array_equal(ours[0], theirs[0])
             ended += [index] * any(ours[2:4])

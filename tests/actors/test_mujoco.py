@@ -119,7 +119,9 @@ def test_meta_world_success_is_latched_and_does_not_end_the_episode():
         inner, successes, truncated = env.simulator.env, [], False
         while not truncated:
             toward = np.append(10 * (inner._target_pos - inner.tcp_center), 0)
-            _, _, terminated, truncated, info = env.step(toward if len(successes) < 100 else -np.ones(4))
+            _, _, terminated, truncated, info = env.step(
+                toward if len(successes) < 100 else -np.ones(4)
+            )
             successes.append(info["success"])
             assert not terminated
         assert np.linalg.norm(inner._target_pos - inner.tcp_center) > 0.1
@@ -143,7 +145,8 @@ EVERY = [f"{suite}:{name}" for suite in ("dmc", "metaworld") for name in SUITES[
 
 
 @pytest.mark.parametrize(
-    "task", [task if task in QUICK else pytest.param(task, marks=pytest.mark.long) for task in EVERY]
+    "task",
+    [task if task in QUICK else pytest.param(task, marks=pytest.mark.long) for task in EVERY],
 )
 def test_a_task_runs_and_its_state_restores_in_a_later_episode(task):
     with paceline.make_env(task, seed=0, render="draft", size=48) as env:
@@ -166,7 +169,9 @@ def test_a_task_runs_and_its_state_restores_in_a_later_episode(task):
 def test_each_back_end_renders_and_exits_in_silence(backend, monkeypatch):
     monkeypatch.setenv("MUJOCO_GL", backend)
     monkeypatch.delenv("PYOPENGL_PLATFORM", raising=False)
-    code = "import paceline; env = paceline.make_env('dmc:cup_catch'); print(env.reset()[0].std() > 1)"
+    code = (
+        "import paceline; env = paceline.make_env('dmc:cup_catch'); print(env.reset()[0].std() > 1)"
+    )
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert (done.returncode, done.stdout, done.stderr) == (0, "True\n", "")
 

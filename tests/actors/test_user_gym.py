@@ -30,7 +30,11 @@ def test_repeat_stack_resize_rescale_and_latch():
 
 @pytest.mark.parametrize(
     ("fault", "words"),
-    [("shape", r"shape \(23, 24, 1\)"), ("nan", "reward nan"), ("raise", "ZeroDivisionError: the toy")],
+    [
+        ("shape", r"shape \(23, 24, 1\)"),
+        ("nan", "reward nan"),
+        ("raise", "ZeroDivisionError: the toy"),
+    ],
 )
 def test_a_faulty_environment_is_named_as_the_cause(fault, words):
     env = paceline.make_env("gym:toy_envs:Faulty-v0", kwargs={"fault": fault})

@@ -43,7 +43,9 @@ def test_the_noise_schedule_is_linear_then_flat():
 
 def test_updates_match_the_textbook_order():
     agent, batch = make_learner("drqv2", agent_options=NOISELESS).agent, make_batch("drqv2")
-    encoder, actor, critic = map(copy.deepcopy, (agent.acting.encoder, agent.acting.actor, agent.critic))
+    encoder, actor, critic = map(
+        copy.deepcopy, (agent.acting.encoder, agent.acting.actor, agent.critic)
+    )
     target = copy.deepcopy(critic)
     adams = [torch.optim.Adam(module.parameters(), 1e-2) for module in (encoder, critic, actor)]
     weights = torch.linspace(0.2, 1, BATCH)
@@ -60,13 +62,17 @@ def test_updates_match_the_textbook_order():
             ]
         )
         first, second = critic(features, batch.actions[:, 0]).T
-        critic_loss = (weights * (first - wanted) ** 2).mean() + (weights * (second - wanted) ** 2).mean()
+        critic_loss = (weights * (first - wanted) ** 2).mean() + (
+            weights * (second - wanted) ** 2
+        ).mean()
         for adam in adams:
             adam.zero_grad()
         critic_loss.backward()
         adams[0].step()
         adams[1].step()
-        actor_loss = -critic(features.detach(), actor(features.detach()).tanh()).min(1).values.mean()
+        actor_loss = (
+            -critic(features.detach(), actor(features.detach()).tanh()).min(1).values.mean()
+        )
         actor_loss.backward()
         adams[2].step()
         for old, new in zip(target.parameters(), critic.parameters(), strict=True):

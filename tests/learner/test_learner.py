@@ -47,7 +47,9 @@ def test_an_update_on_cuda_matches_the_cpu(agent, aux, monkeypatch):
     still = {"shift_pixels": 0, "intensity_noise": 0} if aux == "simtpr" else {}
     metrics = []
     for device in ("cpu", "cuda"):
-        learner = make_learner(agent, aux, device, agent_options={"shift_pixels": 0, **quiet}, **still)
+        learner = make_learner(
+            agent, aux, device, agent_options={"shift_pixels": 0, **quiet}, **still
+        )
         train(learner, agent, range(3))
         metrics.append(learner.take_metrics())
     assert metrics[1] == pytest.approx(metrics[0], rel=1e-2, abs=1e-3)

@@ -69,7 +69,9 @@ def test_noisy_layers_add_the_factorised_outer_product():
     normal = torch.empty(13).normal_(generator=torch.Generator().manual_seed(1))
     noise_in, noise_out = (normal.sign() * normal.abs().sqrt()).split([4, 9])
     weight = layer.weight + layer.weight_std * torch.outer(noise_out, noise_in)
-    torch.testing.assert_close(layer(inputs), inputs @ weight.T + layer.bias + layer.bias_std * noise_out)
+    torch.testing.assert_close(
+        layer(inputs), inputs @ weight.T + layer.bias + layer.bias_std * noise_out
+    )
     torch.testing.assert_close(layer.eval()(inputs), inputs @ layer.weight.T + layer.bias)
 
 

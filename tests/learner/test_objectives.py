@@ -15,7 +15,9 @@ STILL = {"shift_pixels": 0, "intensity_noise": 0}
 
 def gradient_owners(learner, loss):
     named = [(n, p) for n, p in learner.modules.named_parameters() if p.requires_grad]
-    gradients = torch.autograd.grad(loss, [p for _, p in named], allow_unused=True, retain_graph=True)
+    gradients = torch.autograd.grad(
+        loss, [p for _, p in named], allow_unused=True, retain_graph=True
+    )
     reached = [n for (n, _), g in zip(named, gradients, strict=True) if g is not None and g.any()]
     return {name.split(".")[1] for name in owners(reached, 2)} - {"acting"} | (
         {name.split(".")[2] for name in reached if name.startswith("agent.acting")}
@@ -23,7 +25,10 @@ def gradient_owners(learner, loss):
 
 
 def test_info_nce_by_hand():
-    queries, keys = torch.tensor([[1.0, 0], [0, 1], [50, 50]]), torch.tensor([[1.0, 0], [0, 2], [9, 9]])
+    queries, keys = (
+        torch.tensor([[1.0, 0], [0, 1], [50, 50]]),
+        torch.tensor([[1.0, 0], [0, 2], [9, 9]]),
+    )
     bilinear = torch.tensor([[1.0, 1], [0, 1]])  # Logits of the first two: [[1, 2], [0, 2]].
     expected = (math.log(1 + math.e) + math.log(1 + math.e**-2)) / 2
     mask = torch.tensor([True, True, False])
@@ -82,7 +87,9 @@ def test_each_part_of_taco_can_be_switched_off(off, left):
     learner.update({"agent": make_batch("drqv2")}, 0, 1)
     losses = {name[5:] for name in learner.take_metrics() if name.startswith("loss/")}
     assert losses == left | {"actor", "critic"}
-    assert learner.agent.critic.heads[0][0].in_features == 50 + (4 if "action_encoder" in off else 6)
+    assert learner.agent.critic.heads[0][0].in_features == 50 + (
+        4 if "action_encoder" in off else 6
+    )
 
 
 def test_similarity_and_decorrelation_by_hand():
@@ -91,7 +98,9 @@ def test_similarity_and_decorrelation_by_hand():
     everything = torch.ones(4, dtype=torch.bool)
     # Each unit column is ±1, 0, so with the unbiased deviation the correlation is 3/4 · I.
     assert decorrelation(rows, rows, everything, 0.005).item() == pytest.approx(2 / 16)
-    assert decorrelation(rows, rows.flip(1), everything, 0.005).item() == pytest.approx(2 + 0.005 * 18 / 16)
+    assert decorrelation(rows, rows.flip(1), everything, 0.005).item() == pytest.approx(
+        2 + 0.005 * 18 / 16
+    )
     assert decorrelation(torch.ones(4, 2), rows, everything, 0.005) == 2  # Collapsed, yet finite.
 
 
@@ -102,7 +111,9 @@ def test_simtpr_equals_its_formula(with_actions):
     views = iter([1.0, 0.5])
     simtpr._augment = lambda images, shared_by: images * next(views)
     latents = [
-        torch.stack([simtpr.projector(learner.encoder(batch.states[k] * scale)) for k in range(4)], 1)
+        torch.stack(
+            [simtpr.projector(learner.encoder(batch.states[k] * scale)) for k in range(4)], 1
+        )
         for scale in (1.0, 0.5)
     ]
     tokens, actions, expected = [], batch.actions.repeat(2, 1), {}
@@ -115,15 +126,21 @@ def test_simtpr_equals_its_formula(with_actions):
         logits = simtpr.action_head(outputs[:, [0, 2, 4]])
         expected["action"] = functional.cross_entropy(logits.transpose(1, 2), actions)
         outputs = outputs[:, [1, 3, 5]]
-    hidden = functional.batch_norm(simtpr.predictor.hidden(outputs.flatten(0, 1)), None, None, training=True)
+    hidden = functional.batch_norm(
+        simtpr.predictor.hidden(outputs.flatten(0, 1)), None, None, training=True
+    )
     first, second = simtpr.predictor.output(hidden.relu()).chunk(2)
     targets = [latent[:, 1:].flatten(0, 1) for latent in latents]
-    cosines = functional.cosine_similarity(first, targets[1]) + functional.cosine_similarity(second, targets[0])
+    cosines = functional.cosine_similarity(first, targets[1]) + functional.cosine_similarity(
+        second, targets[0]
+    )
     expected["similarity"] = (2 - cosines).mean()
     one, other = ((z - z.mean(0)) / z.std(0) for z in map(functional.normalize, targets))
     squares = (one.T @ other / 18 - torch.eye(16)) ** 2
     expected["decorrelation"] = 0.01 * (squares * (0.005 + 0.995 * torch.eye(16))).sum()
-    torch.testing.assert_close(simtpr.losses(learner.encoder, batch), expected, rtol=1e-3, atol=1e-5)
+    torch.testing.assert_close(
+        simtpr.losses(learner.encoder, batch), expected, rtol=1e-3, atol=1e-5
+    )
 
 
 @pytest.mark.parametrize("agent", ["drqv2", "rainbow"])
@@ -137,11 +154,16 @@ def test_what_each_simtpr_loss_reaches(agent):
         "action": sequence | {"action_head"},
         "decorrelation": {"encoder", "projector"},
     }
-    reach = {n: torch.autograd.grad(x, batch.states[3], retain_graph=True)[0].any() for n, x in losses.items()}
+    reach = {
+        n: torch.autograd.grad(x, batch.states[3], retain_graph=True)[0].any()
+        for n, x in losses.items()
+    }
     assert reach == {"similarity": False, "action": False, "decorrelation": True}
 
 
-@pytest.mark.parametrize(("aux", "options"), [("taco", {}), ("simtpr", {"action_prediction": True})])
+@pytest.mark.parametrize(
+    ("aux", "options"), [("taco", {}), ("simtpr", {"action_prediction": True})]
+)
 def test_padding_changes_neither_losses_nor_gradients(aux, options):
     results = []
     for poisoned in (False, True):

@@ -37,8 +37,12 @@ def test_projection_by_hand(reward, bootstrap, expected):
 @given(st.floats(-25, 25), st.floats(0, 1), st.integers(0, 99))
 def test_projection_equals_the_papers_formula(reward, bootstrap, seed):
     probabilities = torch.randn(1, 51, generator=torch.Generator().manual_seed(seed)).softmax(1)
-    ours = project_distribution(probabilities, torch.tensor([reward]), torch.tensor([bootstrap]), SUPPORT)
-    torch.testing.assert_close(ours[0], by_triangles(probabilities[0], reward, bootstrap), atol=1e-5, rtol=0)
+    ours = project_distribution(
+        probabilities, torch.tensor([reward]), torch.tensor([bootstrap]), SUPPORT
+    )
+    torch.testing.assert_close(
+        ours[0], by_triangles(probabilities[0], reward, bootstrap), atol=1e-5, rtol=0
+    )
     assert ours.sum().item() == pytest.approx(1, abs=1e-5)
 
 
@@ -51,7 +55,9 @@ def test_the_loss_is_double_dueling_distributional_and_weighted():
     def distributions(network, images):
         features = network.encoder(images)
         advantage = network.advantage(features).view(BATCH, 4, 51)
-        return (network.value(features)[:, None] + advantage - advantage.mean(1)[:, None]).softmax(2)
+        return (network.value(features)[:, None] + advantage - advantage.mean(1)[:, None]).softmax(
+            2
+        )
 
     now = distributions(agent.acting, batch.states[0])
     chosen = (distributions(agent.acting, batch.states[3]) * SUPPORT).sum(2).argmax(1)
@@ -65,13 +71,18 @@ def test_the_loss_is_double_dueling_distributional_and_weighted():
     weights = torch.linspace(0.1, 1, BATCH)
     step = agent.update(batch, weights)
     torch.testing.assert_close(step.priorities, torch.stack(expected))
-    torch.testing.assert_close(step.metrics["loss/rainbow"], (weights * torch.stack(expected)).mean())
+    torch.testing.assert_close(
+        step.metrics["loss/rainbow"], (weights * torch.stack(expected)).mean()
+    )
 
 
 @pytest.mark.parametrize("optimizer", ["adam", "rmsprop"])
 def test_an_update_moves_every_online_parameter_and_the_target_only_on_schedule(optimizer):
     options = {"target_every_updates": 2, "optimizer": optimizer, "learning_rate": 1e-2}
-    learner, batches = make_learner("rainbow", agent_options=options), {"agent": make_batch("rainbow")}
+    learner, batches = (
+        make_learner("rainbow", agent_options=options),
+        {"agent": make_batch("rainbow")},
+    )
     moves = [moved_by(learner.agent, lambda: learner.update(batches, 0, 1)) for _ in range(3)]
     assert moves[0] == {f"acting.{name}" for name, _ in learner.agent.acting.named_parameters()}
     assert [owners(move, 1) for move in moves] == [{"acting"}, {"acting"}, {"acting", "target"}]

@@ -14,14 +14,18 @@ def packed(encoded):
 
 @given(st.integers(1, 40), st.integers(1, 20), st.sampled_from([1, 2, 256]), st.integers(0, 99))
 def test_frames_come_back_exactly(count, size, levels, seed):
-    frames = np.random.default_rng(seed).integers(levels, size=(count, 3, size, size), dtype=np.uint8)
+    frames = np.random.default_rng(seed).integers(
+        levels, size=(count, 3, size, size), dtype=np.uint8
+    )
     decoded = np.empty_like(frames)
     decode_frames(packed(encode_frames(frames)), decoded)
     assert np.array_equal(decoded, frames)
 
 
 def test_a_still_background_is_stored_once_for_each_key_frame():
-    frames = np.random.default_rng(0).integers(256, size=(1, 1, 84, 84), dtype=np.uint8).repeat(32, 0)
+    frames = (
+        np.random.default_rng(0).integers(256, size=(1, 1, 84, 84), dtype=np.uint8).repeat(32, 0)
+    )
     frames[np.arange(32), 0, 5, np.arange(32)] = 0
     assert frames.nbytes / sum(map(len, encode_frames(frames))) > 12
 

@@ -135,7 +135,9 @@ def test_every_setting_progresses_or_is_refused(
 ):
     replay = {"samples_per_insert": ratio, "chunk_steps": chunk, "slack_steps": slack}
     try:
-        pace = plan(actors, envs, batch, horizon=horizon, capacity=capacity, shards=shard_count, **replay)
+        pace = plan(
+            actors, envs, batch, horizon=horizon, capacity=capacity, shards=shard_count, **replay
+        )
     except InputError:
         event("refused")
         return

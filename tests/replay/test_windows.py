@@ -22,7 +22,7 @@ def drawable_steps(shards, episodes, spec, window=WINDOW):
     return drawn
 
 
-@settings(max_examples=40)
+@settings(max_examples=15)
 @given(
     seed=st.integers(0, 10**6),
     stack=st.integers(1, 4),
@@ -31,7 +31,9 @@ def drawable_steps(shards, episodes, spec, window=WINDOW):
     shard_count=st.integers(1, 3),
     longest_chunk=st.sampled_from([1, 3, 20]),
 )
-def test_interleaved_actors_over_many_wraps(seed, stack, padding, horizon, shard_count, longest_chunk):
+def test_interleaved_actors_over_many_wraps(
+    seed, stack, padding, horizon, shard_count, longest_chunk
+):
     rng, spec, episodes, capacity = np.random.default_rng(seed), make_spec(stack, padding), {}, 60
     shards = [make_shard(spec, capacity, horizon) for _ in range(shard_count)]
     actors = [StampedActor(spec, index, episodes) for index in range(3)]

@@ -36,7 +36,9 @@ def make_learner(agent, aux="none", device="cpu", seed=0, **options):
 def make_batch(agent, lengths=(3, 3, 3, 3, 2, 1), seed=0, device="cpu"):
     generator, count = torch.Generator().manual_seed(seed), len(lengths)
     shape = (count, *make_spec(agent).observation_shape)
-    states = {k: torch.randint(256, shape, dtype=torch.uint8, generator=generator) for k in range(4)}
+    states = {
+        k: torch.randint(256, shape, dtype=torch.uint8, generator=generator) for k in range(4)
+    }
     tensors = [
         torch.randint(4, (count, 3), generator=generator)
         if agent == "rainbow"
@@ -46,7 +48,9 @@ def make_batch(agent, lengths=(3, 3, 3, 3, 2, 1), seed=0, device="cpu"):
         torch.arange(count) == count - 1,
         torch.rand(count, generator=generator).double(),
     ]
-    return DeviceBatch({k: s.to(device) for k, s in states.items()}, *(t.to(device) for t in tensors))
+    return DeviceBatch(
+        {k: s.to(device) for k, s in states.items()}, *(t.to(device) for t in tensors)
+    )
 
 
 def moved_by(module, action):

@@ -94,7 +94,9 @@ def check_batch(batch, episodes, spec):
     return drawn
 
 
-def make_shard(spec, capacity=1000, horizon=3, exponent=0.0, max_bytes=2**40, seed=0, incarnation=0):
+def make_shard(
+    spec, capacity=1000, horizon=3, exponent=0.0, max_bytes=2**40, seed=0, incarnation=0
+):
     layout = ShardLayout(spec, capacity, max_bytes, horizon, exponent)
     return Shard(layout, np.random.SeedSequence(seed), incarnation)
 

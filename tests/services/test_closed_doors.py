@@ -1,0 +1,164 @@
+"""A local run listens on loopback alone, contacts nothing else, and leaks no secret."""
+
+import ipaddress
+import json
+import re
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+import pytest
+import redis
+from runs import CENTRE, STAMPED, Command, assert_orderly, summary, train
+
+from services.weights.redis_server import RedisServer
+from services.weights.redis_store import RedisStore
+
+
+def is_loopback(text):
+    address = ipaddress.ip_address(text)
+    return (getattr(address, "ipv4_mapped", None) or address).is_loopback
+
+
+@pytest.fixture
+def server():
+    own = RedisServer("127.0.0.1")
+    yield own
+    own.stop()
+
+
+def test_the_private_redis_wants_its_password_and_does_not_show_it(server):
+    with pytest.raises(redis.AuthenticationError):
+        redis.Redis.from_url(server.address.url).ping()
+    shown = " ".join(psutil.Process(server.process.pid).cmdline()) + repr(server.address)
+    assert server.address.password not in shown
+
+
+def test_a_run_stays_on_loopback_and_keeps_its_secrets(server, tmp_path):
+    out, brake, trace = tmp_path / "run", tmp_path / "brake", tmp_path / "trace"
+    brake.touch()
+    strace = [
+        "strace",
+        "-f",
+        "--seccomp-bpf",
+        "-e",
+        "trace=connect,sendto,sendmsg,sendmmsg",
+        "-s0",
+        "-o",
+        trace,
+    ]
+    arguments = [*STAMPED, "--actors", 1, "--frames", 4000, f"env.kwargs.brake={brake}"]
+    arguments += [
+        "replay.samples_per_insert=1",
+        "eval.every_frames=4000",
+        f"weights.redis_url={server.address.url}",
+    ]
+    secret = server.address.password
+    with train(out, *arguments, wrapper=strace, env={"PACELINE_REDIS_PASSWORD": secret}) as run:
+        run.until_updates()
+        client = RedisStore(server.address)._client
+        assert len(client.keys("paceline:*")) == 2
+        listeners, shown, tokens = [], "", set()
+        for process in run.processes():
+            with suppress(psutil.NoSuchProcess):
+                shown += " ".join(process.cmdline())
+                tokens.add(process.environ().get("RAY_AUTH_TOKEN"))
+                listeners += [c.laddr.ip for c in process.net_connections() if not c.raddr]
+        assert len(listeners) > 5
+        assert all(map(is_loopback, listeners))
+        brake.unlink()
+        shown += run.finish().stdout + run.stderr
+    assert client.keys() == []
+    contacted = set(re.findall(r'(?:inet_addr\(|AF_INET6, )"([^"]+)"', trace.read_text()))
+    assert contacted
+    assert all(map(is_loopback, contacted)), contacted
+    written = b"".join(path.read_bytes() for path in out.rglob("*") if path.is_file())
+    (token,) = tokens - {None}
+    for word in (secret, token):
+        assert word not in shown
+        assert word.encode() not in written
+
+
+USER_SCRIPT = """
+import replay
+import paceline
+import services
+
+options = dict(preset="smoke", actors=1, env={"size": 24}, eval={"video": False})
+first = paceline.train("gym:own_env:Own-v0", aux="own_objective:Shrink", out="first", **options)
+second = paceline.train("gym:own_env:Own-v0", out="second", **options)
+env = paceline.make_env("gym:own_env:Own-v0", size=24)
+print(replay.MINE, services.MINE, paceline.load_policy(first)(env.reset()[0]).shape)
+"""
+USER_OBJECTIVE = """
+import paceline
+
+class ShrinkConfig(paceline.ObjectiveConfig):
+    weight: float = 0.1
+
+class Shrink(paceline.Objective):
+    Config = ShrinkConfig
+
+    def losses(self, encoder, batch):
+        return {"shrink": self.config.weight * encoder(batch.states[1]).square().mean()}
+"""
+
+
+def test_the_users_own_modules_neither_shadow_ours_nor_go_unfound(tmp_path):
+    (tmp_path / "services").mkdir()
+    files = {
+        "replay.py": "MINE = 'replay'",
+        "services/__init__.py": "MINE = 'services'",
+        "learner.py": "raise SystemExit('shadowed')",
+        "actors.py": "raise SystemExit('shadowed')",
+        "own_env.py": "import gymnasium, toy_envs\ngymnasium.register('Own-v0', toy_envs.Centre)",
+        "own_objective.py": USER_OBJECTIVE,
+        "script.py": USER_SCRIPT,
+    }
+    for name, text in files.items():
+        (tmp_path / name).write_text(text)
+    with Command("script.py", program=[sys.executable], cwd=tmp_path) as script:
+        assert script.finish().stdout == "replay services (1,)\n"
+    assert_orderly(tmp_path / "second", [200, 400])
+    assert "loss/shrink" in (tmp_path / "first" / "metrics.jsonl").read_text()
+    with Command(
+        "-m", "paceline", "eval", "first", "--json", program=[sys.executable], cwd=tmp_path
+    ) as command:
+        assert json.loads(command.finish().stdout)["frame"] == 400
+
+
+def test_someone_elses_run_imports_nothing_without_trust(tmp_path):
+    with train(tmp_path / "mine", *CENTRE, "--serial") as run:
+        run.finish()
+    theirs, proof = (tmp_path / "mine").rename(tmp_path / "theirs"), tmp_path / "imported"
+    (theirs / "payload.py").write_text(f"open({str(proof)!r}, 'w')\nimport toy_envs")
+    config = theirs / "config.yaml"
+    config.write_text(config.read_text().replace("gym:toy_envs:", "gym:payload:"))
+    for arguments in (
+        ["eval", "."],
+        ["resume", "."],
+        ["train", "--config", config, "--out", "../new"],
+    ):
+        with Command(*arguments, cwd=theirs) as command:
+            assert "add --trust" in command.finish(2).stderr
+    code = "import paceline; paceline.load_policy('.')"
+    with Command("-c", code, program=[sys.executable], cwd=theirs) as command:
+        command.finish()
+    assert not proof.exists()
+    with Command("eval", ".", "--trust", "--json", cwd=theirs) as command:
+        assert json.loads(command.finish().stdout)["eval_return"] == summary(theirs)["eval_return"]
+    assert proof.exists()
+
+
+def test_no_source_file_uses_pickle():
+    import paceline
+
+    root = Path(paceline.__file__).parent.parent
+    packages = ("paceline", "services", "learner", "actors", "replay")
+    sources = [path for package in packages for path in (root / package).rglob("*.py")]
+    assert len(sources) > 50
+    pattern = re.compile(
+        r"import pickle|allow_pickle|torch\.(load|save)\(|yaml\.(unsafe_|full_)?load\("
+    )
+    assert [path for path in sources if pattern.search(path.read_text())] == []

@@ -1,0 +1,116 @@
+import struct
+
+import numpy as np
+import pytest
+from tensorboardX.proto.event_pb2 import Event
+
+from services.config import RecoveryConfig
+from services.distributed.restart_policy import RestartPolicy
+from services.errors import RunFailedError
+from services.machine import memory_bytes
+from services.plan import derive_seed, whole_seeds
+from services.records.directory import RunDirectory
+from services.records.metrics_log import MetricsLog
+from services.weights.blob import Version, decode_weights, encode_weights
+from services.weights.channel import Channel, Orders
+from services.weights.redis_server import RedisServer
+from services.weights.redis_store import RedisStore
+from services.weights.store import MemoryStore, UnavailableError
+
+
+@pytest.fixture(params=["redis", "memory"])
+def store(request):
+    if request.param == "memory":
+        yield MemoryStore()
+        return
+    server = RedisServer("127.0.0.1")
+    yield RedisStore(server.address)
+    server.stop()
+    with pytest.raises(UnavailableError):
+        RedisStore(server.address).read("key")
+
+
+def test_large_weights_and_orders_cross_the_store_and_runs_stay_apart(store):
+    ours, theirs = Channel(store, "one"), Channel(store, "two")
+    weights = {"w": np.random.default_rng(0).random((3000, 3000), np.float32), "n": np.array(7)}
+    ours.publish_weights(Version(1, 50), encode_weights(Version(1, 50), weights))
+    ours.publish_orders(Orders(10, 50, {3: [0, 64]}))
+    assert ours.poll() == (Version(1, 50), Orders(10, 50, {3: [0, 64]}))
+    version, fetched = ours.fetch_weights()
+    assert version == (1, 50)
+    np.testing.assert_equal(fetched, weights)
+    assert (theirs.poll(), theirs.fetch_weights(), theirs.read_progress()) == (
+        (None, None),
+        None,
+        {},
+    )
+
+
+def test_damaged_weights_are_refused():
+    blob = bytearray(encode_weights(Version(0, 0), {"w": np.zeros(100)}))
+    blob[400] ^= 1
+    with pytest.raises(ValueError, match="checksum"):
+        decode_weights(bytes(blob))
+
+
+def test_every_actor_incarnation_and_purpose_has_seeds_of_its_own():
+    streams = [
+        derive_seed(s, p, i, n)
+        for s in (0, 1)
+        for p in ("envs", "policy")
+        for i in (0, 1)
+        for n in (0, 1)
+    ]
+    assert len({seed for stream in streams for seed in whole_seeds(stream, 4)}) == 64
+
+
+@pytest.mark.parametrize(
+    ("membership", "file"),
+    [("0::/job/step", "job/memory.max"), ("4:memory:/job", "memory/job/memory.limit_in_bytes")],
+)
+def test_a_containers_memory_limit_counts(membership, file, tmp_path):
+    (tmp_path / file).parent.mkdir(parents=True)
+    (tmp_path / file).write_text("123456789\n")
+    (tmp_path / "memory.max").write_text("max\n")
+    (tmp_path / "cgroup").write_text(membership)
+    assert memory_bytes(tmp_path, tmp_path / "cgroup") == 123456789
+
+
+def test_the_third_of_one_error_ends_the_run_with_the_first_traceback():
+    policy = RestartPolicy(RecoveryConfig())
+    policy.note("actor 0", "", 'File "a.py", line 1\nError: first', 1)
+    policy.note("actor 0", "", 'File "b.py", line 9\nError: unrelated', 2)
+    policy.note("actor 1", "", 'File "a.py", line 1\nError: second', 3)
+    with pytest.raises(RunFailedError, match=r"(?s)first traceback.*Error: first"):
+        policy.note("actor 2", "", 'File "a.py", line 1\nError: third', 4)
+
+
+@pytest.mark.parametrize("progresses", [True, False])
+def test_rare_deaths_are_forgiven_only_while_the_run_progresses(progresses, monkeypatch):
+    policy, ended = RestartPolicy(RecoveryConfig(max_deaths=3)), False
+    for hour in range(9):
+        monkeypatch.setattr("time.monotonic", lambda hour=hour: 3600.0 * hour)
+        try:
+            policy.note("learner", "it hung", None, hour * progresses)
+        except RunFailedError:
+            ended = True
+    assert ended != progresses
+
+
+def test_tensorboard_events_follow_the_metrics_through_a_rollback(tmp_path):
+    directory = RunDirectory(tmp_path)
+    log = MetricsLog(directory, 0)
+    for frame in (10, 20, 30):
+        log.append({"frame": frame, "updates": frame, "loss/critic": 1.0})
+    log = MetricsLog(directory, rows_kept=2)
+    assert not log.accepts(20, 25)
+    log.append({"frame": 25, "updates": 25, "loss/critic": 2.0})
+    data, events = next(directory.tensorboard.iterdir()).read_bytes(), []
+    while data:
+        (length,) = struct.unpack_from("<Q", data)
+        events.append(Event.FromString(data[12 : 12 + length]))
+        data = data[16 + length :]
+    logged = [
+        (e.step, v.simple_value) for e in events for v in e.summary.value if v.tag == "loss/critic"
+    ]
+    assert logged == [(10, 1), (20, 1), (25, 2)]

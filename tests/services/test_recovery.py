@@ -1,0 +1,210 @@
+"""Real processes are killed and frozen, and the books are checked against the environment's log."""
+
+import json
+import os
+import signal
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import psutil
+import pytest
+import safetensors.numpy
+from runs import PACELINE, STAMPED, TOY, assert_orderly, resume, summary, train, wait_until
+from toy_envs import logged_stamps, read_stamp
+
+from replay.codec import PackedFrames, decode_frames, key_frame_indices
+from services.checkpoints.replay_archive import read_chunks
+from services.checkpoints.store import Checkpoints
+
+FRAMES = 6000
+MARKS = [1500, 3000, 4500, 6000]
+
+
+def stored_stamps(run):
+    checkpoints, stamps = Checkpoints(Path(run, "checkpoints")), []
+    for shard in checkpoints.load().shards:
+        for _, chunk, _ in read_chunks(shard, checkpoints.storage):
+            sizes = np.array([len(frame) for frame in chunk.frames], np.int32)
+            frames = np.empty((len(sizes), 1, 24, 24), np.uint8)
+            packed = PackedFrames(b"".join(chunk.frames), sizes, key_frame_indices(len(sizes)))
+            decode_frames(packed, frames)
+            stamps += map(read_stamp, frames[-chunk.steps :])
+    return stamps
+
+
+class Scene:
+    """A run that crawls until its brake is released."""
+
+    def __init__(self, folder):
+        self.run, self.log, self.brake = folder / "run", folder / "steps.log", folder / "brake"
+        self.brake.touch()
+        self.arguments = [
+            *STAMPED,
+            *(
+                "--frames",
+                FRAMES,
+                "--shards",
+                2,
+                "eval.every_frames=1500",
+                "replay.warmup_steps=40",
+            ),
+            *("replay.samples_per_insert=1", "checkpoint.every_seconds=2"),
+            *(f"env.kwargs.log={self.log}", f"env.kwargs.brake={self.brake}"),
+        ]
+
+    def assert_books(self, actor_kills=0):
+        result = assert_orderly(self.run, MARKS)
+        logged, stored = logged_stamps(self.log), stored_stamps(self.run)
+        assert len(set(stored)) == len(stored) == result["steps_stored"]
+        assert len(set(logged)) == len(logged)
+        assert set(stored) <= set(logged)
+        # A kill can fall between the environment's own note of a step and its return.
+        assert 0 <= len(logged) - result["steps_produced"] <= actor_kills
+        assert 0 <= len(set(logged) - set(stored)) - result["steps_lost"] <= actor_kills
+        return result
+
+
+@pytest.fixture
+def scene(tmp_path):
+    return Scene(tmp_path)
+
+
+def replace(run, victim, how=signal.SIGKILL):
+    restarts = run.status()["restarts"]
+    victim.send_signal(how)
+    run.until(lambda status: status["restarts"] > restarts, "the replacement")
+    wait_until(lambda: not victim.is_running() or victim.status() == "zombie", "its end")
+    run.until(lambda status: len(status["workers"]) == 6, "every worker")
+    run.until_checkpoint()  # Which needs the learner and every shard.
+
+
+def test_every_role_is_killed_and_the_run_finishes_with_balanced_books(scene):
+    with train(scene.run, *scene.arguments) as run:
+        run.until_updates()
+        live = json.loads(subprocess.check_output([PACELINE, "status", scene.run, "--json"]))
+        assert live["status"] == "running"
+        assert [(w["role"], w["index"]) for w in live["workers"]] == [
+            *(
+                ("actor", 0),
+                ("actor", 1),
+                ("evaluator", 0),
+                ("learner", 0),
+                ("shard", 0),
+                ("shard", 1),
+            )
+        ]
+        for role in ("shard", "actor", "learner", "evaluator"):
+            replace(run, run.worker(role))
+        replace(run, next(p for p in run.processes() if p.name() == "redis-server"))
+        scene.brake.unlink()
+        run.finish()
+    result = scene.assert_books(actor_kills=1)
+    assert result["restarts_by_role"] == dict.fromkeys(
+        ["shard", "actor", "learner", "evaluator", "redis"], 1
+    )
+    assert result["restarts"] == 5
+
+
+def test_a_shard_lost_before_any_checkpoint_and_a_hung_actor(scene):
+    extra = [
+        "checkpoint.every_seconds=1000",
+        "recovery.heartbeat_seconds=15",
+        "weights.store=embedded",
+    ]
+    with train(scene.run, *scene.arguments, *extra, "recovery.report_wait_seconds=3") as run:
+        run.until(lambda status: status["steps_stored"] > 200, "steps")
+        frozen = run.worker("actor", 1)
+        run.worker("shard", 1).kill()
+        frozen.suspend()
+        run.until(lambda status: "actor" in status["restarts_by_role"], "the replacement")
+        scene.brake.unlink()
+        run.finish()
+        assert "Replacing actor 1: it hung" in run.stderr
+        assert "for a heartbeat from actor 1" in run.stderr
+    assert scene.assert_books(actor_kills=1)["steps_lost"] >= 50
+
+
+@pytest.mark.parametrize("seconds", [8, pytest.param(60, marks=pytest.mark.long)])
+def test_a_frozen_learner_stops_everything_and_then_the_run_goes_on(scene, seconds):
+    with train(scene.run, *scene.arguments, "recovery.report_wait_seconds=2") as run:
+        start = run.until_updates(3)
+        learner = run.worker("learner")
+        learner.suspend()
+        scene.brake.unlink()
+        start = run.until(lambda s: s["wall_seconds"] > start["wall_seconds"] + 3, "a moment")
+        watched = [psutil.Process(w["pid"]) for w in start["workers"] if w["role"] != "evaluator"]
+        watched.append(psutil.Process(run.process.pid))
+        before = sum(process.memory_info().rss for process in watched)
+        end = run.until(lambda s: s["wall_seconds"] > start["wall_seconds"] + seconds, "the wait")
+        assert sum(process.memory_info().rss for process in watched) - before < 30e6
+        assert end["steps_stored"] - start["steps_stored"] <= 64  # The slack.
+        learner.resume()
+        run.finish()
+    assert "for an allowance from the learner" in (scene.run / "logs" / "actor-0.log").read_text()
+    result = scene.assert_books()
+    assert (result["restarts"], result["steps_lost"]) == (0, 0)
+
+
+def test_signals_save_and_a_resume_may_change_actors_and_shards(scene):
+    with train(scene.run, *scene.arguments, "checkpoint.every_seconds=1000") as run:
+        run.until_updates(3)
+        with resume(scene.run) as second:
+            assert "Another process is running" in second.finish(2).stderr
+        os.killpg(run.process.pid, signal.SIGINT)  # As a terminal does.
+        assert f"paceline resume {scene.run}" in run.finish(130).stderr
+    first = summary(scene.run)
+    assert (first["status"], first["steps_lost"]) == ("interrupted", 0)
+    assert sorted(stored_stamps(scene.run)) == sorted(logged_stamps(scene.log))
+
+    with resume(scene.run, "--actors", 1, "--shards", 3) as run:
+        assert run.until_updates(3)["updates"] > first["updates"]
+        os.killpg(run.process.pid, signal.SIGTERM)  # As `timeout` and Slurm do.
+        run.finish(130)
+    scene.brake.unlink()
+    with resume(scene.run, "--shards", 1) as run:
+        run.finish()
+    assert scene.assert_books()["steps_lost"] == 0
+
+
+def test_a_killed_driver_leaves_no_process_and_a_run_that_resumes(scene):
+    with train(scene.run, *scene.arguments) as run:
+        run.until_updates()
+        run.until_checkpoint()
+        assert len(run.processes()) > 8
+        run.process.kill()
+        run.finish(-signal.SIGKILL)
+    killed = json.loads(subprocess.check_output([PACELINE, "status", scene.run, "--json"]))
+    assert (killed["status"], killed["workers"]) == ("interrupted", [])
+    saved = stored_stamps(scene.run)
+    scene.brake.unlink()
+    with resume(scene.run) as run:
+        run.finish()
+    assert_orderly(scene.run, MARKS)
+    stored = stored_stamps(scene.run)
+    assert len(set(stored)) == FRAMES
+    assert set(saved) < set(stored) <= set(logged_stamps(scene.log))
+
+
+@pytest.mark.parametrize(
+    ("fault", "words"),
+    [
+        (
+            "raise",
+            ["The same error came 3 times", "toy_envs.py", "ZeroDivisionError: the toy broke"],
+        ),
+        ("huge", ["Training diverged", "Traceback"]),
+        pytest.param("exit", ["was lost 3 times", "its process died"], marks=pytest.mark.long),
+    ],
+)
+def test_an_error_that_repeats_ends_the_run(fault, words, tmp_path):
+    arguments = ["gym:toy_envs:Faulty-v0", *TOY, f"env.kwargs.fault={fault}", "env.kwargs.after=30"]
+    with train(tmp_path, *arguments, "recovery.max_deaths=3", "checkpoint.every_seconds=1") as run:
+        stderr = run.finish(1).stderr
+    assert all(word in stderr for word in words), stderr
+    assert summary(tmp_path)["status"] == "failed"
+    assert summary(tmp_path)["restarts"] <= 4
+    checkpoints = Checkpoints(tmp_path / "checkpoints")
+    if checkpoints.load():
+        arrays = safetensors.numpy.load(checkpoints.read_learner())
+        assert all(np.isfinite(array).all() for array in arrays.values())
