@@ -82,6 +82,10 @@ class Task:
         return self.suite in ("dmc", "metaworld")
 
     @property
+    def is_atari(self) -> bool:
+        return self.suite in ("atari", "simulated")
+
+    @property
     def module(self) -> str | None:
         """The user's module that registers a `gym:` task."""
         return self.name.rpartition(":")[0] or None
@@ -95,7 +99,7 @@ def parse_task(text: str) -> Task:
             raise InputError(f"Task {text!r} should look like gym:Id or gym:module:Id.")
         return Task(suite, name)
     name = _ALIASES.get(f"{suite}:{fold_name(name)}", name)
-    for known in SUITES.get(suite, []):
+    for known in SUITES.get("atari" if suite == "simulated" else suite, []):
         if fold_name(known) == fold_name(name):
             return Task(suite, known)
     everything = {f"{s}:{fold_name(n)}": f"{s}:{n}" for s, names in SUITES.items() for n in names}

@@ -175,7 +175,7 @@ def _default_directory(request: Request) -> Path:
 def _plan(request: Request, address: str | None) -> RunPlan:
     task, env = request.task, request.env_config()
     # A built-in task's settings can all be checked before its simulator is loaded.
-    config = None if task.suite == "gym" else request.resolve(discrete=task.suite == "atari")
+    config = None if task.suite == "gym" else request.resolve(discrete=task.is_atari)
     if request.settings.get("serial") is True:
         if address:
             raise InputError("--serial runs without Ray, so it cannot take --address. Drop one.")

@@ -13,11 +13,11 @@ from replay.settings import InputError
 
 
 def _make_simulator(task: Task, config: EnvConfig) -> Simulator:
-    package = SUITE_PACKAGES.get(task.suite)
+    package = SUITE_PACKAGES.get(extra := "atari" if task.is_atari else task.suite)
     if package and importlib.util.find_spec(package) is None:
         raise InputError(
             f"{task} needs the package {package}. "
-            f"In Paceline's checkout, run: pip install '.[{task.suite}]'"
+            f"In Paceline's checkout, run: pip install '.[{extra}]'"
         )
     if task.uses_mujoco:
         prepare_gl()
@@ -33,6 +33,10 @@ def _make_simulator(task: Task, config: EnvConfig) -> Simulator:
         from actors.envs.atari import Atari
 
         return Atari(task.name, config)
+    if task.suite == "simulated":
+        from actors.envs.simulated import SimulatedAtari
+
+        return SimulatedAtari(task.name, config)
     from actors.envs.user_gym import UserGym
 
     return UserGym(task, config)

@@ -6,7 +6,7 @@ rules:
       weights: {publish_every_updates: 20}
   - task: dmc:* metaworld:*
     set:
-      frames: 100k
+      frames: 80k
       env: {size: 48, grayscale: true, action_repeat: 4, render: draft}
   - task: metaworld:*
     set: {env.grayscale: false}  # Goals differ from objects by colour.

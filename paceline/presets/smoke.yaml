@@ -10,7 +10,7 @@ rules:
       weights: {publish_every_updates: 10}
   - task: dmc:* metaworld:*
     set: {env.max_episode_frames: 200}
-  - task: atari:*
+  - task: atari:* simulated:*
     set: {env.max_episode_frames: 800}
   - task: gym:*
     set: {frames: 400, eval.every_frames: 200, env.max_episode_frames: 200}

@@ -110,7 +110,7 @@ class Request:
         task = self.task
         settings = preset_settings(self.preset, task=str(task)) | self.settings
         env = self._section("env", EnvConfig, settings)
-        if env.protocol and task.suite != "atari":
+        if env.protocol and not task.is_atari:
             raise self._error("env.protocol", f"env.protocol is for Atari, not {task}. Remove it.")
         if env.kwargs and task.suite != "gym":
             raise InputError(f"env.kwargs is for gym: tasks, not {task}. Remove it.")

@@ -1,0 +1,78 @@
+"""Wraps a small replay many times, and checks that memory stays flat and Ray spills nothing."""
+
+import argparse
+import time
+from contextlib import suppress
+from pathlib import Path
+from statistics import median
+
+import psutil
+from harness import conclude, training
+
+WRAPS = 10
+STEPS_PER_MINUTE = 8000  # Under what two simulated actors make, so that ten wraps fit.
+GROWTH_TOLERANCE = 0.03
+
+
+def memory_bytes(processes: list[psutil.Process]) -> int:
+    """Shared pages, such as the object store's, count once. So do pages in swap."""
+    total = 0
+    for process in processes:
+        with suppress(psutil.Error):
+            info = process.memory_full_info()
+            total += info.pss + info.swap
+    return total
+
+
+def has_spilled(processes: list[psutil.Process]) -> bool:
+    raylet = next(process for process in processes if process.name() == "raylet")
+    flag = next(word for word in raylet.cmdline() if word.startswith("--session_dir="))
+    session = Path(flag.partition("=")[2])
+    on_disk = any(session.glob("ray_spilled_objects*/*"))
+    return on_disk or "Spilled " in (session / "logs" / "raylet.out").read_text()
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--out", type=Path, required=True)
+    parser.add_argument("--minutes", type=float, default=20)
+    options = parser.parse_args()
+    capacity = round(options.minutes * STEPS_PER_MINUTE / WRAPS)
+    arguments = ["simulated:MsPacman", "--preset", "paper", "--frames", "1000M", "--shards", "2"]
+    arguments += [f"replay.capacity={capacity}", "replay.samples_per_insert=0.5"]
+    arguments += ["learner.device=cpu", "checkpoint.every_seconds=30", "eval.episodes=1"]
+    samples, spilled, started = [], False, None
+    with training(arguments, options.out) as run:
+        for status in run.statuses(every_seconds=5):
+            if not status["updates"]:
+                continue
+            started = started or time.monotonic()
+            family = [run.process, *run.process.children(recursive=True)]
+            spilled |= has_spilled(family)
+            if status["steps_stored"] > 2 * capacity:
+                samples.append(memory_bytes(family))
+            if time.monotonic() - started > 60 * options.minutes:
+                break
+    summary = run.directory.read_status()
+    quarter = max(1, len(samples) // 4)
+    megabytes = [median(samples[i * quarter :][:quarter] or [0]) / 1e6 for i in range(4)]
+    saved = sum(path.stat().st_size for path in run.directory.checkpoints.rglob("*.*"))
+    conclude(
+        {
+            "capacity": capacity,
+            "wraps": summary["steps_stored"] / capacity,
+            "updates": summary["updates"],
+            "megabytes_by_quarter_after_two_wraps": [round(value) for value in megabytes],
+            "checkpoint_megabytes": round(saved / 1e6),
+        },
+        {
+            "ran undisturbed": summary["status"] == "interrupted" and summary["restarts"] == 0,
+            "ten wraps": summary["steps_stored"] >= WRAPS * capacity,
+            "flat memory": 0 < megabytes[-1] <= megabytes[0] * (1 + GROWTH_TOLERANCE),
+            "no spilling": not spilled,
+        },
+    )
+
+
+if __name__ == "__main__":
+    main()
