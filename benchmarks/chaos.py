@@ -36,7 +36,10 @@ def main() -> None:
     with training(arguments, options.out) as run:
         for status in run.statuses(every_seconds=0.2):
             done = kills.total()
-            due = status["frames"] / status["total_frames"] >= LAST_KILL_AT * (done + 1) / options.kills
+            due = (
+                status["frames"] / status["total_frames"]
+                >= LAST_KILL_AT * (done + 1) / options.kills
+            )
             if done < options.kills and due and status["restarts"] >= done and status["workers"]:
                 role, pids = rng.choice(sorted(victims(run, status).items()))
                 with suppress(psutil.NoSuchProcess):
@@ -51,7 +54,8 @@ def main() -> None:
         {
             "finished": summary["status"] == "finished" and run.process.returncode == 0,
             "every kill counted": summary["restarts"] == kills.total() == options.kills,
-            "books balance": summary["steps_produced"] == summary["steps_stored"] + summary["steps_lost"],
+            "books balance": summary["steps_produced"]
+            == summary["steps_stored"] + summary["steps_lost"],
             "ratio kept": abs(ratio - 1) <= RATIO_TOLERANCE,
             "learned": (summary["eval_return"] or 0) >= LEARNED_RETURN,
         },

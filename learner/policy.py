@@ -37,11 +37,14 @@ class NetworkPolicy:
         self._config = config
         self._spec = spec
         self._random_until_step = warmup_steps if config.random_warmup else 0
-        self._epsilon = apex_epsilon(actor, actors)
+        self.set_rank(actor, actors)
         self._noise_generator = torch.Generator()
         self.reseed(seed)
         with torch.random.fork_rng(devices=[]):  # Leave a learner in this process undisturbed.
             self._network = acting_network(config, spec).requires_grad_(False)
+
+    def set_rank(self, actor: int, actors: int) -> None:
+        self._epsilon = apex_epsilon(actor, actors)
 
     def reseed(self, seed: np.random.SeedSequence) -> None:
         self._rng = np.random.default_rng(seed)

@@ -9,6 +9,8 @@ if TYPE_CHECKING:
     from learner.objectives.base import Objective
     from learner.objectives.config import ObjectiveConfig
     from paceline.playing import Policy, evaluate, load_policy, make_env
+    from paceline.scaling import scale
+    from paceline.studies.study import study
     from paceline.training import Run, resume, train
     from replay.batch import Window
     from replay.settings import InputError
@@ -28,6 +30,8 @@ _HOMES = {
     "load_policy": "paceline.playing",
     "make_env": "paceline.playing",
     "resume": "paceline.training",
+    "scale": "paceline.scaling",
+    "study": "paceline.studies.study",
     "train": "paceline.training",
 }
 __all__ = [
@@ -43,6 +47,8 @@ __all__ = [
     "load_policy",
     "make_env",
     "resume",
+    "scale",
+    "study",
     "train",
 ]
 

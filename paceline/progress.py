@@ -55,6 +55,7 @@ class Display(logging.Handler):
             "Pacing": "free-running" if ratio is None else f"{ratio:g} samples per insert",
             "Renderer": plan.facts.renderer and f"{plan.facts.renderer}; {config.env.render}",
             "Run": directory.path,
+            "Saves to": config.checkpoint.url,
         }
         for name, fact in facts.items():
             if fact:
@@ -64,6 +65,7 @@ class Display(logging.Handler):
         if not self._announced and "weight_store" in status:
             self._announced = True
             self._console.print(f"{'Weights':<9}{status['weight_store']}")
+            self._console.print(f"{'Metrics':<9}{status['metrics_url']}")
         if status["status"] != "running":
             self._live.stop()
             self._show_result(status)

@@ -2,9 +2,11 @@
 
 import os
 import re
+import secrets
+import threading
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +16,7 @@ from paceline.settings.trust import ADDRESS_KEYS, IMPORT_KEYS, remember_trust, r
 from replay.settings import InputError
 from services import machine
 from services.checkpoints.store import Checkpoint, Checkpoints
-from services.config import RunConfig
+from services.config import CHECKPOINT_ROOT_VARIABLE, RunConfig
 from services.distributed.store_keeper import check_store
 from services.errors import RunFailedError
 from services.files import write_atomically
@@ -38,6 +40,7 @@ _CHANGEABLE_ON_RESUME = (
     "weights.redis_url",
     "checkpoint.every_seconds",
     "recovery.",
+    "metrics.",
 )
 _PROBE_SECONDS = 600.0
 
@@ -57,6 +60,7 @@ class Run:
 class Watcher:
     on_start: Callable[[RunPlan, RunDirectory], None] = lambda plan, directory: None
     on_status: Callable[[Status], None] = lambda status: None
+    stop: threading.Event = field(default_factory=threading.Event)  # Acts like Ctrl-C.
 
 
 def train(
@@ -85,6 +89,11 @@ def train(
             require_trust(request, file.parent, IMPORT_KEYS + ADDRESS_KEYS * is_stored)
     directory = RunDirectory(out or _default_directory(request))
     directory.require_unused()
+    if (
+        root := os.environ.get(CHECKPOINT_ROOT_VARIABLE)
+    ) and "checkpoint.url" not in request.settings:
+        name = re.sub(r"\W+", "-", directory.path.name)
+        request.settings["checkpoint.url"] = f"{root}/{name}-{secrets.token_hex(4)}"
     plan = _plan(request, address)
     checkpoints = _checkpoints(plan.config, directory)
     if checkpoints.folders():
@@ -167,6 +176,15 @@ def _check_continues(plan: RunPlan, checkpoint: Checkpoint, directory: RunDirect
         )
 
 
+def check_options(task: str, options: dict[str, Any]) -> RunConfig:
+    """The settings that `train` would use, without starting anything that lasts."""
+    request = Request(Layer(None, flatten(options | {"task": task}, "the options")))
+    if request.task.suite != "gym":
+        return request.resolve(request.task.is_atari)
+    facts = probe_in_child(task, request.env_config(), _PROBE_SECONDS)
+    return request.resolve(facts.spec.discrete)
+
+
 def _default_directory(request: Request) -> Path:
     name = re.sub(r"\W+", "-", str(request.task))
     return Path("runs", f"{name}-{time.strftime('%Y%m%d-%H%M%S')}-{os.getpid()}")
@@ -215,4 +233,7 @@ def _launch(
     except OSError as error:
         raise RunFailedError(explain(error)) from error
     watcher.on_start(plan, directory)
-    return Run(directory.path, launch(plan, directory, checkpoints, watcher.on_status, address))
+    return Run(
+        directory.path,
+        launch(plan, directory, checkpoints, watcher.on_status, watcher.stop, address),
+    )

@@ -93,7 +93,8 @@ class Pace:
         """How many updates the learner may have made by now."""
         steps = min(steps_stored, self.next_mark(last_mark)) - self.warmup_steps
         if self.updates_per_step is None:
-            return math.inf if steps >= 0 and steps_stored < self.total_steps else 0
+            unfinished = max(steps_stored, last_mark) < self.total_steps
+            return math.inf if steps >= 0 and unfinished else 0
         return max(0, math.floor(steps * self.updates_per_step))
 
     def mark_reached(self, steps_stored: int, updates: int, last_mark: int) -> bool:

@@ -34,6 +34,7 @@ class ShardStats:
     max_priority: float = 0.0
     stale_updates: int = 0
     steps_evicted_for_bytes: int = 0
+    sample_age_steps: float = 0.0  # Mean of the last draw.
 
 
 @dataclass
@@ -87,6 +88,7 @@ class Shard:
         self._last_chunk: dict[int, tuple[int, int]] = {}  # Actor: (incarnation, number).
         self._steps_stored = self._steps_held = self._bytes_held = 0
         self._chunks_evicted = self._stale_updates = self._steps_evicted_for_bytes = 0
+        self._sample_age_steps = 0.0
 
     def insert(self, chunk: Chunk) -> bool:
         """Store the chunk, unless it is a retry or comes from a retired actor."""
@@ -120,6 +122,7 @@ class Shard:
             return None
         slots = tree.draw(count, self._rng)
         rows = self._rows.oldest + (slots - self._rows.oldest) % self._rows.slots
+        self._sample_age_steps = float(self._rows.end - rows.mean())
         windows = self._rows.gather(rows, request.window)
         return Draw(windows, rows, tree.get(slots) / tree.root, self._incarnation)
 
@@ -153,6 +156,7 @@ class Shard:
             max_priority=self._priorities.maximum,
             stale_updates=self._stale_updates,
             steps_evicted_for_bytes=self._steps_evicted_for_bytes,
+            sample_age_steps=self._sample_age_steps,
         )
 
     def snapshot(self) -> ShardSnapshot:

@@ -12,6 +12,7 @@ from replay.config import ReplayConfig
 from replay.settings import Section
 
 CONFIG_FORMAT = 1
+CHECKPOINT_ROOT_VARIABLE = "PACELINE_CHECKPOINT_ROOT"
 REDIS_PASSWORD_VARIABLE = "PACELINE_REDIS_PASSWORD"
 
 
@@ -62,6 +63,15 @@ class CheckpointConfig(Section):
         return url
 
 
+class MetricsConfig(Section):
+    host: str = Field(
+        "127.0.0.1",
+        pattern=r"^[\w.-]+$",
+        description="Where `/metrics` listens. It has no password.",
+    )
+    port: int = Field(0, ge=0, le=65_535, description="0: a free one.")
+
+
 class RecoveryConfig(Section):
     heartbeat_seconds: float = Field(180.0, ge=1, description="A silent worker is then replaced.")
     startup_seconds: float = Field(600.0, ge=1, description="Time that a worker has to start.")
@@ -89,3 +99,4 @@ class RunConfig(Section):
     weights: WeightsConfig
     checkpoint: CheckpointConfig
     recovery: RecoveryConfig
+    metrics: MetricsConfig

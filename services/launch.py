@@ -6,13 +6,14 @@ import signal
 import threading
 import traceback
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from types import FrameType
 
 from replay.settings import InputError
 from services.checkpoints.store import Checkpoints
 from services.distributed.runtime import ray_for_run
 from services.errors import RunFailedError, RunInterrupted
+from services.monitoring.exporter import Exporter
 from services.plan import RunPlan
 from services.records.directory import RunDirectory
 from services.records.logs import append_log, driver_log
@@ -22,10 +23,9 @@ log = logging.getLogger(__name__)
 
 
 @contextmanager
-def _stop_on_signals() -> Iterator[threading.Event]:
-    stop = threading.Event()
+def _stop_on_signals(stop: threading.Event) -> Iterator[None]:
     if threading.current_thread() is not threading.main_thread():
-        yield stop
+        yield
         return
     interrupts = 0
 
@@ -39,7 +39,7 @@ def _stop_on_signals() -> Iterator[threading.Event]:
 
     previous = {number: signal.signal(number, handle) for number in (signal.SIGINT, signal.SIGTERM)}
     try:
-        yield stop
+        yield
     finally:
         for number, handler in previous.items():
             signal.signal(number, handler)
@@ -62,14 +62,17 @@ def launch(
     directory: RunDirectory,
     checkpoints: Checkpoints,
     on_status: Callable[[Status], None],
+    stop: threading.Event,
     ray_address: str | None,
 ) -> Status:
     """Carry on from `checkpoints.current`, if any. The caller holds the directory's lock."""
     saved = checkpoints.current.run if checkpoints.current else None
-    with driver_log(directory.logs), _stop_on_signals() as stop:
+    with driver_log(directory.logs), _stop_on_signals(stop), ExitStack() as cleanup:
         recorder = None
         try:
-            recorder = Recorder(plan, directory, saved, on_status)
+            exporter = Exporter(plan.config.metrics)
+            cleanup.callback(exporter.close)
+            recorder = Recorder(plan, directory, saved, on_status, exporter)
             if plan.config.serial:
                 from services.serial import SerialRunner
 

@@ -1,10 +1,12 @@
 """What this machine offers, container limits included."""
 
 import functools
+import hashlib
 import importlib.metadata
 import math
 import os
 import platform
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -47,14 +49,32 @@ def gpu_name() -> str | None:
     return torch.cuda.get_device_name() if torch.cuda.is_available() else None
 
 
+def _source_digest() -> str:
+    """Two checkouts can differ and still have one version number."""
+    root, digest = Path(__file__).parent.parent, hashlib.sha256()
+    for package in ("actors", "learner", "paceline", "replay", "services"):
+        for path in sorted((root / package).rglob("*.py")):
+            digest.update(path.read_bytes())
+    return digest.hexdigest()[:12]
+
+
 def versions() -> dict[str, str]:
-    found = {"python": platform.python_version()}
+    found = {"python": platform.python_version(), "paceline_source": _source_digest()}
     for package in _PACKAGES.split():
         try:
             found[package] = importlib.metadata.version(package)
         except importlib.metadata.PackageNotFoundError:
             continue
     return found
+
+
+def version_differences(here: Mapping[str, str], there: Mapping[str, str]) -> list[str]:
+    """Among what both have. A CPU and a CUDA build of one torch are the same version."""
+    return [
+        f"{name} is {there[name]} there and {version} here"
+        for name, version in here.items()
+        if there.get(name, version).partition("+")[0] != version.partition("+")[0]
+    ]
 
 
 def hardware() -> dict[str, Any]:

@@ -18,6 +18,7 @@ from replay.pacing import Pacer, Progress
 from services import machine
 from services.checkpoints.store import Checkpoints
 from services.evaluator import Evaluator
+from services.monitoring.telemetry import own_usage
 from services.plan import RunPlan, whole_seeds
 from services.records.recorder import Recorder
 from services.shard_service import ShardService
@@ -90,6 +91,7 @@ class SerialRunner:
         self._count()
         self._recorder.setup |= {"runner": "serial", "weight_store": "embedded (in process)"}
         self._recorder.setup |= {"learner_threads": threads}
+        self._recorder.actors_running = config.actor.count
 
     def _shape(self) -> list[int]:
         return [self._plan.config.actor.count, self._plan.config.replay.shards]
@@ -145,6 +147,7 @@ class SerialRunner:
                 self._trainer.update(drawn, self._recorder.steps_stored)
             self._trainer.hand_over_priorities()  # At once, so that a save changes nothing.
             self._recorder.updates += 1
+            self._recorder.telemetry.updates += 1
             self._updates_since_collection += 1
 
     def _collect(self, drawable: int) -> None:
@@ -168,6 +171,7 @@ class SerialRunner:
             actor.episodes.clear()
         self._updates_since_collection = 0
         self._count()
+        recorder.telemetry.steps += recorder.steps_stored - stored
         self._trainer.sampler.refresh()
 
     def _evaluate(self) -> None:
@@ -194,6 +198,8 @@ class SerialRunner:
         self._count()
         self._recorder.add_metrics(self._trainer.learner.take_metrics())
         self._recorder.add_seconds(self._watch.take())
+        usage = own_usage(self._trainer.gpu_memory_bytes)
+        self._recorder.telemetry.processes = {("driver", 0, "127.0.0.1"): usage}
         self._recorder.tick()
 
     def _save(self) -> None:

@@ -41,6 +41,10 @@ class Trainer:
     def version(self) -> Version:
         return Version(self._incarnation, self.learner.updates)
 
+    @property
+    def gpu_memory_bytes(self) -> int:
+        return torch.cuda.memory_reserved() if self._device.type == "cuda" else 0
+
     def draw(self, updates: int) -> Drawn | None:
         """The batches of the update that follows `updates`, or None if replay has none yet."""
         self.hand_over_priorities()

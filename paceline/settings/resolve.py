@@ -20,6 +20,7 @@ from services import machine
 from services.config import (
     CONFIG_FORMAT,
     CheckpointConfig,
+    MetricsConfig,
     RecoveryConfig,
     RunConfig,
     WeightsConfig,
@@ -36,6 +37,7 @@ FIXED_SECTIONS: dict[str, type[Section]] = {
     "weights": WeightsConfig,
     "checkpoint": CheckpointConfig,
     "recovery": RecoveryConfig,
+    "metrics": MetricsConfig,
 }
 _SECTION_NAMES = (*FIXED_SECTIONS, "agent", "aux")
 _FLAG_KEYS = {"actors": "actor.count", "shards": "replay.shards"}
@@ -145,6 +147,10 @@ class Request:
                 nearest = _nearest(key, known)
                 raise self._error(key, f"Unknown key {key}{scope}. Did you mean {nearest}?")
 
+    def section(self, name: str, kind: type[SectionT]) -> SectionT:
+        """With no preset behind it."""
+        return self._section(name, kind, self.settings)
+
     def _section(self, name: str, kind: type[SectionT], settings: Flat) -> SectionT:
         values: dict[str, Any] = {}
         for key, value in settings.items():
@@ -195,5 +201,9 @@ class _QuotingDumper(yaml.SafeDumper):
 _QuotingDumper.add_representer(str, _QuotingDumper.represent_str)
 
 
+def dump_yaml(tree: dict[str, Any]) -> str:
+    return yaml.dump(tree, Dumper=_QuotingDumper, sort_keys=False)
+
+
 def dump_config(config: RunConfig) -> str:
-    return yaml.dump(config.model_dump(mode="json"), Dumper=_QuotingDumper, sort_keys=False)
+    return dump_yaml(config.model_dump(mode="json"))

@@ -16,12 +16,12 @@ from replay.settings import InputError
 
 log = logging.getLogger(__name__)
 IMPORT_KEYS = ("task", "aux.name")
-ADDRESS_KEYS = ("checkpoint.url", "weights.redis_url")
+ADDRESS_KEYS = ("checkpoint.url", "weights.redis_url", "metrics.host")
 
 
 def _outside_names(settings: Flat, keys: tuple[str, ...]) -> dict[str, str]:
     colons = {"task": 2, "aux.name": 1}  # That an import path has.
-    values = {key: str(settings[key]) for key in keys if settings.get(key) is not None}
+    values = {k: str(settings[k]) for k in keys if settings.get(k) not in (None, "127.0.0.1")}
     return {key: value for key, value in values.items() if value.count(":") >= colons.get(key, 0)}
 
 

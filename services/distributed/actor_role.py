@@ -1,6 +1,6 @@
 """An actor's loop: step within the allowance, deliver chunks, follow the weights."""
 
-import logging
+import os
 import time
 from typing import Any
 
@@ -20,7 +20,6 @@ from services.weights.blob import Version
 from services.weights.channel import Channel, Orders
 from services.weights.store import UnavailableError
 
-log = logging.getLogger(__name__)
 _REPEAT_PROGRESS_SECONDS = 1.0
 
 
@@ -31,14 +30,13 @@ class ActorRole(Role):
         index, incarnation = assignment.index, assignment.incarnation
         torch.set_num_threads(assignment.threads)
         seeds = whole_seeds(plan.seed("envs", index, incarnation), config.actor.envs)
+        probes_here = plan.task.uses_mujoco and "MUJOCO_GL" not in os.environ
         envs = make_group(plan.task, config.env, seeds)
         if envs.env_spec != plan.facts.spec:
             raise ValueError(
                 f"{plan.task} is {envs.env_spec} here, but {plan.facts.spec} at the driver"
             )
-        self._renderer = (
-            str(probe_gl()) if plan.task.uses_mujoco and not plan.facts.gl_backend else None
-        )
+        self._renderer = str(probe_gl()) if probes_here else None
         seed, warmup = plan.seed("policy", index, incarnation), plan.pace.warmup_steps
         self._policy = NetworkPolicy(
             config.agent, envs.env_spec, seed, warmup, index, config.actor.count
@@ -48,7 +46,7 @@ class ActorRole(Role):
         self._channel = Channel(CurrentStore(vitals, vitals.waits_for), assignment.run_token)
         self._version: Version | None = None
         self._orders = Orders(0, 0, {})
-        self._allowance = self._delivered = 0
+        self._allowance = self._delivered = self._summed_lag_updates = 0
         self._reported: tuple[Progress | None, float] = (None, 0.0)
         self._stopped = False
 
@@ -68,6 +66,7 @@ class ActorRole(Role):
                         finally:
                             self._tally.set(actor.steps)
                     vitals.beat()
+                    self._summed_lag_updates += self._lag_updates() * len(actor.envs)
                     steps_since_sync += 1
                     if steps_since_sync >= self.plan.pace.chunk_steps:
                         self._deliver()
@@ -91,7 +90,7 @@ class ActorRole(Role):
         self._stopped = True
 
     def _is_dismissed(self) -> bool:
-        return self.assignment.index >= self.vitals.control.actors_wanted
+        return self.assignment.index in self.vitals.control.leaving
 
     def _lag_updates(self) -> int:
         return max(0, self._orders.updates - self._version.updates) if self._version else 0
@@ -115,6 +114,7 @@ class ActorRole(Role):
 
     def _sync(self) -> None:
         with self.vitals.watch("actor_sync"):
+            self._policy.set_rank(self._actor.index, self.vitals.control.actors_wanted)
             self._report_progress()
             version, orders = self._channel.poll()
             if orders is not None:
@@ -140,6 +140,7 @@ class ActorRole(Role):
             "stopped": self._stopped,  # First: if it is set, the counts below are final.
             "steps": self._actor.steps,
             "delivered": self._delivered,
+            "lag_updates": self._summed_lag_updates,
             "episodes": [episodes.popleft() for _ in range(len(episodes))],
             "renderer": self._renderer,
         }

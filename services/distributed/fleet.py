@@ -13,6 +13,7 @@ import ray
 from ray.exceptions import RayError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
+from services import machine
 from services.distributed.messages import Assignment, Control, Report
 from services.distributed.placement import Placement
 from services.distributed.restart_policy import RestartPolicy
@@ -45,6 +46,8 @@ class Fleet:
         self.placement = Placement(plan, cluster)
         self.next_incarnation = first_incarnation
         self.workers: dict[tuple[str, int], Worker] = {}
+        self.roster: dict[int, int] = {}  # Each actor's lowest incarnation that may still act.
+        self._versions = machine.versions()
         self.store = StoreKeeper(plan.config.weights, cluster.driver_ip, self._run_token)
 
     def start(self) -> None:
@@ -68,10 +71,15 @@ class Fleet:
             index=index,
             incarnation=self._new_incarnation() if incarnation is None else incarnation,
             threads=self.placement.threads(role),
-            search_path=tuple(map(os.path.abspath, sys.path)) if self._cluster.is_local else (),
+            search_path=tuple(map(os.path.abspath, sys.path)),
         )
-        options = self.placement.options(role)
-        self.workers[role, index] = Worker(assignment, options, self._cluster.driver_node)
+        node = self.placement.learner_node
+        if role in ("actor", "evaluator"):
+            node = self.placement.emptiest_node(actor.node for actor in self.of_role("actor"))
+        options = self.placement.options(role, node)
+        self.workers[role, index] = Worker(assignment, options, node, self._cluster.driver_node)
+        if role == "actor":
+            self.roster[index] = assignment.incarnation
 
     def of_role(self, role: str) -> list[Worker]:
         return [self.workers[key] for key in sorted(self.workers) if key[0] == role]
@@ -86,9 +94,9 @@ class Fleet:
         asked = {worker.ask(control): worker for worker in self.workers.values()}
         for answer in ray.wait(list(asked), num_returns=len(asked), timeout=_ANSWER_SECONDS)[0]:
             worker = asked[answer]
-            is_first = worker.report is None
             if (report := worker.receive()) is not None:
-                if is_first:
+                if report.versions is not None:
+                    self._check_versions(report)
                     self._log(worker, f"Started as process {report.pid} on {report.node_ip}.")
                 for level, line in report.logs:
                     self._log(worker, line, level)
@@ -96,6 +104,15 @@ class Fleet:
         for worker in self.workers.values():
             worker.check_heartbeat(self._plan.config.recovery)
             self._log_long_wait(worker)
+
+    def _check_versions(self, report: Report) -> None:
+        if report.node_id != self._cluster.driver_node and (
+            differences := machine.version_differences(self._versions, report.versions or {})
+        ):
+            raise RunFailedError(
+                f"The node {report.node_ip} does not match the driver's: {'; '.join(differences)}. "
+                "Install the same on every node, as `ray up` does, and resume."
+            )
 
     def replace_failed(self) -> list[Worker]:
         """Returns the workers that were replaced."""
@@ -109,13 +126,16 @@ class Fleet:
             if worker.report is None and worker.failure is None and waited > limits.startup_seconds:
                 raise RunFailedError(self._explain_missing(worker))
         failed = [worker for worker in self.workers.values() if worker.failure]
+        if failed:
+            self.placement.refresh()
         for worker in failed:
             assert worker.failure is not None
             cause, trace = worker.failure
             self.dismiss(worker)
             self._log(worker, f"Lost, because {trace or cause}")
             self._note_restart(worker.role, worker.name, cause, trace)
-            self.spawn(worker.role, worker.index)
+            if not worker.leaving:
+                self.spawn(worker.role, worker.index)
         return failed
 
     def _explain_missing(self, worker: Worker) -> str:
@@ -141,13 +161,14 @@ class Fleet:
         worker.kill()
         del self.workers[worker.role, worker.index]
         if worker.role == "actor":
+            self.roster[worker.index] = worker.incarnation + 1
             self._steps_of_departed += self._final_steps(worker)
 
     def _final_steps(self, actor: Worker) -> int:
         key = (self._run_token, actor.index, actor.incarnation)
         steps = collect_tally(*key)
         node = actor.report.node_id if actor.report else None
-        if steps is None and any(n["NodeID"] == node and n["Alive"] for n in ray.nodes()):
+        if steps is None and self.placement.is_alive(node):
             there = NodeAffinitySchedulingStrategy(str(node), soft=False)
             collect: Any = ray.remote(collect_tally).options(num_cpus=0, scheduling_strategy=there)
             with suppress(RayError):

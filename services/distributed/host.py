@@ -13,8 +13,10 @@ from typing import Any
 
 import ray
 
+from services import machine
 from services.distributed.messages import Assignment, Control, Report
 from services.distributed.role import Role, Vitals
+from services.monitoring.telemetry import own_usage
 from services.records.logs import logging_to
 
 # By name, so that a process imports what its own role needs and nothing else.
@@ -58,6 +60,7 @@ class Host:
         self._role: Role | None = None
         self._error: str | None = None
         self._has_loop = True
+        self._unsent_versions: dict[str, str] | None = machine.versions()
         self._node = (ray.util.get_node_ip_address(), ray.get_runtime_context().get_node_id())
         sys.path += [entry for entry in assignment.search_path if entry not in sys.path]
         sys.stdout, sys.stderr = _PrintsToLog(self._logs, 1), _PrintsToLog(self._logs, 2)
@@ -79,6 +82,8 @@ class Host:
         if control is not None:
             vitals.control = control
             vitals.wake.set()
+        news = role.news() if role else {}
+        versions, self._unsent_versions = self._unsent_versions, None
         now, waiting = time.monotonic(), vitals.waiting
         return Report(
             pid=os.getpid(),
@@ -88,7 +93,9 @@ class Host:
             silent_seconds=now - vitals.last_beat if self._has_loop else 0.0,
             waiting=(waiting[0], now - waiting[1]) if waiting else None,
             error=self._error,
-            news=role.news() if role else {},
+            usage=own_usage(news.get("gpu_memory_bytes")),
+            versions=versions,
+            news=news,
             logs=[lines.popleft() for _ in range(len(lines))],
             stage_seconds=vitals.watch.take(),
         )

@@ -35,6 +35,7 @@ class LearnerRole(Role):
         self._snapshots: deque[tuple[int, int, bytes]] = deque()  # One for each mark released.
         self._offered_after: int | None = None
         self._metrics_at = 0.0
+        self._updates_made = 0
         self._started = False
         self._failure: BaseException | None = None
 
@@ -115,6 +116,7 @@ class LearnerRole(Role):
         with vitals.watch("learner_update"):
             self._trainer.update(drawn, steps_stored)
         vitals.beat()
+        self._updates_made += 1
         updates = self._learner.updates
         if updates % self.plan.config.weights.publish_every_updates == 0:
             self._share_weights()
@@ -162,5 +164,7 @@ class LearnerRole(Role):
         return {
             "snapshot": self._snapshots.popleft() if self._snapshots else None,
             "updates": self._learner.updates if self._started else None,
+            "updates_made": self._updates_made,
+            "gpu_memory_bytes": self._trainer.gpu_memory_bytes,
             "metrics": [self._metrics.popleft() for _ in range(len(self._metrics))],
         }

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from replay.pacing import NO_MARK
+from services.monitoring.telemetry import ProcessUsage
 from services.plan import RunPlan
 from services.weights.redis_store import RedisAddress
 
@@ -26,7 +27,8 @@ class Control:
     shards: tuple[Any, ...] = ()  # Ray handles; None for a shard that is not ready.
     store: RedisAddress | Any = None  # Or the handle of the embedded store.
     roster: dict[int, int] = field(default_factory=dict)  # Each actor's current incarnation.
-    actors_wanted: int = 0  # Those with this index or a higher one deliver their steps and stop.
+    actors_wanted: int = 0
+    leaving: frozenset[int] = frozenset()  # These actors deliver their steps and stop.
     last_mark: int = NO_MARK  # The learner may collect past this mark.
     evaluator_behind: bool = False
     paused: bool = False
@@ -43,4 +45,6 @@ class Report:
     error: str | None  # A traceback.
     logs: list[tuple[int, str]]
     stage_seconds: dict[str, float]
+    usage: ProcessUsage
+    versions: dict[str, str] | None  # In the first report alone.
     news: dict[str, Any]

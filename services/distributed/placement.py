@@ -1,8 +1,10 @@
 """Where each role runs, and with how many threads."""
 
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Iterable
 from typing import Any
 
+import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from services import machine
@@ -13,13 +15,34 @@ _THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS
 _GPU_LEARNER_THREADS = 4
 
 
-@dataclass(frozen=True)
 class Placement:
-    plan: RunPlan
-    cluster: Cluster
+    def __init__(self, plan: RunPlan, cluster: Cluster) -> None:
+        self._plan = plan
+        self._cluster = cluster
+        self._nodes: dict[str, dict[str, float]] = {}
+        self.refresh()
+
+    def refresh(self) -> None:
+        self._nodes = {node["NodeID"]: node["Resources"] for node in ray.nodes() if node["Alive"]}
+
+    @property
+    def cores(self) -> int:
+        return int(sum(resources.get("CPU", 0) for resources in self._nodes.values()))
+
+    def is_alive(self, node: str | None) -> bool:
+        return node in self._nodes
+
+    @property
+    def learner_node(self) -> str:
+        """The driver's, unless the learner needs a GPU that only another node has."""
+        driver = self._cluster.driver_node
+        with_gpu = sorted(node for node, own in self._nodes.items() if own.get("GPU"))
+        if self._plan.config.learner.device == "cuda" and with_gpu and driver not in with_gpu:
+            return with_gpu[0]
+        return driver
 
     def threads(self, role: str) -> int:
-        config, cores = self.plan.config, machine.core_count()
+        config, cores = self._plan.config, machine.core_count()
         if role != "learner":
             return 1
         if config.learner.threads:
@@ -28,22 +51,45 @@ class Placement:
         spare = max(1, cores - min(config.actor.count, cores // 2))
         return min(spare, _GPU_LEARNER_THREADS) if config.learner.device == "cuda" else spare
 
-    def options(self, role: str) -> dict[str, Any]:
+    def _actor_cores(self) -> dict[str, float]:
+        cores = {node: own["CPU"] for node, own in self._nodes.items() if own.get("CPU")}
+        learner_cores = cores.get(self.learner_node, 0)
+        if learner_cores or not cores:
+            cores[self.learner_node] = max(1, learner_cores - self.threads("learner"))
+        return cores
+
+    def emptiest_node(self, actor_nodes: Iterable[str]) -> str:
+        """Where one more actor would have the largest share of a core."""
+        load, cores = Counter(actor_nodes), self._actor_cores()
+        return min(cores, key=lambda node: ((load[node] + 1) / cores[node], load[node], node))
+
+    def overfull_node(self, actor_nodes: list[str]) -> str | None:
+        """A node whose actors lack cores, and of which one would be better off elsewhere."""
+        load, cores = Counter(actor_nodes), self._actor_cores()
+        fullest = max(cores, key=lambda node: load[node] / cores[node])
+        emptiest = self.emptiest_node(actor_nodes)
+        share = load[fullest] / cores[fullest]
+        return fullest if share > max(1, (load[emptiest] + 1) / cores[emptiest]) else None
+
+    def options(self, role: str, node: str) -> dict[str, Any]:
         """For Ray's `options`."""
         variables = dict.fromkeys(_THREAD_VARIABLES, str(self.threads(role)))
-        variables |= self.cluster.worker_variables
-        if self.cluster.is_local and self.plan.facts.gl_backend:
-            variables["MUJOCO_GL"] = self.plan.facts.gl_backend
-        # No role reserves a core: more actors than cores should share them, not wait for ever.
-        options: dict[str, Any] = {"num_cpus": 0, "runtime_env": {"env_vars": variables}}
-        if role in ("actor", "evaluator"):
-            return options | {"scheduling_strategy": "SPREAD"}
-        options["scheduling_strategy"] = NodeAffinitySchedulingStrategy(
-            self.cluster.driver_node, soft=True
-        )
+        variables |= self._cluster.worker_variables
+        if node == self._cluster.driver_node and self._plan.facts.gl_backend:
+            variables["MUJOCO_GL"] = self._plan.facts.gl_backend
+        options: dict[str, Any] = {
+            "num_cpus": 0,  # More actors than cores should share them, not wait for ever.
+            "runtime_env": {"env_vars": variables},
+            "scheduling_strategy": NodeAffinitySchedulingStrategy(node, soft=True),
+        }
         if role == "learner":
             # Only glibc's main arena can keep large blocks, and updates run on another thread.
             variables["MALLOC_ARENA_MAX"] = "1"
             options["max_concurrency"] = 2  # A save waits for the update; a poll must not.
-            options["num_gpus"] = int(self.plan.config.learner.device == "cuda")
+            if self._plan.config.learner.device == "cuda":
+                options["num_gpus"] = 1
+                # Follow a free GPU, if this node's is taken.
+                options["scheduling_strategy"] = NodeAffinitySchedulingStrategy(
+                    node, soft=True, _spill_on_unavailable=True
+                )
         return options

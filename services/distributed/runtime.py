@@ -29,10 +29,8 @@ _QUIET = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0"}
 
 @dataclass(frozen=True)
 class Cluster:
-    is_local: bool
     driver_ip: str
     driver_node: str
-    cores: int
     worker_variables: Mapping[str, str]
 
 
@@ -125,7 +123,7 @@ def local_ray() -> Iterator[Cluster]:
         finally:
             started = [child for child in psutil.Process().children() if child not in before]
             cleanup.callback(_shut_down, started)
-        yield _describe(True, real_home)
+        yield _describe(real_home)
 
 
 @contextmanager
@@ -147,18 +145,15 @@ def joined_ray(address: str | None) -> Iterator[Cluster]:
             except (ConnectionError, ValueError, ray.exceptions.AuthenticationError) as error:
                 raise InputError(f"Cannot join Ray at {address}: {error}") from error
             cleanup.callback(ray.shutdown)
-        yield _describe(False, {})
+        yield _describe({})
 
 
-def _describe(is_local: bool, worker_variables: Mapping[str, str]) -> Cluster:
+def _describe(worker_variables: Mapping[str, str]) -> Cluster:
     import ray
 
-    resources = ray.cluster_resources()
     return Cluster(
-        is_local=is_local,
         driver_ip=ray.util.get_node_ip_address(),
         driver_node=ray.get_runtime_context().get_node_id(),
-        cores=int(resources.get("CPU", 0)),
         worker_variables=worker_variables,
     )
 

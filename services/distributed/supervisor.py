@@ -14,7 +14,9 @@ from services.distributed.archivist import Archivist
 from services.distributed.fleet import Fleet
 from services.distributed.messages import Control, Report
 from services.distributed.runtime import Cluster
+from services.distributed.scaler import Scaler
 from services.distributed.worker import Worker
+from services.monitoring.telemetry import own_usage
 from services.plan import RunPlan
 from services.records.evaluations import Snapshot
 from services.records.recorder import Recorder
@@ -47,6 +49,7 @@ class Supervisor:
         self._steps_before = recorder.steps_stored + recorder.steps_lost
         self._archivist = Archivist(checkpoints, plan.config.replay.shards)
         self._fleet = Fleet(plan, cluster, recorder, saved.get("next_incarnation", 0))
+        self._scaler = Scaler(plan, self._fleet, recorder)
         self._control = Control()
         self._released_mark = self._evaluations.last_mark
         self._scoring: Snapshot | None = None
@@ -76,12 +79,6 @@ class Supervisor:
             "weight_store": self._fleet.store.description,
             "learner_threads": self._fleet.placement.threads("learner"),
         }
-        if (actors := self._recorder.actors) > self._cluster.cores:
-            log.warning(
-                "%d actors on %d cores: they will share them, so expect no more speed.",
-                actors,
-                self._cluster.cores,
-            )
 
     def _round(self) -> None:
         started, self._hurry = time.monotonic(), False
@@ -92,12 +89,14 @@ class Supervisor:
                 self._released_mark = min(self._released_mark, self._evaluations.last_mark)
             elif worker.role == "evaluator":
                 self._scoring = None
+        if not self._stopping:
+            self._scaler.step()
         self._count_steps()
         self._feed_evaluator()
         if saved := self._archivist.collect():
             log.info("Saved %s at update %d.", saved.folder, saved.run["updates"])
             self._recorder.weights_sha256 = saved.run["weights_sha256"]
-        self._recorder.workers = self._describe_workers()
+        self._describe_workers()
         self._recorder.tick()
         hurry = self._hurry or self._stopping or self._archivist.is_saving
         pause = _HURRIED_ROUND_SECONDS if hurry else _ROUND_SECONDS
@@ -115,8 +114,11 @@ class Supervisor:
                 shard.handle if shard.serving else None for shard in fleet.of_role("shard")
             ),
             store=fleet.store.address or next(iter(embedded), None),
-            roster={actor.index: actor.incarnation for actor in fleet.of_role("actor")},
-            actors_wanted=0 if self._stopping else self._recorder.actors,
+            roster=dict(fleet.roster),
+            actors_wanted=self._recorder.actors,
+            leaving=frozenset(
+                a.index for a in fleet.of_role("actor") if a.leaving or self._stopping
+            ),
             last_mark=self._released_mark,
             evaluator_behind=behind,
             paused=self._stopping,
@@ -137,7 +139,13 @@ class Supervisor:
             worker.serving = True
         if worker.role == "actor":
             recorder.add_episodes(news["episodes"])
+            recorder.telemetry.steps += worker.gain("steps")
+            recorder.telemetry.lag_updates += worker.gain("lag_updates")
+            if news["renderer"] and not worker.news_before:
+                log.info("%s renders on %s with %s.", worker.name, report.node_ip, news["renderer"])
+                recorder.setup.setdefault("node_renderers", {})[report.node_ip] = news["renderer"]
         elif worker.role == "learner":
+            recorder.telemetry.updates += worker.gain("updates_made")
             self._take_learner_news(news)
         elif worker.role == "evaluator" and news["scores"]:
             if self._evaluations.pending and self._evaluations.pending[0] is self._scoring:
@@ -177,12 +185,17 @@ class Supervisor:
             video = self._evaluations.wants_video(self._scoring)
             evaluator.handle.call.remote("submit", self._scoring, video)
 
-    def _describe_workers(self) -> list[dict[str, Any]]:
-        return [
-            {"role": w.role, "index": w.index, "pid": w.report.pid, "node": w.report.node_ip}
-            for _, w in sorted(self._fleet.workers.items())
-            if w.report is not None and w.role != "store"
+    def _describe_workers(self) -> None:
+        recorder = self._recorder
+        up = [(key, w.report) for key, w in sorted(self._fleet.workers.items()) if w.report]
+        recorder.workers = [
+            {"role": role, "index": index, "pid": report.pid, "node": report.node_ip}
+            for (role, index), report in up
+            if role != "store"
         ]
+        recorder.actors_running = sum(actor.serving for actor in self._fleet.of_role("actor"))
+        recorder.telemetry.processes = {(*key, report.node_ip): report.usage for key, report in up}
+        recorder.telemetry.processes["driver", 0, self._cluster.driver_ip] = own_usage()
 
     def _can_save(self) -> bool:
         return self._books_current and self._fleet.workers["learner", 0].serving

@@ -18,7 +18,10 @@ _RemoteHost = ray.remote(Host)
 
 
 class Worker:
-    def __init__(self, assignment: Assignment, options: dict[str, Any], driver_node: str) -> None:
+    def __init__(
+        self, assignment: Assignment, options: dict[str, Any], node: str, driver_node: str
+    ) -> None:
+        self.node = node  # The one asked for, until its first report.
         self.role, self.index = assignment.role, assignment.index
         self.incarnation = assignment.incarnation
         self.name = (
@@ -28,8 +31,10 @@ class Worker:
         self.handle: Any = _RemoteHost.options(**options).remote(assignment)
         self.proxy = Proxy(self.handle, self.name)
         self.report: Report | None = None
+        self.news_before: dict[str, Any] = {}
         self.loading = False  # Its saved state is on its way.
         self.serving = False
+        self.leaving = False
         self.failure: tuple[str, str | None] | None = None  # The cause, and any traceback.
         self._driver_node = driver_node
         self._process: psutil.Process | None = None
@@ -40,6 +45,10 @@ class Worker:
     @property
     def news(self) -> dict[str, Any]:
         return self.report.news if self.report else {}
+
+    def gain(self, total: str) -> int:
+        """How much a running total has grown since the report before."""
+        return self.news.get(total, 0) - self.news_before.get(total, 0)
 
     @property
     def unanswered_seconds(self) -> float:
@@ -68,7 +77,7 @@ class Worker:
         if self.report is None and report.node_id == self._driver_node:
             with suppress(psutil.Error):
                 self._process = psutil.Process(report.pid)
-        self.report = report
+        self.news_before, self.report, self.node = self.news, report, report.node_id
         if report.error is not None:
             self.failure = (last_line(report.error), report.error)
         return report

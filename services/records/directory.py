@@ -3,6 +3,7 @@
 import fcntl
 import json
 import os
+import secrets
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -31,6 +32,7 @@ class RunDirectory:
         self.videos = self.path / "videos"
         self.observation = self.path / "observation.png"
         self.curve = self.path / "curve.png"
+        self._scale_request = self.path / ".scale.json"
         self._lock = self.path / ".lock"
 
     def require_run(self) -> None:
@@ -80,6 +82,22 @@ class RunDirectory:
             return False
         with self._lock.open("rb") as file:
             return not _try_lock(file.fileno(), fcntl.LOCK_SH)
+
+    def request_scale(self, actors: int) -> str:
+        """Returns the id that the run's `scale_reply` will carry."""
+        request = {"format": SUMMARY_FORMAT, "id": secrets.token_hex(8), "actors": actors}
+        self.write_json(self._scale_request, request)
+        return str(request["id"])
+
+    def take_scale_request(self) -> dict[str, Any] | None:
+        taken = self._scale_request.with_suffix(".taken")
+        try:
+            self._scale_request.replace(taken)  # So that a newer one is not removed unread.
+        except FileNotFoundError:
+            return None
+        request = _read_json(taken)
+        taken.unlink()
+        return request
 
     def write_json(self, path: Path, content: dict[str, Any]) -> None:
         write_atomically(path, json.dumps(content, indent=1, allow_nan=False).encode() + b"\n")

@@ -11,6 +11,8 @@ from actors.evaluation import Episode
 from replay.shard import ShardStats
 from services import machine
 from services.files import write_atomically
+from services.monitoring.exporter import Exporter, describe_run
+from services.monitoring.telemetry import Telemetry
 from services.plan import RunPlan
 from services.records.curve import draw_curve, mean_returns
 from services.records.directory import SUMMARY_FORMAT, RunDirectory
@@ -22,7 +24,7 @@ log = logging.getLogger(__name__)
 Status = dict[str, Any]
 _STATUS_SECONDS = 0.5
 _METRICS_SECONDS = 5.0
-_RECENT_SECONDS = 20.0
+_RECENT_SECONDS = 12.0
 _RECENT_EPISODES = 20
 _UNLOGGED_VALUES = 10_000
 
@@ -36,11 +38,14 @@ class Recorder:
         directory: RunDirectory,
         saved: dict[str, Any] | None,
         on_status: Callable[[Status], None],
+        exporter: Exporter,
     ) -> None:
         saved = saved or {}
         self._plan = plan
         self.directory = directory
         self._on_status = on_status
+        self._exporter = exporter
+        self.telemetry = Telemetry()
         self.evaluations = Evaluations(plan, directory, saved.get("evaluations"))
         self.steps_stored: int = saved.get("steps_stored", 0)
         self.steps_lost: int = saved.get("steps_lost", 0)
@@ -51,6 +56,9 @@ class Recorder:
         self.workers: list[dict[str, Any]] = []
         self.setup: dict[str, Any] = {"renderer": plan.facts.renderer}
         self.actors = plan.config.actor.count
+        self.actors_running = 0
+        self._actor_changes: list[list[int]] = saved.get("actor_changes", [])
+        self.set_actors(self.actors)
         self._stage_seconds: Counter[str] = Counter(saved.get("stage_seconds", {}))
         self._started = time.monotonic() - saved.get("wall_seconds", 0.0)
         self._log = MetricsLog(directory, saved.get("metric_rows", 0))
@@ -58,11 +66,18 @@ class Recorder:
             lambda: deque(maxlen=_UNLOGGED_VALUES)
         )
         self._returns: deque[float] = deque(saved.get("returns", []), maxlen=_RECENT_EPISODES)
+        self._successes: deque[bool] = deque(maxlen=_RECENT_EPISODES)
         self._history: deque[tuple[float, int, int, Counter[str]]] = deque()
         self._logged_at = self._reported_at = float("-inf")
         self._logged_eval_frame = self.evaluations.latest()["eval_frame"]
         self._warned_of_bytes = False
         directory.summary.unlink(missing_ok=True)
+        directory.take_scale_request()  # Left by a run that ended before it could answer.
+
+    def set_actors(self, count: int) -> None:
+        self.actors = count
+        if not self._actor_changes or self._actor_changes[-1][1] != count:
+            self._actor_changes.append([self.frames, count])
 
     @property
     def wall_seconds(self) -> float:
@@ -82,10 +97,12 @@ class Recorder:
             "stage_seconds": dict(self._stage_seconds),
             "wall_seconds": self.wall_seconds,
             "metric_rows": self._log.rows,
+            "actor_changes": list(self._actor_changes),
             "returns": list(self._returns),
         }
 
     def add_metrics(self, values: Mapping[str, float]) -> None:
+        self.telemetry.latest.update(values)
         for name, value in values.items():
             self._unlogged[name].append(value)
 
@@ -95,8 +112,10 @@ class Recorder:
             self._unlogged["train_return"].append(episode.episode_return)
             if episode.success is not None:
                 self._unlogged["train_success"].append(episode.success)
+                self._successes.append(episode.success)
 
     def add_seconds(self, seconds: Mapping[str, float]) -> None:
+        self.telemetry.stage_seconds.update(seconds)
         if self.updates:  # Warm-up says nothing of what limits the run.
             self._stage_seconds.update(seconds)
 
@@ -122,14 +141,16 @@ class Recorder:
         status = self._status("running") | self._recent()
         if now - self._logged_at >= _METRICS_SECONDS:
             self._log_metrics(status)
+        self._exporter.families = list(
+            describe_run(self._plan, status, self.telemetry, self.shards)
+        )
         self.directory.write_json(self.directory.live_status, status)
         self._on_status(status)
 
     def finish(self, outcome: str, error: str | None = None) -> Status:
-        self.workers = []
+        self.workers, self.actors_running = [], 0
         summary = self._status(outcome) | {
             "error": error,
-            "stage_seconds": {name: round(s, 2) for name, s in sorted(self._stage_seconds.items())},
             "versions": machine.versions(),
             "hardware": machine.hardware(),
         }
@@ -168,6 +189,7 @@ class Recorder:
             **self.evaluations.latest(),
             "eval_curve": list(mean_returns(self.evaluations.rows).items()),
             "train_return": fmean(self._returns) if self._returns else None,
+            "train_success": fmean(self._successes) if self._successes else None,
             "wall_seconds": round(self.wall_seconds, 2),
             "weights_sha256": self.weights_sha256,
             "steps_produced": self.steps_stored + self.steps_lost,
@@ -177,8 +199,12 @@ class Recorder:
             "restarts": self.restarts.total(),
             "restarts_by_role": dict(self.restarts),
             "bottleneck": self._limit(self._stage_seconds),
+            "stage_seconds": {name: round(s, 3) for name, s in sorted(self._stage_seconds.items())},
+            "totals": self.telemetry.totals(),
             "actors": self.actors,
-            "metrics_url": None,
+            "actors_running": self.actors_running,
+            "actors_by_frame": self._actor_changes,
+            "metrics_url": self._exporter.url if outcome == "running" else None,
             "workers": self.workers,
             **self.setup,
         }

@@ -221,7 +221,7 @@ def test_a_disk_error_in_a_save_keeps_the_last_good_checkpoint(two_checkpoints, 
 FILL_A_REAL_DISK = """
 mount -t tmpfs -o size=12m none disk
 "$1" train "${@:2}" --out disk/run & driver=$!
-until [ -e disk/run/checkpoints/checkpoint-000002/manifest.json ]; do sleep 0.05; kill -0 $driver || exit 9; done
+until ls disk/run/checkpoints/*/manifest.json; do sleep 0.2; kill -0 $driver || exit 9; done
 while kill -0 $driver 2>/dev/null; do cat /dev/zero >> disk/filler 2>/dev/null; sleep 0.02; done
 wait $driver; code=$?
 cp -r disk/run copy

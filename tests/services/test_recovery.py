@@ -4,65 +4,16 @@ import json
 import os
 import signal
 import subprocess
-from pathlib import Path
 
 import numpy as np
 import psutil
 import pytest
 import safetensors.numpy
-from runs import PACELINE, STAMPED, TOY, assert_orderly, resume, summary, train, wait_until
-from toy_envs import logged_stamps, read_stamp
+from runs import PACELINE, TOY, assert_orderly, resume, summary, train, wait_until
+from scene import FRAMES, MARKS, Scene, stored_stamps
+from toy_envs import logged_stamps
 
-from replay.codec import PackedFrames, decode_frames, key_frame_indices
-from services.checkpoints.replay_archive import read_chunks
 from services.checkpoints.store import Checkpoints
-
-FRAMES = 6000
-MARKS = [1500, 3000, 4500, 6000]
-
-
-def stored_stamps(run):
-    checkpoints, stamps = Checkpoints(Path(run, "checkpoints")), []
-    for shard in checkpoints.load().shards:
-        for _, chunk, _ in read_chunks(shard, checkpoints.storage):
-            sizes = np.array([len(frame) for frame in chunk.frames], np.int32)
-            frames = np.empty((len(sizes), 1, 24, 24), np.uint8)
-            packed = PackedFrames(b"".join(chunk.frames), sizes, key_frame_indices(len(sizes)))
-            decode_frames(packed, frames)
-            stamps += map(read_stamp, frames[-chunk.steps :])
-    return stamps
-
-
-class Scene:
-    """A run that crawls until its brake is released."""
-
-    def __init__(self, folder):
-        self.run, self.log, self.brake = folder / "run", folder / "steps.log", folder / "brake"
-        self.brake.touch()
-        self.arguments = [
-            *STAMPED,
-            *(
-                "--frames",
-                FRAMES,
-                "--shards",
-                2,
-                "eval.every_frames=1500",
-                "replay.warmup_steps=40",
-            ),
-            *("replay.samples_per_insert=1", "checkpoint.every_seconds=2"),
-            *(f"env.kwargs.log={self.log}", f"env.kwargs.brake={self.brake}"),
-        ]
-
-    def assert_books(self, actor_kills=0):
-        result = assert_orderly(self.run, MARKS)
-        logged, stored = logged_stamps(self.log), stored_stamps(self.run)
-        assert len(set(stored)) == len(stored) == result["steps_stored"]
-        assert len(set(logged)) == len(logged)
-        assert set(stored) <= set(logged)
-        # A kill can fall between the environment's own note of a step and its return.
-        assert 0 <= len(logged) - result["steps_produced"] <= actor_kills
-        assert 0 <= len(set(logged) - set(stored)) - result["steps_lost"] <= actor_kills
-        return result
 
 
 @pytest.fixture

@@ -62,6 +62,10 @@ def _in_ray_actor():
     return "services.distributed.actor_role" in sys.modules
 
 
+def _in_ray_evaluator():
+    return "services.distributed.evaluator_role" in sys.modules
+
+
 class Stamped(_Toy):
     """Writes its seed and step into its pixels, and in a Ray actor also into a log of its own.
 
@@ -87,12 +91,14 @@ class Stamped(_Toy):
 
     def step(self, action):
         self.steps += 1
+        if self.brake and _in_ray_evaluator() and os.path.exists(f"{self.brake}-evaluator"):
+            time.sleep(0.2)
         if _in_ray_actor():
             time.sleep(0.05 if self.brake and os.path.exists(self.brake) else self.step_seconds)
             if self.log:
                 with open(self.log, "a") as file:
                     file.write(f"{self.episode} {self.steps}\n")
-        return self._image(), float(action), False, self.steps == 50, {}
+        return self._image(), float(action), False, self.steps == 50, {"success": action == 1}
 
 
 def read_stamp(frame):

@@ -1,77 +1,36 @@
-"""The commands. Each imports what it needs when it runs, so that `--help` answers at once."""
+"""Commands that make and read a run."""
 
 import json
-import os
 import shlex
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from typing import Annotated, Any
 
-import typer
 from typer import Argument, Option
 
-app = typer.Typer(
-    help="Distributed reinforcement learning from pixels.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-    context_settings={"help_option_names": ["-h", "--help"]},
+from paceline.cli.common import (
+    Actors,
+    Address,
+    Frames,
+    Json,
+    RunPath,
+    Shards,
+    Trust,
+    exit_codes,
+    settings_from,
+    stdout_to_stderr,
 )
-
-RunPath = Annotated[str, Argument(metavar="RUN", help="A run directory.")]
-Actors = Annotated[str | None, Option(metavar="N", help="Actor processes.")]
-Shards = Annotated[str | None, Option(metavar="N", help="Replay shards.")]
-Frames = Annotated[str | None, Option(metavar="N", help="Frames in all, such as 100k or 1M.")]
-Address = Annotated[str | None, Option(metavar="RAY", help="Join a Ray cluster: auto, or IP:PORT.")]
-Trust = Annotated[bool, Option("--trust", help="Allow the code and addresses that a config names.")]
-Json = Annotated[bool, Option("--json", help="Print JSON, and nothing else, on stdout.")]
-
-
-@contextmanager
-def _exit_codes() -> Iterator[None]:
-    from actors.envs.errors import EnvError
-    from replay.settings import InputError
-    from services.errors import RunFailedError
-
-    try:
-        yield
-    except (InputError, RunFailedError, EnvError, OSError) as error:
-        print(f"Error: {error}", file=sys.stderr)
-        raise typer.Exit(2 if isinstance(error, InputError) else 1) from None
-    except KeyboardInterrupt:
-        raise typer.Exit(130) from None
-
-
-@contextmanager
-def _stdout_to_stderr() -> Iterator[None]:
-    """Simulators print, from Python and from C."""
-    sys.stdout.flush()
-    original = os.dup(1)
-    os.dup2(2, 1)
-    try:
-        yield
-    finally:
-        sys.stdout.flush()
-        os.dup2(original, 1)
-        os.close(original)
 
 
 def _drive(
     start: Callable[..., object], overrides: list[str], flags: dict[str, Any], **options: Any
 ) -> None:
     from paceline.progress import Display
-    from paceline.settings.reading import flatten, parse_overrides
     from paceline.training import Watcher
-    from replay.settings import InputError
     from services.errors import RunInterrupted
     from services.records.logs import logging_to
 
-    given = flatten({name: value for name, value in flags.items() if value is not None}, "flags")
-    settings = given | parse_overrides(overrides)
-    if reserved := settings.keys() & {*options, "watcher", "run"}:
-        raise InputError(f"{min(reserved)} is not a setting. See --help for the flags.")
+    settings = settings_from(flags, overrides, {*options, "watcher", "run"})
     with Display() as display, logging_to(display):
         try:
             start(watcher=Watcher(display.on_start, display.on_status), **options, **settings)
@@ -82,7 +41,6 @@ def _drive(
             raise
 
 
-@app.command()
 def train(
     arguments: Annotated[
         list[str] | None,
@@ -110,7 +68,7 @@ def train(
     task = overrides.pop(0) if overrides and "=" not in overrides[0] else None
     flags = {"task": task, "preset": preset, "agent": agent, "aux": aux, "serial": serial or None}
     flags |= {"actor.count": actors, "replay.shards": shards, "frames": frames, "seed": seed}
-    with _exit_codes():
+    with exit_codes():
         from paceline import training
 
         _drive(
@@ -118,7 +76,6 @@ def train(
         )
 
 
-@app.command()
 def resume(
     run: RunPath,
     overrides: Annotated[list[str] | None, Argument(metavar="[section.key=value ...]")] = None,
@@ -133,7 +90,7 @@ def resume(
 ) -> None:
     """Carry on from the last checkpoint, or extend a finished run with --frames."""
     flags = {"frames": frames, "actor.count": actors, "replay.shards": shards}
-    with _exit_codes():
+    with exit_codes():
         from paceline import training
 
         _drive(
@@ -141,7 +98,6 @@ def resume(
         )
 
 
-@app.command("eval")
 def evaluate(
     run: RunPath,
     episodes: Annotated[int | None, Option(metavar="N", help="Default: as in the run.")] = None,
@@ -150,7 +106,7 @@ def evaluate(
     trust: Trust = False,
 ) -> None:
     """Score the weights that a run last evaluated."""
-    with _exit_codes(), _stdout_to_stderr():
+    with exit_codes(), stdout_to_stderr():
         from paceline import playing
 
         result = playing.evaluate(run, episodes=episodes, video=video, trust=trust)
@@ -165,10 +121,9 @@ def evaluate(
         print(f"Video: {result['video']}")
 
 
-@app.command()
 def status(run: RunPath, as_json: Json = False) -> None:
     """Show how a run is doing, or how it ended."""
-    with _exit_codes():
+    with exit_codes():
         from services.records.directory import RunDirectory
 
         found = RunDirectory(run).read_status()
@@ -178,44 +133,3 @@ def status(run: RunPath, as_json: Json = False) -> None:
     from paceline.status_text import describe
 
     print("\n".join(describe(found)))
-
-
-@app.command()
-def tasks(
-    search: Annotated[str, Argument(help="Only names that contain this, such as dmc.")] = "",
-    as_json: Json = False,
-) -> None:
-    """List the built-in tasks. Your own is gym:module:Id."""
-    from actors.tasks import SUITES
-    from replay.settings import fold_name
-
-    names = [f"{suite}:{name}" for suite, own in SUITES.items() for name in own]
-    names = [name for name in names if fold_name(search) in fold_name(name)]
-    print(json.dumps(names) if as_json else "\n".join(names))
-
-
-@app.command()
-def presets(as_json: Json = False) -> None:
-    """List the presets."""
-    from paceline.settings.presets import load_preset, preset_names
-
-    found = {name: load_preset(name)["description"] for name in preset_names()}
-    print(
-        json.dumps(found) if as_json else "\n".join(f"{n:<17}{text}" for n, text in found.items())
-    )
-
-
-@app.command()
-def doctor(as_json: Json = False) -> None:
-    """Check this machine: versions, GPU, Redis, rendering and each simulator."""
-    from paceline.doctor import examine
-
-    findings = []
-    with _exit_codes():
-        for finding in examine():
-            findings.append(finding)
-            if not as_json:
-                print(f"{finding.state:<8}{finding.name:<11}{finding.detail}", flush=True)
-    if as_json:
-        print(json.dumps([vars(finding) for finding in findings]))
-    raise typer.Exit(int(any(finding.state == "broken" for finding in findings)))

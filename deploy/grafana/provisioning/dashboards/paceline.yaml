@@ -1,0 +1,7 @@
+apiVersion: 1
+providers:
+  - name: Paceline
+    folder: Paceline
+    type: file
+    options:
+      path: /var/lib/paceline-dashboards

@@ -1,0 +1,26 @@
+"""The commands. Each imports what it needs when it runs, so that `--help` answers at once."""
+
+import typer
+
+from paceline.cli import cluster, listings, operations, runs
+
+app = typer.Typer(
+    help="Distributed reinforcement learning from pixels.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+app.command()(runs.train)
+app.command()(runs.resume)
+app.command()(runs.status)
+app.command("eval")(runs.evaluate)
+app.command()(operations.scale)
+app.command()(operations.study)
+app.command()(operations.monitor)
+app.command()(listings.tasks)
+app.command()(listings.presets)
+app.command()(listings.doctor)
+app.add_typer(cluster.app, name="cluster")

@@ -1,0 +1,50 @@
+"""Commands that say what is available."""
+
+import json
+from typing import Annotated
+
+import typer
+from typer import Argument
+
+from paceline.cli.common import (
+    Json,
+    exit_codes,
+)
+
+
+def tasks(
+    search: Annotated[str, Argument(help="Only names that contain this, such as dmc.")] = "",
+    as_json: Json = False,
+) -> None:
+    """List the built-in tasks. Your own is gym:module:Id."""
+    from actors.tasks import SUITES
+    from replay.settings import fold_name
+
+    names = [f"{suite}:{name}" for suite, own in SUITES.items() for name in own]
+    names = [name for name in names if fold_name(search) in fold_name(name)]
+    print(json.dumps(names) if as_json else "\n".join(names))
+
+
+def presets(as_json: Json = False) -> None:
+    """List the presets."""
+    from paceline.settings.presets import load_preset, preset_names
+
+    found = {name: load_preset(name)["description"] for name in preset_names()}
+    print(
+        json.dumps(found) if as_json else "\n".join(f"{n:<17}{text}" for n, text in found.items())
+    )
+
+
+def doctor(as_json: Json = False) -> None:
+    """Check this machine: versions, GPU, Redis, rendering and each simulator."""
+    from paceline.doctor import examine
+
+    findings = []
+    with exit_codes():
+        for finding in examine():
+            findings.append(finding)
+            if not as_json:
+                print(f"{finding.state:<8}{finding.name:<11}{finding.detail}", flush=True)
+    if as_json:
+        print(json.dumps([vars(finding) for finding in findings]))
+    raise typer.Exit(int(any(finding.state == "broken" for finding in findings)))

@@ -1,0 +1,1 @@
+"""Cluster files for `ray up`."""

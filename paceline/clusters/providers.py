@@ -1,0 +1,148 @@
+"""The cluster file of each provider: a GPU head for learner and shards, CPU workers for actors."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from paceline.clusters.nodes import node_sections
+from replay.settings import InputError
+
+_WORD = re.compile(r"[A-Za-z0-9_][\w.-]*")
+_TEARDOWN = {
+    "local": "`ray down` stops Ray. The machines and their run directories stay as they are.",
+    "cloud": "`ray down` DELETES every machine and its disk, so that nothing goes on billing.\n"
+    "# Checkpoints go to the bucket and stay there. Workers bill until then, busy or not.",
+}
+
+
+def _word(value: str, flag: str) -> str:
+    """Ray puts these into shell commands unquoted."""
+    if not _WORD.fullmatch(value):
+        raise InputError(f"{flag} {value!r} may hold only letters, digits, '.', '_' and '-'.")
+    return value
+
+
+def _render(kind: str, name: str, content: dict[str, Any]) -> str:
+    body = yaml.safe_dump(
+        {"cluster_name": _word(name, "--name"), **content}, sort_keys=False, width=1000
+    )
+    return f"# Made by `paceline cluster config`, for `ray up`.\n# {_TEARDOWN[kind]}\n{body}"
+
+
+def local(
+    head: str,
+    workers: list[str],
+    ssh_user: str,
+    ssh_key: str,
+    *,
+    name: str = "paceline",
+    source: Path | None = None,
+    venv: str | None = None,
+) -> str:
+    hosts = [_word(head, "--head"), *(_word(worker, "--worker") for worker in workers)]
+    if len(set(hosts)) < len(hosts):
+        raise InputError("A machine is named twice. Give each once, as --head or as --worker.")
+    key = ssh_key if ssh_key.startswith("~/") else str(Path(ssh_key).absolute())
+    content = {
+        "provider": {"type": "local", "head_ip": head, "worker_ips": workers},
+        "auth": {"ssh_user": _word(ssh_user, "--ssh-user"), "ssh_private_key": key},
+        "min_workers": len(workers),
+        "max_workers": len(workers),
+    }
+    return _render("local", name, content | node_sections(source, venv))
+
+
+def _cloud(
+    provider: dict[str, Any], head: dict[str, Any], worker: dict[str, Any], workers: int
+) -> dict[str, Any]:
+    if workers < 0:
+        raise InputError("--workers cannot be negative.")
+    return {
+        "max_workers": workers,
+        "provider": {**provider, "cache_stopped_nodes": False},
+        "auth": {"ssh_user": "ubuntu"},
+        "head_node_type": "learner",
+        "available_node_types": {
+            "learner": {"resources": {}, "node_config": head},
+            # A fixed number: Ray replaces those that are pre-empted.
+            "actors": {
+                "min_workers": workers,
+                "max_workers": workers,
+                "resources": {},
+                "node_config": worker,
+            },
+        },
+    }
+
+
+def _bucket(url: str, scheme: str) -> str:
+    if not re.fullmatch(rf"{scheme}://[\w.-]+(/[\w./-]*)?", url):
+        raise InputError(f"--bucket {url!r} should look like {scheme}://bucket/folder.")
+    return url.rstrip("/")
+
+
+def aws(
+    bucket: str,
+    *,
+    region: str = "us-west-2",
+    image: str | None = None,
+    workers: int = 2,
+    head_type: str = "g5.4xlarge",
+    worker_type: str = "c6i.4xlarge",
+    name: str = "paceline",
+    source: Path | None = None,
+    venv: str | None = None,
+) -> str:
+    # EC2 resolves this to the region's current Ubuntu 24.04 image with NVIDIA's driver.
+    latest = (
+        "/aws/service/deeplearning/ami/x86_64/base-oss-nvidia-driver-gpu-ubuntu-24.04/latest/ami-id"
+    )
+
+    def node(instance_type: str) -> dict[str, Any]:
+        return {
+            "InstanceType": instance_type,
+            "ImageId": image or f"resolve:ssm:{latest}",
+            "BlockDeviceMappings": [
+                {"DeviceName": "/dev/sda1", "Ebs": {"VolumeSize": 200, "DeleteOnTermination": True}}
+            ],
+        }
+
+    spot = node(worker_type) | {"InstanceMarketOptions": {"MarketType": "spot"}}
+    content = _cloud({"type": "aws", "region": region}, node(head_type), spot, workers)
+    nodes = node_sections(source, venv, "boto3 s3fs", _bucket(bucket, "s3"))
+    return _render("cloud", name, content | nodes)
+
+
+def gcp(
+    bucket: str,
+    project: str,
+    *,
+    zone: str = "us-central1-a",
+    image: str | None = None,
+    workers: int = 2,
+    head_type: str = "g2-standard-16",
+    worker_type: str = "c2d-highcpu-16",
+    name: str = "paceline",
+    source: Path | None = None,
+    venv: str | None = None,
+) -> str:
+    latest = (
+        "projects/ubuntu-os-accelerator-images/global/images/family/"
+        "ubuntu-accelerator-2404-amd64-with-nvidia-580"
+    )
+
+    def node(machine_type: str, scheduling: dict[str, Any]) -> dict[str, Any]:
+        boot = {"diskSizeGb": 200, "sourceImage": image or latest}
+        disk = {"boot": True, "autoDelete": True, "type": "PERSISTENT", "initializeParams": boot}
+        return {"machineType": machine_type, "disks": [disk], "scheduling": scheduling}
+
+    provider = {"type": "gcp", "region": zone.rpartition("-")[0], "availability_zone": zone}
+    head = node(head_type, {"onHostMaintenance": "TERMINATE"})
+    spot = node(worker_type, {"provisioningModel": "SPOT", "instanceTerminationAction": "DELETE"})
+    content = _cloud(provider | {"project_id": project}, head, spot, workers)
+    packages = "gcsfs google-api-python-client cryptography"
+    return _render(
+        "cloud", name, content | node_sections(source, venv, packages, _bucket(bucket, "gs"))
+    )

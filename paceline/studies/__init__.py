@@ -1,0 +1,1 @@
+"""Scaling studies: measure throughput against actors and shards, and say what limits it."""

@@ -1,0 +1,66 @@
+"""Writes the files that follow from the code. A test checks that they are current."""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+
+from learner.config import AgentConfig, DrQV2Config, RainbowConfig
+from learner.objectives.config import ObjectiveConfig, SimTprConfig, TacoConfig
+from paceline.clusters import providers
+from paceline.settings.resolve import FIXED_SECTIONS
+from replay.settings import Section
+from services.config import RunConfig
+from services.monitoring.panels import DASHBOARDS, grafana_dashboard
+
+ROOT = Path(__file__).resolve().parent.parent
+
+
+def _table(
+    title: str, prefix: str, kind: type[Section], base: type[Section] = Section
+) -> Iterator[str]:
+    yield f"\n## {title}\n\n| Key | Default | Meaning |\n|---|---|---|"
+    for name, field in kind.model_fields.items():
+        if field.description and name not in base.model_fields:
+            default = (
+                "" if field.is_required() else f"`{json.dumps(field.default)}`".replace('"', "")
+            )
+            yield f"| `{prefix}{name}` | {default} | {field.description} |"
+
+
+def settings_reference() -> str:
+    lines = [
+        "# Settings\n\nEvery key, with the default that applies where the "
+        "[preset](configuration.md#presets) sets none.\n`make generated` writes this page."
+    ]
+    lines += _table("The run", "", RunConfig)
+    for name, kind in FIXED_SECTIONS.items():
+        lines += _table(name, f"{name}.", kind)
+    lines += _table("agent: both", "agent.", AgentConfig)
+    lines += _table("agent: drqv2", "agent.", DrQV2Config, AgentConfig)
+    lines += _table("agent: rainbow", "agent.", RainbowConfig, AgentConfig)
+    lines += _table("aux: any objective", "aux.", ObjectiveConfig)
+    lines += _table("aux: taco", "aux.", TacoConfig, ObjectiveConfig)
+    lines += _table("aux: simtpr", "aux.", SimTprConfig, ObjectiveConfig)
+    return "\n".join(lines) + "\n"
+
+
+def generated_files() -> dict[str, str]:
+    clusters = {
+        "local": providers.local(
+            "HEAD-IP", ["WORKER-IP"], "ubuntu", "~/.ssh/id_ed25519", source=ROOT
+        ),
+        "aws": providers.aws("s3://CHANGE-ME/paceline", source=ROOT),
+        "gcp": providers.gcp("gs://CHANGE-ME/paceline", "CHANGE-ME", source=ROOT),
+    }
+    files = {"docs/settings.md": settings_reference()}
+    for name, text in clusters.items():  # For `ray up` from the checkout's root.
+        files[f"deploy/{name}.yaml"] = text.replace(f": {ROOT}\n", ": .\n")
+    for name in DASHBOARDS:
+        dashboard = json.dumps(grafana_dashboard(name), indent=1)
+        files[f"deploy/grafana/dashboards/{name}.json"] = dashboard + "\n"
+    return files
+
+
+if __name__ == "__main__":
+    for path, text in generated_files().items():
+        (ROOT / path).write_text(text)

@@ -1,0 +1,68 @@
+"""Keeps the right number of actors on the right nodes. An actor that leaves delivers every step."""
+
+import logging
+import time
+
+from replay.settings import InputError
+from services.distributed.fleet import Fleet
+from services.plan import RunPlan, plan_pace
+from services.records.recorder import Recorder
+
+log = logging.getLogger(__name__)
+_LOOK_AT_NODES_SECONDS = 3.0
+
+
+class Scaler:
+    def __init__(self, plan: RunPlan, fleet: Fleet, recorder: Recorder) -> None:
+        self._plan = plan
+        self._fleet = fleet
+        self._recorder = recorder
+        self._looked_at = time.monotonic()
+        self._warn_if_crowded()
+
+    def step(self) -> None:
+        self._take_request()
+        fleet, wanted = self._fleet, self._recorder.actors
+        for actor in fleet.of_role("actor"):
+            actor.leaving |= actor.index >= wanted
+            if actor.leaving and actor.news.get("stopped"):
+                fleet.dismiss(actor)
+        for index in range(wanted):
+            if ("actor", index) not in fleet.workers:
+                fleet.spawn("actor", index)
+        if time.monotonic() - self._looked_at > _LOOK_AT_NODES_SECONDS:
+            self._looked_at = time.monotonic()
+            self._rebalance()
+
+    def _take_request(self) -> None:
+        request = self._recorder.directory.take_scale_request()
+        if request is None:
+            return
+        config, error = self._plan.config, None
+        try:
+            actor = config.actor.model_copy(update={"count": request["actors"]})
+            plan_pace(config.model_copy(update={"actor": actor}))
+        except InputError as refusal:
+            error = str(refusal)
+        else:
+            log.info("Scaling from %d to %d actors.", self._recorder.actors, actor.count)
+            self._recorder.set_actors(actor.count)
+            self._warn_if_crowded()
+        self._recorder.setup["scale_reply"] = {"id": request["id"], "error": error}
+
+    def _rebalance(self) -> None:
+        """Nodes that join late, such as replacements for pre-empted ones, get their share."""
+        placement, actors = self._fleet.placement, self._fleet.of_role("actor")
+        placement.refresh()
+        nodes = [actor.node for actor in actors]
+        settled = not any(actor.leaving for actor in actors)
+        if settled and (full := placement.overfull_node(nodes)):
+            mover = next(actor for actor in reversed(actors) if actor.node == full)
+            log.info("Moving %s to a node with more room.", mover.name)
+            mover.leaving = True
+
+    def _warn_if_crowded(self) -> None:
+        actors, cores = self._recorder.actors, self._fleet.placement.cores
+        self._recorder.setup["cores"] = cores
+        if actors > cores:
+            log.warning("%d actors on %d cores: they will share them.", actors, cores)

@@ -1,0 +1,66 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import yaml
+from ray.autoscaler._private.util import validate_config
+from runs import Command
+
+from paceline.clusters import providers
+from replay.settings import InputError
+from services.machine import version_differences
+
+ROOT = Path(__file__).parents[2]
+SUPPORT = ROOT / "tests" / "support"
+
+
+def test_ray_up_train_lose_a_host_and_ray_down(tmp_path):
+    root = [] if os.geteuid() == 0 else ["sudo", "-n", "--preserve-env=PYTHONPATH"]
+    namespaces = ["unshare", "-n", "-m", "-p", "-f", "--mount-proc", "--kill-child"]
+    walkthrough = [sys.executable, SUPPORT / "cluster_walkthrough.py", tmp_path]
+    program = [*root, *namespaces, "bash", SUPPORT / "two_hosts.sh", tmp_path]
+    with Command(*walkthrough, program=program) as hosts:
+        assert "walk-through complete" in hosts.finish().stdout
+
+
+@pytest.mark.parametrize("provider", ["local", "aws", "gcp"])
+def test_cluster_files_pass_rays_schema_and_their_commands_parse(provider):
+    own = ["--head", "a", "--worker", "b", "c", "--ssh-user", "u", "--ssh-key", "k"] * (
+        provider == "local"
+    )
+    with Command("cluster", "config", provider, *own) as command:
+        config = yaml.safe_load(command.finish().stdout)
+    assert config["max_workers"] == 2
+    assert config["file_mounts"] == {"~/paceline-source": str(ROOT)}
+    if provider == "local":
+        from ray.autoscaler._private.local.config import prepare_local
+
+        config = prepare_local(config)[0]
+    else:
+        assert config["provider"]["cache_stopped_nodes"] is False
+        assert "spot" in str(config["available_node_types"]["actors"]).lower()
+        assert "PACELINE_CHECKPOINT_ROOT" in str(config["setup_commands"])
+    validate_config(config)
+    commands = [line for key, lines in config.items() if key.endswith("commands") for line in lines]
+    subprocess.run(["bash", "-n"], input="\n".join(commands), text=True, check=True)
+
+
+def test_a_users_path_stays_one_word_on_the_nodes(tmp_path):
+    venv = "/opt/my env/$(touch ran)'"
+    config = yaml.safe_load(providers.local("a", [], "u", "k", venv=venv))
+    (tmp_path / ".bashrc").write_text("return\n")
+    script = "\n".join([*config["setup_commands"] * 2, '. ~/.bashrc; echo "$PATH"'])
+    shell = {"cwd": tmp_path, "env": {"HOME": tmp_path, "PATH": os.defpath}, "text": True}
+    assert subprocess.check_output(["bash", "-c", script], **shell) == f"{venv}/bin:{os.defpath}\n"
+    assert (tmp_path / ".bashrc").read_text() == ". ~/.paceline-profile\nreturn\n"
+    assert not (tmp_path / "ran").exists()
+    with pytest.raises(InputError, match="--head"):
+        providers.local("a; reboot", [], "u", "k", venv=venv)
+
+
+def test_version_mismatches_are_named():
+    here = {"torch": "2.13.0+cu130", "mujoco": "3.3.0", "ale-py": "0.12.1"}
+    there = {"torch": "2.13.0+cpu", "mujoco": "3.2.7"}
+    assert version_differences(here, there) == ["mujoco is 3.2.7 there and 3.3.0 here"]

@@ -1,0 +1,89 @@
+"""The walk-through of docs/clusters.md, on the hosts of two_hosts.sh."""
+
+import json
+import os
+import shlex
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+from runs import PACELINE, summary, wait_until
+from scene import MARKS, Scene, stored_stamps
+from toy_envs import logged_stamps
+
+HEAD, WORKER = "10.77.0.2", "10.77.0.3"
+folder = Path(sys.argv[1])
+RAY = Path(sys.executable).with_name("ray")
+SSH = ["ssh", "-i", folder / "key", "-o", "StrictHostKeyChecking=no", "-o", "LogLevel=ERROR"]
+
+
+def run(*command, code=0):
+    print("$", *command, flush=True)
+    done = subprocess.run(command, capture_output=True, text=True, stdin=subprocess.DEVNULL)
+    assert done.returncode == code, done.stdout + done.stderr
+    return done.stdout + done.stderr * bool(code)
+
+
+def on(host, *words):
+    return [*SSH, f"root@{host}", shlex.join(map(str, words))]
+
+
+def until(condition, what):
+    def met():
+        assert training.poll() is None, f"the run ended before {what}"
+        file = scene.run / "status.json"
+        return file.exists() and condition(json.loads(file.read_text()))
+
+    print("waiting for", what, flush=True)
+    wait_until(met, what)
+
+
+def actors_on(status):
+    nodes = sorted(worker["node"] for worker in status["workers"] if worker["role"] == "actor")
+    return nodes if status["actors_running"] == len(nodes) else None
+
+
+cluster = folder / "cluster.yaml"
+options = ["--head", HEAD, "--worker", WORKER, "--ssh-user", "root", "--ssh-key", folder / "key"]
+cluster.write_text(run(PACELINE, "cluster", "config", "local", *options, "--venv", sys.prefix))
+run(RAY, "up", "-y", "--disable-usage-stats", cluster)
+
+scene = Scene(folder)
+arguments = [*scene.arguments, "--address", "auto", "--out", scene.run]
+training = subprocess.Popen(on(HEAD, "paceline", "train", *arguments), stdin=subprocess.DEVNULL)
+until(lambda status: actors_on(status) == [HEAD, WORKER] and status["updates"], "both hosts")
+status = json.loads(run(*on(HEAD, "paceline", "status", scene.run, "--json")))
+assert {w["node"] for w in status["workers"] if w["role"] in ("learner", "shard")} == {HEAD}
+fetch = (
+    f"from urllib.request import urlopen; print(urlopen({status['metrics_url']!r}).read().decode())"
+)
+assert f'node="{WORKER}",role="actor"' in run(*on(HEAD, "python", "-c", fetch))
+
+# Ray refuses a client that lacks the token.
+join = f"import ray; ray.init('{HEAD}:6380')"
+refusal = run(*on(WORKER, "env", "RAY_AUTH_TOKEN=wrong", "python", "-c", join), code=1)
+assert "token" in refusal.lower(), refusal
+
+os.kill(int((folder / "worker.pid").read_text()), signal.SIGKILL)
+until(lambda status: status["restarts"] and actors_on(status) == [HEAD, HEAD], "replacements")
+scene.brake.unlink()
+assert training.wait() == 0
+result, stored = summary(scene.run), stored_stamps(scene.run)
+assert (result["status"], result["frames"], result["samples_per_insert"]) == (
+    "finished",
+    MARKS[-1],
+    1,
+)
+assert len(set(stored)) == len(stored) == result["steps_stored"]
+assert set(stored) <= set(logged_stamps(scene.log))
+
+gpu = [*scene.arguments, "--address", "auto", "learner.device=cuda", "recovery.startup_seconds=20"]
+if "GPU" not in run(*on(HEAD, "ray", "status")):
+    refusal = run(*on(HEAD, "paceline", "train", *gpu, "--out", folder / "gpu"), code=1)
+    assert "it needs 1 GPU, and the cluster has 0 free" in refusal, refusal
+
+run(RAY, "down", "-y", cluster)
+assert "raylet" not in run(*on(HEAD, "sh", "-c", "cat /proc/[0-9]*/comm"))
+assert (scene.run / "checkpoints").exists()
+print("walk-through complete")
