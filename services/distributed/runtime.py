@@ -4,16 +4,15 @@ import logging
 import os
 import secrets
 import signal
+import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 from unittest import mock
-
-import psutil
 
 from replay.settings import InputError
 from services import machine
@@ -24,6 +23,11 @@ log = logging.getLogger(__name__)
 _OBJECT_STORE_BYTES = 2**30
 _SOCKET_FOLDER_CHARACTERS = 20  # Ray's socket paths must fit in 107.
 _LOCAL_TOKEN = secrets.token_hex(32)  # One for the process: Ray caches the first that it reads.
+_UNUSED_FEATURES = (
+    "enable_worker_prestart",
+    "prestart_worker_first_driver",
+    "enable_metrics_collection",
+)
 _QUIET = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0"}
 
 
@@ -62,19 +66,13 @@ def _init(**options: Any) -> None:
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
 
-def _shut_down(started: list[psutil.Process]) -> None:
+def _disconnect() -> None:
+    """Leaves Ray's processes to the janitor: they cannot hear the SIGTERM that Ray would send."""
     import ray
 
-    family = list(started)
-    for process in started:
-        with suppress(psutil.Error):
-            family += process.children(recursive=True)
-    with mock.patch.object(ray._private.worker._global_node, "kill_all_processes"):
-        ray.shutdown()
-    for process in family:
-        with suppress(psutil.Error):
-            process.kill()
-    psutil.wait_procs(started, timeout=10)
+    if (node := ray._private.worker._global_node) is not None:
+        with mock.patch.object(node, "kill_all_processes"):
+            ray.shutdown()
 
 
 @contextmanager
@@ -105,24 +103,22 @@ def local_ray() -> Iterator[Cluster]:
             "HOME": home,
             "PYTHONUSERBASE": os.environ.get("PYTHONUSERBASE", f"{Path.home()}/.local"),
         }
-        before = psutil.Process().children()
-        try:
-            with mock.patch.dict(os.environ, private):
-                _init(
-                    address="local",
-                    num_cpus=machine.core_count(),
-                    num_gpus=None if machine.gpu_name() else 0,
-                    include_dashboard=False,
-                    object_store_memory=min(_OBJECT_STORE_BYTES, machine.memory_bytes() // 10),
-                    _temp_dir=home,
-                    _system_config={
-                        "enable_worker_prestart": False,
-                        "enable_metrics_collection": False,
-                    },
-                )
-        finally:
-            started = [child for child in psutil.Process().children() if child not in before]
-            cleanup.callback(_shut_down, started)
+        script = str(Path(__file__).with_name("janitor.py"))
+        janitor = [sys.executable, "-P", script, home, str(os.getpid())]
+        cleanup.enter_context(
+            subprocess.Popen(janitor, stdin=subprocess.PIPE, start_new_session=True)
+        )
+        cleanup.callback(_disconnect)
+        with mock.patch.dict(os.environ, private):
+            _init(
+                address="local",
+                num_cpus=machine.core_count(),
+                num_gpus=None if machine.gpu_name() else 0,
+                include_dashboard=False,
+                object_store_memory=min(_OBJECT_STORE_BYTES, machine.memory_bytes() // 10),
+                _temp_dir=home,
+                _system_config=dict.fromkeys(_UNUSED_FEATURES, False),
+            )
         yield _describe(real_home)
 
 
