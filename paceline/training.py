@@ -1,11 +1,13 @@
 """`train` and `resume`: check everything that can be checked, then launch."""
 
+import logging
 import os
 import re
 import secrets
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -24,6 +26,7 @@ from services.launch import explain, launch
 from services.plan import RunPlan
 from services.probe import probe_here, probe_in_child
 from services.records.directory import RunDirectory
+from services.records.logs import driver_log, logging_to
 from services.records.recorder import Status
 
 # Changing any other setting in mid-run would change the experiment.
@@ -101,7 +104,7 @@ def train(
             f"{checkpoints.storage.location} already holds a run's checkpoints. "
             "Give each run a checkpoint.url of its own."
         )
-    with directory.locked():
+    with _driving(directory, watcher):
         directory.require_unused()
         return _launch(plan, directory, checkpoints, address, watcher)
 
@@ -145,17 +148,25 @@ def resume(
     request = Request(stored, Layer(None, changes))
     if not trust:
         require_trust(request, directory.path, IMPORT_KEYS + ADDRESS_KEYS)
-    with directory.locked():
+    with _driving(directory, watcher):
         plan = _plan(request, address)
         checkpoints = _checkpoints(plan.config, directory)
         if checkpoint := checkpoints.load():
             _check_continues(plan, checkpoint, directory)
-        elif directory.summary.exists() and directory.read_status().get("weights_sha256"):
+        elif directory.last_record().get("weights_sha256"):
             raise InputError(
                 f"This run had checkpoints, and {checkpoints.storage.location} has none now. "
                 "Put them back, or start a new run with --config."
             )
         return _launch(plan, directory, checkpoints, address, watcher)
+
+
+@contextmanager
+def _driving(directory: RunDirectory, watcher: Watcher | None) -> Iterator[None]:
+    with directory.locked(), driver_log(directory.logs), ExitStack() as cleanup:
+        if watcher is None and not logging.root.handlers and logging.lastResort:
+            cleanup.enter_context(logging_to(logging.lastResort))  # Warnings still reach stderr.
+        yield
 
 
 def _check_continues(plan: RunPlan, checkpoint: Checkpoint, directory: RunDirectory) -> None:

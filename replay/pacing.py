@@ -3,9 +3,10 @@
 Every message is a running total, so a late, repeated or lost one does no harm.
 """
 
+import heapq
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 
 from replay.config import ReplayConfig
@@ -171,17 +172,14 @@ class Pacer:
         if owed_updates and not drawable and committed == steps_stored:
             # Losses left no whole window: only more steps can free the learner.
             barrier = limit = max(limit, committed + size)
+        # Whoever has least left to do comes first, and then whoever has had least.
+        queue = [(p.allowance - p.delivered, p.allowance, i) for i, p in self._actors.items()]
+        heapq.heapify(queue)
         while committed < limit and (limit - committed >= size or limit == barrier):
-            index, own = min(
-                self._actors.items(),
-                key=lambda item: (
-                    item[1].allowance - item[1].delivered,
-                    item[1].allowance,
-                    item[0],
-                ),
-            )
-            if own.allowance - own.delivered > size:
+            outstanding, allowance, index = queue[0]
+            if outstanding > size:
                 return
             steps = _round_up(min(size, limit - committed), pace.envs_per_actor)
-            self._actors[index] = Progress(own.incarnation, own.delivered, own.allowance + steps)
+            self._actors[index] = replace(self._actors[index], allowance=allowance + steps)
+            heapq.heapreplace(queue, (outstanding + steps, allowance + steps, index))
             committed += steps

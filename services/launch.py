@@ -16,7 +16,7 @@ from services.errors import RunFailedError, RunInterrupted
 from services.monitoring.exporter import Exporter
 from services.plan import RunPlan
 from services.records.directory import RunDirectory
-from services.records.logs import append_log, driver_log
+from services.records.logs import append_log
 from services.records.recorder import Recorder, Status
 
 log = logging.getLogger(__name__)
@@ -65,9 +65,9 @@ def launch(
     stop: threading.Event,
     ray_address: str | None,
 ) -> Status:
-    """Carry on from `checkpoints.current`, if any. The caller holds the directory's lock."""
+    """Carry on from `checkpoints.current`, if any. The caller holds the lock and keeps the log."""
     saved = checkpoints.current.run if checkpoints.current else None
-    with driver_log(directory.logs), _stop_on_signals(stop), ExitStack() as cleanup:
+    with _stop_on_signals(stop), ExitStack() as cleanup:
         recorder = None
         try:
             exporter = Exporter(plan.config.metrics)

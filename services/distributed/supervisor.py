@@ -98,7 +98,7 @@ class Supervisor:
             self._recorder.weights_sha256 = saved.run["weights_sha256"]
         self._describe_workers()
         self._recorder.tick()
-        hurry = self._hurry or self._stopping or self._archivist.is_saving
+        hurry = self._hurry or self._stopping or self._archivist.is_reading
         pause = _HURRIED_ROUND_SECONDS if hurry else _ROUND_SECONDS
         time.sleep(max(0.0, started + pause - time.monotonic()))
 

@@ -6,7 +6,7 @@ import os
 import secrets
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -73,15 +73,19 @@ class RunDirectory:
                         "with `paceline status`."
                     )
                 time.sleep(0.05)
+            with suppress(OSError):  # A full disk is reported by the first write that matters.
+                os.ftruncate(descriptor, 0)
+                os.write(descriptor, str(os.getpid()).encode())
             yield
         finally:
             os.close(descriptor)
 
-    def is_live(self) -> bool:
+    def _driver_pid(self) -> str | None:
+        """None if no process holds the lock."""
         if not self._lock.exists():
-            return False
-        with self._lock.open("rb") as file:
-            return not _try_lock(file.fileno(), fcntl.LOCK_SH)
+            return None
+        with self._lock.open() as file:
+            return None if _try_lock(file.fileno(), fcntl.LOCK_SH) else file.read()
 
     def request_scale(self, actors: int) -> str:
         """Returns the id that the run's `scale_reply` will carry."""
@@ -102,16 +106,20 @@ class RunDirectory:
     def write_json(self, path: Path, content: dict[str, Any]) -> None:
         write_atomically(path, json.dumps(content, indent=1, allow_nan=False).encode() + b"\n")
 
+    def last_record(self) -> dict[str, Any]:
+        status = _read_json(self.live_status)  # First: it is removed once the summary exists.
+        return _read_json(self.summary) or status or {"format": SUMMARY_FORMAT}
+
     def read_status(self) -> dict[str, Any]:
         """A live run's latest status, or how the run ended."""
         self.require_run()
-        status = _read_json(self.live_status)
-        if (summary := _read_json(self.summary)) is not None:
-            return summary
-        status = status or {"format": SUMMARY_FORMAT, "workers": []}
-        if self.is_live():
-            return {**status, "status": "running"}
-        return {**status, "status": "interrupted", "workers": [], "metrics_url": None}  # Killed.
+        driver, record = self._driver_pid(), self.last_record()
+        stale = {"workers": [], "actors_running": 0, "metrics_url": None}
+        if driver is not None and driver != str(record.get("driver_pid")):
+            return record | stale | {"status": "running"}  # A new driver, yet to report.
+        if driver is None and record.get("status", "running") == "running":
+            return record | stale | {"status": "interrupted"}  # Killed.
+        return record
 
 
 def _try_lock(descriptor: int, mode: int) -> bool:
@@ -129,7 +137,7 @@ def _read_json(path: Path) -> dict[str, Any] | None:
     except FileNotFoundError:
         return None
     except (ValueError, KeyError, TypeError, RecursionError):
-        raise InputError(f"{path} is damaged. `paceline resume` writes it again.") from None
+        raise InputError(f"{path} is damaged. Delete it, and use `paceline resume`.") from None
     if version > SUMMARY_FORMAT:
         raise InputError(f"{path} has format {version}, from a newer Paceline. Upgrade Paceline.")
     return content

@@ -1,6 +1,7 @@
 """A run's counters, and the status, metrics and summary written from them."""
 
 import logging
+import os
 import time
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Iterable, Mapping
@@ -205,6 +206,7 @@ class Recorder:
             "actors_running": self.actors_running,
             "actors_by_frame": self._actor_changes,
             "metrics_url": self._exporter.url if outcome == "running" else None,
+            "driver_pid": os.getpid(),
             "workers": self.workers,
             **self.setup,
         }

@@ -60,6 +60,13 @@ fetch = (
 )
 assert f'node="{WORKER}",role="actor"' in run(*on(HEAD, "python", "-c", fetch))
 
+for count in (3, 2):
+    run(*on(HEAD, "paceline", "scale", scene.run, "--actors", count))
+    until(lambda now, count=count: len(actors_on(now) or []) == count, "the new count")
+until(lambda status: actors_on(status) == [HEAD, WORKER], "an actor on each host")
+monitor = subprocess.Popen(on(HEAD, "paceline", "monitor", scene.run), stdout=subprocess.PIPE)
+assert monitor.stdout.readline().startswith(b"Prometheus: http://127.0.0.1")
+
 # Ray refuses a client that lacks the token.
 join = f"import ray; ray.init('{HEAD}:6380')"
 refusal = run(*on(WORKER, "env", "RAY_AUTH_TOKEN=wrong", "python", "-c", join), code=1)
