@@ -131,6 +131,8 @@ class Fleet:
         for worker in failed:
             assert worker.failure is not None
             cause, trace = worker.failure
+            if trace is None:
+                self.placement.suspect(worker.node)
             self.dismiss(worker)
             self._log(worker, f"Lost, because {trace or cause}")
             self._note_restart(worker.role, worker.name, cause, trace)

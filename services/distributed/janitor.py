@@ -4,9 +4,11 @@ Ray's agents outlive a killed raylet by a minute, and by then they are nobody's 
 notes each process while the family tree is whole. Usage: janitor.py RAY_FOLDER DRIVER_PID
 """
 
+import os
 import select
 import shutil
 import sys
+from collections import defaultdict
 from contextlib import suppress
 
 import psutil
@@ -16,13 +18,17 @@ _LOOK_SECONDS = 1.0
 
 def _ray_processes(driver: psutil.Process, folder: str) -> set[psutil.Process]:
     """The driver's children that name the folder, and all of theirs."""
-    found = set()
-    with suppress(psutil.Error):
-        for child in driver.children():
-            with suppress(psutil.Error):
-                if child != psutil.Process() and folder in " ".join(child.cmdline()):
-                    found |= {child, *child.children(recursive=True)}
-    return found
+    children = defaultdict(list)
+    for process in psutil.process_iter(["ppid"]):
+        children[process.info["ppid"]].append(process)
+    found = []
+    for child in children[driver.pid] if driver.is_running() else []:
+        with suppress(psutil.Error):
+            if child.pid != os.getpid() and folder in " ".join(child.cmdline()):
+                found.append(child)
+    for process in found:  # Grows as it goes.
+        found.extend(children.pop(process.pid, []))
+    return set(found)
 
 
 def main() -> None:

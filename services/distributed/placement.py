@@ -1,5 +1,6 @@
 """Where each role runs, and with how many threads."""
 
+import time
 from collections import Counter
 from collections.abc import Iterable
 from typing import Any
@@ -13,6 +14,7 @@ from services.plan import RunPlan
 
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
 _GPU_LEARNER_THREADS = 4
+_SUSPICION_SECONDS = 60.0
 
 
 class Placement:
@@ -20,6 +22,7 @@ class Placement:
         self._plan = plan
         self._cluster = cluster
         self._nodes: dict[str, dict[str, float]] = {}
+        self._suspected_at: dict[str, float] = {}
         self.refresh()
 
     def refresh(self) -> None:
@@ -28,6 +31,11 @@ class Placement:
     @property
     def cores(self) -> int:
         return int(sum(resources.get("CPU", 0) for resources in self._nodes.values()))
+
+    def suspect(self, node: str) -> None:
+        """A worker vanished there. If the node went too, Ray takes a while to notice."""
+        if node != self._cluster.driver_node:
+            self._suspected_at[node] = time.monotonic()
 
     def is_alive(self, node: str | None) -> bool:
         return node in self._nodes
@@ -53,6 +61,9 @@ class Placement:
 
     def _actor_cores(self) -> dict[str, float]:
         cores = {node: own["CPU"] for node, own in self._nodes.items() if own.get("CPU")}
+        for node, then in self._suspected_at.items():
+            if time.monotonic() - then < _SUSPICION_SECONDS:
+                cores.pop(node, None)
         learner_cores = cores.get(self.learner_node, 0)
         if learner_cores or not cores:
             cores[self.learner_node] = max(1, learner_cores - self.threads("learner"))

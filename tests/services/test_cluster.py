@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 import yaml
-from ray.autoscaler._private.util import validate_config
+from ray.autoscaler._private.util import prepare_config, validate_config
 from runs import Command
 
 from paceline.clusters import providers
@@ -34,15 +34,11 @@ def test_cluster_files_pass_rays_schema_and_their_commands_parse(provider):
         config = yaml.safe_load(command.finish().stdout)
     assert config["max_workers"] == 2
     assert config["file_mounts"] == {"~/paceline-source": str(ROOT)}
-    if provider == "local":
-        from ray.autoscaler._private.local.config import prepare_local
-
-        config = prepare_local(config)[0]
-    else:
+    if provider != "local":
         assert config["provider"]["cache_stopped_nodes"] is False
         assert "spot" in str(config["available_node_types"]["actors"]).lower()
         assert "PACELINE_CHECKPOINT_ROOT" in str(config["setup_commands"])
-    validate_config(config)
+    validate_config(prepare_config(config))
     commands = [line for key, lines in config.items() if key.endswith("commands") for line in lines]
     subprocess.run(["bash", "-n"], input="\n".join(commands), text=True, check=True)
 

@@ -8,7 +8,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from runs import PACELINE, summary, wait_until
+from runs import PACELINE, assert_orderly, wait_until
 from scene import MARKS, Scene, stored_stamps
 from toy_envs import logged_stamps
 
@@ -76,16 +76,12 @@ os.kill(int((folder / "worker.pid").read_text()), signal.SIGKILL)
 until(lambda status: status["restarts"] and actors_on(status) == [HEAD, HEAD], "replacements")
 scene.brake.unlink()
 assert training.wait() == 0
-result, stored = summary(scene.run), stored_stamps(scene.run)
-assert (result["status"], result["frames"], result["samples_per_insert"]) == (
-    "finished",
-    MARKS[-1],
-    1,
-)
+result, stored = assert_orderly(scene.run, MARKS), stored_stamps(scene.run)
+assert result["restarts_by_role"]["actor"] >= 1
 assert len(set(stored)) == len(stored) == result["steps_stored"]
 assert set(stored) <= set(logged_stamps(scene.log))
 
-gpu = [*scene.arguments, "--address", "auto", "learner.device=cuda", "recovery.startup_seconds=20"]
+gpu = [*scene.arguments, "--address", "auto", "learner.device=cuda", "recovery.startup_seconds=10"]
 if "GPU" not in run(*on(HEAD, "ray", "status")):
     refusal = run(*on(HEAD, "paceline", "train", *gpu, "--out", folder / "gpu"), code=1)
     assert "it needs 1 GPU, and the cluster has 0 free" in refusal, refusal

@@ -32,6 +32,7 @@ def wait_until(condition, what, seconds=240):
 class Command:
     def __init__(self, *arguments, run=None, wrapper=(), program=(PACELINE,), **options):
         self.run = run
+        self._seen, self._looked_at = set(), 0.0
         self._mark = secrets.token_hex(8)  # Inherited by every descendant.
         self._files = [open(os.memfd_create("output"), "w+") for _ in range(2)]  # noqa: SIM115
         self.process = subprocess.Popen(
@@ -62,7 +63,8 @@ class Command:
 
     def processes(self):
         """By session or by mark, since Ray and Redis overwrite their environments with titles."""
-        found = []
+        found, self._looked_at = [], 0.0
+        self._look()
         for process in psutil.process_iter():
             with suppress(psutil.Error, OSError):
                 ours = os.getsid(process.pid) == self.process.pid or process in self._seen
@@ -71,11 +73,11 @@ class Command:
                     found.append(process)
         return found
 
-    _seen = frozenset()
-
     def _look(self):
-        with suppress(psutil.Error):
-            self._seen |= set(psutil.Process(self.process.pid).children(recursive=True))
+        if time.monotonic() - self._looked_at > 1 and self.process.poll() is None:
+            self._looked_at = time.monotonic()
+            with suppress(psutil.Error):
+                self._seen |= set(psutil.Process(self.process.pid).children(recursive=True))
 
     def status(self):
         self._look()

@@ -94,7 +94,7 @@ class Stamped(_Toy):
         if self.brake and _in_ray_evaluator() and os.path.exists(f"{self.brake}-evaluator"):
             time.sleep(0.2)
         if _in_ray_actor():
-            time.sleep(0.05 if self.brake and os.path.exists(self.brake) else self.step_seconds)
+            time.sleep(0.1 if self.brake and os.path.exists(self.brake) else self.step_seconds)
             if self.log:
                 with open(self.log, "a") as file:
                     file.write(f"{self.episode} {self.steps}\n")
