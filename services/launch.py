@@ -66,6 +66,8 @@ def launch(
     ray_address: str | None,
 ) -> Status:
     """Carry on from `checkpoints.current`, if any. The caller holds the lock and keeps the log."""
+    if plan.pace.total_steps <= plan.pace.warmup_steps:
+        log.warning("This run ends within replay.warmup_steps, so it will make no update.")
     saved = checkpoints.current.run if checkpoints.current else None
     with _stop_on_signals(stop), ExitStack() as cleanup:
         recorder = None

@@ -4,6 +4,7 @@ import io
 import logging
 import os
 import pkgutil
+import signal
 import sys
 import threading
 import time
@@ -28,6 +29,7 @@ _ROLES = {
     "store": "services.distributed.passive_roles:StoreRole",
 }
 _MAX_UNSENT_LOG_LINES = 1000
+_SIGTERM_GRACE_SECONDS = 5.0
 
 
 class _LogBuffer(logging.Handler):
@@ -64,7 +66,19 @@ class Host:
         self._node = (ray.util.get_node_ip_address(), ray.get_runtime_context().get_node_id())
         sys.path += [entry for entry in assignment.search_path if entry not in sys.path]
         sys.stdout, sys.stderr = _PrintsToLog(self._logs, 1), _PrintsToLog(self._logs, 2)
+        if threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGTERM, self._on_sigterm)
+            signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGTERM})
         threading.Thread(target=self._work, args=(assignment,), daemon=True).start()
+
+    def _on_sigterm(self, *_: object) -> None:
+        """If the driver got one too, stay for its last checkpoint."""
+
+        def leave() -> None:
+            if not self._vitals.control.paused:
+                os._exit(128 + signal.SIGTERM)
+
+        threading.Timer(_SIGTERM_GRACE_SECONDS, leave).start()
 
     def _work(self, assignment: Assignment) -> None:
         try:

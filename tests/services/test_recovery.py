@@ -45,8 +45,9 @@ def test_every_role_is_killed_and_the_run_finishes_with_balanced_books(scene):
                 ("shard", 1),
             )
         ]
-        for role in ("shard", "actor", "learner", "evaluator"):
+        for role in ("shard", "actor", "learner"):
             replace(run, run.worker(role))
+        replace(run, run.worker("evaluator"), signal.SIGTERM)
         replace(run, next(p for p in run.processes() if p.name() == "redis-server"))
         scene.brake.unlink()
         run.finish()
