@@ -10,7 +10,7 @@ import psutil
 from harness import conclude, training
 
 WRAPS = 10
-STEPS_PER_MINUTE = 8000  # Under what two simulated actors make, so that ten wraps fit.
+CAPACITY = 8000
 GROWTH_TOLERANCE = 0.03
 
 
@@ -37,9 +37,8 @@ def main() -> None:
     parser.add_argument("--out", type=Path, required=True)
     parser.add_argument("--minutes", type=float, default=20)
     options = parser.parse_args()
-    capacity = round(options.minutes * STEPS_PER_MINUTE / WRAPS)
     arguments = ["simulated:MsPacman", "--preset", "paper", "--frames", "1000M", "--shards", "2"]
-    arguments += [f"replay.capacity={capacity}", "replay.samples_per_insert=0.5"]
+    arguments += [f"replay.capacity={CAPACITY}", "replay.samples_per_insert=0.5"]
     arguments += ["learner.device=cpu", "checkpoint.every_seconds=30", "eval.episodes=1"]
     samples, spilled, started = [], False, None
     with training(arguments, options.out) as run:
@@ -49,9 +48,10 @@ def main() -> None:
             started = started or time.monotonic()
             family = [run.process, *run.process.children(recursive=True)]
             spilled |= has_spilled(family)
-            if status["steps_stored"] > 2 * capacity:
+            if status["steps_stored"] > 2 * CAPACITY:
                 samples.append(memory_bytes(family))
-            if time.monotonic() - started > 60 * options.minutes:
+            wrapped = status["steps_stored"] >= WRAPS * CAPACITY
+            if wrapped and time.monotonic() - started > 60 * options.minutes:
                 break
     summary = run.directory.read_status()
     quarter = max(1, len(samples) // 4)
@@ -59,15 +59,15 @@ def main() -> None:
     saved = sum(path.stat().st_size for path in run.directory.checkpoints.rglob("*.*"))
     conclude(
         {
-            "capacity": capacity,
-            "wraps": summary["steps_stored"] / capacity,
+            "capacity": CAPACITY,
+            "wraps": summary["steps_stored"] / CAPACITY,
             "updates": summary["updates"],
             "megabytes_by_quarter_after_two_wraps": [round(value) for value in megabytes],
             "checkpoint_megabytes": round(saved / 1e6),
         },
         {
             "ran undisturbed": summary["status"] == "interrupted" and summary["restarts"] == 0,
-            "ten wraps": summary["steps_stored"] >= WRAPS * capacity,
+            "ten wraps": summary["steps_stored"] >= WRAPS * CAPACITY,
             "flat memory": 0 < megabytes[-1] <= megabytes[0] * (1 + GROWTH_TOLERANCE),
             "no spilling": not spilled,
         },
