@@ -14,6 +14,7 @@ from services.distributed.host import Host
 from services.distributed.messages import Assignment, Control, Report
 from services.distributed.restart_policy import last_line
 
+_FROZEN_SECONDS = 2.0
 _RemoteHost = ray.remote(Host)
 
 
@@ -92,7 +93,8 @@ class Worker:
             self.failure = (f"it hung, with no heartbeat for {limits.heartbeat_seconds:g} s", None)
 
     def kill(self) -> None:
-        if self._process is not None:
-            with suppress(psutil.Error):  # Ray asks first, and a frozen process cannot answer.
+        # Ray asks the process first, and a frozen one cannot answer.
+        if self._process is not None and (self.failure or self.unanswered_seconds > _FROZEN_SECONDS):
+            with suppress(psutil.Error):
                 self._process.kill()
         ray.kill(self.handle)
