@@ -38,8 +38,9 @@ def main() -> None:
     parser.add_argument("--minutes", type=float, default=20)
     options = parser.parse_args()
     arguments = ["simulated:MsPacman", "--preset", "paper", "--frames", "1000M", "--shards", "2"]
-    arguments += [f"replay.capacity={CAPACITY}", "replay.samples_per_insert=0.5"]
+    arguments += [f"replay.capacity={CAPACITY}", "replay.samples_per_insert=0.25"]
     arguments += ["learner.device=cpu", "checkpoint.every_seconds=30", "eval.episodes=1"]
+    arguments += ["--actors", "1", "actor.envs=8", "eval.at_start=false", "eval.every_frames=200k"]
     samples, spilled, started = [], False, None
     with training(arguments, options.out) as run:
         for status in run.statuses(every_seconds=5):
