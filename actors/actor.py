@@ -24,6 +24,7 @@ class Actor:
         incarnation: int,
         chunk_steps: int,
         state: dict[str, Any] | None = None,
+        compress: bool = True,
     ) -> None:
         self.index = index
         self.incarnation = incarnation
@@ -33,6 +34,7 @@ class Actor:
         self.envs = envs
         self._policy = policy
         self._chunk_steps = chunk_steps
+        self._compress = compress
         self._chunks_cut = self._episodes_begun = 0
         self._observations = np.zeros((len(envs), *envs.env_spec.observation_shape), np.uint8)
         self._returns = np.zeros(len(envs))
@@ -70,7 +72,7 @@ class Actor:
                 self._cut(writer, ends_episode=False)
 
     def _cut(self, writer: ChunkWriter, ends_episode: bool) -> None:
-        self.outbox.append(writer.cut(self._chunks_cut, ends_episode))
+        self.outbox.append(writer.cut(self._chunks_cut, ends_episode, self._compress))
         self._chunks_cut += 1
 
     def _newest_frame(self, observation: np.ndarray) -> np.ndarray:

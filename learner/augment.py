@@ -2,8 +2,12 @@
 
 from dataclasses import dataclass
 
+import numpy as np
 import torch
+from numpy.lib.stride_tricks import sliding_window_view
 from torch import Tensor
+
+from learner.tuning import is_eager_on_cpu
 
 
 def shift(images: Tensor, offsets: Tensor) -> Tensor:
@@ -21,6 +25,21 @@ def shift(images: Tensor, offsets: Tensor) -> Tensor:
     return pixels.view(count, height, width, channels).permute(0, 3, 1, 2)
 
 
+def shift_by_rows(images: Tensor, offsets: Tensor, reach: int) -> Tensor:
+    """As `shift`, for offsets within ±`reach`. A CPU copies whole rows faster than pixels."""
+    count, channels, height, width = images.shape
+    pixels = images.permute(0, 2, 3, 1).contiguous().numpy()
+    whole_pixels = pixels.view(f"V{channels * pixels.itemsize}")[..., 0]
+    padded = np.empty((count, height + 2 * reach, width + 2 * reach), whole_pixels.dtype)
+    middle = padded[:, reach:-reach]
+    middle[:, :, reach:-reach] = whole_pixels
+    middle[:, :, :reach], middle[:, :, -reach:] = whole_pixels[:, :, :1], whole_pixels[:, :, -1:]
+    padded[:, :reach], padded[:, -reach:] = middle[:, :1], middle[:, -1:]
+    crops = sliding_window_view(padded, (height, width), axis=(1, 2))  # type: ignore[call-overload]
+    chosen = crops[np.arange(count), *(offsets + reach).numpy().T]
+    return torch.from_numpy(chosen.view(pixels.dtype).reshape(pixels.shape)).permute(0, 3, 1, 2)
+
+
 @dataclass(frozen=True)
 class Augment:
     shift_pixels: int
@@ -31,7 +50,11 @@ class Augment:
         draws, device = len(images) // shared_by, images.device
         if reach := self.shift_pixels:
             offsets = torch.randint(-reach, reach + 1, (draws, 2), device=device)
-            images = shift(images, offsets.repeat_interleave(shared_by, 0))
+            offsets = offsets.repeat_interleave(shared_by, 0)
+            if is_eager_on_cpu(images):
+                images = shift_by_rows(images, offsets, reach)
+            else:
+                images = shift(images, offsets)
         if self.intensity_noise:
             noise = torch.randn(draws, 1, 1, 1, device=device).clamp(-2, 2)
             images = images * (1 + self.intensity_noise * noise).repeat_interleave(shared_by, 0)

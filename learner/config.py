@@ -32,7 +32,14 @@ class LearnerConfig(Section):
     )
     threads: int | None = Field(None, ge=1, le=256, description="CPU threads. `null`: derived.")
     batch_size: int = Field(256, ge=2, le=65_536, description="Windows in each update.")
-    prefetch_batches: int = Field(2, ge=1, le=64, description="Batches decoded ahead.")
+    prefetch_batches: int = Field(4, ge=1, le=64, description="Batches decoded ahead.")
+    compile: bool | None = Field(None, description="Use `torch.compile`. `null`: on CUDA only.")
+    cuda_graph: bool = Field(True, description="On CUDA, replay each update as one graph.")
+    tf32: bool = Field(True, description="On CUDA, allow TF32 products and convolutions.")
+    bf16: bool = Field(False, description="Run the learner's encoders in bfloat16.")
+    simulated_update_seconds: float | None = Field(
+        None, gt=0, le=60, description="Sleep instead of learning, to measure the feed."
+    )
     rank_every_updates: int = Field(1000, ge=1, description="How often feature rank is measured.")
     rank_states: int = Field(640, ge=1, le=65_536, description="States that it is measured on.")
 

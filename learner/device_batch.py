@@ -7,16 +7,12 @@ import torch
 from torch import Tensor
 
 from replay.batch import Batch
+from replay.stacking import stack_channels_last
 
 
-def _channels_last(images: Tensor) -> Tensor:
-    if images.is_cuda:
-        return images.contiguous(memory_format=torch.channels_last)
-    # For bytes, NumPy's plane-by-plane copy is up to four times faster than torch's own.
-    moved = torch.empty_like(images, memory_format=torch.channels_last)
-    for channel in range(images.shape[1]):
-        moved.numpy()[:, channel] = images.numpy()[:, channel]
-    return moved
+def stack_on_device(frames: Tensor, stacks: Tensor) -> Tensor:
+    stacked = frames.index_select(0, stacks.flatten()).view(len(stacks), -1, *frames.shape[2:])
+    return stacked.contiguous(memory_format=torch.channels_last)
 
 
 @dataclass
@@ -38,19 +34,27 @@ class DeviceBatch:
                 return tensor.pin_memory().to(device, non_blocking=True)
             return tensor
 
-        frames, stacks = send(batch.frames), send(batch.stacks)
-        states = {}
-        for offset, stack in zip(batch.window.states, stacks, strict=True):
-            stacked = frames.index_select(0, stack.flatten()).view(
-                len(stack), -1, *frames.shape[2:]
-            )
-            states[offset] = _channels_last(stacked)
+        if device.type == "cuda":
+            frames = send(batch.frames)
+            stacked = [stack_on_device(frames, stacks) for stacks in send(batch.stacks)]
+        else:
+            pixels = (stack_channels_last(batch.frames, stacks) for stacks in batch.stacks)
+            stacked = [send(own).permute(0, 3, 1, 2) for own in pixels]
+        states = dict(zip(batch.window.states, stacked, strict=True))
         arrays = (batch.actions, batch.rewards, batch.lengths, batch.terminal, batch.probabilities)
         return cls(states, *map(send, arrays))
 
     def tensors(self) -> list[Tensor]:
         others = [self.actions, self.rewards, self.lengths, self.terminal, self.probabilities]
         return [*self.states.values(), *others]
+
+    def clone(self) -> "DeviceBatch":
+        states = {offset: images.clone() for offset, images in self.states.items()}
+        return DeviceBatch(states, *(tensor.clone() for tensor in self.tensors()[len(states) :]))
+
+    def copy_from(self, other: "DeviceBatch") -> None:
+        for own, source in zip(self.tensors(), other.tensors(), strict=True):
+            own.copy_(source)
 
     def real_steps(self, steps: int) -> Tensor:
         """(B, steps): whether step t+k is real, rather than padding."""

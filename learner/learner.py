@@ -1,19 +1,23 @@
 """Turns batches into updates. It knows neither where they come from nor where weights go."""
 
 import hashlib
+import time
 from collections.abc import Mapping
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from learner.agents.base import Agent
+from learner.acceleration import Accelerator, Batches, Step
+from learner.agents.base import Agent, AgentStep
 from learner.agents.drqv2 import DrQV2, DrQV2Network
 from learner.agents.rainbow import Rainbow, RainbowNetwork
 from learner.config import DrQV2Config, RainbowConfig
 from learner.device_batch import DeviceBatch
+from learner.networks.encoders import Encoder
 from learner.objectives.base import Objective, ObjectiveContext
 from learner.objectives.registry import objective_class
+from learner.objectives.taco import Taco
 from learner.optimize import minimise
 from learner.plan import LearnerPlan
 from learner.policy import acting_network
@@ -56,15 +60,24 @@ class Learner:
         self.optimizers = dict(self.agent.optimizers)
         if self.objective is not None:
             self.modules["aux"] = self.objective
+        if plan.fused:
+            assert isinstance(self.agent, DrQV2) and isinstance(self.objective, Taco)
+            self.agent.join(self.objective, self.objective.shared_losses)
+        elif self.objective is not None:
             trained = nn.ModuleList([self.encoder, self.objective]).parameters()
             self.optimizers["aux"] = self.objective.make_optimizer(
                 [parameter for parameter in trained if parameter.requires_grad],
                 plan.aux.learning_rate or plan.agent.learning_rate,
             )
+        for module in self.modules.modules():
+            if isinstance(module, Encoder):
+                module.bf16 = plan.learner.bf16
         self._importance_exponent = torch.zeros((), device=device)
         self._sums: dict[str, Tensor] = {}
         self._summed_updates = 0
         self._rank: Tensor | None = None
+        self.update_path: str | None = None  # Chosen at the first update, which is slow.
+        self._chosen_step: Step | None = None
 
     def _make_agent(self, acting: DrQV2Network | RainbowNetwork, spec: EnvSpec) -> Agent:
         config = self._plan.agent
@@ -80,31 +93,56 @@ class Learner:
         self, batches: Mapping[str, DeviceBatch], global_step: int, importance_exponent: float
     ) -> Tensor:
         """One update on the batches of `LearnerPlan.requests`. Returns the new priorities."""
+        if seconds := self._plan.learner.simulated_update_seconds:
+            time.sleep(seconds)
+            self.updates, self.update_path = self.updates + 1, "simulated"
+            return torch.ones(len(batches["agent"].lengths))
         self.agent.schedule(global_step, self.updates)
         self._importance_exponent.fill_(importance_exponent)
         if "rank" in batches:
             self._rank = self._measure_rank(batches["rank"].states[0])
-        metrics, priorities = self._step(batches["agent"], batches.get("aux", batches["agent"]))
-        for name, value in metrics.items():
-            self._sums[name] = self._sums.get(name, 0) + value.detach()
+        both = (batches["agent"], batches.get("aux", batches["agent"]))
+        if self._chosen_step is None:
+            self._chosen_step, self.update_path = self.accelerate(self._step, both)
+        step = self._chosen_step(*both)
+        for name, value in step.metrics.items():
+            self._sums[name] = self._sums.get(name, 0) + value
         self._summed_updates += 1
         self.updates += 1
-        return priorities
+        return step.priorities
 
-    def _step(self, batch: DeviceBatch, aux_batch: DeviceBatch) -> tuple[dict[str, Tensor], Tensor]:
+    def accelerate(self, eager: Step, batches: Batches) -> tuple[Step, str]:
+        losses: list[tuple[nn.Module, str]] = [(self.agent, m) for m in self.agent.loss_methods]
+        if self.objective is not None:
+            if not self.objective.traceable:
+                return eager, "eager"
+            losses.append((self.objective, "losses"))
+        config = self._plan.learner
+        accelerator = Accelerator(eager, losses, self.modules, self.optimizers, config)
+        accelerator.reset()
+        return accelerator.choose(batches)
+
+    def _step(self, batch: DeviceBatch, aux_batch: DeviceBatch) -> AgentStep:
         if self._plan.prioritized:
             weights = batch.importance_weights(self._importance_exponent)
         else:
             weights = torch.ones(len(batch.lengths), device=self.device)
         step = self.agent.update(batch, weights)
+        if "aux" in self.optimizers:
+            step.metrics.update(self.objective_step(aux_batch).metrics)
+        return AgentStep({name: m.detach() for name, m in step.metrics.items()}, step.priorities)
+
+    def objective_step(self, batch: DeviceBatch) -> AgentStep:
+        """An objective gives every window the same priority."""
         objective = self.objective
-        if objective is not None and (losses := objective.losses(self.encoder, aux_batch)):
+        assert objective is not None
+        if losses := objective.losses(self.encoder, batch):
             total = torch.stack(list(losses.values())).sum()
             minimise(total, self.optimizers["aux"], objective.max_gradient_norm)
             with torch.no_grad():
                 objective.after_step(self.encoder)
-            step.metrics.update({f"loss/{name}": loss for name, loss in losses.items()})
-        return step.metrics, step.priorities
+        metrics = {f"loss/{name}": loss.detach() for name, loss in losses.items()}
+        return AgentStep(metrics, torch.ones(len(batch.lengths), device=self.device))
 
     @torch.no_grad()
     def _measure_rank(self, states: Tensor) -> Tensor:
@@ -134,6 +172,7 @@ class Learner:
     def restore(self, state: Mapping[str, np.ndarray]) -> None:
         import_state(state, self.modules, self.optimizers, self.device)
         self.updates = int(state["updates"][0])
+        self._chosen_step = None  # A captured graph would go on using the old moments.
 
     def weights_sha256(self) -> str:
         """Of every network, targets and objective included."""

@@ -12,7 +12,10 @@ def adam(
 ) -> torch.optim.Optimizer:
     """Fused Adam; any `weight_decay` is decoupled."""
     options.setdefault("weight_decay", 0.0)
-    return torch.optim.AdamW(parameters, learning_rate, fused=True, **options)
+    owned = list(parameters)
+    return torch.optim.AdamW(
+        owned, learning_rate, fused=True, capturable=owned[0].is_cuda, **options
+    )
 
 
 def minimise(
@@ -22,9 +25,10 @@ def minimise(
     parameters = [p for group in optimizer.param_groups for p in group["params"]]
     loss.backward(inputs=parameters)
     gradients = [p.grad for p in parameters if p.grad is not None]
-    norm = nn.utils.get_total_norm(gradients, foreach=True)
-    if max_gradient_norm is not None:
-        nn.utils.clip_grads_with_norm_(parameters, max_gradient_norm, norm, foreach=True)
+    norm = nn.utils.get_total_norm(gradients)
+    # A CPU can look at the norm for nothing, and so skip multiplying by one.
+    if max_gradient_norm is not None and not (norm.is_cpu and norm < max_gradient_norm):
+        nn.utils.clip_grads_with_norm_(parameters, max_gradient_norm, norm)
     optimizer.step()
     for parameter in parameters:
         parameter.grad = None

@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 
 from learner.config import DrQV2Config, LearnerConfig, RainbowConfig
-from learner.objectives.config import ObjectiveConfig
+from learner.objectives.config import ObjectiveConfig, TacoConfig
 from replay.batch import Request, Window
+from replay.settings import InputError
 
 
 @dataclass(frozen=True)
@@ -13,6 +14,18 @@ class LearnerPlan:
     agent: DrQV2Config | RainbowConfig
     aux: ObjectiveConfig
     prioritized: bool
+
+    def __post_init__(self) -> None:
+        shares_all = not (self.prioritized or self.aux.batch_size or self.aux.learning_rate)
+        if self.fused and not (shares_all and isinstance(self.agent, DrQV2Config)):
+            raise InputError(
+                "aux.fused shares DrQ-v2's uniform batch and its optimiser. It cannot be used with "
+                "Rainbow, priorities, aux.batch_size or aux.learning_rate. Drop it, or them."
+            )
+
+    @property
+    def fused(self) -> bool:
+        return isinstance(self.aux, TacoConfig) and self.aux.fused
 
     @property
     def horizon_steps(self) -> int:

@@ -1,25 +1,18 @@
 """Process-wide settings that decide how fast torch runs."""
 
-import ctypes
-import platform
-
 import numpy as np
 import torch
 
+from learner.allocator import keep_freed_memory
 from replay.settings import InputError
 
-_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
+
+def is_eager_on_cpu(images: torch.Tensor) -> bool:
+    """Whether a CPU-only path may take them, which neither a compiler nor a gradient can follow."""
+    return images.is_cpu and not (images.requires_grad or torch.compiler.is_compiling())
 
 
-def keep_freed_memory() -> None:
-    """Make glibc reuse large blocks. Page faults on fresh ones cost more than the arithmetic."""
-    if platform.libc_ver()[0] == "glibc":
-        libc = ctypes.CDLL(None)
-        libc.mallopt(_M_MMAP_MAX, 0)
-        libc.mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
-
-
-def prepare_device(name: str, threads: int) -> torch.device:
+def prepare_device(name: str, threads: int, tf32: bool = True) -> torch.device:
     torch.set_num_threads(threads)
     # Adam's moments decay into denormal numbers, on which CPUs are many times slower.
     np.finfo(np.float32), np.finfo(np.float64)  # NumPy warns if it first asks afterwards.
@@ -29,4 +22,5 @@ def prepare_device(name: str, threads: int) -> torch.device:
         if not torch.cuda.is_available():
             raise InputError("learner.device=cuda, but torch finds no GPU. Use learner.device=cpu.")
         torch.backends.cudnn.benchmark = True
+        torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = tf32
     return torch.device(name)

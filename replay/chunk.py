@@ -31,6 +31,7 @@ class Chunk:
     rewards: np.ndarray
     flags: np.ndarray
     ends_episode: bool
+    compressed: bool = True
 
     @property
     def steps(self) -> int:
@@ -75,7 +76,7 @@ class ChunkWriter:
         self._rows.append((frame, action, reward, flags))
         self.steps += 1
 
-    def cut(self, number: int, ends_episode: bool) -> Chunk:
+    def cut(self, number: int, ends_episode: bool, compress: bool = True) -> Chunk:
         frames, actions, rewards, flags = zip(*self._rows, strict=True)
         actor, incarnation, episode = self.key
         chunk = Chunk(
@@ -85,11 +86,12 @@ class ChunkWriter:
             episode=episode,
             offset=self.offset,
             weight_version=self._weight_version,
-            frames=encode_frames(frames),
+            frames=encode_frames(frames) if compress else [frame.tobytes() for frame in frames],
             actions=np.array(actions, self._spec.action_dtype),
             rewards=np.array(rewards, np.float32),
             flags=np.array(flags, np.uint8),
             ends_episode=ends_episode,
+            compressed=compress,
         )
         self.offset += self.steps
         self.steps = 0

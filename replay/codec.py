@@ -1,13 +1,16 @@
 """Lossless frame compression: LZ4 of each frame's XOR with the latest key frame of its chunk."""
 
 import ctypes
+import functools
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
 import lz4.block
-import numba
 import numpy as np
+
+from replay.compiled import compiled
 
 KEY_FRAME_INTERVAL = 16  # Part of the stored format.
 
@@ -21,7 +24,8 @@ _decompress.restype = ctypes.c_int
 class PackedFrames:
     data: bytes
     sizes: np.ndarray  # (N,) compressed bytes of each frame.
-    key_frames: np.ndarray  # (N,) index of each frame's key frame, never after the frame itself.
+    # (N,) index of each frame's key frame, which begins its run of frames. None: not compressed.
+    key_frames: np.ndarray | None
 
 
 def key_frame_indices(count: int) -> np.ndarray:
@@ -36,21 +40,40 @@ def encode_frames(frames: Sequence[np.ndarray]) -> list[bytes]:
     return encoded
 
 
-def decode_frames(packed: PackedFrames, out: np.ndarray) -> None:
+def decode_frames(packed: PackedFrames, out: np.ndarray, threads: int = 1) -> None:
     """Decode into `out`, a contiguous uint8 array with one frame in each row."""
     if not len(out):
         return
-    data = np.frombuffer(packed.data, np.uint8)
-    if not _decode(_decompress, data, packed.sizes, packed.key_frames, out.reshape(len(out), -1)):
+    data, keys, sizes = np.frombuffer(packed.data, np.uint8), packed.key_frames, packed.sizes
+    if keys is None:
+        out[:] = data.reshape(out.shape)
+        return
+    rows = out.reshape(len(out), -1)
+
+    def decode(start: int, end: int) -> bool:
+        own = data[sizes[:start].sum() : sizes[:end].sum()]
+        return _decode(_decompress, own, sizes[start:end], keys[start:end] - start, rows[start:end])
+
+    if len(sizes) != len(out) or sizes.sum() != len(data):
+        intact = False
+    elif threads == 1:
+        intact = _decode(_decompress, data, sizes, keys, rows)
+    else:
+        edges = [*keys[np.arange(threads) * len(out) // threads], len(out)]
+        intact = all(list(_pool(threads).map(decode, edges[:-1], edges[1:])))
+    if not intact:
         raise ValueError("a compressed frame is damaged, or has another shape than the task's")
 
 
-@numba.njit(cache=True, nogil=True)
+@functools.cache
+def _pool(threads: int) -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(threads, "decode")
+
+
+@compiled
 def _decode(
     decompress: Any, data: np.ndarray, sizes: np.ndarray, key_frames: np.ndarray, out: np.ndarray
 ) -> bool:
-    if len(sizes) != len(out) or sizes.sum() != len(data):
-        return False
     start = 0
     for index in range(len(sizes)):
         frame = out[index]

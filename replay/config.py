@@ -17,6 +17,7 @@ class ReplayConfig(Section):
         description="Batch size × updates per agent step. `null`: free-running.",
     )
     warmup_steps: int = Field(2000, ge=1, description="Agent steps before the first update.")
+    compress: bool = Field(True, description="Without it, sampling is faster and replay larger.")
     chunk_steps: int = Field(32, ge=1, le=4096, description="Most steps in one chunk.")
     slack_steps: int | None = Field(
         None, ge=1, description="How far actors may run ahead of the learner. `null`: derived."

@@ -3,12 +3,12 @@ rises, so a link to an evicted row is recognised and never leads to the slot's n
 
 from dataclasses import dataclass
 
-import numba
 import numpy as np
 
 from replay.batch import Window
 from replay.chunk import STACK_START, TERMINAL, Chunk
 from replay.codec import PackedFrames, key_frame_indices
+from replay.compiled import compiled
 from replay.spec import EnvSpec
 
 NO_ROW = -1
@@ -32,6 +32,7 @@ class Rows:
         self.oldest = 0
         self.end = 0
         self._spec = spec
+        self._compressed = True  # A run's chunks all are, or none is.
         self._frames = np.empty(slots, object)
         self._sizes = np.zeros(slots, np.int32)
         self._key_rows = np.zeros(slots, np.int64)
@@ -47,7 +48,10 @@ class Rows:
         slots = rows % self.slots
         self._frames[slots] = np.array(chunk.frames, object)
         self._sizes[slots] = [len(frame) for frame in chunk.frames]
-        self._key_rows[slots] = self.end + key_frame_indices(len(rows))
+        self._compressed = chunk.compressed
+        self._key_rows[slots] = (
+            self.end + key_frame_indices(len(rows)) if chunk.compressed else rows
+        )
         self._previous[slots] = np.append(after, rows[:-1])
         self._next[slots] = np.append(rows[1:], NO_ROW)
         self._flags[slots] = chunk.flags
@@ -99,12 +103,12 @@ class Rows:
         wanted = stacks[stacks != NO_ROW]
         rows = np.unique(np.concatenate([wanted, self._key_rows[wanted % self.slots]]))
         slots = rows % self.slots
-        key_frames = np.searchsorted(rows, self._key_rows[slots])
+        key_frames = np.searchsorted(rows, self._key_rows[slots]) if self._compressed else None
         packed = PackedFrames(b"".join(self._frames[slots]), self._sizes[slots], key_frames)
         return packed, np.where(stacks == NO_ROW, -1, np.searchsorted(rows, stacks))
 
 
-@numba.njit(cache=True, nogil=True)
+@compiled
 def _have_history(
     rows: np.ndarray, previous: np.ndarray, flags: np.ndarray, oldest: int, frame_stack: int
 ) -> np.ndarray:
@@ -118,7 +122,7 @@ def _have_history(
     return intact
 
 
-@numba.njit(cache=True, nogil=True)
+@compiled
 def _walk_forward(
     rows: np.ndarray, following: np.ndarray, flags: np.ndarray, steps: int
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -136,7 +140,7 @@ def _walk_forward(
     return chains, lengths
 
 
-@numba.njit(cache=True, nogil=True)
+@compiled
 def _walk_back(
     rows: np.ndarray, previous: np.ndarray, flags: np.ndarray, frame_stack: int, repeat: bool
 ) -> np.ndarray:

@@ -10,6 +10,7 @@ import numpy as np
 from replay.batch import Batch, Request
 from replay.codec import decode_frames
 from replay.priorities import check_priorities
+from replay.rows import PackedWindows
 from replay.shard import Draw, PriorityUpdate, ShardStats
 from replay.spec import EnvSpec
 
@@ -24,12 +25,24 @@ def split_by_mass(size: int, masses: np.ndarray, rng: np.random.Generator) -> np
     return np.diff(edges, prepend=0).astype(np.int64)
 
 
+def _plain_bytes(shape: tuple[int, ...]) -> np.ndarray:
+    return np.empty(shape, np.uint8)
+
+
 class Sampler:
     """`sample` belongs to one thread; `update_priorities` may be called from another."""
 
     def __init__(
-        self, spec: EnvSpec, shards: int, exchange: Exchange, seed: np.random.SeedSequence
+        self,
+        spec: EnvSpec,
+        shards: int,
+        exchange: Exchange,
+        seed: np.random.SeedSequence,
+        allocate_frames: Callable[[tuple[int, ...]], np.ndarray] | None = None,
+        decode_threads: int = 1,
     ) -> None:
+        self._allocate_frames = allocate_frames
+        self._decode_threads = decode_threads
         self.stats = [ShardStats()] * shards
         self._spec = spec
         self._exchange = exchange
@@ -95,17 +108,22 @@ class Sampler:
         self.stats = [stats for _, stats in answers]
         return [draws for draws, _ in answers]
 
-    def _merge(self, request: Request, parts: dict[int, Draw], shares: np.ndarray) -> Batch:
-        windows = [part.windows for part in parts.values()]
+    def _join_frames(self, windows: list[PackedWindows]) -> tuple[np.ndarray, np.ndarray]:
         blank = sum(len(part.frames.sizes) for part in windows)
-        frames = np.empty((blank + 1, *self._spec.frame_shape), np.uint8)
+        shape = (blank + 1, *self._spec.frame_shape)
+        frames = (self._allocate_frames or _plain_bytes)(shape)
         frames[blank] = 0
         stacks, start = [], 0
         for part in windows:
             end = start + len(part.frames.sizes)
-            decode_frames(part.frames, frames[start:end])
+            decode_frames(part.frames, frames[start:end], self._decode_threads)
             stacks.append(np.where(part.stacks < 0, blank, part.stacks + start))
             start = end
+        return frames, np.concatenate(stacks, axis=1)
+
+    def _merge(self, request: Request, parts: dict[int, Draw], shares: np.ndarray) -> Batch:
+        windows = [part.windows for part in parts.values()]
+        frames, stacks = self._join_frames(windows)
         keys = [
             np.stack(np.broadcast_arrays(shard, part.incarnation, part.rows), axis=1)
             for shard, part in parts.items()
@@ -113,7 +131,7 @@ class Sampler:
         return Batch(
             window=request.window,
             frames=frames,
-            stacks=np.concatenate(stacks, axis=1),
+            stacks=stacks,
             actions=np.concatenate([part.actions for part in windows]),
             rewards=np.concatenate([part.rewards for part in windows]),
             lengths=np.concatenate([part.lengths for part in windows]),

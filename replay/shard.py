@@ -100,6 +100,10 @@ class Shard:
         self._steps_stored += chunk.steps
         return True
 
+    def insert_all(self, chunks: list[Chunk]) -> None:
+        for chunk in chunks:
+            self.insert(chunk)
+
     def retire(self, actor: int, below_incarnation: int) -> None:
         """End the episodes of an actor's earlier incarnations as by a time limit, and refuse
         whatever they still have in flight."""

@@ -1,7 +1,8 @@
 """Float64 segment trees. Parents are recomputed from their children, so sums never drift."""
 
-import numba
 import numpy as np
+
+from replay.compiled import compiled
 
 
 class _Tree:
@@ -37,7 +38,7 @@ class SumTree(_Tree):
         return _descend(self._nodes, self._first_leaf, masses)
 
 
-@numba.njit(cache=True, nogil=True)
+@compiled
 def _assign(nodes: np.ndarray, leaves: np.ndarray, values: np.ndarray, maximum: bool) -> None:
     for index in range(len(leaves)):
         node = leaves[index]
@@ -48,7 +49,7 @@ def _assign(nodes: np.ndarray, leaves: np.ndarray, values: np.ndarray, maximum: 
             nodes[node] = max(left, right) if maximum else left + right
 
 
-@numba.njit(cache=True, nogil=True)
+@compiled
 def _descend(nodes: np.ndarray, first_leaf: int, masses: np.ndarray) -> np.ndarray:
     slots = np.empty(len(masses), np.int64)
     for index in range(len(masses)):

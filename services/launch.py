@@ -68,6 +68,8 @@ def launch(
     """Carry on from `checkpoints.current`, if any. The caller holds the lock and keeps the log."""
     if plan.pace.total_steps <= plan.pace.warmup_steps:
         log.warning("This run ends within replay.warmup_steps, so it will make no update.")
+    if plan.config.learner.simulated_update_seconds:
+        log.warning("learner.simulated_update_seconds is set, so this run learns nothing.")
     saved = checkpoints.current.run if checkpoints.current else None
     with _stop_on_signals(stop), ExitStack() as cleanup:
         recorder = None

@@ -55,6 +55,11 @@ def check_settings(config: RunConfig) -> None:
         raise InputError(
             f"env.size={size} is too small for agent.encoder={encoder}. Use {smallest} or more."
         )
+    if encoder == "simtpr" and size % 12:  # Its shortcuts have strides 3, 2 and 2.
+        raise InputError(
+            f"agent.encoder=simtpr needs an env.size that is a multiple of 12, not {size}. "
+            f"Use {size + -size % 12}."
+        )
     if config.serial and (config.weights.store == "redis" or config.weights.redis_url):
         raise InputError("A serial run keeps its weights in process. Drop the Redis settings.")
 
@@ -72,7 +77,8 @@ def _replay_budget_bytes(config: RunConfig, facts: TaskFacts, memory_bytes: int)
     replay, spec = config.replay, facts.spec
     usable = int(_REPLAY_MEMORY_SHARE * memory_bytes)
     room = f"{usable / 1e9:.2f} GB ({_REPLAY_MEMORY_SHARE:.0%} of {memory_bytes / 1e9:.2f} GB)"
-    step_bytes = facts.frame_bytes + ROW_OVERHEAD_BYTES
+    raw_step_bytes = int(np.prod(spec.frame_shape)) + ROW_OVERHEAD_BYTES
+    step_bytes = facts.frame_bytes + ROW_OVERHEAD_BYTES if replay.compress else raw_step_bytes
     if replay.max_bytes is None:
         if replay.capacity * step_bytes > usable:
             raise InputError(
@@ -88,7 +94,6 @@ def _replay_budget_bytes(config: RunConfig, facts: TaskFacts, memory_bytes: int)
             f"{replay.capacity} do not fit in {memory_bytes / 1e9:.2f} GB of memory. Lower them."
         )
     window_steps = learner_plan(config).horizon_steps + spec.frame_stack + 2 * replay.chunk_steps
-    raw_step_bytes = int(np.prod(spec.frame_shape)) + ROW_OVERHEAD_BYTES
     least = replay.shards * config.actor.count * config.actor.envs * window_steps * raw_step_bytes
     if replay.max_bytes < least:
         raise InputError(

@@ -106,7 +106,17 @@ class SerialRunner:
         if saved:
             policy.restore(saved["policy"])
         state = saved["actor"] if saved else None
-        self._actors.append(Actor(envs, policy, index, incarnation, plan.pace.chunk_steps, state))
+        self._actors.append(
+            Actor(
+                envs,
+                policy,
+                index,
+                incarnation,
+                plan.pace.chunk_steps,
+                state,
+                config.replay.compress,
+            )
+        )
         self._policies.append(policy)
 
     def _exchange(self, calls: list[tuple[Any, ...]]) -> list[Any]:
@@ -141,8 +151,8 @@ class SerialRunner:
 
     def _update(self) -> None:
         with self._watch("learner_draw"):
-            drawn = self._trainer.draw(self._recorder.updates)
-        if drawn is not None:
+            due = self._trainer.draw(self._recorder.updates)
+        for drawn in due:
             with self._watch("learner_update"):
                 self._trainer.update(drawn, self._recorder.steps_stored)
             self._trainer.hand_over_priorities()  # At once, so that a save changes nothing.
@@ -197,6 +207,7 @@ class SerialRunner:
     def _report(self) -> None:
         self._count()
         self._recorder.add_metrics(self._trainer.learner.take_metrics())
+        self._recorder.setup["update_path"] = self._trainer.learner.update_path
         self._recorder.add_seconds(self._watch.take())
         usage = own_usage(self._trainer.gpu_memory_bytes)
         self._recorder.telemetry.processes = {("driver", 0, "127.0.0.1"): usage}

@@ -10,6 +10,7 @@ import torch
 
 from learner.device_batch import DeviceBatch
 from learner.learner import Learner, NonFiniteError
+from learner.pinned import DoubleBuffer
 from learner.tuning import prepare_device
 from replay.sampler import Exchange, Sampler
 from services.plan import RunPlan, whole_seeds
@@ -28,13 +29,19 @@ class Trainer:
         config, spec = plan.config, plan.facts.spec
         self._plan = plan
         self._incarnation = incarnation
-        self._device = prepare_device(config.learner.device, threads)
+        self._device = prepare_device(config.learner.device, threads, config.learner.tf32)
         self._copy_stream = torch.cuda.Stream() if self._device.type == "cuda" else None
+        self._pinned = DoubleBuffer() if self._device.type == "cuda" else None
         self._priorities: deque[tuple[np.ndarray, torch.Tensor, Any]] = deque()
         seed = whole_seeds(plan.seed("learner"), 1)[0]
         self.learner = Learner(plan.learner, spec, self._device, seed)
         self.sampler = Sampler(
-            spec, config.replay.shards, exchange, plan.seed("sampler", incarnation)
+            spec,
+            config.replay.shards,
+            exchange,
+            plan.seed("sampler", incarnation),
+            allocate_frames=self._pinned.take if self._pinned else None,
+            decode_threads=threads if self._pinned else 1,  # On a CPU, updates need the threads.
         )
 
     @property
@@ -45,17 +52,24 @@ class Trainer:
     def gpu_memory_bytes(self) -> int:
         return torch.cuda.memory_reserved() if self._device.type == "cuda" else 0
 
-    def draw(self, updates: int) -> Drawn | None:
-        """The batches of the update that follows `updates`, or None if replay has none yet."""
+    def draw(self, updates: int, count: int = 1) -> list[Drawn]:
+        """For the `count` updates that follow `updates`; for none, if replay has nothing yet."""
         self.hand_over_priorities()
-        requests = self._plan.learner.requests(updates)
-        batches = self.sampler.sample(list(requests.values()))
-        if batches is None:
-            return None
+        requests = [self._plan.learner.requests(updates + ahead) for ahead in range(count)]
+        batches = self.sampler.sample([request for own in requests for request in own.values()])
         with torch.cuda.stream(self._copy_stream):
-            moved = [DeviceBatch.transfer(batch, self._device) for batch in batches]
-        copied = self._copy_stream.record_event() if self._copy_stream else None
-        return Drawn(dict(zip(requests, moved, strict=True)), batches[0].keys, copied)
+            moved = [DeviceBatch.transfer(batch, self._device) for batch in batches or ()]
+        copied = None
+        if self._copy_stream is not None and self._pinned is not None:
+            self._pinned.swap(copied := self._copy_stream.record_event())
+        if batches is None:
+            return []
+        drawn, first = [], 0
+        for own in requests:
+            named = dict(zip(own, moved[first:], strict=False))
+            drawn.append(Drawn(named, batches[first].keys, copied))
+            first += len(own)
+        return drawn
 
     def update(self, drawn: Drawn, steps_stored: int) -> None:
         stream = torch.cuda.current_stream() if self._copy_stream else None

@@ -44,7 +44,8 @@ class NativeAtari:
         self.env_spec = EnvSpec(1, config.size, config.frame_stack, Atari.padding, True, actions)
         self._time_limit_frames = config.max_episode_frames or Atari.time_limit_frames
         self._stacks = [FrameStack(self.env_spec) for _ in seeds]
-        self._first_frames = dict(enumerate(self._envs.reset(seed=np.array(seeds))[0].copy()))
+        frames: np.ndarray = self._envs.reset(seed=np.array(seeds))[0].copy()
+        self._first_frames: dict[int, np.ndarray] = dict(enumerate(frames))
 
     def __len__(self) -> int:
         return len(self._stacks)

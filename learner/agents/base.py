@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from typing import ClassVar
 
 import torch
 from torch import Tensor, nn
@@ -16,6 +17,7 @@ class AgentStep:
 
 
 class Agent(nn.Module, ABC):
+    loss_methods: ClassVar[tuple[str, ...]]  # Each traces as one graph.
     acting: nn.Module  # All that actors need, and so all that is broadcast.
     optimizers: dict[str, torch.optim.Optimizer]
 

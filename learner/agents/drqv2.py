@@ -1,6 +1,7 @@
 """DrQ-v2 (Yarats et al., 2022)."""
 
 import copy
+from collections.abc import Callable
 
 import torch
 from torch import Tensor, nn
@@ -15,6 +16,8 @@ from learner.optimize import adam, minimise
 from replay.spec import EnvSpec
 
 ACTION_BOUND = 1 - 1e-6
+# Given the features of some of the batch's states, by offset.
+JointLosses = Callable[[Encoder, DeviceBatch, dict[int, Tensor]], dict[str, Tensor]]
 
 
 def noisy_action(mean: Tensor, noise: Tensor, noise_clip: float) -> Tensor:
@@ -56,6 +59,7 @@ class TwinCritic(nn.Module):
 
 
 class DrQV2(Agent):
+    loss_methods = ("_critic_loss", "_actor_loss")
     acting: DrQV2Network
     noise_std: Tensor
 
@@ -71,6 +75,7 @@ class DrQV2(Agent):
         self._config = config
         self._augment = Augment(config.shift_pixels, config.intensity_noise)
         self._encode_action = action_encoder.forward  # An objective owns and saves the module.
+        self._joint_losses: JointLosses | None = None
         self.acting = acting
         self.critic = TwinCritic(config, acting.encoder.feature_size, action_code_size)
         self.target_critic = copy.deepcopy(self.critic).requires_grad_(False)
@@ -89,39 +94,46 @@ class DrQV2(Agent):
     def project(self, features: Tensor) -> Tensor:
         return self.critic.trunk(features)
 
+    def join(self, objective: nn.Module, losses: JointLosses) -> None:
+        """From now on the critic's step also minimises an objective, on the same features."""
+        self._joint_losses = losses
+        optimizer = self.optimizers["critic"]
+        (group,) = optimizer.param_groups
+        owned = set(group["params"])
+        group["params"] += [p for p in objective.parameters() if p not in owned]
+
     def update(self, batch: DeviceBatch, weights: Tensor) -> AgentStep:
-        features = self.acting.encoder(self._augment(batch.states[0]))
-        values = self.critic(features, self._encode_action(batch.actions[:, 0]))
-        errors = values - self._target_values(batch)[:, None]
-        critic_loss = (weights * errors.square().sum(1)).mean()
-        gradient_norm = minimise(critic_loss, self.optimizers["critic"])
-
-        actor_loss = self._actor_loss(features.detach())
+        total, features, step = self._critic_loss(batch, weights)
+        step.metrics["gradient_norm"] = minimise(total, self.optimizers["critic"])
+        step.metrics["loss/actor"] = actor_loss = self._actor_loss(features)
         minimise(actor_loss, self.optimizers["actor"])
-
         with torch.no_grad():
             targets, sources = list(self.target_critic.parameters()), list(self.critic.parameters())
             torch._foreach_lerp_(targets, sources, self._config.target_rate)  # type: ignore[arg-type]
-        metrics = {
-            "loss/critic": critic_loss,
-            "loss/actor": actor_loss,
-            "q_value": values.mean(),
-            "gradient_norm": gradient_norm,
-        }
-        return AgentStep(metrics, errors.detach().abs().mean(1))
+        return step
+
+    def _critic_loss(self, batch: DeviceBatch, weights: Tensor) -> tuple[Tensor, Tensor, AgentStep]:
+        """What to minimise, and the detached features."""
+        config, encoder = self._config, self.acting.encoder
+        features = encoder(self._augment(batch.states[0]))
+        values = self.critic(features, self._encode_action(batch.actions[:, 0]))
+        with torch.no_grad():
+            later = encoder(self._augment(batch.states[config.n_step]))
+            action = self._sample_action(self.acting.actor(later))
+            later_value = self.target_critic(later, self._encode_action(action)).amin(1)
+            reward, bootstrap = batch.n_step_return(config.n_step, config.discount)
+        errors = values - (reward + bootstrap * later_value)[:, None]
+        losses = {"critic": (weights * errors.square().sum(1)).mean()}
+        if self._joint_losses is not None:
+            losses |= self._joint_losses(encoder, batch, {0: features, config.n_step: later})
+        metrics = {f"loss/{name}": loss.detach() for name, loss in losses.items()}
+        metrics["q_value"] = values.detach().mean()
+        step = AgentStep(metrics, errors.detach().abs().mean(1))
+        return torch.stack(list(losses.values())).sum(), features.detach(), step
 
     def _sample_action(self, pre_tanh: Tensor) -> Tensor:
         noise = torch.randn_like(pre_tanh) * self.noise_std
         return noisy_action(pre_tanh.tanh(), noise, self._config.noise_clip)
-
-    @torch.no_grad()
-    def _target_values(self, batch: DeviceBatch) -> Tensor:
-        config = self._config
-        features = self.acting.encoder(self._augment(batch.states[config.n_step]))
-        action = self._sample_action(self.acting.actor(features))
-        value = self.target_critic(features, self._encode_action(action)).amin(1)
-        reward, bootstrap = batch.n_step_return(config.n_step, config.discount)
-        return reward + bootstrap * value
 
     def _actor_loss(self, features: Tensor) -> Tensor:
         pre_tanh = self.acting.actor(features)

@@ -1,9 +1,12 @@
 """Rainbow (Hessel et al., 2018): double, dueling, distributional, noisy, n-step, prioritized."""
 
 import copy
+from collections.abc import Callable
+from functools import partial
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from learner.agents.base import Agent, AgentStep
 from learner.augment import Augment
@@ -52,18 +55,33 @@ class RainbowNetwork(nn.Module):
         support = torch.linspace(config.value_min, config.value_max, config.atoms)
         self.register_buffer("support", support, persistent=False)
 
+    def _noisy_layers(self) -> list[NoisyLinear]:
+        return [part for part in (*self.value, *self.advantage) if isinstance(part, NoisyLinear)]
+
     def resample_noise(self, generator: torch.Generator | None = None) -> None:
-        for layer in (*self.value, *self.advantage):
-            if isinstance(layer, NoisyLinear):
+        for layer in self._noisy_layers():
+            if layer.is_noisy:
                 layer.resample(generator)
 
-    def logits(self, features: Tensor) -> Tensor:
-        """(B, actions, atoms)"""
-        advantage = self.advantage(features).view(len(features), -1, len(self.support))
-        return self.value(features)[:, None] + advantage - advantage.mean(1, keepdim=True)
+    def draw_head(self) -> Callable[[Tensor], Tensor]:
+        """Features to (B, actions, atoms) logits, under new noise."""
+        self.resample_noise()
+        return partial(self._merged_logits, [layer.merged() for layer in self._noisy_layers()])
+
+    def _merged_logits(self, layers: list[tuple[Tensor, Tensor]], features: Tensor) -> Tensor:
+        value, advantage = (
+            functional.linear(functional.linear(features, *hidden).relu_(), *output)
+            for hidden, output in (layers[:2], layers[2:])
+        )
+        return self._duel(value, advantage)
+
+    def _duel(self, value: Tensor, advantage: Tensor) -> Tensor:
+        advantage = advantage.view(len(value), -1, len(self.support))
+        return advantage + (value - advantage.mean(1))[:, None]
 
     def forward(self, observations: Tensor) -> Tensor:
-        return self.logits(self.encoder(observations)).softmax(2) @ self.support
+        features = self.encoder(observations)
+        return self._duel(self.value(features), self.advantage(features)).softmax(2) @ self.support
 
 
 def _of_actions(logits: Tensor, actions: Tensor) -> Tensor:
@@ -71,6 +89,7 @@ def _of_actions(logits: Tensor, actions: Tensor) -> Tensor:
 
 
 class Rainbow(Agent):
+    loss_methods = ("_loss",)
     acting: RainbowNetwork
 
     def __init__(self, config: RainbowConfig, acting: RainbowNetwork, device: torch.device) -> None:
@@ -92,6 +111,7 @@ class Rainbow(Agent):
                 decay,
                 centered=True,
                 foreach=True,
+                capturable=device.type == "cuda",
             )
         )
         self.optimizers = {"rainbow": optimizer}
@@ -101,29 +121,24 @@ class Rainbow(Agent):
             self.target.load_state_dict(self.acting.state_dict())
 
     def update(self, batch: DeviceBatch, weights: Tensor) -> AgentStep:
-        config = self._config
-        self.acting.resample_noise()
-        self.target.resample_noise()
+        loss, cross_entropy, q_value = self._loss(batch, weights)
+        gradient_norm = minimise(loss, self.optimizers["rainbow"], self._config.max_gradient_norm)
+        metrics = {"loss/rainbow": loss, "q_value": q_value, "gradient_norm": gradient_norm}
+        return AgentStep(metrics, cross_entropy.clamp(min=0))
+
+    def _loss(self, batch: DeviceBatch, weights: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        config, support = self._config, self.acting.support
+        head, target_head = self.acting.draw_head(), self.target.draw_head()
         features = self.acting.encoder(self._augment(batch.states[0]))
         if (scale := config.encoder_gradient_scale) != 1:
             features = features.detach().lerp(features, scale)
-        log_probabilities = _of_actions(self.acting.logits(features), batch.actions[:, 0])
-        log_probabilities = log_probabilities.log_softmax(1)
-        cross_entropy = -(self._target_distribution(batch) * log_probabilities).sum(1)
-        loss = (weights * cross_entropy).mean()
-        gradient_norm = minimise(loss, self.optimizers["rainbow"], config.max_gradient_norm)
-        metrics = {
-            "loss/rainbow": loss,
-            "q_value": (log_probabilities.detach().exp() @ self.acting.support).mean(),
-            "gradient_norm": gradient_norm,
-        }
-        return AgentStep(metrics, cross_entropy.detach().clamp(min=0))
-
-    @torch.no_grad()
-    def _target_distribution(self, batch: DeviceBatch) -> Tensor:
-        config = self._config
-        observations = self._augment(batch.states[config.n_step])
-        best_actions = self.acting(observations).argmax(1)
-        logits = _of_actions(self.target.logits(self.target.encoder(observations)), best_actions)
-        reward, bootstrap = batch.n_step_return(config.n_step, config.discount)
-        return project_distribution(logits.softmax(1), reward, bootstrap, self.acting.support)
+        log_probabilities = _of_actions(head(features), batch.actions[:, 0]).log_softmax(1)
+        with torch.no_grad():
+            later = self.acting.encoder.prepare(self._augment(batch.states[config.n_step]))
+            best_actions = (head(self.acting.encoder.encode(later)).softmax(2) @ support).argmax(1)
+            logits = _of_actions(target_head(self.target.encoder.encode(later)), best_actions)
+            reward, bootstrap = batch.n_step_return(config.n_step, config.discount)
+            target = project_distribution(logits.softmax(1), reward, bootstrap, support)
+            q_value = (log_probabilities.exp() @ support).mean()
+        cross_entropy = -(target * log_probabilities).sum(1)
+        return (weights * cross_entropy).mean(), cross_entropy.detach(), q_value

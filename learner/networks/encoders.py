@@ -1,10 +1,14 @@
 """Pixel encoders. Each takes (B, C, H, W) values from 0 to 255 and returns (B, features)."""
 
+import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from learner.config import ENCODER_LAYERS, encoded_side
 from learner.networks.layers import orthogonal
+from learner.networks.sliced import sliced_convolutions
+from learner.tuning import is_eager_on_cpu
 from replay.spec import EnvSpec
 
 _SIMTPR_BLOCKS_PER_STAGE = 3
@@ -28,17 +32,57 @@ class Encoder(nn.Module):
             channels = width
         self.layers = nn.Sequential(*layers)
         self.feature_size = channels * encoded_side(name, spec.size) ** 2
+        self.bf16 = False
+        self._name = name
         self._centred = name in ("drqv2", "small")
         if self._centred:
             orthogonal(self)
         self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def forward(self, images: Tensor) -> Tensor:
-        pixels = images.to(torch.float32, memory_format=torch.channels_last, copy=True).div_(255)
-        if self._centred:
-            pixels.sub_(0.5)
+        return self.encode(self.prepare(images))
+
+    def prepare(self, images: Tensor) -> Tensor:
+        """The work that needs no weights, which an encoder and its target can share."""
+        if self._name != "der":
+            return images
+        # Its kernels never overlap, so each layer is one matrix product over nested patches.
+        (_, inner, _), (_, outer, _) = ENCODER_LAYERS["der"]
+        side = images.shape[2] // inner // outer
+        used = images[:, :, : side * outer * inner, : side * outer * inner].permute(0, 2, 3, 1)
+        nested = used.reshape(len(images), side, outer, inner, side, outer, -1)
+        patches = nested.permute(0, 1, 4, 2, 5, 3, 6)
+        if is_eager_on_cpu(patches):  # NumPy's strided cast is several times faster.
+            return torch.from_numpy(patches.numpy().astype(np.float32, order="C"))
+        return patches.to(torch.float32, memory_format=torch.contiguous_format)
+
+    def encode(self, prepared: Tensor) -> Tensor:
+        if not self.bf16:
+            return self._encode(prepared)
+        with torch.autocast(prepared.device.type, torch.bfloat16, cache_enabled=False):
+            return self._encode(prepared).float()
+
+    def _encode(self, prepared: Tensor) -> Tensor:
+        convolutions = [layer for layer in self.layers if isinstance(layer, nn.Conv2d)]
+        if self._name == "der":
+            rows = prepared
+            for depth, layer in enumerate(convolutions):
+                weight = layer.weight.permute(0, 2, 3, 1).flatten(1)
+                rows = rows.reshape(-1, weight.shape[1])
+                rows = functional.linear(
+                    rows, weight if depth else weight / 255, layer.bias
+                ).relu_()
+            return rows.view(len(prepared), -1)
+        if self._name == "drqv2" and not self.bf16 and is_eager_on_cpu(prepared):
+            maps = sliced_convolutions(prepared, self._to_pixels, convolutions)
+        else:
+            maps = self.layers(self._to_pixels(prepared))
         # Flattened in memory order, which is free. Only linear layers follow.
-        return self.layers(pixels).permute(0, 2, 3, 1).flatten(1)
+        return maps.permute(0, 2, 3, 1).flatten(1)
+
+    def _to_pixels(self, images: Tensor) -> Tensor:
+        pixels = images.to(torch.float32, memory_format=torch.channels_last, copy=True).div_(255)
+        return pixels.sub_(0.5) if self._centred else pixels
 
 
 def _convolution(inputs: int, outputs: int, kernel: int, scale: float, **options: int) -> nn.Conv2d:

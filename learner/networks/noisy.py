@@ -23,11 +23,22 @@ class NoisyLinear(nn.Module):
         normal = self.noise.normal_(generator=generator)
         self.noise.copy_(normal.sign() * normal.abs().sqrt())
 
+    def _split_noise(self) -> list[Tensor]:
+        return list(self.noise.split(list(self.weight.shape[::-1])))
+
+    def merged(self) -> tuple[Tensor, Tensor]:
+        """Weight and bias with the noise added: for a batch, cheaper than `forward`."""
+        if not self.is_noisy:
+            return self.weight, self.bias
+        input_noise, output_noise = self._split_noise()
+        weight = (self.weight_std * output_noise.outer(input_noise)).add_(self.weight)
+        return weight, self.bias.addcmul(self.bias_std, output_noise)
+
     def forward(self, inputs: Tensor) -> Tensor:
         mean = functional.linear(inputs, self.weight, self.bias)
         if not (self.training and self.is_noisy):
             return mean
         # The same as adding the outer product to the weights, without building that matrix.
-        input_noise, output_noise = self.noise.split(list(self.weight.shape[::-1]))
+        input_noise, output_noise = self._split_noise()
         spread = functional.linear(inputs * input_noise, self.weight_std, self.bias_std)
         return mean.addcmul(spread, output_noise)

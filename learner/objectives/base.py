@@ -39,6 +39,8 @@ class Objective(nn.Module, ABC):
     """After each update of the agent, the sum of `losses` gets an optimiser step of its own."""
 
     Config: ClassVar[type[ObjectiveConfig]] = ObjectiveConfig
+    # Set it if `losses` and `after_step` keep no Python state: then they may run as a CUDA graph.
+    traceable: ClassVar[bool] = False
     max_gradient_norm: float | None = None
 
     def __init__(self, config: Any, context: ObjectiveContext) -> None:

@@ -28,6 +28,9 @@ class TacoConfig(ObjectiveConfig):
     infonce: bool = Field(True, description="The temporal contrastive loss.")
     curl: bool = Field(True, description="The contrastive loss between two views.")
     reward: bool = Field(True, description="Reward prediction.")
+    fused: bool = Field(
+        False, description="Share DrQ-v2's encoder passes and its critic's step. Not as published."
+    )
 
     def window(self, agent: AgentConfig) -> Window:
         return Window((0, self.steps), max(self.steps, agent.n_step))

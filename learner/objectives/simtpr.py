@@ -63,6 +63,7 @@ class _Predictor(nn.Module):
 
 class SimTpr(Objective):
     Config = SimTprConfig
+    traceable = True
     config: SimTprConfig
     positions: Tensor
 

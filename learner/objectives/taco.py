@@ -21,6 +21,7 @@ def info_nce(queries: Tensor, keys: Tensor, bilinear: Tensor, mask: Tensor) -> T
 
 class Taco(Objective):
     Config = TacoConfig
+    traceable = True
     config: TacoConfig
 
     def __init__(self, config: TacoConfig, context: ObjectiveContext) -> None:
@@ -50,12 +51,21 @@ class Taco(Objective):
         return self.projection(features)
 
     def losses(self, encoder: Encoder, batch: DeviceBatch) -> dict[str, Tensor]:
+        return self.shared_losses(encoder, batch, {})
+
+    def shared_losses(
+        self, encoder: Encoder, batch: DeviceBatch, features: dict[int, Tensor]
+    ) -> dict[str, Tensor]:
+        """`features`, by offset, are views that the agent has already encoded."""
         config, agent = self.config, self.context.agent
         if not (config.infonce or config.curl or config.reward):
             return {}
 
-        def view(offset: int) -> Tensor:
+        def fresh_view(offset: int) -> Tensor:
             return self.projection(encoder(self.context.augment(batch.states[offset])))
+
+        def view(offset: int) -> Tensor:
+            return self.projection(features[offset]) if offset in features else fresh_view(offset)
 
         state = view(0)
         whole = batch.lengths >= config.steps
@@ -65,7 +75,7 @@ class Taco(Objective):
         losses = {}
         if config.curl:
             with torch.no_grad():
-                same_state = view(0)
+                same_state = fresh_view(0)
             losses["curl"] = info_nce(state, same_state, self.bilinear, torch.ones_like(whole))
         if config.infonce:
             with torch.no_grad():

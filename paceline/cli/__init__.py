@@ -2,7 +2,7 @@
 
 import typer
 
-from paceline.cli import cluster, listings, operations, runs
+from paceline.cli import bench, cluster, listings, operations, runs
 
 app = typer.Typer(
     help="Distributed reinforcement learning from pixels.",
@@ -20,6 +20,7 @@ app.command("eval")(runs.evaluate)
 app.command()(operations.scale)
 app.command()(operations.study)
 app.command()(operations.monitor)
+app.command()(bench.bench)
 app.command()(listings.tasks)
 app.command()(listings.presets)
 app.command()(listings.doctor)

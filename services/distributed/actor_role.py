@@ -41,7 +41,14 @@ class ActorRole(Role):
         self._policy = NetworkPolicy(
             config.agent, envs.env_spec, seed, warmup, index, config.actor.count
         )
-        self._actor = Actor(envs, self._policy, index, incarnation, plan.pace.chunk_steps)
+        self._actor = Actor(
+            envs,
+            self._policy,
+            index,
+            incarnation,
+            plan.pace.chunk_steps,
+            compress=config.replay.compress,
+        )
         self._tally = Tally(assignment.run_token, index, incarnation)
         self._channel = Channel(CurrentStore(vitals, vitals.waits_for), assignment.run_token)
         self._version: Version | None = None
@@ -103,14 +110,18 @@ class ActorRole(Role):
         return None
 
     def _deliver(self) -> None:
-        """One chunk at a time and in order, which is what lets a shard recognise a retry."""
+        """Each shard gets its chunks in order, which is what lets it recognise a retry."""
         outbox = self._actor.outbox
         while outbox:
             shards = self.vitals.control.shards
             index = outbox[0].shard(len(shards))
+            own = [chunk for chunk in outbox if chunk.shard(len(shards)) == index]
             with self.vitals.watch("actor_send"):
-                Proxy(shards[index], f"shard {index}", self.vitals.waits_for).insert(outbox[0])
-            self._delivered += outbox.popleft().steps
+                Proxy(shards[index], f"shard {index}", self.vitals.waits_for).insert_all(own)
+            others = [chunk for chunk in outbox if chunk.shard(len(shards)) != index]
+            outbox.clear()
+            outbox.extend(others)
+            self._delivered += sum(chunk.steps for chunk in own)
 
     def _sync(self) -> None:
         with self.vitals.watch("actor_sync"):

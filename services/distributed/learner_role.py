@@ -30,6 +30,7 @@ class LearnerRole(Role):
         self._more_due = threading.Event()
         self._broadcaster = Broadcaster(assignment, vitals, self._more_due)
         self._batches: queue.Queue[Drawn] = queue.Queue(self.plan.config.learner.prefetch_batches)
+        self._refill_at = self._batches.maxsize // 2  # So that a round trip brings several.
         self._errands: queue.Queue[tuple[Callable[[], Any], Future[Any]]] = queue.Queue(1)
         self._metrics: deque[dict[str, float]] = deque(maxlen=_MAX_UNSENT_METRICS)
         self._snapshots: deque[tuple[int, int, bytes]] = deque()  # One for each mark released.
@@ -108,11 +109,15 @@ class LearnerRole(Role):
         vitals, broadcaster = self.vitals, self._broadcaster
         try:
             with vitals.watch("learner_wait_batch"):
-                self._more_due.set()
                 drawn = self._batches.get(timeout=_RETRY_SECONDS)
         except queue.Empty:
+            self._more_due.set()
             vitals.waits_for("a batch from the shards")
             return
+        if self._batches.qsize() <= self._refill_at:
+            self._more_due.set()
+        if self._learner.update_path is None:  # It may have to compile.
+            vitals.excuse(self.plan.config.recovery.startup_seconds)
         with vitals.watch("learner_update"):
             self._trainer.update(drawn, steps_stored)
         vitals.beat()
@@ -143,19 +148,22 @@ class LearnerRole(Role):
         while True:
             self._more_due.clear()
             stored, last_mark = self._broadcaster.steps_stored, self.vitals.control.last_mark
-            if drawn_for >= self.plan.pace.updates_due(stored, last_mark):
+            due = self.plan.pace.updates_due(stored, last_mark) - drawn_for
+            queued = self._batches.qsize()
+            if due <= 0 or queued > self._refill_at:
                 self._more_due.wait(1.0)
                 continue
             try:
                 with self.vitals.watch("learner_draw"):
-                    drawn = self._trainer.draw(drawn_for)
+                    count = int(min(due, self._batches.maxsize - queued))
+                    drawn = self._trainer.draw(drawn_for, count)
             except UnavailableError:
-                drawn = None
-            if drawn is None:
+                drawn = []
+            if not drawn:
                 time.sleep(_RETRY_SECONDS)
-                continue
-            self._batches.put(drawn)
-            drawn_for += 1
+            drawn_for += len(drawn)
+            while drawn:
+                self._batches.put(drawn.pop(0))
 
     def _exchange(self, calls: list[tuple[Any, ...]]) -> list[Any]:
         return call_each(self.vitals.control.shards, "exchange", calls, "a shard")
@@ -164,6 +172,7 @@ class LearnerRole(Role):
         return {
             "snapshot": self._snapshots.popleft() if self._snapshots else None,
             "updates": self._learner.updates if self._started else None,
+            "update_path": self._learner.update_path,
             "updates_made": self._updates_made,
             "gpu_memory_bytes": self._trainer.gpu_memory_bytes,
             "metrics": [self._metrics.popleft() for _ in range(len(self._metrics))],

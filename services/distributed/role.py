@@ -25,6 +25,10 @@ class Vitals:
         self.last_beat = time.monotonic()
         self.waiting = None
 
+    def excuse(self, seconds: float) -> None:
+        """The next beat may be this much later than usual."""
+        self.last_beat = time.monotonic() + seconds
+
     def waits_for(self, what: str) -> float:
         """A beat while waiting. Returns for how many seconds."""
         now = self.last_beat = time.monotonic()

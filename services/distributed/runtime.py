@@ -28,6 +28,8 @@ _UNUSED_FEATURES = (
     "prestart_worker_first_driver",
     "enable_metrics_collection",
 )
+# Each is a Python process that a private Ray would start and never use.
+_UNUSED_HELPERS = ("start_monitor", "start_log_monitor", "start_api_server")
 _QUIET = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0"}
 
 
@@ -109,7 +111,9 @@ def local_ray() -> Iterator[Cluster]:
             subprocess.Popen(janitor, stdin=subprocess.PIPE, start_new_session=True)
         )
         cleanup.callback(_disconnect)
-        with mock.patch.dict(os.environ, private):
+        node = ray._private.node.Node
+        unused = {name: mock.DEFAULT for name in _UNUSED_HELPERS if hasattr(node, name)}
+        with mock.patch.dict(os.environ, private), mock.patch.multiple(node, **unused):
             _init(
                 address="local",
                 num_cpus=machine.core_count(),

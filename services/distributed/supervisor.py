@@ -155,6 +155,8 @@ class Supervisor:
     def _take_learner_news(self, news: dict[str, Any]) -> None:
         if news["updates"] is not None:
             self._recorder.updates = news["updates"]
+        if news["update_path"] is not None:
+            self._recorder.setup["update_path"] = news["update_path"]
         for metrics in news["metrics"]:
             self._recorder.add_metrics(metrics)
         if news["snapshot"] is not None:

@@ -94,7 +94,9 @@ class Worker:
 
     def kill(self) -> None:
         # Ray asks the process first, and a frozen one cannot answer.
-        if self._process is not None and (self.failure or self.unanswered_seconds > _FROZEN_SECONDS):
+        if self._process is not None and (
+            self.failure or self.unanswered_seconds > _FROZEN_SECONDS
+        ):
             with suppress(psutil.Error):
                 self._process.kill()
         ray.kill(self.handle)

@@ -1,32 +1,19 @@
 """Training metrics: `metrics.jsonl`, and the same rows as TensorBoard events."""
 
 import json
-import struct
 import time
 from collections.abc import Mapping
 
-from tensorboardX.proto.event_pb2 import Event
-from tensorboardX.record_writer import masked_crc32c
-
 from services.files import write_atomically
 from services.records.directory import RunDirectory
+from services.records.tensorboard import header_record, scalars_record
 
 METRICS_FORMAT = 1
 
 
-def _record(event: Event) -> bytes:
-    """Framed here, as TensorBoard's writers keep a thread that hides a full disk."""
-    data = event.SerializeToString()
-    length = struct.pack("<Q", len(data))
-    return b"".join(part + struct.pack("<I", masked_crc32c(part)) for part in (length, data))
-
-
 def _event(row: Mapping[str, float]) -> bytes:
-    event = Event(wall_time=row["time"], step=int(row["frame"]))
-    for name, value in row.items():
-        if name not in ("format", "frame", "time"):
-            event.summary.value.add(tag=name, simple_value=value)
-    return _record(event)
+    scalars = {name: v for name, v in row.items() if name not in ("format", "frame", "time")}
+    return scalars_record(row["time"], int(row["frame"]), scalars)
 
 
 class MetricsLog:
@@ -42,7 +29,7 @@ class MetricsLog:
                 break
         self.rows = len(rows)
         self._last = rows[-1] if rows else {"frame": 0, "updates": 0}
-        header = _record(Event(wall_time=time.time(), file_version="brain.Event:2"))
+        header = header_record(time.time())
         write_atomically(self._path, "".join(json.dumps(row) + "\n" for row in rows).encode())
         write_atomically(self._events, header + b"".join(map(_event, rows)))
 

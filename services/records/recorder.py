@@ -55,7 +55,7 @@ class Recorder:
         self.weights_sha256: str | None = saved.get("weights_sha256")
         self.shards: list[ShardStats] = []
         self.workers: list[dict[str, Any]] = []
-        self.setup: dict[str, Any] = {"renderer": plan.facts.renderer}
+        self.setup: dict[str, Any] = {"renderer": plan.facts.renderer, "update_path": None}
         self.actors = plan.config.actor.count
         self.actors_running = 0
         self._actor_changes: list[list[int]] = saved.get("actor_changes", [])

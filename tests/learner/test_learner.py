@@ -4,6 +4,8 @@ from small_learners import PAIRS, make_batch, make_learner
 
 from learner.learner import NonFiniteError
 
+EAGER = {"compile": False, "cuda_graph": False}
+
 
 def train(learner, agent, seeds):
     for seed in seeds:
@@ -48,7 +50,12 @@ def test_an_update_on_cuda_matches_the_cpu(agent, aux, monkeypatch):
     metrics = []
     for device in ("cpu", "cuda"):
         learner = make_learner(
-            agent, aux, device, agent_options={"shift_pixels": 0, **quiet}, **still
+            agent,
+            aux,
+            device,
+            agent_options={"shift_pixels": 0, **quiet},
+            learner_options=EAGER,
+            **still,
         )
         train(learner, agent, range(3))
         metrics.append(learner.take_metrics())
@@ -58,10 +65,10 @@ def test_an_update_on_cuda_matches_the_cpu(agent, aux, monkeypatch):
 @pytest.mark.gpu
 @pytest.mark.parametrize(("agent", "aux"), PAIRS)
 def test_cuda_state_restores_on_either_device(agent, aux):
-    learner = make_learner(agent, aux, "cuda", prioritized=True)
+    learner = make_learner(agent, aux, "cuda", prioritized=True, learner_options=EAGER)
     train(learner, agent, range(3))
     for device in ("cpu", "cuda"):
-        restored = make_learner(agent, aux, device, prioritized=True, seed=9)
+        restored = make_learner(agent, aux, device, prioritized=True, seed=9, learner_options=EAGER)
         restored.restore(learner.state())
         assert restored.weights_sha256() == learner.weights_sha256()
         train(restored, agent, [3])

@@ -91,6 +91,8 @@ def test_bad_files_are_explained_by_file_and_key(content, words, tmp_path):
         ("env.size=true", "expected a number"),
         ("env.size=64.5", "valid integer"),
         ("env.size=10", "too small .* 15 or more"),
+        ("env.size=64 agent.encoder=simtpr", "multiple of 12.* Use 72"),
+        ("aux=taco aux.fused=true replay.priority_exponent=0.5", "aux.fused shares"),
         ("env.render=quick", "'exact', 'fast' or 'draft'"),
         ("env.protocol=sticky", "is for Atari"),
         ("actor.count=0", "greater than or equal to 1"),
@@ -107,7 +109,7 @@ def test_bad_files_are_explained_by_file_and_key(content, words, tmp_path):
 )
 def test_bad_settings_name_the_fix(override, words):
     with pytest.raises(InputError, match=words):
-        typed("dmc:walker_run", override)
+        typed("dmc:walker_run", *override.split(" "))
 
 
 @pytest.mark.parametrize("key", ["weights.redis_url", "checkpoint.url"])

@@ -17,9 +17,10 @@ def test_frames_come_back_exactly(count, size, levels, seed):
     frames = np.random.default_rng(seed).integers(
         levels, size=(count, 3, size, size), dtype=np.uint8
     )
-    decoded = np.empty_like(frames)
-    decode_frames(packed(encode_frames(frames)), decoded)
-    assert np.array_equal(decoded, frames)
+    for threads in (1, 2, 5):
+        decoded = np.zeros_like(frames)
+        decode_frames(packed(encode_frames(frames)), decoded, threads)
+        assert np.array_equal(decoded, frames)
 
 
 def test_a_still_background_is_stored_once_for_each_key_frame():

@@ -30,13 +30,14 @@ def drawable_steps(shards, episodes, spec, window=WINDOW):
     horizon=st.integers(1, 7),
     shard_count=st.integers(1, 3),
     longest_chunk=st.sampled_from([1, 3, 20]),
+    compress=st.booleans(),
 )
 def test_interleaved_actors_over_many_wraps(
-    seed, stack, padding, horizon, shard_count, longest_chunk
+    seed, stack, padding, horizon, shard_count, longest_chunk, compress
 ):
     rng, spec, episodes, capacity = np.random.default_rng(seed), make_spec(stack, padding), {}, 60
     shards = [make_shard(spec, capacity, horizon) for _ in range(shard_count)]
-    actors = [StampedActor(spec, index, episodes) for index in range(3)]
+    actors = [StampedActor(spec, index, episodes, compress=compress) for index in range(3)]
     window = Window(tuple(sorted({0, horizon // 2, horizon})), horizon)
     held, ended = [[] for _ in shards], set()
     while sum(shard.stats().steps_stored for shard in shards) < 6 * capacity * shard_count:

@@ -3,6 +3,7 @@ import struct
 import numpy as np
 import pytest
 from tensorboardX.proto.event_pb2 import Event
+from tensorboardX.record_writer import masked_crc32c
 
 from services.config import RecoveryConfig
 from services.distributed.restart_policy import RestartPolicy
@@ -104,13 +105,15 @@ def test_tensorboard_events_follow_the_metrics_through_a_rollback(tmp_path):
         log.append({"frame": frame, "updates": frame, "loss/critic": 1.0})
     log = MetricsLog(directory, rows_kept=2)
     assert not log.accepts(20, 25)
-    log.append({"frame": 25, "updates": 25, "loss/critic": 2.0})
+    log.append({"frame": 10**10, "updates": 25, "loss/critic": 2.0})
     data, events = next(directory.tensorboard.iterdir()).read_bytes(), []
     while data:
         (length,) = struct.unpack_from("<Q", data)
+        for part, checksum_at in ((data[:8], 8), (data[12 : 12 + length], 12 + length)):
+            assert struct.unpack_from("<I", data, checksum_at) == (masked_crc32c(part),)
         events.append(Event.FromString(data[12 : 12 + length]))
         data = data[16 + length :]
     logged = [
         (e.step, v.simple_value) for e in events for v in e.summary.value if v.tag == "loss/critic"
     ]
-    assert logged == [(10, 1), (20, 1), (25, 2)]
+    assert logged == [(10, 1), (20, 1), (10**10, 2)]

@@ -10,14 +10,17 @@ from learner.plan import LearnerPlan
 from replay.spec import EnvSpec
 
 BATCH = 6
+SIZE = 20
 PAIRS = [(agent, aux) for agent in ("drqv2", "rainbow") for aux in ("none", "taco", "simtpr")]
 
 
 def make_spec(agent):
-    return EnvSpec(1, 20, 2, "repeat", discrete=agent == "rainbow", action_size=4)
+    return EnvSpec(1, SIZE, 2, "repeat", discrete=agent == "rainbow", action_size=4)
 
 
-def make_plan(agent, aux="none", agent_options=None, prioritized=False, **aux_options):
+def make_plan(
+    agent, aux="none", agent_options=None, prioritized=False, learner_options=None, **aux_options
+):
     options = {"encoder": "small", "hidden_size": 16, **(agent_options or {})}
     agent_config = (DrQV2Config if agent == "drqv2" else RainbowConfig)(**options)
     kind, small = {
@@ -25,7 +28,7 @@ def make_plan(agent, aux="none", agent_options=None, prioritized=False, **aux_op
         "taco": (TacoConfig, {"hidden_size": 16, "feature_size": 8}),
         "simtpr": (SimTprConfig, {"width": 16, "heads": 2, "sequence_states": 4}),
     }[aux]
-    learner = LearnerConfig(batch_size=BATCH, rank_states=8)
+    learner = LearnerConfig(batch_size=BATCH, rank_states=8, **learner_options or {})
     return LearnerPlan(learner, agent_config, kind(name=aux, **small | aux_options), prioritized)
 
 

@@ -37,7 +37,8 @@ class Episode:
 
 
 class StampedActor:
-    def __init__(self, spec, actor, episodes, incarnation=0, first_episode=0):
+    def __init__(self, spec, actor, episodes, incarnation=0, first_episode=0, compress=True):
+        self.compress = compress
         self.spec, self.actor, self.episodes, self.incarnation = spec, actor, episodes, incarnation
         self.episode, self.number, self.writer = first_episode - 1, 0, None
 
@@ -61,7 +62,7 @@ class StampedActor:
                 flags |= STACK_START
             frame = stamped_frame(self.actor, self.episode, step + 1)
             self.writer.add(record.actions[-1], record.rewards[-1], frame, flags, 0)
-        chunk = self.writer.cut(self.number, ends_episode=end is not None)
+        chunk = self.writer.cut(self.number, end is not None, self.compress)
         self.number += 1
         if end is not None:
             self.writer = None

@@ -1,0 +1,1 @@
+"""`paceline bench`: each stage beside its fastest peer. See `docs/performance.md`."""

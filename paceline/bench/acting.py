@@ -1,0 +1,76 @@
+"""A whole actor, sending to a real shard, against a bare loop over Gymnasium's wrappers."""
+
+import sys
+import time
+from typing import Any
+
+import ale_py
+import gymnasium
+import numpy as np
+import torch
+from gymnasium import wrappers
+
+from actors.actor import Actor
+from actors.envs.factory import make_group
+from learner.policy import NetworkPolicy
+from paceline.bench.recordings import GAME
+from paceline.bench.rows import Options, Side, interleave, timed
+from paceline.training import check_options
+from services import machine
+from services.distributed.runtime import local_ray
+from services.plan import RunPlan
+from services.probe import probe_here
+
+_ENVS = 16
+_ROUND_STEPS = 1024
+
+
+def _policy(plan: RunPlan) -> NetworkPolicy:
+    return NetworkPolicy(plan.config.agent, plan.facts.spec, np.random.SeedSequence(0))
+
+
+def _wrapped_side(plan: RunPlan, steps: int) -> Side:
+    """It neither compresses nor sends."""
+    gymnasium.register_envs(ale_py)
+    name = f"ALE/{plan.task.name}-v5"
+    game = gymnasium.make(name, frameskip=1, repeat_action_probability=0.0, obs_type="grayscale")
+    env: Any = wrappers.FrameStackObservation(wrappers.AtariPreprocessing(game), 4)
+    policy = _policy(plan)
+    observation: Any = env.reset(seed=0)[0]
+
+    def step() -> None:
+        nonlocal observation
+        observation, _, terminated, truncated, _ = env.step(policy.explore(observation[None], 0)[0])
+        if terminated or truncated:
+            observation = env.reset()[0]
+
+    return timed(step, steps)
+
+
+def atari(options: Options) -> dict[str, Any]:
+    torch.set_num_threads(1)
+    envs, steps = (2, 64) if options.quick else (_ENVS, _ROUND_STEPS)
+    config = check_options(GAME, {"preset": "paper", "actors": 1, "actor.envs": envs})
+    plan = RunPlan.build(config, probe_here(config.task, config.env), machine.memory_bytes())
+    group = make_group(plan.task, config.env, range(envs))
+    actor = Actor(group, _policy(plan), 0, 0, plan.pace.chunk_steps)
+    with local_ray() as cluster:
+        from services.distributed.messages import Assignment, Control
+        from services.distributed.worker import Worker
+
+        assignment = Assignment(plan, "bench", "shard", 0, 0, 1, tuple(sys.path))
+        shard = Worker(assignment, {}, cluster.driver_node, cluster.driver_node)
+        while not (shard.ask(Control()) and (report := shard.receive()) and report.ready):
+            if shard.failure:
+                raise RuntimeError(f"the shard did not start: {shard.failure}")
+            time.sleep(0.1)
+
+        def step() -> None:
+            actor.step(0, 0)
+            if actor.outbox:
+                shard.proxy.insert_all(list(actor.outbox))
+                actor.outbox.clear()
+
+        ours = timed(step, steps // envs, envs)
+        rates = interleave(ours, _wrapped_side(plan, steps), options.rounds_or(9))
+    return rates.row("steps/s", threads=1, note=f"{envs} environments against one")

@@ -1,0 +1,114 @@
+"""Which benchmarks there are, what each needs, and its target."""
+
+import difflib
+import importlib.util
+import sys
+from dataclasses import dataclass, field
+from typing import Any
+
+from paceline.bench.children import call_in_child
+from paceline.bench.rows import Options
+from replay.settings import InputError, fold_name
+
+_EXTRAS = {
+    "ale_py": "atari",
+    "dm_control": "dmc",
+    "metaworld": "metaworld",
+    "cpprb": "bench",
+    "tree": "bench",  # dm_tree and pyarrow stand for RLlib's own requirements.
+    "pyarrow": "bench",
+}
+_ATARI, _MUJOCO = ("ale_py",), ("dm_control", "metaworld")
+
+
+@dataclass(frozen=True)
+class Benchmark:
+    function: str
+    baseline: str
+    target: float | None
+    needs: tuple[str, ...] = ()
+    arguments: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def uses_device(self) -> bool:
+        return self.function.startswith("updates:")
+
+
+BENCHMARKS = {
+    "update-drqv2": Benchmark("updates:drqv2", "textbook update", 1.5),
+    "update-taco": Benchmark("updates:drqv2", "textbook update", 1.5, (), {"taco": True}),
+    "update-taco-fused": Benchmark(
+        "updates:drqv2", "textbook update", 2.5, (), {"taco": True, "fused": True}
+    ),
+    "update-rainbow": Benchmark("updates:rainbow", "textbook update", 2),
+    "update-simtpr": Benchmark("updates:simtpr", "textbook update", 1.5),
+    "allocator": Benchmark("allocator:gain", "textbook update, glibc's defaults", None),
+    "replay-raw": Benchmark("sampling:against_cpprb", "cpprb", 1.5, (*_ATARI, "cpprb")),
+    "replay-compressed": Benchmark(
+        "sampling:against_cpprb", "cpprb", 1, (*_ATARI, "cpprb"), {"compress": True}
+    ),
+    "replay-growth": Benchmark("sampling:growth", "logarithmic growth", 1, _ATARI),
+    "actor-atari": Benchmark("acting:atari", "Gymnasium's wrappers", 2, _ATARI),
+    "render-fast": Benchmark("rendering:render", "stock", 2, _MUJOCO, {"quality": "fast"}),
+    "render-draft": Benchmark("rendering:render", "stock", 15, _MUJOCO, {"quality": "draft"}),
+    "end-to-end-rllib": Benchmark("runs:against_rllib", "RLlib", 3, (*_ATARI, "tree", "pyarrow")),
+    "end-to-end-serial": Benchmark("runs:against_serial", "serial, one core", 1.2, _ATARI),
+    "overhead-rainbow": Benchmark("runs:overhead", "the limit", 1, _ATARI, {"agent": "rainbow"}),
+    "overhead-drqv2": Benchmark(
+        "runs:overhead", "the limit", 1, ("dm_control",), {"agent": "drqv2"}
+    ),
+    "feed-rainbow": Benchmark("runs:feed", "no waiting", None, _ATARI, {"agent": "rainbow"}),
+    "feed-drqv2": Benchmark("runs:feed", "no waiting", None, ("dm_control",), {"agent": "drqv2"}),
+    "help": Benchmark("startup:help_seconds", "the limit", 1),
+}
+_CUDA_TARGET = 3.0
+
+
+def _missing_extras(benchmark: Benchmark) -> set[str]:
+    return {_EXTRAS[name] for name in benchmark.needs if importlib.util.find_spec(name) is None}
+
+
+def _install_advice(extras: set[str]) -> str:
+    return f"In Paceline's checkout, run: pip install '.[{','.join(sorted(extras))}]'"
+
+
+def choose(names: list[str], options: Options) -> list[str]:
+    """With no names, all that can run here. The others are named on stderr."""
+    known, chosen = {fold_name(name): name for name in BENCHMARKS}, []
+    for name in names:
+        if fold_name(name) not in known:
+            nearest = known[difflib.get_close_matches(fold_name(name), known, n=1, cutoff=0)[0]]
+            raise InputError(
+                f"Unknown benchmark {name!r}. Did you mean {nearest}? See `paceline bench --list`."
+            )
+        chosen.append(known[fold_name(name)])
+    runnable = []
+    for name in dict.fromkeys(chosen or BENCHMARKS):
+        if options.device == "cuda" and not BENCHMARKS[name].uses_device:
+            if names:
+                raise InputError(f"{name} runs on the CPU. Drop --device cuda.")
+        elif missing := _missing_extras(BENCHMARKS[name]):
+            problem = f"{name} needs packages that are not installed. {_install_advice(missing)}"
+            if names:
+                raise InputError(problem)
+            print(f"Left out: {problem}", file=sys.stderr)
+        else:
+            runnable.append(name)
+    return runnable
+
+
+def measure(name: str, options: Options) -> dict[str, Any]:
+    """In a process of its own, since allocator, thread and GL settings last."""
+    benchmark = BENCHMARKS[name]
+    row = call_in_child(benchmark.function, options=options, **benchmark.arguments)
+    target = _CUDA_TARGET if options.device == "cuda" else benchmark.target
+    within_limits = row.pop("within_limits", True)
+    met = None if target is None or options.quick else row["ratio"] >= target and within_limits
+    return {
+        "name": name,
+        **row,
+        "against": benchmark.baseline,
+        "target": target,
+        "met": met,
+        "quick": options.quick,
+    }

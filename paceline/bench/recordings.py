@@ -1,0 +1,80 @@
+"""Real Atari play, and replay buffers filled with it."""
+
+import itertools
+from dataclasses import dataclass
+
+import numpy as np
+
+from actors.config import EnvConfig
+from actors.envs.factory import make_env
+from actors.tasks import parse_task
+from paceline.settings.resolve import Layer, Request
+from replay.chunk import TERMINAL, ChunkWriter
+from replay.sampler import Sampler
+from replay.shard import Shard, ShardLayout
+from replay.spec import EnvSpec
+
+GAME = "atari:MsPacman"
+_CHUNK_STEPS = 32
+
+
+def paper_env(task: str, **changes: str) -> EnvConfig:
+    settings = {"task": task, "preset": "paper"} | {f"env.{k}": v for k, v in changes.items()}
+    return Request(Layer(None, dict(settings))).env_config()
+
+
+@dataclass(frozen=True)
+class Game:
+    frames: np.ndarray  # One more than its steps.
+    actions: np.ndarray
+    rewards: np.ndarray
+
+
+@dataclass(frozen=True)
+class Recording:
+    spec: EnvSpec
+    games: list[Game]
+
+    @classmethod
+    def play(cls, games: int) -> "Recording":
+        """At random."""
+        env, played = make_env(parse_task(GAME), paper_env(GAME), seed=0), []
+        for _ in range(games):
+            frames, actions, rewards, over = [env.reset()[0][-1:]], [], [], False
+            while not over:
+                actions.append(env.action_space.sample())
+                observation, _, over, _, info = env.step(actions[-1])
+                frames.append(observation[-1:])
+                rewards.append(info["learning_reward"])
+            played.append(Game(np.array(frames), np.array(actions), np.array(rewards, "f")))
+        env.close()
+        return cls(env.env_spec, played)
+
+    def repeated(self, steps: int) -> list[Game]:
+        """Its games in turn, as many as fit in so many steps."""
+        games = []
+        for game in itertools.cycle(self.games):
+            if (steps := steps - len(game.actions)) < 0:
+                break
+            games.append(game)
+        return games
+
+    def fill_shard(
+        self, steps: int, horizon_steps: int, compress: bool = True
+    ) -> tuple[Shard, Sampler]:
+        layout = ShardLayout(self.spec, steps, 2**62, horizon_steps, 0.5)
+        shard, numbers = Shard(layout, np.random.SeedSequence(0)), itertools.count()
+        for episode, game in enumerate(self.repeated(steps)):
+            writer, last = (
+                ChunkWriter(self.spec, (0, 0, episode), game.frames[0]),
+                len(game.actions),
+            )
+            for step in range(1, last + 1):
+                action, reward = game.actions[step - 1], game.rewards[step - 1]
+                writer.add(action, reward, game.frames[step], TERMINAL * (step == last), 0)
+                if writer.steps == _CHUNK_STEPS or step == last:
+                    shard.insert(writer.cut(next(numbers), step == last, compress))
+        seed = np.random.SeedSequence(1)
+        sampler = Sampler(self.spec, 1, lambda calls: [shard.exchange(*calls[0])], seed)
+        sampler.refresh()
+        return shard, sampler

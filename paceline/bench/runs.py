@@ -1,0 +1,155 @@
+"""Benchmarks of whole training runs, each measured after its warm-up in a process of its own."""
+
+import tempfile
+import threading
+from collections import Counter
+from contextlib import suppress
+from statistics import median
+from typing import Any
+
+import psutil
+
+from paceline.bench.children import call_in_child
+from paceline.bench.recordings import GAME
+from paceline.bench.rows import Options, Rates, interleave
+from paceline.training import Watcher, train
+from services.errors import RunInterrupted
+
+Status = dict[str, Any]
+_TASKS = {"rainbow": GAME, "drqv2": "dmc:walker_stand"}
+_WARMUP_STEPS = 400
+_SETTLE_SECONDS, _SECONDS = 3.0, 15.0
+_LEAST_UPDATES = 8
+_GPU_UPDATE_SECONDS = 0.0025
+_WAIT_LIMIT, _PUBLISH_LIMIT = 0.05, 0.01
+
+
+def _seconds(options: Options) -> float:
+    return 1.0 if options.quick else _SECONDS
+
+
+def _cpu_seconds(status: Status) -> Counter[str]:
+    used: Counter[str] = Counter()
+    for worker in status["workers"]:
+        used[worker["role"]] += sum(psutil.Process(worker["pid"]).cpu_times()[:2])  # type: ignore[assignment]
+    return used
+
+
+def steady_state(options: Options, agent: str, settings: dict[str, Any]) -> dict[str, float]:
+    """Per second: steps, updates, the seconds of each stage, and each role's `cpu_ROLE`."""
+    stop, began = threading.Event(), []
+    marks: list[Counter[str]] = []
+
+    def watch(status: Status) -> None:
+        if status["status"] != "running" or not status["updates"] or stop.is_set():
+            return
+        began.append(now := status["wall_seconds"])
+        if now - began[0] < _SETTLE_SECONDS * (not options.quick):
+            return
+        cpu = {f"cpu_{role}": seconds for role, seconds in _cpu_seconds(status).items()}
+        marks.append(Counter(status["totals"] | status["stage_seconds"] | cpu | {"wall": now}))
+        done = marks[-1] - marks[0]
+        if (
+            done["wall"] >= _seconds(options)
+            and done["updates"] >= _LEAST_UPDATES
+            and done["steps"]
+        ):
+            stop.set()
+
+    own: dict[str, Any] = {
+        "preset": "paper",
+        "actors": 1,
+        "learner.device": "cpu",
+        "eval.at_start": False,
+    }
+    own |= {"replay.warmup_steps": _WARMUP_STEPS, "replay.capacity": 100_000}
+    own |= {"eval.every_frames": 10**9, "frames": 10**9, "checkpoint.url": None}
+    with tempfile.TemporaryDirectory() as folder, suppress(RunInterrupted):
+        watcher = Watcher(on_status=watch, stop=stop)
+        train(_TASKS[agent], out=folder, watcher=watcher, **own | settings)
+    done = marks[-1] - marks[0]
+    return {name: total / done["wall"] for name, total in done.items()}
+
+
+def _run(options: Options, agent: str, cores: int | None = None, **settings: Any) -> Counter[str]:
+    return Counter(
+        call_in_child("runs:steady_state", options, cores, agent=agent, settings=settings)
+    )
+
+
+def _frames_per_second(options: Options, cores: int, **settings: Any) -> float:
+    """From updates, one to a step of four frames: steps arrive in lumps."""
+    return 4 * _run(options, "rainbow", cores, **settings)["updates"]
+
+
+def against_serial(options: Options) -> dict[str, Any]:
+    return interleave(
+        lambda: _frames_per_second(options, 2),
+        lambda: _frames_per_second(options, 1, serial=True),
+        options.rounds_or(3),
+        warmup_rounds=0,
+    ).row("frames/s", note="two cores against one")
+
+
+def rllib_rate(options: Options) -> float:
+    from learner.allocator import keep_freed_memory
+    from services.peers.rllib_rainbow import frames_per_second
+
+    keep_freed_memory()
+    return frames_per_second(GAME.partition(":")[2], _WARMUP_STEPS, _seconds(options), threads=2)
+
+
+def against_rllib(options: Options) -> dict[str, Any]:
+    return interleave(
+        lambda: _frames_per_second(options, 2),
+        lambda: call_in_child("runs:rllib_rate", options, 2),
+        options.rounds_or(3),
+        warmup_rounds=0,
+    ).row("frames/s", note="two cores each")
+
+
+def overhead(options: Options, agent: str) -> dict[str, Any]:
+    """The learner's share of time not spent waiting for data, against the least allowed."""
+    small: dict[str, Any] = (
+        {"learner.batch_size": 8, "env.render": "draft"} if options.quick else {}
+    )
+    often: dict[str, Any] = (
+        {"weights.publish_every_updates": 4} if agent == "drqv2" else {}
+    )  # To see some.
+    runs = [_run(options, agent, **small | often) for _ in range(options.rounds_or(1))]
+    waiting = [run["learner_wait_batch"] + run["learner_wait_steps"] for run in runs]
+    publishing = median(run["learner_snapshot"] for run in runs)
+    actor = median(run["cpu_actor"] for run in runs)
+    return Rates(
+        [100 * (1 - share) for share in waiting], [100 * (1 - _WAIT_LIMIT)] * len(runs)
+    ).row(
+        "% fed",
+        waiting_share=median(waiting),
+        publishing_share=publishing,
+        publishing_thread_share=median(run["learner_publish"] for run in runs),
+        actor_cores=actor,
+        actor_stepping_share=median(run["actor_step"] for run in runs),
+        note=f"waits {median(waiting):.1%}, publishing {publishing:.2%}, actor {actor:.2f} cores",
+        within_limits=publishing < _PUBLISH_LIMIT,
+    )
+
+
+def feed(options: Options, agent: str) -> dict[str, Any]:
+    """With a sleep for the update, and a ratio so high that the actor all but idles."""
+    settings: dict[str, Any] = {
+        "learner.simulated_update_seconds": _GPU_UPDATE_SECONDS,
+        "replay.samples_per_insert": 10_000,
+        "replay.slack_steps": 8,
+        "replay.warmup_steps": _WARMUP_STEPS if options.quick else 4000,
+        "env.render": "draft",
+    }
+    if agent == "drqv2":  # DrQ-v2's usual batch, on a moving camera, which compresses worst.
+        settings |= {"learner.batch_size": 256, "agent.n_step": 3}
+    runs = [_run(options, agent, **settings) for _ in range(options.rounds_or(1))]
+    per_core = median(run["updates"] / (run["cpu_learner"] + run["cpu_shard"]) for run in runs)
+    return Rates([run["updates"] for run in runs], [1 / _GPU_UPDATE_SECONDS] * len(runs)).row(
+        "batches/s",
+        batches_per_core_second=per_core,
+        actor_cores=median(run["cpu_actor"] for run in runs),
+        note=f"{per_core:.0f} for each core that learner and shard use",
+    )

@@ -1,0 +1,1 @@
+"""Other systems, set up as baselines for `paceline bench`."""

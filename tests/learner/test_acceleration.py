@@ -1,0 +1,174 @@
+"""What CUDA graphs and the compiler need of an update, as far as a CPU can show it."""
+
+import sys
+
+import numpy as np
+import pytest
+import torch
+from small_learners import PAIRS, make_batch, make_learner
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves, tree_map
+
+from learner import acceleration
+from learner.pinned import DoubleBuffer
+
+VARIANTS = [
+    *((agent, aux, {}) for agent, aux in PAIRS),
+    ("drqv2", "taco", {"fused": True, "agent_options": {"encoder": "drqv2"}}),
+    ("rainbow", "none", {"agent_options": {"encoder": "der"}}),
+    ("rainbow", "simtpr", {"action_prediction": True, "agent_options": {"encoder": "simtpr"}}),
+]
+
+
+@pytest.fixture(autouse=True)
+def _a_size_that_every_encoder_takes(monkeypatch):
+    monkeypatch.setattr("small_learners.SIZE", 36)
+
+
+def train(learner, agent, updates=4):
+    """The noise, β, the target's copy and the windows' lengths all move."""
+    for update in range(updates):
+        lengths = (3, 3, 3, 3, 2, 1 + update % 3)
+        batch = make_batch(agent, lengths, seed=update, device=learner.device)
+        learner.update({"agent": batch}, 100_000 * update, 0.4 + 0.1 * update)
+    return learner.take_metrics()
+
+
+class Kernels(TorchDispatchMode):
+    def __init__(self):
+        super().__init__()
+        self.calls = []
+
+    def __torch_dispatch__(self, operation, types, arguments=(), options=None):
+        tensors = [a for a in tree_leaves((arguments, options)) if torch.is_tensor(a)]
+        assert all(t.is_meta for t in tensors), f"{operation} copies from the host"
+        if operation.namespace == "aten":
+            shown = tree_map(lambda a: a.shape if torch.is_tensor(a) else a, (arguments, options))
+            self.calls.append((operation, shown))
+        return operation(*arguments, **options or {})
+
+
+@pytest.mark.parametrize(("agent", "aux", "options"), VARIANTS)
+def test_every_update_launches_the_same_kernels_and_never_reads_one_back(
+    agent, aux, options, monkeypatch
+):
+    """Meta tensors take CUDA's branches and have no values, so any synchronisation raises."""
+    monkeypatch.setattr(
+        sys.modules["torch.optim.adam"], "_device_dtype_check_for_fused", lambda *_: None
+    )
+    learner = make_learner(agent, aux, "meta", prioritized=not options.get("fused"), **options)
+    traces, step = [], learner._step
+
+    def traced(*batches):
+        with Kernels() as kernels:
+            result = step(*batches)
+        traces.append(kernels.calls)
+        return result
+
+    learner._step = traced
+    monkeypatch.setattr(learner, "take_metrics", dict)
+    train(learner, agent, 3)
+    assert len(traces[1]) > 100
+    assert traces[1] == traces[2]
+
+
+@pytest.fixture
+def graphs(monkeypatch):
+    """Traces as the real compiler does, and runs each graph as it is."""
+    seen = []
+
+    def backend(graph, _inputs):
+        seen.append(graph)
+        return graph
+
+    torch.compiler.reset()
+    whole = {"fullgraph": True, "dynamic": False, "backend": backend}
+    monkeypatch.setattr(acceleration, "compile_loss", lambda loss: torch.compile(loss, **whole))
+    return seen
+
+
+@pytest.mark.parametrize(("agent", "aux", "options"), VARIANTS)
+def test_each_loss_is_one_graph_that_is_never_recompiled(agent, aux, options, graphs):
+    fused = options.get("fused", False)
+    options = {**options, "prioritized": not fused}
+    expected = train(make_learner(agent, aux, **options), agent)
+    learner = make_learner(agent, aux, learner_options={"compile": True}, **options)
+    assert train(learner, agent) == pytest.approx(expected, rel=1e-4)
+    assert learner.update_path == "compiled"
+    assert len(graphs) == (2 if agent == "drqv2" else 1) + (aux != "none" and not fused)
+
+
+def refusing(loss):
+    raise RuntimeError("no compiler here\nand many more lines")
+
+
+def miscompiling(loss):
+    def wrong(*arguments):
+        result = loss(*arguments)
+        return 2 * result if torch.is_tensor(result) else result
+
+    return wrong
+
+
+@pytest.mark.parametrize(
+    ("compiler", "words"),
+    [(refusing, "(RuntimeError: no compiler here)"), (miscompiling, "loss/actor of update 1 is")],
+)
+def test_a_fast_path_that_fails_its_check_leaves_a_warning_and_no_other_trace(
+    compiler, words, monkeypatch, caplog
+):
+    plain = make_learner("drqv2", "taco")
+    train(plain, "drqv2")
+    monkeypatch.setattr(acceleration, "compile_loss", compiler)
+    learner = make_learner("drqv2", "taco", learner_options={"compile": True})
+    train(learner, "drqv2")
+    assert words in caplog.text
+    assert (learner.update_path, learner.weights_sha256()) == ("eager", plain.weights_sha256())
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(("agent", "aux"), [("drqv2", "taco"), ("rainbow", "simtpr")])
+def test_the_real_compiler_passes_the_check_on_a_cpu(agent, aux):
+    torch.compiler.reset()
+    expected = train(make_learner(agent, aux), agent)
+    learner = make_learner(agent, aux, learner_options={"compile": True})
+    assert train(learner, agent) == pytest.approx(expected, rel=1e-2)
+    assert learner.update_path == "compiled"
+
+
+@pytest.mark.parametrize(("agent", "aux"), PAIRS)
+def test_bf16_changes_the_arithmetic_a_little(agent, aux):
+    exact = train(make_learner(agent, aux), agent, 1)
+    rough = train(make_learner(agent, aux, learner_options={"bf16": True}), agent, 1)
+    assert rough != exact
+    assert rough == pytest.approx(exact, rel=0.1, abs=0.02)
+
+
+def test_pinned_memory_is_reused_only_after_its_copy():
+    waited = []
+
+    class Copy(str):
+        def synchronize(self):
+            waited.append(self)
+
+    pinned, draws = DoubleBuffer(lambda size: np.empty(size, np.uint8)), []
+    for name in "abc":
+        draws.append([pinned.take((4, 5)), pinned.take((3,))])
+        assert waited == ["a"] * (name == "c")
+        pinned.swap(Copy(name))
+    first = draws[0][0]
+    assert [np.shares_memory(first, array) for draw in draws for array in draw] == [
+        *(True, False, False, False, True, False)
+    ]
+    assert pinned.take((50, 5)).shape == (50, 5)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(("agent", "aux", "options"), VARIANTS)
+def test_the_cuda_fast_path_is_taken_and_follows_the_eager_one(agent, aux, options):
+    torch.compiler.reset()
+    eager = {"compile": False, "cuda_graph": False}
+    expected = train(make_learner(agent, aux, "cuda", learner_options=eager, **options), agent)
+    learner = make_learner(agent, aux, "cuda", **options)
+    assert train(learner, agent) == pytest.approx(expected, rel=0.02, abs=1e-3)
+    assert learner.update_path == "compiled and captured"
