@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 # `make demo ARGS="--seed 1"` passes more arguments on.
 ARGS ?=
 
-.PHONY: install demo lint test test-long test-tools generated constraints
+.PHONY: install demo bench lint test test-long test-tools generated constraints
 
 install: $(VENV)/installed
 	@scripts/system-packages.sh run
@@ -19,6 +19,13 @@ $(VENV)/installed: pyproject.toml constraints.txt
 demo: install
 	$(BIN)/paceline train dmc:cartpole_balance --preset cpu --aux taco --actors 2 $(ARGS)
 
+$(VENV)/peers: $(VENV)/installed
+	$(BIN)/pip install --quiet -c constraints.txt -e '.[bench]'
+	touch $@
+
+bench: install $(VENV)/peers
+	$(BIN)/paceline bench $(ARGS)
+
 lint: $(VENV)/installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -31,7 +38,7 @@ test-tools: install
 test: lint test-tools
 	$(BIN)/pytest $(ARGS)
 
-test-long: test-tools
+test-long: test-tools $(VENV)/peers
 	$(BIN)/pytest -m long $(ARGS)
 
 # The files that follow from the code: settings reference, cluster files and dashboards.

@@ -22,7 +22,7 @@ _decompress.restype = ctypes.c_int
 
 @dataclass
 class PackedFrames:
-    data: bytes
+    data: np.ndarray  # uint8. If not compressed, a blank frame follows the N.
     sizes: np.ndarray  # (N,) compressed bytes of each frame.
     # (N,) index of each frame's key frame, which begins its run of frames. None: not compressed.
     key_frames: np.ndarray | None
@@ -44,9 +44,9 @@ def decode_frames(packed: PackedFrames, out: np.ndarray, threads: int = 1) -> No
     """Decode into `out`, a contiguous uint8 array with one frame in each row."""
     if not len(out):
         return
-    data, keys, sizes = np.frombuffer(packed.data, np.uint8), packed.key_frames, packed.sizes
+    data, keys, sizes = packed.data, packed.key_frames, packed.sizes
     if keys is None:
-        out[:] = data.reshape(out.shape)
+        out[:] = data[: out.size].reshape(out.shape)
         return
     rows = out.reshape(len(out), -1)
 

@@ -1,6 +1,7 @@
 """A ring of rows in which each episode is a linked list. Rows are named by a counter that only
 rises, so a link to an evicted row is recognised and never leads to the slot's next owner."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -33,6 +34,7 @@ class Rows:
         self.end = 0
         self._spec = spec
         self._compressed = True  # A run's chunks all are, or none is.
+        self._blank = bytes(math.prod(spec.frame_shape))
         self._frames = np.empty(slots, object)
         self._sizes = np.zeros(slots, np.int32)
         self._key_rows = np.zeros(slots, np.int64)
@@ -101,10 +103,14 @@ class Rows:
 
     def _pack_frames(self, stacks: np.ndarray) -> tuple[PackedFrames, np.ndarray]:
         wanted = stacks[stacks != NO_ROW]
-        rows = np.unique(np.concatenate([wanted, self._key_rows[wanted % self.slots]]))
+        # Sorting is several times faster than `np.unique`, which hashes first.
+        rows = np.sort(np.concatenate([wanted, self._key_rows[wanted % self.slots]]))
+        rows = rows[np.append(True, rows[1:] != rows[:-1])]
         slots = rows % self.slots
         key_frames = np.searchsorted(rows, self._key_rows[slots]) if self._compressed else None
-        packed = PackedFrames(b"".join(self._frames[slots]), self._sizes[slots], key_frames)
+        pieces = self._frames[slots].tolist() + ([] if self._compressed else [self._blank])
+        data = np.frombuffer(b"".join(pieces), np.uint8)  # Ray passes arrays without copying.
+        packed = PackedFrames(data, self._sizes[slots], key_frames)
         return packed, np.where(stacks == NO_ROW, -1, np.searchsorted(rows, stacks))
 
 

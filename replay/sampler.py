@@ -111,6 +111,8 @@ class Sampler:
     def _join_frames(self, windows: list[PackedWindows]) -> tuple[np.ndarray, np.ndarray]:
         blank = sum(len(part.frames.sizes) for part in windows)
         shape = (blank + 1, *self._spec.frame_shape)
+        if len(windows) == 1 and windows[0].frames.key_frames is None and not self._allocate_frames:
+            return windows[0].frames.data.reshape(shape), windows[0].stacks % (blank + 1)
         frames = (self._allocate_frames or _plain_bytes)(shape)
         frames[blank] = 0
         stacks, start = [], 0

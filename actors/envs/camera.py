@@ -5,13 +5,16 @@ from typing import Any
 import mujoco
 import numpy as np
 
+from actors.envs.meshes import coarse_meshes
+
 PICTURE_SIZE = 256
 _MAX_GEOMS = 10_000
 _QUALITY = {
     "exact": {},
-    "fast": {"shadowsize": 512},
+    "fast": {"shadowsize": 512, "numslices": 18, "numstacks": 10},
     "draft": {"shadowsize": 0, "offsamples": 0, "numslices": 10, "numstacks": 6, "numquads": 1},
 }
+_MESH_CELL_PIXELS = {"exact": 0.0, "fast": 0.2, "draft": 1.0}  # At a distance of one metre.
 
 
 class Camera:
@@ -42,7 +45,9 @@ class Camera:
             setattr(*change)
         self._gl = mujoco.GLContext(model.vis.global_.offwidth, model.vis.global_.offheight)
         self._gl.make_current()
-        self._context = mujoco.MjrContext(model, mujoco.mjtFontScale.mjFONTSCALE_50)
+        pixel_metres = np.radians(model.cam_fovy[camera]) / size
+        with coarse_meshes(model, _MESH_CELL_PIXELS[quality] * pixel_metres):
+            self._context = mujoco.MjrContext(model, mujoco.mjtFontScale.mjFONTSCALE_50)
         mujoco.mjr_setBuffer(mujoco.mjtFramebuffer.mjFB_OFFSCREEN, self._context)
         for original in originals:
             setattr(*original)

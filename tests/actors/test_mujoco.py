@@ -89,6 +89,17 @@ def test_cheaper_rendering_stays_close_to_exact(task):
     assert 0.5 < abs(frames["draft"] - frames["exact"]).mean() < 12
 
 
+def test_cheaper_rendering_leaves_the_model_and_the_physics_alone():
+    seen = []
+    for quality in ("exact", "draft"):
+        with paceline.make_env("metaworld:hammer", seed=0, render=quality, size=24) as env:
+            env.reset()
+            rewards = [env.step(np.full(4, 0.5))[1] for _ in range(3)]
+            inner = env.simulator.env
+            seen.append([rewards, *map(np.copy, (inner.data.qpos, inner.model.mesh_face))])
+    assert all(map(np.array_equal, *seen))
+
+
 def test_environments_in_one_process_do_not_disturb_each_other():
     def make(name):
         return paceline.make_env(f"metaworld:{name}", seed=1, render="draft")

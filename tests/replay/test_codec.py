@@ -9,7 +9,9 @@ from replay.packing import pack, unpack
 
 def packed(encoded):
     sizes = np.array([len(frame) for frame in encoded], np.int32)
-    return PackedFrames(b"".join(encoded), sizes, key_frame_indices(len(encoded)))
+    return PackedFrames(
+        np.frombuffer(b"".join(encoded), np.uint8), sizes, key_frame_indices(len(encoded))
+    )
 
 
 @given(st.integers(1, 40), st.integers(1, 20), st.sampled_from([1, 2, 256]), st.integers(0, 99))

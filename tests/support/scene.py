@@ -20,7 +20,8 @@ def stored_stamps(run):
         for _, chunk, _ in read_chunks(shard, checkpoints.storage):
             sizes = np.array([len(frame) for frame in chunk.frames], np.int32)
             frames = np.empty((len(sizes), 1, 24, 24), np.uint8)
-            packed = PackedFrames(b"".join(chunk.frames), sizes, key_frame_indices(len(sizes)))
+            data = np.frombuffer(b"".join(chunk.frames), np.uint8)
+            packed = PackedFrames(data, sizes, key_frame_indices(len(sizes)))
             decode_frames(packed, frames)
             stamps += map(read_stamp, frames[-chunk.steps :])
     return stamps
