@@ -1,7 +1,9 @@
 """RLlib's DQN as data-efficient Rainbow. Only its old API stack has noisy layers."""
 
+import tempfile
 import time
 from typing import Any
+from unittest import mock
 
 import ale_py
 import gymnasium
@@ -39,9 +41,22 @@ def _encoder_model() -> type:
     return Encoder
 
 
+def _algorithm_class() -> type:
+    from ray.rllib.algorithms.dqn import DQN
+    from ray.rllib.utils.from_config import from_config
+    from ray.rllib.utils.replay_buffers import ReplayBuffer
+
+    class Rainbow(DQN):
+        def _create_local_replay_buffer_if_necessary(self, config: Any) -> Any:
+            """RLlib's own fails, since its validation has turned the buffer's name into a class."""
+            return from_config(ReplayBuffer, config["replay_buffer_config"])
+
+    return Rainbow
+
+
 def frames_per_second(game: str, warmup_steps: int, seconds: float, threads: int) -> float:
     """It collects in the trainer's process: a remote worker makes it wait at every update."""
-    with local_ray():
+    with local_ray(), tempfile.TemporaryDirectory() as results:
         from ray.rllib.algorithms.dqn import DQNConfig
         from ray.rllib.models import ModelCatalog
         from ray.tune import register_env
@@ -80,7 +95,9 @@ def frames_per_second(game: str, warmup_steps: int, seconds: float, threads: int
             },
         )
         config.simple_optimizer = True  # The other splits each batch for several GPUs.
-        algorithm = config.build_algo()
+        config.preprocessor_pref = None  # Or it would wrap the wrapped game again.
+        with mock.patch("ray.tune.trainable.trainable.DEFAULT_STORAGE_PATH", results):
+            algorithm = _algorithm_class()(config=config)
         try:
             torch.set_num_threads(threads)
             while not (first := algorithm.train())["num_env_steps_trained"]:
