@@ -1,7 +1,9 @@
 """Wraps a small replay many times, and checks that memory stays flat and Ray spills nothing."""
 
 import argparse
+import re
 import time
+from collections import Counter
 from contextlib import suppress
 from pathlib import Path
 from statistics import median
@@ -14,14 +16,16 @@ CAPACITY = 8000
 GROWTH_TOLERANCE = 0.03
 
 
-def memory_bytes(processes: list[psutil.Process]) -> int:
-    """Shared pages, such as the object store's, count once. So do pages in swap."""
-    total = 0
+def megabytes_by_role(processes: list[psutil.Process], roles: dict[int, str]) -> Counter[str]:
+    """Pages of libraries are left out: a run's share of them depends on what else is running."""
+    used = Counter[str]()
     for process in processes:
-        with suppress(psutil.Error):
-            info = process.memory_full_info()
-            total += info.pss + info.swap
-    return total
+        with suppress(psutil.Error, OSError):
+            rollup = Path(f"/proc/{process.pid}/smaps_rollup").read_text()
+            kilobytes = sum(map(int, re.findall(r"(?:Pss_Anon|Pss_Shmem|SwapPss): +(\d+)", rollup)))
+            used[roles.get(process.pid) or process.name()] += kilobytes / 1000
+    used["total"] = used.total()
+    return used
 
 
 def has_spilled(processes: list[psutil.Process]) -> bool:
@@ -40,7 +44,7 @@ def main() -> None:
     arguments = ["simulated:MsPacman", "--preset", "paper", "--frames", "1000M", "--shards", "2"]
     arguments += [f"replay.capacity={CAPACITY}", "replay.samples_per_insert=0.25"]
     arguments += ["learner.device=cpu", "checkpoint.every_seconds=30", "eval.episodes=1"]
-    arguments += ["--actors", "1", "actor.envs=8", "eval.at_start=false", "eval.every_frames=200k"]
+    arguments += ["--actors", "1", "actor.envs=8", "eval.every_frames=32k"]
     samples, spilled, started = [], False, None
     with training(arguments, options.out) as run:
         for status in run.statuses(every_seconds=5):
@@ -50,20 +54,26 @@ def main() -> None:
             family = [run.process, *run.process.children(recursive=True)]
             spilled |= has_spilled(family)
             if status["steps_stored"] > 2 * CAPACITY:
-                samples.append(memory_bytes(family))
+                roles = {worker["pid"]: worker["role"] for worker in status["workers"]}
+                samples.append(megabytes_by_role(family, roles))
             wrapped = status["steps_stored"] >= WRAPS * CAPACITY
             if wrapped and time.monotonic() - started > 60 * options.minutes:
                 break
     summary = run.directory.read_status()
-    quarter = max(1, len(samples) // 4)
-    megabytes = [median(samples[i * quarter :][:quarter] or [0]) / 1e6 for i in range(4)]
+    size = max(1, len(samples) // 4)
+    quarters = [samples[i * size :][:size] or [Counter()] for i in range(4)]
+    by_role = {
+        role: [round(median(sample[role] for sample in quarter)) for quarter in quarters]
+        for role in sorted({"total"}.union(*samples))
+    }
+    megabytes = by_role["total"]
     saved = sum(path.stat().st_size for path in run.directory.checkpoints.rglob("*.*"))
     conclude(
         {
             "capacity": CAPACITY,
             "wraps": summary["steps_stored"] / CAPACITY,
             "updates": summary["updates"],
-            "megabytes_by_quarter_after_two_wraps": [round(value) for value in megabytes],
+            "megabytes_by_quarter_after_two_wraps": by_role,
             "checkpoint_megabytes": round(saved / 1e6),
         },
         {

@@ -33,7 +33,7 @@ def result_lines(status: Status) -> list[str]:
     lines = [
         f"{status['status'].capitalize()}: {status['frames']:,} frames and {status['updates']:,} "
         f"updates in {_duration(status['wall_seconds'])}, limited by {status['bottleneck'] or '-'}",
-        f"Samples per insert: {_number(achieved)} ({pacing})",
+        f"Samples per insert: {'-' if achieved is None else format(achieved, '.4g')} ({pacing})",
         f"Steps: {status['steps_produced']:,} produced, {status['steps_stored']:,} stored, "
         f"{status['steps_lost']:,} lost; {status['restarts']} restarts",
     ]

@@ -77,8 +77,8 @@ def test_a_shard_lost_before_any_checkpoint_and_a_hung_actor(scene):
     assert scene.assert_books(actor_kills=1)["steps_lost"] >= 50
 
 
-@pytest.mark.parametrize("seconds", [8, pytest.param(60, marks=pytest.mark.long)])
-def test_a_frozen_learner_stops_everything_and_then_the_run_goes_on(scene, seconds):
+@pytest.mark.long
+def test_a_frozen_learner_stops_everything_and_then_the_run_goes_on(scene):
     with train(scene.run, *scene.arguments, "recovery.report_wait_seconds=2") as run:
         start = run.until_updates(3)
         learner = run.worker("learner")
@@ -88,7 +88,7 @@ def test_a_frozen_learner_stops_everything_and_then_the_run_goes_on(scene, secon
         watched = [psutil.Process(w["pid"]) for w in start["workers"] if w["role"] != "evaluator"]
         watched.append(psutil.Process(run.process.pid))
         before = sum(process.memory_info().rss for process in watched)
-        end = run.until(lambda s: s["wall_seconds"] > start["wall_seconds"] + seconds, "the wait")
+        end = run.until(lambda s: s["wall_seconds"] > start["wall_seconds"] + 60, "the wait")
         assert sum(process.memory_info().rss for process in watched) - before < 30e6
         assert end["steps_stored"] - start["steps_stored"] <= 64  # The slack.
         learner.resume()
