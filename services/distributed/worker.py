@@ -15,7 +15,8 @@ from services.distributed.messages import Assignment, Control, Report
 from services.distributed.restart_policy import last_line
 
 _FROZEN_SECONDS = 2.0
-_RemoteHost = ray.remote(Host)
+# Ray would keep a record of every call, which grows its head by megabytes a minute.
+_RemoteHost = ray.remote(enable_task_events=False)(Host)
 
 
 class Worker:
