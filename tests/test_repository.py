@@ -30,7 +30,7 @@ def test_links_in_the_docs_lead_somewhere():
 @pytest.mark.parametrize("kind", ["wheel", "git"])
 def test_an_installed_copy_runs_from_any_directory(kind, tmp_path):
     subprocess.run([sys.executable, "-m", "venv", tmp_path / "venv"], check=True)
-    pip, requirement = tmp_path / "venv/bin/pip", f"paceline[all] @ git+file://{ROOT}"
+    pip, requirement = tmp_path / "venv/bin/pip", f"paceline[all] @ git+file://localhost{ROOT}"
     if kind == "wheel":
         subprocess.run([pip, "wheel", "-q", "--no-deps", "-w", tmp_path, ROOT], check=True)
         requirement = f"{next(tmp_path.glob('*.whl'))}[all]"

@@ -28,6 +28,8 @@ _UNUSED_FEATURES = (
     "prestart_worker_first_driver",
     "enable_metrics_collection",
 )
+# Or gRPC would give up on a worker frozen for a minute, whatever `heartbeat_seconds` says.
+_NO_PING_TIMEOUT = {"grpc_client_keepalive_time_ms": 0}
 # Each is a Python process that a private Ray would start and never use.
 _UNUSED_HELPERS = ("start_monitor", "start_log_monitor", "start_api_server")
 _QUIET = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0"}
@@ -121,7 +123,7 @@ def local_ray() -> Iterator[Cluster]:
                 include_dashboard=False,
                 object_store_memory=min(_OBJECT_STORE_BYTES, machine.memory_bytes() // 10),
                 _temp_dir=home,
-                _system_config=dict.fromkeys(_UNUSED_FEATURES, False),
+                _system_config=dict.fromkeys(_UNUSED_FEATURES, False) | _NO_PING_TIMEOUT,
             )
         yield _describe(real_home)
 

@@ -1,5 +1,6 @@
 """The supervisor's view of one worker process."""
 
+import logging
 import time
 from contextlib import suppress
 from typing import Any
@@ -14,7 +15,9 @@ from services.distributed.host import Host
 from services.distributed.messages import Assignment, Control, Report
 from services.distributed.restart_policy import last_line
 
+log = logging.getLogger(__name__)
 _FROZEN_SECONDS = 2.0
+_MAX_REASON_CHARACTERS = 600
 # Ray would keep a record of every call, which grows its head by megabytes a minute.
 _RemoteHost = ray.remote(enable_task_events=False)(Host)
 
@@ -70,6 +73,9 @@ class Worker:
             report: Report = ray.get(answer)
         except (RayActorError, ActorUnschedulableError) as error:
             self.failure = ("its process died", None)
+            log.info(
+                "Ray on %s: %s", self.name, " ".join(str(error).split())[:_MAX_REASON_CHARACTERS]
+            )
             if self.report is None:  # Ray alone knows why it never started.
                 self.failure = (f"it could not start: {error}", None)
             return None
