@@ -4,6 +4,7 @@ So a small machine can hold many actors whose traffic is real. Actions change no
 """
 
 import time
+from functools import lru_cache
 
 import numpy as np
 
@@ -16,22 +17,29 @@ STEP_SECONDS = 0.010
 _EPISODE_STEPS = 400
 
 
+@lru_cache(maxsize=1)  # An actor's environments share one recording.
+def _record(name: str, config_json: str) -> tuple[int, list[np.ndarray]]:
+    """The number of actions, and the frames of some random play."""
+    config = EnvConfig.model_validate_json(config_json)
+    game = PixelEnv(Atari(name, config), config, seed=0)
+    frames: list[np.ndarray] = []
+    over = True
+    while len(frames) <= _EPISODE_STEPS:
+        if over:
+            game.reset()
+        observation, _, terminated, truncated, _ = game.step(game.action_space.sample())
+        frames.append(observation[-game.env_spec.channels :].copy())
+        over = terminated or truncated
+    return game.env_spec.action_size, frames
+
+
 class SimulatedAtari(Simulator):
     discrete = True
     padding = Atari.padding
     frames_per_second = Atari.frames_per_second
 
     def __init__(self, name: str, config: EnvConfig) -> None:
-        game = PixelEnv(Atari(name, config), config, seed=0)
-        self.action_size = game.env_spec.action_size
-        self._frames: list[np.ndarray] = []
-        over = True
-        while len(self._frames) <= _EPISODE_STEPS:
-            if over:
-                game.reset()
-            observation, _, terminated, truncated, _ = game.step(game.action_space.sample())
-            self._frames.append(observation[-game.env_spec.channels :].copy())
-            over = terminated or truncated
+        self.action_size, self._frames = _record(name, config.model_dump_json())
         self._step = 0
 
     def reset(self, seed: int, reseed: bool) -> None:
@@ -51,4 +59,4 @@ class SimulatedAtari(Simulator):
         return np.broadcast_to(image, (*image.shape[:2], 3)).copy()
 
     def close(self) -> None:
-        self._frames.clear()
+        """It holds nothing but memory."""
