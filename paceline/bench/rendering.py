@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from functools import partial
 from statistics import geometric_mean, median
 from typing import Any
 
@@ -19,11 +20,18 @@ _SIZE = 84
 _STEPS_BETWEEN_ROUNDS = 10
 
 
+def _stock_dmc(physics: Any, camera: int) -> np.ndarray:
+    # dm_control takes its context to be current still, and would draw with our cheap settings.
+    context = physics.contexts.gl
+    with context.make_current() as executor:
+        executor.call(context._platform_make_current)
+    return physics.render(_SIZE, _SIZE, camera)
+
+
 def _stock(task: str, simulator: Any) -> tuple[Callable[[], np.ndarray], Callable[[], None]]:
     """How to render, and how to free the renderer."""
     if task.startswith("dmc:"):
-        camera = 2 if "quadruped" in task else 0
-        return lambda: simulator.physics.render(_SIZE, _SIZE, camera), lambda: None
+        return partial(_stock_dmc, simulator.physics, 2 if "quadruped" in task else 0), lambda: None
     from gymnasium.envs.mujoco.mujoco_rendering import MujocoRenderer
 
     env = simulator.env

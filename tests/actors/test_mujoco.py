@@ -89,6 +89,19 @@ def test_cheaper_rendering_stays_close_to_exact(task):
     assert 0.5 < abs(frames["draft"] - frames["exact"]).mean() < 12
 
 
+def test_the_benchmarks_stock_renderer_is_untouched_by_a_cheap_camera_beside_it():
+    from paceline.bench.rendering import _stock
+
+    with paceline.make_env("dmc:walker_run", seed=0) as env:
+        exact = newest(env.reset()[0])
+    with paceline.make_env("dmc:walker_run", seed=0, render="draft") as env:
+        env.reset()
+        render, _ = _stock("dmc:walker_run", env.simulator)
+        for _ in range(2):
+            assert np.array_equal(render(), exact)
+            env.simulator.frame()
+
+
 def test_cheaper_rendering_leaves_the_model_and_the_physics_alone():
     seen = []
     for quality in ("exact", "draft"):
