@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 _FROZEN_SECONDS = 2.0
 _MAX_REASON_CHARACTERS = 600
 # Ray would keep a record of every call, which grows its head by megabytes a minute.
-_RemoteHost = ray.remote(enable_task_events=False)(Host)
+_RemoteHost = ray.remote(enable_task_events=False)(Host)  # type: ignore[call-overload]
 
 
 class Worker:
