@@ -12,8 +12,8 @@ def _duration(seconds: float) -> str:
     return str(timedelta(seconds=round(seconds)))
 
 
-def _number(value: float | None) -> str:
-    return "-" if value is None else f"{value:,.1f}"
+def _number(value: float | None, spec: str = ",.1f") -> str:
+    return "-" if value is None else format(value, spec)
 
 
 def progress_lines(status: Status) -> list[str]:
@@ -33,7 +33,7 @@ def result_lines(status: Status) -> list[str]:
     lines = [
         f"{status['status'].capitalize()}: {status['frames']:,} frames and {status['updates']:,} "
         f"updates in {_duration(status['wall_seconds'])}, limited by {status['bottleneck'] or '-'}",
-        f"Samples per insert: {'-' if achieved is None else format(achieved, '.4g')} ({pacing})",
+        f"Samples per insert: {_number(achieved, '.4g')} ({pacing})",
         f"Steps: {status['steps_produced']:,} produced, {status['steps_stored']:,} stored, "
         f"{status['steps_lost']:,} lost; {status['restarts']} restarts",
     ]
