@@ -1,4 +1,10 @@
-"""Lossless frame compression: LZ4 of each frame's XOR with the latest key frame of its chunk."""
+"""Lossless frame compression, against the latest key frame of a chunk.
+
+A frame is a tag byte, and then:
+- `_RAW`: its pixels. For a key frame that serves a whole interval, since every draw needs one.
+- `_LZ4`: an LZ4 block of a key frame, or of another frame's XOR with its key frame.
+- `_PATCH`: the four-byte words that differ from the key frame, then their two-byte places.
+"""
 
 import ctypes
 import functools
@@ -12,12 +18,20 @@ import numpy as np
 
 from replay.compiled import compiled
 
-KEY_FRAME_INTERVAL = 16  # Part of the stored format.
+CODEC_VERSION = 2
+KEY_FRAME_INTERVAL = 32  # Part of the stored format, as the tags are.
+_VERSION_1_INTERVAL = 16
+_LZ4_LARGEST_RATIO = 256
+_RAW, _LZ4, _PATCH = range(3)
+_WORD_BYTES, _PLACE_BYTES = 4, 2
+_PATCH_ALLOWANCE = 1.5  # It may be this much larger than LZ4, as it decodes several times faster.
 
-# lz4's C entry point, so that a whole batch decodes in one call that does not hold the GIL.
+# C entry points, so that a whole batch decodes in one call that does not hold the GIL.
 _decompress = ctypes.CDLL(lz4.block._block.__file__).LZ4_decompress_safe
 _decompress.argtypes = (ctypes.c_size_t, ctypes.c_size_t, ctypes.c_int, ctypes.c_int)
 _decompress.restype = ctypes.c_int
+copy_memory = ctypes.CDLL(None).memcpy
+copy_memory.argtypes, copy_memory.restype = (ctypes.c_size_t,) * 3, None
 
 
 @dataclass
@@ -26,40 +40,80 @@ class PackedFrames:
     sizes: np.ndarray  # (N,) compressed bytes of each frame.
     # (N,) index of each frame's key frame, which begins its run of frames. None: not compressed.
     key_frames: np.ndarray | None
+    wanted: np.ndarray  # (N,) false for a key frame that is there only to decode others.
+
+    @classmethod
+    def of_chunk(cls, frames: Sequence[bytes], compressed: bool = True) -> "PackedFrames":
+        data, sizes = np.frombuffer(b"".join(frames), np.uint8), list(map(len, frames))
+        keys = key_frame_indices(len(frames)) if compressed else None
+        return cls(data, np.array(sizes, np.int32), keys, np.ones(len(frames), bool))
+
+    @property
+    def count(self) -> int:
+        return int(np.count_nonzero(self.wanted))
 
 
 def key_frame_indices(count: int) -> np.ndarray:
     return np.arange(count) // KEY_FRAME_INTERVAL * KEY_FRAME_INTERVAL
 
 
+def _lz4(pixels: np.ndarray) -> bytes:
+    return bytes([_LZ4]) + lz4.block.compress(pixels.tobytes(), store_size=False)
+
+
+def _encode_against(key: np.ndarray, frame: np.ndarray) -> bytes:
+    difference = (frame ^ key).ravel()
+    block = _lz4(difference)
+    if frame.size % _WORD_BYTES or frame.size > _WORD_BYTES << 8 * _PLACE_BYTES:
+        return block
+    places = (difference.view("<u4") != 0).nonzero()[0]
+    if (_WORD_BYTES + _PLACE_BYTES) * len(places) > _PATCH_ALLOWANCE * len(block):
+        return block
+    words = frame.ravel().view("<u4")[places]
+    return bytes([_PATCH]) + words.tobytes() + places.astype("<u2").tobytes()
+
+
 def encode_frames(frames: Sequence[np.ndarray]) -> list[bytes]:
     encoded = []
-    for index, key in enumerate(key_frame_indices(len(frames))):
-        pixels = frames[index] if key == index else frames[index] ^ frames[key]
-        encoded.append(lz4.block.compress(pixels.tobytes(), store_size=False))
+    for start in range(0, len(frames), KEY_FRAME_INTERVAL):
+        key, *others = frames[start : start + KEY_FRAME_INTERVAL]
+        serves_all = len(others) == KEY_FRAME_INTERVAL - 1
+        encoded.append(bytes([_RAW]) + key.tobytes() if serves_all else _lz4(key))
+        encoded += [_encode_against(key, frame) for frame in others]
     return encoded
 
 
+def upgrade_frames(blocks: Sequence[bytes]) -> list[bytes]:
+    """Re-encode version 1, in which every frame is an LZ4 block with no tag."""
+    frames: list[np.ndarray] = []
+    for index, block in enumerate(blocks):
+        data = lz4.block.decompress(block, uncompressed_size=_LZ4_LARGEST_RATIO * len(block))
+        pixels, behind = np.frombuffer(data, np.uint8), index % _VERSION_1_INTERVAL
+        frames.append(pixels ^ frames[-behind] if behind else pixels)
+    return encode_frames(frames)
+
+
 def decode_frames(packed: PackedFrames, out: np.ndarray, threads: int = 1) -> None:
-    """Decode into `out`, a contiguous uint8 array with one frame in each row."""
+    """Decode into `out`, a contiguous uint8 array with one wanted frame in each row."""
     if not len(out):
         return
-    data, keys, sizes = packed.data, packed.key_frames, packed.sizes
+    data, keys, sizes, wanted = packed.data, packed.key_frames, packed.sizes, packed.wanted
     if keys is None:
         out[:] = data[: out.size].reshape(out.shape)
         return
     rows = out.reshape(len(out), -1)
 
     def decode(start: int, end: int) -> bool:
-        own = data[sizes[:start].sum() : sizes[:end].sum()]
-        return _decode(_decompress, own, sizes[start:end], keys[start:end] - start, rows[start:end])
+        own, is_key = slice(start, end), keys[start:end] == np.arange(start, end)
+        source, target = data[sizes[:start].sum() :], rows[wanted[:start].sum() :]
+        return _decode(_decompress, copy_memory, source, sizes[own], is_key, wanted[own], target)
 
-    if len(sizes) != len(out) or sizes.sum() != len(data):
+    if packed.count != len(out) or sizes.sum() != len(data):
         intact = False
     elif threads == 1:
-        intact = _decode(_decompress, data, sizes, keys, rows)
+        intact = decode(0, len(keys))
     else:
-        edges = [*keys[np.arange(threads) * len(out) // threads], len(out)]
+        edges = [*keys[np.arange(threads) * len(keys) // threads], len(keys)]
         intact = all(list(_pool(threads).map(decode, edges[:-1], edges[1:])))
     if not intact:
         raise ValueError("a compressed frame is damaged, or has another shape than the task's")
@@ -72,17 +126,44 @@ def _pool(threads: int) -> ThreadPoolExecutor:
 
 @compiled
 def _decode(
-    decompress: Any, data: np.ndarray, sizes: np.ndarray, key_frames: np.ndarray, out: np.ndarray
+    decompress: Any,
+    copy: Any,
+    data: np.ndarray,
+    sizes: np.ndarray,
+    is_key: np.ndarray,
+    wanted: np.ndarray,
+    out: np.ndarray,
 ) -> bool:
-    start = 0
+    length = out.shape[1]
+    key, difference = np.zeros(length, np.uint8), np.empty(length, np.uint8)
+    end = row = 0
     for index in range(len(sizes)):
-        frame = out[index]
-        source = data[start:].ctypes.data
-        if decompress(source, frame.ctypes.data, sizes[index], len(frame)) != len(frame):
+        start, end = end, end + sizes[index]
+        if end <= start:
             return False
-        start += sizes[index]
-        if key_frames[index] != index:
-            key = out[key_frames[index]]
-            for pixel in range(len(frame)):
-                frame[pixel] ^= key[pixel]
+        tag, body = data[start], data[start + 1 : end]
+        if tag == _LZ4:
+            target = key if is_key[index] else difference
+            if decompress(body.ctypes.data, target.ctypes.data, len(body), length) != length:
+                return False
+        elif tag == _RAW and is_key[index] and len(body) == length:
+            copy(key.ctypes.data, body.ctypes.data, length)
+        elif tag != _PATCH or is_key[index] or len(body) % (_WORD_BYTES + _PLACE_BYTES):
+            return False
+        if not wanted[index]:
+            continue
+        frame, row = out[row], row + 1
+        if tag == _LZ4 and not is_key[index]:
+            for pixel in range(length):
+                frame[pixel] = key[pixel] ^ difference[pixel]
+            continue
+        copy(frame.ctypes.data, key.ctypes.data, length)
+        if tag == _PATCH:
+            split = len(body) // (_WORD_BYTES + _PLACE_BYTES) * _WORD_BYTES
+            words, places = body[:split].view(np.uint32), body[split:].view(np.uint16)
+            patched = frame[: length - length % _WORD_BYTES].view(np.uint32)
+            for word in range(len(words)):
+                if places[word] >= len(patched):
+                    return False
+                patched[places[word]] = words[word]
     return True

@@ -1,14 +1,16 @@
 """A ring of rows in which each episode is a linked list. Rows are named by a counter that only
 rises, so a link to an evicted row is recognised and never leads to the slot's next owner."""
 
+import ctypes
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from replay.batch import Window
 from replay.chunk import STACK_START, TERMINAL, Chunk
-from replay.codec import PackedFrames, key_frame_indices
+from replay.codec import PackedFrames, copy_memory, key_frame_indices
 from replay.compiled import compiled
 from replay.spec import EnvSpec
 
@@ -34,8 +36,8 @@ class Rows:
         self.end = 0
         self._spec = spec
         self._compressed = True  # A run's chunks all are, or none is.
-        self._blank = bytes(math.prod(spec.frame_shape))
-        self._frames = np.empty(slots, object)
+        self._frames = np.empty(slots, object)  # Keeps alive what `_addresses` point into.
+        self._addresses = np.zeros(slots, np.uint64)
         self._sizes = np.zeros(slots, np.int32)
         self._key_rows = np.zeros(slots, np.int64)
         self._previous = np.zeros(slots, np.int64)
@@ -49,6 +51,8 @@ class Rows:
         rows = np.arange(self.end, self.end + len(chunk.frames))
         slots = rows % self.slots
         self._frames[slots] = np.array(chunk.frames, object)
+        pointers = (ctypes.c_char_p * len(rows))(*chunk.frames)
+        self._addresses[slots] = np.frombuffer(bytes(pointers), np.uintp)
         self._sizes[slots] = [len(frame) for frame in chunk.frames]
         self._compressed = chunk.compressed
         self._key_rows[slots] = (
@@ -68,6 +72,7 @@ class Rows:
         """Drop one chunk's rows. Returns them, and the later rows whose stacks needed them."""
         dropped = np.arange(self.oldest, self.oldest + count)
         self._frames[dropped % self.slots] = None
+        self._sizes[dropped % self.slots] = 0
         self.oldest += count
         successors, row = [], dropped[-1]
         for _ in range(self._spec.frame_stack - 1):
@@ -102,16 +107,54 @@ class Rows:
         return PackedWindows(frames, stacks, actions, rewards, lengths, terminal)
 
     def _pack_frames(self, stacks: np.ndarray) -> tuple[PackedFrames, np.ndarray]:
-        wanted = stacks[stacks != NO_ROW]
-        # Sorting is several times faster than `np.unique`, which hashes first.
-        rows = np.sort(np.concatenate([wanted, self._key_rows[wanted % self.slots]]))
-        rows = rows[np.append(True, rows[1:] != rows[:-1])]
-        slots = rows % self.slots
-        key_frames = np.searchsorted(rows, self._key_rows[slots]) if self._compressed else None
-        pieces = self._frames[slots].tolist() + ([] if self._compressed else [self._blank])
-        data = np.frombuffer(b"".join(pieces), np.uint8)  # Ray passes arrays without copying.
-        packed = PackedFrames(data, self._sizes[slots], key_frames)
-        return packed, np.where(stacks == NO_ROW, -1, np.searchsorted(rows, stacks))
+        # NumPy sorts several times faster than numba.
+        rows = np.sort(_with_key_rows(stacks.ravel(), self._key_rows))
+        slots, key_frames, wanted, stacks = _index_frames(rows, self._key_rows, stacks)
+        sizes = self._sizes[slots]
+        blank_bytes = 0 if self._compressed else math.prod(self._spec.frame_shape)
+        data = np.empty(sizes.sum() + blank_bytes, np.uint8)  # Ray passes arrays without copying.
+        _join(copy_memory, self._addresses[slots], sizes, data)
+        return PackedFrames(data, sizes, key_frames if self._compressed else None, wanted), stacks
+
+
+@compiled
+def _with_key_rows(rows: np.ndarray, key_rows: np.ndarray) -> np.ndarray:
+    """Twice each row, and twice its key frame's row plus one: sorted, a wanted row comes first."""
+    rows = rows[rows != NO_ROW]
+    return np.concatenate((2 * rows, 2 * key_rows[rows % len(key_rows)] + 1))
+
+
+@compiled
+def _index_frames(
+    marked: np.ndarray, key_rows: np.ndarray, stacks: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """Of the distinct frames: slots, key frames, whether wanted, and `stacks` into the wanted."""
+    is_new = np.ones(len(marked), np.bool_)
+    is_new[1:] = marked[1:] // 2 != marked[:-1] // 2
+    rows, wanted = marked[is_new] // 2, marked[is_new] % 2 == 0
+    slots, key_frames = rows % len(key_rows), np.arange(len(rows))
+    for index in range(len(rows)):
+        if key_rows[slots[index]] != rows[index]:
+            key_frames[index] = key_frames[index - 1]
+    shown, places = rows[wanted], np.full(stacks.shape, -1)
+    for index, stack in enumerate(stacks):
+        place = len(shown)
+        for position, row in enumerate(stack):
+            if row != NO_ROW:
+                follows = place + 1 < len(shown) and shown[place + 1] == row
+                places[index, position] = place = (
+                    place + 1 if follows else np.searchsorted(shown, row)
+                )
+    return slots, key_frames, wanted, places
+
+
+@compiled
+def _join(copy_memory: Any, addresses: np.ndarray, sizes: np.ndarray, out: np.ndarray) -> None:
+    start = 0
+    for index in range(len(sizes)):
+        copy_memory(out[start:].ctypes.data, addresses[index], sizes[index])
+        start += sizes[index]
+    out[start:] = 0
 
 
 @compiled

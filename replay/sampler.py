@@ -109,7 +109,7 @@ class Sampler:
         return [draws for draws, _ in answers]
 
     def _join_frames(self, windows: list[PackedWindows]) -> tuple[np.ndarray, np.ndarray]:
-        blank = sum(len(part.frames.sizes) for part in windows)
+        blank = sum(part.frames.count for part in windows)
         shape = (blank + 1, *self._spec.frame_shape)
         if len(windows) == 1 and windows[0].frames.key_frames is None and not self._allocate_frames:
             return windows[0].frames.data.reshape(shape), windows[0].stacks % (blank + 1)
@@ -117,7 +117,7 @@ class Sampler:
         frames[blank] = 0
         stacks, start = [], 0
         for part in windows:
-            end = start + len(part.frames.sizes)
+            end = start + part.frames.count
             decode_frames(part.frames, frames[start:end], self._decode_threads)
             stacks.append(np.where(part.stacks < 0, blank, part.stacks + start))
             start = end

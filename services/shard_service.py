@@ -3,6 +3,7 @@
 from typing import Any
 
 from replay.chunk import Chunk
+from replay.codec import CODEC_VERSION
 from replay.packing import pack
 from replay.shard import Shard
 from services.plan import RunPlan
@@ -33,4 +34,5 @@ class ShardService(Shard):
         while self._unsaved and size < _SEGMENT_BYTES:
             chunks.append(self._unsaved.pop())
             size += sum(map(len, chunks[-1].frames))
-        return (len(chunks), pack([vars(chunk) for chunk in chunks])) if chunks else None
+        records = [vars(chunk) | {"codec": CODEC_VERSION} for chunk in chunks]
+        return (len(chunks), pack(records)) if chunks else None

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from replay.chunk import Chunk
+from replay.codec import CODEC_VERSION, upgrade_frames
 from replay.packing import unpack
 from services.checkpoints.storage import Storage, sha256
 
@@ -44,6 +45,8 @@ def read_chunks(saved: SavedShard, storage: Storage) -> Iterator[tuple[float, Ch
     for segment in saved["segments"]:
         records = unpack(storage.read(segment_name(segment["sha256"]), segment["sha256"]))
         for record in records[max(0, saved["chunks_evicted"] - segment["first"]) :]:
+            if record.pop("codec", 1) < CODEC_VERSION and record.get("compressed", True):
+                record["frames"] = upgrade_frames(record["frames"])
             chunk, start = Chunk(**record), row
             row += len(chunk.frames)
             yield start / len(saved["masses"]), chunk, saved["masses"][start:row]

@@ -6,7 +6,7 @@ import numpy as np
 from runs import STAMPED, assert_orderly
 from toy_envs import logged_stamps, read_stamp
 
-from replay.codec import PackedFrames, decode_frames, key_frame_indices
+from replay.codec import PackedFrames, decode_frames
 from services.checkpoints.replay_archive import read_chunks
 from services.checkpoints.store import Checkpoints
 
@@ -18,11 +18,8 @@ def stored_stamps(run):
     checkpoints, stamps = Checkpoints(Path(run, "checkpoints")), []
     for shard in checkpoints.load().shards:
         for _, chunk, _ in read_chunks(shard, checkpoints.storage):
-            sizes = np.array([len(frame) for frame in chunk.frames], np.int32)
-            frames = np.empty((len(sizes), 1, 24, 24), np.uint8)
-            data = np.frombuffer(b"".join(chunk.frames), np.uint8)
-            packed = PackedFrames(data, sizes, key_frame_indices(len(sizes)))
-            decode_frames(packed, frames)
+            frames = np.empty((len(chunk.frames), 1, 24, 24), np.uint8)
+            decode_frames(PackedFrames.of_chunk(chunk.frames), frames)
             stamps += map(read_stamp, frames[-chunk.steps :])
     return stamps
 
