@@ -134,9 +134,9 @@ class Rainbow(Agent):
             features = features.detach().lerp(features, scale)
         log_probabilities = _of_actions(head(features), batch.actions[:, 0]).log_softmax(1)
         with torch.no_grad():
-            later = self.acting.encoder.prepare(self._augment(batch.states[config.n_step]))
-            best_actions = (head(self.acting.encoder.encode(later)).softmax(2) @ support).argmax(1)
-            logits = _of_actions(target_head(self.target.encoder.encode(later)), best_actions)
+            later = self._augment(batch.states[config.n_step])
+            best_actions = (head(self.acting.encoder(later)).softmax(2) @ support).argmax(1)
+            logits = _of_actions(target_head(self.target.encoder(later)), best_actions)
             reward, bootstrap = batch.n_step_return(config.n_step, config.discount)
             target = project_distribution(logits.softmax(1), reward, bootstrap, support)
             q_value = (log_probabilities.exp() @ support).mean()

@@ -1,16 +1,18 @@
 """Pixel encoders. Each takes (B, C, H, W) values from 0 to 255 and returns (B, features)."""
 
-import numpy as np
+import importlib.util
+from collections.abc import Callable
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from learner.config import ENCODER_LAYERS, encoded_side
 from learner.networks.layers import orthogonal
-from learner.networks.sliced import sliced_convolutions
 from learner.tuning import is_eager_on_cpu
 from replay.spec import EnvSpec
 
+_FEWEST_KERNEL_IMAGES = 32
 _SIMTPR_BLOCKS_PER_STAGE = 3
 _SIMTPR_BRANCH_SCALE = 12**-0.25
 _SIMTPR_NORM_MOMENTUM = 0.01
@@ -34,55 +36,62 @@ class Encoder(nn.Module):
         self.feature_size = channels * encoded_side(name, spec.size) ** 2
         self.bf16 = False
         self._name = name
-        self._centred = name in ("drqv2", "small")
-        if self._centred:
+        self._centre = 0.5 if name in ("drqv2", "small") else 0.0
+        if self._centre:
             orthogonal(self)
         self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def forward(self, images: Tensor) -> Tensor:
-        return self.encode(self.prepare(images))
-
-    def prepare(self, images: Tensor) -> Tensor:
-        """The work that needs no weights, which an encoder and its target can share."""
-        if self._name != "der":
-            return images
-        # Its kernels never overlap, so each layer is one matrix product over nested patches.
-        (_, inner, _), (_, outer, _) = ENCODER_LAYERS["der"]
-        side = images.shape[2] // inner // outer
-        used = images[:, :, : side * outer * inner, : side * outer * inner].permute(0, 2, 3, 1)
-        nested = used.reshape(len(images), side, outer, inner, side, outer, -1)
-        patches = nested.permute(0, 1, 4, 2, 5, 3, 6)
-        if is_eager_on_cpu(patches):  # NumPy's strided cast is several times faster.
-            return torch.from_numpy(patches.numpy().astype(np.float32, order="C"))
-        return patches.to(torch.float32, memory_format=torch.contiguous_format)
-
-    def encode(self, prepared: Tensor) -> Tensor:
         if not self.bf16:
-            return self._encode(prepared)
-        with torch.autocast(prepared.device.type, torch.bfloat16, cache_enabled=False):
-            return self._encode(prepared).float()
+            return self._encode(images)
+        with torch.autocast(images.device.type, torch.bfloat16, cache_enabled=False):
+            return self._encode(images).float()
 
-    def _encode(self, prepared: Tensor) -> Tensor:
+    def _encode(self, images: Tensor) -> Tensor:
+        """Maps are flattened channels-last, which is free. Only linear layers follow."""
         convolutions = [layer for layer in self.layers if isinstance(layer, nn.Conv2d)]
         if self._name == "der":
-            rows = prepared
-            for depth, layer in enumerate(convolutions):
-                weight = layer.weight.permute(0, 2, 3, 1).flatten(1)
-                rows = rows.reshape(-1, weight.shape[1])
-                rows = functional.linear(
-                    rows, weight if depth else weight / 255, layer.bias
-                ).relu_()
-            return rows.view(len(prepared), -1)
-        if self._name == "drqv2" and not self.bf16 and is_eager_on_cpu(prepared):
-            maps = sliced_convolutions(prepared, self._to_pixels, convolutions)
+            return self._encode_patches(images, *convolutions)
+        if self._name == "drqv2" and (convolve := self._own_kernels(images)):
+            return convolve(
+                images, self._centre, convolutions, encoded_side(self._name, images.shape[2])
+            ).flatten(1)
+        return self.layers(self._to_pixels(images)).permute(0, 2, 3, 1).flatten(1)
+
+    def _encode_patches(self, images: Tensor, first: nn.Conv2d, second: nn.Conv2d) -> Tensor:
+        """Kernels that never overlap are matrix products, and leave the last pixels unused."""
+        span = first.stride[0] * second.stride[0]
+        used = images.shape[2] // span * span
+        if convolve := self._own_kernels(images):
+            maps = convolve(images, self._centre, [first], used // first.stride[0])
         else:
-            maps = self.layers(self._to_pixels(prepared))
-        # Flattened in memory order, which is free. Only linear layers follow.
-        return maps.permute(0, 2, 3, 1).flatten(1)
+            pixels = self._to_pixels(images[:, :, :used, :used])
+            maps = _patch_product(pixels.permute(0, 2, 3, 1), first)
+        return _patch_product(maps, second).flatten(1)
+
+    def _own_kernels(self, images: Tensor) -> Callable[..., Tensor] | None:
+        """Not for the few images of an actor, which would gain less than numba costs to load."""
+        if self.bf16 or not is_eager_on_cpu(images) or len(images) < _FEWEST_KERNEL_IMAGES:
+            return None
+        if importlib.util.find_spec("numba") is None:  # Learner benchmarks run without it.
+            return None
+        from learner.kernels.convolutions import convolve
+
+        return convolve
 
     def _to_pixels(self, images: Tensor) -> Tensor:
         pixels = images.to(torch.float32, memory_format=torch.channels_last, copy=True).div_(255)
-        return pixels.sub_(0.5) if self._centred else pixels
+        return pixels.sub_(self._centre) if self._centre else pixels
+
+
+def _patch_product(maps: Tensor, layer: nn.Conv2d) -> Tensor:
+    """A layer whose stride is its kernel, and its ReLU, on (B, H, W, C) maps."""
+    kernel = layer.stride[0]
+    side = maps.shape[1] // kernel
+    patches = maps.reshape(len(maps), side, kernel, side, -1).transpose(2, 3).flatten(3)
+    return functional.linear(
+        patches, layer.weight.permute(0, 2, 3, 1).flatten(1), layer.bias
+    ).relu_()
 
 
 def _convolution(inputs: int, outputs: int, kernel: int, scale: float, **options: int) -> nn.Conv2d:

@@ -26,9 +26,10 @@ def test_encoders_have_their_published_sizes(name, features, convolutions):
     assert sum(isinstance(layer, nn.Conv2d) for layer in encoder.modules()) == convolutions
 
 
+@pytest.mark.parametrize("count", [2, 32])  # Torch's kernels, and ours.
 @pytest.mark.parametrize(("name", "offset"), [("drqv2", 0.5), ("der", 0.0)])
-def test_pixel_scaling_leaves_the_input_alone(name, offset):
-    encoder, images = Encoder(name, ATARI), torch.rand(2, 4, 84, 84) * 255
+def test_pixel_scaling_leaves_the_input_alone(name, offset, count):
+    encoder, images = Encoder(name, ATARI), torch.rand(count, 4, 84, 84) * 255
     expected = encoder.layers(images / 255 - offset).permute(0, 2, 3, 1).flatten(1)
     torch.testing.assert_close(encoder(images), expected)
     assert images.max() > 250
@@ -101,7 +102,7 @@ def test_feature_rank_counts_raw_singular_values_above_a_hundredth():
     assert feature_rank(torch.ones(10, 4)) == 1  # Not centred.
 
 
-@pytest.mark.parametrize(("channels", "stack"), [(1, 4), (3, 3), (1, 1), (2, 2)])
+@pytest.mark.parametrize(("channels", "stack"), [(1, 4), (3, 3), (1, 1), (2, 2), (3, 4), (1, 8)])
 def test_the_cpu_and_the_device_stack_frames_alike(channels, stack):
     frames = torch.randint(256, (7, channels, 5, 6), dtype=torch.uint8)
     stacks = torch.randint(7, (3, stack))

@@ -69,7 +69,7 @@ def assert_same_losses(metrics, expected):
 
 @pytest.mark.parametrize("aux", ["none", "taco"])
 def test_drqv2(aux):
-    plan = paper_plan(CHEETAH, aux, {"learner.batch_size": 10})
+    plan = paper_plan(CHEETAH, aux, {"learner.batch_size": 32})
     learner, textbook = Learner(plan, CHEETAH, CPU, 0), TextbookDrQV2(9, 6, aux == "taco", CPU)
     twins = Twins(learner, learner.modules, textbook)
     batch = random_batch(CHEETAH, plan.requests(1)["agent"], CPU)
