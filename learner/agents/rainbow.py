@@ -79,9 +79,12 @@ class RainbowNetwork(nn.Module):
         advantage = advantage.view(len(value), -1, len(self.support))
         return advantage + (value - advantage.mean(1))[:, None]
 
-    def forward(self, observations: Tensor) -> Tensor:
+    def logits(self, observations: Tensor) -> Tensor:
         features = self.encoder(observations)
-        return self._duel(self.value(features), self.advantage(features)).softmax(2) @ self.support
+        return self._duel(self.value(features), self.advantage(features))
+
+    def forward(self, observations: Tensor) -> Tensor:
+        return self.logits(observations).softmax(2) @ self.support
 
 
 def _of_actions(logits: Tensor, actions: Tensor) -> Tensor:
@@ -128,7 +131,8 @@ class Rainbow(Agent):
 
     def _loss(self, batch: DeviceBatch, weights: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         config, support = self._config, self.acting.support
-        head, target_head = self.acting.draw_head(), self.target.draw_head()
+        head = self.acting.draw_head()
+        self.target.resample_noise()
         features = self.acting.encoder(self._augment(batch.states[0]))
         if (scale := config.encoder_gradient_scale) != 1:
             features = features.detach().lerp(features, scale)
@@ -136,7 +140,7 @@ class Rainbow(Agent):
         with torch.no_grad():
             later = self._augment(batch.states[config.n_step])
             best_actions = (head(self.acting.encoder(later)).softmax(2) @ support).argmax(1)
-            logits = _of_actions(target_head(self.target.encoder(later)), best_actions)
+            logits = _of_actions(self.target.logits(later), best_actions)
             reward, bootstrap = batch.n_step_return(config.n_step, config.discount)
             target = project_distribution(logits.softmax(1), reward, bootstrap, support)
             q_value = (log_probabilities.exp() @ support).mean()

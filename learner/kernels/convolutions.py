@@ -14,6 +14,8 @@ from learner.kernels import loops
 from learner.kernels.vectors import CHANNELS
 
 _FILTER = torch.tensor(np.kron(loops.FILTER, loops.FILTER), dtype=torch.float32)  # (36, 9)
+# Less work would be over before torch's own threads stop spinning and free their cores.
+_FLOATS_PER_THREAD = 2**19
 
 
 def convolve(images: Tensor, centre: float, layers: Sequence[nn.Conv2d], side: int) -> Tensor:
@@ -49,9 +51,10 @@ def _pool(threads: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(threads, "convolve")
 
 
-def _in_parts(work: Callable[[slice], Any], count: int) -> list[Any]:
-    """Fixed parts, so that sums over them are repeatable."""
-    threads = min(torch.get_num_threads(), count)
+def _in_parts(work: Callable[[slice], Any], output: Tensor) -> list[Any]:
+    """Fixed parts of the images, so that sums over them are repeatable."""
+    count = len(output)
+    threads = min(torch.get_num_threads(), count, 1 + output.numel() // _FLOATS_PER_THREAD)
     own, *others = starmap(slice, pairwise(count * n // threads for n in range(threads + 1)))
     pending = [_pool(threads).submit(work, part) for part in others]
     return [work(own), *(future.result() for future in pending)]
@@ -85,7 +88,7 @@ class _Convolutions(torch.autograd.Function):
             kept = hidden[part] if learns else torch.empty(1, *maps)
             loops.forward(images[part], centre, stride, *weights, *_arrays(kept, output[part]))
 
-        _in_parts(work, len(images))
+        _in_parts(work, output)
         ctx.save_for_backward(first, filters, biases, hidden, output)
         ctx.inputs = (images, centre, stride)
         return output
@@ -103,5 +106,5 @@ class _Convolutions(torch.autograd.Function):
             loops.backward(images[part], centre, stride, transposed, *own, *_arrays(*sums))
             return sums
 
-        parts = zip(*_in_parts(work, len(images)), strict=True)
+        parts = zip(*_in_parts(work, output), strict=True)
         return *[None] * 4, *(functools.reduce(torch.add, sums) for sums in parts), None

@@ -18,7 +18,7 @@ from numba.extending import intrinsic
 CHANNELS = 32
 _HAS_AVX512 = bool(binding.get_host_cpu_features().get("avx512f"))
 _REGISTER_FLOATS = 16 if _HAS_AVX512 else 8
-_BLOCK_ROWS = (8, 4, 1) if _HAS_AVX512 else (4, 1)  # Of two registers each: half of all there are.
+_BLOCK_ROWS = 8 if _HAS_AVX512 else 4  # Of two registers each: half of all there are.
 _FUSED = ("contract",)
 
 
@@ -82,15 +82,19 @@ def _product(adds: bool) -> Any:
             out.store(builder.load(total), row, lane)
 
     def emit(builder: Any, out: _Array, left: _Array, right: _Array) -> None:
-        count = out.shape[0]
-        start = count.type(0)
-        for size in _BLOCK_ROWS:
-            end = builder.and_(count, count.type(-size))
-            with cgutils.for_range_slice(builder, start, end, count.type(size)) as (first, _):
-                rows = [builder.add(first, count.type(row)) for row in range(size)]
-                for lane in range(0, CHANNELS, out.vector.count):
-                    block(builder, out, left, right, rows, lane)
-            start = end
+        count, number = out.shape[0], out.shape[0].type
+
+        def rows_from(first: Any, size: int) -> None:
+            rows = [builder.add(first, number(row)) for row in range(size)]
+            for lane in range(0, CHANNELS, out.vector.count):
+                block(builder, out, left, right, rows, lane)
+
+        end = builder.and_(count, number(-_BLOCK_ROWS))
+        with cgutils.for_range_slice(builder, number(0), end, number(_BLOCK_ROWS)) as (first, _):
+            rows_from(first, _BLOCK_ROWS)
+        for size in range(1, _BLOCK_ROWS):
+            with builder.if_then(builder.icmp_signed("==", builder.sub(count, end), number(size))):
+                rows_from(end, size)
 
     return _operation(emit, 2 * _REGISTER_FLOATS)
 

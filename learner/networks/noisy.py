@@ -1,8 +1,23 @@
 """Linear layers with factorised Gaussian noise (Fortunato et al., 2018)."""
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+
+
+class _AddScaled(torch.autograd.Function):
+    """`addcmul`, whose own gradient makes a needless pass to multiply by one."""
+
+    @staticmethod
+    def forward(ctx: Any, mean: Tensor, std: Tensor, noise: Tensor) -> Tensor:
+        ctx.save_for_backward(noise)
+        return mean.addcmul(std, noise)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor, None]:
+        return gradient, gradient * ctx.saved_tensors[0], None
 
 
 class NoisyLinear(nn.Module):
@@ -27,11 +42,11 @@ class NoisyLinear(nn.Module):
         return list(self.noise.split(list(self.weight.shape[::-1])))
 
     def merged(self) -> tuple[Tensor, Tensor]:
-        """Weight and bias with the noise added: for a batch, cheaper than `forward`."""
+        """Weight and bias with the noise added: if used twice, cheaper than `forward`."""
         if not self.is_noisy:
             return self.weight, self.bias
         input_noise, output_noise = self._split_noise()
-        weight = (self.weight_std * output_noise.outer(input_noise)).add_(self.weight)
+        weight = _AddScaled.apply(self.weight, self.weight_std, output_noise.outer(input_noise))
         return weight, self.bias.addcmul(self.bias_std, output_noise)
 
     def forward(self, inputs: Tensor) -> Tensor:

@@ -16,7 +16,8 @@ def layers_of(channels, kernel, stride, later):
 
 
 @pytest.fixture(params=[1, 3])
-def _threads(request):
+def _threads(request, monkeypatch):
+    monkeypatch.setattr("learner.kernels.convolutions._FLOATS_PER_THREAD", 1)
     before = torch.get_num_threads()
     torch.set_num_threads(request.param)
     yield
