@@ -91,21 +91,27 @@ def against_serial(options: Options) -> dict[str, Any]:
     ).row("frames/s", note="two cores against one")
 
 
-def rllib_rate(options: Options) -> float:
+def rllib_rate(options: Options, threads: int) -> float:
     from learner.allocator import keep_freed_memory
     from services.peers.rllib_rainbow import frames_per_second
 
     keep_freed_memory()
-    return frames_per_second(GAME.partition(":")[2], _WARMUP_STEPS, _seconds(options), threads=2)
+    return frames_per_second(GAME.partition(":")[2], _WARMUP_STEPS, _seconds(options), threads)
 
 
 def against_rllib(options: Options) -> dict[str, Any]:
+    """RLlib gets whichever number of threads suits it."""
+
+    def rllib(threads: int) -> float:
+        return call_in_child("runs:rllib_rate", options, 2, threads=threads)
+
+    threads = 1 if options.quick else max((1, 2), key=rllib)
     return interleave(
         lambda: _frames_per_second(options, 2),
-        lambda: call_in_child("runs:rllib_rate", options, 2),
+        lambda: rllib(threads),
         options.rounds_or(3),
         warmup_rounds=0,
-    ).row("frames/s", note="two cores each")
+    ).row("frames/s", note=f"two cores each; RLlib is faster with {threads} threads")
 
 
 def overhead(options: Options, agent: str) -> dict[str, Any]:
