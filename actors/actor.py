@@ -9,7 +9,7 @@ import numpy as np
 from actors.envs.groups import EnvGroup, EnvList
 from actors.evaluation import Episode
 from actors.policy import Policy
-from replay.chunk import STACK_START, TERMINAL, Chunk, ChunkWriter
+from replay.chunk import Chunk, ChunkWriter, row_flags
 
 log = logging.getLogger(__name__)
 _MAX_UNREPORTED_EPISODES = 10_000
@@ -52,8 +52,7 @@ class Actor:
         results = self.envs.step(actions)
         self.steps += len(results)
         for slot, (observation, reward, terminated, truncated, info) in enumerate(results):
-            flags = TERMINAL * (terminated or info["life_lost"])
-            flags |= STACK_START * info["stack_restarted"]
+            flags = row_flags(terminated or info["life_lost"], info["stack_restarted"])
             frame, writer = self._newest_frame(observation), self._writers[slot]
             writer.add(actions[slot], info["learning_reward"], frame, flags, weight_version)
             self._observations[slot] = observation

@@ -32,5 +32,6 @@ class ActorConfig(Section):
 class EvalConfig(Section):
     episodes: int = Field(10, ge=1, description="Episodes at each mark.")
     every_frames: int = Field(10_000, ge=1, description="Frames between marks.")
+    every_updates: int = Field(1000, ge=1, description="The same, when learning from data.")
     at_start: bool = Field(True, description="Also evaluate the untrained weights, at frame 0.")
     video: bool = Field(True, description="Record the first episode of the last mark.")

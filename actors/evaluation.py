@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from actors.policy import Policy
+from actors.policy import EpisodePolicy
 
 if TYPE_CHECKING:
     from actors.envs.pixel_env import PixelEnv
@@ -19,15 +19,17 @@ class Episode:
 
 
 def play_episode(
-    env: "PixelEnv", policy: Policy, seed: int, on_step: Callable[[np.ndarray], None]
+    env: "PixelEnv", policy: EpisodePolicy, seed: int, on_step: Callable[[np.ndarray], None]
 ) -> Episode:
     """`on_step` sees each observation, the first included."""
     observation, _ = env.reset(seed=seed)
     on_step(observation)
+    policy.begin_episode()
     episode_return = 0.0
     while True:
         action = policy.exploit(observation[None])[0]
         observation, reward, terminated, truncated, info = env.step(action)
+        policy.observe(action, info["learning_reward"])
         episode_return += reward
         on_step(observation)
         if terminated or truncated:

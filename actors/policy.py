@@ -11,3 +11,11 @@ class Policy(Protocol):
 
     def exploit(self, observations: np.ndarray) -> np.ndarray:
         """Evaluation actions for a batch of observations."""
+
+
+class EpisodePolicy(Protocol):
+    """One that follows a single episode, and may remember it."""
+
+    def begin_episode(self) -> None: ...
+    def exploit(self, observations: np.ndarray) -> np.ndarray: ...
+    def observe(self, action: np.ndarray | None, reward: float) -> None: ...

@@ -2,6 +2,7 @@
 
 import difflib
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from replay.settings import InputError, fold_name
@@ -64,6 +65,21 @@ SUITES = {
     "atari": list(ATARI_ROMS),
     "metaworld": _METAWORLD_TASKS.split(),
 }
+# Premier-TACO's splits. Its ten Meta-World pretraining tasks are unconfirmed, so those are ours.
+_SETS = {
+    "dmc-pretrain": "acrobot_swingup finger_turn_hard hopper_stand walker_run humanoid_stand "
+    "dog_walk",
+    "dmc-unseen-task": "finger_spin hopper_hop walker_walk humanoid_walk dog_trot",
+    "dmc-unseen-body": "cup_catch reacher_hard cheetah_run quadruped_walk quadruped_run",
+    "metaworld-pretrain": "assembly basketball button-press door-open drawer-open hammer "
+    "lever-pull pick-place push stick-push",
+    "metaworld-unseen": "bin-picking disassemble hand-insert peg-insert-side pick-out-of-hole "
+    "pick-place-wall shelf-place stick-pull",
+}
+TASK_SETS = {
+    f"set:{name}": [f"{name.partition('-')[0]}:{task}" for task in tasks.split()]
+    for name, tasks in _SETS.items()
+}
 SUITE_PACKAGES = {"dmc": "dm_control", "atari": "ale_py", "metaworld": "metaworld"}
 _ALIASES = {"dmc:ballincupcatch": "cup_catch"}
 _GYM_NAME = re.compile(r"([A-Za-z_][\w.]*:)?\w[\w./-]*")
@@ -89,6 +105,16 @@ class Task:
     def module(self) -> str | None:
         """The user's module that registers a `gym:` task."""
         return self.name.rpartition(":")[0] or None
+
+
+def parse_tasks(texts: Iterable[str]) -> list[str]:
+    """The distinct tasks that some task names and set names stand for."""
+    sets, names = {fold_name(name): own for name, own in TASK_SETS.items()}, []
+    for text in texts:
+        if fold_name(text).startswith("set:") and fold_name(text) not in sets:
+            raise InputError(f"Unknown task set {text!r}. There are {', '.join(TASK_SETS)}.")
+        names += sets.get(fold_name(text)) or [str(parse_task(text))]
+    return list(dict.fromkeys(names))
 
 
 def parse_task(text: str) -> Task:

@@ -50,9 +50,19 @@ class LearnerConfig(Section):
 
 
 class AgentConfig(Section):
+    """On its own, that of pretraining, which has an encoder and no agent."""
+
+    name: str = "none"
     encoder: EncoderName = Field(
         "drqv2", description="`drqv2`, `small`, `der`, `nature` or `simtpr`."
     )
+    encoder_trunk: int | None = Field(
+        None, ge=2, le=16_384, description="Width of a trunk that ends the encoder. `null`: none."
+    )
+    encoder_mode: Literal["finetune", "frozen", "reset"] = Field(
+        "finetune", description="`finetune`, `frozen`, or `reset`: fine-tune, and reset the heads."
+    )
+    reset_every_updates: int = Field(40_000, ge=1, description="Updates between those resets.")
     hidden_size: int = Field(1024, ge=1, le=16_384, description="Width of the heads.")
     n_step: int = Field(3, ge=1, le=1000, description="Steps in a return.")
     discount: float = Field(0.99, ge=0, le=1, description="γ, per agent step.")
@@ -67,7 +77,7 @@ class AgentConfig(Section):
 
 
 class DrQV2Config(AgentConfig):
-    name: Literal["drqv2"] = "drqv2"
+    name: str = "drqv2"
     feature_size: int = Field(50, ge=2, le=16_384, description="Width of the trunks.")
     target_rate: float = Field(0.01, gt=0, le=1, description="τ of the target critic.")
     noise_start: float = Field(1.0, ge=0, description="Exploration σ at step 0.")
@@ -83,7 +93,7 @@ class DrQV2Config(AgentConfig):
 
 
 class RainbowConfig(AgentConfig):
-    name: Literal["rainbow"] = "rainbow"
+    name: str = "rainbow"
     atoms: int = Field(51, ge=2, le=1001, description="Atoms of the return distribution.")
     value_min: float = Field(-10.0, description="The lowest atom.")
     value_max: float = Field(10.0, description="The highest atom.")
@@ -104,7 +114,82 @@ class RainbowConfig(AgentConfig):
         return self
 
 
-AGENT_CONFIGS: dict[str, type[DrQV2Config | RainbowConfig]] = {
+class Td3BcConfig(DrQV2Config):
+    name: str = "td3bc"
+    value_weight: float = Field(2.5, ge=0, description="α: the value's weight beside cloning.")
+
+
+class CqlConfig(DrQV2Config):
+    name: str = "cql"
+    penalty_weight: float = Field(1.0, ge=0, description="α: the conservative term's weight.")
+    sampled_actions: int = Field(10, ge=1, le=1000, description="From each of its three sources.")
+
+
+class IqlConfig(DrQV2Config):
+    name: str = "iql"
+    expectile: float = Field(0.7, gt=0, lt=1, description="Of the values that V fits.")
+    inverse_temperature: float = Field(3.0, ge=0, description="β: the factor on advantages.")
+    max_weight: float = Field(100.0, gt=0, description="Bound on an action's weight.")
+
+
+class CloningConfig(AgentConfig):
+    name: str = "bc"
+    feature_size: int = Field(
+        50, ge=2, le=16_384, description="Width of its trunk, if the encoder ends in none."
+    )
+    output: Literal["tanh", "linear"] = Field(
+        "tanh", description="Of continuous actions: `tanh`, or `linear` and clamped when acting."
+    )
+
+    @property
+    def window(self) -> Window:
+        return Window((0,), 1)
+
+
+class DecisionTransformerConfig(AgentConfig):
+    name: str = "dt"
+    context_steps: int = Field(20, ge=1, le=1000, description="Steps that it looks back over.")
+    layers: int = Field(3, ge=1, le=64, description="Transformer blocks.")
+    heads: int = Field(1, ge=1, description="Attention heads.")
+    dropout: float = Field(0.1, ge=0, lt=1, description="On tokens, attention and residuals.")
+    weight_decay: float = Field(1e-4, ge=0, description="AdamW's weight decay.")
+    warmup_updates: int = Field(10_000, ge=1, description="The learning rate rises over these.")
+    target_return: float | None = Field(
+        None, description="What it is asked to earn. `null`: the data's best."
+    )
+    return_scale: float | None = Field(
+        None, gt=0, description="Returns are divided by it. `null`: the data's largest."
+    )
+
+    @model_validator(mode="after")
+    def _width_divides(self) -> Self:
+        if self.hidden_size % self.heads:
+            raise ValueError("hidden_size must be a multiple of heads")
+        return self
+
+    @property
+    def window(self) -> Window:
+        return Window(tuple(range(self.context_steps)), self.context_steps)
+
+
+class ProbeConfig(Section):
+    max_steps: int = Field(100_000, ge=10, description="Steps used, at most.")
+    max_feature_bytes: int = Field(2 * 10**9, ge=10**6, description="Fewer are, if they need more.")
+    held_out_share: float = Field(0.2, gt=0, lt=1, description="Of the episodes.")
+    epochs: int = Field(50, ge=1, description="Of the probe for discrete actions.")
+    iterations: int = Field(300, ge=1, description="Of L-BFGS, in the other probes.")
+    rank_states: int = Field(640, ge=2, le=65_536, description="States for the feature rank.")
+    max_gap_steps: int = Field(50, ge=1, le=1000, description="Of the similarity plot.")
+    seed: int = Field(0, ge=0, description="Of the random encoder, and of what is drawn.")
+
+
+AGENT_CONFIGS: dict[str, type[AgentConfig]] = {
+    "none": AgentConfig,
     "drqv2": DrQV2Config,
     "rainbow": RainbowConfig,
+    "td3bc": Td3BcConfig,
+    "cql": CqlConfig,
+    "iql": IqlConfig,
+    "bc": CloningConfig,
+    "dt": DecisionTransformerConfig,
 }

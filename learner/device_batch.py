@@ -25,6 +25,7 @@ class DeviceBatch:
     lengths: Tensor  # (B,) real steps in each window.
     terminal: Tensor  # (B,) whether the last real step ends the bootstrap.
     probabilities: Tensor  # (B,)
+    returns_to_go: Tensor | None = None  # (B,)
 
     @classmethod
     def transfer(cls, batch: Batch, device: torch.device) -> "DeviceBatch":
@@ -40,13 +41,15 @@ class DeviceBatch:
         else:
             pixels = (stack_channels_last(batch.frames, stacks) for stacks in batch.stacks)
             stacked = [send(own).permute(0, 3, 1, 2) for own in pixels]
-        states = dict(zip(batch.window.states, stacked, strict=True))
+        states = dict(zip(batch.window.keys, stacked, strict=True))
         arrays = (batch.actions, batch.rewards, batch.lengths, batch.terminal, batch.probabilities)
-        return cls(states, *map(send, arrays))
+        returns = None if batch.returns_to_go is None else send(batch.returns_to_go)
+        return cls(states, *map(send, arrays), returns_to_go=returns)  # type: ignore[misc]
 
     def tensors(self) -> list[Tensor]:
         others = [self.actions, self.rewards, self.lengths, self.terminal, self.probabilities]
-        return [*self.states.values(), *others]
+        returns = [] if self.returns_to_go is None else [self.returns_to_go]
+        return [*self.states.values(), *others, *returns]
 
     def clone(self) -> "DeviceBatch":
         states = {offset: images.clone() for offset, images in self.states.items()}
@@ -55,6 +58,12 @@ class DeviceBatch:
     def copy_from(self, other: "DeviceBatch") -> None:
         for own, source in zip(self.tensors(), other.tensors(), strict=True):
             own.copy_(source)
+
+    def sequences(self, states: int) -> Tensor:
+        """(B·states, C, H, W): each window's first states, one after another."""
+        # Stacked channels-last, which each state already is.
+        images = torch.stack([self.states[k].permute(0, 2, 3, 1) for k in range(states)], dim=1)
+        return images.flatten(0, 1).permute(0, 3, 1, 2)
 
     def real_steps(self, steps: int) -> Tensor:
         """(B, steps): whether step t+k is real, rather than padding."""

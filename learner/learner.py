@@ -9,10 +9,10 @@ import torch
 from torch import Tensor, nn
 
 from learner.acceleration import Accelerator, Batches, Step
-from learner.agents.base import Agent, AgentStep
-from learner.agents.drqv2 import DrQV2, DrQV2Network
-from learner.agents.rainbow import Rainbow, RainbowNetwork
-from learner.config import DrQV2Config, RainbowConfig
+from learner.agents.base import ActingNetwork, Agent, AgentStep
+from learner.agents.drqv2 import DrQV2
+from learner.agents.registry import acting_network, make_agent
+from learner.collapse import feature_rank, mean_similarity, warn_of_collapse
 from learner.device_batch import DeviceBatch
 from learner.networks.encoders import Encoder
 from learner.objectives.base import Objective, ObjectiveContext
@@ -20,11 +20,9 @@ from learner.objectives.registry import objective_class
 from learner.objectives.taco import Taco
 from learner.optimize import minimise
 from learner.plan import LearnerPlan
-from learner.policy import acting_network
-from learner.state import export_state, import_state, to_arrays
+from learner.state import export_state, import_state, load_arrays, to_arrays
 from replay.spec import EnvSpec
 
-RANK_THRESHOLD = 0.01
 _RANK_SLICE_STATES = 64
 
 
@@ -38,24 +36,28 @@ class NonFiniteError(ArithmeticError):
         )
 
 
-def feature_rank(features: Tensor) -> Tensor:
-    """How many singular values of the raw, uncentred (N, D) features exceed 0.01."""
-    return (torch.linalg.svdvals(features.nan_to_num().double()) > RANK_THRESHOLD).sum()
-
-
 class Learner:
-    def __init__(self, plan: LearnerPlan, spec: EnvSpec, device: torch.device, seed: int) -> None:
+    def __init__(
+        self,
+        plan: LearnerPlan,
+        spec: EnvSpec,
+        device: torch.device,
+        seed: int,
+        pretrained: Mapping[str, np.ndarray] | None = None,
+    ) -> None:
         torch.manual_seed(seed)
         self.device = device
         self.updates = 0
-        self._plan = plan
+        self._plan, self._spec = plan, spec
         acting = acting_network(plan.agent, spec)
         self.encoder = acting.encoder
+        if pretrained is not None:  # Before any target network copies it.
+            load_arrays(self.encoder, pretrained)
         self.objective: Objective | None = None
         if plan.aux.name != "none":
             context = ObjectiveContext(spec, plan.agent, self.encoder)
             self.objective = objective_class(plan.aux.name)(plan.aux, context).to(device)
-        self.agent = self._make_agent(acting, spec)
+        self.agent = self._make_agent(acting)
         self.modules = nn.ModuleDict({"agent": self.agent})
         self.optimizers = dict(self.agent.optimizers)
         if self.objective is not None:
@@ -75,19 +77,20 @@ class Learner:
         self._importance_exponent = torch.zeros((), device=device)
         self._sums: dict[str, Tensor] = {}
         self._summed_updates = 0
-        self._rank: Tensor | None = None
+        self._measured: dict[str, float] = {}
+        self._has_collapsed = False
         self.update_path: str | None = None  # Chosen at the first update, which is slow.
         self._chosen_step: Step | None = None
 
-    def _make_agent(self, acting: DrQV2Network | RainbowNetwork, spec: EnvSpec) -> Agent:
-        config = self._plan.agent
-        if isinstance(acting, RainbowNetwork):
-            assert isinstance(config, RainbowConfig)
-            return Rainbow(config, acting, self.device)
-        assert isinstance(config, DrQV2Config)
+    def _make_agent(self, acting: ActingNetwork) -> Agent:
         supplied = None if self.objective is None else self.objective.critic_action_encoder()
-        action_encoder, code_size = supplied or (nn.Identity(), spec.action_size)
-        return DrQV2(config, acting, action_encoder, code_size, self.device)
+        return make_agent(self._plan.agent, self._spec, acting, supplied, self.device)
+
+    def _reset_heads(self) -> None:
+        """In place, where optimisers and a captured graph expect them. Adam's moments stay."""
+        fresh = self._make_agent(acting_network(self._plan.agent, self._spec)).state_dict()
+        heads = {name: tensor for name, tensor in fresh.items() if ".encoder." not in name}
+        self.agent.load_state_dict(heads, strict=False)
 
     def update(
         self, batches: Mapping[str, DeviceBatch], global_step: int, importance_exponent: float
@@ -97,10 +100,16 @@ class Learner:
             time.sleep(seconds)
             self.updates, self.update_path = self.updates + 1, "simulated"
             return torch.ones(len(batches["agent"].lengths))
+        agent = self._plan.agent
+        if (
+            agent.encoder_mode == "reset"
+            and self.updates % agent.reset_every_updates == 0 < self.updates
+        ):
+            self._reset_heads()
         self.agent.schedule(global_step, self.updates)
         self._importance_exponent.fill_(importance_exponent)
         if "rank" in batches:
-            self._rank = self._measure_rank(batches["rank"].states[0])
+            self.measure_features(batches["rank"].states[0])
         both = (batches["agent"], batches.get("aux", batches["agent"]))
         if self._chosen_step is None:
             self._chosen_step, self.update_path = self.accelerate(self._step, both)
@@ -145,25 +154,38 @@ class Learner:
         return AgentStep(metrics, torch.ones(len(batch.lengths), device=self.device))
 
     @torch.no_grad()
-    def _measure_rank(self, states: Tensor) -> Tensor:
+    def measure_features(self, states: Tensor) -> None:
+        """For the next `take_metrics`."""
         self.modules.eval()
         features = torch.cat([self.encoder(part) for part in states.split(_RANK_SLICE_STATES)])
         projected = None if self.objective is None else self.objective.project(features)
-        rank = feature_rank(self.agent.project(features) if projected is None else projected)
+        features = self.agent.project(features) if projected is None else projected
         self.modules.train()
-        return rank
+        self._measured = {
+            "feature_rank": feature_rank(features).item(),
+            "feature_similarity": mean_similarity(features).item(),
+        }
+        if self.objective is not None and self.updates and not self._has_collapsed:
+            self._has_collapsed = warn_of_collapse(features.shape, self.updates, **self._measured)
 
     def take_metrics(self) -> dict[str, float]:
         """Means since the last call. It waits for the device, so call it rarely."""
         self._check_losses()
         metrics = {name: total.item() / self._summed_updates for name, total in self._sums.items()}
-        if self._rank is not None:
-            metrics["feature_rank"] = self._rank.item()
-        self._sums, self._summed_updates, self._rank = {}, 0, None
+        metrics |= self._measured
+        self._sums, self._summed_updates, self._measured = {}, 0, {}
         return metrics
 
     def acting_weights(self) -> dict[str, np.ndarray]:
         return self._finite(to_arrays(self.agent.acting.state_dict()))
+
+    def encoder_weights(self) -> dict[str, np.ndarray]:
+        """With the objective's projector, on whose output the feature rank is taken."""
+        tensors = self.encoder.state_dict(prefix="encoder.")
+        for name, tensor in self.modules.state_dict().items():
+            if name.startswith(("aux.projector.", "aux.projection.")):
+                tensors[name] = tensor
+        return self._finite(to_arrays(tensors))
 
     def state(self) -> dict[str, np.ndarray]:
         arrays = export_state(self.modules, self.optimizers, self.device)

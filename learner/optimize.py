@@ -8,11 +8,11 @@ from torch import Tensor, nn
 
 
 def adam(
-    parameters: Iterable[nn.Parameter], learning_rate: float, **options: Any
+    parameters: Iterable[nn.Parameter], learning_rate: float | Tensor, **options: Any
 ) -> torch.optim.Optimizer:
     """Fused Adam; any `weight_decay` is decoupled."""
     options.setdefault("weight_decay", 0.0)
-    owned = list(parameters)
+    owned = [parameter for parameter in parameters if parameter.requires_grad]
     return torch.optim.AdamW(
         owned, learning_rate, fused=True, capturable=owned[0].is_cuda, **options
     )

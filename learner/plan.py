@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from learner.config import DrQV2Config, LearnerConfig, RainbowConfig
+from learner.config import AgentConfig, DrQV2Config, LearnerConfig
 from learner.objectives.config import ObjectiveConfig, TacoConfig
 from replay.batch import Request, Window
 from replay.settings import InputError
@@ -11,7 +11,7 @@ from replay.settings import InputError
 @dataclass(frozen=True)
 class LearnerPlan:
     learner: LearnerConfig
-    agent: DrQV2Config | RainbowConfig
+    agent: AgentConfig
     aux: ObjectiveConfig
     prioritized: bool
 
@@ -20,7 +20,7 @@ class LearnerPlan:
         if self.fused and not (shares_all and isinstance(self.agent, DrQV2Config)):
             raise InputError(
                 "aux.fused shares DrQ-v2's uniform batch and its optimiser. It cannot be used with "
-                "Rainbow, priorities, aux.batch_size or aux.learning_rate. Drop it, or them."
+                "other agents, priorities, aux.batch_size or aux.learning_rate. Drop it, or them."
             )
 
     @property
@@ -31,11 +31,17 @@ class LearnerPlan:
     def horizon_steps(self) -> int:
         return max(request.window.steps for request in self.requests(0).values())
 
+    @property
+    def rank_request(self) -> Request:
+        return Request(self.learner.rank_states, Window((0,), 1))
+
     def requests(self, updates: int) -> dict[str, Request]:
         """The batches for the next update. Only "agent" counts toward the replay ratio."""
         size, window = self.learner.batch_size, self.agent.window
         extra = {}
-        if self.aux.name != "none":
+        if self.agent.name == "none":
+            size, window = self.aux.batch_size or size, self.aux.window(self.agent)
+        elif self.aux.name != "none":
             aux_window = self.aux.window(self.agent)
             # Prioritized duplicates would be false negatives in a contrastive loss.
             if self.prioritized or self.aux.batch_size:
@@ -43,5 +49,5 @@ class LearnerPlan:
             else:
                 window |= aux_window
         if updates % self.learner.rank_every_updates == 0:
-            extra["rank"] = Request(self.learner.rank_states, Window((0,), 1))
+            extra["rank"] = self.rank_request
         return {"agent": Request(size, window, self.prioritized), **extra}

@@ -1,23 +1,20 @@
 """Policies for actors and the evaluator: on the CPU, with random state of their own."""
 
+from collections import deque
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import torch
 
-from learner.agents.drqv2 import ACTION_BOUND, DrQV2Network
+from learner.agents.decision_transformer import SequenceNetwork
+from learner.agents.drqv2 import ACTION_BOUND
 from learner.agents.rainbow import RainbowNetwork
-from learner.config import DrQV2Config, RainbowConfig
+from learner.agents.registry import acting_network
+from learner.config import AgentConfig, DecisionTransformerConfig, DrQV2Config, RainbowConfig
+from learner.state import load_arrays
+from replay.settings import InputError
 from replay.spec import EnvSpec
-
-
-def acting_network(
-    config: DrQV2Config | RainbowConfig, spec: EnvSpec
-) -> DrQV2Network | RainbowNetwork:
-    if isinstance(config, DrQV2Config):
-        return DrQV2Network(config, spec)
-    return RainbowNetwork(config, spec)
 
 
 def apex_epsilon(actor: int, actors: int) -> float:
@@ -27,7 +24,7 @@ def apex_epsilon(actor: int, actors: int) -> float:
 class NetworkPolicy:
     def __init__(
         self,
-        config: DrQV2Config | RainbowConfig,
+        config: AgentConfig,
         spec: EnvSpec,
         seed: np.random.SeedSequence,
         warmup_steps: int = 0,
@@ -50,7 +47,13 @@ class NetworkPolicy:
         self._rng = np.random.default_rng(seed)
 
     def load(self, weights: Mapping[str, np.ndarray]) -> None:
-        self._network.load_state_dict({name: torch.tensor(w) for name, w in weights.items()})
+        load_arrays(self._network, weights)
+
+    def begin_episode(self) -> None:
+        """Only a policy with a memory needs this call, and the next."""
+
+    def observe(self, action: np.ndarray | None, reward: float) -> None:
+        """The action that was really taken, and its learning reward."""
 
     def explore(self, observations: np.ndarray, global_step: int) -> np.ndarray:
         config, count = self._config, len(observations)
@@ -60,7 +63,7 @@ class NetworkPolicy:
             mean = self._forward(observations, training=True)
             noise = self._rng.normal(0, config.noise_at(global_step), mean.shape)
             return (mean + noise).clip(-ACTION_BOUND, ACTION_BOUND).astype(np.float32)
-        assert isinstance(self._network, RainbowNetwork)
+        assert isinstance(self._network, RainbowNetwork) and isinstance(config, RainbowConfig)
         self._noise_generator.manual_seed(int(self._rng.integers(2**63)))
         self._network.resample_noise(self._noise_generator)
         values = self._forward(observations, training=True)
@@ -68,9 +71,12 @@ class NetworkPolicy:
 
     def exploit(self, observations: np.ndarray) -> np.ndarray:
         output = self._forward(observations, training=False)
-        if isinstance(self._config, DrQV2Config):
-            return output
-        return self._epsilon_greedy(output, self._config.eval_epsilon)
+        if isinstance(self._config, RainbowConfig):
+            return self._epsilon_greedy(output, self._config.eval_epsilon)
+        return self._greedy(output)
+
+    def _greedy(self, output: np.ndarray) -> np.ndarray:
+        return output.argmax(1) if self._spec.discrete else output.clip(-1, 1)
 
     def state(self) -> Mapping[str, Any]:
         return self._rng.bit_generator.state
@@ -92,3 +98,42 @@ class NetworkPolicy:
     def _epsilon_greedy(self, values: np.ndarray, epsilon: float) -> np.ndarray:
         is_random = self._rng.random(len(values)) < epsilon
         return np.where(is_random, self._uniform(len(values)), values.argmax(1))
+
+
+class SequencePolicy(NetworkPolicy):
+    """A Decision Transformer, which remembers the last steps of one episode."""
+
+    _config: DecisionTransformerConfig
+    _network: SequenceNetwork
+
+    def __init__(self, config: AgentConfig, spec: EnvSpec, seed: np.random.SeedSequence) -> None:
+        super().__init__(config, spec, seed)
+        self._network.eval()
+        self.begin_episode()
+
+    def begin_episode(self) -> None:
+        self._return_to_go = self._config.target_return or 0.0
+        self._steps: deque[list[torch.Tensor]] = deque(maxlen=self._config.context_steps)
+
+    def observe(self, action: np.ndarray | None, reward: float) -> None:
+        self._return_to_go -= reward
+        if action is not None:
+            self._steps[-1][2] = torch.as_tensor(action)[None]
+
+    def exploit(self, observations: np.ndarray) -> np.ndarray:
+        if len(observations) != 1:
+            raise InputError("A Decision Transformer follows one episode. Give it one observation.")
+        unknown = torch.from_numpy(np.zeros((1, *self._spec.action_shape), self._spec.action_dtype))
+        state = self._network.embed(torch.tensor(observations))
+        self._steps.append(
+            [torch.tensor([self._return_to_go], dtype=torch.float32), state, unknown]
+        )
+        history = (torch.stack(column, dim=1) for column in zip(*self._steps, strict=True))
+        actions = self._greedy(self._network(*history)[:, -1].numpy())
+        self.observe(actions[0], 0)
+        return actions
+
+
+def scoring_policy(config: AgentConfig, spec: EnvSpec) -> NetworkPolicy:
+    kind = SequencePolicy if isinstance(config, DecisionTransformerConfig) else NetworkPolicy
+    return kind(config, spec, np.random.SeedSequence(0))

@@ -19,6 +19,10 @@ def to_arrays(tensors: Mapping[str, Tensor]) -> dict[str, np.ndarray]:
     }
 
 
+def load_arrays(module: nn.Module, arrays: Mapping[str, np.ndarray], strict: bool = True) -> None:
+    module.load_state_dict({name: torch.tensor(array) for name, array in arrays.items()}, strict)
+
+
 def export_state(
     modules: nn.Module, optimizers: Optimizers, device: torch.device
 ) -> dict[str, np.ndarray]:

@@ -8,11 +8,14 @@ from paceline import packages
 if TYPE_CHECKING:
     from learner.objectives.base import Objective
     from learner.objectives.config import ObjectiveConfig
+    from paceline.datasets import collect_data, data_info, export_data, import_data
+    from paceline.from_data import imitate, offline, pretrain
     from paceline.playing import Policy, evaluate, load_policy, make_env
+    from paceline.probing import probe
     from paceline.scaling import scale
     from paceline.studies.study import study
     from paceline.training import Run, resume, train
-    from replay.batch import Window
+    from replay.batch import NEARBY, Window
     from replay.settings import InputError
     from services.errors import RunFailedError, RunInterrupted
 
@@ -33,8 +36,18 @@ _HOMES = {
     "scale": "paceline.scaling",
     "study": "paceline.studies.study",
     "train": "paceline.training",
+    "collect_data": "paceline.datasets",
+    "data_info": "paceline.datasets",
+    "export_data": "paceline.datasets",
+    "import_data": "paceline.datasets",
+    "imitate": "paceline.from_data",
+    "offline": "paceline.from_data",
+    "pretrain": "paceline.from_data",
+    "probe": "paceline.probing",
+    "NEARBY": "replay.batch",
 }
 __all__ = [
+    "NEARBY",
     "InputError",
     "Objective",
     "ObjectiveConfig",
@@ -43,9 +56,17 @@ __all__ = [
     "RunFailedError",
     "RunInterrupted",
     "Window",
+    "collect_data",
+    "data_info",
     "evaluate",
+    "export_data",
+    "imitate",
+    "import_data",
     "load_policy",
     "make_env",
+    "offline",
+    "pretrain",
+    "probe",
     "resume",
     "scale",
     "study",

@@ -36,15 +36,22 @@ class Policy:
     """A trained policy, acting as it does in evaluation. `frame` is when its weights were taken."""
 
     def __init__(self, saved: SavedPolicy) -> None:
-        from learner.policy import NetworkPolicy
+        from learner.policy import scoring_policy
 
         self.frame = saved.frame
         self.observation_shape = saved.spec.observation_shape
-        self._policy = NetworkPolicy(saved.agent, saved.spec, np.random.SeedSequence(0))
+        self._policy = scoring_policy(saved.agent, saved.spec)
         self._policy.load(saved.weights)
 
-    def act(self, observation: np.ndarray) -> Any:
-        """The action for one observation, or the actions for a batch."""
+    def reset(self) -> None:
+        """Call it before each episode of a Decision Transformer. Others have no memory."""
+        self._policy.begin_episode()
+
+    def act(self, observation: np.ndarray, reward: float = 0.0) -> Any:
+        """The action for one observation, or the actions for a batch.
+
+        Only a Decision Transformer needs `reward`: the `learning_reward` of the step before.
+        """
         pixels = np.ascontiguousarray(observation)
         shape = self.observation_shape
         if pixels.dtype != np.uint8 or shape not in (pixels.shape, pixels.shape[1:]):
@@ -52,6 +59,7 @@ class Policy:
                 f"This policy takes uint8 observations of shape {shape}, not {pixels.dtype} of "
                 f"shape {pixels.shape}. Give `make_env` the run's `env` settings."
             )
+        self._policy.observe(None, reward)
         actions = self._policy.exploit(pixels.reshape(-1, *shape))
         return actions[0] if pixels.shape == shape else actions
 
@@ -80,8 +88,10 @@ def evaluate(
     directory, saved = _open(run)
     stored = read_config(directory.config)
     # Acting needs no objective, so a custom one is never imported.
-    acting = {key: value for key, value in stored.items() if key.startswith(("env.", "eval."))}
-    acting |= {key: stored.get(key) for key in ("format", "task", "preset", "seed")}
+    acting = {key: value for key, value in stored.items() if key.startswith("env.")}
+    acting |= {
+        key: stored.get(key) for key in ("format", "task", "preset", "seed", "eval.episodes")
+    }
     own = {} if episodes is None else {"eval.episodes": episodes}
     request = Request(Layer(str(directory.config), acting), Layer(None, own))
     if not trust:
@@ -106,6 +116,7 @@ def evaluate(
     return {
         "task": config.task,
         "frame": saved.frame,
+        "curve_unit": "frames" if stored.get("workflow", "train") == "train" else "updates",
         "episodes": len(returns),
         "eval_return": fmean(returns),
         "eval_success": fmean(map(bool, successes)) if has_success else None,

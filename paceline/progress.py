@@ -10,7 +10,7 @@ from rich.live import Live
 from rich.progress_bar import ProgressBar
 from rich.text import Text
 
-from paceline.status_text import Status, progress_lines, result_lines
+from paceline.status_text import Status, curve_unit, progress_lines, result_lines
 from services.plan import RunPlan
 from services.records.directory import RunDirectory
 
@@ -54,23 +54,31 @@ class Display(logging.Handler):
             f"{config.replay.shards} replay shards{', serial' * config.serial}",
             "Pacing": "free-running" if ratio is None else f"{ratio:g} samples per insert",
             "Renderer": plan.facts.renderer and f"{plan.facts.renderer}; {config.env.render}",
+            "Data": ", ".join(config.data.paths),
+            "Encoder": config.encoder and f"{config.encoder}, {config.agent.encoder_mode}",
             "Run": directory.path,
             "Saves to": config.checkpoint.url,
         }
+        if config.from_data:
+            facts["Task"] = f"{plan.tasks_text}, {config.updates:,} updates, seed {config.seed}"
+            facts["Workers"] = facts["Pacing"] = None
         for name, fact in facts.items():
             if fact:
                 self._console.print(f"{name:<9}{fact}")
 
     def on_status(self, status: Status) -> None:
-        if not self._announced and "weight_store" in status:
+        if not self._announced and "runner" in status:
             self._announced = True
-            self._console.print(f"{'Weights':<9}{status['weight_store']}")
+            if "weight_store" in status:
+                self._console.print(f"{'Weights':<9}{status['weight_store']}")
             self._console.print(f"{'Metrics':<9}{status['metrics_url']}")
         if status["status"] != "running":
             self._live.stop()
             self._show_result(status)
         elif self._console.is_terminal:
-            bar = ProgressBar(status["total_frames"], status["frames"], width=60)
+            bar = ProgressBar(
+                status[f"total_{(unit := curve_unit(status))}"], status[unit], width=60
+            )
             self._live.start()
             self._live.update(Group(Text("\n".join(progress_lines(status))), bar), refresh=True)
         elif self._announced and time.monotonic() - self._printed_at >= _PLAIN_LINE_SECONDS:
@@ -81,6 +89,7 @@ class Display(logging.Handler):
         assert self.directory is not None
         self._console.print("\n".join(result_lines(status)))
         video = self.directory.videos / f"{status['eval_frame']}.mp4"
-        for name, path in (("Curve", self.directory.curve), ("Video", video)):
+        files = {"Curve": self.directory.curve, "Video": video, "Encoder": self.directory.encoder}
+        for name, path in files.items():
             if path.exists():
                 self._console.print(f"{name:<9}{path}")

@@ -22,6 +22,8 @@ def _live_status(directory: RunDirectory) -> dict[str, Any]:
             f"{directory.path} is not running: it is {status['status']}. "
             "Use `paceline resume --actors N`."
         )
+    if status.get("runner") == "data":
+        raise InputError(f"{directory.path} learns from data, and has no actors to scale.")
     if status.get("runner") == "serial":
         raise InputError(
             "A serial run cannot be scaled. Stop it, and use `paceline resume --actors N`."

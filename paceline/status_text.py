@@ -16,31 +16,55 @@ def _number(value: float | None, spec: str = ",.1f") -> str:
     return "-" if value is None else format(value, spec)
 
 
+def curve_unit(status: Status) -> str:
+    return status.get("curve_unit", "frames")
+
+
+def _features(status: Status) -> str:
+    rank, similarity = status["feature_rank"], status["feature_similarity"]
+    return f"feature rank {_number(rank, '.0f')}, similarity {_number(similarity, '.3f')}"
+
+
 def progress_lines(status: Status) -> list[str]:
-    rate = status.get("frames_per_second")
-    left = _duration(max(status["total_frames"] - status["frames"], 0) / rate) if rate else "-"
-    return [
-        f"{status['frames']:,}/{status['total_frames']:,} frames",
-        f"{_number(rate)} frames/s, {_number(status.get('updates_per_second'))} updates/s",
-        f"return: eval {_number(status['eval_return'])}, train {_number(status['train_return'])}",
-        f"time left {left}, limited by {status['bottleneck'] or '-'}",
-    ]
+    unit = curve_unit(status)
+    done, total, rate = status[unit], status[f"total_{unit}"], status.get(f"{unit}_per_second")
+    left = _duration(max(total - done, 0) / rate) if rate else "-"
+    rates = f"{_number(status.get('updates_per_second'))} updates/s"
+    scores = f"return: eval {_number(status['eval_return'])}"
+    if unit == "frames":
+        rates = f"{_number(rate)} frames/s, {rates}"
+        scores += f", train {_number(status['train_return'])}"
+    elif status["workflow"] == "pretrain":
+        scores = _features(status)
+    limit = f"time left {left}, limited by {status['bottleneck'] or '-'}"
+    return [f"{done:,}/{total:,} {unit}", rates, scores, limit]
 
 
-def result_lines(status: Status) -> list[str]:
+def _books(status: Status) -> list[str]:
+    if curve_unit(status) == "updates":
+        return [
+            f"{status['status'].capitalize()}: {status['updates']:,} updates in "
+            f"{_duration(status['wall_seconds'])}, on {status['data_steps']:,} steps of "
+            f"{status['data_episodes']:,} episodes",
+            _features(status).capitalize(),
+        ]
     achieved, target = status["samples_per_insert"], status["target_samples_per_insert"]
     pacing = "free-running" if target is None else f"target {target:g}"
-    lines = [
+    return [
         f"{status['status'].capitalize()}: {status['frames']:,} frames and {status['updates']:,} "
         f"updates in {_duration(status['wall_seconds'])}, limited by {status['bottleneck'] or '-'}",
         f"Samples per insert: {_number(achieved, '.4g')} ({pacing})",
         f"Steps: {status['steps_produced']:,} produced, {status['steps_stored']:,} stored, "
         f"{status['steps_lost']:,} lost; {status['restarts']} restarts",
     ]
+
+
+def result_lines(status: Status) -> list[str]:
+    lines = _books(status)
     if curve := status["eval_curve"]:
         shown = curve[:: -max(1, -(-len(curve) // _CURVE_ROWS))][::-1]
         low, high = min(0, *(value for _, value in shown)), max(value for _, value in shown)
-        lines.append("Evaluation return by frame:")
+        lines.append(f"Evaluation return by {curve_unit(status)[:-1]}:")
         for frame, value in shown:
             bar = "#" * round(_CURVE_COLUMNS * (value - low) / (high - low or 1))
             lines.append(f"{frame:>12,} {value:>10,.1f} {bar}")

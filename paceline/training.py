@@ -8,13 +8,15 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from paceline.settings.inputs import fit_to_data, open_data, open_encoder
 from paceline.settings.reading import flatten, parse_config, read_config
 from paceline.settings.resolve import Layer, Request, dump_config
 from paceline.settings.trust import ADDRESS_KEYS, IMPORT_KEYS, remember_trust, require_trust
+from replay.datasets.mixture import Mixture
 from replay.settings import InputError
 from services import machine
 from services.checkpoints.store import Checkpoint, Checkpoints
@@ -26,12 +28,15 @@ from services.launch import explain, launch
 from services.plan import RunPlan
 from services.probe import probe_here, probe_in_child
 from services.records.directory import RunDirectory
+from services.records.encoder_file import SavedEncoder
 from services.records.logs import driver_log, logging_to
 from services.records.recorder import Status
 
 # Changing any other setting in mid-run would change the experiment.
 _CHANGEABLE_ON_RESUME = (
     "frames",
+    "updates",
+    "data.paths",
     "actors",
     "shards",
     "actor.count",
@@ -81,8 +86,9 @@ def train(
 ) -> Run:
     """Train an agent, as `paceline train` does.
 
-    `options` are `preset`, `agent`, `aux`, `actors`, `shards`, `frames`, `seed` and `serial`, and
-    any section as a dictionary, such as `replay={"capacity": 50_000}`, or any dotted key.
+    `options` are `preset`, `agent`, `aux`, `encoder`, `actors`, `shards`, `frames`, `seed` and
+    `serial`, and any section as a dictionary, such as `replay={"capacity": 50_000}`, or any
+    dotted key.
     """
     own = Layer(None, flatten(options | ({"task": task} if task else {}), "the options"))
     request = Request(own)
@@ -93,6 +99,7 @@ def train(
         if not trust:
             is_stored = "format" in from_file  # Addresses in a file that one wrote are one's own.
             require_trust(request, file.parent, IMPORT_KEYS + ADDRESS_KEYS * is_stored)
+    data, encoder = open_data(request, trust), open_encoder(request)
     directory = RunDirectory(out or _default_directory(request))
     directory.require_unused()
     if (
@@ -100,7 +107,7 @@ def train(
     ) and "checkpoint.url" not in request.settings:
         name = re.sub(r"\W+", "-", directory.path.name)
         request.settings["checkpoint.url"] = f"{root}/{name}-{secrets.token_hex(4)}"
-    plan = _plan(request, address)
+    plan = _start_from(encoder, _plan(request, address, data))
     checkpoints = _checkpoints(plan.config, directory)
     if checkpoints.folders():
         raise InputError(
@@ -123,7 +130,7 @@ def resume(
 ) -> Run:
     """Carry on from the last checkpoint, as `paceline resume` does.
 
-    `options` are `frames`, `actors`, `shards` and the settings that do not change the experiment.
+    `options` are `frames` or `updates`, and the settings that do not change the experiment.
     With `out`, `run` is a `checkpoint.url` whose run directory is lost.
     """
     changes = flatten(options, "the options")
@@ -152,7 +159,7 @@ def resume(
     if not trust:
         require_trust(request, directory.path, IMPORT_KEYS + ADDRESS_KEYS)
     with _driving(directory, watcher):
-        plan = _plan(request, address)
+        plan = _plan(request, address, open_data(request, trust))
         checkpoints = _checkpoints(plan.config, directory)
         if checkpoint := checkpoints.load():
             _check_continues(plan, checkpoint, directory)
@@ -161,6 +168,8 @@ def resume(
                 f"This run had checkpoints, and {checkpoints.storage.location} has none now. "
                 "Put them back, or start a new run with --config."
             )
+        else:
+            plan = _start_from(open_encoder(request), plan)
         return _launch(plan, directory, checkpoints, address, watcher)
 
 
@@ -182,6 +191,13 @@ def _check_continues(plan: RunPlan, checkpoint: Checkpoint, directory: RunDirect
                 f"{directory.config} has {key}={now.get(key)}, but the run was trained with "
                 f"{value}. Change it back."
             )
+    if plan.data is not None:
+        if plan.config.updates < (done := checkpoint.run["updates"]):
+            raise InputError(
+                f"The run already has {done} updates. --updates is the new total, so it must be "
+                "more than that."
+            )
+        return
     done_steps = max(checkpoint.run["steps_stored"], checkpoint.run["evaluations"]["last_mark"])
     if now["frames"] != then["frames"] and plan.pace.total_steps <= done_steps:
         raise InputError(
@@ -200,15 +216,27 @@ def check_options(task: str, options: dict[str, Any]) -> RunConfig:
 
 
 def _default_directory(request: Request) -> Path:
-    name = re.sub(r"\W+", "-", str(request.task))
+    name = re.sub(r"\W+", "-", f"{request.workflow}-{request.task}".removeprefix("train-"))
     return Path("runs", f"{name}-{time.strftime('%Y%m%d-%H%M%S')}-{os.getpid()}")
 
 
-def _plan(request: Request, address: str | None) -> RunPlan:
+def _start_from(encoder: SavedEncoder | None, plan: RunPlan) -> RunPlan:
+    if encoder is None:
+        return plan
+    encoder.require_input(plan.facts.spec, plan.tasks_text, from_data=plan.data is not None)
+    encoder.require_architecture(plan.config.agent)
+    return replace(plan, pretrained=encoder.weights)
+
+
+def _plan(request: Request, address: str | None, data: Mixture | None) -> RunPlan:
     task, env = request.task, request.env_config()
     # A built-in task's settings can all be checked before its simulator is loaded.
     config = None if task.suite == "gym" else request.resolve(discrete=task.is_atari)
-    if request.settings.get("serial") is True:
+    if data is not None:
+        if address:
+            raise InputError("A run on data uses no Ray, so it cannot take --address. Drop it.")
+        config, facts = fit_to_data(request.resolve(data.spec.discrete), data)
+    elif request.settings.get("serial") is True:
         if address:
             raise InputError("--serial runs without Ray, so it cannot take --address. Drop one.")
         facts = probe_here(str(task), env)
@@ -225,7 +253,7 @@ def _plan(request: Request, address: str | None) -> RunPlan:
         )
         config = config.model_copy(update={"checkpoint": checkpoint})
     check_store(config.weights)
-    return RunPlan.build(config, facts, machine.memory_bytes())
+    return RunPlan.build(config, facts, machine.memory_bytes(), data)
 
 
 def _checkpoints(config: RunConfig, directory: RunDirectory) -> Checkpoints:

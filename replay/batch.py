@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+NEARBY = -1  # Stands for an offset: see `Window.nearby`.
+
 
 @dataclass(frozen=True)
 class Window:
@@ -11,13 +13,22 @@ class Window:
 
     states: tuple[int, ...]
     steps: int
+    # (offset, reach): one more state, drawn from the others of that episode within reach of it.
+    nearby: tuple[int, int] | None = None
 
     def __post_init__(self) -> None:
         if not self.states or min(self.states) < 0 or self.steps < max(1, *self.states):
             raise ValueError(f"a window needs offsets from 0 to its steps, and a step: {self}")
+        if self.nearby and not (0 <= self.nearby[0] <= self.steps and self.nearby[1] >= 1):
+            raise ValueError(f"`nearby` needs an offset in the window, and some reach: {self}")
 
     def __or__(self, other: "Window") -> "Window":
-        return Window(tuple(sorted({*self.states, *other.states})), max(self.steps, other.steps))
+        states = tuple(sorted({*self.states, *other.states}))
+        return Window(states, max(self.steps, other.steps), self.nearby or other.nearby)
+
+    @property
+    def keys(self) -> tuple[int, ...]:
+        return (*self.states, NEARBY) if self.nearby else self.states
 
 
 @dataclass(frozen=True)
@@ -33,10 +44,11 @@ class Batch:
 
     window: Window
     frames: np.ndarray  # (N, C, H, W) uint8, each distinct frame once; the last is blank.
-    stacks: np.ndarray  # (states, B, frame_stack) indices into `frames`, oldest first.
+    stacks: np.ndarray  # (window.keys, B, frame_stack) indices into `frames`, oldest first.
     actions: np.ndarray  # (B, steps, ...): actions[:, k] is taken from state t+k.
     rewards: np.ndarray  # (B, steps): rewards[:, k] follows actions[:, k].
     lengths: np.ndarray  # (B,) real steps in each window, at least 1.
     terminal: np.ndarray  # (B,) whether the last real step ends the bootstrap.
     probabilities: np.ndarray  # (B,) chance of this step in one draw, over all shards.
     keys: np.ndarray  # (B, 3): shard, its incarnation, row counter.
+    returns_to_go: np.ndarray | None = None  # (B,) the rewards from t on. Only datasets know it.

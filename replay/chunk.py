@@ -18,6 +18,10 @@ STACK_START = 2  # Frame stacks do not reach behind this row.
 EpisodeKey = tuple[int, int, int]
 
 
+def row_flags(cuts_bootstrap: bool, restarts_stack: bool) -> int:
+    return TERMINAL * cuts_bootstrap | STACK_START * restarts_stack
+
+
 @dataclass(frozen=True)
 class Chunk:
     actor: int

@@ -28,3 +28,12 @@ class ReplayConfig(Section):
     importance_end_step: int | None = Field(
         None, ge=1, description="Agent step at which β stops. `null`: the run's last."
     )
+
+
+class DataConfig(Section):
+    paths: list[str] = Field([], description="The datasets that the run learns from.")
+    tasks: list[str] = Field([], description="Their tasks or task sets to use. `[]`: all.")
+    demos: int | None = Field(
+        None, ge=1, description="Use only the first so many episodes, failures last. `null`: all."
+    )
+    sha256: str | None = Field(None, description="Of the datasets' indexes. A run records it.")

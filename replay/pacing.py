@@ -83,6 +83,11 @@ class Pace:
             envs_per_actor=envs_per_actor,
         )
 
+    @classmethod
+    def of_updates(cls, total: int, mark_every: int, mark_at_start: bool) -> "Pace":
+        """For learning from data, where each update counts as a step."""
+        return cls(0, total, mark_every, mark_at_start, Fraction(1), 0, 0, 0)
+
     def next_mark(self, last_mark: int) -> int:
         """The step at which weights are next evaluated. Collection stops there until they are
         taken, so they have seen exactly that many steps."""

@@ -4,17 +4,15 @@ rises, so a link to an evicted row is recognised and never leads to the slot's n
 import ctypes
 import math
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from replay.batch import Window
 from replay.chunk import STACK_START, TERMINAL, Chunk
-from replay.codec import PackedFrames, copy_memory, key_frame_indices
+from replay.codec import PackedFrames, key_frame_indices
 from replay.compiled import compiled
+from replay.gathering import NO_ROW, distinct_frames, join_frames
 from replay.spec import EnvSpec
-
-NO_ROW = -1
 
 
 @dataclass
@@ -48,21 +46,42 @@ class Rows:
 
     def append(self, chunk: Chunk, after: int) -> np.ndarray:
         """Store the chunk, linked behind row `after`, and return its rows."""
-        rows = np.arange(self.end, self.end + len(chunk.frames))
-        slots = rows % self.slots
-        self._frames[slots] = np.array(chunk.frames, object)
-        pointers = (ctypes.c_char_p * len(rows))(*chunk.frames)
-        self._addresses[slots] = np.frombuffer(bytes(pointers), np.uintp)
-        self._sizes[slots] = [len(frame) for frame in chunk.frames]
         self._compressed = chunk.compressed
-        self._key_rows[slots] = (
-            self.end + key_frame_indices(len(rows)) if chunk.compressed else rows
-        )
+        pointers = (ctypes.c_char_p * len(chunk.frames))(*chunk.frames)
+        addresses = np.frombuffer(bytes(pointers), np.uintp)
+        sizes = np.array([len(frame) for frame in chunk.frames])
+        rows = self._link(addresses, sizes, chunk.actions, chunk.rewards, chunk.flags, after)
+        self._frames[rows % self.slots] = np.array(chunk.frames, object)
+        return rows
+
+    def append_mapped(
+        self,
+        frames: np.ndarray,
+        sizes: np.ndarray,
+        actions: np.ndarray,
+        rewards: np.ndarray,
+        flags: np.ndarray,
+    ) -> np.ndarray:
+        """A whole episode, whose encoded frames stay where they are. The caller keeps them."""
+        addresses = frames.ctypes.data + np.cumsum(sizes, dtype=np.int64) - sizes
+        return self._link(addresses, sizes, actions, rewards, flags, NO_ROW)
+
+    def _link(
+        self,
+        addresses: np.ndarray,
+        sizes: np.ndarray,
+        actions: np.ndarray,
+        rewards: np.ndarray,
+        flags: np.ndarray,
+        after: int,
+    ) -> np.ndarray:
+        rows = np.arange(self.end, self.end + len(sizes))
+        slots = rows % self.slots
+        self._addresses[slots], self._sizes[slots] = addresses, sizes
+        self._key_rows[slots] = rows[key_frame_indices(len(rows))] if self._compressed else rows
         self._previous[slots] = np.append(after, rows[:-1])
         self._next[slots] = np.append(rows[1:], NO_ROW)
-        self._flags[slots] = chunk.flags
-        self._actions[slots] = chunk.actions
-        self._rewards[slots] = chunk.rewards
+        self._actions[slots], self._rewards[slots], self._flags[slots] = actions, rewards, flags
         if after >= self.oldest:
             self._next[after % self.slots] = self.end
         self.end += len(rows)
@@ -86,9 +105,12 @@ class Rows:
         """Whether each row, and every frame of its stack, is still held."""
         return _have_history(rows, self._previous, self._flags, self.oldest, self._spec.frame_stack)
 
-    def gather(self, rows: np.ndarray, window: Window) -> PackedWindows:
+    def gather(self, rows: np.ndarray, window: Window, rng: np.random.Generator) -> PackedWindows:
         chains, lengths = _walk_forward(rows, self._next, self._flags, window.steps)
         state_rows = chains[:, window.states].T
+        if window.nearby:
+            offset, reach = window.nearby
+            state_rows = np.vstack([state_rows, self._draw_nearby(chains[:, offset], reach, rng)])
         stacks = _walk_back(
             state_rows.ravel(),
             self._previous,
@@ -106,55 +128,25 @@ class Rows:
         stacks = stacks.reshape(*state_rows.shape, -1)
         return PackedWindows(frames, stacks, actions, rewards, lengths, terminal)
 
+    def _draw_nearby(self, rows: np.ndarray, reach: int, rng: np.random.Generator) -> np.ndarray:
+        """For each row, another within reach along its episode's links, whose stack is held."""
+        neighbours = []
+        for links in (self._previous, self._next):
+            reached = rows
+            for _ in range(reach):
+                reached = np.where(reached < self.oldest, NO_ROW, links[reached % self.slots])
+                neighbours.append(reached)
+        choices = np.stack(neighbours, axis=1)
+        held = self.have_history(choices.ravel()).reshape(choices.shape)
+        chosen = (held * (1 + rng.random(held.shape))).argmax(1)
+        return np.where(held.any(1), choices[np.arange(len(rows)), chosen], rows)
+
     def _pack_frames(self, stacks: np.ndarray) -> tuple[PackedFrames, np.ndarray]:
-        # NumPy sorts several times faster than numba.
-        rows = np.sort(_with_key_rows(stacks.ravel(), self._key_rows))
-        slots, key_frames, wanted, stacks = _index_frames(rows, self._key_rows, stacks)
+        slots, key_frames, wanted, stacks = distinct_frames(stacks, self._key_rows)
         sizes = self._sizes[slots]
         blank_bytes = 0 if self._compressed else math.prod(self._spec.frame_shape)
-        data = np.empty(sizes.sum() + blank_bytes, np.uint8)  # Ray passes arrays without copying.
-        _join(copy_memory, self._addresses[slots], sizes, data)
+        data = join_frames(self._addresses[slots], sizes, blank_bytes)
         return PackedFrames(data, sizes, key_frames if self._compressed else None, wanted), stacks
-
-
-@compiled
-def _with_key_rows(rows: np.ndarray, key_rows: np.ndarray) -> np.ndarray:
-    """Twice each row, and twice its key frame's row plus one: sorted, a wanted row comes first."""
-    rows = rows[rows != NO_ROW]
-    return np.concatenate((2 * rows, 2 * key_rows[rows % len(key_rows)] + 1))
-
-
-@compiled
-def _index_frames(
-    marked: np.ndarray, key_rows: np.ndarray, stacks: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """Of the distinct frames: slots, key frames, whether wanted, and `stacks` into the wanted."""
-    is_new = np.ones(len(marked), np.bool_)
-    is_new[1:] = marked[1:] // 2 != marked[:-1] // 2
-    rows, wanted = marked[is_new] // 2, marked[is_new] % 2 == 0
-    slots, key_frames = rows % len(key_rows), np.arange(len(rows))
-    for index in range(len(rows)):
-        if key_rows[slots[index]] != rows[index]:
-            key_frames[index] = key_frames[index - 1]
-    shown, places = rows[wanted], np.full(stacks.shape, -1)
-    for index, stack in enumerate(stacks):
-        place = len(shown)
-        for position, row in enumerate(stack):
-            if row != NO_ROW:
-                follows = place + 1 < len(shown) and shown[place + 1] == row
-                places[index, position] = place = (
-                    place + 1 if follows else np.searchsorted(shown, row)
-                )
-    return slots, key_frames, wanted, places
-
-
-@compiled
-def _join(copy_memory: Any, addresses: np.ndarray, sizes: np.ndarray, out: np.ndarray) -> None:
-    start = 0
-    for index in range(len(sizes)):
-        copy_memory(out[start:].ctypes.data, addresses[index], sizes[index])
-        start += sizes[index]
-    out[start:] = 0
 
 
 @compiled

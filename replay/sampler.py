@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from replay.batch import Batch, Request
+from replay.batch import Batch, Request, Window
 from replay.codec import decode_frames
 from replay.priorities import check_priorities
 from replay.rows import PackedWindows
@@ -78,7 +78,7 @@ class Sampler:
             parts = {shard: draw for shard, answer in enumerate(draws) if (draw := answer[index])}
             if sum(len(part.rows) for part in parts.values()) < request.size:
                 return None  # A shard was emptied since its mass was read.
-            batches.append(self._merge(request, parts, mass / mass.sum()))
+            batches.append(self.merge(request.window, parts, mass / mass.sum()))
         return batches
 
     def state(self) -> dict[str, Any]:
@@ -123,15 +123,16 @@ class Sampler:
             start = end
         return frames, np.concatenate(stacks, axis=1)
 
-    def _merge(self, request: Request, parts: dict[int, Draw], shares: np.ndarray) -> Batch:
+    def merge(self, window: Window, parts: dict[int, Draw], shares: np.ndarray) -> Batch:
         windows = [part.windows for part in parts.values()]
         frames, stacks = self._join_frames(windows)
         keys = [
             np.stack(np.broadcast_arrays(shard, part.incarnation, part.rows), axis=1)
             for shard, part in parts.items()
         ]
+        returns = [part.returns_to_go for part in parts.values() if part.returns_to_go is not None]
         return Batch(
-            window=request.window,
+            window=window,
             frames=frames,
             stacks=stacks,
             actions=np.concatenate([part.actions for part in windows]),
@@ -141,4 +142,5 @@ class Sampler:
             # The share that was really used, so that a stale mass cannot bias the weights.
             probabilities=np.concatenate([shares[i] * p.probabilities for i, p in parts.items()]),
             keys=np.concatenate(keys),
+            returns_to_go=np.concatenate(returns) if returns else None,
         )

@@ -8,8 +8,9 @@ import numpy as np
 
 from replay.batch import Request
 from replay.chunk import Chunk, EpisodeKey
+from replay.gathering import NO_ROW
 from replay.priorities import Priorities, check_priorities
-from replay.rows import NO_ROW, PackedWindows, Rows
+from replay.rows import PackedWindows, Rows
 from replay.spec import EnvSpec
 
 ROW_OVERHEAD_BYTES = 200  # Links, trees and Python's object headers, beside the frame itself.
@@ -43,6 +44,7 @@ class Draw:
     rows: np.ndarray
     probabilities: np.ndarray  # Within this shard.
     incarnation: int
+    returns_to_go: np.ndarray | None = None
 
 
 @dataclass
@@ -127,7 +129,7 @@ class Shard:
         slots = tree.draw(count, self._rng)
         rows = self._rows.oldest + (slots - self._rows.oldest) % self._rows.slots
         self._sample_age_steps = float(self._rows.end - rows.mean())
-        windows = self._rows.gather(rows, request.window)
+        windows = self._rows.gather(rows, request.window, self._rng)
         return Draw(windows, rows, tree.get(slots) / tree.root, self._incarnation)
 
     def update_priorities(self, update: PriorityUpdate) -> None:

@@ -4,8 +4,9 @@ import json
 from collections.abc import Iterator
 from pathlib import Path
 
-from learner.config import AgentConfig, DrQV2Config, RainbowConfig
-from learner.objectives.config import ObjectiveConfig, SimTprConfig, TacoConfig
+from learner.config import AGENT_CONFIGS, AgentConfig, ProbeConfig
+from learner.objectives.config import ObjectiveConfig
+from learner.objectives.registry import BUILT_IN
 from paceline.clusters import providers
 from paceline.settings.resolve import FIXED_SECTIONS
 from replay.settings import Section
@@ -35,12 +36,16 @@ def settings_reference() -> str:
     lines += _table("The run", "", RunConfig)
     for name, kind in FIXED_SECTIONS.items():
         lines += _table(name, f"{name}.", kind)
-    lines += _table("agent: both", "agent.", AgentConfig)
-    lines += _table("agent: drqv2", "agent.", DrQV2Config, AgentConfig)
-    lines += _table("agent: rainbow", "agent.", RainbowConfig, AgentConfig)
+    lines += _table("agent: any", "agent.", AgentConfig)
+    for name, agent in AGENT_CONFIGS.items():
+        base = agent.__mro__[1]
+        if issubclass(base, AgentConfig):
+            title = name if base is AgentConfig else f"{name}, beside {base().name}'s"
+            lines += _table(f"agent: {title}", "agent.", agent, base)
     lines += _table("aux: any objective", "aux.", ObjectiveConfig)
-    lines += _table("aux: taco", "aux.", TacoConfig, ObjectiveConfig)
-    lines += _table("aux: simtpr", "aux.", SimTprConfig, ObjectiveConfig)
+    for name, (objective, _) in list(BUILT_IN.items())[1:]:
+        lines += _table(f"aux: {name}", "aux.", objective, ObjectiveConfig)
+    lines += _table("probe", "probe.", ProbeConfig)
     return "\n".join(lines) + "\n"
 
 

@@ -1,19 +1,39 @@
 """The settings of a whole run, and the sections that the services own."""
 
+from dataclasses import dataclass
 from typing import Literal, Self
 from urllib.parse import urlsplit
 
 from pydantic import Field, SerializeAsAny, field_validator, model_validator
 
 from actors.config import ActorConfig, EnvConfig, EvalConfig
-from learner.config import DrQV2Config, LearnerConfig, RainbowConfig
+from learner.config import AgentConfig, LearnerConfig
 from learner.objectives.config import ObjectiveConfig
-from replay.config import ReplayConfig
+from replay.config import DataConfig, ReplayConfig
 from replay.settings import Section
 
 CONFIG_FORMAT = 1
 CHECKPOINT_ROOT_VARIABLE = "PACELINE_CHECKPOINT_ROOT"
 REDIS_PASSWORD_VARIABLE = "PACELINE_REDIS_PASSWORD"
+
+_COLLECTING = ("frames", "serial", "actor", "replay", "weights", "recovery", "eval.every_frames")
+
+
+@dataclass(frozen=True)
+class Workflow:
+    agents: tuple[str, ...]
+    unused: tuple[str, ...]  # Keys and sections that mean nothing to it.
+
+    def uses(self, key: str) -> bool:
+        return key not in self.unused and key.partition(".")[0] not in self.unused
+
+
+WORKFLOWS = {
+    "train": Workflow(("drqv2", "rainbow"), ("updates", "data", "eval.every_updates")),
+    "pretrain": Workflow(("none",), (*_COLLECTING, "task", "env", "eval")),
+    "imitate": Workflow(("bc",), _COLLECTING),
+    "offline": Workflow(("td3bc", "cql", "iql", "bc", "dt"), _COLLECTING),
+}
 
 
 def _holds_secret(url: str) -> bool:
@@ -84,19 +104,27 @@ class RecoveryConfig(Section):
 
 class RunConfig(Section):
     format: int = Field(CONFIG_FORMAT, description="The version of this file's format.")
+    workflow: str = Field("train", description="`train`, `pretrain`, `imitate` or `offline`.")
     task: str = Field(description="See `paceline tasks`.")
     preset: str = Field(description="See `paceline presets`.")
     seed: int = Field(0, ge=0, description="Every random stream derives from it.")
     frames: int = Field(ge=1, description="Simulator frames to collect.")
+    updates: int = Field(ge=1, description="Updates to make, when learning from data.")
+    encoder: str | None = Field(None, description="A run whose encoder this one starts from.")
     serial: bool = Field(False, description="One process, without Ray.")
+    data: DataConfig
     env: EnvConfig
     actor: ActorConfig
     replay: ReplayConfig
     learner: LearnerConfig
-    agent: DrQV2Config | RainbowConfig
+    agent: SerializeAsAny[AgentConfig]
     aux: SerializeAsAny[ObjectiveConfig]
     eval: EvalConfig
     weights: WeightsConfig
     checkpoint: CheckpointConfig
     recovery: RecoveryConfig
     metrics: MetricsConfig
+
+    @property
+    def from_data(self) -> bool:
+        return self.workflow != "train"

@@ -22,12 +22,12 @@ class Evaluator:
     def __init__(self, config: RunConfig) -> None:
         # Here, so that the driver can name `Scores` without loading torch or a simulator.
         from actors.envs.factory import make_env
-        from learner.policy import NetworkPolicy
+        from learner.policy import scoring_policy
 
         self._seed = config.seed
         self._env = make_env(parse_task(config.task), config.env)
         self.spec = self._env.env_spec
-        self._policy = NetworkPolicy(config.agent, self.spec, np.random.SeedSequence(0))
+        self._policy = scoring_policy(config.agent, self.spec)
 
     def score(
         self,

@@ -1,7 +1,13 @@
 """Writes that are whole or absent, whenever the process dies."""
 
+import json
 import os
 from pathlib import Path
+from typing import Any
+
+
+def write_json(path: Path, content: dict[str, Any]) -> None:
+    write_atomically(path, json.dumps(content, indent=1, allow_nan=False).encode() + b"\n")
 
 
 def write_atomically(path: Path, data: bytes, durable: bool = False) -> None:

@@ -77,7 +77,11 @@ def launch(
             exporter = Exporter(plan.config.metrics)
             cleanup.callback(exporter.close)
             recorder = Recorder(plan, directory, saved, on_status, exporter)
-            if plan.config.serial:
+            if plan.data is not None:
+                from services.data_runner import DataRunner
+
+                finished = DataRunner(plan, recorder, checkpoints, stop).run()
+            elif plan.config.serial:
                 from services.serial import SerialRunner
 
                 finished = SerialRunner(plan, recorder, checkpoints, stop).run()

@@ -1,27 +1,37 @@
 """Everything that follows from a run's settings and its task. Building one checks that they fit."""
 
 import zlib
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
 from actors.tasks import Task, parse_task
-from learner.config import encoded_side
+from learner.config import AGENT_CONFIGS, DrQV2Config, RainbowConfig, encoded_side
 from learner.plan import LearnerPlan
+from replay.datasets.mixture import Mixture
 from replay.pacing import Pace
 from replay.settings import InputError
 from replay.shard import ROW_OVERHEAD_BYTES, ShardLayout
-from services.config import RunConfig
+from services.config import WORKFLOWS, RunConfig
 from services.probe import TaskFacts
 
 _REPLAY_MEMORY_SHARE = 0.7  # The rest is for Ray, networks and simulators.
 
 
-def check_agent_fits(agent: str, task: str, discrete: bool) -> None:
-    if agent != (fitting := "rainbow" if discrete else "drqv2"):
+def fitting_agents(workflow: str, discrete: bool) -> list[str]:
+    """The first is the default."""
+    other_kind = DrQV2Config if discrete else RainbowConfig
+    return [a for a in WORKFLOWS[workflow].agents if not issubclass(AGENT_CONFIGS[a], other_kind)]
+
+
+def check_agent_fits(workflow: str, agent: str, task: str, discrete: bool) -> None:
+    if agent not in (fitting := fitting_agents(workflow, discrete)):
+        misfit = f"{task}, whose actions are {'discrete' if discrete else 'continuous'}"
+        if agent not in WORKFLOWS[workflow].agents:
+            misfit = f"`paceline {workflow}`"
         raise InputError(
-            f"The agent {agent} does not fit {task}, whose actions are "
-            f"{'discrete' if discrete else 'continuous'}. Use --agent {fitting}."
+            f"The agent {agent} does not fit {misfit}. Use --agent {' or '.join(fitting)}."
         )
 
 
@@ -32,6 +42,8 @@ def learner_plan(config: RunConfig) -> LearnerPlan:
 
 
 def plan_pace(config: RunConfig) -> Pace:
+    if config.from_data:
+        return Pace.of_updates(config.updates, config.eval.every_updates, config.eval.at_start)
     repeat = config.env.action_repeat
     return Pace.plan(
         config.replay,
@@ -49,6 +61,13 @@ def plan_pace(config: RunConfig) -> Pace:
 def check_settings(config: RunConfig) -> None:
     """Relations between sections, as far as they are known without the simulator."""
     plan_pace(config)
+    learner_plan(config)
+    if config.workflow == "pretrain" and config.aux.name == "none":
+        raise InputError("Pretraining needs an objective. Add --objective, such as simtpr.")
+    if config.workflow == "pretrain" and config.agent.encoder_mode != "finetune":
+        raise InputError(
+            "Pretraining trains the encoder and has no heads. Drop agent.encoder_mode."
+        )
     encoder, size = config.agent.encoder, config.env.size
     if encoded_side(encoder, size) < 1:
         smallest = next(side for side in range(size, 1000) if encoded_side(encoder, side) >= 1)
@@ -111,19 +130,33 @@ class RunPlan:
     pace: Pace
     learner: LearnerPlan
     shard_layout: ShardLayout
+    data: Mixture | None = None
+    pretrained: Mapping[str, np.ndarray] | None = None  # The encoder's first weights.
 
     @classmethod
-    def build(cls, config: RunConfig, facts: TaskFacts, memory_bytes: int) -> "RunPlan":
-        check_agent_fits(config.agent.name, config.task, facts.spec.discrete)
+    def build(
+        cls, config: RunConfig, facts: TaskFacts, memory_bytes: int, data: Mixture | None = None
+    ) -> "RunPlan":
+        check_agent_fits(config.workflow, config.agent.name, config.task, facts.spec.discrete)
         replay, learner = config.replay, learner_plan(config)
         layout = ShardLayout(
             spec=facts.spec,
-            capacity_steps=replay.capacity // replay.shards,
-            max_bytes=_replay_budget_bytes(config, facts, memory_bytes) // replay.shards,
+            capacity_steps=0 if data else replay.capacity // replay.shards,
+            max_bytes=0
+            if data
+            else _replay_budget_bytes(config, facts, memory_bytes) // replay.shards,
             horizon_steps=learner.horizon_steps,
             priority_exponent=replay.priority_exponent,
         )
-        return cls(config, facts, parse_task(config.task), plan_pace(config), learner, layout)
+        return cls(config, facts, parse_task(config.task), plan_pace(config), learner, layout, data)
+
+    @property
+    def shards(self) -> int:
+        return len(self.data.tasks) if self.data else self.config.replay.shards
+
+    @property
+    def tasks_text(self) -> str:
+        return ", ".join(self.data.tasks) if self.data else self.config.task
 
     def seed(self, purpose: str, *indices: int) -> np.random.SeedSequence:
         return derive_seed(self.config.seed, purpose, *indices)

@@ -1,15 +1,8 @@
-"""The serial runner: every role in one process, bit-for-bit repeatable on a CPU.
-
-Each turn does one thing, chosen from the state alone. A checkpoint between any two turns therefore
-resumes into the very same sequence.
-"""
+"""The serial runner: every role in one process, bit-for-bit repeatable on a CPU."""
 
 import threading
-import time
 from contextlib import ExitStack
 from typing import Any
-
-import torch
 
 from actors.actor import Actor
 from actors.envs.factory import make_list
@@ -18,50 +11,24 @@ from replay.pacing import Pacer, Progress
 from services import machine
 from services.checkpoints.store import Checkpoints
 from services.evaluator import Evaluator
-from services.monitoring.telemetry import own_usage
+from services.in_process import InProcessRunner
 from services.plan import RunPlan, whole_seeds
 from services.records.recorder import Recorder
 from services.shard_service import ShardService
-from services.stopwatch import Stopwatch
 from services.trainer import Trainer
-from services.weights.blob import decode_weights
 
 
-class _StopRequested(Exception):  # noqa: N818 - not an error
-    pass
+class SerialRunner(InProcessRunner):
+    _shards: list[ShardService]
 
-
-class SerialRunner:
     def __init__(
         self, plan: RunPlan, recorder: Recorder, checkpoints: Checkpoints, stop: threading.Event
     ) -> None:
-        self._plan = plan
-        self._recorder = recorder
-        self._checkpoints = checkpoints
-        self._stop = stop
-        self._watch = Stopwatch()
+        super().__init__(plan, recorder, checkpoints, stop)
         self._pacer = Pacer(plan.pace)
         self._actors: list[Actor] = []
         self._policies: list[NetworkPolicy] = []
         self._updates_since_collection = 0
-
-    def run(self) -> bool:
-        """Whether the run finished, rather than being stopped."""
-        with ExitStack() as cleanup:
-            cleanup.callback(torch.set_num_threads, torch.get_num_threads())
-            cleanup.callback(torch.set_flush_denormal, False)
-            cleanup.enter_context(torch.random.fork_rng(devices=[]))
-            self._build(cleanup)
-            saved_at = time.monotonic()
-            while not self._is_finished() and not self._stop.is_set():
-                self._turn()
-                if self._recorder.report_due:
-                    self._report()
-                if time.monotonic() - saved_at >= self._plan.config.checkpoint.every_seconds:
-                    self._save()
-                    saved_at = time.monotonic()
-            self._save()
-            return self._is_finished()
 
     def _build(self, cleanup: ExitStack) -> None:
         plan, config, checkpoint = self._plan, self._plan.config, self._checkpoints.current
@@ -119,9 +86,6 @@ class SerialRunner:
         )
         self._policies.append(policy)
 
-    def _exchange(self, calls: list[tuple[Any, ...]]) -> list[Any]:
-        return [shard.exchange(*call) for shard, call in zip(self._shards, calls, strict=True)]
-
     def _count(self) -> None:
         self._recorder.shards = [shard.stats() for shard in self._shards]
         self._recorder.steps_stored = sum(stats.steps_stored for stats in self._recorder.shards)
@@ -145,20 +109,9 @@ class SerialRunner:
             blob = self._trainer.weights_blob()
             evaluations.add(pace.next_mark(last_mark), stored, blob, recorder.wall_seconds)
         elif its_turn and drawable and updates < pace.updates_due(stored, last_mark):
-            self._update()
+            self._updates_since_collection += self._update()
         else:
             self._collect(drawable)
-
-    def _update(self) -> None:
-        with self._watch("learner_draw"):
-            due = self._trainer.draw(self._recorder.updates)
-        for drawn in due:
-            with self._watch("learner_update"):
-                self._trainer.update(drawn, self._recorder.steps_stored)
-            self._trainer.hand_over_priorities()  # At once, so that a save changes nothing.
-            self._recorder.updates += 1
-            self._recorder.telemetry.updates += 1
-            self._updates_since_collection += 1
 
     def _collect(self, drawable: int) -> None:
         recorder = self._recorder
@@ -184,37 +137,7 @@ class SerialRunner:
         recorder.telemetry.steps += recorder.steps_stored - stored
         self._trainer.sampler.refresh()
 
-    def _evaluate(self) -> None:
-        evaluations = self._recorder.evaluations
-        snapshot = evaluations.pending[0]
-
-        def keep_in_touch() -> None:
-            self._recorder.tick()
-            if self._stop.is_set():
-                raise _StopRequested
-
-        episodes, video = self._plan.config.eval.episodes, evaluations.wants_video(snapshot)
-        weights = decode_weights(snapshot.blob)[1]
-        try:
-            with self._watch("learner_wait_evaluator"), torch.random.fork_rng(devices=[]):
-                scores = self._evaluator.score(
-                    weights, snapshot.frame, episodes, video, keep_in_touch
-                )
-        except _StopRequested:
-            return  # The snapshot goes into the checkpoint.
-        evaluations.record(scores)
-
-    def _report(self) -> None:
-        self._count()
-        self._recorder.add_metrics(self._trainer.learner.take_metrics())
-        self._recorder.setup["update_path"] = self._trainer.learner.update_path
-        self._recorder.add_seconds(self._watch.take())
-        usage = own_usage(self._trainer.gpu_memory_bytes)
-        self._recorder.telemetry.processes = {("driver", 0, "127.0.0.1"): usage}
-        self._recorder.tick()
-
     def _save(self) -> None:
-        self._report()
         serial = {
             "shape": self._shape(),
             "sampler": self._trainer.sampler.state(),
@@ -224,6 +147,6 @@ class SerialRunner:
                 for actor, policy in zip(self._actors, self._policies, strict=True)
             ],
         }
-        run = self._recorder.state() | {"serial": serial, "next_incarnation": self._incarnation + 1}
-        saved = self._checkpoints.save(self._shards, self._trainer.save, run)
-        self._recorder.weights_sha256 = saved.run["weights_sha256"]
+        self._checkpoint(
+            self._shards, {"serial": serial, "next_incarnation": self._incarnation + 1}
+        )

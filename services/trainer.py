@@ -34,10 +34,10 @@ class Trainer:
         self._pinned = DoubleBuffer() if self._device.type == "cuda" else None
         self._priorities: deque[tuple[np.ndarray, torch.Tensor, Any]] = deque()
         seed = whole_seeds(plan.seed("learner"), 1)[0]
-        self.learner = Learner(plan.learner, spec, self._device, seed)
+        self.learner = Learner(plan.learner, spec, self._device, seed, plan.pretrained)
         self.sampler = Sampler(
             spec,
-            config.replay.shards,
+            plan.shards,
             exchange,
             plan.seed("sampler", incarnation),
             allocate_frames=self._pinned.take if self._pinned else None,

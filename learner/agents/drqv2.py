@@ -1,12 +1,12 @@
 """DrQ-v2 (Yarats et al., 2022)."""
 
 import copy
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 import torch
 from torch import Tensor, nn
 
-from learner.agents.base import Agent, AgentStep
+from learner.agents.base import ActingNetwork, Agent, AgentStep
 from learner.augment import Augment
 from learner.config import DrQV2Config
 from learner.device_batch import DeviceBatch
@@ -26,13 +26,12 @@ def noisy_action(mean: Tensor, noise: Tensor, noise_clip: float) -> Tensor:
     return action + (action.clamp(-ACTION_BOUND, ACTION_BOUND) - action).detach()
 
 
-class DrQV2Network(nn.Module):
+class DrQV2Network(ActingNetwork):
     """Observations to mean actions."""
 
     def __init__(self, config: DrQV2Config, spec: EnvSpec) -> None:
-        super().__init__()
-        self.encoder = Encoder(config.encoder, spec)
-        hidden = config.hidden_size
+        super().__init__(config, spec)
+        self.action_size, hidden = spec.action_size, config.hidden_size
         self.actor = orthogonal(
             nn.Sequential(
                 trunk(self.encoder.feature_size, config.feature_size),
@@ -54,8 +53,12 @@ class TwinCritic(nn.Module):
 
     def forward(self, features: Tensor, actions: Tensor) -> Tensor:
         """(B, 2) values."""
-        inputs = torch.cat([self.trunk(features), actions], dim=1)
-        return torch.cat([head(inputs) for head in self.heads], dim=1)
+        return self.of_states(self.trunk(features), actions)
+
+    def of_states(self, states: Tensor, actions: Tensor) -> Tensor:
+        """The same after the trunk, for any leading axes."""
+        inputs = torch.cat([states, actions], dim=-1)
+        return torch.cat([head(inputs) for head in self.heads], dim=-1)
 
 
 class DrQV2(Agent):
@@ -97,15 +100,17 @@ class DrQV2(Agent):
     def join(self, objective: nn.Module, losses: JointLosses) -> None:
         """From now on the critic's step also minimises an objective, on the same features."""
         self._joint_losses = losses
-        optimizer = self.optimizers["critic"]
-        (group,) = optimizer.param_groups
+        self._also_train("critic", objective.parameters())
+
+    def _also_train(self, optimizer: str, parameters: Iterable[nn.Parameter]) -> None:
+        (group,) = self.optimizers[optimizer].param_groups
         owned = set(group["params"])
-        group["params"] += [p for p in objective.parameters() if p not in owned]
+        group["params"] += [parameter for parameter in parameters if parameter not in owned]
 
     def update(self, batch: DeviceBatch, weights: Tensor) -> AgentStep:
         total, features, step = self._critic_loss(batch, weights)
         step.metrics["gradient_norm"] = minimise(total, self.optimizers["critic"])
-        step.metrics["loss/actor"] = actor_loss = self._actor_loss(features)
+        step.metrics["loss/actor"] = actor_loss = self._actor_loss(features, batch.actions[:, 0])
         minimise(actor_loss, self.optimizers["actor"])
         with torch.no_grad():
             targets, sources = list(self.target_critic.parameters()), list(self.critic.parameters())
@@ -119,11 +124,11 @@ class DrQV2(Agent):
         values = self.critic(features, self._encode_action(batch.actions[:, 0]))
         with torch.no_grad():
             later = encoder(self._augment(batch.states[config.n_step]))
-            action = self._sample_action(self.acting.actor(later))
-            later_value = self.target_critic(later, self._encode_action(action)).amin(1)
+            later_value = self._later_value(later)
             reward, bootstrap = batch.n_step_return(config.n_step, config.discount)
         errors = values - (reward + bootstrap * later_value)[:, None]
         losses = {"critic": (weights * errors.square().sum(1)).mean()}
+        losses |= self._further_losses(features, later, batch.actions[:, 0])
         if self._joint_losses is not None:
             losses |= self._joint_losses(encoder, batch, {0: features, config.n_step: later})
         metrics = {f"loss/{name}": loss.detach() for name, loss in losses.items()}
@@ -131,11 +136,25 @@ class DrQV2(Agent):
         step = AgentStep(metrics, errors.detach().abs().mean(1))
         return torch.stack(list(losses.values())).sum(), features.detach(), step
 
+    def _later_value(self, later: Tensor) -> Tensor:
+        action = self._sample_action(self.acting.actor(later))
+        return self.target_critic(later, self._encode_action(action)).amin(1)
+
+    def _further_losses(self, features: Tensor, later: Tensor, taken: Tensor) -> dict[str, Tensor]:
+        """What an offline agent adds to the critic's step."""
+        return {}
+
     def _sample_action(self, pre_tanh: Tensor) -> Tensor:
         noise = torch.randn_like(pre_tanh) * self.noise_std
         return noisy_action(pre_tanh.tanh(), noise, self._config.noise_clip)
 
-    def _actor_loss(self, features: Tensor) -> Tensor:
+    def _actor_loss(self, features: Tensor, taken: Tensor) -> Tensor:
         pre_tanh = self.acting.actor(features)
-        value = self.critic(features, self._encode_action(self._sample_action(pre_tanh))).amin(1)
-        return self._config.action_penalty * pre_tanh.square().mean() - value.mean()
+        penalty = self._config.action_penalty * pre_tanh.square().mean()
+        return penalty + self._policy_loss(features, pre_tanh, taken)
+
+    def _policy_loss(self, features: Tensor, pre_tanh: Tensor, taken: Tensor) -> Tensor:
+        return -self._value(features, self._sample_action(pre_tanh)).mean()
+
+    def _value(self, features: Tensor, actions: Tensor) -> Tensor:
+        return self.critic(features, self._encode_action(actions)).amin(1)

@@ -8,11 +8,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from learner.agents.base import Agent, AgentStep
+from learner.agents.base import ActingNetwork, Agent, AgentStep
 from learner.augment import Augment
 from learner.config import RainbowConfig
 from learner.device_batch import DeviceBatch
-from learner.networks.encoders import Encoder
 from learner.networks.noisy import NoisyLinear
 from learner.optimize import adam, minimise
 from replay.spec import EnvSpec
@@ -34,14 +33,13 @@ def project_distribution(
     return projected.scatter_add_(1, lower + 1, upper_share)
 
 
-class RainbowNetwork(nn.Module):
+class RainbowNetwork(ActingNetwork):
     """Observations to action values."""
 
     support: Tensor
 
     def __init__(self, config: RainbowConfig, spec: EnvSpec) -> None:
-        super().__init__()
-        self.encoder = Encoder(config.encoder, spec)
+        super().__init__(config, spec)
 
         def stream(outputs: int) -> nn.Sequential:
             return nn.Sequential(
@@ -107,7 +105,7 @@ class Rainbow(Agent):
             adam(acting.parameters(), rate, eps=epsilon, weight_decay=decay)
             if config.optimizer == "adam"
             else torch.optim.RMSprop(
-                acting.parameters(),
+                [parameter for parameter in acting.parameters() if parameter.requires_grad],
                 rate,
                 _RMSPROP_DECAY,
                 epsilon,

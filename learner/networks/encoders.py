@@ -2,13 +2,14 @@
 
 import importlib.util
 from collections.abc import Callable
+from typing import Self
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from learner.config import ENCODER_LAYERS, encoded_side
-from learner.networks.layers import orthogonal
+from learner.config import ENCODER_LAYERS, AgentConfig, encoded_side
+from learner.networks.layers import orthogonal, trunk
 from learner.tuning import is_eager_on_cpu
 from replay.spec import EnvSpec
 
@@ -19,7 +20,7 @@ _SIMTPR_NORM_MOMENTUM = 0.01
 
 
 class Encoder(nn.Module):
-    def __init__(self, name: str, spec: EnvSpec) -> None:
+    def __init__(self, name: str, spec: EnvSpec, trunk_size: int | None = None) -> None:
         super().__init__()
         channels = spec.observation_shape[0]
         layers: list[nn.Module] = []
@@ -34,18 +35,33 @@ class Encoder(nn.Module):
             channels = width
         self.layers = nn.Sequential(*layers)
         self.feature_size = channels * encoded_side(name, spec.size) ** 2
-        self.bf16 = False
+        self.trunk: nn.Module = nn.Identity()
+        if trunk_size:
+            self.trunk = orthogonal(trunk(self.feature_size, trunk_size))
+            self.feature_size = trunk_size
+        self.bf16 = self._frozen = False
         self._name = name
         self._centre = 0.5 if name in ("drqv2", "small") else 0.0
         if self._centre:
             orthogonal(self)
         self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
+    @classmethod
+    def of(cls, config: AgentConfig, spec: EnvSpec) -> Self:
+        encoder = cls(config.encoder, spec, config.encoder_trunk)
+        encoder._frozen = config.encoder_mode == "frozen"
+        return encoder.requires_grad_(not encoder._frozen).train()
+
+    def train(self, mode: bool = True) -> Self:
+        """A frozen encoder's batch statistics are frozen too."""
+        return super().train(mode and not self._frozen)
+
     def forward(self, images: Tensor) -> Tensor:
         if not self.bf16:
-            return self._encode(images)
+            return self.trunk(self._encode(images))
         with torch.autocast(images.device.type, torch.bfloat16, cache_enabled=False):
-            return self._encode(images).float()
+            maps = self._encode(images)
+        return self.trunk(maps.float())
 
     def _encode(self, images: Tensor) -> Tensor:
         """Maps are flattened channels-last, which is free. Only linear layers follow."""

@@ -4,6 +4,9 @@ from itertools import pairwise
 from typing import TypeVar
 
 from torch import Tensor, nn
+from torch.nn import functional
+
+from replay.spec import EnvSpec
 
 ModuleT = TypeVar("ModuleT", bound=nn.Module)
 
@@ -29,6 +32,19 @@ def mlp(*sizes: int, layer_norm: bool = False) -> nn.Sequential:
 
 def trunk(inputs: int, outputs: int) -> nn.Sequential:
     return nn.Sequential(nn.Linear(inputs, outputs), nn.LayerNorm(outputs), nn.Tanh())
+
+
+def action_vectors(actions: Tensor, spec: EnvSpec) -> Tensor:
+    """Actions as (..., action_size) floats: one-hot if they are discrete."""
+    return functional.one_hot(actions, spec.action_size).float() if spec.discrete else actions
+
+
+def action_errors(predicted: Tensor, actions: Tensor) -> Tensor:
+    """For each row: the cross-entropy of logits, or the mean squared error of a vector."""
+    if actions.is_floating_point():
+        assert predicted.shape == actions.shape, (predicted.shape, actions.shape)
+        return (predicted - actions).square().mean(1)
+    return functional.cross_entropy(predicted, actions, reduction="none")
 
 
 def masked_mean(values: Tensor, mask: Tensor) -> Tensor:

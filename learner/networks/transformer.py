@@ -1,4 +1,4 @@
-"""A causal pre-norm transformer with fixed positions, as SimTPR has it."""
+"""A pre-norm transformer, causal unless told otherwise, and fixed positions."""
 
 import torch
 from torch import Tensor, nn
@@ -15,9 +15,10 @@ def sinusoids(positions: int, width: int) -> Tensor:
 
 
 class _Block(nn.Module):
-    def __init__(self, width: int, heads: int) -> None:
+    def __init__(self, width: int, heads: int, causal: bool, dropout: float) -> None:
         super().__init__()
-        self._heads = heads
+        self._heads, self._causal = heads, causal
+        self.dropout = nn.Dropout(dropout)
         self.attention_norm = nn.LayerNorm(width)
         self.query_key_value = nn.Linear(width, 3 * width, bias=False)
         self.attention_output = nn.Linear(width, width)
@@ -28,14 +29,18 @@ class _Block(nn.Module):
     def forward(self, tokens: Tensor) -> Tensor:
         projected = self.query_key_value(self.attention_norm(tokens))
         query, key, value = projected.unflatten(2, (3, self._heads, -1)).permute(2, 0, 3, 1, 4)
-        attended = functional.scaled_dot_product_attention(query, key, value, is_causal=True)
-        tokens = tokens + self.attention_output(attended.transpose(1, 2).flatten(2))
-        return tokens + self.feed_forward(tokens)
+        attended = functional.scaled_dot_product_attention(
+            query, key, value, dropout_p=self.dropout.p * self.training, is_causal=self._causal
+        )
+        tokens = tokens + self.dropout(self.attention_output(attended.transpose(1, 2).flatten(2)))
+        return tokens + self.dropout(self.feed_forward(tokens))
 
 
-def causal_transformer(width: int, layers: int, heads: int) -> nn.Sequential:
+def transformer(
+    width: int, layers: int, heads: int, causal: bool = True, dropout: float = 0.0
+) -> nn.Sequential:
     """Maps (B, T, width) tokens, their positions already added, to the same shape."""
-    blocks = nn.Sequential(*[_Block(width, heads) for _ in range(layers)])
+    blocks = nn.Sequential(*[_Block(width, heads, causal, dropout) for _ in range(layers)])
     for layer in blocks.modules():
         if isinstance(layer, nn.Linear):
             nn.init.normal_(layer.weight, std=INITIAL_STD)

@@ -6,12 +6,12 @@ from typing import Any, ClassVar
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from learner.augment import Augment
 from learner.config import AgentConfig
 from learner.device_batch import DeviceBatch
 from learner.networks.encoders import Encoder
+from learner.networks.layers import action_vectors
 from learner.objectives.config import ObjectiveConfig
 from learner.optimize import adam
 from replay.spec import EnvSpec
@@ -30,9 +30,7 @@ class ObjectiveContext:
 
     def action_vectors(self, actions: Tensor) -> Tensor:
         """Actions as (..., action_size) floats: one-hot if they are discrete."""
-        if self.spec.discrete:
-            return functional.one_hot(actions, self.spec.action_size).float()
-        return actions
+        return action_vectors(actions, self.spec)
 
 
 class Objective(nn.Module, ABC):
@@ -40,7 +38,7 @@ class Objective(nn.Module, ABC):
 
     Config: ClassVar[type[ObjectiveConfig]] = ObjectiveConfig
     # Set it if `losses` and `after_step` keep no Python state: then they may run as a CUDA graph.
-    traceable: ClassVar[bool] = False
+    traceable = False
     max_gradient_norm: float | None = None
 
     def __init__(self, config: Any, context: ObjectiveContext) -> None:

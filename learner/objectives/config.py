@@ -1,6 +1,6 @@
 """Settings of the objectives, and the windows that they need."""
 
-from typing import Self
+from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -32,8 +32,34 @@ class TacoConfig(ObjectiveConfig):
         False, description="Share DrQ-v2's encoder passes and its critic's step. Not as published."
     )
 
+    @property
+    def action_steps(self) -> int:
+        return self.steps
+
     def window(self, agent: AgentConfig) -> Window:
         return Window((0, self.steps), max(self.steps, agent.n_step))
+
+
+class DrimlConfig(TacoConfig):
+    @property
+    def action_steps(self) -> int:
+        return 1
+
+
+class PremierTacoConfig(ObjectiveConfig):
+    steps: int = Field(3, ge=1, le=100, description="K: actions between the contrasted states.")
+    negative_reach: int = Field(
+        5, ge=1, le=100, description="The negative is at most so many steps from the positive."
+    )
+    feature_size: int = Field(100, ge=2, le=16_384, description="Width of the state projection.")
+    hidden_size: int = Field(1024, ge=1, le=16_384, description="Width of the predictor.")
+    loss: Literal["binary", "softmax"] = Field(
+        "binary", description="`binary`, as in the authors' code, or the paper's `softmax`."
+    )
+
+    def window(self, agent: AgentConfig) -> Window:
+        reach = self.negative_reach
+        return Window((0, self.steps), self.steps + reach, nearby=(self.steps, reach))
 
 
 class SimTprConfig(ObjectiveConfig):
@@ -46,6 +72,15 @@ class SimTprConfig(ObjectiveConfig):
     decorrelation_weight: float = Field(0.01, ge=0, description="Weight of decorrelation.")
     off_diagonal_weight: float = Field(0.005, ge=0, description="Within decorrelation.")
     action_prediction: bool = Field(False, description="Interleave actions and predict them.")
+    similarity: Literal["cosine", "contrastive"] = Field(
+        "cosine", description="`cosine`, or `contrastive` with no predictor or stop-gradient."
+    )
+    temperature: float = Field(0.1, gt=0, description="Of the contrastive loss.")
+    projector_batch_norm: bool = Field(False, description="After the projector's first layer.")
+    transition: Literal["causal", "gru", "non-causal"] = Field(
+        "causal", description="A `causal` transformer, a `gru`, or a `non-causal` transformer."
+    )
+    mask_share: float = Field(0.5, gt=0, lt=1, description="Of the states, if non-causal.")
     weight_decay: float = Field(1e-5, ge=0, description="AdamW's weight decay.")
     max_gradient_norm: float = Field(0.5, gt=0, description="Gradients are clipped to this.")
 
@@ -53,7 +88,63 @@ class SimTprConfig(ObjectiveConfig):
     def _width_divides(self) -> Self:
         if self.width % self.heads or self.width % 2:
             raise ValueError("width must be even, and a multiple of heads")
+        if self.action_prediction and self.transition == "non-causal":
+            raise ValueError("a non-causal transformer would see the actions that it predicts")
         return self
+
+    def window(self, agent: AgentConfig) -> Window:
+        return Window(tuple(range(self.sequence_states)), self.sequence_states - 1)
+
+
+class ComparisonConfig(ObjectiveConfig):
+    width: int = Field(512, ge=2, le=16_384, description="Width of its layers.")
+    action_encoder: bool = Field(False, description="Give DrQ-v2's critic TACO's action encoder.")
+
+    def window(self, agent: AgentConfig) -> Window:
+        return Window((0,), 1)
+
+
+class MomentumConfig(ComparisonConfig):
+    target_rate: float = Field(0.01, gt=0, le=1, description="τ of the momentum encoder.")
+
+
+class CurlConfig(MomentumConfig):
+    temperature: float = Field(0.1, gt=0, description="Of the contrastive loss.")
+
+
+class AtcConfig(CurlConfig):
+    steps: int = Field(3, ge=1, le=100, description="Between the contrasted states.")
+
+    def window(self, agent: AgentConfig) -> Window:
+        return Window((0, self.steps), self.steps)
+
+
+class SprConfig(MomentumConfig):
+    steps: int = Field(5, ge=1, le=100, description="That the latent model is unrolled.")
+
+    def window(self, agent: AgentConfig) -> Window:
+        return Window(tuple(range(self.steps + 1)), self.steps)
+
+
+class BarlowTwinsConfig(ComparisonConfig):
+    off_diagonal_weight: float = Field(0.05, ge=0, description="Within decorrelation.")
+
+
+class InverseDynamicsConfig(ComparisonConfig):
+    def window(self, agent: AgentConfig) -> Window:
+        return Window((0, 1), 1)
+
+
+class VaeConfig(ComparisonConfig):
+    width: int = Field(256, ge=2, le=16_384, description="Size of the Gaussian.")
+    kl_weight: float = Field(0.02, ge=0, description="Beside the summed squared error.")
+
+
+class RssmConfig(ComparisonConfig):
+    sequence_states: int = Field(10, ge=2, le=200, description="States in each window.")
+    latent_size: int = Field(128, ge=1, le=16_384, description="Size of the Gaussians.")
+    kl_weight: float = Field(0.025, ge=0, description="Beside the summed squared error.")
+    actions: bool = Field(False, description="Give the recurrent model the actions.")
 
     def window(self, agent: AgentConfig) -> Window:
         return Window(tuple(range(self.sequence_states)), self.sequence_states - 1)

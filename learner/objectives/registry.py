@@ -4,32 +4,50 @@ import difflib
 import importlib
 from typing import Any
 
-from learner.objectives.config import ObjectiveConfig, SimTprConfig, TacoConfig
+from learner.objectives import config
+from learner.objectives.config import ObjectiveConfig
 from replay.settings import InputError, fold_name
 
 BUILT_IN: dict[str, tuple[type[ObjectiveConfig], str]] = {
     "none": (ObjectiveConfig, ""),
-    "taco": (TacoConfig, "learner.objectives.taco:Taco"),
-    "simtpr": (SimTprConfig, "learner.objectives.simtpr:SimTpr"),
+    "taco": (config.TacoConfig, "taco:Taco"),
+    "simtpr": (config.SimTprConfig, "simtpr:SimTpr"),
+    "premier-taco": (config.PremierTacoConfig, "premier_taco:PremierTaco"),
+    "curl": (config.CurlConfig, "momentum:Curl"),
+    "atc": (config.AtcConfig, "momentum:Atc"),
+    "spr": (config.SprConfig, "momentum:Spr"),
+    "driml": (config.DrimlConfig, "taco:Driml"),
+    "barlow-twins": (config.BarlowTwinsConfig, "comparisons:BarlowTwins"),
+    "inverse-dynamics": (config.InverseDynamicsConfig, "comparisons:InverseDynamics"),
+    "bc": (config.ComparisonConfig, "comparisons:BehaviourCloning"),
+    "vae": (config.VaeConfig, "generative:Vae"),
+    "rssm": (config.RssmConfig, "generative:Rssm"),
+}
+_SPELLINGS = {fold_name(name): name for name in BUILT_IN} | {
+    "barlow": "barlow-twins",
+    "idm": "inverse-dynamics",
+    "behaviourcloning": "bc",
+    "behaviorcloning": "bc",
 }
 
 
 def canonical_name(name: str) -> str:
     if ":" in name:
         return name
-    if fold_name(name) not in BUILT_IN:
-        nearest = difflib.get_close_matches(fold_name(name), BUILT_IN, n=1, cutoff=0)[0]
+    if fold_name(name) not in _SPELLINGS:
+        nearest = difflib.get_close_matches(fold_name(name), _SPELLINGS, n=1, cutoff=0)[0]
         raise InputError(
-            f"Unknown objective {name!r}. Did you mean {nearest}? "
+            f"Unknown objective {name!r}. Did you mean {_SPELLINGS[nearest]}? "
             f"The choices are {', '.join(BUILT_IN)}, or module:Class for your own."
         )
-    return fold_name(name)
+    return _SPELLINGS[fold_name(name)]
 
 
 def objective_class(name: str) -> Any:
     from learner.objectives.base import Objective
 
-    module, _, attribute = (BUILT_IN[name][1] if name in BUILT_IN else name).partition(":")
+    path = f"learner.objectives.{BUILT_IN[name][1]}" if name in BUILT_IN else name
+    module, _, attribute = path.partition(":")
     try:
         found = getattr(importlib.import_module(module), attribute)
     except Exception as error:

@@ -1,64 +1,20 @@
-"""SimTPR (Lee et al., 2023), as in the authors' released code."""
+"""SimTPR (Lee et al., 2023), as in the authors' released code, with its ablations."""
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from learner.augment import Augment
 from learner.device_batch import DeviceBatch
 from learner.networks.encoders import Encoder
-from learner.networks.layers import masked_mean, mlp
-from learner.networks.transformer import INITIAL_STD, causal_transformer, sinusoids
+from learner.networks.layers import action_errors, masked_mean, mlp
+from learner.networks.transformer import INITIAL_STD, sinusoids, transformer
 from learner.objectives.base import Objective, ObjectiveContext
 from learner.objectives.config import SimTprConfig
+from learner.objectives.parts import Predictor, cosine_distance, cosine_nce, decorrelation
 from learner.optimize import adam
 
 _ADAM_BETAS = (0.9, 0.95)
 _ADAM_EPSILON = 1.5e-4
-_NORM_EPSILON = 1e-5
-_SMALLEST_VARIANCE = 1e-20  # The authors have no floor; it acts only on a constant column.
-
-
-def cosine_distance(predictions: Tensor, targets: Tensor) -> Tensor:
-    """2 - 2 cos, for each row."""
-    unit = functional.normalize
-    return 2 - 2 * (unit(predictions, dim=-1) * unit(targets, dim=-1)).sum(-1)
-
-
-def decorrelation(
-    first: Tensor, second: Tensor, mask: Tensor, off_diagonal_weight: float
-) -> Tensor:
-    """How far the cross-correlation of two (M, D) views is from the identity."""
-    rows = mask.sum()
-
-    def standardise(view: Tensor) -> Tensor:
-        view = functional.normalize(view, dim=1)
-        centred = (view - masked_mean(view, mask)).where(mask[:, None], 0)
-        variance = centred.square().sum(0) / (rows - 1).clamp(min=1)
-        return centred * variance.clamp(min=_SMALLEST_VARIANCE).rsqrt()
-
-    correlation = standardise(first).T @ standardise(second) / rows.clamp(min=1)
-    diagonal = correlation.diagonal()
-    off_diagonal = correlation.square().sum() - diagonal.square().sum()
-    return (diagonal - 1).square().sum() + off_diagonal_weight * off_diagonal
-
-
-class _Predictor(nn.Module):
-    """Its batch normalisation leaves padding out. It only ever trains, so it keeps no averages."""
-
-    def __init__(self, width: int) -> None:
-        super().__init__()
-        self.hidden = nn.Linear(width, width, bias=False)
-        self.scale = nn.Parameter(torch.ones(width))
-        self.offset = nn.Parameter(torch.zeros(width))
-        self.output = nn.Linear(width, width)
-        nn.init.normal_(self.output.weight, std=INITIAL_STD)
-
-    def forward(self, rows: Tensor, mask: Tensor) -> Tensor:
-        hidden = self.hidden(rows)
-        centred = hidden - masked_mean(hidden, mask)
-        normalised = centred * (masked_mean(centred.square(), mask) + _NORM_EPSILON).rsqrt()
-        return self.output((normalised * self.scale + self.offset).relu())
 
 
 class SimTpr(Objective):
@@ -75,10 +31,20 @@ class SimTpr(Objective):
         output = nn.Linear(width, width)
         nn.init.normal_(output.weight, std=INITIAL_STD)
         hidden = nn.Linear(context.encoder.feature_size, width, bias=False)
-        self.projector = nn.Sequential(hidden, nn.ReLU(inplace=True), output)
-        self.transformer = causal_transformer(width, config.layers, config.heads)
-        self.predictor = _Predictor(width)
+        norm = [nn.BatchNorm1d(width)] if config.projector_batch_norm else []
+        self.projector = nn.Sequential(hidden, *norm, nn.ReLU(inplace=True), output)
         positions = sinusoids(config.sequence_states - 1, width)
+        self.transformer: nn.Module
+        if config.transition == "gru":
+            self.transformer = nn.GRU(width, width, config.layers, batch_first=True)
+            self.traceable, positions = False, 0 * positions
+        else:
+            causal = config.transition == "causal"
+            self.transformer = transformer(width, config.layers, config.heads, causal)
+        if config.transition == "non-causal":
+            self.mask_token = nn.Parameter(INITIAL_STD * torch.randn(width))
+        if config.similarity == "cosine":
+            self.predictor = Predictor(width)
         self.register_buffer("positions", positions, persistent=False)
         if config.action_prediction:
             self.action_embedding = nn.Linear(actions, width, bias=False)
@@ -99,36 +65,43 @@ class SimTpr(Objective):
     def losses(self, encoder: Encoder, batch: DeviceBatch) -> dict[str, Tensor]:
         config = self.config
         states, steps = config.sequence_states, config.sequence_states - 1
-        # Stacked channels-last, which each state already is.
-        images = torch.stack([batch.states[k].permute(0, 2, 3, 1) for k in range(states)], dim=1)
-        images = images.flatten(0, 1).permute(0, 3, 1, 2)
+        images = batch.sequences(states)
         views = torch.cat([self._augment(images, shared_by=states) for _ in range(2)])
         latents = self.projector(encoder(views)).unflatten(0, (-1, states))  # (2B, states, D)
         mask = batch.real_steps(steps).flatten()
-        both_masks = mask.repeat(2)
+        scored = mask.repeat(2)
 
         losses = {}
-        tokens = latents[:, :-1] + self.positions
         if config.action_prediction:
             actions = torch.cat([batch.actions[:, :steps]] * 2)
-            embedded = self.action_embedding(self.context.action_vectors(actions)) + self.positions
-            outputs = self.transformer(torch.stack([tokens, embedded], dim=2).flatten(1, 2))
-            errors = self._action_errors(outputs[:, 0::2].flatten(0, 1), actions.flatten(0, 1))
-            losses["action"] = masked_mean(errors, both_masks)
+            embedded = self.action_embedding(self.context.action_vectors(actions))
+            tokens = torch.stack([latents[:, :-1], embedded], dim=2) + self.positions[:, None]
+            outputs = self._transition(tokens.flatten(1, 2))
+            predicted = self.action_head(outputs[:, 0::2].flatten(0, 1))
+            losses["action"] = masked_mean(action_errors(predicted, actions.flatten(0, 1)), scored)
             outputs = outputs[:, 1::2]
+        elif config.transition == "non-causal":
+            hidden = torch.rand(len(latents), steps, device=mask.device) < config.mask_share
+            padding = ~scored.view_as(hidden)  # It repeats the last state, and would give it away.
+            tokens = torch.where((hidden | padding)[..., None], self.mask_token, latents[:, 1:])
+            outputs, scored = self._transition(tokens + self.positions), scored & hidden.flatten()
         else:
-            outputs = self.transformer(tokens)
-        predictions = self.predictor(outputs.flatten(0, 1), both_masks)
+            outputs = self._transition(latents[:, :-1] + self.positions)
         first, second = latents[:, 1:].flatten(0, 1).chunk(2)
-        other_view = torch.cat([second, first]).detach()
-        losses["similarity"] = masked_mean(cosine_distance(predictions, other_view), both_masks)
+        losses["similarity"] = self._similarity(outputs.flatten(0, 1), first, second, scored)
         if config.decorrelation_weight:
             distance = decorrelation(first, second, mask, config.off_diagonal_weight)
             losses["decorrelation"] = config.decorrelation_weight * distance
         return losses
 
-    def _action_errors(self, outputs: Tensor, actions: Tensor) -> Tensor:
-        predicted = self.action_head(outputs)
-        if self.context.spec.discrete:
-            return functional.cross_entropy(predicted, actions, reduction="none")
-        return (predicted - actions).square().mean(1)
+    def _transition(self, tokens: Tensor) -> Tensor:
+        outputs = self.transformer(tokens)
+        return outputs[0] if self.config.transition == "gru" else outputs
+
+    def _similarity(self, outputs: Tensor, first: Tensor, second: Tensor, scored: Tensor) -> Tensor:
+        """Each view's outputs, against the other view's latents."""
+        if self.config.similarity == "contrastive":
+            pairs = zip(outputs.chunk(2), (second, first), scored.chunk(2), strict=True)
+            return torch.stack([cosine_nce(*p, self.config.temperature) for p in pairs]).mean()
+        other_view = torch.cat([second, first]).detach()
+        return masked_mean(cosine_distance(self.predictor(outputs, scored), other_view), scored)

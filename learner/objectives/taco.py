@@ -7,16 +7,8 @@ from learner.device_batch import DeviceBatch
 from learner.networks.encoders import Encoder
 from learner.networks.layers import masked_mean, mlp, orthogonal, trunk
 from learner.objectives.base import Objective, ObjectiveContext
-from learner.objectives.config import TacoConfig
-
-_ACTION_HIDDEN_SIZE = 64
-_MASKED_LOGIT = -1e30
-
-
-def info_nce(queries: Tensor, keys: Tensor, bilinear: Tensor, mask: Tensor) -> Tensor:
-    """Mean cross-entropy of matching row i with row i. Masked rows are not negatives either."""
-    logits = (queries @ bilinear @ keys.T).where(mask[None, :], _MASKED_LOGIT)
-    return masked_mean(-logits.log_softmax(1).diagonal(), mask)
+from learner.objectives.config import DrimlConfig, TacoConfig
+from learner.objectives.parts import action_encoder, info_nce
 
 
 class Taco(Objective):
@@ -26,17 +18,9 @@ class Taco(Objective):
 
     def __init__(self, config: TacoConfig, context: ObjectiveContext) -> None:
         super().__init__(config, context)
-        actions, features = context.spec.action_size, config.feature_size
-        self.action_encoder: nn.Module = nn.Identity()
-        self._code_size = actions
-        if config.action_encoder:
-            self._code_size = int(1.25 * actions) + 1
-            self.action_encoder = nn.Sequential(
-                nn.Linear(actions, _ACTION_HIDDEN_SIZE),
-                nn.Tanh(),
-                nn.Linear(_ACTION_HIDDEN_SIZE, self._code_size),
-            )
-        sequence_size = config.steps * self._code_size
+        features = config.feature_size
+        self.action_encoder, self._code_size = action_encoder(context.spec, config.action_encoder)
+        sequence_size = config.action_steps * self._code_size
         self.sequence_encoder = trunk(sequence_size, sequence_size)
         self.projection = trunk(context.encoder.feature_size, features)
         self.predictor = mlp(features + sequence_size, config.hidden_size, features)
@@ -69,21 +53,27 @@ class Taco(Objective):
 
         state = view(0)
         whole = batch.lengths >= config.steps
-        actions = self.context.action_vectors(batch.actions[:, : config.steps])
+        actions = self.context.action_vectors(batch.actions[:, : config.action_steps])
         sequence = self.sequence_encoder(self.action_encoder(actions).flatten(1))
         state_and_actions = torch.cat([state, sequence], dim=1)
         losses = {}
         if config.curl:
             with torch.no_grad():
                 same_state = fresh_view(0)
-            losses["curl"] = info_nce(state, same_state, self.bilinear, torch.ones_like(whole))
+            losses["curl"] = info_nce(state @ self.bilinear, same_state, torch.ones_like(whole))
         if config.infonce:
             with torch.no_grad():
                 later_state = view(config.steps)
             predicted = self.predictor(state_and_actions)
-            losses["taco"] = info_nce(predicted, later_state, self.bilinear, whole)
+            losses["taco"] = info_nce(predicted @ self.bilinear, later_state, whole)
         if config.reward:
             reward, _ = batch.n_step_return(agent.n_step, agent.discount)
             error = self.reward_head(state_and_actions)[:, 0] - reward
             losses["reward"] = masked_mean(error.square(), whole)
         return losses
+
+
+class Driml(Taco):
+    """DRIML (Mazoure et al., 2020), as TACO's paper compares it: given the first action alone."""
+
+    Config = DrimlConfig

@@ -2,7 +2,7 @@
 
 import typer
 
-from paceline.cli import bench, cluster, listings, operations, runs
+from paceline.cli import bench, cluster, data, from_data, listings, operations, runs
 
 app = typer.Typer(
     help="Distributed reinforcement learning from pixels.",
@@ -17,6 +17,10 @@ app.command()(runs.train)
 app.command()(runs.resume)
 app.command()(runs.status)
 app.command("eval")(runs.evaluate)
+app.command()(from_data.pretrain)
+app.command()(from_data.probe)
+app.command()(from_data.imitate)
+app.command()(from_data.offline)
 app.command()(operations.scale)
 app.command()(operations.study)
 app.command()(operations.monitor)
@@ -24,4 +28,5 @@ app.command()(bench.bench)
 app.command()(listings.tasks)
 app.command()(listings.presets)
 app.command()(listings.doctor)
+app.add_typer(data.app, name="data")
 app.add_typer(cluster.app, name="cluster")

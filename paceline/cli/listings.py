@@ -4,7 +4,7 @@ import json
 from typing import Annotated
 
 import typer
-from typer import Argument
+from typer import Argument, Option
 
 from paceline.cli.common import (
     Json,
@@ -14,12 +14,20 @@ from paceline.cli.common import (
 
 def tasks(
     search: Annotated[str, Argument(help="Only names that contain this, such as dmc.")] = "",
+    sets: Annotated[bool, Option("--sets", help="The named sets of tasks instead.")] = False,
     as_json: Json = False,
 ) -> None:
     """List the built-in tasks. Your own is gym:module:Id."""
-    from actors.tasks import SUITES
+    from actors.tasks import SUITES, TASK_SETS
     from replay.settings import fold_name
 
+    if sets:
+        found = {
+            name: own for name, own in TASK_SETS.items() if fold_name(search) in fold_name(name)
+        }
+        lines = (f"{name}\n  {' '.join(own)}" for name, own in found.items())
+        print(json.dumps(found) if as_json else "\n".join(lines))
+        return
     names = [f"{suite}:{name}" for suite, own in SUITES.items() for name in own]
     names = [name for name in names if fold_name(search) in fold_name(name)]
     print(json.dumps(names) if as_json else "\n".join(names))

@@ -1,44 +1,30 @@
 """Commands that make and read a run."""
 
 import json
-import shlex
-import sys
-from collections.abc import Callable
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Argument, Option
 
 from paceline.cli.common import (
     Actors,
     Address,
+    Aux,
+    Config,
+    Encoder,
+    EncoderMode,
     Frames,
     Json,
+    NewRun,
+    Preset,
     RunPath,
+    Seed,
     Shards,
     Trust,
+    Updates,
+    drive,
     exit_codes,
-    settings_from,
     stdout_to_stderr,
 )
-
-
-def _drive(
-    start: Callable[..., object], overrides: list[str], flags: dict[str, Any], **options: Any
-) -> None:
-    from paceline.progress import Display
-    from paceline.training import Watcher
-    from services.errors import RunInterrupted
-    from services.records.logs import logging_to
-
-    settings = settings_from(flags, overrides, {*options, "watcher", "run"})
-    with Display() as display, logging_to(display):
-        try:
-            start(watcher=Watcher(display.on_start, display.on_status), **options, **settings)
-        except RunInterrupted as stop:
-            assert display.directory is not None
-            command = shlex.join(["paceline", "resume", str(display.directory.path)])
-            print(f"{stop} Continue with: {command}", file=sys.stderr)
-            raise
 
 
 def train(
@@ -48,17 +34,19 @@ def train(
             metavar="TASK [section.key=value ...]", help="Such as dmc:walker_run env.size=64."
         ),
     ] = None,
-    preset: Annotated[str | None, Option(help="Default: paper with a GPU, else cpu.")] = None,
-    config: Annotated[str | None, Option(metavar="FILE.yaml", help="Settings from a file.")] = None,
+    preset: Preset = None,
+    config: Config = None,
     agent: Annotated[
         str | None, Option(help="drqv2 or rainbow. Default: the one that fits.")
     ] = None,
-    aux: Annotated[str | None, Option(help="none, taco, simtpr or module:Class.")] = None,
+    aux: Aux = None,
+    encoder: Encoder = None,
+    encoder_mode: EncoderMode = None,
     actors: Actors = None,
     shards: Shards = None,
     frames: Frames = None,
-    seed: Annotated[str | None, Option(metavar="N", help="Default: 0.")] = None,
-    out: Annotated[str | None, Option(metavar="RUN", help="Default: a new one in runs/.")] = None,
+    seed: Seed = None,
+    out: NewRun = None,
     serial: Annotated[bool, Option("--serial", help="One process, repeatable, no Ray.")] = False,
     address: Address = None,
     trust: Trust = False,
@@ -68,10 +56,11 @@ def train(
     task = overrides.pop(0) if overrides and "=" not in overrides[0] else None
     flags = {"task": task, "preset": preset, "agent": agent, "aux": aux, "serial": serial or None}
     flags |= {"actor.count": actors, "replay.shards": shards, "frames": frames, "seed": seed}
+    flags |= {"encoder": encoder, "agent.encoder_mode": encoder_mode}
     with exit_codes():
         from paceline import training
 
-        _drive(
+        drive(
             training.train, overrides, flags, config=config, out=out, address=address, trust=trust
         )
 
@@ -80,6 +69,7 @@ def resume(
     run: RunPath,
     overrides: Annotated[list[str] | None, Argument(metavar="[section.key=value ...]")] = None,
     frames: Frames = None,
+    updates: Updates = None,
     actors: Actors = None,
     shards: Shards = None,
     out: Annotated[
@@ -88,12 +78,12 @@ def resume(
     address: Address = None,
     trust: Trust = False,
 ) -> None:
-    """Carry on from the last checkpoint, or extend a finished run with --frames."""
-    flags = {"frames": frames, "actor.count": actors, "replay.shards": shards}
+    """Carry on from the last checkpoint, or extend a finished run with --frames or --updates."""
+    flags = {"frames": frames, "updates": updates, "actor.count": actors, "replay.shards": shards}
     with exit_codes():
         from paceline import training
 
-        _drive(
+        drive(
             training.resume, overrides or [], flags, run=run, out=out, address=address, trust=trust
         )
 
@@ -113,7 +103,8 @@ def evaluate(
     if as_json:
         print(json.dumps(result))
         return
-    print(f"{result['task']} at frame {result['frame']:,}, over {result['episodes']} episodes")
+    place = f"{result['curve_unit'][:-1]} {result['frame']:,}"
+    print(f"{result['task']} at {place}, over {result['episodes']} episodes")
     print(f"Mean return: {result['eval_return']:,.1f}")
     if result["eval_success"] is not None:
         print(f"Success rate: {result['eval_success']:.0%}")

@@ -12,22 +12,37 @@ rules:
     set: {env.grayscale: false}  # Goals differ from objects by colour.
   - task: gym:*
     set: {frames: 25k, env.size: 48}
-  - agent: drqv2
+  - agent: drqv2 td3bc cql iql bc dt none
+    set:
+      agent: {encoder: small, hidden_size: 256, learning_rate: 5e-4, shift_pixels: 2}
+      learner: {batch_size: 64}
+      eval: {episodes: 5}
+  - agent: drqv2 td3bc cql iql
     set:
       agent:
-        encoder: small
-        hidden_size: 256
         feature_size: 50
         n_step: 3
-        learning_rate: 5e-4
-        shift_pixels: 2
         noise_decay_steps: 8000
         action_penalty: 1e-3
         critic_layer_norm: true
-      learner: {batch_size: 64}
       replay: {samples_per_insert: 32, warmup_steps: 1000}
-      eval: {episodes: 5}
-  - aux: taco
-    set: {aux: {hidden_size: 256, feature_size: 50}}
-  - aux: simtpr
-    set: {aux: {batch_size: 16, sequence_states: 5, width: 128, heads: 4, shift_pixels: 2}}
+  - {aux: taco driml, set: {aux: {hidden_size: 256, feature_size: 50}}}
+  - {aux: premier-taco, set: {aux.hidden_size: 256}}
+  - {aux: curl atc spr barlow-twins inverse-dynamics bc vae rssm, set: {aux.width: 128}}
+  - {aux: simtpr rssm, set: {aux.sequence_states: 5}}
+  - {aux: simtpr, set: {aux: {width: 128, heads: 4, shift_pixels: 2}}}
+  - {workflow: train imitate offline, aux: simtpr rssm, set: {aux.batch_size: 16}}
+
+  - workflow: pretrain
+    set: {updates: 6000, learner: {batch_size: 128, rank_every_updates: 250}}
+  - {workflow: pretrain, aux: simtpr rssm spr, set: {updates: 3000, learner.batch_size: 32}}
+  - {workflow: pretrain, aux: simtpr, set: {aux.width: 256}}
+  - workflow: imitate
+    set: {updates: 2000, eval: {episodes: 20, every_updates: 1000, at_start: false}}
+  - {workflow: offline, set: {updates: 8000, eval.every_updates: 2000}}
+  - {agent: td3bc cql iql, set: {agent.noise_decay_steps: 4000}}
+  - agent: dt
+    set:
+      agent: {hidden_size: 128, context_steps: 10, warmup_updates: 500}
+      learner: {batch_size: 16}
+  - {workflow: probe, set: {probe: {max_steps: 20k, epochs: 30}}}

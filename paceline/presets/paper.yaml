@@ -2,26 +2,29 @@ description: The published settings for the agent, objective and task. Wants a G
 rules:
   # DrQ-v2's settings are the sections' defaults. Unlisted tasks get its medium tier.
   - set: {frames: 3.1M}
-  - task: >-
+  - workflow: train
+    task: >-
       dmc:cartpole_balance dmc:cartpole_balance_sparse dmc:cartpole_swingup dmc:cup_catch
       dmc:finger_spin dmc:hopper_stand dmc:pendulum_swingup dmc:walker_stand dmc:walker_walk
     set: {frames: 1.1M, agent.noise_decay_steps: 100k}
-  - task: dmc:humanoid_stand dmc:humanoid_walk dmc:humanoid_run
+  - workflow: train
+    task: dmc:humanoid_stand dmc:humanoid_walk dmc:humanoid_run
     set:
       frames: 30.1M
       agent: {noise_decay_steps: 2M, feature_size: 100, learning_rate: 8e-5}
   - task: dmc:humanoid_stand dmc:humanoid_walk dmc:humanoid_run
-    aux: taco
+    aux: taco driml
     set: {aux.feature_size: 100}
-  - task: dmc:walker_*
+  - workflow: train
+    task: dmc:walker_*
     set: {agent.n_step: 1, learner.batch_size: 512, replay.samples_per_insert: 256}
   - task: dmc:quadruped_run
     set: {replay.capacity: 100k}
   - task: metaworld:*
     set: {frames: 2.1M}
   - agent: drqv2
-    aux: taco
-    set: {learner.batch_size: 1024, replay.samples_per_insert: 512}
+    aux: taco driml spr atc
+    set: {learner.batch_size: 1024, replay.samples_per_insert: 512, aux.action_encoder: true}
 
   # Data-efficient Rainbow, with SimTPR's limit on the length of a game.
   - agent: rainbow
@@ -38,5 +41,36 @@ rules:
   - task: gym:*
     set: {env.action_repeat: 1}
 
-  - aux: simtpr
+  - workflow: train imitate offline
+    aux: simtpr rssm
     set: {aux: {batch_size: 64, learning_rate: 3e-4}}
+
+  # Pretraining: as Premier-TACO does it, and on Atari as SimTPR does.
+  - workflow: pretrain
+    set: {updates: 100k, agent.encoder_trunk: 100, learner.batch_size: 640}
+  - workflow: pretrain
+    task: atari:*
+    set:
+      updates: 234k
+      agent: {encoder: simtpr, encoder_trunk: null, learning_rate: 3e-4, intensity_noise: 0.05}
+  - {workflow: pretrain, aux: simtpr rssm, set: {learner.batch_size: 64}}
+  - {workflow: pretrain, aux: simtpr, set: {agent.learning_rate: 3e-4}}
+  - {workflow: pretrain, aux: atc inverse-dynamics, set: {learner.batch_size: 320}}
+  - {workflow: pretrain, aux: spr, set: {learner.batch_size: 128}}
+  - {workflow: pretrain, aux: taco driml, set: {learner.batch_size: 1024}}
+  - {workflow: pretrain, aux: premier-taco, set: {learner.batch_size: 4096}}
+  - {workflow: pretrain, aux: premier-taco, task: "metaworld:*", set: {learner.batch_size: 512}}
+
+  # Premier-TACO's cloning, which shifts images only when it learns from scratch.
+  - workflow: imitate
+    set: {updates: 50k, agent: {feature_size: 100, output: linear}}
+  - {workflow: imitate, encoder: finetune frozen reset, set: {agent.shift_pixels: 0}}
+
+  # TACO's offline settings are unpublished. These are V-D4RL's, and IQL's and DT's own.
+  - workflow: offline
+    set: {updates: 256k, agent.learning_rate: 3e-4, eval.every_updates: 10k}
+  - {agent: td3bc cql iql, set: {agent: {n_step: 1, noise_decay_steps: 250k}}}
+  - {agent: td3bc, set: {agent.n_step: 3}}
+  - {agent: iql, set: {agent.target_rate: 0.005}}
+  - agent: dt
+    set: {updates: 100k, agent: {hidden_size: 128, learning_rate: 1e-4}, learner.batch_size: 64}

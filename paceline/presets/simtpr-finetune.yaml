@@ -16,5 +16,7 @@ rules:
         random_warmup: true
       replay: {samples_per_insert: 64, warmup_steps: 2000}
       eval: {episodes: 50, every_frames: 400k, at_start: false}
+  - encoder: frozen
+    set: {agent.learning_rate: 3e-5}
   - task: atari:* simulated:*
     set: {env.protocol: simtpr}

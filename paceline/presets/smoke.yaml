@@ -16,7 +16,12 @@ rules:
     set: {frames: 400, eval.every_frames: 200, env.max_episode_frames: 200}
   - agent: rainbow
     set: {agent: {n_step: 3, target_every_updates: 20}}
-  - aux: taco
-    set: {aux: {hidden_size: 32}}
-  - aux: simtpr
-    set: {aux: {batch_size: 4, sequence_states: 4, width: 32, layers: 1, heads: 2}}
+  - {aux: taco driml premier-taco, set: {aux.hidden_size: 32}}
+  - {aux: simtpr curl atc spr barlow-twins inverse-dynamics bc vae rssm, set: {aux.width: 32}}
+  - {aux: simtpr rssm, set: {aux.sequence_states: 4}}
+  - {aux: simtpr, set: {aux: {layers: 1, heads: 2}}}
+  - {workflow: train imitate offline, aux: simtpr rssm, set: {aux.batch_size: 4}}
+
+  - {workflow: pretrain imitate offline, set: {updates: 40, eval.every_updates: 20}}
+  - {agent: dt, set: {agent: {context_steps: 4, layers: 1, warmup_updates: 10}}}
+  - {workflow: probe, set: {probe: {max_steps: 1000, epochs: 3, iterations: 20, rank_states: 64}}}

@@ -30,7 +30,11 @@ def load_preset(name: str) -> dict[str, Any]:
 
 
 def preset_settings(name: str, **facts: str) -> Flat:
-    """A rule applies if each fact that it names (task, agent, aux) matches one of its patterns."""
+    """A rule applies if each fact that it names matches one of its patterns.
+
+    The facts are workflow, task, agent, aux, and encoder: `none`, or the mode of a pretrained one.
+    """
+    facts = {"workflow": "train"} | facts
     preset = load_preset(name)
     if (only := preset.get("agent")) and facts.get("agent", only) != only:
         raise InputError(f"The preset {name} is for {only}, not {facts['agent']}. Use paper.")

@@ -14,21 +14,23 @@ from learner.config import AGENT_CONFIGS, LearnerConfig
 from learner.objectives.registry import canonical_name, config_class
 from paceline.settings.presets import canonical_preset, preset_settings
 from paceline.settings.reading import Flat
-from replay.config import ReplayConfig
+from replay.config import DataConfig, ReplayConfig
 from replay.settings import InputError, Section, fold_name
 from services import machine
 from services.config import (
     CONFIG_FORMAT,
+    WORKFLOWS,
     CheckpointConfig,
     MetricsConfig,
     RecoveryConfig,
     RunConfig,
     WeightsConfig,
 )
-from services.plan import check_agent_fits, check_settings
+from services.plan import check_agent_fits, check_settings, fitting_agents
 
 SectionT = TypeVar("SectionT", bound=Section)
 FIXED_SECTIONS: dict[str, type[Section]] = {
+    "data": DataConfig,
     "env": EnvConfig,
     "actor": ActorConfig,
     "replay": ReplayConfig,
@@ -59,6 +61,7 @@ class Request:
 
     def __init__(self, *layers: Layer) -> None:
         self.settings: Flat = {}
+        self.implied: Flat = {}  # By data or an encoder. It wins over the preset alone.
         self._sources: dict[str, str | None] = {}
         for layer in layers:
             self._overlay(layer)
@@ -94,6 +97,8 @@ class Request:
 
     @property
     def task(self) -> Task:
+        if "task" in self.implied:
+            return parse_task(self.implied["task"])
         if not self.settings.get("task"):
             raise InputError(
                 "Name a task, such as dmc:cartpole_balance. `paceline tasks` lists them."
@@ -107,11 +112,21 @@ class Request:
             "preset", canonical_preset, "paper" if named or machine.gpu_name() else "cpu"
         )
 
+    @property
+    def workflow(self) -> str:
+        name = fold_name(str(self.settings.get("workflow") or "train"))
+        if name not in WORKFLOWS:
+            raise self._error("workflow", f"workflow must be one of {', '.join(WORKFLOWS)}.")
+        return name
+
+    def _over_preset(self, **facts: str) -> Flat:
+        preset = preset_settings(self.preset, workflow=self.workflow, task=str(self.task), **facts)
+        used = {key: value for key, value in preset.items() if WORKFLOWS[self.workflow].uses(key)}
+        return used | self.implied | self.settings
+
     def env_config(self) -> EnvConfig:
         """It depends on no agent, because a `gym:` task's agent follows from its environment."""
-        task = self.task
-        settings = preset_settings(self.preset, task=str(task)) | self.settings
-        env = self._section("env", EnvConfig, settings)
+        task, env = self.task, self._section("env", EnvConfig, self._over_preset())
         if env.protocol and not task.is_atari:
             raise self._error("env.protocol", f"env.protocol is for Atari, not {task}. Remove it.")
         if env.kwargs and task.suite != "gym":
@@ -119,21 +134,37 @@ class Request:
         return env
 
     def resolve(self, discrete: bool) -> RunConfig:
-        task = str(self.task)
-        agent = self._named("agent.name", _canonical_agent, "rainbow" if discrete else "drqv2")
-        check_agent_fits(agent, task, discrete)
+        task, workflow = str(self.task), self.workflow
+        if unused := [key for key in self.settings if not WORKFLOWS[workflow].uses(key)]:
+            raise self._error(
+                unused[0], f"{unused[0]} means nothing to `paceline {workflow}`. Remove it."
+            )
+        agent = self._named("agent.name", _canonical_agent, fitting_agents(workflow, discrete)[0])
+        check_agent_fits(workflow, agent, task, discrete)
         aux = self._named("aux.name", canonical_name, "none")
-        settings = preset_settings(self.preset, task=task, agent=agent, aux=aux) | self.settings
+        mode = fold_name(str(self.settings.get("agent.encoder_mode", "finetune")))
+        encoder = mode if self.settings.get("encoder") else "none"
+        # Of the two lengths, the preset sets the one that counts.
+        settings = {"frames": 1, "updates": 1} | self._over_preset(
+            agent=agent, aux=aux, encoder=encoder
+        )
         settings |= {"task": task, "preset": self.preset, "agent.name": agent, "aux.name": aux}
+        settings["workflow"] = workflow
         if fold_name(str(settings.get("learner.device", "auto"))) == "auto":
             settings["learner.device"] = "cuda" if machine.gpu_name() else "cpu"
         classes = FIXED_SECTIONS | {"agent": AGENT_CONFIGS[agent], "aux": config_class(aux)}
         self._check_keys(settings, classes)
         sections = {name: self._section(name, kind, settings) for name, kind in classes.items()}
         top = {key: value for key, value in settings.items() if "." not in key}
-        config = self._validate("", RunConfig, top | sections)
+        config = self.validate("", RunConfig, top | sections)
         check_settings(config)
         return config
+
+    def require_only(self, command: str, *allowed: str) -> None:
+        """For a command that is not a run, and takes just some keys and sections."""
+        for key in self.settings:
+            if key.partition(".")[0] not in allowed or (key in _SECTION_NAMES):
+                raise self._error(key, f"{key} means nothing to `paceline {command}`. Remove it.")
 
     def _check_keys(self, settings: Flat, classes: dict[str, type[Section]]) -> None:
         known = [name for name in RunConfig.model_fields if name not in classes]
@@ -151,6 +182,10 @@ class Request:
         """With no preset behind it."""
         return self._section(name, kind, self.settings)
 
+    def preset_section(self, name: str, kind: type[SectionT]) -> SectionT:
+        preset = preset_settings(self.preset, workflow=name)
+        return self._section(name, kind, preset | self.settings)
+
     def _section(self, name: str, kind: type[SectionT], settings: Flat) -> SectionT:
         values: dict[str, Any] = {}
         for key, value in settings.items():
@@ -162,9 +197,9 @@ class Request:
                 }
             elif section == name and field:
                 values[field] = value
-        return self._validate(f"{name}.", kind, values)
+        return self.validate(f"{name}.", kind, values)
 
-    def _validate(self, prefix: str, kind: type[SectionT], values: dict[str, Any]) -> SectionT:
+    def validate(self, prefix: str, kind: type[SectionT], values: dict[str, Any]) -> SectionT:
         try:
             return kind(**values)
         except ValidationError as error:
@@ -206,4 +241,6 @@ def dump_yaml(tree: dict[str, Any]) -> str:
 
 
 def dump_config(config: RunConfig) -> str:
-    return dump_yaml(config.model_dump(mode="json"))
+    uses, tree = WORKFLOWS[config.workflow].uses, config.model_dump(mode="json")
+    tree["eval"] = {key: value for key, value in tree["eval"].items() if uses(f"eval.{key}")}
+    return dump_yaml({name: value for name, value in tree.items() if uses(name)})

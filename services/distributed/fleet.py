@@ -7,6 +7,7 @@ import sys
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import ray
@@ -65,7 +66,7 @@ class Fleet:
 
     def spawn(self, role: str, index: int, incarnation: int | None = None) -> None:
         assignment = Assignment(
-            plan=self._plan,
+            plan=self._plan if role == "learner" else replace(self._plan, pretrained=None),
             run_token=self._run_token,
             role=role,
             index=index,

@@ -33,6 +33,7 @@ _FROM_LEARNER = {
     "q_value": "Mean value of the sampled actions.",
     "gradient_norm": "Of the critic's or Rainbow's step, before clipping.",
     "feature_rank": "Singular values above 0.01 of the representation.",
+    "feature_similarity": "Mean cosine between the representations of two states.",
 }
 _FROM_SHARDS = {
     "replay_steps": ("steps_held", "Steps held."),
@@ -55,7 +56,7 @@ def describe_run(
     plan: RunPlan, status: Mapping[str, Any], telemetry: Telemetry, shards: Sequence[ShardStats]
 ) -> Iterator[Metric]:
     config = plan.config
-    facts = {"task": config.task, "agent": config.agent.name, "aux": config.aux.name}
+    facts = {"task": plan.tasks_text, "agent": config.agent.name, "aux": config.aux.name}
     facts |= {"preset": config.preset, "pacing": status["pacing"]}
     yield _family("run_info", "What the run is.", [(facts, 1)])
     plain = {name: (status[key], text) for name, (key, text) in _FROM_STATUS.items()}

@@ -13,7 +13,7 @@ def mean_returns(rows: Sequence[EvalRow]) -> dict[int, float]:
     return {frame: fmean(row.episode_return for row in own) for frame, own in by_frame}
 
 
-def draw_curve(rows: Sequence[EvalRow], title: str) -> bytes:
+def draw_curve(rows: Sequence[EvalRow], title: str, unit: str) -> bytes:
     from matplotlib.figure import Figure  # Slow to import, and needed once.
 
     figure = Figure(figsize=(6.4, 3.8), layout="constrained")
@@ -22,7 +22,7 @@ def draw_curve(rows: Sequence[EvalRow], title: str) -> bytes:
     frames, returns = [row.frame for row in rows], [row.episode_return for row in rows]
     axes.scatter(frames, returns, s=9, alpha=0.35, label="episodes")
     axes.plot(list(means), list(means.values()), label="mean")
-    axes.set(xlabel="frames", ylabel="evaluation return")
+    axes.set(xlabel=unit, ylabel="evaluation return")
     axes.set_title(title, parse_math=False)
     axes.grid(alpha=0.25)
     axes.legend()

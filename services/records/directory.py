@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from replay.settings import InputError
-from services.files import write_atomically
+from services.files import write_json
 
 SUMMARY_FORMAT = 1
 _LOCK_PATIENCE_SECONDS = 1.0  # `paceline status` holds the lock for an instant.
@@ -27,6 +27,7 @@ class RunDirectory:
         self.metrics = self.path / "metrics.jsonl"
         self.tensorboard = self.path / "tensorboard"
         self.policy = self.path / "policy.safetensors"
+        self.encoder = self.path / "encoder.safetensors"
         self.checkpoints = self.path / "checkpoints"
         self.logs = self.path / "logs"
         self.videos = self.path / "videos"
@@ -39,7 +40,7 @@ class RunDirectory:
         if not self.config.is_file():
             raise InputError(
                 f"{self.path} is not a run: it has no config.yaml. "
-                "Give the directory that `paceline train --out` wrote."
+                "Give the directory that a run's --out named."
             )
 
     def require_unused(self) -> None:
@@ -90,7 +91,7 @@ class RunDirectory:
     def request_scale(self, actors: int) -> str:
         """Returns the id that the run's `scale_reply` will carry."""
         request = {"format": SUMMARY_FORMAT, "id": secrets.token_hex(8), "actors": actors}
-        self.write_json(self._scale_request, request)
+        write_json(self._scale_request, request)
         return str(request["id"])
 
     def take_scale_request(self) -> dict[str, Any] | None:
@@ -102,9 +103,6 @@ class RunDirectory:
         request = _read_json(taken)
         taken.unlink()
         return request
-
-    def write_json(self, path: Path, content: dict[str, Any]) -> None:
-        write_atomically(path, json.dumps(content, indent=1, allow_nan=False).encode() + b"\n")
 
     def last_record(self) -> dict[str, Any]:
         status = _read_json(self.live_status)  # First: it is removed once the summary exists.

@@ -59,7 +59,8 @@ class Evaluations:
 
     def add(self, mark_step: int, steps_stored: int, blob: bytes, wall_seconds: float) -> None:
         if mark_step > self.last_mark:
-            frame = steps_stored * self._plan.config.env.action_repeat
+            config = self._plan.config  # From data, the column holds updates.
+            frame = steps_stored * (1 if config.from_data else config.env.action_repeat)
             newest = self.pending[-1] if self.pending else self._scored
             if newest is not None and frame <= newest.frame:  # Marks closer than a step is wide.
                 self._drop(newest.mark_step)

@@ -11,7 +11,7 @@ from typing import Any
 from actors.evaluation import Episode
 from replay.shard import ShardStats
 from services import machine
-from services.files import write_atomically
+from services.files import write_atomically, write_json
 from services.monitoring.exporter import Exporter, describe_run
 from services.monitoring.telemetry import Telemetry
 from services.plan import RunPlan
@@ -28,6 +28,7 @@ _METRICS_SECONDS = 5.0
 _RECENT_SECONDS = 12.0
 _RECENT_EPISODES = 20
 _UNLOGGED_VALUES = 10_000
+_FEATURE_MEASURES = ("feature_rank", "feature_similarity")
 
 
 class Recorder:
@@ -56,7 +57,7 @@ class Recorder:
         self.shards: list[ShardStats] = []
         self.workers: list[dict[str, Any]] = []
         self.setup: dict[str, Any] = {"renderer": plan.facts.renderer, "update_path": None}
-        self.actors = plan.config.actor.count
+        self.actors = 0 if plan.data else plan.config.actor.count
         self.actors_running = 0
         self._actor_changes: list[list[int]] = saved.get("actor_changes", [])
         self.set_actors(self.actors)
@@ -67,6 +68,7 @@ class Recorder:
             lambda: deque(maxlen=_UNLOGGED_VALUES)
         )
         self._returns: deque[float] = deque(saved.get("returns", []), maxlen=_RECENT_EPISODES)
+        self._features: dict[str, float] = saved.get("features", {})
         self._successes: deque[bool] = deque(maxlen=_RECENT_EPISODES)
         self._history: deque[tuple[float, int, int, Counter[str]]] = deque()
         self._logged_at = self._reported_at = float("-inf")
@@ -88,6 +90,11 @@ class Recorder:
     def frames(self) -> int:
         return self.steps_stored * self._plan.config.env.action_repeat
 
+    @property
+    def _position(self) -> int:
+        """What curves are drawn against."""
+        return self.updates if self._plan.data else self.frames
+
     def state(self) -> dict[str, Any]:
         """For a checkpoint, which adds the learner's and the shards' own counts."""
         return {
@@ -100,10 +107,12 @@ class Recorder:
             "metric_rows": self._log.rows,
             "actor_changes": list(self._actor_changes),
             "returns": list(self._returns),
+            "features": self._features,
         }
 
     def add_metrics(self, values: Mapping[str, float]) -> None:
         self.telemetry.latest.update(values)
+        self._features |= {name: values[name] for name in _FEATURE_MEASURES if name in values}
         for name, value in values.items():
             self._unlogged[name].append(value)
 
@@ -145,12 +154,12 @@ class Recorder:
         self._exporter.families = list(
             describe_run(self._plan, status, self.telemetry, self.shards)
         )
-        self.directory.write_json(self.directory.live_status, status)
+        write_json(self.directory.live_status, status)
         self._on_status(status)
 
     def finish(self, outcome: str, error: str | None = None) -> Status:
         self.workers, self.actors_running = [], 0
-        summary = self._status(outcome) | {
+        summary: Status = self._status(outcome) | {
             "error": error,
             "versions": machine.versions(),
             "hardware": machine.hardware(),
@@ -159,15 +168,18 @@ class Recorder:
         if self.evaluations.rows:
             config = self._plan.config
             title = f"{config.task}: {config.agent.name}, aux {config.aux.name}, seed {config.seed}"
-            write_atomically(self.directory.curve, draw_curve(self.evaluations.rows, title))
-        self.directory.write_json(self.directory.summary, summary)
+            write_atomically(
+                self.directory.curve,
+                draw_curve(self.evaluations.rows, title, summary["curve_unit"]),
+            )
+        write_json(self.directory.summary, summary)
         self.directory.live_status.unlink(missing_ok=True)
         self._on_status(summary)
         return summary
 
     def _limit(self, seconds: Mapping[str, float]) -> str | None:
         config = self._plan.config
-        if config.serial:
+        if config.serial or config.from_data:
             return limiting_stage(seconds, 1, free_running=False)
         return limiting_stage(seconds, self.actors, config.replay.samples_per_insert is None)
 
@@ -175,10 +187,11 @@ class Recorder:
         config, pace = self._plan.config, self._plan.pace
         inserts = self.steps_stored - pace.warmup_steps
         samples = self.updates * config.learner.batch_size
-        return {
+        status = {
             "format": SUMMARY_FORMAT,
             "status": outcome,
-            "task": config.task,
+            "workflow": config.workflow,
+            "task": self._plan.tasks_text,
             "preset": config.preset,
             "frames": self.frames,
             "total_frames": pace.total_steps * config.env.action_repeat,
@@ -189,6 +202,8 @@ class Recorder:
             "samples_per_insert": samples / inserts if inserts > 0 else None,
             **self.evaluations.latest(),
             "eval_curve": list(mean_returns(self.evaluations.rows).items()),
+            "curve_unit": "frames",
+            **{name: self._features.get(name) for name in _FEATURE_MEASURES},
             "train_return": fmean(self._returns) if self._returns else None,
             "train_success": fmean(self._successes) if self._successes else None,
             "wall_seconds": round(self.wall_seconds, 2),
@@ -210,6 +225,12 @@ class Recorder:
             "workers": self.workers,
             **self.setup,
         }
+        if data := self._plan.data:
+            status |= {"total_frames": 0, "total_updates": config.updates, "curve_unit": "updates"}
+            status |= {"pacing": "from data", "target_samples_per_insert": None}
+            status["data_episodes"] = len(entries := data.entries)
+            status["data_steps"] = sum(entry.steps for entry in entries)
+        return status
 
     def _recent(self) -> Status:
         (start, frames, updates, seconds), now = self._history[0], self._history[-1][0]
@@ -221,7 +242,7 @@ class Recorder:
         }
 
     def _log_metrics(self, status: Status) -> None:
-        if not self._log.accepts(self.frames, self.updates):
+        if not self._log.accepts(self._position, self.updates):
             return
         self._logged_at = self.wall_seconds
         names = ["updates", "wall_seconds", "samples_per_insert"]
@@ -231,7 +252,7 @@ class Recorder:
             names += ["eval_frame", "eval_return", "eval_success"]
         self._log.append(
             {
-                "frame": self.frames,
+                "frame": self._position,
                 **{name: status[name] for name in names if status.get(name) is not None},
                 **{name: fmean(values) for name, values in self._unlogged.items()},
                 "replay/steps": sum(shard.steps_held for shard in self.shards),

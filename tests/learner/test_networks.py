@@ -4,11 +4,11 @@ from torch import nn
 from torch.nn import functional
 
 from learner.augment import Augment, shift, shift_by_rows
+from learner.collapse import feature_rank
 from learner.device_batch import stack_on_device
-from learner.learner import feature_rank
 from learner.networks.encoders import Encoder
 from learner.networks.noisy import NoisyLinear
-from learner.networks.transformer import causal_transformer, sinusoids
+from learner.networks.transformer import sinusoids, transformer
 from replay.spec import EnvSpec
 from replay.stacking import stack_channels_last
 
@@ -82,7 +82,7 @@ def test_noisy_layers_add_the_factorised_outer_product():
 
 
 def test_the_transformer_equals_torchs_own_causal_layer():
-    (block,) = ours = causal_transformer(8, layers=1, heads=2)
+    (block,) = ours = transformer(8, layers=1, heads=2)
     reference = nn.TransformerEncoderLayer(8, 2, 32, 0.0, "gelu", batch_first=True, norm_first=True)
     nn.init.normal_(block.query_key_value.weight)
     reference.self_attn.in_proj_weight = block.query_key_value.weight

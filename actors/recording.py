@@ -1,0 +1,60 @@
+"""Plays whole episodes for a dataset."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from actors.envs.pixel_env import PixelEnv
+from actors.policy import EpisodePolicy
+from replay.chunk import row_flags
+from replay.datasets.episode import StoredEpisode
+from replay.spec import EnvSpec
+
+
+class BlindPolicy:
+    """Takes its actions from a function that needs no pixels."""
+
+    def __init__(self, choose: Callable[[], np.ndarray]) -> None:
+        self._choose = choose
+
+    def begin_episode(self) -> None:
+        pass
+
+    def exploit(self, observations: np.ndarray) -> np.ndarray:
+        return self._choose()[None]
+
+    def observe(self, action: np.ndarray | None, reward: float) -> None:
+        pass
+
+
+def uniform_action(spec: EnvSpec, rng: np.random.Generator) -> np.ndarray:
+    if spec.discrete:
+        return np.array(rng.integers(spec.action_size))
+    return rng.uniform(-1, 1, spec.action_size)
+
+
+def record_episode(
+    env: PixelEnv, policy: EpisodePolicy, seed: int, noise: float, rng: np.random.Generator
+) -> StoredEpisode:
+    """`noise` is a Gaussian's deviation, or for discrete actions the chance of a random one."""
+    spec, episode_return, is_over = env.env_spec, 0.0, False
+    observation, info = env.reset(seed=seed)
+    policy.begin_episode()
+    frames, actions, rewards, flags = [observation[-spec.channels :].copy()], [], [], []
+    while not is_over:
+        action = policy.exploit(observation[None])[0]
+        if not spec.discrete:
+            action = (action + rng.normal(0, noise, action.shape)).clip(-1, 1)
+        elif rng.random() < noise:
+            action = uniform_action(spec, rng)
+        actions.append(np.array(action, spec.action_dtype))
+        observation, reward, terminated, truncated, info = env.step(actions[-1])
+        policy.observe(actions[-1], info["learning_reward"])
+        frames.append(observation[-spec.channels :].copy())
+        rewards.append(info["learning_reward"])
+        flags.append(row_flags(terminated or info["life_lost"], info["stack_restarted"]))
+        episode_return, is_over = episode_return + reward, terminated or truncated
+    pixels, *columns = map(np.array, (frames, actions, rewards, flags))
+    return StoredEpisode.encode(
+        spec, pixels, *columns, episode_return=episode_return, success=info.get("success")
+    )

@@ -1,0 +1,49 @@
+"""Behaviour cloning: the encoder and a head learn the data's actions."""
+
+import torch
+from torch import Tensor, nn
+
+from learner.agents.base import ActingNetwork, Agent, AgentStep
+from learner.augment import Augment
+from learner.config import CloningConfig
+from learner.device_batch import DeviceBatch
+from learner.networks.layers import action_errors, mlp, orthogonal, trunk
+from learner.optimize import adam, minimise
+from replay.spec import EnvSpec
+
+
+class CloningNetwork(ActingNetwork):
+    """Observations to actions, or to their logits."""
+
+    def __init__(self, config: CloningConfig, spec: EnvSpec) -> None:
+        super().__init__(config, spec)
+        inputs, size = self.encoder.feature_size, config.encoder_trunk or config.feature_size
+        self.trunk = nn.Identity() if config.encoder_trunk else orthogonal(trunk(inputs, size))
+        self.head = orthogonal(mlp(size, config.hidden_size, config.hidden_size, spec.action_size))
+        self._squashes = config.output == "tanh" and not spec.discrete
+
+    def forward(self, observations: Tensor) -> Tensor:
+        output = self.head(self.trunk(self.encoder(observations)))
+        return output.tanh() if self._squashes else output
+
+
+class Cloning(Agent):
+    loss_methods = ("_loss",)
+    acting: CloningNetwork
+
+    def __init__(self, config: CloningConfig, acting: CloningNetwork, device: torch.device) -> None:
+        super().__init__()
+        self._augment = Augment(config.shift_pixels, config.intensity_noise)
+        self.acting = acting.to(device)
+        self.optimizers = {"cloning": adam(acting.parameters(), config.learning_rate)}
+
+    def project(self, features: Tensor) -> Tensor:
+        return self.acting.trunk(features)
+
+    def update(self, batch: DeviceBatch, weights: Tensor) -> AgentStep:
+        norm = minimise(loss := self._loss(batch), self.optimizers["cloning"])
+        return AgentStep({"loss/cloning": loss, "gradient_norm": norm}, weights)
+
+    def _loss(self, batch: DeviceBatch) -> Tensor:
+        predicted = self.acting(self._augment(batch.states[0]))
+        return action_errors(predicted, batch.actions[:, 0]).mean()

@@ -1,0 +1,123 @@
+"""Linear probes on frozen features, after SimTPR's. Each fits one split and scores another."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+_FOCAL_EXPONENT = 2
+_BATCH_SIZE = 256
+_REWARD_PENALTY = 4e-9
+_RIDGE_PENALTIES = (1e-4, 1e-3, 1e-2, 1e-1, 1.0)
+_RIDGE_FITTING_SHARE = 0.8
+
+
+@dataclass(frozen=True)
+class Split:
+    """Steps in the order in which they happened."""
+
+    features: Tensor
+    actions: Tensor
+    rewards: Tensor
+
+
+def f1(predicted: Tensor, actual: Tensor) -> float:
+    """Of two boolean vectors, one of which has a true."""
+    return (2 * (predicted & actual).sum() / (predicted.sum() + actual.sum())).item()
+
+
+def macro_f1(predicted: Tensor, actual: Tensor) -> float:
+    """Over the classes that occur in either."""
+    classes = torch.cat([predicted, actual]).unique()
+    return sum(f1(predicted == own, actual == own) for own in classes) / len(classes)
+
+
+def r2(predicted: Tensor, actual: Tensor) -> float | None:
+    """The explained share of the variance of all columns together."""
+    variance = (actual - actual.mean(0)).square().sum()
+    return 1 - ((predicted - actual).square().sum() / variance).item() if variance > 1e-12 else None
+
+
+def _fit_lbfgs(loss: Callable[[Tensor], Tensor], shape: tuple[int, ...], iterations: int) -> Tensor:
+    weights = torch.zeros(shape, requires_grad=True)
+    optimizer = torch.optim.LBFGS(
+        [weights],
+        max_iter=iterations,
+        history_size=10,
+        tolerance_grad=1e-10,
+        tolerance_change=1e-12,
+        line_search_fn="strong_wolfe",
+    )
+
+    def evaluate() -> Tensor:
+        optimizer.zero_grad()
+        (value := loss(weights)).backward()
+        return value.detach()
+
+    optimizer.step(evaluate)
+    return weights.detach()
+
+
+def action_f1(fitted: Split, held_out: Split, actions: int, epochs: int) -> float:
+    layer = nn.Linear(fitted.features.shape[1], actions)
+    optimizer = torch.optim.SGD(layer.parameters(), 0.2, momentum=0.9, weight_decay=1e-6)
+    halving = torch.optim.lr_scheduler.StepLR(optimizer, step_size=10, gamma=0.5)
+    for _ in range(epochs):
+        for rows in torch.randperm(len(fitted.actions)).split(_BATCH_SIZE):
+            logits = layer(fitted.features[rows])
+            errors = functional.cross_entropy(logits, fitted.actions[rows], reduction="none")
+            optimizer.zero_grad()
+            ((1 - (-errors).exp()) ** _FOCAL_EXPONENT * errors).mean().backward()
+            nn.utils.clip_grad_norm_(layer.parameters(), 0.1)
+            optimizer.step()
+        halving.step()
+    with torch.no_grad():
+        return macro_f1(layer(held_out.features).argmax(1), held_out.actions)
+
+
+def action_r2(fitted: Split, held_out: Split, iterations: int) -> float | None:
+    """Ridge regression. The last fifth of the fitted split chooses its penalty."""
+    centre, mean = fitted.features.mean(0), fitted.actions.mean(0)
+    scale = fitted.features.var(0).mean().sqrt().clamp(min=1e-12)
+    inputs, targets = (fitted.features - centre).div_(scale), fitted.actions - mean
+
+    def ridge(count: int, penalty: float) -> Tensor:
+        def loss(weights: Tensor) -> Tensor:
+            errors = inputs[:count] @ weights - targets[:count]
+            return errors.square().sum() / count + penalty * weights.square().sum()
+
+        return _fit_lbfgs(loss, (inputs.shape[1], targets.shape[1]), iterations)
+
+    def trial_error(penalty: float) -> float:
+        count = max(1, int(_RIDGE_FITTING_SHARE * len(inputs)))
+        return (inputs[count:] @ ridge(count, penalty) - targets[count:]).square().sum().item()
+
+    weights = ridge(len(inputs), min(_RIDGE_PENALTIES, key=trial_error))
+    return r2((held_out.features - centre) / scale @ weights + mean, held_out.actions)
+
+
+def reward_labels(fitted: Tensor, held_out: Tensor) -> tuple[str, Tensor, Tensor]:
+    """What is predicted, in words, and for each split. Dense rewards are all but never zero."""
+    if (fitted != 0).float().mean() > 0.5 and len(fitted.unique()) > 2:
+        median = fitted.median()
+        return f"reward > {median:.4g}, the median", fitted > median, held_out > median
+    return "reward is not 0", fitted != 0, held_out != 0
+
+
+def reward_f1(fitted: Split, held_out: Split, iterations: int) -> float | None:
+    """None unless both splits have both labels."""
+    _, labels, expected = reward_labels(fitted.rewards, held_out.rewards)
+    if any(own.all() or not own.any() for own in (labels, expected)):
+        return None
+    inputs, scored = (
+        functional.normalize(own.features - own.features.mean(1, keepdim=True))
+        for own in (fitted, held_out)
+    )
+
+    def loss(weights: Tensor) -> Tensor:
+        error = functional.binary_cross_entropy_with_logits(inputs @ weights, labels.float())
+        return error + _REWARD_PENALTY * weights.square().sum()
+
+    return f1(scored @ _fit_lbfgs(loss, inputs.shape[1:], iterations) > 0, expected)

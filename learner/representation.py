@@ -1,0 +1,62 @@
+"""A frozen encoder with its objective's projector, applied to stored steps."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from learner.config import AgentConfig
+from learner.device_batch import DeviceBatch
+from learner.networks.encoders import Encoder
+from learner.objectives.base import Objective, ObjectiveContext
+from learner.objectives.config import ObjectiveConfig
+from learner.objectives.registry import objective_class
+from learner.probes import Split
+from learner.state import load_arrays
+from replay.batch import Window
+from replay.datasets.shard import DatasetShard
+from replay.sampler import Sampler
+from replay.spec import EnvSpec
+
+_STEP = Window((0,), 1)
+_SLICE_STATES = 256
+
+
+class Representation:
+    """As it is before any training, until `load`."""
+
+    def __init__(
+        self, agent: AgentConfig, aux: ObjectiveConfig | None, spec: EnvSpec, device: torch.device
+    ) -> None:
+        self._spec, self._device = spec, device
+        self.encoder = Encoder.of(agent, spec).to(device).eval()
+        self._objective: Objective | None = None
+        if aux is not None:
+            context = ObjectiveContext(spec, agent, self.encoder)
+            self._objective = objective_class(aux.name)(aux, context).to(device).eval()
+
+    def load(self, encoder: Mapping[str, np.ndarray], projector: Mapping[str, np.ndarray]) -> None:
+        load_arrays(self.encoder, encoder)
+        if self._objective is not None:
+            load_arrays(self._objective, projector, strict=False)
+
+    @torch.no_grad()
+    def project(self, features: Tensor) -> Tensor:
+        if self._objective is None:
+            return features
+        projected = self._objective.project(features.to(self._device))
+        return features if projected is None else projected.cpu()
+
+    @torch.no_grad()
+    def encode(self, shard: DatasetShard, rows: np.ndarray) -> Split:
+        """With no augmentation. The result is on the CPU."""
+        sampler = Sampler(self._spec, 1, lambda _: [], np.random.SeedSequence(0))
+        features, actions, rewards = torch.empty(len(rows), self.encoder.feature_size), [], []
+        for start in range(0, len(rows), _SLICE_STATES):
+            part = slice(start, start + _SLICE_STATES)
+            batch = sampler.merge(_STEP, {0: shard.draw(rows[part], _STEP)}, np.ones(1))
+            features[part] = self.encoder(DeviceBatch.transfer(batch, self._device).states[0])
+            actions.append(torch.from_numpy(batch.actions[:, 0]))
+            rewards.append(torch.from_numpy(batch.rewards[:, 0]))
+        return Split(features, torch.cat(actions), torch.cat(rewards))

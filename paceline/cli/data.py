@@ -1,0 +1,151 @@
+"""Commands that make and describe datasets."""
+
+import json
+import signal
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+from paceline.cli.common import (
+    Actors,
+    Address,
+    Json,
+    Preset,
+    Seed,
+    Trust,
+    exit_codes,
+    settings_from,
+    showing_warnings,
+    split_arguments,
+    stdout_to_stderr,
+)
+
+app = typer.Typer(help="Make and describe datasets.", no_args_is_help=True)
+Out = Annotated[str, Option(metavar="DIR", help="A new or empty directory.")]
+_PROGRESS_SECONDS = 5.0
+
+
+@contextmanager
+def _writing() -> Iterator[Callable[[int], None]]:
+    """Gives the function that shows progress. A SIGTERM cleans up, as Ctrl-C does."""
+    shown_at = time.monotonic()
+
+    def show(episodes: int) -> None:
+        nonlocal shown_at
+        if time.monotonic() - shown_at > _PROGRESS_SECONDS:
+            print(f"{episodes:,} episodes so far", file=sys.stderr)
+            shown_at = time.monotonic()
+
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with exit_codes(), showing_warnings(), stdout_to_stderr():
+        yield show
+
+
+def _totals(own: dict[str, Any]) -> str:
+    text = f"{own['episodes']:,} episodes"
+    if own["unfinished_episodes"]:
+        text += f" ({own['unfinished_episodes']:,} unfinished)"
+    text += f", {own['steps']:,} steps"
+    if own["mean_return"] is not None:
+        text += f", mean {'clipped ' * own['returns_clipped']}return {own['mean_return']:,.1f}"
+    return text if own["success_rate"] is None else f"{text}, {own['success_rate']:.0%} successful"
+
+
+def _show(found: dict[str, Any], as_json: bool) -> None:
+    if as_json:
+        print(json.dumps(found))
+    elif "by_task" not in found:
+        print(f"{found['path']}: {found['episodes']:,} episodes")
+    else:
+        print(f"{found['path']}: {_totals(found)}, {found['size_bytes'] / 1e6:,.1f} MB")
+        for name, own in found["by_task"].items():
+            frames = "{channels}×{size}×{size}".format(**own["spec"])
+            print(f"  {name}: {_totals(own)}, frames of {frames}")
+
+
+@app.command()
+def collect(
+    arguments: Annotated[
+        list[str], Argument(metavar="TASK... [env.key=value ...]", help="Tasks, or set:NAME.")
+    ],
+    episodes: Annotated[str, Option(metavar="N", help="Of each task.")],
+    out: Out,
+    policy: Annotated[str, Option(help="random, scripted (Meta-World), or a run.")] = "random",
+    noise: Annotated[
+        str, Option(metavar="S", help="Gaussian deviation, or the chance of a random action.")
+    ] = "0",
+    preset: Preset = None,
+    seed: Seed = None,
+    actors: Actors = None,
+    serial: Annotated[bool, Option("--serial", help="One process, no Ray. The same data.")] = False,
+    address: Address = None,
+    as_json: Json = False,
+) -> None:
+    """Play episodes, in parallel. The preset, or the run, decides what the frames look like."""
+    tasks, overrides = split_arguments(arguments)
+    with _writing() as progress:
+        from paceline.datasets import collect_data
+
+        options: dict[str, Any] = {"task": tasks, "episodes": episodes, "out": out, "noise": noise}
+        options |= {"policy": policy, "preset": preset, "seed": seed, "actors": actors}
+        options |= {"serial": serial, "address": address, "on_episode": progress}
+        found = collect_data(**options, **settings_from({}, overrides, set(options)))
+    _show(found, as_json)
+
+
+@app.command()
+def export(
+    source: Annotated[str, Argument(metavar="RUN", help="A run; for npz, also a dataset.")],
+    out: Out,
+    frames: Annotated[str | None, Option(metavar="N", help="Only the run's first N.")] = None,
+    format: Annotated[str, Option(help="paceline, or DrQ-v2's npz.")] = "paceline",
+    trust: Trust = False,
+    as_json: Json = False,
+) -> None:
+    """Turn the replay in a run's last checkpoint into a dataset."""
+    with _writing() as progress:
+        from paceline.datasets import export_data
+
+        found = export_data(
+            source, out=out, frames=frames, format=format, trust=trust, on_episode=progress
+        )
+    _show(found, as_json)
+
+
+@app.command("import")
+def import_(
+    source: Annotated[str, Argument(metavar="PATH", help="A file or a directory.")],
+    task: Annotated[str, Option("--task", metavar="TASK", help="What the episodes are of.")],
+    out: Out,
+    overrides: Annotated[list[str] | None, Argument(metavar="[env.key=value ...]")] = None,
+    checkpoints: Annotated[str, Option(metavar="3,4,5", help="DQN Replay: only these.")] = "",
+    rows: Annotated[str | None, Option(metavar="N", help="DQN Replay: each one's first N.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Read DQN Replay, DrQ-v2's or TACO's episode npz, or V-D4RL."""
+    with _writing() as progress:
+        from paceline.datasets import import_data
+        from replay.settings import InputError
+
+        numbers = checkpoints.replace(",", " ").split()
+        if not all(number.isdecimal() for number in numbers):
+            raise InputError(f"--checkpoints takes numbers such as 3,4,5, not {checkpoints!r}.")
+        options: dict[str, Any] = {"source": source, "task": task, "out": out, "rows": rows}
+        options |= {"checkpoints": list(map(int, numbers)), "on_episode": progress}
+        found = import_data(**options, **settings_from({}, overrides or [], set(options)))
+    _show(found, as_json)
+
+
+@app.command()
+def info(data: Annotated[str, Argument(metavar="DIR")], as_json: Json = False) -> None:
+    """Check a dataset, and say what it holds."""
+    with exit_codes():
+        from paceline.datasets import data_info
+
+        found = data_info(data)
+    _show(found, as_json)

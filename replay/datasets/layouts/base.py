@@ -1,0 +1,67 @@
+"""What the importer needs of a layout."""
+
+import zipfile
+import zlib
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+
+from replay.chunk import TERMINAL
+from replay.datasets.episode import StoredEpisode
+from replay.settings import InputError
+from replay.spec import EnvSpec
+
+
+class Layout(ABC):
+    name: ClassVar[str]
+
+    def __init__(self, files: list[Path]) -> None:
+        self.files = files
+
+    @abstractmethod
+    def env_settings(self) -> dict[str, Any]:
+        """What the files say of the environment that made them."""
+
+    @abstractmethod
+    def episodes(self, spec: EnvSpec) -> Iterator[StoredEpisode]: ...
+
+
+@contextmanager
+def blaming(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except InputError:
+        raise
+    except (ValueError, LookupError, EOFError, OSError, zipfile.BadZipFile, zlib.error) as error:
+        problem = f"it lacks {error}" if isinstance(error, KeyError) else str(error)
+        raise InputError(
+            f"Cannot import {path}: {problem}. Check --task; if that is right, the file is "
+            "truncated or does not belong. Replace it, or move it away."
+        ) from None
+
+
+def frame_settings(channels: int, height: int, width: int) -> dict[str, Any]:
+    if channels not in (1, 3) or height != width:
+        raise ValueError(f"its observations, {(channels, height, width)}, are not square images")
+    return {"size": height, "grayscale": channels == 1}
+
+
+def from_padded_rows(
+    spec: EnvSpec,
+    pixels: np.ndarray,
+    actions: np.ndarray,
+    rewards: np.ndarray,
+    discounts: np.ndarray,
+    flags: np.ndarray | int = 0,
+) -> StoredEpisode:
+    """Row t holds what led to frame t, and row 0 a dummy step. A discount of zero is terminal."""
+    if not len(pixels) == len(actions) == len(rewards) == discounts.size:
+        raise ValueError("its arrays differ in length")
+    if np.any(actions[0]) or np.any(rewards[0]):
+        raise ValueError("its first row is not the dummy step, so it has some other alignment")
+    flags = flags | np.where(discounts.ravel() == 0, TERMINAL, 0)
+    return StoredEpisode.encode(spec, pixels, actions[1:], rewards[1:], flags[1:])

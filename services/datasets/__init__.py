@@ -1,0 +1,1 @@
+"""Datasets from simulators and from runs."""

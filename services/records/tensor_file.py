@@ -1,0 +1,43 @@
+"""safetensors files with a format version and a checksum."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+import safetensors.numpy
+
+from replay.settings import InputError
+from services.checkpoints.storage import sha256
+from services.files import write_atomically
+
+Arrays = Mapping[str, np.ndarray]
+
+
+def checksum(arrays: Arrays) -> str:
+    return sha256(b"".join(arrays[name].tobytes() for name in sorted(arrays)))
+
+
+def write_tensors(path: Path, version: int, header: dict[str, str], arrays: Arrays) -> None:
+    header = {"format": str(version), "sha256": checksum(arrays), **header}
+    write_atomically(path, safetensors.numpy.save(dict(arrays), header), durable=True)
+
+
+@contextmanager
+def opened_tensors(path: Path, version: int) -> Iterator[tuple[dict[str, str], Arrays]]:
+    """A header that the block cannot parse counts as damage too."""
+    try:
+        with safetensors.safe_open(path, "numpy") as file:
+            header = file.metadata()
+            if int(header["format"]) > version:
+                raise InputError(f"{path} is from a newer Paceline. Upgrade Paceline.")
+            arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+        if checksum(arrays) != header["sha256"]:
+            raise ValueError("it does not match its checksum")
+        yield header, arrays
+    except InputError:
+        raise
+    except (safetensors.SafetensorError, ValueError, KeyError, TypeError) as error:
+        raise InputError(
+            f"{path} is damaged ({error}). `paceline resume` writes it again."
+        ) from error
