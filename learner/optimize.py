@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 
 def adam(
-    parameters: Iterable[nn.Parameter], learning_rate: float | Tensor, **options: Any
+    parameters: Iterable[nn.Parameter], learning_rate: float, **options: Any
 ) -> torch.optim.Optimizer:
     """Fused Adam; any `weight_decay` is decoupled."""
     options.setdefault("weight_decay", 0.0)

@@ -55,8 +55,9 @@ class DecisionTransformer(Agent):
         self._config = config
         self._augment = Augment(config.shift_pixels, config.intensity_noise)
         self.acting = acting.to(device)
-        rate = torch.tensor(config.learning_rate, device=device)  # A graph would fix a number.
-        self.optimizers = {"dt": adam(acting.parameters(), rate, weight_decay=config.weight_decay)}
+        optimizer = adam(acting.parameters(), 0.0, weight_decay=config.weight_decay)
+        optimizer.param_groups[0]["lr"] = torch.zeros((), device=device)  # A graph fixes numbers.
+        self.optimizers = {"dt": optimizer}
 
     def schedule(self, global_step: int, updates: int) -> None:
         share = min((updates + 1) / self._config.warmup_updates, 1)

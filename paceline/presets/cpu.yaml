@@ -35,8 +35,9 @@ rules:
 
   - workflow: pretrain
     set: {updates: 6000, learner: {batch_size: 128, rank_every_updates: 250}}
-  - {workflow: pretrain, aux: simtpr rssm spr, set: {updates: 3000, learner.batch_size: 32}}
-  - {workflow: pretrain, aux: simtpr, set: {aux.width: 256}}
+  - {workflow: pretrain, aux: simtpr rssm spr, set: {updates: 2000, learner.batch_size: 32}}
+  # At 5e-4 half of the projector's live units die in the first updates, which caps the rank.
+  - {workflow: pretrain, aux: simtpr, set: {aux.width: 256, agent.learning_rate: 1e-4}}
   - workflow: imitate
     set: {updates: 2000, eval: {episodes: 20, every_updates: 1000, at_start: false}}
   - {workflow: offline, set: {updates: 8000, eval.every_updates: 2000}}

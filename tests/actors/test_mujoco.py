@@ -137,6 +137,24 @@ def test_meta_world_goals_follow_the_seed_and_change_each_episode():
     assert len({*goals(1), *goals(2)}) == 6
 
 
+@pytest.mark.parametrize(
+    "name",
+    [
+        pytest.param(n, marks=[] if n == "reach" else [pytest.mark.long])
+        for n in SUITES["metaworld"]
+    ],
+)
+def test_meta_worlds_expert_solves_its_task(name):
+    """In `reach` it needs the goal, which Meta-World hides from the state unless told otherwise."""
+
+    def succeeds(simulator, seed):
+        simulator.reset(seed, True)
+        return any(simulator.advance(simulator.expert_action(), 0).success for _ in range(500))
+
+    with paceline.make_env(f"metaworld:{name}") as env:
+        assert any(succeeds(env.simulator, seed) for seed in range(3))
+
+
 def test_meta_world_success_is_latched_and_does_not_end_the_episode():
     with paceline.make_env("metaworld:reach", seed=0, render="draft", size=8) as env:
         env.reset()

@@ -5,8 +5,7 @@ import torch
 from small_learners import make_batch, make_learner, make_plan, owners
 from torch.nn import functional
 
-from learner.objectives.simtpr import cosine_distance, decorrelation
-from learner.objectives.taco import info_nce
+from learner.objectives.parts import cosine_distance, decorrelation, info_nce
 from replay.batch import Window
 
 WHOLE = (3,) * 6
@@ -32,8 +31,8 @@ def test_info_nce_by_hand():
     bilinear = torch.tensor([[1.0, 1], [0, 1]])  # Logits of the first two: [[1, 2], [0, 2]].
     expected = (math.log(1 + math.e) + math.log(1 + math.e**-2)) / 2
     mask = torch.tensor([True, True, False])
-    assert info_nce(queries, keys, bilinear, mask).item() == pytest.approx(expected)
-    assert info_nce(queries, keys, bilinear, torch.zeros(3, dtype=torch.bool)) == 0
+    assert info_nce(queries @ bilinear, keys, mask).item() == pytest.approx(expected)
+    assert info_nce(queries, keys, torch.zeros(3, dtype=torch.bool)) == 0
 
 
 def test_taco_equals_its_formula():

@@ -40,7 +40,8 @@ class DrQV2Npz(Layout):
                 raise ValueError("its observations are not uint8 images")
             _, planes, *sides = observations.shape
             # Colour first, unless single planes slide through the stack, as grey frames do.
-            slides = _moved_on(observations).all() and observations[:, 0].std(0).any()
+            changes = (observations[1:] != observations[:-1]).any((1, 2, 3))
+            slides = 2 * _moved_on(observations)[changes].sum() > changes.sum()
             is_grey = planes % 3 or (planes > 1 and slides)
             channels = 1 if is_grey else 3
             return frame_settings(channels, *sides) | {"frame_stack": planes // channels}

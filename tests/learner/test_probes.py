@@ -1,0 +1,48 @@
+import pytest
+import torch
+from sklearn import metrics
+from sklearn.linear_model import LogisticRegression
+
+from learner import probes
+
+
+def splits(actions, rewards=lambda features: features[:, 0], width=8):
+    torch.manual_seed(0)
+    both = torch.randn(1500, width).split(1000)
+    return [probes.Split(features, actions(features), rewards(features)) for features in both]
+
+
+def test_scores_are_scikit_learns():
+    torch.manual_seed(0)
+    predicted, actual = torch.randint(4, (50,)), torch.randint(1, 6, (50,))
+    expected = metrics.f1_score(actual, predicted, average="macro")
+    assert probes.macro_f1(predicted, actual) == pytest.approx(expected)
+    predicted, actual = torch.randn(2, 50, 3) * torch.tensor([1, 2, 3])
+    expected = metrics.r2_score(actual, predicted, multioutput="variance_weighted")
+    assert probes.r2(predicted, actual) == pytest.approx(expected)
+    assert probes.r2(predicted, torch.ones(50, 3)) is None
+
+
+def test_action_probes_find_what_is_there_and_nothing_else():
+    assert probes.action_f1(*splits(lambda f: f[:, :3].argmax(1)), 3, epochs=30) > 0.95
+    noise = splits(lambda f: torch.randint(3, (len(f),)), width=2000)
+    assert probes.action_f1(*noise, 3, epochs=10) < 0.4
+    half_noise = splits(lambda f: 5 + f[:, :2] + torch.randn(len(f), 2))
+    assert probes.action_r2(*half_noise, 50) == pytest.approx(0.5, abs=0.06)
+    assert probes.action_r2(*splits(lambda f: torch.randn(len(f), 2), width=2000), 20) < 0
+
+
+def test_the_reward_probe_is_logistic_regression():
+    fitted, held_out = splits(lambda f: f, lambda f: -(f[:, 0] + torch.randn(len(f)) > 0.3).float())
+    inputs = [own.features - own.features.mean(1, keepdim=True) for own in (fitted, held_out)]
+    inputs = [own / own.norm(dim=1, keepdim=True) for own in inputs]
+    model = LogisticRegression(C=1e5, fit_intercept=False).fit(inputs[0], fitted.rewards != 0)
+    expected = metrics.f1_score(held_out.rewards != 0, model.predict(inputs[1]))
+    assert probes.reward_f1(fitted, held_out, 100) == pytest.approx(expected, abs=0.01)
+
+
+def test_dense_rewards_are_split_at_the_median_and_constant_ones_have_no_score():
+    fitted, held_out = splits(lambda f: f, lambda f: 3 + f[:, 0] - f[:, 1])
+    assert "median" in probes.reward_labels(fitted.rewards, held_out.rewards)[0]
+    assert probes.reward_f1(fitted, held_out, 100) > 0.9
+    assert probes.reward_f1(*splits(lambda f: f, lambda f: torch.ones(len(f))), 100) is None
