@@ -39,6 +39,8 @@ test: lint test-tools
 	$(BIN)/pytest $(ARGS)
 
 test-long: test-tools $(VENV)/peers
+	@scripts/system-packages.sh browser
+	$(BIN)/pip install --quiet -c constraints.txt -e '.[browser]'
 	$(BIN)/pytest -m long $(ARGS)
 
 # The files that follow from the code: settings reference, cluster files and dashboards.

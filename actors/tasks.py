@@ -65,7 +65,8 @@ SUITES = {
     "atari": list(ATARI_ROMS),
     "metaworld": _METAWORLD_TASKS.split(),
 }
-# Premier-TACO's splits. Its ten Meta-World pretraining tasks are unconfirmed, so those are ours.
+# Premier-TACO's splits, and Atari 100k's games. The ten Meta-World pretraining tasks are our own
+# choice, since the paper's are unconfirmed.
 _SETS = {
     "dmc-pretrain": "acrobot_swingup finger_turn_hard hopper_stand walker_run humanoid_stand "
     "dog_walk",
@@ -75,6 +76,9 @@ _SETS = {
     "lever-pull pick-place push stick-push",
     "metaworld-unseen": "bin-picking disassemble hand-insert peg-insert-side pick-out-of-hole "
     "pick-place-wall shelf-place stick-pull",
+    "atari-100k": "Alien Amidar Assault Asterix BankHeist BattleZone Boxing Breakout "
+    "ChopperCommand CrazyClimber DemonAttack Freeway Frostbite Gopher Hero Jamesbond Kangaroo "
+    "Krull KungFuMaster MsPacman Pong PrivateEye Qbert RoadRunner Seaquest UpNDown",
 }
 TASK_SETS = {
     f"set:{name}": [f"{name.partition('-')[0]}:{task}" for task in tasks.split()]

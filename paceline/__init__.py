@@ -12,8 +12,10 @@ if TYPE_CHECKING:
     from paceline.from_data import imitate, offline, pretrain
     from paceline.playing import Policy, evaluate, load_policy, make_env
     from paceline.probing import probe
+    from paceline.reports.report import report
     from paceline.scaling import scale
     from paceline.studies.study import study
+    from paceline.sweeps.sweep import sweep
     from paceline.training import Run, resume, train
     from replay.batch import NEARBY, Window
     from replay.settings import InputError
@@ -22,6 +24,7 @@ if TYPE_CHECKING:
 # Loaded on first use, so that importing Paceline is quick and claims no module name.
 _HOMES = {
     "InputError": "replay.settings",
+    "NEARBY": "replay.batch",
     "Objective": "learner.objectives.base",
     "ObjectiveConfig": "learner.objectives.config",
     "Policy": "paceline.playing",
@@ -29,22 +32,23 @@ _HOMES = {
     "RunFailedError": "services.errors",
     "RunInterrupted": "services.errors",
     "Window": "replay.batch",
-    "evaluate": "paceline.playing",
-    "load_policy": "paceline.playing",
-    "make_env": "paceline.playing",
-    "resume": "paceline.training",
-    "scale": "paceline.scaling",
-    "study": "paceline.studies.study",
-    "train": "paceline.training",
     "collect_data": "paceline.datasets",
     "data_info": "paceline.datasets",
+    "evaluate": "paceline.playing",
     "export_data": "paceline.datasets",
-    "import_data": "paceline.datasets",
     "imitate": "paceline.from_data",
+    "import_data": "paceline.datasets",
+    "load_policy": "paceline.playing",
+    "make_env": "paceline.playing",
     "offline": "paceline.from_data",
     "pretrain": "paceline.from_data",
     "probe": "paceline.probing",
-    "NEARBY": "replay.batch",
+    "report": "paceline.reports.report",
+    "resume": "paceline.training",
+    "scale": "paceline.scaling",
+    "study": "paceline.studies.study",
+    "sweep": "paceline.sweeps.sweep",
+    "train": "paceline.training",
 }
 __all__ = [
     "NEARBY",
@@ -67,9 +71,11 @@ __all__ = [
     "offline",
     "pretrain",
     "probe",
+    "report",
     "resume",
     "scale",
     "study",
+    "sweep",
     "train",
 ]
 

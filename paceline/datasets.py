@@ -46,7 +46,7 @@ def _task_info(task: str, env: EnvConfig, returns_clipped: bool = False) -> Task
     return TaskInfo(spec=spec, env=env.model_dump(), returns_clipped=clipped)
 
 
-def _env_of(command: str, task: str, preset: str | None, known: Flat, own: Flat) -> EnvConfig:
+def env_of(command: str, task: str, preset: str | None, known: Flat, own: Flat) -> EnvConfig:
     Request(Layer(None, own)).require_only(command, "env")
     return Request(Layer(None, known | own | {"task": task, "preset": preset})).env_config()
 
@@ -116,7 +116,7 @@ def collect_data(
         player, known = read_policy(run.policy), _stored_env(run)
     if player == "scripted" and (other := [n for n in names if not n.startswith("metaworld:")]):
         raise InputError(f"Only Meta-World has scripted experts, not {other[0]}. Give a run.")
-    envs = {name: _env_of("data collect", name, preset, known, own) for name in names}
+    envs = {name: env_of("data collect", name, preset, known, own) for name in names}
     tasks = {name: _task_info(name, env) for name, env in envs.items()}
     for name, info in tasks.items():
         if isinstance(player, SavedPolicy) and player.spec != info.spec:
@@ -160,7 +160,7 @@ def import_data(
     elif checkpoints or rows:
         raise InputError(f"--checkpoints and --rows are for DQN Replay, not {layout.name}.")
     known = flatten({"env": layout.env_settings()}, layout.name)
-    env = _env_of("data import", name := str(parsed), "paper", known, flatten(options, "options"))
+    env = env_of("data import", name := str(parsed), "paper", known, flatten(options, "options"))
     info = _task_info(name, env, returns_clipped=True)
     episodes = _counted(((name, episode) for episode in layout.episodes(info.spec)), on_episode)
     return _write(path, {name: info}, episodes, {"layout": layout.name, "path": str(source)})

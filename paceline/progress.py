@@ -30,6 +30,7 @@ class Display(logging.Handler):
         self.directory: RunDirectory | None = None
         self._printed_at = float("-inf")
         self._announced = False
+        self._eval_frame: int | None = None
 
     def __enter__(self) -> Self:
         return self
@@ -74,7 +75,8 @@ class Display(logging.Handler):
             self._console.print(f"{'Metrics':<9}{status['metrics_url']}")
         if status["status"] != "running":
             self._live.stop()
-            self._show_result(status)
+            self._eval_frame = status["eval_frame"]
+            self._console.print("\n".join(result_lines(status)))
         elif self._console.is_terminal:
             bar = ProgressBar(
                 status[f"total_{(unit := curve_unit(status))}"], status[unit], width=60
@@ -85,11 +87,9 @@ class Display(logging.Handler):
             self._printed_at = time.monotonic()
             self._console.print(" | ".join(progress_lines(status)))
 
-    def _show_result(self, status: Status) -> None:
-        assert self.directory is not None
-        self._console.print("\n".join(result_lines(status)))
-        video = self.directory.videos / f"{status['eval_frame']}.mp4"
-        files = {"Curve": self.directory.curve, "Video": video, "Encoder": self.directory.encoder}
-        for name, path in files.items():
+    def on_end(self, directory: RunDirectory) -> None:
+        video = directory.videos / f"{self._eval_frame}.mp4"
+        files = {"Curve": directory.curve, "Video": video, "Encoder": directory.encoder}
+        for name, path in (files | {"Report": directory.report}).items():
             if path.exists():
                 self._console.print(f"{name:<9}{path}")

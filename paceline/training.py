@@ -32,6 +32,7 @@ from services.records.encoder_file import SavedEncoder
 from services.records.logs import driver_log, logging_to
 from services.records.recorder import Status
 
+log = logging.getLogger(__name__)
 # Changing any other setting in mid-run would change the experiment.
 _CHANGEABLE_ON_RESUME = (
     "frames",
@@ -72,6 +73,7 @@ class Watcher:
     on_start: Callable[[RunPlan, RunDirectory], None] = lambda plan, directory: None
     on_status: Callable[[Status], None] = lambda status: None
     stop: threading.Event = field(default_factory=threading.Event)  # Acts like Ctrl-C.
+    on_end: Callable[[RunDirectory], None] = lambda directory: None
 
 
 def train(
@@ -275,7 +277,13 @@ def _launch(
     except OSError as error:
         raise RunFailedError(explain(error)) from error
     watcher.on_start(plan, directory)
-    return Run(
-        directory.path,
-        launch(plan, directory, checkpoints, watcher.on_status, watcher.stop, address),
-    )
+    directory.report.unlink(missing_ok=True)  # Of a run that is being extended.
+    summary = launch(plan, directory, checkpoints, watcher.on_status, watcher.stop, address)
+    from paceline.reports.report import write_run_page  # matplotlib is slow to import.
+
+    try:
+        write_run_page(directory, summary)
+    except (OSError, InputError) as error:
+        log.warning("The run finished, but its report could not be written: %s", error)
+    watcher.on_end(directory)
+    return Run(directory.path, summary)

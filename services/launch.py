@@ -23,7 +23,7 @@ log = logging.getLogger(__name__)
 
 
 @contextmanager
-def _stop_on_signals(stop: threading.Event) -> Iterator[None]:
+def stop_on_signals(stop: threading.Event) -> Iterator[None]:
     if threading.current_thread() is not threading.main_thread():
         yield
         return
@@ -71,7 +71,7 @@ def launch(
     if plan.config.learner.simulated_update_seconds:
         log.warning("learner.simulated_update_seconds is set, so this run learns nothing.")
     saved = checkpoints.current.run if checkpoints.current else None
-    with _stop_on_signals(stop), ExitStack() as cleanup:
+    with stop_on_signals(stop), ExitStack() as cleanup:
         recorder = None
         try:
             exporter = Exporter(plan.config.metrics)

@@ -49,6 +49,16 @@ def gpu_name() -> str | None:
     return torch.cuda.get_device_name() if torch.cuda.is_available() else None
 
 
+def gpu_ids() -> list[str]:
+    """As `CUDA_VISIBLE_DEVICES` names them."""
+    if gpu_name() is None:
+        return []
+    import torch
+
+    every = ",".join(map(str, range(torch.cuda.device_count())))
+    return os.environ.get("CUDA_VISIBLE_DEVICES", every).split(",")
+
+
 def _source_digest() -> str:
     """Two checkouts can differ and still have one version number."""
     root, digest = Path(__file__).parent.parent, hashlib.sha256()

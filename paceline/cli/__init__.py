@@ -2,7 +2,7 @@
 
 import typer
 
-from paceline.cli import bench, cluster, data, from_data, listings, operations, runs
+from paceline.cli import bench, cluster, data, experiments, from_data, listings, operations, runs
 
 app = typer.Typer(
     help="Distributed reinforcement learning from pixels.",
@@ -21,6 +21,8 @@ app.command()(from_data.pretrain)
 app.command()(from_data.probe)
 app.command()(from_data.imitate)
 app.command()(from_data.offline)
+app.command()(experiments.sweep)
+app.command()(experiments.report)
 app.command()(operations.scale)
 app.command()(operations.study)
 app.command()(operations.monitor)

@@ -105,7 +105,8 @@ def drive(
     settings = settings_from(flags, overrides, {*options, "watcher", "run"})
     with Display() as display, logging_to(display):
         try:
-            start(watcher=Watcher(display.on_start, display.on_status), **options, **settings)
+            watcher = Watcher(display.on_start, display.on_status, on_end=display.on_end)
+            start(watcher=watcher, **options, **settings)
         except RunInterrupted as stop:
             assert display.directory is not None
             command = shlex.join(["paceline", "resume", str(display.directory.path)])

@@ -1,6 +1,7 @@
 """Named groups of settings. A preset is a list of rules, and later ones win."""
 
 import difflib
+import functools
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
@@ -25,6 +26,7 @@ def canonical_preset(name: str) -> str:
     return known[fold_name(name)]
 
 
+@functools.cache  # A sweep resolves thousands of configs.
 def load_preset(name: str) -> dict[str, Any]:
     return parse_yaml((_FOLDER / f"{name}.yaml").read_text(), f"preset {name}")
 

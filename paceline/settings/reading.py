@@ -103,14 +103,22 @@ def flatten(tree: Mapping[str, Any], where: str, prefix: str = "") -> Flat:
     return flat
 
 
-def parse_config(text: str, where: str) -> Flat:
+def parse_tree(text: str, where: str) -> dict[str, Any]:
     tree = parse_yaml(text.replace("\r\n", "\n").replace("\xa0", " "), where)
     if not isinstance(tree, dict | None):
         raise InputError(f"{where} should hold `key: value` lines, with a space after each colon.")
-    return flatten(tree or {}, where)
+    return tree or {}
+
+
+def parse_config(text: str, where: str) -> Flat:
+    return flatten(parse_tree(text, where), where)
 
 
 def read_config(path: Path) -> Flat:
+    return parse_config(read_text(path), str(path))
+
+
+def read_text(path: Path) -> str:
     try:
         with path.open("rb") as file:
             data = file.read(MAX_FILE_BYTES + 1)
@@ -120,7 +128,7 @@ def read_config(path: Path) -> Flat:
         raise InputError(f"{path} is larger than {MAX_FILE_BYTES // 1024} KiB, which is the limit.")
     is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     # Settings are ASCII: another encoding's letters can only be in comments, or fail as values.
-    return parse_config(data.decode("utf-16" if is_utf16 else "utf-8-sig", "replace"), str(path))
+    return data.decode("utf-16" if is_utf16 else "utf-8-sig", "replace")
 
 
 def parse_overrides(arguments: list[str]) -> Flat:

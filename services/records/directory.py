@@ -33,6 +33,7 @@ class RunDirectory:
         self.videos = self.path / "videos"
         self.observation = self.path / "observation.png"
         self.curve = self.path / "curve.png"
+        self.report = self.path / "report.html"
         self._scale_request = self.path / ".scale.json"
         self._lock = self.path / ".lock"
 

@@ -61,7 +61,7 @@ def test_the_commands_from_several_tasks_to_a_cloned_policy(centre, tmp_path):
     text = command("pretrain", centre, colour, "--objective", "Premier_TACO", *smoke, "--out", run)
     assert "Finished: 40 updates" in text and "encoder.safetensors" in text
     assert read_encoder(run).spec.action_size == 1 + 2
-    assert {"loss/premier_taco", "feature_rank", "feature_similarity"} <= metrics(run)[-1].keys()
+    assert {"loss/premier_taco", "feature_rank", "feature_similarity"} <= set().union(*metrics(run))
     assert "Feature rank" in command("status", run)
     assert "only an encoder" in command("eval", run, code=2)
 
@@ -197,7 +197,7 @@ def test_every_preset_resolves_for_every_agent_and_objective(workflow, preset):
 
 
 def test_no_task_is_in_two_of_the_named_sets():
-    assert len(parse_tasks(t for own in TASK_SETS.values() for t in own)) == 6 + 5 + 5 + 10 + 8
+    assert len(parse_tasks(t for own in TASK_SETS.values() for t in own)) == 6 + 5 + 5 + 10 + 8 + 26
 
 
 @pytest.mark.parametrize("max_steps", [10, 95, 10_000])

@@ -79,7 +79,7 @@ class Stamped(_Toy):
 
     def _image(self):
         image = np.zeros((SIZE, SIZE, 1), np.uint8)
-        if self.noise and self.steps > 20:  # After the probe has measured its compression.
+        if self.noise and self.steps > 32:  # After the probe has measured its compression.
             image = self.np_random.integers(0, 256, image.shape, np.uint8)
         image[0, :8, 0] = np.array([self.episode, self.steps], "<u4").view(np.uint8)
         return image

@@ -1,0 +1,100 @@
+"""Commands that run a grid of experiments, and report on it."""
+
+import sys
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+from paceline.cli.common import Address, exit_codes, settings_from, showing_warnings
+
+if TYPE_CHECKING:
+    from paceline.sweeps.sweep import Sweep
+
+_PROGRESS_SECONDS = 30.0
+
+
+class _Progress:
+    """A line for each job that starts or ends, and now and then one for the whole."""
+
+    def __init__(self) -> None:
+        self._states: dict[str, str] = {}
+        self._shown_at = time.monotonic()
+
+    def __call__(self, sweep: "Sweep") -> None:
+        share = sum(sweep.shares.values()) / len(sweep.shares)
+        whole = f"[{share:4.0%}, {sweep.count('finished')}/{len(sweep.states)} finished]"
+        lines = [
+            f"{state} {name}{f': {sweep.errors[name]}' if name in sweep.errors else ''}"
+            for name, state in sweep.states.items()
+            if state != self._states.get(name, "waiting" if state != "finished" else state)
+        ]
+        if not lines and time.monotonic() - self._shown_at > _PROGRESS_SECONDS:
+            running = (name for name, state in sweep.states.items() if state == "running")
+            lines = [", ".join(f"{name} {sweep.shares[name]:.0%}" for name in running)]
+        for line in lines:
+            print(whole, line, flush=True)
+            self._shown_at = time.monotonic()
+        self._states = dict(sweep.states)
+
+
+def _list_jobs(sweep: "Sweep") -> None:
+    width = max(map(len, sweep.sizes))
+    print(f"{'job':<{width}} {'frames':>12} {'updates':>12} {'CPUs':>5} {'GPUs':>5}  state")
+    for name, size in sweep.sizes.items():
+        updates = "free-running" if size.updates is None else f"{size.updates:,}"
+        sizes = f"{size.frames:>12,} {updates:>12} {size.cpus:>5} {size.gpus:>5}"
+        print(f"{name:<{width}} {sizes}  {sweep.states[name]}")
+    frames = sum(size.frames for size in sweep.sizes.values())
+    total = sum(size.updates or 0 for size in sweep.sizes.values())
+    print(f"{len(sweep.sizes)} jobs: {frames:,} frames and {total:,} updates")
+
+
+def sweep(
+    file: Annotated[str, Argument(metavar="FILE.yaml", help="Tasks, methods and seeds.")],
+    overrides: Annotated[
+        list[str] | None, Argument(metavar="[section.key=value ...]", help="For every run.")
+    ] = None,
+    out: Annotated[
+        str | None, Option(metavar="DIR", help="Default: runs/ and the file's name.")
+    ] = None,
+    dry_run: Annotated[bool, Option("--dry-run", help="Check and list the jobs.")] = False,
+    cpus: Annotated[int | None, Option(metavar="N", help="Cores to fill. Default: all.")] = None,
+    address: Address = None,
+) -> None:
+    """Run a grid. Running it again skips what is finished, and resumes the rest."""
+    with exit_codes(), showing_warnings():
+        from paceline.sweeps import sweep as sweeps
+        from services.errors import RunInterrupted
+
+        own: dict[str, Any] = {"file": file, "out": out or Path("runs", Path(file).stem)}
+        own |= {"dry_run": dry_run, "cpus": cpus, "address": address, "on_progress": _Progress()}
+        try:
+            result = sweeps.sweep(**own, **settings_from({}, overrides or [], set(own)))
+        except RunInterrupted:
+            print("Stopped. The same command continues the sweep.", file=sys.stderr)
+            raise
+    if dry_run:
+        _list_jobs(result)
+        return
+    print(f"{result.count('finished')} of {len(result.states)} jobs finished, in {result.path}")
+    for name, error in result.errors.items():
+        log = f" See {result.log(name)}" if result.log(name).exists() else ""
+        print(f"Failed: {name}: {error.rstrip('.')}.{log}", file=sys.stderr)
+    raise typer.Exit(int(bool(result.errors)))
+
+
+def report(
+    sources: Annotated[list[str], Argument(metavar="RUN_OR_DIR...", help="Runs or sweeps.")],
+    out: Annotated[str, Option(metavar="DIR", help="For report.html, tables/ and plots/.")],
+) -> None:
+    """Write one page of curves, scores with intervals, and videos; and its tables."""
+    with exit_codes(), showing_warnings():
+        from paceline.reports import report as reports
+
+        built = reports.report(*sources, out=out)
+    if "scores" in built.tables:
+        print(built.tables["scores"].markdown())
+    print(Path(out, "report.html"))

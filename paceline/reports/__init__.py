@@ -1,0 +1,1 @@
+"""From run directories to curves, tables and one page."""

@@ -1,0 +1,73 @@
+"""The methods of one protocol, side by side over the tasks that they share."""
+
+from dataclasses import dataclass
+from functools import partial
+from itertools import combinations
+
+import numpy as np
+
+from paceline.reports import statistics
+from paceline.reports.groups import Group, Protocol
+from paceline.reports.published import SCALES, normalise
+from paceline.reports.statistics import Estimate, estimate
+
+_THRESHOLDS = 61
+
+
+@dataclass(frozen=True)
+class Comparison:
+    name: str
+    scale: str
+    tasks: list[str]
+    left_out: list[str]  # Tasks that some method lacks, or that have no scale.
+    runs: dict[str, int]  # This and the next two are by method.
+    aggregates: dict[str, dict[str, Estimate]]
+    profiles: dict[str, Estimate]
+    thresholds: np.ndarray
+    improvements: dict[tuple[str, str], Estimate]
+
+
+def protocol_names(protocols: list[Protocol]) -> dict[Protocol, str]:
+    """Suite and budget, and whatever else tells those with the same ones apart."""
+
+    def base(own: dict[str, str]) -> str:
+        unit = "frames" if own["workflow"] == "train" else "updates"
+        return f"{own['suite']}, {own['workflow']}, {own[unit]} {unit}"
+
+    names = {}
+    for protocol in protocols:
+        own = dict(protocol)
+        rivals = [dict(other) for other in protocols if base(dict(other)) == base(own)]
+        telling = [f"{k}={v}" for k, v in protocol if any(r.get(k) != v for r in rivals)]
+        names[protocol] = ", ".join([base(own), *telling])
+    return names
+
+
+def compare(name: str, groups: list[Group]) -> Comparison | None:
+    """None unless the methods share a task that has a scale."""
+    scores = {(g.label, g.task): normalise(g.task, g.scores) for g in groups}
+    labels, every = (list(dict.fromkeys(column)) for column in zip(*scores, strict=True))
+    known = {key: own for key, own in scores.items() if own is not None}
+    if not (tasks := [task for task in every if all((label, task) in known for label in labels)]):
+        return None
+    methods = {label: [known[label, task] for task in tasks] for label in labels}
+    values = np.concatenate([own for method in methods.values() for own in method])
+    thresholds = np.linspace(min(values.min(), 0), max(values.max(), 1), _THRESHOLDS)
+    profile = partial(statistics.profile, thresholds=thresholds)
+    return Comparison(
+        name,
+        SCALES[tasks[0].partition(":")[0]],
+        tasks,
+        [task for task in every if task not in tasks],
+        {label: sum(map(len, own)) for label, own in methods.items()},
+        {
+            label: {key: estimate(how, own) for key, how in statistics.AGGREGATES.items()}
+            for label, own in methods.items()
+        },
+        {label: estimate(profile, own) for label, own in methods.items()},
+        thresholds,
+        {
+            (a, b): estimate(statistics.improvement, methods[a], methods[b])
+            for a, b in combinations(labels, 2)
+        },
+    )

@@ -1,0 +1,108 @@
+"""Decides which runs are seeds of one experiment, and which experiments can be compared."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from paceline.reports.runs import Result
+from replay.settings import InputError
+
+# These say where and how fast a run went, and not what the experiment was.
+_INCIDENTAL = (
+    *("format", "seed", "checkpoint.", "metrics.", "recovery.", "data.paths", "data.tasks"),
+    *("learner.threads", "learner.device", "learner.compile", "learner.cuda_graph"),
+    *("learner.prefetch_batches", "weights.store", "weights.redis_url", "eval.video"),
+)
+_MAX_KEYS_IN_A_LABEL = 3
+Protocol = tuple[tuple[str, str], ...]
+
+
+def differing_keys(results: Iterable[Result], with_incidental: bool = False) -> list[str]:
+    started = [result.settings for result in results if result.settings]
+    return [
+        key
+        for key in dict.fromkeys(key for settings in started for key in settings)
+        if len({repr(settings.get(key)) for settings in started}) > 1
+        and (with_incidental or not key.removeprefix("encoder/").startswith(_INCIDENTAL))
+    ]
+
+
+def protocol_of(result: Result) -> Protocol:
+    """What two scores must share to be compared: what the agent saw, and how much of it."""
+    keys = [result.unit, *(key for key in result.settings if key.startswith("env."))]
+    facts = {"suite": result.task.partition(":")[0], "workflow": result.workflow}
+    return tuple((facts | {key: str(result.settings.get(key)) for key in sorted(keys)}).items())
+
+
+@dataclass
+class Group:
+    """The seeds of one method on one task."""
+
+    task: str
+    label: str
+    results: list[Result] = field(default_factory=list)
+
+    @property
+    def scored(self) -> list[Result]:
+        return [result for result in self.results if result.is_scored]
+
+    @property
+    def scores(self) -> np.ndarray:
+        """Of the last mark, never the best."""
+        return np.array([result.curve[-1, 2] for result in self.scored])
+
+
+def _base_label(result: Result) -> str:
+    names = [str(result.settings.get(f"{section}.name", "none")) for section in ("agent", "aux")]
+    return result.method or "+".join(name for name in names if name != "none") or "run"
+
+
+def _telling_keys(results: list[Result]) -> list[str]:
+    """Enough of the differing keys to tell all the experiments apart."""
+    differing, kept = differing_keys(results), list[str]()
+
+    def kinds(keys: list[str]) -> int:
+        return len({repr([result.settings.get(key) for key in keys]) for result in results})
+
+    for key in differing:
+        if len(differing) <= _MAX_KEYS_IN_A_LABEL or kinds([*kept, key]) > kinds(kept):
+            kept.append(key)
+    return kept
+
+
+def group_results(results: list[Result]) -> list[Group]:
+    """Runs that differ in anything that matters are never pooled."""
+    alike: dict[tuple[str, str], list[Result]] = defaultdict(list)
+    for result in results:
+        alike[_base_label(result), result.task].append(result)
+    # A key that splits a method on one task splits it on all, so that its label means one thing.
+    splitting: dict[str, dict[str, None]] = defaultdict(dict)
+    for (base, _), own in alike.items():
+        splitting[base] |= dict.fromkeys(_telling_keys([r for r in own if r.settings]))
+    groups: dict[tuple[str, str], Group] = {}
+    for (base, task), own in alike.items():
+        for result in own:
+            keys = splitting[base] if result.settings else ()
+            label = " ".join([base, *(f"{key}={result.settings.get(key)}" for key in keys)])
+            groups.setdefault((task, label), Group(task, label)).results.append(result)
+    for group in groups.values():
+        group.results.sort(key=lambda result: result.seed)
+        for seed, count in Counter(result.seed for result in group.scored).items():
+            if count > 1:
+                first, second, *_ = (r.path for r in group.scored if r.seed == seed)
+                raise InputError(
+                    f"{first} and {second} have the same settings and seed, so they are not two "
+                    "samples. Leave one out."
+                )
+    return sorted(groups.values(), key=lambda group: (group.task, group.label))
+
+
+def by_protocol(groups: list[Group]) -> dict[Protocol, list[Group]]:
+    """Those with a score."""
+    found: dict[Protocol, list[Group]] = defaultdict(list)
+    for group in groups:
+        if group.scored:
+            found[protocol_of(group.scored[0])].append(group)
+    return found

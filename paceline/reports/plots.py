@@ -1,0 +1,109 @@
+"""A report's pictures, as PNG. A method has one colour in all of them."""
+
+import io
+
+import matplotlib
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.ticker import EngFormatter
+
+from paceline.reports import statistics
+from paceline.reports.comparison import Comparison
+from paceline.reports.groups import Group
+
+_PALETTE = matplotlib.color_sequences["tab10"] + matplotlib.color_sequences["Dark2"]
+_DOTS_PER_INCH = 130
+
+
+def _plain(text: str) -> str:
+    return text.replace("$", r"\$")
+
+
+class Plotter:
+    def __init__(self, labels: list[str]) -> None:
+        self._colours = {
+            own: _PALETTE[n % len(_PALETTE)] for n, own in enumerate(sorted({*labels}))
+        }
+
+    def _finish(self, figure: Figure, title: str, labels: list[str]) -> bytes:
+        figure.suptitle(_plain(title))
+        for axes in figure.axes:
+            axes.grid(alpha=0.25)
+            axes.spines[["top", "right"]].set_visible(False)
+        if labels:
+            lines = [Line2D([], [], color=self._colours[label]) for label in labels]
+            columns = max(1, min(len(labels), 100 // (8 + max(map(len, labels)))))
+            names = [_plain(label) for label in labels]
+            figure.legend(lines, names, loc="outside lower center", ncols=columns, frameon=False)
+        figure.savefig(image := io.BytesIO(), format="png", dpi=_DOTS_PER_INCH)
+        return image.getvalue()
+
+    def curves(self, groups: list[Group]) -> bytes:
+        """Of one task, and one unit."""
+        figure = Figure(figsize=(10, 3.8 + 0.1 * len(groups)), layout="constrained")
+        by_mark, by_time = figure.subplots(1, 2, sharey=True)
+        for group in groups:
+            self._draw_group(by_mark, group, column=0, divisor=1)
+            self._draw_group(by_time, group, column=1, divisor=60)
+        first = next(result for group in groups for result in group.results if len(result.curve))
+        by_mark.set(xlabel=first.unit, ylabel=f"evaluation {first.measure}")
+        by_mark.xaxis.set_major_formatter(EngFormatter(sep=""))
+        by_time.set(xlabel="wall time, minutes")
+        return self._finish(figure, first.task, [group.label for group in groups])
+
+    def _draw_group(self, axes: Axes, group: Group, column: int, divisor: float) -> None:
+        colour = self._colours[group.label]
+        for result in group.results:
+            places, style = result.curve[:, column] / divisor, "-" if result.is_scored else "--"
+            axes.plot(
+                places,
+                result.curve[:, 2],
+                style,
+                color=colour,
+                lw=0.8,
+                alpha=0.55,
+                marker=".",
+                ms=3,
+            )
+        if not group.scored:
+            return
+        marks = group.scored[0].curve[:, 0]
+        places, scores = (
+            np.array([np.interp(marks, own.curve[:, 0], own.curve[:, n]) for own in group.scored])
+            for n in (column, 2)
+        )
+        axes.plot(places.mean(0) / divisor, scores.mean(0), color=colour, lw=2.2)
+        if len(scores) > 1:
+            band = np.array(
+                [statistics.estimate(statistics.mean, [own]).interval for own in scores.T]
+            )
+            axes.fill_between(places.mean(0) / divisor, *band.T, color=colour, alpha=0.15, lw=0)
+
+    def aggregates(self, comparison: Comparison) -> bytes:
+        labels = list(comparison.aggregates)
+        figure = Figure(figsize=(10, 1.5 + 0.35 * len(labels)), layout="constrained")
+        panels = figure.subplots(1, len(statistics.AGGREGATES), sharey=True)
+        for axes, name in zip(panels, statistics.AGGREGATES, strict=True):
+            for row, label in enumerate(labels):
+                found = comparison.aggregates[label][name]
+                if found.interval is not None:
+                    axes.hlines(row, *found.interval, color=self._colours[label], lw=10, alpha=0.5)
+                axes.plot(found.value, row, "|", color="black", ms=14, mew=2)
+            axes.set(title=name, ylim=(len(labels) - 0.5, -0.5))
+        panels[0].set_yticks(range(len(labels)), [_plain(label) for label in labels])
+        figure.supxlabel(comparison.scale, fontsize="medium")
+        return self._finish(figure, comparison.name, [])
+
+    def profiles(self, comparison: Comparison) -> bytes:
+        figure = Figure(figsize=(10, 3.6 + 0.1 * len(comparison.profiles)), layout="constrained")
+        axes, thresholds = figure.subplots(), comparison.thresholds
+        for label, found in comparison.profiles.items():
+            axes.plot(thresholds, found.value, color=self._colours[label], lw=2)
+            if found.interval is not None:
+                axes.fill_between(
+                    thresholds, *found.interval, color=self._colours[label], alpha=0.15, lw=0
+                )
+        axes.set(xlabel=comparison.scale, ylabel="share of runs above it")
+        return self._finish(figure, comparison.name, list(comparison.profiles))

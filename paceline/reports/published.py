@@ -1,0 +1,63 @@
+"""Published scores, and the scales that make tasks comparable."""
+
+import csv
+import functools
+from pathlib import Path
+
+import numpy as np
+
+from paceline.reports.runs import Result
+from paceline.settings.resolve import Layer, Request
+
+_PAPERS = {
+    "TACO": "Zheng et al., TACO",
+    "Premier-TACO": "Zheng et al., Premier-TACO",
+    "SimTPR": "Lee et al., SimTPR",
+    "van Hasselt et al. 2019": "van Hasselt et al., 2019",
+}
+# By source and suite: the preset whose environment it used, what else a run must share with it, and
+# the factor to our unit. Premier-TACO's DMC scores are shares of an expert's that it does not give.
+_CONDITIONS = {
+    ("TACO", "dmc"): ("paper", {"frames": 1_000_000}, 1),
+    ("SimTPR", "atari"): ("simtpr-finetune", {"frames": 400_000}, 1),
+    ("van Hasselt et al. 2019", "atari"): ("paper", {"frames": 400_000}, 1),
+    ("Premier-TACO", "metaworld"): ("paper", {"data.demos": 5, "updates": 50_000}, 0.01),
+}
+SCALES = {
+    "atari": "human-normalised score",
+    "dmc": "return over the largest possible",
+    "metaworld": "success rate",
+}
+
+
+@functools.cache
+def _rows(task: str) -> list[dict[str, str]]:
+    with Path(__file__).with_name("published_scores.csv").open(newline="") as file:
+        rows = csv.DictReader(file)
+        return [row for row in rows if f"{row['suite']}:{row['task']}" == task and row["score"]]
+
+
+def normalise(task: str, scores: np.ndarray) -> np.ndarray | None:
+    """None for a task with no known scale."""
+    if task.startswith("metaworld:"):
+        return scores
+    if task.startswith("dmc:"):
+        return scores / (250 if task == "dmc:reach_duplo" else 1000)
+    known = {row["method"]: float(row["score"]) for row in _rows(task)}
+    if "Human" not in known:
+        return None
+    return (scores - known["Random"]) / (known["Human"] - known["Random"])
+
+
+def published_beside(result: Result) -> list[tuple[str, float]]:
+    """Credited names and scores, of those measured under this run's protocol and budget."""
+    found = []
+    for row in _rows(result.task):
+        if row["budget"] and (condition := _CONDITIONS.get((row["source"], row["suite"]))):
+            preset, shared, factor = condition
+            env = Request(Layer(None, {"task": result.task, "preset": preset})).env_config()
+            needed = shared | {f"env.{k}": v for k, v in env.model_dump(exclude={"kwargs"}).items()}
+            if all(result.settings.get(key) == value for key, value in needed.items()):
+                name = f"{row['method']} (published: {_PAPERS[row['source']]})"
+                found.append((name, float(row["score"]) * factor))
+    return found

@@ -1,0 +1,159 @@
+"""Puts a report together, and writes it."""
+
+import base64
+import logging
+import os
+import re
+from collections import defaultdict
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+from paceline.reports import summaries
+from paceline.reports.comparison import Comparison, compare, protocol_names
+from paceline.reports.groups import Group, Protocol, by_protocol, group_results
+from paceline.reports.plots import Plotter
+from paceline.reports.runs import Result, find_results, read_run
+from paceline.reports.tables import Table, show
+from replay.settings import InputError
+from services.files import write_atomically
+from services.records.directory import RunDirectory
+
+log = logging.getLogger(__name__)
+_VIDEO_BYTES = 20 * 10**6
+_OWN_FILES = ("tables/*.csv", "tables/*.md", "tables/*.tex", "plots/*.png")
+_OWN_NAME = re.compile(
+    r"scores|improvement|probes|settings|stages|runs|curves-.+|aggregates(-\d+)?|profiles-\d+"
+)
+
+
+@dataclass(frozen=True)
+class Report:
+    page: str
+    tables: dict[str, Table]
+    plots: dict[str, tuple[str, bytes]]  # By file name: the caption, and the PNG.
+    warnings: list[str]
+
+
+def _videos(groups: list[Group], warnings: list[str]) -> dict[str, bytes]:
+    videos, room, skipped = {}, _VIDEO_BYTES, 0
+    for group, result in ((group, group.scored[0]) for group in groups if group.scored):
+        path = RunDirectory(result.path).videos / f"{int(result.curve[-1, 0])}.mp4"
+        if path.is_file() and not path.is_symlink():
+            if (size := path.stat().st_size) > room:
+                skipped += 1
+            else:
+                videos[f"{group.task}, {group.label}, seed {result.seed}"] = path.read_bytes()
+                room -= size
+    if skipped:
+        warnings.append(f"{skipped} videos are left out, to keep the page small.")
+    return videos
+
+
+def _plots(groups: list[Group], comparisons: list[Comparison]) -> dict[str, tuple[str, bytes]]:
+    plotter, plots = Plotter([group.label for group in groups]), {}
+    together: dict[tuple[str, str], list[Group]] = defaultdict(list)
+    for group in groups:
+        if begun := [result for result in group.results if len(result.curve)]:
+            together[group.task, begun[0].unit].append(group)
+    for (task, unit), own in together.items():
+        plots[re.sub(r"\W+", "-", f"curves {task} {unit}")] = (task, plotter.curves(own))
+    for number, comparison in enumerate(comparisons, 1):
+        plots[f"aggregates-{number}"] = (comparison.name, plotter.aggregates(comparison))
+        plots[f"profiles-{number}"] = (comparison.name, plotter.profiles(comparison))
+    return plots
+
+
+def _compare_all(
+    protocols: dict[Protocol, list[Group]], names: dict[Protocol, str], warnings: list[str]
+) -> list[Comparison]:
+    if len(protocols) > 1:
+        listed = "; ".join(names.values())
+        warnings.append(
+            f"These protocols differ, so they are neither pooled nor compared: {listed}."
+        )
+    comparisons = []
+    for protocol, groups in protocols.items():
+        if len(groups) > 1:
+            found = compare(names[protocol], groups)
+            comparisons += [found] if found else []
+            if left_out := found.left_out if found else sorted({group.task for group in groups}):
+                warnings.append(
+                    f"Left out of the aggregates of {names[protocol]}, for want of a normalising "
+                    f"scale or of some method's score: {', '.join(left_out)}."
+                )
+    return comparisons
+
+
+def _build(results: list[Result], probes: list[dict[str, Any]], title: str) -> Report:
+    groups = group_results(results)
+    warnings = [
+        f"{group.task}, {group.label}: seed {result.seed} is not counted ({result.status})."
+        for group in groups
+        for result in group.results
+        if result.status != "finished"
+    ]
+    protocols = by_protocol(groups)
+    names = protocol_names(list(protocols))
+    comparisons = _compare_all(protocols, names, warnings)
+    root = Path(os.path.commonpath([result.path.parent for result in results]))
+    tables = {
+        "scores": summaries.scores(groups, names),
+        "aggregates": summaries.aggregates(comparisons),
+        "improvement": summaries.improvements(comparisons),
+        "probes": summaries.probes(probes, root),
+        "settings": summaries.settings(groups),
+        "stages": summaries.stages(groups),
+        "runs": summaries.runs(groups, root),
+    }
+    tables = {name: table for name, table in tables.items() if table.rows}
+    plots, videos = _plots(groups, comparisons), _videos(groups, warnings)
+    finished = sum(result.status == "finished" for result in results)
+    machines = {
+        ", ".join(filter(None, (f"{own['cores']} cores of {own['cpu']}", own["gpu"])))
+        for result in results
+        if (own := result.summary.get("hardware"))
+    }
+    template = jinja2.Template(Path(__file__).with_name("page.html").read_text(), autoescape=True)
+    page = template.render(
+        title=title,
+        subtitle="; ".join([f"{finished} of {len(results)} runs finished", *sorted(machines)]),
+        warnings=warnings,
+        tables=tables,
+        plots=plots,
+        videos=videos,
+        show=show,
+        base64=lambda data: base64.b64encode(data).decode(),
+    )
+    return Report(page, tables, plots, warnings)
+
+
+def write_run_page(directory: RunDirectory, summary: dict[str, Any]) -> None:
+    built = _build([read_run(directory.path, summary=summary)], [], directory.path.name)
+    write_atomically(directory.report, built.page.encode(errors="replace"))
+
+
+def report(*sources: str | os.PathLike[str], out: str | os.PathLike[str]) -> Report:
+    """As `paceline report`. It replaces an earlier report in `out`."""
+    paths, folder = [Path(source).expanduser() for source in sources], RunDirectory(out)
+    earlier = [file for pattern in _OWN_FILES for file in folder.path.glob(pattern)]
+    if folder.path.is_file() or (earlier and not folder.report.exists()):
+        raise InputError(f"A report would overwrite files in {folder.path}. Choose another --out.")
+    built = _build(*find_results(paths), ", ".join(path.resolve().name for path in paths))
+    for warning in built.warnings:
+        log.warning("%s", warning)
+    files = {"report.html": built.page.encode(errors="replace")}
+    files |= {f"plots/{name}.png": image for name, (_, image) in built.plots.items()}
+    for name, table in built.tables.items():
+        texts = {"csv": table.csv(), "md": table.markdown(), "tex": table.latex()}
+        files |= {
+            f"tables/{name}.{kind}": text.encode(errors="replace") for kind, text in texts.items()
+        }
+    for file in earlier:
+        if _OWN_NAME.fullmatch(file.stem):
+            file.unlink()
+    for name, data in files.items():
+        write_atomically(folder.path / name, data)
+    return built

@@ -1,0 +1,158 @@
+"""Finds runs, and reads what a report needs of each. It imports nothing that they name."""
+
+import csv
+import json
+import os
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+
+from paceline.settings.reading import Flat, read_config
+from paceline.sweeps.grid import RUN_COMMANDS
+from paceline.sweeps.ledger import LEDGER, Record, read_records
+from replay.settings import InputError
+from services.config import CONFIG_FORMAT
+from services.records.directory import RunDirectory
+
+
+@dataclass
+class Result:
+    """A run, or a job of a sweep that should have become one."""
+
+    path: Path
+    task: str
+    seed: int
+    status: str
+    method: str | None  # As a sweep names it.
+    error: str | None = None
+    settings: Flat = field(default_factory=dict)
+    summary: dict[str, Any] = field(default_factory=dict)
+    # (marks, 3): the mark, its wall seconds, and its score.
+    curve: np.ndarray = field(default_factory=lambda: np.empty((0, 3)))
+
+    @property
+    def workflow(self) -> str:
+        return self.settings.get("workflow", "train")
+
+    @property
+    def unit(self) -> str:
+        return "frames" if self.workflow == "train" else "updates"
+
+    @property
+    def measure(self) -> str:
+        return "success rate" if self.task.startswith("metaworld:") else "return"
+
+    @property
+    def is_scored(self) -> bool:
+        return self.status == "finished" and len(self.curve) > 0
+
+
+def _read_curve(path: Path, column: str) -> np.ndarray:
+    marks = defaultdict(list)
+    try:
+        with path.open(encoding="utf-8-sig", newline="") as file:
+            for row in csv.DictReader(file):
+                marks[int(row["frame"])].append((float(row["wall_seconds"]), float(row[column])))
+    except FileNotFoundError:
+        pass
+    except (ValueError, KeyError, TypeError, csv.Error):
+        raise InputError(f"{path} is damaged. `paceline resume` writes it again.") from None
+    rows = [(mark, own[0][0], fmean(score for _, score in own)) for mark, own in marks.items()]
+    if not np.isfinite(rows).all():
+        raise InputError(f"{path} has a score that is not finite. `paceline resume` rewrites it.")
+    return np.array(sorted(rows)).reshape(-1, 3)
+
+
+def _method(record: Record | None) -> str | None:
+    return record and ("/".join(filter(None, (record["stage"], record["method"]))) or None)  # type: ignore[return-value]
+
+
+def read_run(
+    path: Path, record: Record | None = None, summary: dict[str, Any] | None = None
+) -> Result:
+    directory = RunDirectory(path)
+    settings, summary = read_config(directory.config), summary or directory.read_status()
+    if settings.get("format") != CONFIG_FORMAT:
+        raise InputError(f"{directory.config} is from a newer Paceline. Upgrade Paceline.")
+    task = str(settings.get("task") or summary.get("task", "pretraining"))
+    error = summary.get("error") or (record or {}).get("error")
+    result = Result(
+        path,
+        task,
+        settings.get("seed", 0),
+        summary["status"],
+        _method(record),
+        error,
+        settings,
+        summary,
+    )
+    if (encoder := settings.get("encoder")) and os.path.isfile(file := f"{encoder}/config.yaml"):
+        # Encoders that differ only in their seed are one method.
+        settings |= {f"encoder/{key}": value for key, value in read_config(Path(file)).items()}
+        settings["encoder"] = "pretrained"
+    column = "success" if result.measure == "success rate" else "episode_return"
+    result.curve = _read_curve(directory.eval_csv, column)
+    last = result.curve[-1, 0] if len(result.curve) else None
+    if result.status == "finished" and last != summary.get("eval_frame", last):
+        raise InputError(f"{directory.eval_csv} lacks the last scores. `paceline resume` mends it.")
+    return result
+
+
+def _is_run(path: Path) -> bool:
+    """A config.yaml alone may be anyone's."""
+    return (path / "config.yaml").is_file() and any(
+        (path / name).exists() for name in ("eval.csv", "summary.json", ".lock")
+    )
+
+
+def _walk(path: Path) -> Iterator[Path]:
+    yield path
+    if not _is_run(path):
+        for child in sorted(path.iterdir()):
+            if child.is_dir() and not child.is_symlink() and not child.name.startswith("."):
+                yield from _walk(child)
+
+
+def find_results(paths: Sequence[Path]) -> tuple[list[Result], list[dict[str, Any]]]:
+    """The runs, those that sweeps lack included; and the probes."""
+    for path in paths:
+        if not path.is_dir():
+            raise InputError(
+                f"{path} is not a directory. Give runs, or directories that hold some."
+            )
+    folders = dict.fromkeys(folder for path in paths for folder in _walk(path.resolve()))
+    above = (parent for path in paths for parent in path.resolve().parents)
+    records = {
+        folder / name: record
+        for folder in dict.fromkeys([*above, *folders])
+        if (folder / LEDGER).is_file()
+        for name, record in read_records(folder).items()
+    }
+    results = [read_run(folder, records.get(folder)) for folder in folders if _is_run(folder)]
+    for path, record in records.items():
+        is_asked_for = any(path.is_relative_to(own.resolve()) for own in paths)
+        if record["command"] in RUN_COMMANDS and is_asked_for and not _is_run(path):
+            status, task = (
+                "failed" if record["error"] else "missing",
+                record["task"] or "pretraining",
+            )
+            results.append(
+                Result(path, task, record["seed"], status, _method(record), record["error"])
+            )
+    if not results:
+        raise InputError(f"There is no run in {', '.join(map(str, paths))}. Check the path.")
+    files = [folder / name for folder in folders for name in ("probe.json", "probe/probe.json")]
+    return results, [_read_probe(file) for file in dict.fromkeys(files) if file.is_file()]
+
+
+def _read_probe(path: Path) -> dict[str, Any]:
+    try:
+        found = json.loads(path.read_bytes())
+        return {key: found[key] for key in ("encoder", "task", "random", *found["random"])}
+    except (ValueError, KeyError, TypeError):
+        raise InputError(f"{path} is damaged. Run `paceline probe` again.") from None

@@ -1,0 +1,68 @@
+"""Aggregates over tasks and seeds, after Agarwal et al., 2021.
+
+Scores are a list with each task's (..., seeds) array. Every task weighs the same, however many
+seeds it has; with equal numbers these are rliable's definitions.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+Scores = Sequence[np.ndarray]
+RESAMPLES = 5000
+
+
+def _task_means(scores: Scores) -> np.ndarray:
+    return np.stack([own.mean(-1) for own in scores])
+
+
+def mean(scores: Scores) -> np.ndarray:
+    return _task_means(scores).mean(0)
+
+
+def median(scores: Scores) -> np.ndarray:
+    return np.median(_task_means(scores), axis=0)
+
+
+def optimality_gap(scores: Scores) -> np.ndarray:
+    return 1 - mean([own.clip(max=1) for own in scores])
+
+
+def iqm(scores: Scores) -> np.ndarray:
+    """The mean of all runs but the lowest and the highest quarter, rounded down."""
+    values = np.concatenate(scores, axis=-1)
+    seeds = np.array([own.shape[-1] for own in scores])
+    order, cut = values.argsort(-1), seeds.sum() // 4 / seeds.sum()
+    reached = np.repeat(1 / seeds / len(seeds), seeds)[order].cumsum(-1).clip(cut, 1 - cut)
+    weights = np.diff(reached, prepend=cut)
+    return (weights * np.take_along_axis(values, order, -1)).sum(-1) / (1 - 2 * cut)
+
+
+def profile(scores: Scores, thresholds: np.ndarray) -> np.ndarray:
+    """(..., thresholds): the share of runs above each."""
+    return mean([own[..., None, :] > thresholds[:, None] for own in scores])
+
+
+def improvement(first: Scores, second: Scores) -> np.ndarray:
+    """The chance that a run of the first beats one of the second on a task. Ties count half."""
+    signs = (np.sign(a[..., None] - b[..., None, :]) for a, b in zip(first, second, strict=True))
+    return mean([own.mean(-1) for own in signs]) / 2 + 0.5
+
+
+AGGREGATES = {"IQM": iqm, "median": median, "mean": mean, "optimality gap": optimality_gap}
+
+
+@dataclass(frozen=True)
+class Estimate:
+    value: np.ndarray
+    interval: np.ndarray | None  # (2, ...). None if a task has one seed, whose spread is unknown.
+
+
+def estimate(statistic: Callable[..., np.ndarray], *methods: Scores) -> Estimate:
+    """With a 95% percentile interval, from resampling seeds within each task."""
+    value, rng = statistic(*methods), np.random.default_rng(0)
+    if any(len(own) < 2 for scores in methods for own in scores):
+        return Estimate(value, None)
+    resampled = ([rng.choice(own, (RESAMPLES, len(own))) for own in scores] for scores in methods)
+    return Estimate(value, np.percentile(statistic(*resampled), [2.5, 97.5], axis=0))

@@ -1,0 +1,144 @@
+"""A report's tables."""
+
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from paceline.reports import statistics
+from paceline.reports.comparison import Comparison
+from paceline.reports.groups import Group, Protocol, differing_keys, protocol_of
+from paceline.reports.published import normalise, published_beside
+from paceline.reports.runs import Result
+from paceline.reports.statistics import Estimate, estimate
+from paceline.reports.tables import Cell, Table
+
+_INTERVAL = ["95% low", "95% high"]
+
+
+def _cells(found: Estimate) -> list[Cell]:
+    return [
+        float(found.value),
+        *([None] * 2 if found.interval is None else found.interval.tolist()),
+    ]
+
+
+def _normalised(task: str, score: float) -> float | None:
+    scaled = normalise(task, np.array(score))
+    return None if scaled is None else float(scaled)
+
+
+def _area(result: Result) -> float:
+    """The curve's mean height."""
+    marks, _, scores = result.curve.T
+    return float(np.trapezoid(scores, marks) / np.ptp(marks) if len(marks) > 1 else scores[0])
+
+
+def scores(groups: list[Group], names: dict[Protocol, str]) -> Table:
+    columns = ["task", "protocol", "method", "measure", "seeds", "mean", *_INTERVAL]
+    table, beside = Table([*columns, "normalised", "curve mean", "seeds not counted"]), {}
+    for group in groups:
+        first = (group.scored or group.results)[0]
+        if first.workflow == "pretrain" or first.task == "pretraining":
+            continue
+        lacking = ", ".join(f"{r.seed} {r.status}" for r in group.results if not r.is_scored)
+        protocol, numbers = None, list[Cell]([None] * 5)
+        if group.scored:
+            protocol, found = names[protocol_of(first)], estimate(statistics.mean, [group.scores])
+            area = float(np.mean([_area(result) for result in group.scored]))
+            numbers = [*_cells(found), _normalised(group.task, float(found.value)), area]
+            for name, score in published_beside(first):
+                own = [score, None, None, _normalised(group.task, score), None, None]
+                beside[group.task, protocol, name] = [first.measure, None, *own]
+        row: list[Cell] = [group.task, protocol, group.label, first.measure, len(group.scored)]
+        table.rows.append([*row, *numbers, lacking or None])
+    table.rows += [[*key, *cells] for key, cells in beside.items()]
+    table.rows.sort(key=lambda row: (str(row[0]), str(row[1])))
+    return table
+
+
+def aggregates(comparisons: list[Comparison]) -> Table:
+    return Table(
+        ["protocol", "scale", "method", "tasks", "runs", "statistic", "value", *_INTERVAL],
+        [
+            [own.name, own.scale, label, len(own.tasks), own.runs[label], name, *_cells(found)]
+            for own in comparisons
+            for label, by_name in own.aggregates.items()
+            for name, found in by_name.items()
+        ],
+    )
+
+
+def improvements(comparisons: list[Comparison]) -> Table:
+    return Table(
+        ["protocol", "method", "over", "probability", *_INTERVAL],
+        [
+            [c.name, *pair, *_cells(found)]
+            for c in comparisons
+            for pair, found in c.improvements.items()
+        ],
+    )
+
+
+def runs(groups: list[Group], root: Path) -> Table:
+    figures = ["frames", "updates", "wall_seconds", "samples_per_insert", "pacing", "restarts"]
+    figures += ["bottleneck", "feature_rank"]
+    names = [name.replace("_", " ") for name in figures]
+    table = Table(["task", "method", "seed", "status", "score", *names, "folder", "error"])
+    for group in groups:
+        for own in group.results:
+            score = float(own.curve[-1, 2]) if own.is_scored else None
+            row: list[Cell] = [own.task, group.label, own.seed, own.status, score]
+            error = (own.error or "").partition("\n")[0] or None
+            folder = str(own.path.relative_to(root))
+            table.rows.append([*row, *map(own.summary.get, figures), folder, error])
+    return table
+
+
+def settings(groups: list[Group]) -> Table:
+    """For each key that is not the same everywhere, who has which value."""
+    table = Table(["setting", "value", "used by"])
+    results = [result for group in groups for result in group.results]
+    for key in differing_keys(results, with_incidental=True):
+        if key.removeprefix("encoder/") in ("seed", "task", "data.tasks"):
+            continue
+        users: dict[str, list[tuple[str, str]]] = {}
+        for group in groups:
+            for value in {str(r.settings[key]) for r in group.results if key in r.settings}:
+                users.setdefault(value, []).append((group.label, group.task))
+        tasks_of = Counter(group.label for group in groups)
+        for value, pairs in sorted(users.items()) if len(users) > 1 else ():
+            counts = Counter(label for label, _ in pairs)
+            names = (a if counts[a] == tasks_of[a] else f"{a} on {b}" for a, b in pairs)
+            table.rows.append([key, value, "; ".join(dict.fromkeys(names))])
+    return table
+
+
+def stages(groups: list[Group]) -> Table:
+    """Seconds, as a mean over the seeds that have any."""
+    timed = {
+        (group.task, group.label): own
+        for group in groups
+        if (
+            own := [
+                r.summary["stage_seconds"] for r in group.results if r.summary.get("stage_seconds")
+            ]
+        )
+    }
+    names = sorted({name for own in timed.values() for seconds in own for name in seconds})
+    return Table(
+        ["task", "method", *(name.replace("_", " ") for name in names)],
+        [
+            [*key, *(float(np.mean([seconds.get(n, 0) for seconds in own])) for n in names)]
+            for key, own in timed.items()
+        ],
+    )
+
+
+def probes(found: list[dict[str, Any]], root: Path) -> Table:
+    table = Table(["encoder", "task", "measure", "trained", "random"])
+    for probe in found:
+        run = str(Path(probe["encoder"]).parent).removeprefix(f"{root}/")
+        table.rows += [[run, probe["task"], k, probe[k], v] for k, v in probe["random"].items()]
+    return table

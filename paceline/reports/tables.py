@@ -1,0 +1,60 @@
+"""A table as CSV, Markdown and LaTeX. Text in it stays text in each."""
+
+import csv
+import io
+import re
+from dataclasses import dataclass, field
+
+Cell = str | int | float | None
+_LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
+_LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "*": "{*}"}
+
+
+def show(cell: Cell) -> str:
+    if isinstance(cell, float):
+        return f"{cell:,.0f}" if abs(cell) >= 1000 else f"{cell:.{1 if abs(cell) >= 10 else 3}f}"
+    return "" if cell is None else " ".join(str(cell).split())
+
+
+def _inert(cell: Cell) -> Cell:
+    """A spreadsheet would run text that starts as a formula does."""
+    is_formula = isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@"))
+    return f"'{cell}" if is_formula else cell
+
+
+def _latex(cell: Cell) -> str:
+    return re.sub(r"[\\~^<>|\[*&%$#_{}]", lambda m: _LATEX.get(m[0], f"\\{m[0]}"), show(cell))
+
+
+@dataclass
+class Table:
+    columns: list[str]
+    rows: list[list[Cell]] = field(default_factory=list)
+
+    @property
+    def numeric(self) -> list[bool]:
+        columns = zip(*self.rows, strict=True)
+        return [not any(isinstance(cell, str) for cell in column) for column in columns]
+
+    def csv(self) -> str:
+        """With every digit."""
+        text = io.StringIO()
+        rows = ([_inert(cell) for cell in row] for row in [list[Cell](self.columns), *self.rows])
+        csv.writer(text, lineterminator="\n").writerows(rows)
+        return text.getvalue()
+
+    def markdown(self) -> str:
+        head, *body = (
+            [re.sub(r"[\\`*_\[\]<>|&$~]", r"\\\g<0>", show(cell)) for cell in row]
+            for row in [list[Cell](self.columns), *self.rows]
+        )
+        rule = ["---:" if is_number else "---" for is_number in self.numeric]
+        return "".join(f"| {' | '.join(row)} |\n" for row in [head, rule, *body])
+
+    def latex(self) -> str:
+        head, *body = (
+            " & ".join(map(_latex, row)) + r" \\" for row in [list[Cell](self.columns), *self.rows]
+        )
+        alignment = "".join("r" if is_number else "l" for is_number in self.numeric)
+        lines = [rf"\begin{{tabular}}{{{alignment}}}", r"\hline", head, r"\hline", *body]
+        return "\n".join([*lines, r"\hline", r"\end{tabular}", ""])

@@ -1,0 +1,1 @@
+"""Grids of runs: tasks × methods × seeds, in stages."""

@@ -1,0 +1,38 @@
+"""Runs one job of a sweep, in a process of its own."""
+
+import json
+import os
+import signal
+import sys
+from pathlib import Path
+from typing import Any
+
+import paceline
+from paceline.cli.common import showing_warnings
+from services.records.directory import RunDirectory
+
+_TOOLS = {"collect": "collect_data", "export": "export_data", "import": "import_data"}
+
+
+def _run(command: str, options: dict[str, Any]) -> None:
+    if RunDirectory(options["out"]).config.exists():
+        paceline.resume(options["out"])
+    else:
+        getattr(paceline, _TOOLS.get(command, command))(**options)
+
+
+def main(order: str) -> None:
+    folder, command, options = json.loads(order)
+    if Path(folder).is_dir():  # Another node may not have it.
+        os.chdir(folder)
+        sys.path.append(folder)
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGINT, signal.SIGTERM})
+    try:
+        with showing_warnings():
+            _run(command, options)
+    except (paceline.InputError, paceline.RunFailedError) as error:
+        cause, _, details = str(error).partition("\n")
+        sys.exit(f"{details}\n{cause}")  # The sweep shows the last line.
+    except KeyboardInterrupt:
+        sys.exit(130)

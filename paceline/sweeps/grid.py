@@ -1,0 +1,156 @@
+"""Reads a sweep file, and expands it into jobs."""
+
+import re
+from dataclasses import dataclass, field
+from itertools import product
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import Field, field_validator
+
+from actors.tasks import parse_tasks
+from paceline.settings.reading import Flat, flatten, parse_tree, read_text
+from paceline.settings.resolve import Request
+from replay.settings import InputError, Section
+
+_NAME = re.compile(r"\w[\w.+-]{0,63}")
+_REFERENCE = re.compile(r"\$([^/]+)(?:/(.+))?")
+_SHORT_KEYS = {"objective": "aux.name", "demos": "data.demos"}
+_SET_BY_THE_SWEEP = ("out", "task", "workflow", "address", "config", "trust", "watcher")
+RUN_COMMANDS = ("train", "pretrain", "imitate", "offline")
+
+
+class _Stage(Section):
+    description: str = ""
+    command: Literal[
+        "train", "pretrain", "imitate", "offline", "probe", "collect", "export", "import"
+    ] = "train"
+    tasks: list[str] = Field([])
+    seeds: list[int] = Field([])
+    methods: dict[str, dict[str, Any] | None] = Field({})
+    settings: dict[str, Any] = Field({})
+    by_task: dict[str, dict[str, Any]] = Field({})
+    cpus: int | None = Field(None, ge=1)
+
+    @field_validator("tasks", "seeds", mode="before")
+    @classmethod
+    def _one_or_several(cls, value: Any) -> Any:
+        return value.replace(",", " ").split() if isinstance(value, str) else value
+
+
+@dataclass(frozen=True)
+class Job:
+    stage: str  # Empty, as a method may be, if the file names none.
+    command: str
+    task: str | None
+    method: str
+    seed: int | None
+    options: Flat
+    cpus: int | None
+    inputs: dict[str, list["Job"]] = field(default_factory=dict)  # By the option that names them.
+
+    @property
+    def name(self) -> str:
+        """Its folder within the sweep's."""
+        task, seed = re.sub(r"\W+", "-", self.task or ""), f"seed-{self.seed}"
+        parts = (self.stage, task, self.method, "" if self.seed is None else seed)
+        return "/".join(filter(None, parts)) or self.command
+
+    @property
+    def needs(self) -> list["Job"]:
+        return [job for jobs in self.inputs.values() for job in jobs]
+
+    def arguments(self, folder: Path) -> Flat:
+        """For its function of the Python API."""
+        options = dict(self.options)
+        for key, jobs in self.inputs.items():
+            paths = [str(folder / job.name) for job in jobs]
+            options[key] = paths if key == "data" else paths[0]
+        if self.task and self.command != "export":
+            options["task"] = self.task
+        if self.seed is not None and self.command not in ("export", "import"):
+            options["probe.seed" if self.command == "probe" else "seed"] = self.seed
+        return options | {"out": str(folder / self.name)}
+
+
+def read_sweep(path: Path, overrides: Flat) -> list[Job]:
+    """In an order in which they can run. `overrides` go to every run, over the file's settings."""
+    tree = parse_tree(read_text(path), str(path))
+    stages = tree.pop("stages", None) or {"": {}}
+    jobs: list[Job] = []
+    try:
+        if not isinstance(stages, dict) or not all(isinstance(s, dict) for s in stages.values()):
+            raise InputError("stages should hold a name for each stage, with its keys under it.")
+        if "" not in stages and (own := tree.keys() - {"description", "tasks", "seeds", "cpus"}):
+            raise InputError(f"with stages, {min(own)} belongs in a stage. Move it there.")
+        for name, keys in stages.items():
+            given = {key: value for key, value in (tree | keys).items() if value is not None}
+            if isinstance(methods := given.get("methods"), str) and methods.startswith("$"):
+                given["methods"] = _methods_of(methods[1:], jobs)
+            stage = Request().validate(f"stages.{name}." if name else "", _Stage, given)
+            jobs += _expand(name, stage, overrides, jobs)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+    return jobs
+
+
+def _methods_of(stage: str, earlier: list[Job]) -> dict[str, None]:
+    if not (names := [job.method for job in earlier if job.stage == stage and job.method]):
+        raise InputError(f"methods: ${stage} is no earlier stage with methods. List them.")
+    return dict.fromkeys(names)
+
+
+def _expand(name: str, stage: _Stage, overrides: Flat, earlier: list[Job]) -> list[Job]:
+    for own in filter(None, [name, *stage.methods]):
+        if not _NAME.fullmatch(own):
+            raise InputError(f"{own!r} names a folder. Use letters, digits and . + - _ alone.")
+    if len(set(stage.seeds)) < len(stage.seeds):
+        raise InputError("a seed is listed twice. Keep one.")
+    tasks = parse_tasks(stage.tasks)
+    by_task = {task: own for text, own in stage.by_task.items() for task in parse_tasks([text])}
+    if stray := by_task.keys() - set(tasks):
+        raise InputError(f"by_task has {min(stray)}, and tasks does not. Add it there.")
+    is_run, jobs = stage.command in RUN_COMMANDS, []
+    seeds: list[Any] = stage.seeds or [0 if is_run else None]
+    # Seeds are the outer loop, so that a sweep which is half done has every task and method.
+    for seed, task, method in product(seeds, tasks or [""], stage.methods or [""]):
+        options: Flat = {}
+        for layer in (stage.settings, stage.methods.get(method), by_task.get(task)):
+            options |= {
+                _SHORT_KEYS.get(k, k): v for k, v in flatten(layer or {}, "settings").items()
+            }
+        options |= overrides if is_run else {}
+        if clash := options.keys() & {*_SET_BY_THE_SWEEP, *["seed"] * (seed is not None)}:
+            raise InputError(
+                f"the sweep itself sets {min(clash)}. Use tasks and seeds, or drop it."
+            )
+        for key, value in options.items():
+            if isinstance(value, str):
+                options[key] = value.replace("{task}", task.rpartition(":")[2])
+        job = Job(name, stage.command, task or None, method, seed, options, stage.cpus)
+        for key, value in options.items():
+            if isinstance(value, str) and (reference := _REFERENCE.fullmatch(value)):
+                job.inputs[key] = _referred(job, key, reference[1], reference[2], earlier)
+        jobs.append(job)
+    if len({job.name.lower() for job in jobs}) < len(jobs):
+        raise InputError("two tasks or methods would share a folder. Rename one.")
+    return jobs
+
+
+def _referred(job: Job, key: str, stage: str, method: str | None, earlier: list[Job]) -> list[Job]:
+    """That stage's jobs with this one's task, and its seed and method if it has several."""
+    found = [own for own in earlier if own.stage == stage and method in (None, own.method)]
+    if not found:
+        raise InputError(f"{key}: {job.options[key]} is no earlier stage, or no method of one.")
+    if job.task:
+        found = [own for own in found if own.task in (None, job.task)]
+    if job.seed is not None and len({own.seed for own in found}) > 1:
+        found = [own for own in found if own.seed == job.seed]
+    if len({own.method for own in found}) > 1:
+        found = [own for own in found if own.method == job.method]
+    if not found or (len(found) > 1 and key != "data"):
+        raise InputError(
+            f"for {job.name}, {key}: {job.options[key]} matches {len(found)} jobs. Give both "
+            f"stages the same tasks and seeds, or name a method, as in ${stage}/METHOD."
+        )
+    return found

@@ -1,0 +1,154 @@
+"""Runs a sweep's jobs as their inputs and the machine allow."""
+
+import json
+import os
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from paceline.settings.reading import flatten
+from paceline.sweeps.checks import Size, check
+from paceline.sweeps.grid import Job, read_sweep
+from paceline.sweeps.ledger import Ledger
+from replay.settings import InputError
+from services.errors import RunInterrupted
+from services.launch import stop_on_signals
+from services.pools import Order, Pool, Started, open_pool
+from services.processes import CLAIM_PACKAGES_HOOK
+from services.records.directory import RunDirectory
+
+_ROUND_SECONDS = 0.25
+_LOG_TAIL_BYTES = 2000
+_CHILD = f"""
+import pkgutil, sys
+pkgutil.resolve_name({CLAIM_PACKAGES_HOOK!r})()
+from paceline.sweeps.child import main
+main(sys.argv[1])
+"""
+
+
+@dataclass
+class Sweep:
+    """Everything is by a job's name, which is its folder within `path`."""
+
+    path: Path
+    sizes: dict[str, Size]
+    states: dict[str, str]  # `waiting`, `running`, `finished` or `failed`.
+    shares: dict[str, float]  # How much is done.
+    errors: dict[str, str] = field(default_factory=dict)
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+    def count(self, state: str) -> int:
+        return sum(own == state for own in self.states.values())
+
+    def log(self, name: str) -> Path:
+        return self.path / ".logs" / f"{name}.log"
+
+
+def sweep(
+    file: str | os.PathLike[str],
+    *,
+    out: str | os.PathLike[str],
+    dry_run: bool = False,
+    cpus: int | None = None,
+    address: str | None = None,
+    on_progress: Callable[[Sweep], None] = lambda progress: None,
+    **options: Any,
+) -> Sweep:
+    """As `paceline sweep`. A job that fails is in `errors`. `options` go to every run."""
+    if cpus is not None and (address or cpus < 1):
+        raise InputError(
+            "--cpus is a count of this machine's cores. A cluster has its own: drop it."
+        )
+    jobs = read_sweep(Path(file).expanduser(), flatten(options, "the options"))
+    directory = RunDirectory(out)
+    result = Sweep(directory.path, {job.name: check(job) for job in jobs}, {}, {})
+    ledger = Ledger(directory.path, jobs)
+    if dry_run:
+        _read_progress(result, ledger, jobs)
+        return result
+    stop = threading.Event()
+    with directory.locked(), stop_on_signals(stop), open_pool(result.path, cpus, address) as pool:
+        ledger.save()
+        _read_progress(result, ledger, jobs)
+        _Scheduler(result, ledger, pool).run(jobs, stop, on_progress)
+    if stop.is_set():
+        raise RunInterrupted("Stopped.")
+    return result
+
+
+def _read_progress(result: Sweep, ledger: Ledger, jobs: list[Job]) -> None:
+    for job in jobs:
+        is_finished, result.shares[job.name] = ledger.progress(job)
+        result.states[job.name] = "finished" if is_finished else "waiting"
+
+
+class _Scheduler:
+    def __init__(self, result: Sweep, ledger: Ledger, pool: Pool) -> None:
+        self._result, self._ledger, self._pool = result, ledger, pool
+        self._running: list[tuple[Job, Started]] = []
+
+    def run(
+        self, jobs: list[Job], stop: threading.Event, on_progress: Callable[[Sweep], None]
+    ) -> None:
+        try:
+            while not stop.is_set():
+                self._collect(is_stopping=False)
+                self._start_what_can(jobs)
+                on_progress(self._result)
+                if not self._running:
+                    return
+                stop.wait(_ROUND_SECONDS)
+        finally:  # Whatever ends the sweep, its runs save first.
+            for _, started in self._running:
+                started.interrupt()
+            while self._running:
+                time.sleep(_ROUND_SECONDS)
+                self._collect(is_stopping=True)
+
+    def _collect(self, is_stopping: bool) -> None:
+        for job, started in list(self._running):
+            code = started.poll()
+            is_finished, self._result.shares[job.name] = self._ledger.progress(job)
+            if code is not None:
+                self._running.remove((job, started))
+                self._result.states[job.name] = "finished" if is_finished else "waiting"
+                if not (is_finished or is_stopping):
+                    self._fail(job, self._last_words(job, code))
+
+    def _last_words(self, job: Job, code: int) -> str:
+        log = self._result.log(job.name)
+        if code != 1 or not log.exists():
+            return f"its process ended with code {code}"
+        tail = log.read_bytes()[-_LOG_TAIL_BYTES:].decode(errors="replace")
+        return tail.strip().rpartition("\n")[2]
+
+    def _fail(self, job: Job, error: str) -> None:
+        self._result.states[job.name], self._result.errors[job.name] = "failed", error
+        self._ledger.fail(job, error)
+
+    def _start_what_can(self, jobs: list[Job]) -> None:
+        """In order: a large job is not passed for ever by small ones."""
+        states = self._result.states
+        for job in (job for job in jobs if states[job.name] == "waiting"):
+            if failed := [need.name for need in job.needs if states[need.name] == "failed"]:
+                self._fail(job, f"it needs {failed[0]}, which failed")
+            elif all(states[need.name] == "finished" for need in job.needs):
+                if (started := self._pool.start(self._order(job))) is None:
+                    return
+                self._running.append((job, started))
+                states[job.name] = "running"
+
+    def _order(self, job: Job) -> Order:
+        size, options = self._result.sizes[job.name], job.arguments(self._result.path)
+        if size.threads:
+            options["learner.threads"] = size.threads
+        if job.command == "collect":
+            options = {"serial": size.cpus == 1, "actors": size.cpus} | options
+        arguments = ["-P", "-c", _CHILD, json.dumps([os.getcwd(), job.command, options])]
+        return Order(arguments, self._result.log(job.name), size.cpus, size.gpus)
