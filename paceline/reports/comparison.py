@@ -11,7 +11,7 @@ from paceline.reports.groups import Group, Protocol
 from paceline.reports.published import SCALES, normalise
 from paceline.reports.statistics import Estimate, estimate
 
-_THRESHOLDS = 61
+_THRESHOLDS = 121
 
 
 @dataclass(frozen=True)

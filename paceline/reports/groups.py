@@ -11,7 +11,7 @@ from replay.settings import InputError
 
 # These say where and how fast a run went, and not what the experiment was.
 _INCIDENTAL = (
-    *("format", "seed", "checkpoint.", "metrics.", "recovery.", "data.paths", "data.tasks"),
+    *("format", "seed", "checkpoint.", "metrics.", "recovery.", "data.tasks"),
     *("learner.threads", "learner.device", "learner.compile", "learner.cuda_graph"),
     *("learner.prefetch_batches", "weights.store", "weights.redis_url", "eval.video"),
 )
@@ -75,18 +75,23 @@ def _telling_keys(results: list[Result]) -> list[str]:
 def group_results(results: list[Result]) -> list[Group]:
     """Runs that differ in anything that matters are never pooled."""
     alike: dict[tuple[str, str], list[Result]] = defaultdict(list)
-    for result in results:
+    for result in (result for result in results if result.settings):
         alike[_base_label(result), result.task].append(result)
     # A key that splits a method on one task splits it on all, so that its label means one thing.
     splitting: dict[str, dict[str, None]] = defaultdict(dict)
     for (base, _), own in alike.items():
-        splitting[base] |= dict.fromkeys(_telling_keys([r for r in own if r.settings]))
+        splitting[base] |= dict.fromkeys(_telling_keys(own))
     groups: dict[tuple[str, str], Group] = {}
     for (base, task), own in alike.items():
         for result in own:
-            keys = splitting[base] if result.settings else ()
+            keys = splitting[base]
             label = " ".join([base, *(f"{key}={result.settings.get(key)}" for key in keys)])
             groups.setdefault((task, label), Group(task, label)).results.append(result)
+    # A job that has not begun has no settings. Its other seeds are in the folders beside it.
+    beside = {result.path.parent: key for key, own in groups.items() for result in own.results}
+    for result in (result for result in results if not result.settings):
+        key = beside.get(result.path.parent, (result.task, _base_label(result)))
+        groups.setdefault(key, Group(*key)).results.append(result)
     for group in groups.values():
         group.results.sort(key=lambda result: result.seed)
         for seed, count in Counter(result.seed for result in group.scored).items():

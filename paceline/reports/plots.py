@@ -56,17 +56,8 @@ class Plotter:
     def _draw_group(self, axes: Axes, group: Group, column: int, divisor: float) -> None:
         colour = self._colours[group.label]
         for result in group.results:
-            places, style = result.curve[:, column] / divisor, "-" if result.is_scored else "--"
-            axes.plot(
-                places,
-                result.curve[:, 2],
-                style,
-                color=colour,
-                lw=0.8,
-                alpha=0.55,
-                marker=".",
-                ms=3,
-            )
+            places, style = result.curve[:, column] / divisor, ".-" if result.is_scored else ".--"
+            axes.plot(places, result.curve[:, 2], style, color=colour, lw=0.8, alpha=0.55, ms=3)
         if not group.scored:
             return
         marks = group.scored[0].curve[:, 0]

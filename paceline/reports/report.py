@@ -87,13 +87,21 @@ def _compare_all(
     return comparisons
 
 
+def _caveat(result: Result) -> str | None:
+    if result.status != "finished":
+        return f"is not counted ({': '.join(filter(None, (result.status, result.cause)))})"
+    if lost := result.summary.get("steps_lost"):
+        return f"lost {lost:,} steps to faults, and may have learned from that many more"
+    return None
+
+
 def _build(results: list[Result], probes: list[dict[str, Any]], title: str) -> Report:
     groups = group_results(results)
     warnings = [
-        f"{group.task}, {group.label}: seed {result.seed} is not counted ({result.status})."
+        f"{group.task}, {group.label}: seed {result.seed} {caveat}."
         for group in groups
         for result in group.results
-        if result.status != "finished"
+        if (caveat := _caveat(result))
     ]
     protocols = by_protocol(groups)
     names = protocol_names(list(protocols))

@@ -29,15 +29,12 @@ class Result:
     seed: int
     status: str
     method: str | None  # As a sweep names it.
+    workflow: str
     error: str | None = None
     settings: Flat = field(default_factory=dict)
     summary: dict[str, Any] = field(default_factory=dict)
     # (marks, 3): the mark, its wall seconds, and its score.
     curve: np.ndarray = field(default_factory=lambda: np.empty((0, 3)))
-
-    @property
-    def workflow(self) -> str:
-        return self.settings.get("workflow", "train")
 
     @property
     def unit(self) -> str:
@@ -46,6 +43,10 @@ class Result:
     @property
     def measure(self) -> str:
         return "success rate" if self.task.startswith("metaworld:") else "return"
+
+    @property
+    def cause(self) -> str | None:
+        return self.error and self.error.partition("\n")[0]
 
     @property
     def is_scored(self) -> bool:
@@ -69,7 +70,19 @@ def _read_curve(path: Path, column: str) -> np.ndarray:
 
 
 def _method(record: Record | None) -> str | None:
-    return record and ("/".join(filter(None, (record["stage"], record["method"]))) or None)  # type: ignore[return-value]
+    if record is None:
+        return None
+    return "/".join(filter(None, (record["stage"], record["method"]))) or None
+
+
+def _name_inputs(settings: Flat, record: Record | None) -> None:
+    """By what they are, where that is known: each seed may have a folder of its own."""
+    if record:
+        named = {"encoder": "encoder", "data.paths": "data"}
+        settings |= {k: record["options"][o] for k, o in named.items() if o in record["options"]}
+    elif (encoder := settings.get("encoder")) and os.path.isfile(file := f"{encoder}/config.yaml"):
+        settings |= {f"encoder/{key}": value for key, value in read_config(Path(file)).items()}
+        settings["encoder"] = "pretrained"
 
 
 def read_run(
@@ -81,26 +94,23 @@ def read_run(
         raise InputError(f"{directory.config} is from a newer Paceline. Upgrade Paceline.")
     task = str(settings.get("task") or summary.get("task", "pretraining"))
     error = summary.get("error") or (record or {}).get("error")
-    result = Result(
-        path,
-        task,
-        settings.get("seed", 0),
-        summary["status"],
-        _method(record),
-        error,
-        settings,
-        summary,
-    )
-    if (encoder := settings.get("encoder")) and os.path.isfile(file := f"{encoder}/config.yaml"):
-        # Encoders that differ only in their seed are one method.
-        settings |= {f"encoder/{key}": value for key, value in read_config(Path(file)).items()}
-        settings["encoder"] = "pretrained"
+    # A run that was killed could not say so itself.
+    status = "failed" if error and summary["status"] == "interrupted" else summary["status"]
+    seed, workflow = settings.get("seed", 0), settings.get("workflow", "train")
+    result = Result(path, task, seed, status, _method(record), workflow, error, settings, summary)
+    _name_inputs(settings, record)
     column = "success" if result.measure == "success rate" else "episode_return"
     result.curve = _read_curve(directory.eval_csv, column)
     last = result.curve[-1, 0] if len(result.curve) else None
     if result.status == "finished" and last != summary.get("eval_frame", last):
         raise InputError(f"{directory.eval_csv} lacks the last scores. `paceline resume` mends it.")
     return result
+
+
+def _not_begun(path: Path, record: Record) -> Result:
+    task, error = record["task"] or "pretraining", record["error"]
+    status = "failed" if error else "missing"
+    return Result(path, task, record["seed"], status, _method(record), record["command"], error)
 
 
 def _is_run(path: Path) -> bool:
@@ -137,13 +147,7 @@ def find_results(paths: Sequence[Path]) -> tuple[list[Result], list[dict[str, An
     for path, record in records.items():
         is_asked_for = any(path.is_relative_to(own.resolve()) for own in paths)
         if record["command"] in RUN_COMMANDS and is_asked_for and not _is_run(path):
-            status, task = (
-                "failed" if record["error"] else "missing",
-                record["task"] or "pretraining",
-            )
-            results.append(
-                Result(path, task, record["seed"], status, _method(record), record["error"])
-            )
+            results.append(_not_begun(path, record))
     if not results:
         raise InputError(f"There is no run in {', '.join(map(str, paths))}. Check the path.")
     files = [folder / name for folder in folders for name in ("probe.json", "probe/probe.json")]

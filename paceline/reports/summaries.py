@@ -40,7 +40,7 @@ def scores(groups: list[Group], names: dict[Protocol, str]) -> Table:
     table, beside = Table([*columns, "normalised", "curve mean", "seeds not counted"]), {}
     for group in groups:
         first = (group.scored or group.results)[0]
-        if first.workflow == "pretrain" or first.task == "pretraining":
+        if first.workflow == "pretrain":
             continue
         lacking = ", ".join(f"{r.seed} {r.status}" for r in group.results if not r.is_scored)
         protocol, numbers = None, list[Cell]([None] * 5)
@@ -90,9 +90,8 @@ def runs(groups: list[Group], root: Path) -> Table:
         for own in group.results:
             score = float(own.curve[-1, 2]) if own.is_scored else None
             row: list[Cell] = [own.task, group.label, own.seed, own.status, score]
-            error = (own.error or "").partition("\n")[0] or None
             folder = str(own.path.relative_to(root))
-            table.rows.append([*row, *map(own.summary.get, figures), folder, error])
+            table.rows.append([*row, *map(own.summary.get, figures), folder, own.cause])
     return table
 
 
@@ -117,15 +116,11 @@ def settings(groups: list[Group]) -> Table:
 
 def stages(groups: list[Group]) -> Table:
     """Seconds, as a mean over the seeds that have any."""
-    timed = {
-        (group.task, group.label): own
-        for group in groups
-        if (
-            own := [
-                r.summary["stage_seconds"] for r in group.results if r.summary.get("stage_seconds")
-            ]
-        )
-    }
+    timed: dict[tuple[str, str], list[dict[str, float]]] = {}
+    for group in groups:
+        for result in group.results:
+            if seconds := result.summary.get("stage_seconds"):
+                timed.setdefault((group.task, group.label), []).append(seconds)
     names = sorted({name for own in timed.values() for seconds in own for name in seconds})
     return Table(
         ["task", "method", *(name.replace("_", " ") for name in names)],
