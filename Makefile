@@ -36,7 +36,7 @@ test-tools: install
 	@scripts/system-packages.sh test
 
 test: lint test-tools
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest --numprocesses 2 --dist worksteal $(ARGS)
 
 test-long: test-tools $(VENV)/peers
 	@scripts/system-packages.sh browser

@@ -9,9 +9,6 @@ class Policy(Protocol):
     def explore(self, observations: np.ndarray, global_step: int) -> np.ndarray:
         """Training actions for a batch of observations."""
 
-    def exploit(self, observations: np.ndarray) -> np.ndarray:
-        """Evaluation actions for a batch of observations."""
-
 
 class EpisodePolicy(Protocol):
     """One that follows a single episode, and may remember it."""

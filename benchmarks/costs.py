@@ -4,8 +4,6 @@ It uses a real Ray shard, a real Redis, MsPacman's frames and the `throughput` p
 """
 
 import json
-import sys
-import time
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -18,12 +16,12 @@ from actors.actor import Actor
 from actors.envs.factory import make_list
 from learner.policy import NetworkPolicy, acting_network
 from learner.state import to_arrays
+from paceline.bench.lone_shard import lone_shard
 from paceline.training import check_options
 from replay.chunk import Chunk
 from replay.pacing import Pacer, Progress
 from replay.sampler import Sampler
 from services import machine
-from services.distributed.runtime import local_ray
 from services.plan import RunPlan
 from services.probe import probe_here
 from services.weights.blob import Version, encode_weights
@@ -55,15 +53,11 @@ def real_chunk(plan: RunPlan) -> Chunk:
 
 def shard_costs(plan: RunPlan) -> dict[str, object]:
     chunk, numbers = real_chunk(plan), count()
-    with local_ray() as cluster:
-        from services.distributed.messages import Assignment, Control
-        from services.distributed.worker import Worker
+    with lone_shard(plan) as shard:
+        from services.distributed.messages import Control
 
-        assignment = Assignment(plan, "costs", "shard", 0, 0, 1, tuple(sys.path))
-        shard, control = Worker(assignment, {}, cluster.driver_node, cluster.driver_node), Control()
-        while not (shard.ask(control) and (report := shard.receive()) and report.ready):
-            time.sleep(0.1)
-        process = psutil.Process(report.pid)
+        assert shard.report is not None
+        process, control = psutil.Process(shard.report.pid), Control()
 
         def insert() -> None:
             shard.proxy.insert(replace(chunk, number=next(numbers)))

@@ -9,14 +9,16 @@ if TYPE_CHECKING:
     from learner.objectives.base import Objective
     from learner.objectives.config import ObjectiveConfig
     from paceline.datasets import collect_data, data_info, export_data, import_data
+    from paceline.driving import Run
     from paceline.from_data import imitate, offline, pretrain
     from paceline.playing import Policy, evaluate, load_policy, make_env
     from paceline.probing import probe
     from paceline.reports.report import report
+    from paceline.resuming import resume
     from paceline.scaling import scale
     from paceline.studies.study import study
     from paceline.sweeps.sweep import sweep
-    from paceline.training import Run, resume, train
+    from paceline.training import train
     from replay.batch import NEARBY, Window
     from replay.settings import InputError
     from services.errors import RunFailedError, RunInterrupted
@@ -28,7 +30,7 @@ _HOMES = {
     "Objective": "learner.objectives.base",
     "ObjectiveConfig": "learner.objectives.config",
     "Policy": "paceline.playing",
-    "Run": "paceline.training",
+    "Run": "paceline.driving",
     "RunFailedError": "services.errors",
     "RunInterrupted": "services.errors",
     "Window": "replay.batch",
@@ -44,7 +46,7 @@ _HOMES = {
     "pretrain": "paceline.from_data",
     "probe": "paceline.probing",
     "report": "paceline.reports.report",
-    "resume": "paceline.training",
+    "resume": "paceline.resuming",
     "scale": "paceline.scaling",
     "study": "paceline.studies.study",
     "sweep": "paceline.sweeps.sweep",

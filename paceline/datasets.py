@@ -24,7 +24,6 @@ from services.records.policy_file import SavedPolicy, read_policy
 
 OnEpisode = Callable[[int], None]  # Told how many are done.
 Episodes = Iterable[tuple[str, StoredEpisode]]
-_PROBE_SECONDS = 600.0
 
 
 class _Numbers(Section):
@@ -41,7 +40,7 @@ def _numbers(**given: Any) -> _Numbers:
 
 
 def _task_info(task: str, env: EnvConfig, returns_clipped: bool = False) -> TaskInfo:
-    spec = probe_in_child(task, env, _PROBE_SECONDS).spec
+    spec = probe_in_child(task, env).spec
     clipped = returns_clipped and parse_task(task).is_atari
     return TaskInfo(spec=spec, env=env.model_dump(), returns_clipped=clipped)
 

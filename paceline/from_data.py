@@ -4,7 +4,8 @@ import os
 from collections.abc import Sequence
 from typing import Any
 
-from paceline.training import Run, train
+from paceline.driving import Run
+from paceline.training import train
 
 PathLike = str | os.PathLike[str]
 Paths = PathLike | Sequence[PathLike]

@@ -1,10 +1,11 @@
 """A probe's two pictures, as PNG."""
 
-import io
 from dataclasses import dataclass
 
 import numpy as np
 from matplotlib.figure import Figure
+
+from services.figures import to_png
 
 
 @dataclass(frozen=True)
@@ -16,11 +17,6 @@ class Sample:
     steps: np.ndarray  # (N,) how far into its episode each is.
 
 
-def _png(figure: Figure) -> bytes:
-    figure.savefig(image := io.BytesIO(), format="png", dpi=110)
-    return image.getvalue()
-
-
 def draw_similarity(samples: dict[str, Sample]) -> bytes:
     figure = Figure(figsize=(6.4, 3.8), layout="constrained")
     axes = figure.subplots()
@@ -29,7 +25,7 @@ def draw_similarity(samples: dict[str, Sample]) -> bytes:
     axes.set(xlabel="agent steps apart", ylabel="mean cosine similarity")
     axes.grid(alpha=0.25)
     axes.legend(title="encoder")
-    return _png(figure)
+    return to_png(figure)
 
 
 def draw_embedding(samples: dict[str, Sample]) -> bytes:
@@ -39,4 +35,4 @@ def draw_embedding(samples: dict[str, Sample]) -> bytes:
         points = axes.scatter(*sample.places.T, c=sample.steps, s=5)
         axes.set(title=f"{name} encoder", xlabel="first component", ylabel="second component")
     figure.colorbar(points, ax=panels, label="agent step in its episode")
-    return _png(figure)
+    return to_png(figure)

@@ -6,7 +6,8 @@ from typing import Any
 
 from actors.config import ActorConfig
 from paceline.settings.reading import parse_yaml
-from paceline.settings.resolve import Layer, Request, dump_yaml
+from paceline.settings.resolve import Layer, Request
+from paceline.settings.writing import dump_yaml
 from replay.settings import InputError
 from services.errors import RunFailedError
 from services.files import write_atomically

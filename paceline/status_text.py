@@ -1,9 +1,9 @@
 """A run's status in words."""
 
 from datetime import timedelta
-from typing import Any
 
-Status = dict[str, Any]
+from services.records.directory import Status
+
 _CURVE_COLUMNS = 40
 _CURVE_ROWS = 12
 

@@ -30,6 +30,11 @@ def fold_name(name: str) -> str:
     return re.sub(r"[-_\s]", "", name).lower()
 
 
+def slug(text: str) -> str:
+    """Safe as one part of a path or a URL."""
+    return re.sub(r"\W+", "-", text)
+
+
 class Section(BaseModel):
     """An immutable group of settings that refuses unknown keys."""
 

@@ -15,9 +15,9 @@ from services.distributed.runtime import ray_for_run
 from services.errors import RunFailedError, RunInterrupted
 from services.monitoring.exporter import Exporter
 from services.plan import RunPlan
-from services.records.directory import RunDirectory
+from services.records.directory import RunDirectory, Status
 from services.records.logs import append_log
-from services.records.recorder import Recorder, Status
+from services.records.recorder import Recorder
 
 log = logging.getLogger(__name__)
 

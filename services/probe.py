@@ -15,15 +15,7 @@ from replay.packing import pack, unpack
 from replay.settings import InputError
 from replay.spec import EnvSpec
 from services.errors import RunFailedError
-from services.processes import CLAIM_PACKAGES_HOOK, start_child
-
-_CHILD = """
-import pkgutil, sys
-pkgutil.resolve_name(sys.argv[1])()
-sys.path += sys.argv[3:]
-from services.probe import answer_request
-answer_request(sys.argv[2])
-"""
+from services.processes import python_call, start_child
 
 
 @dataclass(frozen=True)
@@ -54,7 +46,8 @@ def probe_here(task_name: str, config: EnvConfig) -> TaskFacts:
     return TaskFacts(env.env_spec, frame_bytes, gl.name if gl else None, str(gl) if gl else None)
 
 
-def answer_request(path: str) -> None:
+def answer_request(path: str, *search_path: str) -> None:
+    sys.path += search_path
     task, config = unpack(Path(path).read_bytes())
     try:
         answer = asdict(probe_here(task, EnvConfig(**config)))
@@ -65,13 +58,14 @@ def answer_request(path: str) -> None:
     Path(path).write_bytes(pack(answer))
 
 
-def probe_in_child(task: str, config: EnvConfig, timeout_seconds: float) -> TaskFacts:
+def probe_in_child(task: str, config: EnvConfig, timeout_seconds: float = 600.0) -> TaskFacts:
     """Keeps simulators and GL, and their crashes, out of the driver."""
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "probe")
         path.write_bytes(pack([task, config.model_dump()]))
         search_path = [os.path.abspath(entry) for entry in sys.path]
-        command = [sys.executable, "-P", "-c", _CHILD, CLAIM_PACKAGES_HOOK, str(path), *search_path]
+        call = python_call(f"{__name__}:answer_request", str(path), *search_path)
+        command = [sys.executable, *call]
         with start_child(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as child:
             try:
                 output = child.communicate(timeout=timeout_seconds)[0].decode(errors="replace")

@@ -13,6 +13,15 @@ _PR_SET_PDEATHSIG = 1
 _libc = ctypes.CDLL(None)
 
 
+def python_call(function: str, *arguments: str) -> list[str]:
+    """Arguments that make a new Python call `module:name`, with Paceline's packages claimed."""
+    program = (
+        f"import sys; from pkgutil import resolve_name as find; find({CLAIM_PACKAGES_HOOK!r})(); "
+        "find(sys.argv[1])(*sys.argv[2:])"
+    )
+    return ["-P", "-c", program, function, *arguments]
+
+
 def _die_with_parent() -> None:
     if sys.platform == "linux":
         _libc.prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)

@@ -7,6 +7,8 @@ from pathlib import Path
 import pytest
 from runs import Command, assert_orderly
 
+import paceline
+
 ROOT = Path(__file__).parent.parent
 
 
@@ -23,6 +25,15 @@ def test_links_in_the_docs_lead_somewhere():
     ]
     assert len(links) > 10
     assert [link for link in links if not link.exists()] == []
+
+
+def test_the_sweeps_in_the_docs_are_valid(tmp_path):
+    blocks = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs/sweeps.md").read_text(), re.DOTALL)
+    counts = []
+    for text in blocks:
+        (file := tmp_path / "sweep.yaml").write_text(text)
+        counts.append(len(paceline.sweep(file, out=tmp_path / "out", dry_run=True).sizes))
+    assert counts == [12, 6]
 
 
 @pytest.mark.long

@@ -13,9 +13,12 @@ _FACE_ARRAYS = ("mesh_face", "mesh_facenormal", "mesh_facetexcoord")
 def coarse_meshes(model: Any, cell_metres: float) -> Iterator[None]:
     """Within it, the vertices that share a cube of this side count as one. Physics is untouched,
     as the model is whole again afterwards: only a GL context made meanwhile keeps the change."""
+    if not cell_metres:
+        yield
+        return
     originals = {name: getattr(model, name).copy() for name in (*_FACE_ARRAYS, "mesh_facenum")}
     try:
-        for mesh in range(model.nmesh if cell_metres else 0):
+        for mesh in range(model.nmesh):
             _merge_vertices(model, mesh, cell_metres)
         yield
     finally:

@@ -1,7 +1,5 @@
 """A whole actor, sending to a real shard, against a bare loop over Gymnasium's wrappers."""
 
-import sys
-import time
 from typing import Any
 
 import ale_py
@@ -13,11 +11,11 @@ from gymnasium import wrappers
 from actors.actor import Actor
 from actors.envs.factory import make_group
 from learner.policy import NetworkPolicy
+from paceline.bench.lone_shard import lone_shard
 from paceline.bench.recordings import GAME
 from paceline.bench.rows import Options, Side, interleave, timed
 from paceline.training import check_options
 from services import machine
-from services.distributed.runtime import local_ray
 from services.plan import RunPlan
 from services.probe import probe_here
 
@@ -54,16 +52,7 @@ def atari(options: Options) -> dict[str, Any]:
     plan = RunPlan.build(config, probe_here(config.task, config.env), machine.memory_bytes())
     group = make_group(plan.task, config.env, range(envs))
     actor = Actor(group, _policy(plan), 0, 0, plan.pace.chunk_steps)
-    with local_ray() as cluster:
-        from services.distributed.messages import Assignment, Control
-        from services.distributed.worker import Worker
-
-        assignment = Assignment(plan, "bench", "shard", 0, 0, 1, tuple(sys.path))
-        shard = Worker(assignment, {}, cluster.driver_node, cluster.driver_node)
-        while not (shard.ask(Control()) and (report := shard.receive()) and report.ready):
-            if shard.failure:
-                raise RuntimeError(f"the shard did not start: {shard.failure}")
-            time.sleep(0.1)
+    with lone_shard(plan) as shard:
 
         def step() -> None:
             actor.step(0, 0)

@@ -13,14 +13,8 @@ from typing import Any
 from paceline.bench.rows import Options
 from replay.settings import InputError
 from services.errors import RunFailedError
-from services.processes import CLAIM_PACKAGES_HOOK, start_child
+from services.processes import python_call, start_child
 
-_CHILD = f"""
-import pkgutil, sys
-pkgutil.resolve_name({CLAIM_PACKAGES_HOOK!r})()
-from paceline.bench.children import answer
-answer(sys.argv[1])
-"""
 _SHOWN_OUTPUT_CHARACTERS = 4000
 
 
@@ -32,7 +26,7 @@ def call_in_child(
         message, output = Path(folder, "message.json"), Path(folder, "output")
         message.write_text(json.dumps([function, asdict(options), cores, arguments]))
         with output.open("wb") as file:
-            command = [sys.executable, "-P", "-c", _CHILD, str(message)]
+            command = [sys.executable, *python_call(f"{__name__}:answer", str(message))]
             child = start_child(command, stdout=file, stderr=subprocess.STDOUT)
             try:
                 child.wait()

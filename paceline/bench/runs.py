@@ -12,10 +12,11 @@ import psutil
 from paceline.bench.children import call_in_child
 from paceline.bench.recordings import GAME
 from paceline.bench.rows import Options, Rates, interleave
-from paceline.training import Watcher, train
+from paceline.driving import Watcher
+from paceline.training import train
 from services.errors import RunInterrupted
+from services.records.directory import Status
 
-Status = dict[str, Any]
 _TASKS = {"rainbow": GAME, "drqv2": "dmc:walker_stand"}
 _WARMUP_STEPS = 400
 _SETTLE_SECONDS, _SECONDS = 3.0, 15.0

@@ -80,6 +80,14 @@ def split_arguments(arguments: list[str] | None) -> tuple[list[str], list[str]]:
     return [text for text in given if text not in overrides], overrides
 
 
+def whole_numbers(text: str, flag: str) -> list[int]:
+    from replay.settings import InputError
+
+    if not all(word.isdecimal() for word in text.replace(",", " ").split()):
+        raise InputError(f"{flag} {text!r} should be whole numbers, such as 1,2,4.")
+    return [int(word) for word in text.replace(",", " ").split()]
+
+
 def settings_from(
     flags: dict[str, Any], overrides: list[str], reserved: set[str]
 ) -> dict[str, Any]:
@@ -97,8 +105,8 @@ def settings_from(
 def drive(
     start: Callable[..., object], overrides: list[str], flags: dict[str, Any], **options: Any
 ) -> None:
+    from paceline.driving import Watcher
     from paceline.progress import Display
-    from paceline.training import Watcher
     from services.errors import RunInterrupted
     from services.records.logs import logging_to
 

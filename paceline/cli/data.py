@@ -23,6 +23,7 @@ from paceline.cli.common import (
     showing_warnings,
     split_arguments,
     stdout_to_stderr,
+    whole_numbers,
 )
 
 app = typer.Typer(help="Make and describe datasets.", no_args_is_help=True)
@@ -130,13 +131,12 @@ def import_(
     """Read DQN Replay, DrQ-v2's or TACO's episode npz, or V-D4RL."""
     with _writing() as progress:
         from paceline.datasets import import_data
-        from replay.settings import InputError
 
-        numbers = checkpoints.replace(",", " ").split()
-        if not all(number.isdecimal() for number in numbers):
-            raise InputError(f"--checkpoints takes numbers such as 3,4,5, not {checkpoints!r}.")
         options: dict[str, Any] = {"source": source, "task": task, "out": out, "rows": rows}
-        options |= {"checkpoints": list(map(int, numbers)), "on_episode": progress}
+        options |= {
+            "checkpoints": whole_numbers(checkpoints, "--checkpoints"),
+            "on_episode": progress,
+        }
         found = import_data(**options, **settings_from({}, overrides or [], set(options)))
     _show(found, as_json)
 

@@ -1,7 +1,6 @@
 """Commands that learn from datasets."""
 
 import json
-import re
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -98,12 +97,13 @@ def _run_for_each(
     from actors.tasks import parse_tasks
     from replay.datasets.mixture import Mixture
     from replay.datasets.store import Dataset
+    from replay.settings import slug
 
     if len(names := parse_tasks(tasks or [])) < 2 or not data:
         return [(tasks, out)]
     for name in names:  # Before the first run, not after it.
         Mixture([Dataset(path) for path in data], [name])
-    return [(name, out and str(Path(out, re.sub(r"\W+", "-", name)))) for name in names]
+    return [(name, out and str(Path(out, slug(name)))) for name in names]
 
 
 def offline(

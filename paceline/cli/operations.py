@@ -10,7 +10,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from paceline.cli.common import Address, RunPath, exit_codes, settings_from
+from paceline.cli.common import Address, RunPath, exit_codes, settings_from, whole_numbers
 
 
 def scale(run: RunPath, actors: Annotated[str, Option(metavar="N", help="The new count.")]) -> None:
@@ -20,15 +20,6 @@ def scale(run: RunPath, actors: Annotated[str, Option(metavar="N", help="The new
 
         status = scaling.scale(run, actors)
     print(f"{run} has {status['actors']} actors, on {status['cores']} cores.")
-
-
-def _counts(text: str, flag: str) -> list[int]:
-    from replay.settings import InputError
-
-    try:
-        return [int(word) for word in text.replace(",", " ").split()]
-    except ValueError:
-        raise InputError(f"{flag} {text!r} should be whole numbers, such as 1,2,4.") from None
 
 
 def study(
@@ -61,8 +52,8 @@ def study(
             )
 
         own: dict[str, Any] = {
-            "actors": _counts(actors, "--actors"),
-            "shards": _counts(shards, "--shards"),
+            "actors": whole_numbers(actors, "--actors"),
+            "shards": whole_numbers(shards, "--shards"),
             "modes": [mode.strip().lower() for mode in modes.split(",")],
             "repeats": repeats,
             "seconds": seconds,

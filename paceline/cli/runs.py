@@ -81,10 +81,10 @@ def resume(
     """Carry on from the last checkpoint, or extend a finished run with --frames or --updates."""
     flags = {"frames": frames, "updates": updates, "actor.count": actors, "replay.shards": shards}
     with exit_codes():
-        from paceline import training
+        from paceline import resuming
 
         drive(
-            training.resume, overrides or [], flags, run=run, out=out, address=address, trust=trust
+            resuming.resume, overrides or [], flags, run=run, out=out, address=address, trust=trust
         )
 
 

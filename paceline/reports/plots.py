@@ -1,7 +1,5 @@
 """A report's pictures, as PNG. A method has one colour in all of them."""
 
-import io
-
 import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
@@ -12,6 +10,7 @@ from matplotlib.ticker import EngFormatter
 from paceline.reports import statistics
 from paceline.reports.comparison import Comparison
 from paceline.reports.groups import Group
+from services.figures import to_png
 
 _PALETTE = matplotlib.color_sequences["tab10"] + matplotlib.color_sequences["Dark2"]
 _DOTS_PER_INCH = 130
@@ -37,8 +36,7 @@ class Plotter:
             columns = max(1, min(len(labels), 100 // (8 + max(map(len, labels)))))
             names = [_plain(label) for label in labels]
             figure.legend(lines, names, loc="outside lower center", ncols=columns, frameon=False)
-        figure.savefig(image := io.BytesIO(), format="png", dpi=_DOTS_PER_INCH)
-        return image.getvalue()
+        return to_png(figure, _DOTS_PER_INCH)
 
     def curves(self, groups: list[Group]) -> bytes:
         """Of one task, and one unit."""

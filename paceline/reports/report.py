@@ -17,7 +17,7 @@ from paceline.reports.groups import Group, Protocol, by_protocol, group_results
 from paceline.reports.plots import Plotter
 from paceline.reports.runs import Result, find_results, read_run
 from paceline.reports.tables import Table, show
-from replay.settings import InputError
+from replay.settings import InputError, slug
 from services.files import write_atomically
 from services.records.directory import RunDirectory
 
@@ -59,7 +59,7 @@ def _plots(groups: list[Group], comparisons: list[Comparison]) -> dict[str, tupl
         if begun := [result for result in group.results if len(result.curve)]:
             together[group.task, begun[0].unit].append(group)
     for (task, unit), own in together.items():
-        plots[re.sub(r"\W+", "-", f"curves {task} {unit}")] = (task, plotter.curves(own))
+        plots[slug(f"curves {task} {unit}")] = (task, plotter.curves(own))
     for number, comparison in enumerate(comparisons, 1):
         plots[f"aggregates-{number}"] = (comparison.name, plotter.aggregates(comparison))
         plots[f"profiles-{number}"] = (comparison.name, plotter.profiles(comparison))

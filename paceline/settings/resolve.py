@@ -5,7 +5,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-import yaml
 from pydantic import ValidationError
 
 from actors.config import ActorConfig, EnvConfig, EvalConfig
@@ -42,7 +41,7 @@ FIXED_SECTIONS: dict[str, type[Section]] = {
     "metrics": MetricsConfig,
 }
 _SECTION_NAMES = (*FIXED_SECTIONS, "agent", "aux")
-_FLAG_KEYS = {"actors": "actor.count", "shards": "replay.shards"}
+FLAG_KEYS = {"actors": "actor.count", "shards": "replay.shards"}
 
 
 @dataclass(frozen=True)
@@ -72,7 +71,7 @@ class Request:
             )
 
     def _overlay(self, layer: Layer) -> None:
-        new = {_FLAG_KEYS.get(key, key): value for key, value in layer.settings.items()}
+        new = {FLAG_KEYS.get(key, key): value for key, value in layer.settings.items()}
         for section in ("agent", "aux"):  # The settings of one kind mean nothing to another.
             names = {fold_name(str(s.get(f"{section}.name", ""))) for s in (self.settings, new)}
             if len(names - {""}) > 1:
@@ -220,27 +219,3 @@ def _canonical_agent(name: str) -> str:
         nearest = _nearest(fold_name(name), list(AGENT_CONFIGS))
         raise InputError(f"Unknown agent {name!r}. Did you mean {nearest}?")
     return fold_name(name)
-
-
-class _QuotingDumper(yaml.SafeDumper):
-    """Quotes text that our reader, unlike YAML 1.1, would take for a number."""
-
-    def ignore_aliases(self, data: Any) -> bool:
-        return True
-
-    def represent_str(self, data: str) -> yaml.ScalarNode:
-        ambiguous = data[:1] in "+-.0123456789" or data.lower() in ("null", "true", "false")
-        return self.represent_scalar("tag:yaml.org,2002:str", data, "'" if ambiguous else None)
-
-
-_QuotingDumper.add_representer(str, _QuotingDumper.represent_str)
-
-
-def dump_yaml(tree: dict[str, Any]) -> str:
-    return yaml.dump(tree, Dumper=_QuotingDumper, sort_keys=False)
-
-
-def dump_config(config: RunConfig) -> str:
-    uses, tree = WORKFLOWS[config.workflow].uses, config.model_dump(mode="json")
-    tree["eval"] = {key: value for key, value in tree["eval"].items() if uses(f"eval.{key}")}
-    return dump_yaml({name: value for name, value in tree.items() if uses(name)})

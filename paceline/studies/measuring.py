@@ -4,13 +4,10 @@ import threading
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 from services.plan import RunPlan
-from services.records.directory import RunDirectory
+from services.records.directory import RunDirectory, Status
 from services.stopwatch import limiting_stage
-
-Status = dict[str, Any]
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from dataclasses import asdict, dataclass, fields
 from statistics import median
 
 from paceline.studies.measuring import Sample
+from services.figures import to_png
 
 _LIMITS = {
     "actors": "the actors limit",
@@ -127,6 +128,4 @@ def draw(points: list[Point], title: str) -> bytes:
         axes.set_xticks(sorted({point.actors for point in points}))
         axes.grid(alpha=0.25)
     frames.legend()
-    image = io.BytesIO()
-    figure.savefig(image, format="png", dpi=110)
-    return image.getvalue()
+    return to_png(figure)

@@ -10,10 +10,11 @@ from pathlib import Path
 from typing import Any
 
 from actors.tasks import parse_task
+from paceline.driving import Watcher
 from paceline.settings.reading import flatten
 from paceline.studies import results
 from paceline.studies.measuring import Measurer, Sample
-from paceline.training import Watcher, check_options, train
+from paceline.training import check_options, train
 from replay.settings import InputError
 from services.errors import RunInterrupted
 from services.files import write_atomically

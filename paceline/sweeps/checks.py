@@ -1,25 +1,21 @@
 """Resolves every job's settings before any starts, and says how large each is."""
 
 import inspect
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from actors.tasks import parse_task
 from learner.config import ProbeConfig
 from paceline import datasets
+from paceline.settings.reading import Flat
 from paceline.settings.resolve import Layer, Request
-from paceline.sweeps.grid import RUN_COMMANDS, Job
+from paceline.sweeps.grid import DATA_FUNCTIONS, RUN_COMMANDS, Job
 from paceline.training import check_options
 from replay.datasets.store import Dataset
 from replay.settings import InputError
+from services import machine
 from services.config import RunConfig
 from services.plan import plan_pace
-
-_DATA_FUNCTIONS = {
-    "collect": datasets.collect_data,
-    "export": datasets.export_data,
-    "import": datasets.import_data,
-}
 
 
 @dataclass(frozen=True)
@@ -28,7 +24,8 @@ class Size:
     updates: int | None = 0  # None: free-running, so not known.
     cpus: int = 1
     gpus: int = 0
-    threads: int | None = None  # For the learner, if the file leaves that open.
+    # Settled here, since a job sees only its own share of the machine, or another node.
+    settings: Flat = field(default_factory=dict)
 
 
 def _first_task(job: Job) -> str:
@@ -55,29 +52,32 @@ def resolve_run(job: Job) -> RunConfig:
     return request.resolve(discrete=parse_task(task).is_atari)
 
 
-def _check_tool(job: Job) -> None:
-    options = job.arguments(Path())
+def _check_tool(job: Job) -> Size:
+    options, cpus = job.arguments(Path()), job.cpus or 1
+    preset = {"preset": Request(Layer(None, {"preset": options.get("preset")})).preset}
     if job.command == "probe":
         if missing := {"run", "data"} - options.keys():
             raise InputError(f"probe needs {min(missing)}. Name a directory, or an earlier $stage.")
         own = {k: v for k, v in options.items() if k not in ("run", "data", "task", "out")}
         (request := Request(Layer(None, own))).require_only("probe", "preset", "probe")
         request.preset_section("probe", ProbeConfig)
-        return
+        return Size(cpus=cpus, gpus=int(machine.gpu_name() is not None), settings=preset)
     try:
-        bound = inspect.signature(_DATA_FUNCTIONS[job.command]).bind(**options)  # type: ignore[arg-type]
+        bound = inspect.signature(getattr(datasets, DATA_FUNCTIONS[job.command])).bind(**options)
     except TypeError as error:
         raise InputError(f"{job.command} cannot take these settings: {error}.") from None
     if job.command != "export":
         own = bound.arguments.get("options", {})
-        datasets.env_of(job.command, options["task"], options.get("preset"), {}, own)
+        datasets.env_of(job.command, options["task"], preset["preset"], {}, own)
+    if job.command != "collect":
+        return Size(cpus=cpus)
+    return Size(cpus=cpus, settings=preset | {"serial": cpus == 1, "actors": cpus})
 
 
 def check(job: Job) -> Size:
     try:
         if job.command not in RUN_COMMANDS:
-            _check_tool(job)
-            return Size(cpus=job.cpus or 1)
+            return _check_tool(job)
         config = resolve_run(job)
     except InputError as error:
         raise InputError(f"In {job.name}: {error}") from None
@@ -86,10 +86,11 @@ def check(job: Job) -> Size:
         actor_cores = 1 if pace.updates_per_step else config.actor.count
     cpus = job.cpus or actor_cores + (config.learner.threads or 1)
     learning_steps = max(pace.total_steps - pace.warmup_steps, 0)
+    settings: Flat = {"preset": config.preset, "learner.device": config.learner.device}
     return Size(
         frames=0 if config.from_data else config.frames,
-        updates=pace.updates_per_step and int(learning_steps * pace.updates_per_step),  # type: ignore[arg-type]
+        updates=int(learning_steps * pace.updates_per_step) if pace.updates_per_step else None,
         cpus=cpus,
         gpus=int(config.learner.device == "cuda"),
-        threads=None if config.learner.threads else max(1, cpus - actor_cores),
+        settings=settings | {"learner.threads": max(1, cpus - actor_cores)},
     )

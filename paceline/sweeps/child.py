@@ -9,16 +9,15 @@ from typing import Any
 
 import paceline
 from paceline.cli.common import showing_warnings
+from paceline.sweeps.grid import DATA_FUNCTIONS
 from services.records.directory import RunDirectory
-
-_TOOLS = {"collect": "collect_data", "export": "export_data", "import": "import_data"}
 
 
 def _run(command: str, options: dict[str, Any]) -> None:
     if RunDirectory(options["out"]).config.exists():
         paceline.resume(options["out"])
     else:
-        getattr(paceline, _TOOLS.get(command, command))(**options)
+        getattr(paceline, DATA_FUNCTIONS.get(command, command))(**options)
 
 
 def main(order: str) -> None:

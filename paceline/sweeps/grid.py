@@ -10,13 +10,14 @@ from pydantic import Field, field_validator
 
 from actors.tasks import parse_tasks
 from paceline.settings.reading import Flat, flatten, parse_tree, read_text
-from paceline.settings.resolve import Request
-from replay.settings import InputError, Section
+from paceline.settings.resolve import FLAG_KEYS, Request
+from replay.settings import InputError, Section, slug
 
 _NAME = re.compile(r"\w[\w.+-]{0,63}")
 _REFERENCE = re.compile(r"\$([^/]+)(?:/(.+))?")
-_SHORT_KEYS = {"objective": "aux.name", "demos": "data.demos"}
+_SHORT_KEYS = FLAG_KEYS | {"objective": "aux.name", "demos": "data.demos"}
 _SET_BY_THE_SWEEP = ("out", "task", "workflow", "address", "config", "trust", "watcher")
+DATA_FUNCTIONS = {"collect": "collect_data", "export": "export_data", "import": "import_data"}
 RUN_COMMANDS = ("train", "pretrain", "imitate", "offline")
 
 
@@ -52,7 +53,7 @@ class Job:
     @property
     def name(self) -> str:
         """Its folder within the sweep's."""
-        task, seed = re.sub(r"\W+", "-", self.task or ""), f"seed-{self.seed}"
+        task, seed = slug(self.task or ""), f"seed-{self.seed}"
         parts = (self.stage, task, self.method, "" if self.seed is None else seed)
         return "/".join(filter(None, parts)) or self.command
 
@@ -115,11 +116,10 @@ def _expand(name: str, stage: _Stage, overrides: Flat, earlier: list[Job]) -> li
     # Seeds are the outer loop, so that a sweep which is half done has every task and method.
     for seed, task, method in product(seeds, tasks or [""], stage.methods or [""]):
         options: Flat = {}
-        for layer in (stage.settings, stage.methods.get(method), by_task.get(task)):
-            options |= {
-                _SHORT_KEYS.get(k, k): v for k, v in flatten(layer or {}, "settings").items()
-            }
-        options |= overrides if is_run else {}
+        layers = (stage.settings, stage.methods.get(method), by_task.get(task))
+        for layer in (*layers, overrides) if is_run else layers:
+            own_keys = flatten(layer or {}, "settings").items()
+            options |= {_SHORT_KEYS.get(k, k) if is_run else k: v for k, v in own_keys}
         if clash := options.keys() & {*_SET_BY_THE_SWEEP, *["seed"] * (seed is not None)}:
             raise InputError(
                 f"the sweep itself sets {min(clash)}. Use tasks and seeds, or drop it."

@@ -17,17 +17,11 @@ from replay.settings import InputError
 from services.errors import RunInterrupted
 from services.launch import stop_on_signals
 from services.pools import Order, Pool, Started, open_pool
-from services.processes import CLAIM_PACKAGES_HOOK
+from services.processes import python_call
 from services.records.directory import RunDirectory
 
 _ROUND_SECONDS = 0.25
 _LOG_TAIL_BYTES = 2000
-_CHILD = f"""
-import pkgutil, sys
-pkgutil.resolve_name({CLAIM_PACKAGES_HOOK!r})()
-from paceline.sweeps.child import main
-main(sys.argv[1])
-"""
 
 
 @dataclass
@@ -145,10 +139,7 @@ class _Scheduler:
                 states[job.name] = "running"
 
     def _order(self, job: Job) -> Order:
-        size, options = self._result.sizes[job.name], job.arguments(self._result.path)
-        if size.threads:
-            options["learner.threads"] = size.threads
-        if job.command == "collect":
-            options = {"serial": size.cpus == 1, "actors": size.cpus} | options
-        arguments = ["-P", "-c", _CHILD, json.dumps([os.getcwd(), job.command, options])]
+        size = self._result.sizes[job.name]
+        message = [os.getcwd(), job.command, size.settings | job.arguments(self._result.path)]
+        arguments = python_call("paceline.sweeps.child:main", json.dumps(message))
         return Order(arguments, self._result.log(job.name), size.cpus, size.gpus)

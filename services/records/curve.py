@@ -1,10 +1,10 @@
 """The learning curve as a picture."""
 
-import io
 from collections.abc import Sequence
 from itertools import groupby
 from statistics import fmean
 
+from services.figures import to_png
 from services.records.evaluations import EvalRow
 
 
@@ -26,6 +26,4 @@ def draw_curve(rows: Sequence[EvalRow], title: str, unit: str) -> bytes:
     axes.set_title(title, parse_math=False)
     axes.grid(alpha=0.25)
     axes.legend()
-    image = io.BytesIO()
-    figure.savefig(image, format="png", dpi=110)
-    return image.getvalue()
+    return to_png(figure)

@@ -13,6 +13,7 @@ from typing import Any
 from replay.settings import InputError
 from services.files import write_json
 
+Status = dict[str, Any]  # As in `status.json` and `summary.json`.
 SUMMARY_FORMAT = 1
 _LOCK_PATIENCE_SECONDS = 1.0  # `paceline status` holds the lock for an instant.
 
@@ -105,11 +106,11 @@ class RunDirectory:
         taken.unlink()
         return request
 
-    def last_record(self) -> dict[str, Any]:
+    def last_record(self) -> Status:
         status = _read_json(self.live_status)  # First: it is removed once the summary exists.
         return _read_json(self.summary) or status or {"format": SUMMARY_FORMAT}
 
-    def read_status(self) -> dict[str, Any]:
+    def read_status(self) -> Status:
         """A live run's latest status, or how the run ended."""
         self.require_run()
         driver, record = self._driver_pid(), self.last_record()

@@ -16,13 +16,12 @@ from services.monitoring.exporter import Exporter, describe_run
 from services.monitoring.telemetry import Telemetry
 from services.plan import RunPlan
 from services.records.curve import draw_curve, mean_returns
-from services.records.directory import SUMMARY_FORMAT, RunDirectory
+from services.records.directory import SUMMARY_FORMAT, RunDirectory, Status
 from services.records.evaluations import Evaluations
 from services.records.metrics_log import MetricsLog
 from services.stopwatch import limiting_stage
 
 log = logging.getLogger(__name__)
-Status = dict[str, Any]
 _STATUS_SECONDS = 0.5
 _METRICS_SECONDS = 5.0
 _RECENT_SECONDS = 12.0

@@ -14,7 +14,8 @@ from actors.tasks import TASK_SETS, parse_tasks
 from learner.objectives.registry import BUILT_IN
 from paceline.probing import split_episodes
 from paceline.settings.reading import parse_config
-from paceline.settings.resolve import Layer, Request, dump_config
+from paceline.settings.resolve import Layer, Request
+from paceline.settings.writing import dump_config
 from services.config import WORKFLOWS
 from services.records.encoder_file import read_encoder
 from services.records.policy_file import read_policy

@@ -9,7 +9,7 @@ from runs import Command
 
 import paceline
 from paceline.reports.tables import Table
-from paceline.settings.resolve import dump_config
+from paceline.settings.writing import dump_config
 from paceline.training import check_options
 
 WALKER, HOPPER = "dmc:walker_run", "dmc:hopper_hop"

@@ -3,7 +3,8 @@ import pytest
 from actors.tasks import SUITES
 from paceline.settings.presets import load_preset, preset_names
 from paceline.settings.reading import parse_config, parse_overrides, read_config
-from paceline.settings.resolve import Layer, Request, dump_config
+from paceline.settings.resolve import Layer, Request
+from paceline.settings.writing import dump_config
 from replay.settings import InputError
 
 CLEAN = """\

@@ -59,8 +59,8 @@ def test_later_settings_win_and_references_follow_task_seed_and_method(tmp_path)
     assert jobs["tune/atari-Alien/b/seed-2"].arguments(Path("o")) == {
         "encoder": "o/pre/atari-Alien/b/seed-2",
         "frames": 3,
-        "actors": 9,
-        "shards": 1,
+        "actor.count": 9,
+        "replay.shards": 1,
         "task": "atari:Alien",
         "seed": 2,
         "out": "o/tune/atari-Alien/b/seed-2",
@@ -95,6 +95,19 @@ def test_a_bad_file_is_explained_before_anything_is_written(text, message, tmp_p
     with pytest.raises(paceline.InputError, match=message):
         paceline.sweep(sweep_file(tmp_path, text), out=tmp_path / "out")
     assert not (tmp_path / "out").exists()
+
+
+def test_a_job_that_is_given_no_gpu_keeps_the_preset_that_was_checked(tmp_path, monkeypatch):
+    monkeypatch.setattr("services.machine.gpu_name", lambda: "a GPU")
+    text = """
+        tasks: atari:Pong
+        stages:
+          data: {command: collect, settings: {episodes: 1}}
+          games: {methods: {fast: , slow: {learner.device: cpu}}}
+    """
+    sizes = paceline.sweep(sweep_file(tmp_path, text), out=tmp_path / "out", dry_run=True).sizes
+    assert [size.gpus for size in sizes.values()] == [0, 1, 0]
+    assert {size.settings["preset"] for size in sizes.values()} == {"paper"}
 
 
 def test_a_dry_run_lists_sizes_and_writes_nothing(tmp_path):

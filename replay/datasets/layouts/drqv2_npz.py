@@ -13,6 +13,7 @@ from replay.chunk import STACK_START, TERMINAL
 from replay.datasets.episode import StoredEpisode, stack_frames
 from replay.datasets.layouts.base import Layout, blaming, frame_settings, from_padded_rows
 from replay.datasets.store import TaskInfo, whole_or_absent
+from replay.settings import slug
 from replay.spec import EnvSpec
 
 _NAME = re.compile(r".+_\d+_(\d+)")
@@ -73,7 +74,7 @@ def write_episodes(
     stamp, counts = time.strftime("%Y%m%dT%H%M%S"), Counter[str]()
     with whole_or_absent(out) as root:
         for task, episode in episodes:
-            folder = root / re.sub(r"\W+", "-", task) if len(tasks) > 1 else root
+            folder = root / slug(task) if len(tasks) > 1 else root
             folder.mkdir(exist_ok=True)
             spec = tasks[task].spec
             np.savez_compressed(

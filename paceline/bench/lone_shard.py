@@ -1,0 +1,28 @@
+"""A real shard in a Ray of its own, with no run around it."""
+
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+from services.distributed.runtime import local_ray
+from services.plan import RunPlan
+
+if TYPE_CHECKING:
+    from services.distributed.worker import Worker
+
+
+@contextmanager
+def lone_shard(plan: RunPlan) -> Iterator["Worker"]:
+    with local_ray() as cluster:  # It must be the first to import Ray.
+        from services.distributed.messages import Assignment, Control
+        from services.distributed.worker import Worker
+
+        assignment = Assignment(plan, "bench", "shard", 0, 0, 1, tuple(sys.path))
+        shard = Worker(assignment, {}, cluster.driver_node, cluster.driver_node)
+        while not (shard.ask(Control()) and (report := shard.receive()) and report.ready):
+            if shard.failure:
+                raise RuntimeError(f"the shard did not start: {shard.failure}")
+            time.sleep(0.1)
+        yield shard

@@ -1,0 +1,125 @@
+"""What new and resumed runs share: from a request to a plan, and from a plan to its end."""
+
+import logging
+import os
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from paceline.settings.inputs import fit_to_data
+from paceline.settings.reading import parse_config
+from paceline.settings.resolve import Request
+from paceline.settings.trust import remember_trust
+from paceline.settings.writing import dump_config
+from replay.datasets.mixture import Mixture
+from replay.settings import InputError
+from services import machine
+from services.checkpoints.store import Checkpoints
+from services.config import RecoveryConfig, RunConfig
+from services.distributed.store_keeper import check_store
+from services.errors import RunFailedError
+from services.files import write_atomically
+from services.launch import explain, launch
+from services.plan import RunPlan
+from services.probe import probe_here, probe_in_child
+from services.records.directory import RunDirectory, Status
+from services.records.encoder_file import SavedEncoder
+from services.records.logs import driver_log, logging_to
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Run:
+    """A finished run. It can stand wherever a run's path can."""
+
+    path: Path
+    summary: dict[str, Any]
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+
+@dataclass(frozen=True)
+class Watcher:
+    on_start: Callable[[RunPlan, RunDirectory], None] = lambda plan, directory: None
+    on_status: Callable[[Status], None] = lambda status: None
+    stop: threading.Event = field(default_factory=threading.Event)  # Acts like Ctrl-C.
+    on_end: Callable[[RunDirectory], None] = lambda directory: None
+
+
+@contextmanager
+def driving(directory: RunDirectory, watcher: Watcher | None) -> Iterator[None]:
+    with directory.locked(), driver_log(directory.logs), ExitStack() as cleanup:
+        if watcher is None and not logging.root.handlers and logging.lastResort:
+            cleanup.enter_context(logging_to(logging.lastResort))  # Warnings still reach stderr.
+        yield
+
+
+def start_from(encoder: SavedEncoder | None, plan: RunPlan) -> RunPlan:
+    if encoder is None:
+        return plan
+    encoder.require_input(plan.facts.spec, plan.tasks_text, from_data=plan.data is not None)
+    encoder.require_architecture(plan.config.agent)
+    return replace(plan, pretrained=encoder.weights)
+
+
+def plan_run(request: Request, address: str | None, data: Mixture | None) -> RunPlan:
+    task, env = request.task, request.env_config()
+    # A built-in task's settings can all be checked before its simulator is loaded.
+    config = None if task.suite == "gym" else request.resolve(discrete=task.is_atari)
+    if data is not None:
+        if address:
+            raise InputError("A run on data uses no Ray, so it cannot take --address. Drop it.")
+        config, facts = fit_to_data(request.resolve(data.spec.discrete), data)
+    elif request.settings.get("serial") is True:
+        if address:
+            raise InputError("--serial runs without Ray, so it cannot take --address. Drop one.")
+        facts = probe_here(str(task), env)
+    else:
+        recovery = config.recovery if config else request.section("recovery", RecoveryConfig)
+        facts = probe_in_child(str(task), env, recovery.startup_seconds)
+    config = config or request.resolve(facts.spec.discrete)
+    if config.learner.device == "cuda" and not address and not machine.gpu_name():
+        raise InputError("learner.device=cuda, but torch finds no GPU. Use learner.device=cpu.")
+    if (url := config.checkpoint.url) and "://" not in url:  # A resume may start elsewhere.
+        checkpoint = config.checkpoint.model_copy(
+            update={"url": os.path.abspath(os.path.expanduser(url))}
+        )
+        config = config.model_copy(update={"checkpoint": checkpoint})
+    check_store(config.weights)
+    return RunPlan.build(config, facts, machine.memory_bytes(), data)
+
+
+def checkpoints_of(config: RunConfig, directory: RunDirectory) -> Checkpoints:
+    return Checkpoints(config.checkpoint.url or directory.checkpoints)
+
+
+def run_plan(
+    plan: RunPlan,
+    directory: RunDirectory,
+    checkpoints: Checkpoints,
+    address: str | None,
+    watcher: Watcher | None,
+) -> Run:
+    watcher = watcher or Watcher()
+    text = dump_config(plan.config)
+    remember_trust(parse_config(text, "the settings"), directory.path)
+    try:
+        write_atomically(directory.config, text.encode(), durable=True)
+    except OSError as error:
+        raise RunFailedError(explain(error)) from error
+    watcher.on_start(plan, directory)
+    directory.report.unlink(missing_ok=True)  # Of a run that is being extended.
+    summary = launch(plan, directory, checkpoints, watcher.on_status, watcher.stop, address)
+    from paceline.reports.report import write_run_page  # matplotlib is slow to import.
+
+    try:
+        write_run_page(directory, summary)
+    except (OSError, InputError) as error:
+        log.warning("The run finished, but its report could not be written: %s", error)
+    watcher.on_end(directory)
+    return Run(directory.path, summary)

@@ -1,0 +1,31 @@
+"""Writes settings as YAML that `reading` gives back unchanged."""
+
+from typing import Any
+
+import yaml
+
+from services.config import WORKFLOWS, RunConfig
+
+
+class _QuotingDumper(yaml.SafeDumper):
+    """Quotes text that our reader, unlike YAML 1.1, would take for a number."""
+
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
+
+    def represent_str(self, data: str) -> yaml.ScalarNode:
+        ambiguous = data[:1] in "+-.0123456789" or data.lower() in ("null", "true", "false")
+        return self.represent_scalar("tag:yaml.org,2002:str", data, "'" if ambiguous else None)
+
+
+_QuotingDumper.add_representer(str, _QuotingDumper.represent_str)
+
+
+def dump_yaml(tree: dict[str, Any]) -> str:
+    return yaml.dump(tree, Dumper=_QuotingDumper, sort_keys=False)
+
+
+def dump_config(config: RunConfig) -> str:
+    uses, tree = WORKFLOWS[config.workflow].uses, config.model_dump(mode="json")
+    tree["eval"] = {key: value for key, value in tree["eval"].items() if uses(f"eval.{key}")}
+    return dump_yaml({name: value for name, value in tree.items() if uses(name)})
