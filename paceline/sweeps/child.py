@@ -1,6 +1,7 @@
 """Runs one job of a sweep, in a process of its own."""
 
 import json
+import logging
 import os
 import signal
 import sys
@@ -8,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 import paceline
-from paceline.cli.common import showing_warnings
 from paceline.sweeps.grid import DATA_FUNCTIONS
 from services.records.directory import RunDirectory
 
@@ -27,9 +27,10 @@ def main(order: str) -> None:
         sys.path.append(folder)
     signal.signal(signal.SIGINT, signal.default_int_handler)
     signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGINT, signal.SIGTERM})
+    logging.basicConfig(format="Warning: %(message)s")
+    logging.root.handlers[0].setLevel(logging.WARNING)
     try:
-        with showing_warnings():
-            _run(command, options)
+        _run(command, options)
     except (paceline.InputError, paceline.RunFailedError) as error:
         cause, _, details = str(error).partition("\n")
         sys.exit(f"{details}\n{cause}")  # The sweep shows the last line.

@@ -175,6 +175,7 @@ def test_an_interrupted_sweep_resumes_to_what_a_lone_run_gives(tmp_path):
     assert "Learning curves" in RunDirectory(run).report.read_text()
 
 
+@pytest.mark.long
 def test_a_cluster_runs_the_jobs(tmp_path):
     text = f"""
         tasks: gym:toy_envs:Centre-v0

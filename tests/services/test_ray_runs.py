@@ -77,7 +77,13 @@ RAINBOW = [
     [
         pytest.param([*RAINBOW, "actor.envs=2"], 2, 1.0, id="rainbow"),
         pytest.param([*DRQV2, "weights.store=embedded"], 1, 5.5, id="drqv2"),
-        pytest.param([*DRQV2, "replay.priority_exponent=0.6"], 4, 5.5, id="drqv2-prioritized"),
+        pytest.param(
+            [*DRQV2, "replay.priority_exponent=0.6"],
+            4,
+            5.5,
+            id="drqv2-prioritized",
+            marks=pytest.mark.long,
+        ),
     ],
 )
 def test_it_learns_and_so_do_the_actors(arguments, actors, best, tmp_path):
@@ -90,6 +96,7 @@ def test_it_learns_and_so_do_the_actors(arguments, actors, best, tmp_path):
     assert result["train_return"] >= 0.75 * best  # Stays at chance if actors ignore new weights.
 
 
+@pytest.mark.long
 def test_free_running_says_so_and_more_actors_than_cores_warn(tmp_path):
     arguments = [*STAMPED, "replay.samples_per_insert=null", "env.kwargs.step_seconds=0.02"]
     with train(

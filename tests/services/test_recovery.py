@@ -58,6 +58,7 @@ def test_every_role_is_killed_and_the_run_finishes_with_balanced_books(scene):
     assert result["restarts"] == 5
 
 
+@pytest.mark.long
 def test_a_shard_lost_before_any_checkpoint_and_a_hung_actor(scene):
     extra = [
         "checkpoint.every_seconds=1000",
@@ -145,12 +146,12 @@ def test_a_killed_driver_leaves_no_process_and_a_run_that_resumes(scene):
             "raise",
             ["The same error came 3 times", "toy_envs.py", "ZeroDivisionError: the toy broke"],
         ),
-        ("huge", ["Training diverged", "Traceback"]),
+        pytest.param("huge", ["Training diverged", "Traceback"], marks=pytest.mark.long),
         pytest.param("exit", ["was lost 3 times", "its process died"], marks=pytest.mark.long),
     ],
 )
 def test_an_error_that_repeats_ends_the_run(fault, words, tmp_path):
-    arguments = ["gym:toy_envs:Faulty-v0", *TOY, f"env.kwargs.fault={fault}", "env.kwargs.after=30"]
+    arguments = ["gym:toy_envs:Faulty-v0", *TOY, f"env.kwargs.fault={fault}", "env.kwargs.after=40"]
     with train(tmp_path, *arguments, "recovery.max_deaths=3", "checkpoint.every_seconds=1") as run:
         stderr = run.finish(1).stderr
     assert all(word in stderr for word in words), stderr
