@@ -8,6 +8,7 @@ import pytest
 from runs import Command, assert_orderly
 
 import paceline
+from paceline.reports.runs import find_results
 
 ROOT = Path(__file__).parent.parent
 
@@ -25,6 +26,15 @@ def test_links_in_the_docs_lead_somewhere():
     ]
     assert len(links) > 10
     assert [link for link in links if not link.exists()] == []
+
+
+def test_the_kept_results_give_the_scores_that_their_runs_recorded():
+    results, _ = find_results([ROOT / "results"])
+    scored = [result for result in results if result.is_scored]
+    assert len(scored) > 10
+    for result in scored:
+        recorded = result.summary["eval_return" if result.measure == "return" else "eval_success"]
+        assert result.curve[-1, 2] == pytest.approx(recorded)
 
 
 def test_the_sweeps_in_the_docs_are_valid(tmp_path):
