@@ -1,5 +1,10 @@
 description: A Meta-World task learned online, beside a random policy.
 tasks: metaworld:window-close
-seeds: [1]
 cpus: 1
-settings: {preset: cpu, aux: taco, serial: true, eval.episodes: 20}
+stages:
+  random:
+    command: collect
+    settings: {preset: cpu, policy: random, episodes: 100, serial: true}
+  online:
+    seeds: [1]
+    settings: {preset: cpu, aux: taco, serial: true, eval.episodes: 20}
