@@ -8,6 +8,7 @@ from typing import Literal
 
 from actors.tasks import SUITE_PACKAGES
 from paceline.settings.resolve import Layer, Request
+from paceline.words import counted
 from replay.settings import InputError
 from services import machine
 from services.errors import RunFailedError
@@ -45,7 +46,7 @@ def _try_suite(suite: str) -> Finding:
 def examine() -> Iterator[Finding]:
     yield Finding("versions", "ok", ", ".join(f"{n} {v}" for n, v in machine.versions().items()))
     memory = f"{machine.memory_bytes() / 1e9:.1f} GB of memory"
-    yield Finding("machine", "ok", f"{machine.core_count()} cores, {memory}")
+    yield Finding("machine", "ok", f"{counted(machine.core_count(), 'core')}, {memory}")
     gpu = machine.gpu_name()
     yield Finding("gpu", "ok" if gpu else "absent", gpu or "the default preset is cpu")
     redis = shutil.which("redis-server")

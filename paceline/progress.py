@@ -11,6 +11,7 @@ from rich.progress_bar import ProgressBar
 from rich.text import Text
 
 from paceline.status_text import Status, curve_unit, progress_lines, result_lines
+from paceline.words import counted
 from services.plan import RunPlan
 from services.records.directory import RunDirectory
 
@@ -51,8 +52,9 @@ class Display(logging.Handler):
             "Task": f"{config.task}, {config.frames:,} frames, seed {config.seed}",
             "Preset": config.preset,
             "Learner": f"{config.agent.name}, aux {config.aux.name}, on {config.learner.device}",
-            "Workers": f"{config.actor.count} actors × {config.actor.envs} environments, "
-            f"{config.replay.shards} replay shards{', serial' * config.serial}",
+            "Workers": f"{counted(config.actor.count, 'actor')} × "
+            f"{counted(config.actor.envs, 'environment')}, "
+            f"{counted(config.replay.shards, 'replay shard')}{', serial' * config.serial}",
             "Pacing": "free-running" if ratio is None else f"{ratio:g} samples per insert",
             "Renderer": plan.facts.renderer and f"{plan.facts.renderer}; {config.env.render}",
             "Data": ", ".join(config.data.paths),

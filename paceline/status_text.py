@@ -2,6 +2,7 @@
 
 from datetime import timedelta
 
+from paceline.words import counted
 from services.records.directory import Status
 
 _CURVE_COLUMNS = 40
@@ -45,7 +46,7 @@ def _books(status: Status) -> list[str]:
         return [
             f"{status['status'].capitalize()}: {status['updates']:,} updates in "
             f"{_duration(status['wall_seconds'])}, on {status['data_steps']:,} steps of "
-            f"{status['data_episodes']:,} episodes",
+            f"{counted(status['data_episodes'], 'episode')}",
             _features(status).capitalize(),
         ]
     achieved, target = status["samples_per_insert"], status["target_samples_per_insert"]
@@ -55,7 +56,7 @@ def _books(status: Status) -> list[str]:
         f"updates in {_duration(status['wall_seconds'])}, limited by {status['bottleneck'] or '-'}",
         f"Samples per insert: {_number(achieved, '.4g')} ({pacing})",
         f"Steps: {status['steps_produced']:,} produced, {status['steps_stored']:,} stored, "
-        f"{status['steps_lost']:,} lost; {status['restarts']} restarts",
+        f"{status['steps_lost']:,} lost; {counted(status['restarts'], 'restart')}",
     ]
 
 

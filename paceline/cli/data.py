@@ -25,6 +25,7 @@ from paceline.cli.common import (
     stdout_to_stderr,
     whole_numbers,
 )
+from paceline.words import counted
 
 app = typer.Typer(help="Make and describe datasets.", no_args_is_help=True)
 Out = Annotated[str, Option(metavar="DIR", help="A new or empty directory.")]
@@ -39,7 +40,7 @@ def _writing() -> Iterator[Callable[[int], None]]:
     def show(episodes: int) -> None:
         nonlocal shown_at
         if time.monotonic() - shown_at > _PROGRESS_SECONDS:
-            print(f"{episodes:,} episodes so far", file=sys.stderr)
+            print(f"{counted(episodes, 'episode')} so far", file=sys.stderr)
             shown_at = time.monotonic()
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)
@@ -48,7 +49,7 @@ def _writing() -> Iterator[Callable[[int], None]]:
 
 
 def _totals(own: dict[str, Any]) -> str:
-    text = f"{own['episodes']:,} episodes"
+    text = counted(own["episodes"], "episode")
     if own["unfinished_episodes"]:
         text += f" ({own['unfinished_episodes']:,} unfinished)"
     text += f", {own['steps']:,} steps"
@@ -61,7 +62,7 @@ def _show(found: dict[str, Any], as_json: bool) -> None:
     if as_json:
         print(json.dumps(found))
     elif "by_task" not in found:
-        print(f"{found['path']}: {found['episodes']:,} episodes")
+        print(f"{found['path']}: {counted(found['episodes'], 'episode')}")
     else:
         print(f"{found['path']}: {_totals(found)}, {found['size_bytes'] / 1e6:,.1f} MB")
         for name, own in found["by_task"].items():

@@ -9,6 +9,7 @@ import typer
 from typer import Argument, Option
 
 from paceline.cli.common import Address, exit_codes, settings_from, showing_warnings
+from paceline.words import counted
 
 if TYPE_CHECKING:
     from paceline.sweeps.sweep import Sweep
@@ -49,7 +50,7 @@ def _list_jobs(sweep: "Sweep") -> None:
         print(f"{name:<{width}} {sizes}  {sweep.states[name]}")
     frames = sum(size.frames for size in sweep.sizes.values())
     total = sum(size.updates or 0 for size in sweep.sizes.values())
-    print(f"{len(sweep.sizes)} jobs: {frames:,} frames and {total:,} updates")
+    print(f"{counted(len(sweep.sizes), 'job')}: {frames:,} frames and {total:,} updates")
 
 
 def sweep(

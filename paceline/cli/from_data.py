@@ -23,6 +23,7 @@ from paceline.cli.common import (
     showing_warnings,
     split_arguments,
 )
+from paceline.words import counted
 
 Data = Annotated[
     list[str] | None, Argument(metavar="DATA... [section.key=value ...]", help="Datasets.")
@@ -155,7 +156,7 @@ def probe(
         return
     print(
         f"{result['task']}: fitted on {result['fitted_steps']:,} steps, and scored on "
-        f"{result['held_out_steps']:,} from {result['held_out_episodes']} other episodes"
+        f"{result['held_out_steps']:,} from {counted(result['held_out_episodes'], 'other episode')}"
     )
     notes = {"reward_f1": result["reward_label"], "feature_rank": f"of {result['max_rank']}"}
     print(f"{'':<14}{'trained':>8}{'random':>8}")

@@ -11,6 +11,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from paceline.cli.common import Address, RunPath, exit_codes, settings_from, whole_numbers
+from paceline.words import counted
 
 
 def scale(run: RunPath, actors: Annotated[str, Option(metavar="N", help="The new count.")]) -> None:
@@ -19,7 +20,7 @@ def scale(run: RunPath, actors: Annotated[str, Option(metavar="N", help="The new
         from paceline import scaling
 
         status = scaling.scale(run, actors)
-    print(f"{run} has {status['actors']} actors, on {status['cores']} cores.")
+    print(f"{run} has {counted(status['actors'], 'actor')}, on {counted(status['cores'], 'core')}.")
 
 
 def study(

@@ -25,6 +25,7 @@ from paceline.cli.common import (
     exit_codes,
     stdout_to_stderr,
 )
+from paceline.words import counted
 
 
 def train(
@@ -104,7 +105,7 @@ def evaluate(
         print(json.dumps(result))
         return
     place = f"{result['curve_unit'][:-1]} {result['frame']:,}"
-    print(f"{result['task']} at {place}, over {result['episodes']} episodes")
+    print(f"{result['task']} at {place}, over {counted(result['episodes'], 'episode')}")
     print(f"Mean return: {result['eval_return']:,.1f}")
     if result["eval_success"] is not None:
         print(f"Success rate: {result['eval_success']:.0%}")

@@ -17,6 +17,7 @@ from paceline.reports.groups import Group, Protocol, by_protocol, group_results
 from paceline.reports.plots import Plotter
 from paceline.reports.runs import Result, find_results, read_run
 from paceline.reports.tables import Table, show
+from paceline.words import counted
 from replay.settings import InputError, slug
 from services.files import write_atomically
 from services.records.directory import RunDirectory
@@ -120,7 +121,7 @@ def _build(results: list[Result], probes: list[dict[str, Any]], title: str) -> R
     plots, videos = _plots(groups, comparisons), _videos(groups, warnings)
     finished = sum(result.status == "finished" for result in results)
     machines = {
-        ", ".join(filter(None, (f"{own['cores']} cores of {own['cpu']}", own["gpu"])))
+        ", ".join(filter(None, (f"{counted(own['cores'], 'core')} of {own['cpu']}", own["gpu"])))
         for result in results
         if (own := result.summary.get("hardware"))
     }

@@ -65,4 +65,4 @@ class Scaler:
         actors, cores = self._recorder.actors, self._fleet.placement.cores
         self._recorder.setup["cores"] = cores
         if actors > cores:
-            log.warning("%d actors on %d cores: they will share them.", actors, cores)
+            log.warning("There are more actors (%d) than cores (%d).", actors, cores)

@@ -108,7 +108,7 @@ def test_free_running_says_so_and_more_actors_than_cores_warn(tmp_path):
         wrapper=["taskset", "-c", str(min(os.sched_getaffinity(0)))],
     ) as run:
         run.finish()
-        assert "2 actors on 1 cores" in run.stderr
+        assert "more actors (2) than cores (1)" in run.stderr
     result = assert_orderly(tmp_path, [400, 800])
     assert (result["pacing"], result["target_samples_per_insert"]) == ("free-running", None)
     assert result["updates"] > 0
