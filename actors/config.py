@@ -21,16 +21,29 @@ class EnvConfig(Section):
     protocol: Literal["atari100k", "simtpr", "sticky"] | None = Field(
         None, description="Atari only: `atari100k`, `simtpr` or `sticky`."
     )
-    kwargs: dict[str, Any] = Field({}, description="`gym:` only: passed to `gymnasium.make`.")
+    kwargs: dict[str, Any] = Field({}, description="For `gymnasium.make`, or a `simulated:` task.")
+
+
+class SimulatedConfig(Section):
+    """The `env.kwargs` of a `simulated:` task."""
+
+    step_seconds: float = Field(0.01, ge=0, le=60, description="The sleep in each agent step.")
 
 
 class ActorConfig(Section):
     count: int = Field(2, ge=1, le=4096, description="Actor processes.")
     envs: int = Field(1, ge=1, le=1024, description="Environments in each actor, batched.")
+    simulated_forward_seconds: float | None = Field(
+        None, gt=0, le=60, description="Every policy sleeps and acts at random, for a rehearsal."
+    )
 
 
 class EvalConfig(Section):
     episodes: int = Field(10, ge=1, description="Episodes at each mark.")
+    envs: int = Field(5, ge=1, le=1024, description="Episodes that an evaluator plays at once.")
+    workers: int | None = Field(
+        None, ge=1, le=1024, description="Evaluator processes. `null`: enough to keep up."
+    )
     every_frames: int = Field(10_000, ge=1, description="Frames between marks.")
     every_updates: int = Field(1000, ge=1, description="The same, when learning from data.")
     at_start: bool = Field(True, description="Also evaluate the untrained weights, at frame 0.")

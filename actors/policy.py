@@ -1,5 +1,6 @@
 """What actors and the evaluator need of a policy."""
 
+from collections.abc import Sequence
 from typing import Protocol
 
 import numpy as np
@@ -16,3 +17,10 @@ class EpisodePolicy(Protocol):
     def begin_episode(self) -> None: ...
     def exploit(self, observations: np.ndarray) -> np.ndarray: ...
     def observe(self, action: np.ndarray | None, reward: float) -> None: ...
+
+
+class ScoredPolicy(EpisodePolicy, Protocol):
+    def exploit(
+        self, observations: np.ndarray, rngs: Sequence[np.random.Generator] = ()
+    ) -> np.ndarray:
+        """With `rngs`, each of the first rows draws from a stream of its own."""

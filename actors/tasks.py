@@ -98,12 +98,19 @@ class Task:
         return f"{self.suite}:{self.name}"
 
     @property
+    def real_suite(self) -> str:
+        """For a `simulated:` task, the suite whose frames it shows."""
+        if self.suite != "simulated":
+            return self.suite
+        return "atari" if self.name in ATARI_ROMS else "dmc"
+
+    @property
     def uses_mujoco(self) -> bool:
-        return self.suite in ("dmc", "metaworld")
+        return self.real_suite in ("dmc", "metaworld")
 
     @property
     def is_atari(self) -> bool:
-        return self.suite in ("atari", "simulated")
+        return self.real_suite == "atari"
 
     @property
     def module(self) -> str | None:
@@ -129,7 +136,7 @@ def parse_task(text: str) -> Task:
             raise InputError(f"Task {text!r} should look like gym:Id or gym:module:Id.")
         return Task(suite, name)
     name = _ALIASES.get(f"{suite}:{fold_name(name)}", name)
-    for known in SUITES.get("atari" if suite == "simulated" else suite, []):
+    for known in SUITES["atari"] + SUITES["dmc"] if suite == "simulated" else SUITES.get(suite, []):
         if fold_name(known) == fold_name(name):
             return Task(suite, known)
     everything = {f"{s}:{fold_name(n)}": f"{s}:{n}" for s, names in SUITES.items() for n in names}

@@ -21,6 +21,7 @@ from paceline.training import check_options
 from replay.chunk import Chunk
 from replay.pacing import Pacer, Progress
 from replay.sampler import Sampler
+from replay.unpacking import Unpacker
 from services import machine
 from services.plan import RunPlan
 from services.probe import probe_here
@@ -65,7 +66,7 @@ def shard_costs(plan: RunPlan) -> dict[str, object]:
         def exchange(calls: list[tuple]) -> list:
             return [shard.proxy.exchange(*calls[0])]
 
-        sampler = Sampler(plan.facts.spec, 1, exchange, np.random.SeedSequence(0))
+        sampler = Sampler(Unpacker(plan.facts.spec), 1, exchange, np.random.SeedSequence(0))
 
         def draw() -> None:
             for batch in sampler.sample([plan.learner.requests(1)["agent"]]) or []:

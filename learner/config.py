@@ -28,11 +28,23 @@ def encoded_side(encoder: str, size: int) -> int:
 
 class LearnerConfig(Section):
     device: str = Field(
-        "auto", pattern=r"^(auto|cpu|cuda)$", description="`auto`, `cpu` or `cuda`."
+        "auto",
+        pattern=r"^(auto|cpu|cuda(:(0|[1-9][0-9]?))?)$",
+        description="`auto`, `cpu`, `cuda` or `cuda:N`.",
     )
     threads: int | None = Field(None, ge=1, le=256, description="CPU threads. `null`: derived.")
     batch_size: int = Field(256, ge=2, le=65_536, description="Windows in each update.")
-    prefetch_batches: int = Field(4, ge=1, le=64, description="Batches decoded ahead.")
+    prefetch_batches: int | None = Field(
+        None,
+        ge=1,
+        le=64,
+        description="Batches drawn ahead. `null`: 4, or more if updates are fast.",
+    )
+    frame_cache_gb: float | None = Field(
+        None,
+        ge=0,
+        description="For frames on its device; 0 streams all. `null`: what it can spare.",
+    )
     compile: bool | None = Field(None, description="Use `torch.compile`. `null`: on CUDA only.")
     cuda_graph: bool = Field(True, description="On CUDA, replay each update as one graph.")
     tf32: bool = Field(True, description="On CUDA, allow TF32 products and convolutions.")
@@ -47,6 +59,15 @@ class LearnerConfig(Section):
     @classmethod
     def _lower_case(cls, value: object) -> object:
         return value.lower() if isinstance(value, str) else value
+
+    @property
+    def on_cuda(self) -> bool:
+        return self.device.startswith("cuda")
+
+    @property
+    def gpu_index(self) -> int | None:
+        """Only if `device` names one."""
+        return int(self.device.partition(":")[2]) if ":" in self.device else None
 
 
 class AgentConfig(Section):

@@ -2,17 +2,8 @@
 
 from dataclasses import dataclass
 
-import numpy as np
 import torch
 from torch import Tensor
-
-from replay.batch import Batch
-from replay.stacking import stack_channels_last
-
-
-def stack_on_device(frames: Tensor, stacks: Tensor) -> Tensor:
-    stacked = frames.index_select(0, stacks.flatten()).view(len(stacks), -1, *frames.shape[2:])
-    return stacked.contiguous(memory_format=torch.channels_last)
 
 
 @dataclass
@@ -26,25 +17,6 @@ class DeviceBatch:
     terminal: Tensor  # (B,) whether the last real step ends the bootstrap.
     probabilities: Tensor  # (B,)
     returns_to_go: Tensor | None = None  # (B,)
-
-    @classmethod
-    def transfer(cls, batch: Batch, device: torch.device) -> "DeviceBatch":
-        def send(array: np.ndarray) -> Tensor:
-            tensor = torch.from_numpy(array)
-            if device.type == "cuda":
-                return tensor.pin_memory().to(device, non_blocking=True)
-            return tensor
-
-        if device.type == "cuda":
-            frames = send(batch.frames)
-            stacked = [stack_on_device(frames, stacks) for stacks in send(batch.stacks)]
-        else:
-            pixels = (stack_channels_last(batch.frames, stacks) for stacks in batch.stacks)
-            stacked = [send(own).permute(0, 3, 1, 2) for own in pixels]
-        states = dict(zip(batch.window.keys, stacked, strict=True))
-        arrays = (batch.actions, batch.rewards, batch.lengths, batch.terminal, batch.probabilities)
-        returns = None if batch.returns_to_go is None else send(batch.returns_to_go)
-        return cls(states, *map(send, arrays), returns_to_go=returns)  # type: ignore[misc]
 
     def tensors(self) -> list[Tensor]:
         others = [self.actions, self.rewards, self.lengths, self.terminal, self.probabilities]

@@ -14,26 +14,18 @@ from learner.agents.drqv2 import DrQV2
 from learner.agents.registry import acting_network, make_agent
 from learner.collapse import feature_rank, mean_similarity, warn_of_collapse
 from learner.device_batch import DeviceBatch
+from learner.divergence import require_finite
 from learner.networks.encoders import Encoder
 from learner.objectives.base import Objective, ObjectiveContext
 from learner.objectives.registry import objective_class
 from learner.objectives.taco import Taco
 from learner.optimize import minimise
 from learner.plan import LearnerPlan
+from learner.snapshots import WeightsCopy
 from learner.state import export_state, import_state, load_arrays, to_arrays
 from replay.spec import EnvSpec
 
 _RANK_SLICE_STATES = 64
-
-
-class NonFiniteError(ArithmeticError):
-    """Training has diverged."""
-
-    def __init__(self, what: str) -> None:
-        super().__init__(
-            f"Training diverged: {what} is not finite. Nothing non-finite was published or saved. "
-            "Lower agent.learning_rate, or check the scale of the rewards."
-        )
 
 
 class Learner:
@@ -170,14 +162,17 @@ class Learner:
 
     def take_metrics(self) -> dict[str, float]:
         """Means since the last call. It waits for the device, so call it rarely."""
-        self._check_losses()
+        require_finite(self._sums, {})
         metrics = {name: total.item() / self._summed_updates for name, total in self._sums.items()}
         metrics |= self._measured
         self._sums, self._summed_updates, self._measured = {}, 0, {}
         return metrics
 
+    def copy_acting_weights(self) -> WeightsCopy:
+        return WeightsCopy(self.agent.acting.state_dict(), self._sums, self.device)
+
     def acting_weights(self) -> dict[str, np.ndarray]:
-        return self._finite(to_arrays(self.agent.acting.state_dict()))
+        return self.copy_acting_weights().arrays()
 
     def encoder_weights(self) -> dict[str, np.ndarray]:
         """With the objective's projector, on whose output the feature rank is taken."""
@@ -203,14 +198,6 @@ class Learner:
             digest.update(name.encode() + array.tobytes())
         return digest.hexdigest()
 
-    def _check_losses(self) -> None:
-        for name, total in self._sums.items():
-            if not total.isfinite():
-                raise NonFiniteError(name)
-
     def _finite(self, arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-        self._check_losses()
-        for name, array in arrays.items():
-            if not np.isfinite(array).all():
-                raise NonFiniteError(name)
+        require_finite(self._sums, arrays)
         return arrays

@@ -1,7 +1,8 @@
 """Policies for actors and the evaluator: on the CPU, with random state of their own."""
 
+import time
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,9 +13,11 @@ from learner.agents.drqv2 import ACTION_BOUND
 from learner.agents.rainbow import RainbowNetwork
 from learner.agents.registry import acting_network
 from learner.config import AgentConfig, DecisionTransformerConfig, DrQV2Config, RainbowConfig
-from learner.state import load_arrays
+from learner.networks.noisy import NoisyLinear
 from replay.settings import InputError
 from replay.spec import EnvSpec
+
+Streams = Sequence[np.random.Generator]
 
 
 def apex_epsilon(actor: int, actors: int) -> float:
@@ -22,6 +25,8 @@ def apex_epsilon(actor: int, actors: int) -> float:
 
 
 class NetworkPolicy:
+    has_memory = False
+
     def __init__(
         self,
         config: AgentConfig,
@@ -38,7 +43,11 @@ class NetworkPolicy:
         self._noise_generator = torch.Generator()
         self.reseed(seed)
         with torch.random.fork_rng(devices=[]):  # Leave a learner in this process undisturbed.
-            self._network = acting_network(config, spec).requires_grad_(False)
+            self._network = acting_network(config, spec).requires_grad_(False).eval()
+        self._arrays = {name: own.numpy() for name, own in self._network.state_dict().items()}
+        self._noisy_layers = [
+            own for own in self._network.modules() if isinstance(own, NoisyLinear)
+        ]
 
     def set_rank(self, actor: int, actors: int) -> None:
         self._epsilon = apex_epsilon(actor, actors)
@@ -47,7 +56,11 @@ class NetworkPolicy:
         self._rng = np.random.default_rng(seed)
 
     def load(self, weights: Mapping[str, np.ndarray]) -> None:
-        load_arrays(self._network, weights)
+        for name in self._arrays.keys() | weights.keys():
+            own, given = self._arrays.get(name), weights.get(name)
+            if own is None or given is None or own.shape != given.shape:
+                raise ValueError(f"the weights do not fit the network at {name}")
+            own[...] = given
 
     def begin_episode(self) -> None:
         """Only a policy with a memory needs this call, and the next."""
@@ -60,20 +73,26 @@ class NetworkPolicy:
         if global_step < self._random_until_step:
             return self._uniform(count)
         if isinstance(config, DrQV2Config):
-            mean = self._forward(observations, training=True)
+            mean = self._forward(observations)
             noise = self._rng.normal(0, config.noise_at(global_step), mean.shape)
             return (mean + noise).clip(-ACTION_BOUND, ACTION_BOUND).astype(np.float32)
         assert isinstance(self._network, RainbowNetwork) and isinstance(config, RainbowConfig)
         self._noise_generator.manual_seed(int(self._rng.integers(2**63)))
         self._network.resample_noise(self._noise_generator)
-        values = self._forward(observations, training=True)
-        return self._epsilon_greedy(values, self._epsilon if config.actor_epsilons else 0.0)
+        values = self._forward(observations, noisy=True)
+        epsilon = self._epsilon if config.actor_epsilons else 0.0
+        return self._epsilon_greedy(values, epsilon, self._rng)
 
-    def exploit(self, observations: np.ndarray) -> np.ndarray:
-        output = self._forward(observations, training=False)
-        if isinstance(self._config, RainbowConfig):
-            return self._epsilon_greedy(output, self._config.eval_epsilon)
-        return self._greedy(output)
+    def exploit(self, observations: np.ndarray, rngs: Streams = ()) -> np.ndarray:
+        """With `rngs`, each of the first rows draws from a stream of its own."""
+        output = self._forward(observations)
+        if not isinstance(self._config, RainbowConfig):
+            return self._greedy(output)
+        epsilon = self._config.eval_epsilon
+        if not rngs:
+            return self._epsilon_greedy(output, epsilon, self._rng)
+        rows = zip(output[:, None], rngs, strict=False)
+        return np.concatenate([self._epsilon_greedy(row, epsilon, rng) for row, rng in rows])
 
     def _greedy(self, output: np.ndarray) -> np.ndarray:
         return output.argmax(1) if self._spec.discrete else output.clip(-1, 1)
@@ -84,9 +103,10 @@ class NetworkPolicy:
     def restore(self, state: Mapping[str, Any]) -> None:
         self._rng.bit_generator.state = state
 
-    def _forward(self, observations: np.ndarray, training: bool) -> np.ndarray:
-        if self._network.training != training:
-            self._network.train(training)
+    def _forward(self, observations: np.ndarray, noisy: bool = False) -> np.ndarray:
+        """Only noisy layers ever act as in training: batch norm uses the learner's statistics."""
+        for layer in self._noisy_layers:
+            layer.training = noisy
         with torch.no_grad():
             return self._network(torch.tensor(observations)).numpy()
 
@@ -95,20 +115,40 @@ class NetworkPolicy:
             return self._rng.integers(self._spec.action_size, size=count)
         return self._rng.uniform(-1, 1, (count, self._spec.action_size)).astype(np.float32)
 
-    def _epsilon_greedy(self, values: np.ndarray, epsilon: float) -> np.ndarray:
-        is_random = self._rng.random(len(values)) < epsilon
-        return np.where(is_random, self._uniform(len(values)), values.argmax(1))
+    def _epsilon_greedy(
+        self, values: np.ndarray, epsilon: float, rng: np.random.Generator
+    ) -> np.ndarray:
+        is_random = rng.random(len(values)) < epsilon
+        uniform = rng.integers(self._spec.action_size, size=len(values))
+        return np.where(is_random, uniform, values.argmax(1))
+
+
+class SleepingPolicy(NetworkPolicy):
+    """For rehearsals: it loads weights as any other does, but sleeps and then acts at random."""
+
+    def __init__(
+        self, config: AgentConfig, spec: EnvSpec, seed: np.random.SeedSequence, seconds: float
+    ) -> None:
+        super().__init__(config, spec, seed)
+        self._seconds = seconds
+
+    def explore(self, observations: np.ndarray, global_step: int) -> np.ndarray:
+        return self.exploit(observations)
+
+    def exploit(self, observations: np.ndarray, rngs: Streams = ()) -> np.ndarray:
+        time.sleep(self._seconds)
+        return self._uniform(len(observations))
 
 
 class SequencePolicy(NetworkPolicy):
     """A Decision Transformer, which remembers the last steps of one episode."""
 
+    has_memory = True
     _config: DecisionTransformerConfig
     _network: SequenceNetwork
 
     def __init__(self, config: AgentConfig, spec: EnvSpec, seed: np.random.SeedSequence) -> None:
         super().__init__(config, spec, seed)
-        self._network.eval()
         self.begin_episode()
 
     def begin_episode(self) -> None:
@@ -120,7 +160,7 @@ class SequencePolicy(NetworkPolicy):
         if action is not None:
             self._steps[-1][2] = torch.as_tensor(action)[None]
 
-    def exploit(self, observations: np.ndarray) -> np.ndarray:
+    def exploit(self, observations: np.ndarray, rngs: Streams = ()) -> np.ndarray:
         if len(observations) != 1:
             raise InputError("A Decision Transformer follows one episode. Give it one observation.")
         unknown = torch.from_numpy(np.zeros((1, *self._spec.action_shape), self._spec.action_dtype))
@@ -134,6 +174,10 @@ class SequencePolicy(NetworkPolicy):
         return actions
 
 
-def scoring_policy(config: AgentConfig, spec: EnvSpec) -> NetworkPolicy:
+def scoring_policy(
+    config: AgentConfig, spec: EnvSpec, sleep_seconds: float | None = None
+) -> NetworkPolicy:
+    if sleep_seconds:
+        return SleepingPolicy(config, spec, np.random.SeedSequence(0), sleep_seconds)
     kind = SequencePolicy if isinstance(config, DecisionTransformerConfig) else NetworkPolicy
     return kind(config, spec, np.random.SeedSequence(0))

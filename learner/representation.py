@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from learner.config import AgentConfig
-from learner.device_batch import DeviceBatch
+from learner.frame_cache import FrameCache
 from learner.networks.encoders import Encoder
 from learner.objectives.base import Objective, ObjectiveContext
 from learner.objectives.config import ObjectiveConfig
@@ -16,8 +16,8 @@ from learner.probes import Split
 from learner.state import load_arrays
 from replay.batch import Window
 from replay.datasets.shard import DatasetShard
-from replay.sampler import Sampler
 from replay.spec import EnvSpec
+from replay.unpacking import Unpacker
 
 _STEP = Window((0,), 1)
 _SLICE_STATES = 256
@@ -51,12 +51,12 @@ class Representation:
     @torch.no_grad()
     def encode(self, shard: DatasetShard, rows: np.ndarray) -> Split:
         """With no augmentation. The result is on the CPU."""
-        sampler = Sampler(self._spec, 1, lambda _: [], np.random.SeedSequence(0))
+        unpacker, stacker = Unpacker(self._spec), FrameCache(self._spec.frame_shape, self._device)
         features, actions, rewards = torch.empty(len(rows), self.encoder.feature_size), [], []
         for start in range(0, len(rows), _SLICE_STATES):
             part = slice(start, start + _SLICE_STATES)
-            batch = sampler.merge(_STEP, {0: shard.draw(rows[part], _STEP)}, np.ones(1))
-            features[part] = self.encoder(DeviceBatch.transfer(batch, self._device).states[0])
+            batch = unpacker.merge(_STEP, {0: shard.draw(rows[part], _STEP)}, np.ones(1))
+            features[part] = self.encoder(next(stacker.gather(batch)).states[0])
             actions.append(torch.from_numpy(batch.actions[:, 0]))
             rewards.append(torch.from_numpy(batch.rewards[:, 0]))
         return Split(features, torch.cat(actions), torch.cat(rewards))

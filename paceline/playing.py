@@ -92,6 +92,7 @@ def evaluate(
     acting |= {
         key: stored.get(key) for key in ("format", "task", "preset", "seed", "eval.episodes")
     }
+    acting["eval.envs"] = stored.get("eval.envs", 1)  # Runs from before this key played singly.
     own = {} if episodes is None else {"eval.episodes": episodes}
     request = Request(Layer(str(directory.config), acting), Layer(None, own))
     if not trust:
@@ -104,7 +105,7 @@ def evaluate(
                 f"The policy was trained on {saved.spec}, but {directory.config} now gives "
                 f"{evaluator.spec}. Restore its env settings."
             )
-        scores = evaluator.score(saved.weights, saved.frame, config.eval.episodes, video)
+        scores = evaluator.score(saved.weights, saved.frame, range(config.eval.episodes), video)
     finally:
         evaluator.close()
     path = directory.videos / f"eval-{saved.frame}.mp4"

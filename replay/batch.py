@@ -1,6 +1,6 @@
 """Windows: what a consumer asks of replay, and what it gets."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -36,6 +36,7 @@ class Request:
     size: int
     window: Window
     prioritized: bool = False
+    batches: int = 1  # So many, each drawn as if alone, and laid end to end in one `Batch`.
 
 
 @dataclass
@@ -43,8 +44,9 @@ class Batch:
     """B windows. Where one is cut short, its later states repeat the last and the rest is zero."""
 
     window: Window
-    frames: np.ndarray  # (N, C, H, W) uint8, each distinct frame once; the last is blank.
-    stacks: np.ndarray  # (window.keys, B, frame_stack) indices into `frames`, oldest first.
+    frames: np.ndarray  # (N, C, H, W) uint8, each frame that is not cached; the last is blank.
+    # (window.keys, B, frame_stack), oldest first. They count the cache's slots, and then `frames`.
+    stacks: np.ndarray
     actions: np.ndarray  # (B, steps, ...): actions[:, k] is taken from state t+k.
     rewards: np.ndarray  # (B, steps): rewards[:, k] follows actions[:, k].
     lengths: np.ndarray  # (B,) real steps in each window, at least 1.
@@ -52,3 +54,12 @@ class Batch:
     probabilities: np.ndarray  # (B,) chance of this step in one draw, over all shards.
     keys: np.ndarray  # (B, 3): shard, its incarnation, row counter.
     returns_to_go: np.ndarray | None = None  # (B,) the rewards from t on. Only datasets know it.
+
+    def take(self, windows: np.ndarray) -> "Batch":
+        """These of its windows, in this order."""
+        columns = {
+            name: column[windows]
+            for name, column in vars(self).items()
+            if name not in ("window", "frames", "stacks") and column is not None
+        }
+        return replace(self, stacks=self.stacks[:, windows], **columns)

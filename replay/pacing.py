@@ -89,8 +89,8 @@ class Pace:
         return cls(0, total, mark_every, mark_at_start, Fraction(1), 0, 0, 0)
 
     def next_mark(self, last_mark: int) -> int:
-        """The step at which weights are next evaluated. Collection stops there until they are
-        taken, so they have seen exactly that many steps."""
+        """The step at which weights are next evaluated. No later step is stored until the last
+        batch before it is drawn, so those weights have seen exactly that many steps."""
         if last_mark == NO_MARK and self.mark_at_start:
             return 0
         return min(_round_up(max(last_mark, 0) + 1, self.mark_every_steps), self.total_steps)
@@ -137,6 +137,8 @@ class Pacer:
     def __init__(self, pace: Pace) -> None:
         self._pace = pace
         self._actors: dict[int, Progress] = {}
+        self._grants = 0
+        self._last_grant: dict[int, int] = {}  # Each actor's, by its number among all grants.
 
     @property
     def allowances(self) -> dict[int, tuple[int, int]]:
@@ -166,10 +168,7 @@ class Pacer:
             return
         pace = self._pace
         size = pace.grant_steps(len(self._actors))
-        barrier = pace.next_mark(last_mark)
-        if steps_stored < pace.warmup_steps:
-            barrier = min(barrier, pace.warmup_steps)
-        limit = barrier
+        limit = barrier = self._barrier(steps_stored, last_mark)
         if pace.updates_per_step is not None:
             limit = min(limit, pace.step_of_update(updates + 1, steps_stored) + pace.slack_steps)
         committed = steps_stored + self.steps_outstanding
@@ -177,14 +176,34 @@ class Pacer:
         if owed_updates and not drawable and committed == steps_stored:
             # Losses left no whole window: only more steps can free the learner.
             barrier = limit = max(limit, committed + size)
-        # Whoever has least left to do comes first, and then whoever has had least.
-        queue = [(p.allowance - p.delivered, p.allowance, i) for i, p in self._actors.items()]
+        # Whoever has least left to do comes first, and then whoever has waited longest.
+        queue = [
+            (own.allowance - own.delivered, self._last_grant.get(index, 0), index)
+            for index, own in self._actors.items()
+        ]
         heapq.heapify(queue)
         while committed < limit and (limit - committed >= size or limit == barrier):
-            outstanding, allowance, index = queue[0]
+            outstanding, _, index = queue[0]
             if outstanding > size:
                 return
             steps = _round_up(min(size, limit - committed), pace.envs_per_actor)
-            self._actors[index] = replace(self._actors[index], allowance=allowance + steps)
-            heapq.heapreplace(queue, (outstanding + steps, allowance + steps, index))
+            own = self._actors[index]
+            self._actors[index] = replace(own, allowance=own.allowance + steps)
+            self._last_grant[index] = self._grants = self._grants + 1
+            heapq.heapreplace(queue, (outstanding + steps, self._grants, index))
             committed += steps
+
+    def updates_for_grant(self, steps_stored: int, updates: int, last_mark: int) -> float:
+        """After `grant`: the count of updates that makes room for the next. Infinite if it is
+        not updates that are lacking."""
+        pace = self._pace
+        if pace.updates_per_step is None or not self._actors:
+            return math.inf
+        wanted = steps_stored + self.steps_outstanding + pace.grant_steps(len(self._actors))
+        step = min(wanted, self._barrier(steps_stored, last_mark)) - pace.slack_steps
+        needed = math.floor((step - pace.warmup_steps - 1) * pace.updates_per_step)
+        return needed if needed > updates else math.inf
+
+    def _barrier(self, steps_stored: int, last_mark: int) -> int:
+        barrier, warmup = self._pace.next_mark(last_mark), self._pace.warmup_steps
+        return min(barrier, warmup) if steps_stored < warmup else barrier

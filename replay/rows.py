@@ -12,12 +12,17 @@ from replay.chunk import STACK_START, TERMINAL, Chunk
 from replay.codec import PackedFrames, key_frame_indices
 from replay.compiled import compiled
 from replay.gathering import NO_ROW, distinct_frames, join_frames
+from replay.mirror import Mirror, Refill
 from replay.spec import EnvSpec
+
+BLANK = -1
+_REFILL_BYTES = 2**26  # Decoded, in one answer: a new learner fills its cache while it trains.
 
 
 @dataclass
 class PackedWindows:
-    """Windows as they travel: see `Batch`. In `stacks`, a blank frame is -1."""
+    """Windows as they travel: see `Batch`. In `stacks`, a blank frame is `BLANK`, and one that
+    is in slot s of the learner's ring is `BLANK - 1 - s`."""
 
     frames: PackedFrames
     stacks: np.ndarray
@@ -105,7 +110,19 @@ class Rows:
         """Whether each row, and every frame of its stack, is still held."""
         return _have_history(rows, self._previous, self._flags, self.oldest, self._spec.frame_stack)
 
-    def gather(self, rows: np.ndarray, window: Window, rng: np.random.Generator) -> PackedWindows:
+    def refill(self, mirror: Mirror, incarnation: int) -> Refill:
+        most = max(1, _REFILL_BYTES // math.prod(self._spec.frame_shape))
+        mirror, new = mirror.follow(incarnation, self.oldest, self.end, most)
+        frames = self._pack_frames(np.arange(new.start, new.stop)[None])[0] if new else None
+        return Refill(mirror, frames, mirror.end == self.end, mirror.start > self.oldest)
+
+    def gather(
+        self,
+        rows: np.ndarray,
+        window: Window,
+        rng: np.random.Generator,
+        mirror: Mirror | None = None,
+    ) -> PackedWindows:
         chains, lengths = _walk_forward(rows, self._next, self._flags, window.steps)
         state_rows = chains[:, window.states].T
         if window.nearby:
@@ -118,7 +135,7 @@ class Rows:
             self._spec.frame_stack,
             self._spec.padding == "repeat",
         )
-        frames, stacks = self._pack_frames(stacks)
+        frames, stacks = self._pack_uncached(stacks, mirror)
         steps = chains[:, 1:] % self.slots
         padding = np.arange(window.steps) >= lengths[:, None]
         actions, rewards = self._actions[steps], self._rewards[steps]
@@ -141,12 +158,35 @@ class Rows:
         chosen = (held * (1 + rng.random(held.shape))).argmax(1)
         return np.where(held.any(1), choices[np.arange(len(rows)), chosen], rows)
 
+    def _pack_uncached(
+        self, stacks: np.ndarray, mirror: Mirror | None
+    ) -> tuple[PackedFrames, np.ndarray]:
+        if mirror is None:
+            return self._pack_frames(stacks)
+        places, uncached = _find_cached(stacks, mirror.start, mirror.end, mirror.slots)
+        frames, (places[uncached],) = self._pack_frames(stacks[uncached][None])
+        return frames, places
+
     def _pack_frames(self, stacks: np.ndarray) -> tuple[PackedFrames, np.ndarray]:
         slots, key_frames, wanted, stacks = distinct_frames(stacks, self._key_rows)
         sizes = self._sizes[slots]
         blank_bytes = 0 if self._compressed else math.prod(self._spec.frame_shape)
         data = join_frames(self._addresses[slots], sizes, blank_bytes)
         return PackedFrames(data, sizes, key_frames if self._compressed else None, wanted), stacks
+
+
+@compiled
+def _find_cached(
+    stacks: np.ndarray, start: int, end: int, slots: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """`stacks` as in `PackedWindows`, and where a frame has yet to be found."""
+    places, uncached = np.full(stacks.shape, BLANK, np.int32), np.zeros(stacks.shape, np.bool_)
+    for index in np.ndindex(stacks.shape):
+        if start <= stacks[index] < end:
+            places[index] = BLANK - 1 - stacks[index] % slots
+        else:
+            uncached[index] = stacks[index] != NO_ROW
+    return places, uncached
 
 
 @compiled

@@ -7,44 +7,35 @@ from typing import Any
 
 import numpy as np
 
-from replay.batch import Batch, Request, Window
-from replay.codec import decode_frames
+from replay.batch import Batch, Request
 from replay.priorities import check_priorities
-from replay.rows import PackedWindows
-from replay.shard import Draw, PriorityUpdate, ShardStats
-from replay.spec import EnvSpec
+from replay.shard import Answer, Order, PriorityUpdate, ShardStats
+from replay.unpacking import Unpacker
 
 # Takes the arguments of `Shard.exchange` for each shard, and returns each shard's answer.
-Exchange = Callable[[list[tuple[Any, ...]]], list[tuple[list[Draw | None], ShardStats]]]
+Exchange = Callable[[list[tuple[Any, ...]]], list[Answer]]
 
 
-def split_by_mass(size: int, masses: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Whole counts that sum to `size`, whose expectations are in proportion to `masses`."""
+def split_by_mass(
+    size: int, masses: np.ndarray, rng: np.random.Generator, batches: int = 1
+) -> np.ndarray:
+    """(batches, shards) whole counts. Each batch's sum to `size`, and their expectations are in
+    proportion to `masses`."""
     cumulative = np.cumsum(masses)
-    edges = np.minimum(np.floor(cumulative / cumulative[-1] * size + rng.random()), size)
-    return np.diff(edges, prepend=0).astype(np.int64)
-
-
-def _plain_bytes(shape: tuple[int, ...]) -> np.ndarray:
-    return np.empty(shape, np.uint8)
+    edges = np.floor(cumulative / cumulative[-1] * size + rng.random((batches, 1)))
+    counts = np.minimum(edges, size).astype(np.int64)
+    counts[:, 1:] -= counts[:, :-1].copy()
+    return counts
 
 
 class Sampler:
     """`sample` belongs to one thread; `update_priorities` may be called from another."""
 
     def __init__(
-        self,
-        spec: EnvSpec,
-        shards: int,
-        exchange: Exchange,
-        seed: np.random.SeedSequence,
-        allocate_frames: Callable[[tuple[int, ...]], np.ndarray] | None = None,
-        decode_threads: int = 1,
+        self, unpacker: Unpacker, shards: int, exchange: Exchange, seed: np.random.SeedSequence
     ) -> None:
-        self._allocate_frames = allocate_frames
-        self._decode_threads = decode_threads
         self.stats = [ShardStats()] * shards
-        self._spec = spec
+        self._unpacker = unpacker
         self._exchange = exchange
         self._rng = np.random.default_rng(seed)
         self._updates: deque[tuple[np.ndarray, np.ndarray]] = deque()
@@ -58,27 +49,39 @@ class Sampler:
         self._round_trip([[] for _ in self.stats])
 
     def sample(self, requests: Sequence[Request]) -> list[Batch] | None:
-        """One batch for each request, or None if the shards cannot serve them now."""
+        """One batch for each request, or None if the shards cannot serve them now.
+
+        Gather their frames before the next call, which may reuse the cache's slots.
+        """
         if not any(stats.drawable for stats in self.stats):
             self.refresh()
-            return None
+            if not any(stats.drawable for stats in self.stats):
+                return None
         masses = [
             np.array([s.mass if request.prioritized else s.drawable for s in self.stats], float)
             for request in requests
         ]
         counts = [
-            split_by_mass(request.size, mass, self._rng)
+            split_by_mass(request.size, mass, self._rng, request.batches)
             for request, mass in zip(requests, masses, strict=True)
         ]
-        draws = self._round_trip(
-            [list(zip(requests, column.tolist(), strict=True)) for column in np.array(counts).T]
+        answers = self._round_trip(
+            [
+                [(request, own[:, shard]) for request, own in zip(requests, counts, strict=True)]
+                for shard in range(len(self.stats))
+            ]
         )
+        self._unpacker.take_refills(answers, requests[0].batches)
         batches = []
         for index, (request, mass) in enumerate(zip(requests, masses, strict=True)):
-            parts = {shard: draw for shard, answer in enumerate(draws) if (draw := answer[index])}
-            if sum(len(part.rows) for part in parts.values()) < request.size:
+            parts = {shard: draw for shard, own in enumerate(answers) if (draw := own.draws[index])}
+            if sum(len(part.rows) for part in parts.values()) < request.size * request.batches:
                 return None  # A shard was emptied since its mass was read.
-            batches.append(self.merge(request.window, parts, mass / mass.sum()))
+            batch = self._unpacker.merge(request.window, parts, mass / mass.sum())
+            if len(parts) > 1 and request.batches > 1:  # From shard by shard to batch by batch.
+                numbers = np.tile(np.arange(request.batches), len(answers))
+                batch = batch.take(np.repeat(numbers, counts[index].T.ravel()).argsort(stable=True))
+            batches.append(batch)
         return batches
 
     def state(self) -> dict[str, Any]:
@@ -93,54 +96,20 @@ class Sampler:
         self._updates = deque(map(tuple, state["updates"]))
         self.stats = [ShardStats(**stats) for stats in state["stats"]]
 
-    def _round_trip(self, orders: list[list[tuple[Request, int]]]) -> list[list[Draw | None]]:
-        pending = [self._updates.popleft() for _ in range(len(self._updates))]
+    def _round_trip(self, orders: list[list[Order]]) -> list[Answer]:
+        pending = [self._updates[index] for index in range(len(self._updates))]
+        if pending:
+            keys, priorities = map(np.concatenate, zip(*pending, strict=True))
         calls = []
-        for shard, shard_orders in enumerate(orders):
-            updates = [
-                PriorityUpdate(keys[own, 1], keys[own, 2], priorities[own])
-                for keys, priorities in pending
-                if (own := keys[:, 0] == shard).any()
-            ]
+        for shard, own_orders in enumerate(orders):
+            update = None
+            if pending and (own := keys[:, 0] == shard).any():
+                update = PriorityUpdate(keys[own, 1], keys[own, 2], priorities[own])
             others = (s.max_priority for other, s in enumerate(self.stats) if other != shard)
-            calls.append((updates, max(others, default=0.0), shard_orders))
+            mirror = self._unpacker.mirrors.get(shard) if own_orders else None
+            calls.append((update, max(others, default=0.0), own_orders, mirror))
         answers = self._exchange(calls)
-        self.stats = [stats for _, stats in answers]
-        return [draws for draws, _ in answers]
-
-    def _join_frames(self, windows: list[PackedWindows]) -> tuple[np.ndarray, np.ndarray]:
-        blank = sum(part.frames.count for part in windows)
-        shape = (blank + 1, *self._spec.frame_shape)
-        if len(windows) == 1 and windows[0].frames.key_frames is None and not self._allocate_frames:
-            return windows[0].frames.data.reshape(shape), windows[0].stacks % (blank + 1)
-        frames = (self._allocate_frames or _plain_bytes)(shape)
-        frames[blank] = 0
-        stacks, start = [], 0
-        for part in windows:
-            end = start + part.frames.count
-            decode_frames(part.frames, frames[start:end], self._decode_threads)
-            stacks.append(np.where(part.stacks < 0, blank, part.stacks + start))
-            start = end
-        return frames, np.concatenate(stacks, axis=1)
-
-    def merge(self, window: Window, parts: dict[int, Draw], shares: np.ndarray) -> Batch:
-        windows = [part.windows for part in parts.values()]
-        frames, stacks = self._join_frames(windows)
-        keys = [
-            np.stack(np.broadcast_arrays(shard, part.incarnation, part.rows), axis=1)
-            for shard, part in parts.items()
-        ]
-        returns = [part.returns_to_go for part in parts.values() if part.returns_to_go is not None]
-        return Batch(
-            window=window,
-            frames=frames,
-            stacks=stacks,
-            actions=np.concatenate([part.actions for part in windows]),
-            rewards=np.concatenate([part.rewards for part in windows]),
-            lengths=np.concatenate([part.lengths for part in windows]),
-            terminal=np.concatenate([part.terminal for part in windows]),
-            # The share that was really used, so that a stale mass cannot bias the weights.
-            probabilities=np.concatenate([shares[i] * p.probabilities for i, p in parts.items()]),
-            keys=np.concatenate(keys),
-            returns_to_go=np.concatenate(returns) if returns else None,
-        )
+        for _ in pending:  # Only now: if one shard is down, the others' are sent again.
+            self._updates.popleft()
+        self.stats = [answer.stats for answer in answers]
+        return answers

@@ -9,6 +9,7 @@ import numpy as np
 from replay.batch import Request
 from replay.chunk import Chunk, EpisodeKey
 from replay.gathering import NO_ROW
+from replay.mirror import Mirror, Refill
 from replay.priorities import Priorities, check_priorities
 from replay.rows import PackedWindows, Rows
 from replay.spec import EnvSpec
@@ -23,6 +24,12 @@ class ShardLayout:
     max_bytes: int
     horizon_steps: int  # The longest window that will be asked for.
     priority_exponent: float
+
+    @property
+    def slots(self) -> int:
+        """The most rows that it holds. Each episode's reset frame takes one that is not a step."""
+        capacity = self.capacity_steps
+        return capacity + min(capacity, max(capacity // 8, 2**16))
 
 
 @dataclass(frozen=True)
@@ -55,6 +62,16 @@ class PriorityUpdate:
 
 
 @dataclass
+class Answer:
+    draws: list[Draw | None]
+    stats: ShardStats
+    refill: Refill | None
+
+
+Order = tuple[Request, np.ndarray]  # With how many windows of each of its batches a shard draws.
+
+
+@dataclass
 class ShardSnapshot:
     """The shard at one instant. Chunks never change, so they are shared rather than copied."""
 
@@ -81,9 +98,7 @@ class Shard:
         self._layout = layout
         self._incarnation = incarnation
         self._rng = np.random.default_rng(seed)
-        # Each episode's reset frame takes a row that is not a step.
-        capacity = layout.capacity_steps
-        self._rows = Rows(layout.spec, capacity + min(capacity, max(capacity // 8, 2**16)))
+        self._rows = Rows(layout.spec, layout.slots)
         self._priorities = Priorities(self._rows.slots, layout.priority_exponent)
         self._chunks: deque[Chunk] = deque()
         self._open: dict[EpisodeKey, _OpenEpisode] = {}
@@ -119,17 +134,17 @@ class Shard:
         for key in list(self._open):
             self._close(key)
 
-    def sample(self, request: Request, count: int) -> Draw | None:
-        """Draw `count` windows, or None if no step can be drawn."""
+    def sample(self, request: Request, counts: np.ndarray, mirror: Mirror | None) -> Draw | None:
+        """None if no step can be drawn."""
         if request.window.steps > self._layout.horizon_steps:
             raise ValueError(f"{request.window} is longer than this shard was laid out for")
         tree = self._priorities.prioritized if request.prioritized else self._priorities.uniform
-        if not tree.root or not count:
+        if not tree.root or not counts.any():
             return None
-        slots = tree.draw(count, self._rng)
+        slots = tree.draw(counts, self._rng)
         rows = self._rows.oldest + (slots - self._rows.oldest) % self._rows.slots
         self._sample_age_steps = float(self._rows.end - rows.mean())
-        windows = self._rows.gather(rows, request.window, self._rng)
+        windows = self._rows.gather(rows, request.window, self._rng, mirror)
         return Draw(windows, rows, tree.get(slots) / tree.root, self._incarnation)
 
     def update_priorities(self, update: PriorityUpdate) -> None:
@@ -142,15 +157,18 @@ class Shard:
 
     def exchange(
         self,
-        updates: list[PriorityUpdate],
+        update: PriorityUpdate | None,
         max_priority_elsewhere: float,
-        orders: list[tuple[Request, int]],
-    ) -> tuple[list[Draw | None], ShardStats]:
+        orders: list[Order],
+        mirror: Mirror | None,
+    ) -> Answer:
         """All that a sampler wants of a shard, in one round trip."""
         self._priorities.maximum_elsewhere = max_priority_elsewhere
-        for update in updates:
+        if update is not None:
             self.update_priorities(update)
-        return [self.sample(request, count) for request, count in orders], self.stats()
+        refill = self._rows.refill(mirror, self._incarnation) if mirror else None
+        draws = [self.sample(*order, refill.mirror if refill else None) for order in orders]
+        return Answer(draws, self.stats(), refill)
 
     def stats(self) -> ShardStats:
         return ShardStats(

@@ -5,6 +5,12 @@ import numpy as np
 from replay.compiled import compiled
 
 
+def strata(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For each sample of batches of these sizes: its place in its batch, and that batch's size."""
+    sizes = np.repeat(counts, counts)
+    return np.arange(len(sizes)) - np.repeat(np.cumsum(counts) - counts, counts), sizes
+
+
 class _Tree:
     _takes_maximum = False
 
@@ -29,9 +35,10 @@ class MaxTree(_Tree):
 
 
 class SumTree(_Tree):
-    def draw(self, count: int, rng: np.random.Generator) -> np.ndarray:
-        """One slot from each of `count` segments of equal mass."""
-        return self.find((np.arange(count) + rng.random(count)) * (self.root / count))
+    def draw(self, counts: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """For each count, one slot from each of so many segments of equal mass."""
+        segments, of = strata(counts)
+        return self.find((segments + rng.random(len(of))) * (self.root / of))
 
     def find(self, masses: np.ndarray) -> np.ndarray:
         """The slots at these cumulative masses. Never an empty slot, unless all are."""

@@ -16,7 +16,10 @@ CONFIG_FORMAT = 1
 CHECKPOINT_ROOT_VARIABLE = "PACELINE_CHECKPOINT_ROOT"
 REDIS_PASSWORD_VARIABLE = "PACELINE_REDIS_PASSWORD"
 
-_COLLECTING = ("frames", "serial", "actor", "replay", "weights", "recovery", "eval.every_frames")
+_COLLECTING = (
+    *("frames", "serial", "actor", "replay", "weights", "recovery"),
+    *("eval.every_frames", "eval.workers"),
+)
 
 
 @dataclass(frozen=True)

@@ -2,13 +2,10 @@
 
 from contextlib import ExitStack
 
-from learner.device_batch import DeviceBatch
 from replay.datasets.shard import DatasetShard
-from services import machine
 from services.evaluator import Evaluator
 from services.in_process import InProcessRunner
 from services.records.encoder_file import write_encoder
-from services.trainer import Trainer
 
 
 class DataRunner(InProcessRunner):
@@ -22,23 +19,22 @@ class DataRunner(InProcessRunner):
         plan, checkpoint = self._plan, self._checkpoints.current
         assert plan.data is not None
         self._shards = plan.data.shards(lambda index: plan.seed("shard", index))
-        threads = plan.config.learner.threads or machine.core_count()
-        self._trainer = Trainer(plan, self._exchange, 0, threads)
-        self._trainer.sampler.refresh()
+        self._build_learner(incarnation=0)
+        self._source.sampler.refresh()
         if self._has_policy:
             self._evaluator = Evaluator(plan.config)
             cleanup.callback(self._evaluator.close)
         if checkpoint and (saved_learner := self._checkpoints.read_learner()):
-            self._trainer.restore(saved_learner)
-            self._trainer.sampler.restore(checkpoint.run["sampler"])
+            self._updater.restore(saved_learner)
+            self._source.sampler.restore(checkpoint.run["sampler"])
             for shard, state in zip(self._shards, checkpoint.run["draws"], strict=True):
                 shard.rng.bit_generator.state = state
         self._count()
-        self._recorder.setup |= {"runner": "data", "learner_threads": threads}
+        self._recorder.setup["runner"] = "data"
 
     def _count(self) -> None:
         self._recorder.shards = [shard.stats() for shard in self._shards]
-        self._recorder.updates = self._trainer.learner.updates
+        self._recorder.updates = self._updater.learner.updates
 
     def _is_finished(self) -> bool:
         is_scored = self._recorder.evaluations.complete or not self._has_policy
@@ -50,19 +46,18 @@ class DataRunner(InProcessRunner):
         if evaluations.pending:
             self._evaluate()
         elif self._has_policy and recorder.updates >= mark:
-            blob = self._trainer.weights_blob()
+            blob = self._updater.acting_weights().blob
             evaluations.add(mark, recorder.updates, blob, recorder.wall_seconds)
         else:
             self._update()
 
     def _save(self) -> None:
-        plan, learner, sampler = self._plan, self._trainer.learner, self._trainer.sampler
+        plan, learner, sampler = self._plan, self._updater.learner, self._source.sampler
         # Taken before the draw below, so that a run that is extended goes on as a longer one would.
         draws = [shard.rng.bit_generator.state for shard in self._shards]
         state = {"sampler": sampler.state(), "draws": draws}
         if self._is_finished():
-            (batch,) = sampler.sample([plan.learner.rank_request]) or []
-            learner.measure_features(DeviceBatch.transfer(batch, learner.device).states[0])
+            learner.measure_features(self._source.draw_states(plan.learner.rank_request))
         self._checkpoint([], state)
         if not self._has_policy:
             path, config = self._recorder.directory.encoder, plan.config

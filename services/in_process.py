@@ -13,6 +13,8 @@ from typing import Any
 
 import torch
 
+from services import machine
+from services.batch_source import BatchSource
 from services.checkpoints.replay_archive import ShardLike
 from services.checkpoints.store import Checkpoints
 from services.evaluator import Evaluator
@@ -20,7 +22,7 @@ from services.monitoring.telemetry import own_usage
 from services.plan import RunPlan
 from services.records.recorder import Recorder
 from services.stopwatch import Stopwatch
-from services.trainer import Trainer
+from services.updater import Updater
 from services.weights.blob import decode_weights
 
 
@@ -29,8 +31,9 @@ class _StopRequested(Exception):  # noqa: N818 - not an error
 
 
 class InProcessRunner(ABC):
-    _shards: Sequence[ShardLike]  # `_build` makes these three.
-    _trainer: Trainer
+    _shards: Sequence[ShardLike]  # `_build` makes these four.
+    _updater: Updater
+    _source: BatchSource
     _evaluator: Evaluator
 
     def __init__(
@@ -76,17 +79,23 @@ class InProcessRunner(ABC):
     @abstractmethod
     def _save(self) -> None: ...
 
+    def _build_learner(self, incarnation: int) -> None:
+        threads = self._plan.config.learner.threads or machine.core_count()
+        self._recorder.setup["learner_threads"] = threads
+        self._updater = Updater(self._plan, incarnation, threads)
+        self._source = BatchSource(self._plan, self._exchange, incarnation, self._updater.device)
+
     def _exchange(self, calls: list[tuple[Any, ...]]) -> list[Any]:
         return [shard.exchange(*call) for shard, call in zip(self._shards, calls, strict=True)]
 
     def _update(self) -> int:
         """Returns how many it made: none, if nothing could be drawn."""
         with self._watch("learner_draw"):
-            due = self._trainer.draw(self._recorder.updates)
+            due = self._source.draw(self._recorder.updates)
         for drawn in due:
             with self._watch("learner_update"):
-                self._trainer.update(drawn, self._recorder.steps_stored)
-            self._trainer.hand_over_priorities()  # At once, so that a save changes nothing.
+                self._source.take_outcome(self._updater.update(drawn, self._recorder.steps_stored))
+            self._source.hand_over_priorities()  # At once, so that a save changes nothing.
             self._recorder.updates += 1
             self._recorder.telemetry.updates += 1
         return len(due)
@@ -100,7 +109,7 @@ class InProcessRunner(ABC):
             if self._stop.is_set():
                 raise _StopRequested
 
-        episodes, video = self._plan.config.eval.episodes, evaluations.wants_video(snapshot)
+        episodes, video = range(self._plan.config.eval.episodes), evaluations.wants_video(snapshot)
         weights = decode_weights(snapshot.blob)[1]
         try:
             with self._watch("learner_wait_evaluator"), torch.random.fork_rng(devices=[]):
@@ -113,14 +122,15 @@ class InProcessRunner(ABC):
 
     def _report(self) -> None:
         self._count()
-        self._recorder.add_metrics(self._trainer.learner.take_metrics())
-        self._recorder.setup["update_path"] = self._trainer.learner.update_path
+        self._recorder.add_metrics(self._updater.learner.take_metrics())
+        self._recorder.setup["update_path"] = self._updater.learner.update_path
+        self._recorder.set_feed(self._source.feed)
         self._recorder.add_seconds(self._watch.take())
-        usage = own_usage(self._trainer.gpu_memory_bytes)
+        usage = own_usage(self._updater.gpu_memory_bytes)
         self._recorder.telemetry.processes = {("driver", 0, "127.0.0.1"): usage}
         self._recorder.tick()
 
     def _checkpoint(self, shards: Sequence[ShardLike], state: dict[str, Any]) -> None:
         self._report()
-        saved = self._checkpoints.save(shards, self._trainer.save, self._recorder.state() | state)
+        saved = self._checkpoints.save(shards, self._updater.save, self._recorder.state() | state)
         self._recorder.weights_sha256 = saved.run["weights_sha256"]

@@ -70,6 +70,8 @@ def launch(
         log.warning("This run ends within replay.warmup_steps, so it will make no update.")
     if plan.config.learner.simulated_update_seconds:
         log.warning("learner.simulated_update_seconds is set, so this run learns nothing.")
+    if plan.config.actor.simulated_forward_seconds:
+        log.warning("actor.simulated_forward_seconds is set, so every score is of random play.")
     saved = checkpoints.current.run if checkpoints.current else None
     with stop_on_signals(stop), ExitStack() as cleanup:
         recorder = None

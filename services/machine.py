@@ -49,6 +49,16 @@ def gpu_name() -> str | None:
     return torch.cuda.get_device_name() if torch.cuda.is_available() else None
 
 
+def gpu_memory_bytes(index: int) -> int | None:
+    """None if this machine has no such GPU."""
+    if gpu_name() is None:
+        return None
+    import torch
+
+    has_it = index < torch.cuda.device_count()
+    return torch.cuda.get_device_properties(index).total_memory if has_it else None
+
+
 def gpu_ids() -> list[str]:
     """As `CUDA_VISIBLE_DEVICES` names them."""
     if gpu_name() is None:

@@ -1,8 +1,9 @@
 """Everything that follows from a run's settings and its task. Building one checks that they fit."""
 
+import math
 import zlib
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from replay.datasets.mixture import Mixture
 from replay.pacing import Pace
 from replay.settings import InputError
 from replay.shard import ROW_OVERHEAD_BYTES, ShardLayout
+from services.cache_budget import asked_bytes, cache_budget_bytes, require_room
 from services.config import WORKFLOWS, RunConfig
 from services.probe import TaskFacts
 
@@ -92,7 +94,10 @@ def whole_seeds(sequence: np.random.SeedSequence, count: int) -> list[int]:
     return (sequence.generate_state(count) >> 1).tolist()
 
 
-def _replay_budget_bytes(config: RunConfig, facts: TaskFacts, memory_bytes: int) -> int:
+def _replay_budget_bytes(
+    config: RunConfig, facts: TaskFacts, memory_bytes: int, cache_bytes: int = 0
+) -> int:
+    """`cache_bytes` is what a frame cache takes of the same memory."""
     replay, spec = config.replay, facts.spec
     usable = int(_REPLAY_MEMORY_SHARE * memory_bytes)
     room = f"{usable / 1e9:.2f} GB ({_REPLAY_MEMORY_SHARE:.0%} of {memory_bytes / 1e9:.2f} GB)"
@@ -106,12 +111,16 @@ def _replay_budget_bytes(config: RunConfig, facts: TaskFacts, memory_bytes: int)
                 f"may use {room}. Set it to {usable // step_bytes} or less, or set "
                 "replay.max_bytes."
             )
-        return usable
+        left = usable - replay.capacity * step_bytes
+        require_room(config.learner, cache_bytes, left, "beside replay")
+        return usable - cache_bytes
     if replay.max_bytes + replay.capacity * ROW_OVERHEAD_BYTES > memory_bytes:
         raise InputError(
             f"replay.max_bytes={replay.max_bytes} and the index of replay.capacity="
             f"{replay.capacity} do not fit in {memory_bytes / 1e9:.2f} GB of memory. Lower them."
         )
+    left = memory_bytes - replay.max_bytes - replay.capacity * ROW_OVERHEAD_BYTES
+    require_room(config.learner, cache_bytes, left, "beside replay")
     window_steps = learner_plan(config).horizon_steps + spec.frame_stack + 2 * replay.chunk_steps
     least = replay.shards * config.actor.count * config.actor.envs * window_steps * raw_step_bytes
     if replay.max_bytes < least:
@@ -130,6 +139,8 @@ class RunPlan:
     pace: Pace
     learner: LearnerPlan
     shard_layout: ShardLayout
+    shard_rows: list[int]  # The most that each shard will hold in this run.
+    frame_cache_bytes: int | None  # None: what the GPU can spare.
     data: Mixture | None = None
     pretrained: Mapping[str, np.ndarray] | None = None  # The encoder's first weights.
 
@@ -138,17 +149,31 @@ class RunPlan:
         cls, config: RunConfig, facts: TaskFacts, memory_bytes: int, data: Mixture | None = None
     ) -> "RunPlan":
         check_agent_fits(config.workflow, config.agent.name, config.task, facts.spec.discrete)
-        replay, learner = config.replay, learner_plan(config)
+        replay, learner, pace = config.replay, learner_plan(config), plan_pace(config)
         layout = ShardLayout(
             spec=facts.spec,
             capacity_steps=0 if data else replay.capacity // replay.shards,
-            max_bytes=0
-            if data
-            else _replay_budget_bytes(config, facts, memory_bytes) // replay.shards,
+            max_bytes=0,
             horizon_steps=learner.horizon_steps,
             priority_exponent=replay.priority_exponent,
         )
-        return cls(config, facts, parse_task(config.task), plan_pace(config), learner, layout, data)
+        if data:
+            rows = [sum(entry.steps + 1 for _, entry in own) for own in data.episodes.values()]
+        else:
+            most_steps = min(layout.capacity_steps, pace.total_steps)
+            rows = [replace(layout, capacity_steps=most_steps).slots] * replay.shards
+        whole_bytes = sum(rows) * math.prod(facts.spec.frame_shape)
+        # A CPU's default is small, and comes out of the share that replay never gets.
+        on_host = 0 if config.learner.on_cuda else asked_bytes(config.learner, whole_bytes)
+        if data:
+            usable = int(_REPLAY_MEMORY_SHARE * memory_bytes)
+            require_room(config.learner, on_host, usable, "for it in memory")
+        else:
+            budget = _replay_budget_bytes(config, facts, memory_bytes, on_host)
+            layout = replace(layout, max_bytes=budget // replay.shards)
+        cache = cache_budget_bytes(config.learner, whole_bytes, memory_bytes)
+        task = parse_task(config.task)
+        return cls(config, facts, task, pace, learner, layout, rows, cache, data)
 
     @property
     def shards(self) -> int:

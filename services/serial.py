@@ -8,14 +8,13 @@ from actors.actor import Actor
 from actors.envs.factory import make_list
 from learner.policy import NetworkPolicy
 from replay.pacing import Pacer, Progress
-from services import machine
+from services.actor_policy import actor_policy
 from services.checkpoints.store import Checkpoints
 from services.evaluator import Evaluator
 from services.in_process import InProcessRunner
 from services.plan import RunPlan, whole_seeds
 from services.records.recorder import Recorder
 from services.shard_service import ShardService
-from services.trainer import Trainer
 
 
 class SerialRunner(InProcessRunner):
@@ -44,20 +43,18 @@ class SerialRunner(InProcessRunner):
             self._checkpoints.restore_shard(shard, index, shards)
             if not exact:
                 shard.close_episodes()
-        threads = config.learner.threads or machine.core_count()
-        self._trainer = Trainer(plan, self._exchange, self._incarnation, threads)
+        self._build_learner(self._incarnation)
         self._evaluator = Evaluator(config)
         cleanup.callback(self._evaluator.close)
         for index in range(config.actor.count):
             self._add_actor(index, exact["actors"][index] if exact else None, cleanup)
         if saved_learner := self._checkpoints.read_learner():
-            self._trainer.restore(saved_learner)
+            self._updater.restore(saved_learner)
         if exact:
-            self._trainer.sampler.restore(exact["sampler"])
+            self._source.sampler.restore(exact["sampler"])
             self._updates_since_collection = exact["updates_since_collection"]
         self._count()
         self._recorder.setup |= {"runner": "serial", "weight_store": "embedded (in process)"}
-        self._recorder.setup |= {"learner_threads": threads}
         self._recorder.actors_running = config.actor.count
 
     def _shape(self) -> list[int]:
@@ -68,8 +65,7 @@ class SerialRunner(InProcessRunner):
         seeds = whole_seeds(plan.seed("envs", index, incarnation), config.actor.envs)
         envs = make_list(plan.task, config.env, seeds)
         cleanup.callback(envs.close)
-        seed, warmup = plan.seed("policy", index, incarnation), plan.pace.warmup_steps
-        policy = NetworkPolicy(config.agent, envs.env_spec, seed, warmup, index, config.actor.count)
+        policy = actor_policy(plan, index, incarnation)
         if saved:
             policy.restore(saved["policy"])
         state = saved["actor"] if saved else None
@@ -89,7 +85,7 @@ class SerialRunner(InProcessRunner):
     def _count(self) -> None:
         self._recorder.shards = [shard.stats() for shard in self._shards]
         self._recorder.steps_stored = sum(stats.steps_stored for stats in self._recorder.shards)
-        self._recorder.updates = self._trainer.learner.updates
+        self._recorder.updates = self._updater.learner.updates
 
     def _is_finished(self) -> bool:
         recorder = self._recorder
@@ -106,7 +102,7 @@ class SerialRunner(InProcessRunner):
         if evaluations.pending:
             self._evaluate()
         elif pace.mark_reached(stored, updates, last_mark):
-            blob = self._trainer.weights_blob()
+            blob = self._updater.acting_weights().blob
             evaluations.add(pace.next_mark(last_mark), stored, blob, recorder.wall_seconds)
         elif its_turn and drawable and updates < pace.updates_due(stored, last_mark):
             self._updates_since_collection += self._update()
@@ -119,7 +115,7 @@ class SerialRunner(InProcessRunner):
         reports = {a.index: Progress(a.incarnation, a.steps, a.steps) for a in self._actors}
         self._pacer.observe(dict.fromkeys(reports, self._incarnation), reports)
         self._pacer.grant(stored, drawable, updates, recorder.evaluations.last_mark)
-        weights = self._trainer.learner.acting_weights()
+        weights = self._updater.learner.acting_weights()
         for actor, policy in zip(self._actors, self._policies, strict=True):
             policy.load(weights)
             with self._watch("actor_step"):
@@ -130,17 +126,17 @@ class SerialRunner(InProcessRunner):
                 while actor.outbox:
                     chunk = actor.outbox.popleft()
                     self._shards[chunk.shard(len(self._shards))].insert(chunk)
+            recorder.add_steps(actor.index, actor.steps - reports[actor.index].delivered)
             recorder.add_episodes(actor.episodes)
             actor.episodes.clear()
         self._updates_since_collection = 0
         self._count()
-        recorder.telemetry.steps += recorder.steps_stored - stored
-        self._trainer.sampler.refresh()
+        self._source.sampler.refresh()
 
     def _save(self) -> None:
         serial = {
             "shape": self._shape(),
-            "sampler": self._trainer.sampler.state(),
+            "sampler": self._source.sampler.state(),
             "updates_since_collection": self._updates_since_collection,
             "actors": [
                 {"actor": actor.state(), "policy": policy.state()}

@@ -13,7 +13,7 @@ from replay.settings import InputError
 
 
 def _make_simulator(task: Task, config: EnvConfig) -> Simulator:
-    package = SUITE_PACKAGES.get(extra := "atari" if task.is_atari else task.suite)
+    package = SUITE_PACKAGES.get(extra := task.real_suite)
     if package and importlib.util.find_spec(package) is None:
         raise InputError(
             f"{task} needs the package {package}. "
@@ -34,9 +34,10 @@ def _make_simulator(task: Task, config: EnvConfig) -> Simulator:
 
         return Atari(task.name, config)
     if task.suite == "simulated":
-        from actors.envs.simulated import SimulatedAtari
+        from actors.envs.simulated import Recorded
 
-        return SimulatedAtari(task.name, config)
+        real = Task(task.real_suite, task.name)
+        return Recorded(real, config, lambda: make_env(real, config, seed=0))
     from actors.envs.user_gym import UserGym
 
     return UserGym(task, config)

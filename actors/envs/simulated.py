@@ -1,45 +1,45 @@
-"""A stand-in for scaling studies: it sleeps instead of computing, and shows recorded Atari frames.
+"""A stand-in for studies and rehearsals: it sleeps instead of computing, and shows recorded frames.
 
 So a small machine can hold many actors whose traffic is real. Actions change nothing.
 """
 
 import time
-from functools import lru_cache
+from collections.abc import Callable
 
 import numpy as np
 
-from actors.config import EnvConfig
-from actors.envs.atari import Atari
+from actors.config import EnvConfig, SimulatedConfig
 from actors.envs.pixel_env import PixelEnv
 from actors.envs.simulator import Outcome, Simulator
+from actors.tasks import Task
 
-STEP_SECONDS = 0.010
-_EPISODE_STEPS = 400
+_ATARI_EPISODE_STEPS = 400  # Other tasks have episodes of their own length.
+_recordings: dict[str, tuple[PixelEnv, list[np.ndarray]]] = {}  # A process's tasks share them.
 
 
-@lru_cache(maxsize=1)  # An actor's environments share one recording.
-def _record(name: str, config_json: str) -> tuple[int, list[np.ndarray]]:
-    """The number of actions, and the frames of some random play."""
-    config = EnvConfig.model_validate_json(config_json)
-    game = PixelEnv(Atari(name, config), config, seed=0)
-    frames: list[np.ndarray] = []
-    over = True
-    while len(frames) <= _EPISODE_STEPS:
+def _record(env: PixelEnv, steps: int | None) -> list[np.ndarray]:
+    """The frames of so many steps of random play, or else of one episode."""
+    observations, over = [env.reset()[0]], False
+    while len(observations) <= steps if steps else not over:
         if over:
-            game.reset()
-        observation, _, terminated, truncated, _ = game.step(game.action_space.sample())
-        frames.append(observation[-game.env_spec.channels :].copy())
+            env.reset()
+        observation, _, terminated, truncated, _ = env.step(env.action_space.sample())
+        observations.append(observation)
         over = terminated or truncated
-    return game.env_spec.action_size, frames
+    env.close()
+    return [observation[-env.env_spec.channels :].copy() for observation in observations]
 
 
-class SimulatedAtari(Simulator):
-    discrete = True
-    padding = Atari.padding
-    frames_per_second = Atari.frames_per_second
-
-    def __init__(self, name: str, config: EnvConfig) -> None:
-        self.action_size, self._frames = _record(name, config.model_dump_json())
+class Recorded(Simulator):
+    def __init__(self, task: Task, config: EnvConfig, make_real: Callable[[], PixelEnv]) -> None:
+        if (key := f"{task} {config.model_dump_json()}") not in _recordings:
+            env = make_real()
+            _recordings[key] = (env, _record(env, _ATARI_EPISODE_STEPS if task.is_atari else None))
+        env, self._frames = _recordings[key]
+        real = env.simulator
+        self.discrete, self.action_size = real.discrete, real.action_size
+        self.padding, self.frames_per_second = real.padding, real.frames_per_second
+        self._step_seconds = SimulatedConfig(**config.kwargs).step_seconds
         self._step = 0
 
     def reset(self, seed: int, reseed: bool) -> None:
@@ -47,9 +47,9 @@ class SimulatedAtari(Simulator):
 
     def advance(self, action: np.ndarray, frames_left: int) -> Outcome:
         if frames_left == 0:
-            time.sleep(STEP_SECONDS)
+            time.sleep(self._step_seconds)
             self._step += 1
-        return Outcome(truncated=self._step == _EPISODE_STEPS)
+        return Outcome(truncated=self._step == len(self._frames) - 1)
 
     def frame(self) -> np.ndarray:
         return self._frames[self._step].copy()

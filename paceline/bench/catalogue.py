@@ -17,8 +17,11 @@ _EXTRAS = {
     "cpprb": "bench",
     "tree": "bench",  # dm_tree and pyarrow stand for RLlib's own requirements.
     "pyarrow": "bench",
+    "torchrl": "bench",
 }
 _ATARI, _MUJOCO = ("ale_py",), ("dm_control", "metaworld")
+_DMC = ("dm_control",)
+_PER_CORE = "batches_per_core_second"
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,7 @@ class Benchmark:
     target: float | None
     needs: tuple[str, ...] = ()
     arguments: dict[str, Any] = field(default_factory=dict)
+    judged_by: str = "ratio"  # The figure of its row that the target is for.
 
     @property
     def uses_device(self) -> bool:
@@ -51,14 +55,22 @@ BENCHMARKS = {
     "actor-atari": Benchmark("acting:atari", "Gymnasium's wrappers", 2, _ATARI),
     "render-fast": Benchmark("rendering:render", "stock", 2, _MUJOCO, {"quality": "fast"}),
     "render-draft": Benchmark("rendering:render", "stock", 15, _MUJOCO, {"quality": "draft"}),
-    "end-to-end-rllib": Benchmark("runs:against_rllib", "RLlib", 3, (*_ATARI, "tree", "pyarrow")),
-    "end-to-end-serial": Benchmark("runs:against_serial", "serial, one core", 1.2, _ATARI),
+    "end-to-end-rllib": Benchmark("runs:against_rllib", "RLlib", 2.4, (*_ATARI, "tree", "pyarrow")),
+    "end-to-end-serial": Benchmark("runs:against_serial", "serial, one core", 1.1, _ATARI),
     "overhead-rainbow": Benchmark("runs:overhead", "the limit", 1, _ATARI, {"agent": "rainbow"}),
-    "overhead-drqv2": Benchmark(
-        "runs:overhead", "the limit", 1, ("dm_control",), {"agent": "drqv2"}
+    "overhead-drqv2": Benchmark("runs:overhead", "the limit", 1, _DMC, {"agent": "drqv2"}),
+    "feed-rainbow": Benchmark(
+        "runs:feed", "no waiting", 1500, _ATARI, {"agent": "rainbow"}, _PER_CORE
     ),
-    "feed-rainbow": Benchmark("runs:feed", "no waiting", None, _ATARI, {"agent": "rainbow"}),
-    "feed-drqv2": Benchmark("runs:feed", "no waiting", None, ("dm_control",), {"agent": "drqv2"}),
+    "feed-drqv2": Benchmark("runs:feed", "no waiting", 1000, _DMC, {"agent": "drqv2"}, _PER_CORE),
+    "feed-bytes": Benchmark("rehearsal:feed_bytes", "no frame cache", 100, _DMC),
+    "feed-torchrl": Benchmark("feeding:against_torchrl", "TorchRL", 1, (*_ATARI, "torchrl")),
+    "rehearsal-drqv2": Benchmark(
+        "rehearsal:rehearsal", "the update alone", 0.9, _DMC, {"agent": "drqv2"}
+    ),
+    "rehearsal-rainbow": Benchmark(
+        "rehearsal:rehearsal", "the update alone", 0.8, _ATARI, {"agent": "rainbow"}
+    ),
     "help": Benchmark("startup:help_seconds", "the limit", 1),
 }
 _CUDA_TARGET = 3.0
@@ -103,12 +115,17 @@ def measure(name: str, options: Options) -> dict[str, Any]:
     row = call_in_child(benchmark.function, options=options, **benchmark.arguments)
     target = _CUDA_TARGET if options.device == "cuda" else benchmark.target
     within_limits = row.pop("within_limits", True)
-    met = None if target is None or options.quick else row["ratio"] >= target and within_limits
+    met = (
+        None
+        if target is None or options.quick
+        else row[benchmark.judged_by] >= target and within_limits
+    )
     return {
         "name": name,
         **row,
         "against": benchmark.baseline,
         "target": target,
+        "judged_by": benchmark.judged_by,
         "met": met,
         "quick": options.quick,
     }

@@ -13,6 +13,7 @@ from replay.chunk import TERMINAL, ChunkWriter
 from replay.sampler import Sampler
 from replay.shard import Shard, ShardLayout
 from replay.spec import EnvSpec
+from replay.unpacking import Unpacker
 
 GAME = "atari:MsPacman"
 _CHUNK_STEPS = 32
@@ -59,9 +60,7 @@ class Recording:
             games.append(game)
         return games
 
-    def fill_shard(
-        self, steps: int, horizon_steps: int, compress: bool = True
-    ) -> tuple[Shard, Sampler]:
+    def fill_shard(self, steps: int, horizon_steps: int, compress: bool = True) -> Shard:
         layout = ShardLayout(self.spec, steps, 2**62, horizon_steps, 0.5)
         shard, numbers = Shard(layout, np.random.SeedSequence(0)), itertools.count()
         for episode, game in enumerate(self.repeated(steps)):
@@ -74,7 +73,9 @@ class Recording:
                 writer.add(action, reward, game.frames[step], TERMINAL * (step == last), 0)
                 if writer.steps == _CHUNK_STEPS or step == last:
                     shard.insert(writer.cut(next(numbers), step == last, compress))
-        seed = np.random.SeedSequence(1)
-        sampler = Sampler(self.spec, 1, lambda calls: [shard.exchange(*calls[0])], seed)
-        sampler.refresh()
-        return shard, sampler
+        return shard
+
+    def sampler(self, steps: int, horizon_steps: int, compress: bool = True) -> Sampler:
+        """With no frame cache."""
+        shard, seed = self.fill_shard(steps, horizon_steps, compress), np.random.SeedSequence(1)
+        return Sampler(Unpacker(self.spec), 1, lambda calls: [shard.exchange(*calls[0])], seed)

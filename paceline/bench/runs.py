@@ -29,10 +29,13 @@ def _seconds(options: Options) -> float:
     return 1.0 if options.quick else _SECONDS
 
 
-def _cpu_seconds(status: Status) -> Counter[str]:
-    used: Counter[str] = Counter()
-    for worker in status["workers"]:
-        used[worker["role"]] += sum(psutil.Process(worker["pid"]).cpu_times()[:2])  # type: ignore[assignment]
+def cpu_seconds_by_role(status: Status) -> Counter[str]:
+    """Of a run that this process drives. Redis and Ray's own processes go by their names."""
+    driver, used = psutil.Process(), Counter[str]()
+    roles = {worker["pid"]: worker["role"] for worker in status["workers"]} | {driver.pid: "driver"}
+    for process in (driver, *driver.children(recursive=True)):
+        with suppress(psutil.NoSuchProcess):
+            used[roles.get(process.pid) or process.name()] += sum(process.cpu_times()[:2])  # type: ignore[assignment]
     return used
 
 
@@ -47,7 +50,7 @@ def steady_state(options: Options, agent: str, settings: dict[str, Any]) -> dict
         began.append(now := status["wall_seconds"])
         if now - began[0] < _SETTLE_SECONDS * (not options.quick):
             return
-        cpu = {f"cpu_{role}": seconds for role, seconds in _cpu_seconds(status).items()}
+        cpu = {f"cpu_{role}": seconds for role, seconds in cpu_seconds_by_role(status).items()}
         marks.append(Counter(status["totals"] | status["stage_seconds"] | cpu | {"wall": now}))
         done = marks[-1] - marks[0]
         if (

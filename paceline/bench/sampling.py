@@ -70,7 +70,7 @@ def against_cpprb(options: Options, compress: bool = False) -> dict[str, Any]:
     recording, steps = Recording.play(games=3), 3000 if options.quick else _SMALL_STEPS
     recording.fill_shard(1000, 1, compress)  # So that numba's own memory is not counted.
     start = _resident_bytes()
-    ours = _our_side(recording.fill_shard(steps, 1, compress)[1])
+    ours = _our_side(recording.sampler(steps, 1, compress))
     between = _resident_bytes()
     theirs = _cpprb_side(recording, steps)
     our_bytes, their_bytes = between - start, _resident_bytes() - between
@@ -90,7 +90,7 @@ def growth(options: Options) -> dict[str, Any]:
     keep_freed_memory()
     recording, scale = Recording.play(games=3), 0.02 if options.quick else 1
     large, small = (
-        _our_side(recording.fill_shard(int(scale * steps), 1)[1])
+        _our_side(recording.sampler(int(scale * steps), 1))
         for steps in (_LARGE_STEPS, _SMALL_STEPS)
     )
     rates = interleave(large, small, options.rounds_or(15))

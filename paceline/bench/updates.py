@@ -9,6 +9,7 @@ import numpy as np
 import torch
 
 from learner.device_batch import DeviceBatch
+from learner.frame_cache import FrameCache
 from learner.learner import Learner
 from learner.plan import LearnerPlan
 from learner.tuning import prepare_device
@@ -94,7 +95,8 @@ def _with_sampling(
     from paceline.bench.recordings import Recording
 
     recording, device = Recording.play(games=3), learner.device
-    sampler, request = recording.fill_shard(steps, plan.horizon_steps)[1], plan.requests(1)["agent"]
+    sampler, request = recording.sampler(steps, plan.horizon_steps), plan.requests(1)["agent"]
+    stacker = FrameCache(recording.spec.frame_shape, device)
     games = recording.repeated(steps)
     replay = TextbookReplay(
         np.concatenate([game.frames[:-1, 0] for game in games]),
@@ -105,7 +107,7 @@ def _with_sampling(
 
     def ours() -> None:
         (batch,) = sampler.sample([request]) or []
-        batches = {"agent": DeviceBatch.transfer(batch, device)}
+        batches = {"agent": next(stacker.gather(batch))}
         priorities = learner.update(batches, 0, _IMPORTANCE_EXPONENT)
         sampler.update_priorities(batch.keys, priorities.cpu().numpy())
 

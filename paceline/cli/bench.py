@@ -12,7 +12,8 @@ from paceline.cli.common import Json, exit_codes
 def _line(row: dict[str, Any]) -> str:
     low, high = row["ratio_range"]
     verdict = {True: ", met", False: ", MISSED", None: ""}[row["met"]]
-    target = f"target {row['target']:g}×{verdict}" if row["target"] else "no target"
+    unit = "×" if row["judged_by"] == "ratio" else " a core"
+    target = f"target {row['target']:g}{unit}{verdict}" if row["target"] else "no target"
     note = f" ({row['note']})" if row.get("note") else ""
     ours, baseline = (f"{float(f'{row[side]:.3g}'):,g}" for side in ("ours", "baseline"))
     return (

@@ -4,7 +4,7 @@ rules:
   - set:
       replay: {capacity: 100k}
       weights: {publish_every_updates: 20}
-  - task: dmc:* metaworld:*
+  - task: dmc:* metaworld:* simulated:[a-z]*
     set:
       frames: 80k
       env: {size: 48, grayscale: true, action_repeat: 4, render: draft}

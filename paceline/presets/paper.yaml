@@ -33,7 +33,7 @@ rules:
       agent: {encoder: der, hidden_size: 256, n_step: 20, shift_pixels: 0, random_warmup: false}
       learner: {batch_size: 32}
       replay: {capacity: 100k, samples_per_insert: 32, warmup_steps: 1600, priority_exponent: 0.5}
-  - task: atari:* simulated:*
+  - task: atari:* simulated:[A-Z]*
     set:
       frames: 400k
       env: {protocol: atari100k, grayscale: true, frame_stack: 4, action_repeat: 4}

@@ -18,5 +18,5 @@ rules:
       eval: {episodes: 50, every_frames: 400k, at_start: false}
   - encoder: frozen
     set: {agent.learning_rate: 3e-5}
-  - task: atari:* simulated:*
+  - task: atari:* simulated:[A-Z]*
     set: {env.protocol: simtpr}

@@ -6,11 +6,11 @@ rules:
       agent: {hidden_size: 32}
       learner: {batch_size: 16, threads: 1, rank_every_updates: 50, rank_states: 64}
       replay: {capacity: 10k, samples_per_insert: 4, warmup_steps: 160, chunk_steps: 16}
-      eval: {episodes: 1, every_frames: 800, at_start: false}
+      eval: {episodes: 1, envs: 1, every_frames: 800, at_start: false}
       weights: {publish_every_updates: 10}
-  - task: dmc:* metaworld:*
+  - task: dmc:* metaworld:* simulated:[a-z]*
     set: {env.max_episode_frames: 200}
-  - task: atari:* simulated:*
+  - task: atari:* simulated:[A-Z]*
     set: {env.max_episode_frames: 800}
   - task: gym:*
     set: {frames: 400, eval.every_frames: 200, env.max_episode_frames: 200}

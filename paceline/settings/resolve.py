@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
-from actors.config import ActorConfig, EnvConfig, EvalConfig
+from actors.config import ActorConfig, EnvConfig, EvalConfig, SimulatedConfig
 from actors.tasks import Task, parse_task
 from learner.config import AGENT_CONFIGS, LearnerConfig
 from learner.objectives.registry import canonical_name, config_class
@@ -128,7 +128,9 @@ class Request:
         task, env = self.task, self._section("env", EnvConfig, self._over_preset())
         if env.protocol and not task.is_atari:
             raise self._error("env.protocol", f"env.protocol is for Atari, not {task}. Remove it.")
-        if env.kwargs and task.suite != "gym":
+        if task.suite == "simulated":
+            self.validate("env.kwargs.", SimulatedConfig, env.kwargs)
+        elif env.kwargs and task.suite != "gym":
             raise InputError(f"env.kwargs is for gym: tasks, not {task}. Remove it.")
         return env
 

@@ -5,11 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from replay.batch import Request, Window
+from replay.batch import Window
 from replay.datasets.store import Dataset, Entry
+from replay.mirror import Mirror
 from replay.rows import Rows
-from replay.shard import Draw, PriorityUpdate, ShardStats
+from replay.shard import Answer, Draw, Order, PriorityUpdate, ShardStats
 from replay.spec import EnvSpec
+from replay.trees import strata
 
 
 class DatasetShard:
@@ -38,24 +40,31 @@ class DatasetShard:
         self._drawable = np.concatenate(self.episode_rows)
 
     def exchange(
-        self, _updates: list[PriorityUpdate], _maximum: float, orders: list[tuple[Request, int]]
-    ) -> tuple[list[Draw | None], ShardStats]:
+        self,
+        _update: PriorityUpdate | None,
+        _maximum: float,
+        orders: list[Order],
+        mirror: Mirror | None,
+    ) -> Answer:
+        refill = self._rows.refill(mirror, 0) if mirror else None
+        mirror = refill.mirror if refill else None
         draws = [
-            self._sample(request.window, count) if count else None for request, count in orders
+            self.draw(self._choose(counts), request.window, mirror) if counts.any() else None
+            for request, counts in orders
         ]
-        return draws, self.stats()
+        return Answer(draws, self.stats(), refill)
 
     def stats(self) -> ShardStats:
         return ShardStats(steps_held=len(self._drawable), drawable=len(self._drawable))
 
-    def _sample(self, window: Window, count: int) -> Draw:
-        """One from each of `count` equal stretches, as live replay draws."""
-        steps = len(self._drawable)
-        places = (np.arange(count) * steps + self.rng.integers(steps, size=count)) // count
-        return self.draw(self._drawable[places], window)
+    def _choose(self, counts: np.ndarray) -> np.ndarray:
+        """For each count, one row from each of so many equal stretches, as live replay draws."""
+        steps, (stretches, of) = len(self._drawable), strata(counts)
+        return self._drawable[(stretches * steps + self.rng.integers(steps, size=len(of))) // of]
 
-    def draw(self, rows: np.ndarray, window: Window) -> Draw:
-        windows, (start, size) = self._rows.gather(rows, window, self.rng), self._action_slice
+    def draw(self, rows: np.ndarray, window: Window, mirror: Mirror | None = None) -> Draw:
+        windows = self._rows.gather(rows, window, self.rng, mirror)
+        start, size = self._action_slice
         if self._spec.discrete:
             actions = windows.actions + start
         else:

@@ -19,7 +19,7 @@ from services.checkpoints.storage import DamagedError, Storage
 
 log = logging.getLogger(__name__)
 
-CHECKPOINT_FORMAT = 2
+CHECKPOINT_FORMAT = 3
 MANIFEST = "manifest.json"
 _LEARNER, _RUN, _SHARDS = "learner.safetensors", "run.msgpack", "shards.msgpack"
 _FOLDER = re.compile(r"checkpoint-(\d{6,})")

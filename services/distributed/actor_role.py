@@ -9,8 +9,9 @@ import torch
 from actors.actor import Actor
 from actors.envs.factory import make_group
 from actors.gl import probe_gl
-from learner.policy import NetworkPolicy
+from learner.allocator import keep_freed_memory
 from replay.pacing import Progress
+from services.actor_policy import actor_policy
 from services.distributed.calls import CurrentStore, Proxy
 from services.distributed.messages import Assignment
 from services.distributed.role import Role, Vitals
@@ -18,9 +19,10 @@ from services.distributed.tally import Tally
 from services.plan import whole_seeds
 from services.weights.blob import Version
 from services.weights.channel import Channel, Orders
-from services.weights.store import UnavailableError
+from services.weights.store import BELL_SECONDS, UnavailableError
 
 _REPEAT_PROGRESS_SECONDS = 1.0
+_ALLOWANCE = "an allowance from the learner"
 
 
 class ActorRole(Role):
@@ -29,6 +31,7 @@ class ActorRole(Role):
         plan, config = self.plan, self.plan.config
         index, incarnation = assignment.index, assignment.incarnation
         torch.set_num_threads(assignment.threads)
+        keep_freed_memory()  # Each pull of the weights fills buffers of their size.
         seeds = whole_seeds(plan.seed("envs", index, incarnation), config.actor.envs)
         probes_here = plan.task.uses_mujoco and "MUJOCO_GL" not in os.environ
         envs = make_group(plan.task, config.env, seeds)
@@ -37,10 +40,7 @@ class ActorRole(Role):
                 f"{plan.task} is {envs.env_spec} here, but {plan.facts.spec} at the driver"
             )
         self._renderer = str(probe_gl()) if probes_here else None
-        seed, warmup = plan.seed("policy", index, incarnation), plan.pace.warmup_steps
-        self._policy = NetworkPolicy(
-            config.agent, envs.env_spec, seed, warmup, index, config.actor.count
-        )
+        self._policy = actor_policy(plan, index, incarnation)
         self._actor = Actor(
             envs,
             self._policy,
@@ -75,7 +75,8 @@ class ActorRole(Role):
                     vitals.beat()
                     self._summed_lag_updates += self._lag_updates() * len(actor.envs)
                     steps_since_sync += 1
-                    if steps_since_sync >= self.plan.pace.chunk_steps:
+                    is_due = steps_since_sync >= self.plan.pace.chunk_steps
+                    if is_due and actor.steps < self._allowance:  # Or else it flushes first.
                         self._deliver()
                         self._sync()
                         steps_since_sync = 0
@@ -86,15 +87,24 @@ class ActorRole(Role):
                 if self._is_dismissed():
                     break
                 self._sync()
+                steps_since_sync = 0
                 if reason := self._reason_to_wait():
-                    with vitals.watch("actor_wait"):
-                        vitals.nap(reason)
+                    self._wait_for(reason)
             except UnavailableError as error:
                 with vitals.watch("actor_wait"):
                     vitals.nap(str(error))
         actor.envs.close()
         vitals.beat()
         self._stopped = True
+
+    def _wait_for(self, what: str) -> None:
+        with self.vitals.watch("actor_wait"):
+            if what == _ALLOWANCE and not self._is_dismissed():
+                self.vitals.waits_for(what)
+                self.vitals.excuse(BELL_SECONDS)
+                if self._channel.wait_for_orders(self._actor.index):
+                    return
+            self.vitals.nap(what)
 
     def _is_dismissed(self) -> bool:
         return self.assignment.index in self.vitals.control.leaving
@@ -104,7 +114,7 @@ class ActorRole(Role):
 
     def _reason_to_wait(self) -> str | None:
         if self._is_dismissed() or self._actor.steps >= self._allowance:
-            return "an allowance from the learner"
+            return _ALLOWANCE
         if self._version is None or self._lag_updates() > self.plan.config.weights.max_lag_updates:
             return "fresh weights from the learner"
         return None

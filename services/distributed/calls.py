@@ -66,8 +66,11 @@ class CurrentStore:
             self._redis = (named, RedisStore(named))
         return self._redis[1]
 
-    def write(self, key: str, fields: Mapping[str, bytes]) -> None:
-        self._store().write(key, fields)
+    def write(self, key: str, fields: Mapping[str, bytes], bells: Sequence[str] = ()) -> None:
+        self._store().write(key, fields, bells)
+
+    def wait(self, bell: str) -> bool:
+        return self._store().wait(bell)
 
     def read(self, key: str, *fields: str) -> dict[str, bytes]:
         return self._store().read(key, *fields)

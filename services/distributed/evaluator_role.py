@@ -1,4 +1,4 @@
-"""The evaluator's loop: score each snapshot that the supervisor hands over."""
+"""An evaluator's loop: play each batch of episodes that the supervisor hands over."""
 
 from collections import deque
 from typing import Any
@@ -17,22 +17,22 @@ class EvaluatorRole(Role):
         super().__init__(assignment, vitals)
         torch.set_num_threads(assignment.threads)
         self._evaluator = Evaluator(self.plan.config)
-        self._jobs: deque[tuple[Snapshot, bool]] = deque()  # The supervisor sends one at a time.
+        self._jobs: deque[tuple[Snapshot, range, bool]] = deque()  # The supervisor sends few.
         self._results: deque[Scores] = deque()
 
-    def submit(self, snapshot: Snapshot, video: bool) -> None:
-        self._jobs.append((snapshot, video))
+    def submit(self, snapshot: Snapshot, episodes: range, video: bool) -> None:
+        self._jobs.append((snapshot, episodes, video))
         self.vitals.wake.set()
 
     def run(self) -> None:
-        episodes, vitals = self.plan.config.eval.episodes, self.vitals
+        vitals = self.vitals
         while True:
             vitals.beat()  # Having nothing to score is not a wait worth reporting.
             if not self._jobs:
                 vitals.wake.wait(0.25)
                 vitals.wake.clear()
                 continue
-            snapshot, video = self._jobs.popleft()
+            snapshot, episodes, video = self._jobs.popleft()
             weights = decode_weights(snapshot.blob)[1]
             with vitals.watch("evaluator_score"):
                 scores = self._evaluator.score(
@@ -41,4 +41,5 @@ class EvaluatorRole(Role):
             self._results.append(scores)
 
     def news(self) -> dict[str, Any]:
-        return {"scores": self._results.popleft() if self._results else None}
+        """Scores come in the order of their jobs."""
+        return {"scores": [self._results.popleft() for _ in range(len(self._results))]}

@@ -54,7 +54,8 @@ class Fleet:
     def start(self) -> None:
         config = self._plan.config
         counts = {"learner": 1, "store": int(self.store.address is None)}
-        counts |= {"shard": config.replay.shards, "actor": config.actor.count, "evaluator": 1}
+        counts |= {"shard": config.replay.shards, "actor": config.actor.count}
+        counts["evaluator"] = config.eval.workers or 1
         incarnation = self._new_incarnation()
         for role, count in counts.items():
             for index in range(count):
@@ -76,7 +77,8 @@ class Fleet:
         )
         node = self.placement.learner_node
         if role in ("actor", "evaluator"):
-            node = self.placement.emptiest_node(actor.node for actor in self.of_role("actor"))
+            rivals = (own for kind in {"actor", role} for own in self.of_role(kind))
+            node = self.placement.emptiest_node(rival.node for rival in rivals)
         options = self.placement.options(role, node)
         self.workers[role, index] = Worker(assignment, options, node, self._cluster.driver_node)
         if role == "actor":

@@ -96,6 +96,8 @@ class Host:
         if control is not None:
             vitals.control = control
             vitals.wake.set()
+            if role is not None:
+                role.on_control()
         news = role.news() if role else {}
         versions, self._unsent_versions = self._unsent_versions, None
         now, waiting = time.monotonic(), vitals.waiting

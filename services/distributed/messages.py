@@ -29,7 +29,7 @@ class Control:
     roster: dict[int, int] = field(default_factory=dict)  # Each actor's current incarnation.
     actors_wanted: int = 0
     leaving: frozenset[int] = frozenset()  # These actors deliver their steps and stop.
-    last_mark: int = NO_MARK  # The learner may collect past this mark.
+    last_mark: int = NO_MARK  # The last whose snapshot the next checkpoint is sure to hold.
     evaluator_behind: bool = False
     paused: bool = False
 

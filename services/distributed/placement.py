@@ -11,6 +11,7 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 from services import machine
 from services.distributed.runtime import Cluster
 from services.plan import RunPlan
+from services.weights.store import MEMORY_STORE_THREADS
 
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
 _GPU_LEARNER_THREADS = 4
@@ -44,8 +45,10 @@ class Placement:
     def learner_node(self) -> str:
         """The driver's, unless the learner needs a GPU that only another node has."""
         driver = self._cluster.driver_node
-        with_gpu = sorted(node for node, own in self._nodes.items() if own.get("GPU"))
-        if self._plan.config.learner.device == "cuda" and with_gpu and driver not in with_gpu:
+        learner = self._plan.config.learner
+        index = learner.gpu_index or 0
+        with_gpu = sorted(node for node, own in self._nodes.items() if own.get("GPU", 0) > index)
+        if learner.on_cuda and with_gpu and driver not in with_gpu:
             return with_gpu[0]
         return driver
 
@@ -57,7 +60,7 @@ class Placement:
             return config.learner.threads
         # Threads that share a core with an actor hold up all the others.
         spare = max(1, cores - min(config.actor.count, cores // 2))
-        return min(spare, _GPU_LEARNER_THREADS) if config.learner.device == "cuda" else spare
+        return min(spare, _GPU_LEARNER_THREADS) if config.learner.on_cuda else spare
 
     def _actor_cores(self) -> dict[str, float]:
         cores = {node: own["CPU"] for node, own in self._nodes.items() if own.get("CPU")}
@@ -97,10 +100,15 @@ class Placement:
             # Only glibc's main arena can keep large blocks, and updates run on another thread.
             variables["MALLOC_ARENA_MAX"] = "1"
             options["max_concurrency"] = 2  # A save waits for the update; a poll must not.
-            if self._plan.config.learner.device == "cuda":
+            if self._plan.config.learner.gpu_index is not None:
+                # Ray reserves GPUs by count alone, and would hide the one that was named.
+                variables["RAY_EXPERIMENTAL_NOSET_CUDA_VISIBLE_DEVICES"] = "1"
+            elif self._plan.config.learner.on_cuda:
                 options["num_gpus"] = 1
                 # Follow a free GPU, if this node's is taken.
                 options["scheduling_strategy"] = NodeAffinitySchedulingStrategy(
                     node, soft=True, _spill_on_unavailable=True
                 )
+        elif role == "store":
+            options["max_concurrency"] = MEMORY_STORE_THREADS
         return options

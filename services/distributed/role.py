@@ -56,6 +56,9 @@ class Role:
     def run(self) -> None:
         """The role's loop. Roles that only answer calls have none."""
 
+    def on_control(self) -> None:
+        """The supervisor's picture has changed. Called from another thread."""
+
     def news(self) -> dict[str, Any]:
         """For the supervisor. Called from another thread."""
         return {}

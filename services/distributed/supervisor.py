@@ -11,6 +11,7 @@ from ray.exceptions import RayError
 
 from services.checkpoints.store import Checkpoints
 from services.distributed.archivist import Archivist
+from services.distributed.evaluator_pool import EvaluatorPool
 from services.distributed.fleet import Fleet
 from services.distributed.messages import Control, Report
 from services.distributed.runtime import Cluster
@@ -18,7 +19,6 @@ from services.distributed.scaler import Scaler
 from services.distributed.worker import Worker
 from services.monitoring.telemetry import own_usage
 from services.plan import RunPlan
-from services.records.evaluations import Snapshot
 from services.records.recorder import Recorder
 
 log = logging.getLogger(__name__)
@@ -26,7 +26,6 @@ log = logging.getLogger(__name__)
 _ROUND_SECONDS = 0.4
 _HURRIED_ROUND_SECONDS = 0.05
 _STATS_SECONDS = 1.0
-_MAX_PENDING_SNAPSHOTS = 3
 _FLUSH_SECONDS = 10.0  # How long a stopping run waits for actors to deliver their last steps.
 _LAST_SAVE_SECONDS = 20.0  # And for workers to be in a state to save.
 
@@ -51,8 +50,8 @@ class Supervisor:
         self._fleet = Fleet(plan, cluster, recorder, saved.get("next_incarnation", 0))
         self._scaler = Scaler(plan, self._fleet, recorder)
         self._control = Control()
-        self._released_mark = self._evaluations.last_mark
-        self._scoring: Snapshot | None = None
+        self._recorded_mark = self._evaluations.last_mark
+        self._evaluators = EvaluatorPool(plan, self._fleet, self._evaluations)
         self._stopping = False
         self._books_current = self._hurry = False
 
@@ -86,13 +85,11 @@ class Supervisor:
         for worker in self._fleet.replace_failed():
             if worker.role == "learner":
                 self._evaluations.reopen_final_mark()
-                self._released_mark = min(self._released_mark, self._evaluations.last_mark)
-            elif worker.role == "evaluator":
-                self._scoring = None
+                self._recorded_mark = min(self._recorded_mark, self._evaluations.last_mark)
         if not self._stopping:
             self._scaler.step()
         self._count_steps()
-        self._feed_evaluator()
+        self._evaluators.step()
         if saved := self._archivist.collect():
             log.info("Saved %s at update %d.", saved.folder, saved.run["updates"])
             self._recorder.weights_sha256 = saved.run["weights_sha256"]
@@ -104,10 +101,9 @@ class Supervisor:
 
     def _current_control(self) -> Control:
         fleet = self._fleet
-        behind = len(self._evaluations.pending) > _MAX_PENDING_SNAPSHOTS
-        # While a checkpoint reads the shards, they must not pass a mark that it does not hold.
-        if not behind and not self._archivist.is_reading:
-            self._released_mark = self._evaluations.last_mark
+        # A checkpoint that has begun gets any later snapshots from the learner, which keeps them.
+        if not self._archivist.is_reading:
+            self._recorded_mark = self._evaluations.last_mark
         embedded = [store.handle for store in fleet.of_role("store") if store.serving]
         control = Control(
             shards=tuple(
@@ -119,8 +115,8 @@ class Supervisor:
             leaving=frozenset(
                 a.index for a in fleet.of_role("actor") if a.leaving or self._stopping
             ),
-            last_mark=self._released_mark,
-            evaluator_behind=behind,
+            last_mark=self._recorded_mark,
+            evaluator_behind=self._evaluators.is_behind,
             paused=self._stopping,
         )
         if control != self._control:
@@ -139,7 +135,7 @@ class Supervisor:
             worker.serving = True
         if worker.role == "actor":
             recorder.add_episodes(news["episodes"])
-            recorder.telemetry.steps += worker.gain("steps")
+            recorder.add_steps(worker.index, worker.gain("steps"))
             recorder.telemetry.lag_updates += worker.gain("lag_updates")
             if news["renderer"] and not worker.news_before:
                 log.info("%s renders on %s with %s.", worker.name, report.node_ip, news["renderer"])
@@ -148,9 +144,8 @@ class Supervisor:
             recorder.telemetry.updates += worker.gain("updates_made")
             self._take_learner_news(news)
         elif worker.role == "evaluator" and news["scores"]:
-            if self._evaluations.pending and self._evaluations.pending[0] is self._scoring:
-                self._evaluations.record(news["scores"])
-            self._scoring, self._hurry = None, True
+            self._evaluators.take_scores(worker, news["scores"])
+            self._hurry = True
 
     def _take_learner_news(self, news: dict[str, Any]) -> None:
         if news["updates"] is not None:
@@ -159,8 +154,8 @@ class Supervisor:
             self._recorder.setup["update_path"] = news["update_path"]
         for metrics in news["metrics"]:
             self._recorder.add_metrics(metrics)
-        if news["snapshot"] is not None:
-            mark_step, steps_stored, blob = news["snapshot"]
+        self._recorder.set_feed(news["feed"])
+        for mark_step, steps_stored, blob in news["snapshots"]:
             self._evaluations.add(mark_step, steps_stored, blob, self._recorder.wall_seconds)
             self._hurry = True
 
@@ -179,13 +174,6 @@ class Supervisor:
         settled = self._steps_before + self._fleet.steps_settled
         recorder.steps_lost = max(recorder.steps_lost, settled - recorder.steps_stored)
         self._books_current = True
-
-    def _feed_evaluator(self) -> None:
-        evaluator = self._fleet.workers["evaluator", 0]
-        if self._scoring is None and self._evaluations.pending and evaluator.serving:
-            self._scoring = self._evaluations.pending[0]
-            video = self._evaluations.wants_video(self._scoring)
-            evaluator.handle.call.remote("submit", self._scoring, video)
 
     def _describe_workers(self) -> None:
         recorder = self._recorder

@@ -29,9 +29,8 @@ class Worker:
         self.node = node  # The one asked for, until its first report.
         self.role, self.index = assignment.role, assignment.index
         self.incarnation = assignment.incarnation
-        self.name = (
-            self.role if self.role not in ("actor", "shard") else f"{self.role} {self.index}"
-        )
+        is_numbered = self.role in ("actor", "shard") or self.index > 0
+        self.name = f"{self.role} {self.index}" if is_numbered else self.role
         self.options = options
         self.handle: Any = _RemoteHost.options(**options).remote(assignment)
         self.proxy = Proxy(self.handle, self.name)

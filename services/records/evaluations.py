@@ -91,7 +91,8 @@ class Evaluations:
             row = EvalRow(snapshot.frame, episode.episode_return, success, snapshot.wall_seconds)
             self.rows.append(row)
         self._write()
-        write_atomically(self._directory.observation, scores.observation_png)
+        if scores.observation_png:
+            write_atomically(self._directory.observation, scores.observation_png)
         if scores.video_mp4:
             write_atomically(self._directory.videos / f"{snapshot.frame}.mp4", scores.video_mp4)
 

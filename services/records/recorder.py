@@ -5,11 +5,13 @@ import os
 import time
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import astuple
 from statistics import fmean
 from typing import Any
 
 from actors.evaluation import Episode
 from replay.shard import ShardStats
+from replay.unpacking import FeedStats
 from services import machine
 from services.files import write_atomically, write_json
 from services.monitoring.exporter import Exporter, describe_run
@@ -48,6 +50,10 @@ class Recorder:
         self._exporter = exporter
         self.telemetry = Telemetry()
         self.evaluations = Evaluations(plan, directory, saved.get("evaluations"))
+        for mark_step, steps_stored, blob in saved.get("late_snapshots", []):
+            self.evaluations.add(mark_step, steps_stored, blob, saved["wall_seconds"])
+        self._feed = FeedStats(*saved["feed"]) if "feed" in saved else None
+        self._steps_by_actor: list[int] = saved.get("steps_by_actor", [])
         self.steps_stored: int = saved.get("steps_stored", 0)
         self.steps_lost: int = saved.get("steps_lost", 0)
         self.updates: int = saved.get("updates", 0)
@@ -78,6 +84,7 @@ class Recorder:
 
     def set_actors(self, count: int) -> None:
         self.actors = count
+        self._steps_by_actor += [0] * (count - len(self._steps_by_actor))
         if not self._actor_changes or self._actor_changes[-1][1] != count:
             self._actor_changes.append([self.frames, count])
 
@@ -107,7 +114,18 @@ class Recorder:
             "actor_changes": list(self._actor_changes),
             "returns": list(self._returns),
             "features": self._features,
+            "steps_by_actor": list(self._steps_by_actor),
+            **({"feed": astuple(self._feed)} if self._feed else {}),
         }
+
+    def add_steps(self, actor: int, steps: int) -> None:
+        self.telemetry.steps += steps
+        self._steps_by_actor[actor] += steps
+
+    def set_feed(self, feed: FeedStats) -> None:
+        """A new learner's figures replace the old ones once it has some."""
+        if feed.updates_drawn or self._feed is None or not self._feed.updates_drawn:
+            self._feed = feed
 
     def add_metrics(self, values: Mapping[str, float]) -> None:
         self.telemetry.latest.update(values)
@@ -211,6 +229,9 @@ class Recorder:
             "steps_stored": self.steps_stored,
             "steps_lost": self.steps_lost,
             "steps_evicted_for_bytes": sum(s.steps_evicted_for_bytes for s in self.shards),
+            "steps_by_actor": list(self._steps_by_actor),
+            "feed": self._feed.mode if self._feed else None,
+            "feed_bytes_per_update": self._feed.bytes_per_update if self._feed else None,
             "restarts": self.restarts.total(),
             "restarts_by_role": dict(self.restarts),
             "bottleneck": self._limit(self._stage_seconds),

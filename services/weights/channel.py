@@ -1,6 +1,7 @@
 """The messages between learner and actors. Each replaces the last, and each is sent again from
 time to time, so a store that restarts empty fills again by itself."""
 
+from collections.abc import Iterable
 from dataclasses import astuple, dataclass
 
 import numpy as np
@@ -26,12 +27,20 @@ class Channel:
     def __init__(self, store: Store, run_token: str) -> None:
         self._store = store
         self._broadcast_key, self._progress_key = run_keys(run_token)
+        self._progress_bell = f"{self._progress_key}:bell"
 
     def publish_weights(self, version: Version, blob: bytes) -> None:
         self._store.write(self._broadcast_key, {"version": pack(version), "weights": blob})
 
-    def publish_orders(self, orders: Orders) -> None:
-        self._store.write(self._broadcast_key, {"orders": pack(vars(orders))})
+    def publish_orders(self, orders: Orders, wake_actors: Iterable[int] = ()) -> None:
+        bells = [self._orders_bell(actor) for actor in wake_actors]
+        self._store.write(self._broadcast_key, {"orders": pack(vars(orders))}, bells)
+
+    def wait_for_orders(self, actor: int) -> bool:
+        return self._store.wait(self._orders_bell(actor))
+
+    def _orders_bell(self, actor: int) -> str:
+        return f"{self._broadcast_key}:bell:{actor}"
 
     def poll(self) -> tuple[Version | None, Orders | None]:
         found = self._store.read(self._broadcast_key, "version", "orders")
@@ -45,7 +54,11 @@ class Channel:
         return decode_weights(found["weights"]) if found else None
 
     def report_progress(self, actor: int, progress: Progress) -> None:
-        self._store.write(self._progress_key, {str(actor): pack(astuple(progress))})
+        message = {str(actor): pack(astuple(progress))}
+        self._store.write(self._progress_key, message, [self._progress_bell])
+
+    def wait_for_progress(self) -> bool:
+        return self._store.wait(self._progress_bell)
 
     def read_progress(self) -> dict[int, Progress]:
         found = self._store.read(self._progress_key)

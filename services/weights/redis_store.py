@@ -1,6 +1,6 @@
 """The store on Redis."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
@@ -9,7 +9,7 @@ import redis
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 
-from services.weights.store import UnavailableError
+from services.weights.store import BELL_SECONDS, UnavailableError
 
 _TIMEOUT_SECONDS = 5
 _EXPIRY_SECONDS = 24 * 3600  # A run that is killed must not leave keys on a shared server.
@@ -38,9 +38,16 @@ class RedisStore:
         except (redis.ConnectionError, redis.TimeoutError) as error:
             raise UnavailableError(f"Redis ({error})") from None
 
-    def write(self, key: str, fields: Mapping[str, bytes]) -> None:
+    def write(self, key: str, fields: Mapping[str, bytes], bells: Sequence[str] = ()) -> None:
         with self._reaching():
-            self._client.pipeline().hset(key, mapping=fields).expire(key, _EXPIRY_SECONDS).execute()
+            commands = self._client.pipeline().hset(key, mapping=fields)
+            for bell in bells:  # A list of one entry, which `wait` takes.
+                commands.lpush(bell, b"").ltrim(bell, 0, 0).expire(bell, BELL_SECONDS)
+            commands.expire(key, _EXPIRY_SECONDS).execute()
+
+    def wait(self, bell: str) -> bool:
+        with self._reaching():
+            return self._client.blpop([bell], BELL_SECONDS) is not None
 
     def read(self, key: str, *fields: str) -> dict[str, bytes]:
         with self._reaching():

@@ -1,7 +1,14 @@
-"""The store between learner and actors: hashes whose fields are written and read atomically."""
+"""The store between learner and actors: hashes whose fields are written and read atomically, and
+bells that tell a reader when to look."""
 
-from collections.abc import Mapping
+import threading
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from typing import Protocol
+
+BELL_SECONDS = 1  # The longest wait for one. Whole, as Redis before version 6 requires.
+MEMORY_STORE_THREADS = 64
+_THREADS_NEVER_WAITING = 8
 
 
 class UnavailableError(ConnectionError):
@@ -9,19 +16,41 @@ class UnavailableError(ConnectionError):
 
 
 class Store(Protocol):
-    def write(self, key: str, fields: Mapping[str, bytes]) -> None: ...
+    def write(self, key: str, fields: Mapping[str, bytes], bells: Sequence[str] = ()) -> None:
+        """The bells ring once the fields can be read."""
 
     def read(self, key: str, *fields: str) -> dict[str, bytes]:
         """Those of the fields that exist; all of them if none is named."""
 
+    def wait(self, bell: str) -> bool:
+        """Whether it has rung since the last wait, or does soon. It may give up early."""
+
 
 class MemoryStore:
     def __init__(self) -> None:
+        self._lock = threading.Lock()
         self._hashes: dict[str, dict[str, bytes]] = {}
+        self._bells: dict[str, threading.Event] = defaultdict(threading.Event)
+        # Those who wait must leave threads for whoever would ring.
+        self._seats = threading.Semaphore(MEMORY_STORE_THREADS - _THREADS_NEVER_WAITING)
 
-    def write(self, key: str, fields: Mapping[str, bytes]) -> None:
-        self._hashes.setdefault(key, {}).update(fields)
+    def write(self, key: str, fields: Mapping[str, bytes], bells: Sequence[str] = ()) -> None:
+        with self._lock:
+            self._hashes.setdefault(key, {}).update(fields)
+            for bell in bells:
+                self._bells[bell].set()
 
     def read(self, key: str, *fields: str) -> dict[str, bytes]:
-        held = self._hashes.get(key, {})
-        return {field: held[field] for field in fields or held if field in held}
+        with self._lock:
+            held = self._hashes.get(key, {})
+            return {field: held[field] for field in fields or held if field in held}
+
+    def wait(self, bell: str) -> bool:
+        with self._lock:
+            event = self._bells[bell]
+        if self._seats.acquire(blocking=False):
+            event.wait(BELL_SECONDS)
+            self._seats.release()
+        if rang := event.is_set():
+            event.clear()
+        return rang

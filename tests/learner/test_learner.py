@@ -2,7 +2,7 @@ import pytest
 import torch
 from small_learners import PAIRS, make_batch, make_learner
 
-from learner.learner import NonFiniteError
+from learner.divergence import NonFiniteError
 
 EAGER = {"compile": False, "cuda_graph": False}
 

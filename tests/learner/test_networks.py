@@ -5,12 +5,10 @@ from torch.nn import functional
 
 from learner.augment import Augment, shift, shift_by_rows
 from learner.collapse import feature_rank
-from learner.device_batch import stack_on_device
 from learner.networks.encoders import Encoder
 from learner.networks.noisy import NoisyLinear
 from learner.networks.transformer import sinusoids, transformer
 from replay.spec import EnvSpec
-from replay.stacking import stack_channels_last
 
 ATARI = EnvSpec(1, 84, 4, "zero", True, 6)
 
@@ -100,13 +98,3 @@ def test_positions_are_sines_then_cosines():
 def test_feature_rank_counts_raw_singular_values_above_a_hundredth():
     assert feature_rank(torch.diag(torch.tensor([5, 0.011, 0.009, 0]))) == 2
     assert feature_rank(torch.ones(10, 4)) == 1  # Not centred.
-
-
-@pytest.mark.parametrize(("channels", "stack"), [(1, 4), (3, 3), (1, 1), (2, 2), (3, 4), (1, 8)])
-def test_the_cpu_and_the_device_stack_frames_alike(channels, stack):
-    frames = torch.randint(256, (7, channels, 5, 6), dtype=torch.uint8)
-    stacks = torch.randint(7, (3, stack))
-    expected = torch.stack([torch.cat([frames[index] for index in row]) for row in stacks])
-    on_cpu = torch.from_numpy(stack_channels_last(frames.numpy(), stacks.numpy()))
-    assert torch.equal(on_cpu.permute(0, 3, 1, 2), expected)
-    assert torch.equal(stack_on_device(frames, stacks), expected)

@@ -65,7 +65,7 @@ def test_reported_probabilities_are_true_even_when_masses_are_stale():
 @given(st.lists(st.floats(0, 1e12), min_size=1, max_size=9).filter(any), st.integers(1, 999))
 def test_a_split_is_whole_and_within_one_of_each_share(masses, size):
     masses = np.array(masses)
-    counts = split_by_mass(size, masses, np.random.default_rng(0))
+    (counts,) = split_by_mass(size, masses, np.random.default_rng(0))
     assert counts.sum() == size
     assert (abs(counts - masses / masses.sum() * size) < 1 + 1e-9).all()
     assert not counts[masses == 0].any()

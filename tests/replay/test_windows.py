@@ -130,4 +130,4 @@ def test_the_byte_budget_holds_and_is_reported():
 
 def test_a_window_longer_than_the_layout_is_refused(scene):
     with pytest.raises(ValueError, match="longer than"):
-        scene[2].sample(Request(1, Window((0,), 4)), 1)
+        scene[2].sample(Request(1, Window((0,), 4)), np.ones(1, int), None)

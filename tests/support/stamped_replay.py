@@ -8,6 +8,7 @@ from replay.chunk import STACK_START, TERMINAL, ChunkWriter
 from replay.sampler import Sampler
 from replay.shard import Shard, ShardLayout
 from replay.spec import EnvSpec
+from replay.unpacking import Unpacker
 
 
 def make_spec(frame_stack=3, padding="repeat"):
@@ -106,6 +107,6 @@ def make_sampler(spec, shards, seed=0):
     def exchange(calls):
         return [shard.exchange(*call) for shard, call in zip(shards, calls, strict=True)]
 
-    sampler = Sampler(spec, len(shards), exchange, np.random.SeedSequence(seed))
+    sampler = Sampler(Unpacker(spec), len(shards), exchange, np.random.SeedSequence(seed))
     sampler.refresh()
     return sampler

@@ -1,0 +1,26 @@
+"""Keeps what is not finite from leaving the learner."""
+
+from collections.abc import Mapping
+
+import numpy as np
+from torch import Tensor
+
+
+class NonFiniteError(ArithmeticError):
+    """Training has diverged."""
+
+    def __init__(self, what: str) -> None:
+        super().__init__(
+            f"Training diverged: {what} is not finite. Nothing non-finite was published or saved. "
+            "Lower agent.learning_rate, or check the scale of the rewards."
+        )
+
+
+def require_finite(losses: Mapping[str, Tensor], arrays: Mapping[str, np.ndarray]) -> None:
+    """The losses come first, since they name the cause."""
+    for name, total in losses.items():
+        if not total.isfinite():
+            raise NonFiniteError(name)
+    for name, array in arrays.items():
+        if not np.isfinite(array).all():
+            raise NonFiniteError(name)

@@ -1,0 +1,86 @@
+"""Decoded frames on the learner's device, and the batches that are gathered from them."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from learner.device_batch import DeviceBatch
+from replay.batch import Batch
+from replay.stacking import stack_channels_last
+
+_SPARE_SHARE = 0.8  # Of a GPU's free memory. The rest is for batches drawn ahead, and snapshots.
+
+
+def spare_bytes(device: torch.device) -> int:
+    """What a GPU can give the cache. Ask after an update, which has then taken what it needs."""
+    return int(_SPARE_SHARE * torch.cuda.mem_get_info(device)[0])
+
+
+def stack_on_device(cached: Tensor, frames: Tensor | None, stacks: Tensor) -> Tensor:
+    """As `stack_channels_last`, for any device, with the channels as the second axis."""
+    indices = stacks.flatten()
+    if frames is None:
+        chosen = cached.index_select(0, indices)
+    else:
+        chosen = frames.index_select(0, (indices - len(cached)).clamp(min=0))
+        if len(cached):
+            held = cached.index_select(0, indices.clamp(max=len(cached) - 1))
+            chosen = torch.where((indices < len(cached)).view(-1, 1, 1, 1), held, chosen)
+    stacked = chosen.view(len(stacks), -1, *cached.shape[2:])
+    return stacked.contiguous(memory_format=torch.channels_last)
+
+
+class FrameCache:
+    """The `FrameRings` of one image column. With no rings it holds nothing, and only stacks.
+
+    Use it from one thread and one CUDA stream: their order is what keeps a write from overtaking
+    the gather of a batch that names the slot.
+    """
+
+    def __init__(
+        self, frame_shape: tuple[int, ...], device: torch.device, ring_slots: Sequence[int] = ()
+    ) -> None:
+        self.ring_slots = list(ring_slots)
+        slots = sum(ring_slots) + 1 if ring_slots else 0
+        # A CPU commits each page only when it is first written.
+        self._frames = torch.empty((slots, *frame_shape), dtype=torch.uint8, device=device)
+        self._frames[-1:] = 0
+
+    def write(self, first_slot: int, frames: np.ndarray) -> None:
+        slots = self._frames[first_slot : first_slot + len(frames)]
+        slots.copy_(torch.from_numpy(frames), non_blocking=True)
+
+    def gather(self, batch: Batch, parts: int = 1, pixels: bool = True) -> Iterator[DeviceBatch]:
+        """Cuts it into equal parts. Their observations are copies, which no write can change."""
+        arrays = [batch.actions, batch.rewards, batch.lengths, batch.terminal, batch.probabilities]
+        arrays += [] if batch.returns_to_go is None else [batch.returns_to_go]
+        fields = zip(*(self._send(array).chunk(parts) for array in arrays), strict=True)
+        states = self._states(batch, parts) if pixels else [{}] * parts
+        return (DeviceBatch(own, *rest) for own, rest in zip(states, fields, strict=True))
+
+    def _states(self, batch: Batch, parts: int) -> list[dict[int, Tensor]]:
+        keys, cached = batch.window.keys, self._frames
+        if cached.is_cpu:
+            rings = cached.numpy()
+            return [
+                {
+                    key: torch.from_numpy(stack_channels_last(rings, batch.frames, own)).movedim(
+                        3, 1
+                    )
+                    for key, own in zip(keys, part, strict=True)
+                }
+                for part in np.split(batch.stacks, parts, axis=1)
+            ]
+        frames = self._send(batch.frames) if len(batch.frames) > 1 or not len(cached) else None
+        return [
+            {key: stack_on_device(cached, frames, own) for key, own in zip(keys, part, strict=True)}
+            for part in self._send(batch.stacks).chunk(parts, dim=1)
+        ]
+
+    def _send(self, array: np.ndarray) -> Tensor:
+        tensor = torch.from_numpy(array)
+        if self._frames.is_cuda:
+            tensor = tensor.pin_memory()
+        return tensor.to(self._frames.device, non_blocking=True)

@@ -1,0 +1,86 @@
+"""Shares each snapshot's episodes among the evaluators, and adds more if they fall behind."""
+
+import logging
+import time
+from dataclasses import dataclass
+
+from services.distributed.fleet import Fleet
+from services.distributed.worker import Worker
+from services.evaluator import Scores, episode_batches
+from services.plan import RunPlan
+from services.records.evaluations import Evaluations, Snapshot
+
+log = logging.getLogger(__name__)
+_FEWEST_PENDING_SNAPSHOTS = 3
+_JOBS_PER_WORKER = 2  # The second spares it a wait for the supervisor's next round.
+_SETTLING_SECONDS = 10.0  # New workers get this long to catch up before more are added.
+
+
+@dataclass(eq=False)
+class _Job:
+    snapshot: Snapshot
+    episodes: range
+    worker: Worker | None = None
+    scores: Scores | None = None
+
+
+class EvaluatorPool:
+    def __init__(self, plan: RunPlan, fleet: Fleet, evaluations: Evaluations) -> None:
+        self._config = plan.config.eval
+        self._fleet = fleet
+        self._evaluations = evaluations
+        self._batches = episode_batches(range(self._config.episodes), self._config.envs)
+        self._jobs: list[_Job] = []  # In the order of their snapshots.
+        self._sent: dict[Worker, list[_Job]] = {}  # And not answered, oldest first.
+        self._all_serving_since = time.monotonic()
+
+    @property
+    def is_behind(self) -> bool:
+        """Whether the learner should wait at its next mark."""
+        in_hand = _JOBS_PER_WORKER * len(self._fleet.of_role("evaluator")) // len(self._batches)
+        return len(self._evaluations.pending) > max(_FEWEST_PENDING_SNAPSHOTS, in_hand)
+
+    def take_scores(self, worker: Worker, results: list[Scores]) -> None:
+        for scores in results:
+            self._sent[worker].pop(0).scores = scores
+
+    def step(self) -> None:
+        workers = self._fleet.of_role("evaluator")
+        self._sent = {worker: self._sent.get(worker, []) for worker in workers}
+        if not all(worker.serving for worker in workers):
+            self._all_serving_since = time.monotonic()
+        self._list_jobs(len(workers))
+        self._record_finished()
+        serving = [worker for worker in workers if worker.serving]
+        for job in self._jobs:
+            if serving and job.scores is None and job.worker not in self._sent:
+                worker = min(serving, key=lambda own: len(self._sent[own]))
+                if len(self._sent[worker]) >= _JOBS_PER_WORKER:
+                    return
+                job.worker = worker
+                self._sent[worker].append(job)
+                video = self._evaluations.wants_video(job.snapshot)
+                worker.handle.call.remote("submit", job.snapshot, job.episodes, video)
+
+    def _list_jobs(self, workers: int) -> None:
+        """By identity, since a restarted learner can take a mark's snapshot anew."""
+        pending = {id(snapshot): snapshot for snapshot in self._evaluations.pending}
+        self._jobs = [job for job in self._jobs if id(job.snapshot) in pending]
+        listed = {id(job.snapshot) for job in self._jobs}
+        new = [snapshot for key, snapshot in pending.items() if key not in listed]
+        if new and sum(job.scores is None for job in self._jobs) > workers:
+            self._grow(workers)
+        self._jobs += [_Job(snapshot, episodes) for snapshot in new for episodes in self._batches]
+
+    def _grow(self, workers: int) -> None:
+        is_settled = time.monotonic() - self._all_serving_since > _SETTLING_SECONDS
+        if self._config.workers is None and is_settled:
+            for index in range(workers, min(2 * workers, self._fleet.placement.cores)):
+                log.info("Evaluation is falling behind, so evaluator %d starts.", index)
+                self._fleet.spawn("evaluator", index)
+
+    def _record_finished(self) -> None:
+        count = len(self._batches)
+        while self._jobs and all(job.scores for job in self._jobs[:count]):
+            finished, self._jobs = self._jobs[:count], self._jobs[count:]
+            self._evaluations.record(Scores.join([job.scores for job in finished if job.scores]))

@@ -1,0 +1,78 @@
+"""The learner on its device and its schedules. It takes batches from any source."""
+
+from collections import deque
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import safetensors.numpy
+import torch
+
+from learner.learner import Learner
+from learner.snapshots import WeightsCopy
+from learner.tuning import prepare_device
+from services.batch_source import Drawn, Outcome
+from services.plan import RunPlan, whole_seeds
+from services.weights.blob import Version, encode_weights
+
+# Enough to keep a GPU busy while the host is away, and few enough that pacing counts real updates.
+_UPDATES_IN_FLIGHT = 4
+
+
+@dataclass
+class ActingWeights:
+    version: Version
+    copy: WeightsCopy
+
+    @cached_property
+    def blob(self) -> bytes:
+        """It waits for the device, so ask from a thread that makes no updates."""
+        return encode_weights(self.version, self.copy.arrays())
+
+
+class Updater:
+    def __init__(self, plan: RunPlan, incarnation: int, threads: int) -> None:
+        config = plan.config.learner
+        self._plan = plan
+        self._incarnation = incarnation
+        self.device = prepare_device(config.device, threads, config.tf32)
+        self._in_flight: deque[torch.cuda.Event] = deque()
+        seed = whole_seeds(plan.seed("learner"), 1)[0]
+        self.learner = Learner(plan.learner, plan.facts.spec, self.device, seed, plan.pretrained)
+
+    @property
+    def gpu_memory_bytes(self) -> int:
+        return torch.cuda.memory_reserved(self.device) if self.device.type == "cuda" else 0
+
+    def update(self, drawn: Drawn, steps_stored: int) -> Outcome:
+        stream = torch.cuda.current_stream(self.device) if drawn.copied is not None else None
+        if stream is not None and drawn.copied is not None:
+            stream.wait_event(drawn.copied)
+            for batch in drawn.batches.values():
+                for tensor in batch.tensors():
+                    tensor.record_stream(stream)
+        step = self._plan.pace.step_of_update(self.learner.updates, steps_stored)
+        priorities = self.learner.update(drawn.batches, step, self._plan.importance_exponent(step))
+        on_host = None
+        if self._plan.learner.prioritized:
+            on_host = priorities.to("cpu", non_blocking=True)
+        done = None
+        if stream is not None:
+            self._in_flight.append(done := stream.record_event())
+            if len(self._in_flight) > _UPDATES_IN_FLIGHT:
+                self._in_flight.popleft().synchronize()
+        return Outcome(drawn.keys, on_host, done)
+
+    def acting_weights(self) -> ActingWeights:
+        version = Version(self._incarnation, self.learner.updates)
+        return ActingWeights(version, self.learner.copy_acting_weights())
+
+    def save(self) -> dict[str, Any]:
+        return {
+            "arrays": self.learner.state(),
+            "updates": self.learner.updates,
+            "weights_sha256": self.learner.weights_sha256(),
+        }
+
+    def restore(self, saved: bytes) -> None:
+        self.learner.restore(safetensors.numpy.load(saved))
