@@ -1,7 +1,6 @@
 """Turns batches into updates. It knows neither where they come from nor where weights go."""
 
 import hashlib
-import time
 from collections.abc import Mapping
 
 import numpy as np
@@ -88,8 +87,7 @@ class Learner:
         self, batches: Mapping[str, DeviceBatch], global_step: int, importance_exponent: float
     ) -> Tensor:
         """One update on the batches of `LearnerPlan.requests`. Returns the new priorities."""
-        if seconds := self._plan.learner.simulated_update_seconds:
-            time.sleep(seconds)
+        if self._plan.learner.simulated_update_seconds:  # The updater lets the time pass.
             self.updates, self.update_path = self.updates + 1, "simulated"
             return torch.ones(len(batches["agent"].lengths))
         agent = self._plan.agent

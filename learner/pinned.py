@@ -13,6 +13,7 @@ _HEADROOM = 1.25  # Batches differ in how many distinct frames they have.
 
 
 class Event(Protocol):
+    def query(self) -> bool: ...
     def synchronize(self) -> None: ...
 
 

@@ -123,7 +123,10 @@ class Rows:
         rng: np.random.Generator,
         mirror: Mirror | None = None,
     ) -> PackedWindows:
-        chains, lengths = _walk_forward(rows, self._next, self._flags, window.steps)
+        # Held rows span less than a lap of the ring, so a subtraction finds their slots. The
+        # divisions that it spares would take most of the time here.
+        lap = self.oldest - self.oldest % self.slots
+        chains, steps, lengths = _walk_forward(rows, self._next, self._flags, lap, window.steps)
         state_rows = chains[:, window.states].T
         if window.nearby:
             offset, reach = window.nearby
@@ -132,13 +135,13 @@ class Rows:
             state_rows.ravel(),
             self._previous,
             self._flags,
+            lap,
             self._spec.frame_stack,
             self._spec.padding == "repeat",
         )
         frames, stacks = self._pack_uncached(stacks, mirror)
-        steps = chains[:, 1:] % self.slots
         padding = np.arange(window.steps) >= lengths[:, None]
-        actions, rewards = self._actions[steps], self._rewards[steps]
+        actions, rewards = self._actions.take(steps, axis=0), self._rewards.take(steps)
         actions[padding] = 0
         rewards[padding] = 0
         terminal = self._flags[steps[:, -1]] & TERMINAL > 0
@@ -181,9 +184,11 @@ def _find_cached(
 ) -> tuple[np.ndarray, np.ndarray]:
     """`stacks` as in `PackedWindows`, and where a frame has yet to be found."""
     places, uncached = np.full(stacks.shape, BLANK, np.int32), np.zeros(stacks.shape, np.bool_)
+    lap = start - start % slots
     for index in np.ndindex(stacks.shape):
         if start <= stacks[index] < end:
-            places[index] = BLANK - 1 - stacks[index] % slots
+            slot = stacks[index] - lap
+            places[index] = BLANK - 1 - (slot - slots * (slot >= slots))
         else:
             uncached[index] = stacks[index] != NO_ROW
     return places, uncached
@@ -205,32 +210,35 @@ def _have_history(
 
 @compiled
 def _walk_forward(
-    rows: np.ndarray, following: np.ndarray, flags: np.ndarray, steps: int
-) -> tuple[np.ndarray, np.ndarray]:
+    rows: np.ndarray, following: np.ndarray, flags: np.ndarray, lap: int, steps: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each window's rows, the slots of all but its first, and its real steps."""
     chains = np.empty((len(rows), steps + 1), np.int64)
-    lengths = np.zeros(len(rows), np.int64)
+    slots, lengths = np.empty((len(rows), steps), np.int64), np.zeros(len(rows), np.int64)
     for index, row in enumerate(rows):
         chains[index, 0] = row
-        cut = False
+        slot, cut = (row - lap) - len(flags) * (row - lap >= len(flags)), False
         for step in range(1, steps + 1):
-            if not cut and following[row % len(flags)] != NO_ROW:
-                row = following[row % len(flags)]
-                cut = flags[row % len(flags)] & TERMINAL > 0
+            if not cut and following[slot] != NO_ROW:
+                row = following[slot]
+                slot = (row - lap) - len(flags) * (row - lap >= len(flags))
+                cut = flags[slot] & TERMINAL > 0
                 lengths[index] = step
-            chains[index, step] = row
-    return chains, lengths
+            chains[index, step], slots[index, step - 1] = row, slot
+    return chains, slots, lengths
 
 
 @compiled
 def _walk_back(
-    rows: np.ndarray, previous: np.ndarray, flags: np.ndarray, frame_stack: int, repeat: bool
+    rows: np.ndarray, previous: np.ndarray, flags: np.ndarray, lap: int, depth: int, repeat: bool
 ) -> np.ndarray:
-    stacks = np.full((len(rows), frame_stack), NO_ROW, np.int64)
+    stacks = np.full((len(rows), depth), NO_ROW, np.int64)
     for index, row in enumerate(rows):
-        for position in range(frame_stack - 1, -1, -1):
+        for position in range(depth - 1, -1, -1):
             stacks[index, position] = row
-            if not flags[row % len(flags)] & STACK_START:
-                row = previous[row % len(flags)]
+            slot = (row - lap) - len(flags) * (row - lap >= len(flags))
+            if not flags[slot] & STACK_START:
+                row = previous[slot]
             elif not repeat:
                 break
     return stacks

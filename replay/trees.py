@@ -58,14 +58,15 @@ def _assign(nodes: np.ndarray, leaves: np.ndarray, values: np.ndarray, maximum: 
 
 @compiled
 def _descend(nodes: np.ndarray, first_leaf: int, masses: np.ndarray) -> np.ndarray:
-    slots = np.empty(len(masses), np.int64)
-    for index in range(len(masses)):
-        node, mass = 1, masses[index]
-        while node < first_leaf:
-            node *= 2
+    """All go down a level together, so that their loads overlap and no branch is mispredicted."""
+    at, masses = np.ones(len(masses), np.int64), masses.copy()
+    level = 1
+    while level < first_leaf:
+        level *= 2
+        for index in range(len(masses)):
+            left = 2 * at[index]
             # Rounding can leave more mass than a subtree holds: never follow it into nothing.
-            if mass >= nodes[node] and nodes[node + 1] > 0:
-                mass -= nodes[node]
-                node += 1
-        slots[index] = node - first_leaf
-    return slots
+            goes_right = (masses[index] >= nodes[left]) & (nodes[left + 1] > 0)
+            masses[index] -= nodes[left] * goes_right
+            at[index] = left + goes_right
+    return at - first_leaf

@@ -11,7 +11,7 @@ import torch
 from learner.device_batch import DeviceBatch
 from learner.divergence import NonFiniteError
 from learner.frame_cache import FrameCache, spare_bytes
-from learner.pinned import DoubleBuffer
+from learner.pinned import DoubleBuffer, Event
 from replay.batch import Batch, Request
 from replay.sampler import Exchange, Sampler
 from replay.unpacking import FeedStats, Unpacker
@@ -34,7 +34,7 @@ class Outcome:
 
     keys: np.ndarray
     priorities: torch.Tensor | None
-    done: "torch.cuda.Event | None"
+    done: Event | None
 
 
 class BatchSource:

@@ -9,14 +9,16 @@ import safetensors.numpy
 import torch
 
 from learner.learner import Learner
+from learner.pinned import Event
 from learner.snapshots import WeightsCopy
 from learner.tuning import prepare_device
 from services.batch_source import Drawn, Outcome
 from services.plan import RunPlan, whole_seeds
+from services.simulated_device import SimulatedDevice
 from services.weights.blob import Version, encode_weights
 
 # Enough to keep a GPU busy while the host is away, and few enough that pacing counts real updates.
-_UPDATES_IN_FLIGHT = 4
+_UPDATES_IN_FLIGHT = 8
 
 
 @dataclass
@@ -36,7 +38,9 @@ class Updater:
         self._plan = plan
         self._incarnation = incarnation
         self.device = prepare_device(config.device, threads, config.tf32)
-        self._in_flight: deque[torch.cuda.Event] = deque()
+        self._in_flight: deque[Event] = deque()
+        seconds = config.simulated_update_seconds
+        self._simulated = SimulatedDevice(seconds) if seconds else None
         seed = whole_seeds(plan.seed("learner"), 1)[0]
         self.learner = Learner(plan.learner, plan.facts.spec, self.device, seed, plan.pretrained)
 
@@ -56,9 +60,11 @@ class Updater:
         on_host = None
         if self._plan.learner.prioritized:
             on_host = priorities.to("cpu", non_blocking=True)
-        done = None
-        if stream is not None:
-            self._in_flight.append(done := stream.record_event())
+        done: Event | None = stream.record_event() if stream else None
+        if self._simulated is not None:
+            done = self._simulated.queue_update()
+        if done is not None:
+            self._in_flight.append(done)
             if len(self._in_flight) > _UPDATES_IN_FLIGHT:
                 self._in_flight.popleft().synchronize()
         return Outcome(drawn.keys, on_host, done)
@@ -68,6 +74,8 @@ class Updater:
         return ActingWeights(version, self.learner.copy_acting_weights())
 
     def save(self) -> dict[str, Any]:
+        while self._in_flight:
+            self._in_flight.popleft().synchronize()
         return {
             "arrays": self.learner.state(),
             "updates": self.learner.updates,

@@ -1,6 +1,6 @@
 """Calls between roles, any of which may die at any time."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -9,7 +9,7 @@ from ray.exceptions import GetTimeoutError, ObjectLostError, RayActorError
 
 from services.distributed.role import Vitals
 from services.weights.redis_store import RedisAddress, RedisStore
-from services.weights.store import Store, UnavailableError
+from services.weights.store import Fields, Store, UnavailableError
 
 _PATIENCE_SECONDS = 1.0
 
@@ -66,8 +66,11 @@ class CurrentStore:
             self._redis = (named, RedisStore(named))
         return self._redis[1]
 
-    def write(self, key: str, fields: Mapping[str, bytes], bells: Sequence[str] = ()) -> None:
-        self._store().write(key, fields, bells)
+    def write(self, key: str, fields: Fields, bells: Sequence[str] = ()) -> None:
+        store = self._store()
+        if isinstance(store, Proxy):  # Ray cannot send a view.
+            fields = {name: bytes(value) for name, value in fields.items()}
+        store.write(key, fields, bells)
 
     def wait(self, bell: str) -> bool:
         return self._store().wait(bell)

@@ -16,6 +16,7 @@ from services.weights.store import MEMORY_STORE_THREADS
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
 _GPU_LEARNER_THREADS = 4
 _SUSPICION_SECONDS = 60.0
+_INLINE_BYTES = 2 * 2**20
 
 
 class Placement:
@@ -88,6 +89,8 @@ class Placement:
     def options(self, role: str, node: str) -> dict[str, Any]:
         """For Ray's `options`."""
         variables = dict.fromkeys(_THREAD_VARIABLES, str(self.threads(role)))
+        # Ray's object store costs more than it saves on a chunk or a draw.
+        variables["RAY_max_direct_call_object_size"] = str(_INLINE_BYTES)
         variables |= self._cluster.worker_variables
         if node == self._cluster.driver_node and self._plan.facts.gl_backend:
             variables["MUJOCO_GL"] = self._plan.facts.gl_backend

@@ -11,6 +11,9 @@ from replay.packing import pack, unpack
 from services.weights.blob import Version, decode_weights
 from services.weights.store import Store
 
+# Redis gives a value of 8 MB or more fresh pages each time, which triples the cost of moving it.
+_PIECES = [f"weights:{number}" for number in range(32)]
+
 
 @dataclass(frozen=True)
 class Orders:
@@ -30,7 +33,9 @@ class Channel:
         self._progress_bell = f"{self._progress_key}:bell"
 
     def publish_weights(self, version: Version, blob: bytes) -> None:
-        self._store.write(self._broadcast_key, {"version": pack(version), "weights": blob})
+        view, size = memoryview(blob), -(-len(blob) // len(_PIECES))
+        pieces = {name: view[i * size : (i + 1) * size] for i, name in enumerate(_PIECES)}
+        self._store.write(self._broadcast_key, {"version": pack(version), **pieces})
 
     def publish_orders(self, orders: Orders, wake_actors: Iterable[int] = ()) -> None:
         bells = [self._orders_bell(actor) for actor in wake_actors]
@@ -50,8 +55,8 @@ class Channel:
         )
 
     def fetch_weights(self) -> tuple[Version, dict[str, np.ndarray]] | None:
-        found = self._store.read(self._broadcast_key, "weights")
-        return decode_weights(found["weights"]) if found else None
+        found = self._store.read(self._broadcast_key, *_PIECES)
+        return decode_weights(b"".join(found[name] for name in _PIECES)) if found else None
 
     def report_progress(self, actor: int, progress: Progress) -> None:
         message = {str(actor): pack(astuple(progress))}

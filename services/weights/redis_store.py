@@ -1,6 +1,6 @@
 """The store on Redis."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
@@ -9,7 +9,7 @@ import redis
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 
-from services.weights.store import BELL_SECONDS, UnavailableError
+from services.weights.store import BELL_SECONDS, Fields, UnavailableError
 
 _TIMEOUT_SECONDS = 5
 _EXPIRY_SECONDS = 24 * 3600  # A run that is killed must not leave keys on a shared server.
@@ -38,7 +38,7 @@ class RedisStore:
         except (redis.ConnectionError, redis.TimeoutError) as error:
             raise UnavailableError(f"Redis ({error})") from None
 
-    def write(self, key: str, fields: Mapping[str, bytes], bells: Sequence[str] = ()) -> None:
+    def write(self, key: str, fields: Fields, bells: Sequence[str] = ()) -> None:
         with self._reaching():
             commands = self._client.pipeline().hset(key, mapping=fields)
             for bell in bells:  # A list of one entry, which `wait` takes.

@@ -9,6 +9,7 @@ from typing import Protocol
 BELL_SECONDS = 1  # The longest wait for one. Whole, as Redis before version 6 requires.
 MEMORY_STORE_THREADS = 64
 _THREADS_NEVER_WAITING = 8
+Fields = Mapping[str, bytes | memoryview]
 
 
 class UnavailableError(ConnectionError):
@@ -16,7 +17,7 @@ class UnavailableError(ConnectionError):
 
 
 class Store(Protocol):
-    def write(self, key: str, fields: Mapping[str, bytes], bells: Sequence[str] = ()) -> None:
+    def write(self, key: str, fields: Fields, bells: Sequence[str] = ()) -> None:
         """The bells ring once the fields can be read."""
 
     def read(self, key: str, *fields: str) -> dict[str, bytes]:
@@ -34,9 +35,9 @@ class MemoryStore:
         # Those who wait must leave threads for whoever would ring.
         self._seats = threading.Semaphore(MEMORY_STORE_THREADS - _THREADS_NEVER_WAITING)
 
-    def write(self, key: str, fields: Mapping[str, bytes], bells: Sequence[str] = ()) -> None:
+    def write(self, key: str, fields: Fields, bells: Sequence[str] = ()) -> None:
         with self._lock:
-            self._hashes.setdefault(key, {}).update(fields)
+            self._hashes.setdefault(key, {}).update({k: bytes(v) for k, v in fields.items()})
             for bell in bells:
                 self._bells[bell].set()
 
