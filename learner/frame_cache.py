@@ -44,8 +44,10 @@ class FrameCache:
     ) -> None:
         self.ring_slots = list(ring_slots)
         slots = sum(ring_slots) + 1 if ring_slots else 0
-        # A CPU commits each page only when it is first written.
-        self._frames = torch.empty((slots, *frame_shape), dtype=torch.uint8, device=device)
+        if device.type == "cpu":  # NumPy asks for huge pages. Each is committed when first written.
+            self._frames = torch.from_numpy(np.empty((slots, *frame_shape), np.uint8))
+        else:
+            self._frames = torch.empty((slots, *frame_shape), dtype=torch.uint8, device=device)
         self._frames[-1:] = 0
 
     def write(self, first_slot: int, frames: np.ndarray) -> None:

@@ -13,6 +13,8 @@ from replay.config import ReplayConfig
 from replay.settings import InputError
 
 NO_MARK = -1
+_SLACK_CHUNKS = 4
+_FAST_SLACK_CHUNKS = 12  # A GPU uses up four in less time than a grant takes to come back as steps.
 _FREE_RUNNING_CHUNKS = 4  # In one grant, so that free-running actors do not wait for the next.
 
 
@@ -46,6 +48,7 @@ class Pace:
         envs_per_actor: int,
         horizon_steps: int,
         frame_stack: int,
+        fast_learner: bool = False,
     ) -> "Pace":
         """Derive the schedule, refusing settings under which the run could not progress."""
         streams = actors * envs_per_actor
@@ -66,7 +69,9 @@ class Pace:
         rate = None if ratio is None else Fraction(str(ratio)) / batch_size
         # Actors flush before they wait, so the slack need not grow with their number.
         steps_per_update = math.ceil(1 / rate) if rate else 0
-        slack = config.slack_steps or 4 * max(config.chunk_steps * envs_per_actor, steps_per_update)
+        chunks = _FAST_SLACK_CHUNKS if fast_learner else _SLACK_CHUNKS
+        lump_steps = max(config.chunk_steps * envs_per_actor, steps_per_update)
+        slack = config.slack_steps or chunks * lump_steps
         if slack < envs_per_actor:
             raise InputError(
                 f"replay.slack_steps={slack} is less than one step of an actor's "

@@ -57,6 +57,8 @@ def plan_pace(config: RunConfig) -> Pace:
         envs_per_actor=config.actor.envs,
         horizon_steps=learner_plan(config).horizon_steps,
         frame_stack=config.env.frame_stack,
+        fast_learner=not config.serial
+        and (config.learner.on_cuda or config.learner.simulated_update_seconds is not None),
     )
 
 

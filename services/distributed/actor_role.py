@@ -144,9 +144,8 @@ class ActorRole(Role):
                 if incarnation == self._actor.incarnation:
                     self._allowance = max(self._allowance, allowance)
             will_act = self._actor.steps < self._allowance
-            if will_act and version != self._version and (found := self._channel.fetch_weights()):
-                self._policy.load(found[1])
-                self._version = found[0]
+            if will_act and version != self._version:
+                self._version = self._channel.fetch_weights(self._policy.load)
 
     def _report_progress(self) -> None:
         progress = Progress(self._actor.incarnation, self._delivered, self._allowance)

@@ -23,7 +23,7 @@ _METRICS_SECONDS = 1.0
 _MAX_UNSENT_METRICS = 600
 _UPDATE_TIME_SMOOTHING = 0.2
 # Python's 5 ms would let another thread keep the interpreter for several of a GPU's updates.
-_SWITCH_SECONDS = 0.0002
+_SWITCH_SECONDS = 0.001
 
 
 class LearnerRole(Role):

@@ -28,7 +28,7 @@ class Publisher:
         while True:
             self.wake.clear()
             with suppress(UnavailableError):
-                if (weights := self._latest) and self._channel.poll()[0] != weights.version:
+                if (weights := self._latest) and self._channel.lacks_weights(weights.version):
                     with self._vitals.watch("learner_publish"):
-                        self._channel.publish_weights(weights.version, weights.blob)
+                        self._channel.publish_weights(weights.version, weights.copy.arrays())
             self.wake.wait(_CHECK_SECONDS)

@@ -1,14 +1,15 @@
 """The messages between learner and actors. Each replaces the last, and each is sent again from
 time to time, so a store that restarts empty fills again by itself."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import astuple, dataclass
 
 import numpy as np
 
 from replay.pacing import Progress
 from replay.packing import pack, unpack
-from services.weights.blob import Version, decode_weights
+from services.weights.blob import Version, decode_weights, encode_weights
+from services.weights.shelf import Load, Shelf, ShelfPlace, ShelfReader
 from services.weights.store import Store
 
 # Redis gives a value of 8 MB or more fresh pages each time, which triples the cost of moving it.
@@ -29,13 +30,27 @@ def run_keys(run_token: str) -> tuple[str, str]:
 class Channel:
     def __init__(self, store: Store, run_token: str) -> None:
         self._store = store
+        self._shelf: Shelf | None = None
+        self._shelf_reader = ShelfReader()
         self._broadcast_key, self._progress_key = run_keys(run_token)
         self._progress_bell = f"{self._progress_key}:bell"
 
-    def publish_weights(self, version: Version, blob: bytes) -> None:
-        view, size = memoryview(blob), -(-len(blob) // len(_PIECES))
-        pieces = {name: view[i * size : (i + 1) * size] for i, name in enumerate(_PIECES)}
-        self._store.write(self._broadcast_key, {"version": pack(version), **pieces})
+    def publish_weights(self, version: Version, weights: Mapping[str, np.ndarray]) -> None:
+        """To the shelf, and also to the store once an actor has found the shelf out of reach."""
+        self._shelf = self._shelf or Shelf()
+        message: dict[str, bytes | memoryview] = {"version": pack(version)}
+        message["shelf"] = pack(self._shelf.put(weights))
+        if self._store.read(self._broadcast_key, "asked"):
+            view = memoryview(encode_weights(version, weights))
+            size = -(-len(view) // len(_PIECES))
+            message |= {name: view[i * size : (i + 1) * size] for i, name in enumerate(_PIECES)}
+            message["stored"] = message["version"]
+        self._store.write(self._broadcast_key, message)
+
+    def lacks_weights(self, version: Version) -> bool:
+        """Whether some actor cannot get this version."""
+        found = self._store.read(self._broadcast_key, "version", "asked", "stored")
+        return found.get("stored" if "asked" in found else "version") != pack(version)
 
     def publish_orders(self, orders: Orders, wake_actors: Iterable[int] = ()) -> None:
         bells = [self._orders_bell(actor) for actor in wake_actors]
@@ -54,9 +69,19 @@ class Channel:
             Orders(**unpack(found["orders"])) if "orders" in found else None,
         )
 
-    def fetch_weights(self) -> tuple[Version, dict[str, np.ndarray]] | None:
-        found = self._store.read(self._broadcast_key, *_PIECES)
-        return decode_weights(b"".join(found[name] for name in _PIECES)) if found else None
+    def fetch_weights(self, load: Load) -> Version | None:
+        """After None, what has been loaded must not be used: ask again."""
+        if not (found := self._store.read(self._broadcast_key, "version", "shelf")):
+            return None
+        if self._shelf_reader.reaches(place := ShelfPlace(*unpack(found["shelf"]))):
+            is_whole = self._shelf_reader.read(place, load)
+            return Version(*unpack(found["version"])) if is_whole else None
+        if not (found := self._store.read(self._broadcast_key, *_PIECES)):
+            self._store.write(self._broadcast_key, {"asked": b""})
+            return None
+        version, weights = decode_weights(b"".join(found[name] for name in _PIECES))
+        load(weights)
+        return version
 
     def report_progress(self, actor: int, progress: Progress) -> None:
         message = {str(actor): pack(astuple(progress))}
