@@ -1,9 +1,12 @@
 """Chooses the weight store, and keeps a private Redis alive."""
 
 import os
+import secrets
 import shutil
 import time
 from contextlib import suppress
+
+from redis import RedisError
 
 from replay.settings import InputError
 from services.config import REDIS_PASSWORD_VARIABLE, WeightsConfig
@@ -22,12 +25,16 @@ def _own_address(config: WeightsConfig) -> RedisAddress | None:
 
 def check_store(config: WeightsConfig) -> None:
     if address := _own_address(config):
+        key = run_keys(secrets.token_hex(8))[0]
         try:
-            RedisStore(address).ping()
-        except (UnavailableError, ValueError) as error:
+            store = RedisStore(address)
+            store.write(key, {"probe": b""})  # A replica answers a ping too.
+            store.read(key)
+            store.delete(key)
+        except (UnavailableError, RedisError, ValueError) as error:
             raise InputError(
-                f"Cannot use weights.redis_url={address.url}: {error}. "
-                f"Check that it runs, and give any password in {REDIS_PASSWORD_VARIABLE}."
+                f"Cannot use weights.redis_url={address.url}: {error}. Check that it runs and "
+                f"takes writes, and give any password in {REDIS_PASSWORD_VARIABLE}."
             ) from None
     elif config.store == "redis" and not shutil.which(PROGRAM):
         raise InputError(

@@ -9,10 +9,14 @@ import redis
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 
+from services.errors import RunFailedError
 from services.weights.store import UnavailableError
 
 _TIMEOUT_SECONDS = 5
 _EXPIRY_SECONDS = 24 * 3600  # A run that is killed must not leave keys on a shared server.
+_MAX_VALUE_BYTES = 512 * 2**20  # Redis hangs up on a larger one, which looks like an outage.
+# States that pass: a full memory or disk, a failover, or another client's long script.
+_PASSING_REFUSALS = ("OOM", "MISCONF", "READONLY", "MASTERDOWN", "NOREPLICAS", "UNBLOCKED", "BUSY")
 
 
 @dataclass(frozen=True)
@@ -37,8 +41,21 @@ class RedisStore:
             yield
         except (redis.ConnectionError, redis.TimeoutError) as error:
             raise UnavailableError(f"Redis ({error})") from None
+        except redis.ResponseError as error:
+            if error.status_code not in _PASSING_REFUSALS:
+                raise
+            # After a failover, only a new connection finds the new primary.
+            self._client.connection_pool.disconnect(inuse_connections=False)
+            reason = str(error).rpartition("caused error: ")[2]  # Less the command, with its data.
+            raise UnavailableError(f"Redis ({reason})") from None
 
     def write(self, key: str, fields: Mapping[str, bytes]) -> None:
+        for name, value in fields.items():
+            if len(value) > _MAX_VALUE_BYTES:
+                raise RunFailedError(
+                    f"The {name} take {len(value) / 2**20:,.0f} MiB, and a Redis value may take "
+                    f"{_MAX_VALUE_BYTES // 2**20}. Use weights.store=embedded."
+                )
         with self._reaching():
             self._client.pipeline().hset(key, mapping=fields).expire(key, _EXPIRY_SECONDS).execute()
 
