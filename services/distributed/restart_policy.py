@@ -3,6 +3,7 @@
 import re
 import time
 from collections import defaultdict, deque
+from typing import NamedTuple
 
 from services.config import RecoveryConfig
 from services.errors import RunFailedError
@@ -10,10 +11,20 @@ from services.errors import RunFailedError
 _WINDOW_SECONDS = 600.0
 
 
+class _Occurrence(NamedTuple):
+    trace: str
+    at_seconds: float
+    progress: int
+
+
 def _signature(trace: str) -> str:
-    """Where it was raised. Messages differ in their numbers, and in more."""
-    places = re.findall(r'File ".*", line \d+', trace)
-    return places[-1] if places else trace
+    """Each exception's type and whole stack, without the messages, which vary.
+
+    The last line alone would not do: a wrapper or a library raises many errors from one place.
+    """
+    places = re.findall(r'File "(?:.*/)?(.*", line \d+)', trace)  # Nodes differ in their folders.
+    types = re.findall(r'^ +File ".*\n(?: .*\n)*([\w.]+)', trace, re.MULTILINE)
+    return " ".join(places + types) or trace
 
 
 def last_line(trace: str) -> str:
@@ -23,7 +34,7 @@ def last_line(trace: str) -> str:
 class RestartPolicy:
     def __init__(self, config: RecoveryConfig) -> None:
         self._config = config
-        self._errors: dict[str, list[str]] = defaultdict(list)
+        self._errors: dict[str, list[_Occurrence]] = defaultdict(list)
         self._deaths: dict[str, deque[float]] = defaultdict(deque)
         self._fruitless: dict[str, tuple[int, int]] = {}  # Worker: (progress then, deaths since).
         self._first_cause: dict[str, str] = {}
@@ -31,15 +42,21 @@ class RestartPolicy:
     def note(self, worker: str, cause: str, trace: str | None, progress: int) -> None:
         """Raises if the run should end. `progress` is the furthest that the run has ever come."""
         self._first_cause.setdefault(worker, trace or cause)
+        now, recent = time.monotonic(), self._deaths[worker]
         if trace is not None:
             same = self._errors[_signature(trace)]
-            same.append(trace)
+            # An error is forgiven once it is old and the run has come further.
+            same[:] = [
+                earlier
+                for earlier in same
+                if now - earlier.at_seconds <= _WINDOW_SECONDS or earlier.progress == progress
+            ]
+            same.append(_Occurrence(trace, now, progress))
             if len(same) >= self._config.max_same_error:
                 raise RunFailedError(
                     f"The same error came {len(same)} times, last in {worker}: "
-                    f"{last_line(same[0])}\n\nThe first traceback:\n{same[0]}"
+                    f"{last_line(same[0].trace)}\n\nThe first traceback:\n{same[0].trace}"
                 )
-        now, recent = time.monotonic(), self._deaths[worker]
         recent.append(now)
         while now - recent[0] > _WINDOW_SECONDS:
             recent.popleft()

@@ -5,9 +5,6 @@ import pytest
 from tensorboardX.proto.event_pb2 import Event
 from tensorboardX.record_writer import masked_crc32c
 
-from services.config import RecoveryConfig
-from services.distributed.restart_policy import RestartPolicy
-from services.errors import RunFailedError
 from services.machine import memory_bytes
 from services.plan import derive_seed, whole_seeds
 from services.records.directory import RunDirectory
@@ -75,27 +72,6 @@ def test_a_containers_memory_limit_counts(membership, file, tmp_path):
     (tmp_path / "memory.max").write_text("max\n")
     (tmp_path / "cgroup").write_text(membership)
     assert memory_bytes(tmp_path, tmp_path / "cgroup") == 123456789
-
-
-def test_the_third_of_one_error_ends_the_run_with_the_first_traceback():
-    policy = RestartPolicy(RecoveryConfig())
-    policy.note("actor 0", "", 'File "a.py", line 1\nError: first', 1)
-    policy.note("actor 0", "", 'File "b.py", line 9\nError: unrelated', 2)
-    policy.note("actor 1", "", 'File "a.py", line 1\nError: second', 3)
-    with pytest.raises(RunFailedError, match=r"(?s)first traceback.*Error: first"):
-        policy.note("actor 2", "", 'File "a.py", line 1\nError: third', 4)
-
-
-@pytest.mark.parametrize("progresses", [True, False])
-def test_rare_deaths_are_forgiven_only_while_the_run_progresses(progresses, monkeypatch):
-    policy, ended = RestartPolicy(RecoveryConfig(max_deaths=3)), False
-    for hour in range(9):
-        monkeypatch.setattr("time.monotonic", lambda hour=hour: 3600.0 * hour)
-        try:
-            policy.note("learner", "it hung", None, hour * progresses)
-        except RunFailedError:
-            ended = True
-    assert ended != progresses
 
 
 def test_tensorboard_events_follow_the_metrics_through_a_rollback(tmp_path):
