@@ -12,10 +12,10 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
-from unittest import mock
 
 from replay.settings import InputError
 from services import machine
+from services.distributed.ray_internals import closed_and_lean
 from services.processes import CLAIM_PACKAGES_HOOK
 
 log = logging.getLogger(__name__)
@@ -30,8 +30,6 @@ _UNUSED_FEATURES = (
 )
 # Or gRPC would give up on a worker frozen for a minute, whatever `heartbeat_seconds` says.
 _NO_PING_TIMEOUT = {"grpc_client_keepalive_time_ms": 0}
-# Each is a Python process that a private Ray would start and never use.
-_UNUSED_HELPERS = ("start_monitor", "start_log_monitor", "start_api_server")
 _QUIET = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0"}
 
 
@@ -40,6 +38,18 @@ class Cluster:
     driver_ip: str
     driver_node: str
     worker_variables: Mapping[str, str]
+
+
+@contextmanager
+def _environment(variables: Mapping[str, str]) -> Iterator[None]:
+    before = dict(os.environ)
+    os.environ.update(variables)
+    try:
+        yield
+    finally:  # With whatever Ray has set meanwhile.
+        for name in os.environ.keys() - before.keys():
+            del os.environ[name]
+        os.environ.update(before)
 
 
 @contextmanager
@@ -56,8 +66,8 @@ def _signal_handlers_kept() -> Iterator[None]:
 def _init(**options: Any) -> None:
     import ray
 
-    # Ray's processes inherit the mask, so a SIGTERM to the whole group leaves time to save.
-    mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTERM})
+    # Ray's processes inherit the mask, so a signal to the whole group leaves time to save.
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTERM, signal.SIGHUP})
     try:
         with _signal_handlers_kept():
             ray.init(
@@ -68,15 +78,6 @@ def _init(**options: Any) -> None:
             )
     finally:
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
-
-
-def _disconnect() -> None:
-    """Leaves Ray's processes to the janitor: they cannot hear the SIGTERM that Ray would send."""
-    import ray
-
-    if (node := ray._private.worker._global_node) is not None:
-        with mock.patch.object(node, "kill_all_processes"):
-            ray.shutdown()
 
 
 @contextmanager
@@ -95,12 +96,10 @@ def local_ray() -> Iterator[Cluster]:
             "RAY_AUTH_MODE": "token",
             "RAY_AUTH_TOKEN": _LOCAL_TOKEN,
         }
-        cleanup.enter_context(mock.patch.dict(os.environ, closed))
+        cleanup.enter_context(_environment(closed))
         import ray
 
-        constants = ray._private.ray_constants  # Fixed at import, which may have been the user's.
-        cleanup.enter_context(mock.patch.object(constants, "ENABLE_RAY_CLUSTER", False))
-        ray._raylet.AuthenticationTokenLoader.instance().reset_cache()  # type: ignore[attr-defined]
+        cleanup.enter_context(closed_and_lean())
         real_home = {"HOME": str(Path.home())}
         # Ray's own processes see another home, and must still find packages installed in this one.
         private = {
@@ -112,10 +111,8 @@ def local_ray() -> Iterator[Cluster]:
         cleanup.enter_context(
             subprocess.Popen(janitor, stdin=subprocess.PIPE, start_new_session=True)
         )
-        cleanup.callback(_disconnect)
-        node = ray._private.node.Node
-        unused = {name: mock.DEFAULT for name in _UNUSED_HELPERS if hasattr(node, name)}
-        with mock.patch.dict(os.environ, private), mock.patch.multiple(node, **unused):
+        cleanup.callback(ray.shutdown)
+        with _environment(private):
             _init(
                 address="local",
                 num_cpus=machine.core_count(),
@@ -137,14 +134,19 @@ def joined_ray(address: str | None) -> Iterator[Cluster]:
                 log.warning(
                     "RAY_AUTH_MODE is not token: anyone who reaches Ray can run code on it."
                 )
-            cleanup.enter_context(
-                mock.patch.dict(os.environ, {"RAY_AUTH_MODE": "token", **_QUIET, **os.environ})
-            )
+            cleanup.enter_context(_environment({"RAY_AUTH_MODE": "token", **_QUIET, **os.environ}))
             import ray
 
+            # Ray raises a RuntimeError for a cluster of another version.
+            refusals = (
+                ConnectionError,
+                ValueError,
+                RuntimeError,
+                ray.exceptions.AuthenticationError,
+            )
             try:
                 _init(address=address)
-            except (ConnectionError, ValueError, ray.exceptions.AuthenticationError) as error:
+            except refusals as error:
                 raise InputError(f"Cannot join Ray at {address}: {error}") from error
             cleanup.callback(ray.shutdown)
         yield _describe({})

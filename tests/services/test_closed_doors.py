@@ -2,6 +2,7 @@
 
 import ipaddress
 import json
+import os
 import re
 import sys
 from contextlib import suppress
@@ -12,6 +13,8 @@ import pytest
 import redis
 from runs import CENTRE, STAMPED, Command, assert_orderly, summary, train
 
+from services.distributed.runtime import local_ray
+from services.errors import RunFailedError
 from services.weights.redis_server import RedisServer
 from services.weights.redis_store import RedisStore
 
@@ -78,6 +81,15 @@ def test_a_run_stays_on_loopback_and_keeps_its_secrets(server, tmp_path):
     for word in (secret, token):
         assert word not in shown
         assert word.encode() not in written
+
+
+def test_a_ray_that_cannot_be_kept_closed_is_not_started(monkeypatch):
+    monkeypatch.delattr("ray._private.ray_constants.ENABLE_RAY_CLUSTER")
+    monkeypatch.setattr("ray.init", lambda **options: pytest.fail("Ray was started"))
+    variables = dict(os.environ)
+    with pytest.raises(RunFailedError, match=r"lacks .*ENABLE_RAY_CLUSTER.*Install"), local_ray():
+        pass
+    assert dict(os.environ) == variables
 
 
 USER_SCRIPT = """
