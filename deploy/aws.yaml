@@ -50,8 +50,10 @@ setup_commands:
 - printf '%s\n' 'export PATH="$HOME"/paceline-venv/bin:"$PATH" RAY_AUTH_MODE=token RAY_USAGE_STATS_ENABLED=0 PACELINE_CHECKPOINT_ROOT=s3://CHANGE-ME/paceline' > ~/.paceline-profile
 - touch ~/.bashrc; grep -qxF '. ~/.paceline-profile' ~/.bashrc || { { echo '. ~/.paceline-profile'; cat ~/.bashrc; } > ~/.bashrc.new && cat ~/.bashrc.new > ~/.bashrc && rm ~/.bashrc.new; }
 head_setup_commands:
-- '"$HOME"/paceline-venv/bin/pip install boto3 s3fs'
+- image=$(sudo cloud-init query ds.meta_data.ami_id) && sed -i -E "s#resolve:ssm:/[A-Za-z0-9/._-]+#$image#g" ~/ray_bootstrap_config.yaml
+- '"$HOME"/paceline-venv/bin/pip install s3fs==2026.9.0 aiobotocore==3.10.0 boto3==1.43.117'
 head_start_ray_commands:
+- image=$(sudo cloud-init query ds.meta_data.ami_id) && sed -i -E "s#resolve:ssm:/[A-Za-z0-9/._-]+#$image#g" ~/ray_bootstrap_config.yaml
 - . ~/.paceline-profile; ray stop
 - . ~/.paceline-profile; ulimit -n 65536 2>/dev/null; RAY_enable_autoscaler_v2=0 ray start --head --port=6380 --include-dashboard=false --autoscaling-config=~/ray_bootstrap_config.yaml
 worker_start_ray_commands:

@@ -57,7 +57,7 @@ setup_commands:
 - printf '%s\n' 'export PATH="$HOME"/paceline-venv/bin:"$PATH" RAY_AUTH_MODE=token RAY_USAGE_STATS_ENABLED=0 PACELINE_CHECKPOINT_ROOT=gs://CHANGE-ME/paceline' > ~/.paceline-profile
 - touch ~/.bashrc; grep -qxF '. ~/.paceline-profile' ~/.bashrc || { { echo '. ~/.paceline-profile'; cat ~/.bashrc; } > ~/.bashrc.new && cat ~/.bashrc.new > ~/.bashrc && rm ~/.bashrc.new; }
 head_setup_commands:
-- '"$HOME"/paceline-venv/bin/pip install gcsfs google-api-python-client cryptography'
+- '"$HOME"/paceline-venv/bin/pip install gcsfs==2026.12.0 google-api-python-client cryptography'
 head_start_ray_commands:
 - . ~/.paceline-profile; ray stop
 - . ~/.paceline-profile; ulimit -n 65536 2>/dev/null; RAY_enable_autoscaler_v2=0 ray start --head --port=6380 --include-dashboard=false --autoscaling-config=~/ray_bootstrap_config.yaml

@@ -10,6 +10,14 @@ from paceline.clusters.nodes import node_sections
 from replay.settings import InputError
 
 _WORD = re.compile(r"[A-Za-z0-9_][\w.-]*")
+# A matched set. Left free, pip keeps the newest boto3 and goes back to an s3fs from 2020.
+_AWS_PACKAGES = "s3fs==2026.9.0 aiobotocore==3.10.0 boto3==1.43.117"
+_GCP_PACKAGES = "gcsfs==2026.12.0 google-api-python-client cryptography"
+# The head's role may not read SSM parameters, so it starts workers from the image that it runs.
+_USE_THE_HEADS_IMAGE = (
+    "image=$(sudo cloud-init query ds.meta_data.ami_id) && "
+    'sed -i -E "s#resolve:ssm:/[A-Za-z0-9/._-]+#$image#g" ~/ray_bootstrap_config.yaml'
+)
 _TEARDOWN = {
     "local": "`ray down` stops Ray. The machines and their run directories stay as they are.",
     "cloud": "`ray down` DELETES every machine and its disk, so that nothing goes on billing.\n"
@@ -111,7 +119,11 @@ def aws(
 
     spot = node(worker_type) | {"InstanceMarketOptions": {"MarketType": "spot"}}
     content = _cloud({"type": "aws", "region": region}, node(head_type), spot, workers)
-    nodes = node_sections(source, venv, "boto3 s3fs", _bucket(bucket, "s3"))
+    nodes = node_sections(source, venv, _AWS_PACKAGES, _bucket(bucket, "s3"))
+    if not image:
+        # `ray up` sends that file afresh, and may skip either list of commands.
+        for commands in ("head_setup_commands", "head_start_ray_commands"):
+            nodes[commands].insert(0, _USE_THE_HEADS_IMAGE)
     return _render("cloud", name, content | nodes)
 
 
@@ -142,7 +154,5 @@ def gcp(
     head = node(head_type, {"onHostMaintenance": "TERMINATE"})
     spot = node(worker_type, {"provisioningModel": "SPOT", "instanceTerminationAction": "DELETE"})
     content = _cloud(provider | {"project_id": project}, head, spot, workers)
-    packages = "gcsfs google-api-python-client cryptography"
-    return _render(
-        "cloud", name, content | node_sections(source, venv, packages, _bucket(bucket, "gs"))
-    )
+    nodes = node_sections(source, venv, _GCP_PACKAGES, _bucket(bucket, "gs"))
+    return _render("cloud", name, content | nodes)
