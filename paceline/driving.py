@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from paceline.saving_place import claim
 from paceline.settings.inputs import fit_to_data
 from paceline.settings.reading import parse_config
 from paceline.settings.resolve import Request
@@ -20,9 +21,8 @@ from services import machine
 from services.checkpoints.store import Checkpoints
 from services.config import RecoveryConfig, RunConfig
 from services.distributed.store_keeper import check_store
-from services.errors import RunFailedError
 from services.files import write_atomically
-from services.launch import explain, launch
+from services.launch import launch
 from services.plan import RunPlan
 from services.probe import probe_here, probe_in_child
 from services.records.directory import RunDirectory, Status
@@ -67,6 +67,13 @@ def start_from(encoder: SavedEncoder | None, plan: RunPlan) -> RunPlan:
     return replace(plan, pretrained=encoder.weights)
 
 
+def saving_to(config: RunConfig, url: str | None) -> RunConfig:
+    if url and "://" not in url:  # A resume may start elsewhere.
+        url = os.path.abspath(os.path.expanduser(url))
+    checkpoint = config.checkpoint.model_copy(update={"url": url})
+    return config.model_copy(update={"checkpoint": checkpoint})
+
+
 def plan_run(request: Request, address: str | None, data: Mixture | None) -> RunPlan:
     task, env = request.task, request.env_config()
     # A built-in task's settings can all be checked before its simulator is loaded.
@@ -85,11 +92,7 @@ def plan_run(request: Request, address: str | None, data: Mixture | None) -> Run
     config = config or request.resolve(facts.spec.discrete)
     if config.learner.device == "cuda" and not address and not machine.gpu_name():
         raise InputError("learner.device=cuda, but torch finds no GPU. Use learner.device=cpu.")
-    if (url := config.checkpoint.url) and "://" not in url:  # A resume may start elsewhere.
-        checkpoint = config.checkpoint.model_copy(
-            update={"url": os.path.abspath(os.path.expanduser(url))}
-        )
-        config = config.model_copy(update={"checkpoint": checkpoint})
+    config = saving_to(config, config.checkpoint.url)
     check_store(config.weights)
     return RunPlan.build(config, facts, machine.memory_bytes(), data)
 
@@ -104,17 +107,22 @@ def run_plan(
     checkpoints: Checkpoints,
     address: str | None,
     watcher: Watcher | None,
+    prepare: Callable[[], None] = lambda: None,
 ) -> Run:
+    """`prepare` is for changes that a refused run must not make."""
     watcher = watcher or Watcher()
     text = dump_config(plan.config)
-    remember_trust(parse_config(text, "the settings"), directory.path)
-    try:
+
+    def begin() -> None:
+        if plan.config.checkpoint.url:
+            claim(checkpoints, directory)
+        prepare()
+        remember_trust(parse_config(text, "the settings"), directory.path)
+        directory.reopen()  # First, so that no summary stands beside another budget.
         write_atomically(directory.config, text.encode(), durable=True)
-    except OSError as error:
-        raise RunFailedError(explain(error)) from error
-    watcher.on_start(plan, directory)
-    directory.report.unlink(missing_ok=True)  # Of a run that is being extended.
-    summary = launch(plan, directory, checkpoints, watcher.on_status, watcher.stop, address)
+        watcher.on_start(plan, directory)
+
+    summary = launch(plan, directory, checkpoints, begin, watcher.on_status, watcher.stop, address)
     from paceline.reports.report import write_run_page  # matplotlib is slow to import.
 
     try:

@@ -75,8 +75,9 @@ def result_lines(status: Status) -> list[str]:
 
 
 def describe(status: Status) -> list[str]:
-    if "frames" not in status:
-        return [f"{status['status'].capitalize()}, with no step taken yet"]
+    if "total_frames" not in status:
+        progress = "no step taken yet" if status["frames"] == 0 else "no record of its progress"
+        return [f"{status['status'].capitalize()}, with {progress}"]
     lines = result_lines(status)
     if status["status"] == "running":
         lines.append(" | ".join(progress_lines(status)))

@@ -7,11 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from paceline.driving import Run, Watcher, checkpoints_of, driving, plan_run, run_plan, start_from
+from paceline.saving_place import require_vacant
 from paceline.settings.inputs import open_data, open_encoder
 from paceline.settings.reading import flatten, read_config
 from paceline.settings.resolve import Layer, Request
 from paceline.settings.trust import ADDRESS_KEYS, IMPORT_KEYS, require_trust
-from replay.settings import InputError, slug
+from replay.settings import slug
 from services.config import CHECKPOINT_ROOT_VARIABLE, RunConfig
 from services.probe import probe_in_child
 from services.records.directory import RunDirectory
@@ -52,11 +53,7 @@ def train(
         request.settings["checkpoint.url"] = f"{root}/{name}-{secrets.token_hex(4)}"
     plan = start_from(encoder, plan_run(request, address, data))
     checkpoints = checkpoints_of(plan.config, directory)
-    if checkpoints.folders():
-        raise InputError(
-            f"{checkpoints.storage.location} already holds a run's checkpoints. "
-            "Give each run a checkpoint.url of its own."
-        )
+    require_vacant(checkpoints, directory)
     with driving(directory, watcher):
         directory.require_unused()
         return run_plan(plan, directory, checkpoints, address, watcher)

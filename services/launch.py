@@ -10,6 +10,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from types import FrameType
 
 from replay.settings import InputError
+from services.checkpoints.storage import OutageError
 from services.checkpoints.store import Checkpoints
 from services.distributed.runtime import ray_for_run
 from services.errors import RunFailedError, RunInterrupted
@@ -20,6 +21,7 @@ from services.records.logs import append_log
 from services.records.recorder import Recorder
 
 log = logging.getLogger(__name__)
+_STORAGE_PATIENCE_SECONDS = 600.0
 
 
 @contextmanager
@@ -37,7 +39,10 @@ def stop_on_signals(stop: threading.Event) -> Iterator[None]:
             raise KeyboardInterrupt
         stop.set()
 
-    previous = {number: signal.signal(number, handle) for number in (signal.SIGINT, signal.SIGTERM)}
+    numbers = [signal.SIGINT, signal.SIGTERM]
+    if signal.getsignal(signal.SIGHUP) == signal.SIG_DFL:  # Under nohup, the run goes on.
+        numbers.append(signal.SIGHUP)
+    previous = {number: signal.signal(number, handle) for number in numbers}
     try:
         yield
     finally:
@@ -52,31 +57,46 @@ def explain(error: Exception) -> str:
             f"({error.strerror}). The last good checkpoint is kept. Free some space, then use "
             "`paceline resume`."
         )
+    if isinstance(error, OutageError):
+        return f"{error}. The last good checkpoint is kept. Once it is back, use `paceline resume`."
     if isinstance(error, RunFailedError | InputError):
         return str(error)
     return f"{error}\n\n{''.join(traceback.format_exception(error))}"
+
+
+def _warn_if_it_learns_nothing(plan: RunPlan) -> None:
+    if plan.pace.total_steps <= plan.pace.warmup_steps:
+        log.warning("This run ends within replay.warmup_steps, so it will make no update.")
+    if plan.config.learner.simulated_update_seconds:
+        log.warning("learner.simulated_update_seconds is set, so this run learns nothing.")
 
 
 def launch(
     plan: RunPlan,
     directory: RunDirectory,
     checkpoints: Checkpoints,
+    begin: Callable[[], None],
     on_status: Callable[[Status], None],
     stop: threading.Event,
     ray_address: str | None,
 ) -> Status:
-    """Carry on from `checkpoints.current`, if any. The caller holds the lock and keeps the log."""
-    if plan.pace.total_steps <= plan.pace.warmup_steps:
-        log.warning("This run ends within replay.warmup_steps, so it will make no update.")
-    if plan.config.learner.simulated_update_seconds:
-        log.warning("learner.simulated_update_seconds is set, so this run learns nothing.")
-    saved = checkpoints.current.run if checkpoints.current else None
+    """Carry on from `checkpoints.current`, if any. The caller holds the lock and keeps the log.
+
+    `begin` makes the first change to any file, and is called once nothing can refuse the run.
+    """
     with stop_on_signals(stop), ExitStack() as cleanup:
+        exporter = Exporter(plan.config.metrics)
+        cleanup.callback(exporter.close)
+        if ray_address:  # Joined now, since the address may be wrong.
+            cleanup.enter_context(ray_for_run(ray_address))
         recorder = None
         try:
-            exporter = Exporter(plan.config.metrics)
-            cleanup.callback(exporter.close)
+            begin()
+            _warn_if_it_learns_nothing(plan)
+            checkpoints.storage.patience_seconds = _STORAGE_PATIENCE_SECONDS
+            saved = checkpoints.current.run if checkpoints.current else None
             recorder = Recorder(plan, directory, saved, on_status, exporter)
+            recorder.tick()
             if plan.data is not None:
                 from services.data_runner import DataRunner
 
@@ -86,7 +106,6 @@ def launch(
 
                 finished = SerialRunner(plan, recorder, checkpoints, stop).run()
             else:
-                recorder.tick()
                 with ray_for_run(ray_address) as cluster:  # It must be the first to import Ray.
                     from services.distributed.supervisor import Supervisor
 
@@ -98,8 +117,8 @@ def launch(
             raise RunInterrupted("Stopped without saving; the last checkpoint stands.") from None
         except Exception as error:
             message = explain(error)
-            append_log(directory.logs, "driver", f"ERROR {message}")
             if recorder is not None:
+                append_log(directory.logs, "driver", f"ERROR {message}")
                 with suppress(OSError):
                     recorder.finish("failed", message)
             if isinstance(error, InputError):

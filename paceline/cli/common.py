@@ -116,7 +116,7 @@ def drive(
             watcher = Watcher(display.on_start, display.on_status, on_end=display.on_end)
             start(watcher=watcher, **options, **settings)
         except RunInterrupted as stop:
-            assert display.directory is not None
-            command = shlex.join(["paceline", "resume", str(display.directory.path)])
-            print(f"{stop} Continue with: {command}", file=sys.stderr)
+            if display.directory is not None:
+                command = shlex.join(["paceline", "resume", str(display.directory.path)])
+                print(f"{stop} Continue with: {command}", file=sys.stderr)
             raise

@@ -5,6 +5,7 @@ import logging
 import os
 import re
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -25,6 +26,7 @@ from services.records.directory import RunDirectory
 log = logging.getLogger(__name__)
 _VIDEO_BYTES = 20 * 10**6
 _OWN_FILES = ("tables/*.csv", "tables/*.md", "tables/*.tex", "plots/*.png")
+_OWN_PAGE_MARK = b"default-src 'none'; img-src data:; media-src data:"
 _OWN_NAME = re.compile(
     r"scores|improvement|probes|settings|stages|runs|curves-.+|aggregates(-\d+)?|profiles-\d+"
 )
@@ -88,12 +90,16 @@ def _compare_all(
     return comparisons
 
 
-def _caveat(result: Result) -> str | None:
+def _caveats(result: Result) -> Iterator[str]:
     if result.status != "finished":
-        return f"is not counted ({': '.join(filter(None, (result.status, result.cause)))})"
-    if lost := result.summary.get("steps_lost"):
-        return f"lost {lost:,} steps to faults, and may have learned from that many more"
-    return None
+        yield f"is not counted ({': '.join(filter(None, (result.status, result.cause)))})"
+    elif lost := result.summary.get("steps_lost"):
+        yield f"lost {lost:,} steps to faults, and may have learned from that many more"
+    if result.extension_status:
+        yield (
+            f"is counted as it finished at {result.settings[result.unit]:,} {result.unit}, since "
+            f"its extension is {result.extension_status}"
+        )
 
 
 def _build(results: list[Result], probes: list[dict[str, Any]], title: str) -> Report:
@@ -102,7 +108,7 @@ def _build(results: list[Result], probes: list[dict[str, Any]], title: str) -> R
         f"{group.task}, {group.label}: seed {result.seed} {caveat}."
         for group in groups
         for result in group.results
-        if (caveat := _caveat(result))
+        for caveat in _caveats(result)
     ]
     protocols = by_protocol(groups)
     names = protocol_names(list(protocols))
@@ -148,7 +154,8 @@ def report(*sources: str | os.PathLike[str], out: str | os.PathLike[str]) -> Rep
     """As `paceline report`. It replaces an earlier report in `out`."""
     paths, folder = [Path(source).expanduser() for source in sources], RunDirectory(out)
     earlier = [file for pattern in _OWN_FILES for file in folder.path.glob(pattern)]
-    if folder.path.is_file() or (earlier and not folder.report.exists()):
+    is_ours = folder.report.is_file() and _OWN_PAGE_MARK in folder.report.read_bytes()
+    if folder.path.is_file() or ((earlier or folder.report.exists()) and not is_ours):
         raise InputError(f"A report would overwrite files in {folder.path}. Choose another --out.")
     built = _build(*find_results(paths), ", ".join(path.resolve().name for path in paths))
     for warning in built.warnings:

@@ -1,23 +1,25 @@
 """Finds runs, and reads what a report needs of each. It imports nothing that they name."""
 
-import csv
 import json
 import os
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from statistics import fmean
 from typing import Any
 
 import numpy as np
 
+from paceline.reports.agreement import check_agreement
+from paceline.reports.eval_file import read_marks
 from paceline.settings.reading import Flat, read_config
 from paceline.sweeps.grid import RUN_COMMANDS
 from paceline.sweeps.ledger import LEDGER, Record, read_records
 from replay.settings import InputError
 from services.config import CONFIG_FORMAT
 from services.records.directory import RunDirectory
+from services.records.finished import last_finished
+
+LATE_MARKS = 3
 
 
 @dataclass
@@ -35,6 +37,7 @@ class Result:
     summary: dict[str, Any] = field(default_factory=dict)
     # (marks, 3): the mark, its wall seconds, and its score.
     curve: np.ndarray = field(default_factory=lambda: np.empty((0, 3)))
+    extension_status: str | None = None  # Set if this is what it finished before it was extended.
 
     @property
     def unit(self) -> str:
@@ -52,21 +55,11 @@ class Result:
     def is_scored(self) -> bool:
         return self.status == "finished" and len(self.curve) > 0
 
-
-def _read_curve(path: Path, column: str) -> np.ndarray:
-    marks = defaultdict(list)
-    try:
-        with path.open(encoding="utf-8-sig", newline="") as file:
-            for row in csv.DictReader(file):
-                marks[int(row["frame"])].append((float(row["wall_seconds"]), float(row[column])))
-    except FileNotFoundError:
-        pass
-    except (ValueError, KeyError, TypeError, csv.Error):
-        raise InputError(f"{path} is damaged. `paceline resume` writes it again.") from None
-    rows = [(mark, own[0][0], fmean(score for _, score in own)) for mark, own in marks.items()]
-    if not np.isfinite(rows).all():
-        raise InputError(f"{path} has a score that is not finite. `paceline resume` rewrites it.")
-    return np.array(sorted(rows)).reshape(-1, 3)
+    @property
+    def late_score(self) -> float:
+        """The mean of the last few marks, which luck moves less. Untrained weights are left out."""
+        trained = self.curve[self.curve[:, 0] > 0]
+        return float(trained[-LATE_MARKS:, 2].mean())
 
 
 def _method(record: Record | None) -> str | None:
@@ -80,9 +73,30 @@ def _name_inputs(settings: Flat, record: Record | None) -> None:
     if record:
         named = {"encoder": "encoder", "data.paths": "data"}
         settings |= {k: record["options"][o] for k, o in named.items() if o in record["options"]}
+        if str(settings.get("data.paths")).startswith("$"):  # An earlier stage's, seed by seed.
+            settings.pop("data.sha256", None)
     elif (encoder := settings.get("encoder")) and os.path.isfile(file := f"{encoder}/config.yaml"):
-        settings |= {f"encoder/{key}": value for key, value in read_config(Path(file)).items()}
+        _drop_idle_settings(theirs := read_config(Path(file)))
+        settings |= {f"encoder/{key}": value for key, value in theirs.items()}
         settings["encoder"] = "pretrained"
+
+
+def _drop_idle_settings(settings: Flat) -> None:
+    """Extending a run writes down where β stops, which tells runs apart only if it matters."""
+    end_step, repeat = settings.get("replay.importance_end_step"), settings.get("env.action_repeat")
+    if settings.get("replay.priority_exponent") == 0:
+        for key in [key for key in settings if key.startswith("replay.importance_")]:
+            del settings[key]
+    elif end_step and repeat and end_step == -(-settings["frames"] // repeat):
+        settings["replay.importance_end_step"] = None
+
+
+def _name_equal_data_alike(results: list[Result]) -> None:
+    """A dataset that has moved is the same dataset."""
+    paths: dict[str, Any] = {}
+    for settings in (result.settings for result in results):
+        if checksum := settings.get("data.sha256"):
+            settings["data.paths"] = paths.setdefault(checksum, settings.get("data.paths"))
 
 
 def read_run(
@@ -98,13 +112,25 @@ def read_run(
     status = "failed" if error and summary["status"] == "interrupted" else summary["status"]
     seed, workflow = settings.get("seed", 0), settings.get("workflow", "train")
     result = Result(path, task, seed, status, _method(record), workflow, error, settings, summary)
+    _drop_idle_settings(settings)
     _name_inputs(settings, record)
-    column = "success" if result.measure == "success rate" else "episode_return"
-    result.curve = _read_curve(directory.eval_csv, column)
-    last = result.curve[-1, 0] if len(result.curve) else None
-    if result.status == "finished" and last != summary.get("eval_frame", last):
-        raise InputError(f"{directory.eval_csv} lacks the last scores. `paceline resume` mends it.")
+    by_success = result.measure == "success rate"
+    marks = read_marks(directory.eval_csv, needs_success=by_success)
+    if result.status == "finished":
+        check_agreement(directory, settings, summary, marks)
+    rows = [(m.frame, m.wall_seconds, m.success if by_success else m.episode_return) for m in marks]
+    result.curve = np.array(rows, float).reshape(-1, 3)
     return result
+
+
+def _read_last_result(path: Path, record: Record | None) -> Result:
+    """The run; or while its extension is unfinished, what it had finished before."""
+    result = read_run(path, record)
+    if result.status == "finished" or (kept := last_finished(RunDirectory(path))) is None:
+        return result
+    earlier = read_run(kept.path, record)
+    earlier.extension_status = result.status
+    return earlier
 
 
 def _not_begun(path: Path, record: Record) -> Result:
@@ -143,7 +169,8 @@ def find_results(paths: Sequence[Path]) -> tuple[list[Result], list[dict[str, An
         if (folder / LEDGER).is_file()
         for name, record in read_records(folder).items()
     }
-    results = [read_run(folder, records.get(folder)) for folder in folders if _is_run(folder)]
+    results = [_read_last_result(own, records.get(own)) for own in folders if _is_run(own)]
+    _name_equal_data_alike(results)
     for path, record in records.items():
         is_asked_for = any(path.is_relative_to(own.resolve()) for own in paths)
         if record["command"] in RUN_COMMANDS and is_asked_for and not _is_run(path):

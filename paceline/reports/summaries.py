@@ -10,11 +10,12 @@ from paceline.reports import statistics
 from paceline.reports.comparison import Comparison
 from paceline.reports.groups import Group, Protocol, differing_keys, protocol_of
 from paceline.reports.published import normalise, published_beside
-from paceline.reports.runs import Result
+from paceline.reports.runs import LATE_MARKS, Result
 from paceline.reports.statistics import Estimate, estimate
 from paceline.reports.tables import Cell, Table
 
 _INTERVAL = ["95% low", "95% high"]
+_LATE = f"last {LATE_MARKS} marks"
 
 
 def _cells(found: Estimate) -> list[Cell]:
@@ -37,19 +38,20 @@ def _area(result: Result) -> float:
 
 def scores(groups: list[Group], names: dict[Protocol, str]) -> Table:
     columns = ["task", "protocol", "method", "measure", "seeds", "mean", *_INTERVAL]
-    table, beside = Table([*columns, "normalised", "curve mean", "seeds not counted"]), {}
+    table, beside = Table([*columns, "normalised", "curve mean", _LATE, "seeds not counted"]), {}
     for group in groups:
         first = (group.scored or group.results)[0]
         if first.workflow == "pretrain":
             continue
         lacking = ", ".join(f"{r.seed} {r.status}" for r in group.results if not r.is_scored)
-        protocol, numbers = None, list[Cell]([None] * 5)
+        protocol, numbers = None, list[Cell]([None] * 6)
         if group.scored:
             protocol, found = names[protocol_of(first)], estimate(statistics.mean, [group.scores])
             area = float(np.mean([_area(result) for result in group.scored]))
-            numbers = [*_cells(found), _normalised(group.task, float(found.value)), area]
+            late = float(np.mean([result.late_score for result in group.scored]))
+            numbers = [*_cells(found), _normalised(group.task, float(found.value)), area, late]
             for name, score in published_beside(first):
-                own = [score, None, None, _normalised(group.task, score), None, None]
+                own = [score, None, None, _normalised(group.task, score), None, None, None]
                 beside[group.task, protocol, name] = [first.measure, None, *own]
         row: list[Cell] = [group.task, protocol, group.label, first.measure, len(group.scored)]
         table.rows.append([*row, *numbers, lacking or None])
@@ -85,13 +87,14 @@ def runs(groups: list[Group], root: Path) -> Table:
     figures = ["frames", "updates", "wall_seconds", "samples_per_insert", "pacing", "restarts"]
     figures += ["bottleneck", "feature_rank"]
     names = [name.replace("_", " ") for name in figures]
-    table = Table(["task", "method", "seed", "status", "score", *names, "folder", "error"])
+    table = Table(["task", "method", "seed", "status", "score", *names, _LATE, "folder", "error"])
     for group in groups:
         for own in group.results:
             score = float(own.curve[-1, 2]) if own.is_scored else None
             row: list[Cell] = [own.task, group.label, own.seed, own.status, score]
             folder = str(own.path.relative_to(root))
-            table.rows.append([*row, *map(own.summary.get, figures), folder, own.cause])
+            late = own.late_score if own.is_scored else None
+            table.rows.append([*row, *map(own.summary.get, figures), late, folder, own.cause])
     return table
 
 

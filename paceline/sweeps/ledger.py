@@ -54,7 +54,7 @@ class Ledger:
                 if self._has_begun(job.name) and not self._has_begun(need.name):
                     raise InputError(
                         f"{folder / job.name} was made from {need.name}, which is gone and would "
-                        "be made anew. Restore that, or remove this too."
+                        "be made anew. Restore that, or move this out of the sweep."
                     )
             self._records[job.name] = record
 

@@ -5,7 +5,7 @@ import logging
 import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -120,8 +120,7 @@ class Checkpoints:
         learner = save_learner()
         learner_bytes = safetensors.numpy.save(learner.pop("arrays"))
         run = {**run, **learner, "steps_stored": sum(s["state"]["steps_stored"] for s in saved)}
-        last = max((int(name.rpartition("-")[2]) for name in self.folders()), default=0)
-        folder = f"checkpoint-{last + 1:06d}"
+        folder = self._next_folder()
         try:
             for shard, own in zip(shards, saved, strict=True):
                 replay_archive.finish_save(shard, own, self.storage)
@@ -134,8 +133,27 @@ class Checkpoints:
                 self.storage.remove_folder(folder, first=MANIFEST)
             raise
         self.current = Checkpoint(folder, checksums, run, saved)
-        self._keep_only([self.current, *([previous] if previous else [])])
+        try:
+            self._keep_only([self.current, *([previous] if previous else [])])
+        except OSError as error:
+            log.warning("Old checkpoints are left for the next save to remove: %s", error)
         return self.current
+
+    def copy_from(self, source: "Checkpoints") -> None:
+        """Make a copy of its current checkpoint the newest here."""
+        assert source.current is not None
+        original, folder = source.current, self._next_folder()
+        for checksum in original.segments:
+            name = segment_name(checksum)
+            self.storage.write(name, source.storage.read(name, checksum))
+        for name, expected in [*original.checksums.items(), (MANIFEST, None)]:
+            data = source.storage.read(f"{original.folder}/{name}", expected)
+            self.storage.write(f"{folder}/{name}", data)
+        self.current = replace(original, folder=folder)
+
+    def _next_folder(self) -> str:
+        last = max((int(name.rpartition("-")[2]) for name in self.folders()), default=0)
+        return f"checkpoint-{last + 1:06d}"
 
     def _keep_only(self, kept: list[Checkpoint]) -> None:
         for folder in set(self.folders()) - {checkpoint.folder for checkpoint in kept}:

@@ -89,4 +89,5 @@ class Archivist:
 
     def close(self) -> None:
         """Call once the workers are gone, which ends any call that waits for one."""
+        self._checkpoints.storage.patience_seconds = 0  # And any that waits for a bucket.
         self._thread.shutdown(cancel_futures=True)

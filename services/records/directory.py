@@ -16,6 +16,15 @@ from services.files import write_json
 Status = dict[str, Any]  # As in `status.json` and `summary.json`.
 SUMMARY_FORMAT = 1
 _LOCK_PATIENCE_SECONDS = 1.0  # `paceline status` holds the lock for an instant.
+_COUNTERS = (
+    *("frames", "agent_steps", "updates", "wall_seconds"),
+    *("steps_produced", "steps_stored", "steps_lost", "restarts"),
+)
+_SCORES = ("eval_frame", "eval_return", "eval_success", "train_return", "samples_per_insert")
+
+
+class DamagedRecordError(InputError):
+    """A summary or a status cannot be read."""
 
 
 class RunDirectory:
@@ -35,6 +44,7 @@ class RunDirectory:
         self.observation = self.path / "observation.png"
         self.curve = self.path / "curve.png"
         self.report = self.path / "report.html"
+        self.finished = self.path / "finished"
         self._scale_request = self.path / ".scale.json"
         self._lock = self.path / ".lock"
 
@@ -53,13 +63,15 @@ class RunDirectory:
             )
         if self.path.exists() and not self.path.is_dir():
             raise InputError(f"{self.path} is a file. Choose another --out.")
-        ours = [path for path in vars(self).values() if path not in (self.path, self._lock)]
+        harmless = (self.path, self._lock, self.logs)  # Logs are only ever added to.
+        ours = [path for path in vars(self).values() if path not in harmless]
         if clash := next((path for path in ours if path.exists()), None):
             raise InputError(f"A run would overwrite {clash}. Choose another --out.")
 
     @contextmanager
     def locked(self) -> Iterator[None]:
         """The kernel lets go of it when the process dies, however that happens."""
+        is_new = not self.path.exists()
         try:
             self.path.mkdir(parents=True, exist_ok=True)
             descriptor = os.open(self._lock, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o644)
@@ -69,7 +81,8 @@ class RunDirectory:
             ) from error
         try:
             deadline = time.monotonic() + _LOCK_PATIENCE_SECONDS
-            while not _try_lock(descriptor, fcntl.LOCK_EX):
+            # A file that its last holder has removed locks nothing.
+            while not (_try_lock(descriptor, fcntl.LOCK_EX) and os.fstat(descriptor).st_nlink):
                 if time.monotonic() > deadline:
                     raise InputError(
                         f"Another process is running {self.path}. Stop it first, or watch it "
@@ -79,7 +92,14 @@ class RunDirectory:
             with suppress(OSError):  # A full disk is reported by the first write that matters.
                 os.ftruncate(descriptor, 0)
                 os.write(descriptor, str(os.getpid()).encode())
-            yield
+            try:
+                yield
+            finally:
+                with suppress(OSError):
+                    os.ftruncate(descriptor, 0)
+                    if is_new and list(self.path.iterdir()) == [self._lock]:  # It was refused.
+                        self._lock.unlink()
+                        self.path.rmdir()
         finally:
             os.close(descriptor)
 
@@ -106,14 +126,31 @@ class RunDirectory:
         taken.unlink()
         return request
 
+    def has_scores(self) -> bool:
+        return self.eval_csv.is_file() and len(self.eval_csv.read_bytes().strip().splitlines()) > 1
+
+    def reopen(self) -> None:
+        """For a resume: until it reports, the run's status is where it had come to."""
+        with suppress(InputError):
+            if summary := _read_json(self.summary):
+                write_json(self.live_status, summary | {"status": "running", "error": None})
+        self.summary.unlink(missing_ok=True)
+        self.report.unlink(missing_ok=True)
+
     def last_record(self) -> Status:
-        status = _read_json(self.live_status)  # First: it is removed once the summary exists.
-        return _read_json(self.summary) or status or {"format": SUMMARY_FORMAT}
+        # Twice, since each of the two is removed once the other has been written.
+        for path in (self.summary, self.live_status) * 2:
+            if record := _read_json(path):
+                return record
+        return {"format": SUMMARY_FORMAT}
 
     def read_status(self) -> Status:
         """A live run's latest status, or how the run ended."""
         self.require_run()
         driver, record = self._driver_pid(), self.last_record()
+        if "status" not in record:  # With scores, its record was lost; without, it is starting.
+            count = None if self.has_scores() else 0
+            record = dict.fromkeys(_COUNTERS, count) | dict.fromkeys(_SCORES) | record
         stale = {"workers": [], "actors_running": 0, "metrics_url": None}
         if driver is not None and driver != str(record.get("driver_pid")):
             return record | stale | {"status": "running"}  # A new driver, yet to report.
@@ -137,7 +174,9 @@ def _read_json(path: Path) -> dict[str, Any] | None:
     except FileNotFoundError:
         return None
     except (ValueError, KeyError, TypeError, RecursionError):
-        raise InputError(f"{path} is damaged. Delete it, and use `paceline resume`.") from None
+        raise DamagedRecordError(
+            f"{path} is damaged. `paceline resume` writes it again from the last checkpoint."
+        ) from None
     if version > SUMMARY_FORMAT:
         raise InputError(f"{path} has format {version}, from a newer Paceline. Upgrade Paceline.")
     return content

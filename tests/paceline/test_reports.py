@@ -3,11 +3,16 @@
 import csv
 import json
 import shutil
+from pathlib import Path
+from statistics import fmean
 
 import pytest
 from runs import Command
 
 import paceline
+from paceline.reports import summaries
+from paceline.reports.groups import group_results
+from paceline.reports.runs import find_results, read_run
 from paceline.reports.tables import Table
 from paceline.settings.writing import dump_config
 from paceline.training import check_options
@@ -20,7 +25,7 @@ def write_run(path, task, seed, scores, status="finished", summary=None, **optio
     """Each mark has two episodes, whose mean is that mark's score."""
     config = check_options(task, {"preset": "paper", "seed": seed, **options})
     marks = [config.frames * n // (len(scores) - 1) for n in range(len(scores))]
-    path.mkdir(parents=True)
+    path.mkdir(parents=True, exist_ok=True)
     (path / "config.yaml").write_text(dump_config(config))
     rows = [
         f"{mark},{score + spread},{int(score > 0)},{mark / 1000}\n"
@@ -28,7 +33,8 @@ def write_run(path, task, seed, scores, status="finished", summary=None, **optio
         for spread in (-1, 1)
     ]
     (path / "eval.csv").write_text("frame,episode_return,success,wall_seconds\n" + "".join(rows))
-    facts = {"format": 1, "status": status, "eval_frame": marks[-1], **(summary or {})}
+    facts = {"format": 1, "status": status, "eval_frame": marks[-1], "task": task}
+    facts |= {"eval_curve": list(zip(marks, scores, strict=True)), **(summary or {})}
     (path / "summary.json").write_text(json.dumps(facts))
     return path
 
@@ -57,9 +63,9 @@ def test_the_command_gives_last_scores_and_their_aggregates_in_every_form(tmp_pa
         assert "| drqv2+simtpr | return | 2 | 400.0 | 300.0 | 500.0 |" in command.finish().stdout
     assert r"dmc:walker\_run &" in (tmp_path / "out/tables/scores.tex").read_text()
     _, tables = report_on(tmp_path)
-    assert columns(tables["scores"], "mean", "curve mean")[2:] == [
-        ("150.0", "487.5"),
-        ("400.0", "550.0"),
+    assert columns(tables["scores"], "mean", "curve mean", "last 3 marks")[2:] == [
+        ("150.0", "487.5", "525.0"),
+        ("400.0", "550.0", "650.0"),
     ]
     found = {(r["method"], r["statistic"]): float(r["value"]) for r in tables["aggregates"]}
     assert found["drqv2", "IQM"] == pytest.approx(0.075)
@@ -149,6 +155,11 @@ def test_unfinished_seeds_are_shown_and_not_counted(tmp_path):
         (lambda text: text.replace("11,", "nan,"), "not finite"),
         (lambda text: text.replace("11,", "x,"), "damaged"),
         (lambda text: "".join(text.splitlines(True)[:3]), "lacks the last scores"),
+        (lambda text: text.replace("11,", "13,"), "mean return 11.0 at .*summary has 10"),
+        (lambda text: text.replace("0,-1,0,0.0\n0,1,0,0.0\n", ""), "None at 0"),
+        (lambda text: text.replace("11,", "11,5,"), "line 5 has more cells"),
+        (lambda text: text.replace("\n0,1,", '\n"1,000",1,'), "line 3, frame is '1,000'"),
+        (lambda text: text.partition("\n")[2], "header"),
     ],
 )
 def test_damaged_scores_are_refused(damage, message, tmp_path):
@@ -158,12 +169,78 @@ def test_damaged_scores_are_refused(damage, message, tmp_path):
         report_on(tmp_path)
 
 
+@pytest.mark.parametrize(
+    "saved",
+    [
+        lambda text: "\ufeff" + text.replace(",", ";").replace(".", ",").replace("\n", "\r\n"),
+        lambda text: "sep=;\n" + text.replace(",", ";") + ";;;\n",
+        lambda text: "Scores\n\n" + text.replace(",", "\t").replace("frame", "Frame"),
+    ],
+)
+def test_scores_that_a_spreadsheet_saved_read_the_same(saved, tmp_path):
+    scores = write_run(tmp_path, WALKER, 1, [0.5, 10.25]) / "eval.csv"
+    clean = read_run(tmp_path).curve.tolist()
+    scores.write_text(saved(scores.read_text()))
+    assert read_run(tmp_path).curve.tolist() == clean
+    assert [score for *_, score in clean] == [0.5, 10.25]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("\nframes: 400", "\nframes: 4000", "frames=4000, but the run finished at 400"),
+        ("\nframes: 400", "\nframes: 300", "frames=300, but the run finished at 400"),
+        (WALKER, HOPPER, f"task={HOPPER}, but the run was made with {WALKER}"),
+    ],
+)
+def test_settings_that_the_summary_contradicts_are_refused(old, new, message, tmp_path):
+    config = write_run(tmp_path, WALKER, 1, [0, 10], frames=400) / "config.yaml"
+    config.write_text(config.read_text().replace(old, new))
+    with pytest.raises(paceline.InputError, match=message):
+        read_run(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("priority_exponent", "end_step", "groups"), [(0, 100, 1), (0.5, 100, 2), (0.5, 200, 1)]
+)
+def test_an_extended_seed_stands_apart_only_if_its_annealing_mattered(
+    priority_exponent, end_step, groups, tmp_path
+):
+    options = {"frames": 400, "replay.priority_exponent": priority_exponent}
+    write_run(tmp_path / "a", WALKER, 1, [0, 1], **options)
+    write_run(
+        tmp_path / "b", WALKER, 2, [0, 1], **options, replay={"importance_end_step": end_step}
+    )
+    assert len(group_results(find_results([tmp_path])[0])) == groups
+
+
+def test_a_dataset_that_has_moved_is_the_same_data(tmp_path):
+    for seed, (path, checksum) in enumerate([("here", "aa"), ("there", "aa"), ("here", "bb")]):
+        run = write_run(tmp_path / str(seed), WALKER, seed, [0, 1])
+        with (run / "config.yaml").open("a") as file:
+            file.write(f"data: {{paths: [{path}], sha256: {checksum}}}\n")
+    groups = group_results(find_results([tmp_path])[0])
+    assert [[result.seed for result in group.results] for group in groups] == [[0, 1], [2]]
+
+
+def test_the_readme_quotes_the_last_three_marks_of_the_kept_runs():
+    root = Path(__file__).parents[2]
+    table = summaries.runs(group_results(find_results([root / "results/cartpole"])[0]), root)
+    column, readme = table.columns.index("last 3 marks"), (root / "README.md").read_text()
+    for method, words in [("drqv2", "cartpole"), ("taco", "TACO"), ("simtpr", "SimTPR")]:
+        mean = fmean(row[column] for row in table.rows if row[1] == method)
+        assert f"{words} to {mean:.0f}" in readme
+
+
 def test_a_report_replaces_only_its_own_files(tmp_path):
     with pytest.raises(paceline.InputError, match="no run in"):
         report_on(tmp_path)
     write_run(tmp_path / "a", WALKER, 1, [0, 10])
     (tmp_path / "theirs/tables").mkdir(parents=True)
     (tmp_path / "theirs/tables/scores.csv").write_text("mine")
+    with pytest.raises(paceline.InputError, match="would overwrite"):
+        paceline.report(tmp_path, out=tmp_path / "theirs")
+    (tmp_path / "theirs/tables/scores.csv").rename(tmp_path / "theirs/report.html")
     with pytest.raises(paceline.InputError, match="would overwrite"):
         paceline.report(tmp_path, out=tmp_path / "theirs")
     other = write_run(tmp_path / "b", HOPPER, 1, [0, 10])

@@ -204,6 +204,37 @@ def test_checkpoints_at_a_url_outlive_the_run_directory(reference, tmp_path, mon
     assert scores(found) == scores(reference)
 
 
+class DriverError(Exception):
+    """Like botocore's and gcsfs's, it is no OSError."""
+
+
+def test_a_short_outage_is_waited_out_and_a_long_one_loses_nothing(
+    reference, tmp_path, monkeypatch
+):
+    files, failures_left = type(fsspec.filesystem("memory")), [3]
+    real_write = files.pipe_file
+
+    def write(own, path, data):
+        if "checkpoint-" in path and failures_left[0]:
+            failures_left[0] -= 1
+            raise DriverError("no route")
+        real_write(own, path, data)
+
+    monkeypatch.setattr(files, "pipe_file", write)
+    monkeypatch.setattr("services.checkpoints.storage._RETRY_SECONDS", 0.01)
+    url = f"memory://bucket/{tmp_path.name}"
+    run = paceline.train(TASK, out=tmp_path, **TOY, **{"checkpoint.url": url})
+    assert failures_left == [0]
+    assert (
+        f"Waiting for {url} (DriverError: no route)" in (run.path / "logs/driver.log").read_text()
+    )
+    failures_left[0] = 10**9
+    monkeypatch.setattr("services.launch._STORAGE_PATIENCE_SECONDS", 0.05)
+    with pytest.raises(paceline.RunFailedError, match=r"no route.*checkpoint is kept"):
+        paceline.resume(run)
+    assert Checkpoints(url).load().run["weights_sha256"] == reference.summary["weights_sha256"]
+
+
 def test_a_disk_error_in_a_save_keeps_the_last_good_checkpoint(two_checkpoints, monkeypatch):
     def full(descriptor):
         if "checkpoints" in os.readlink(f"/proc/self/fd/{descriptor}"):

@@ -13,6 +13,7 @@ from runs import PACELINE, TOY, assert_orderly, resume, summary, train, wait_unt
 from scene import FRAMES, MARKS, Scene, stored_stamps
 from toy_envs import logged_stamps
 
+import paceline
 from services.checkpoints.store import Checkpoints
 
 
@@ -157,7 +158,15 @@ def test_an_error_that_repeats_ends_the_run(fault, words, tmp_path):
     assert all(word in stderr for word in words), stderr
     assert summary(tmp_path)["status"] == "failed"
     assert summary(tmp_path)["restarts"] <= 4
+
+
+def test_a_run_that_diverges_keeps_its_last_finite_checkpoint(tmp_path):
+    options = {"preset": "smoke", "serial": True, "actors": 1, "env.size": 24, "eval.video": False}
+    options |= {"replay.samples_per_insert": 0.5}
+    options |= {"env.kwargs": {"fault": "huge", "after": 250}, "checkpoint.every_seconds": 1e-9}
+    with pytest.raises(paceline.RunFailedError, match="Training diverged"):
+        paceline.train("gym:toy_envs:Faulty-v0", out=tmp_path, **options)
     checkpoints = Checkpoints(tmp_path / "checkpoints")
-    if checkpoints.load():
-        arrays = safetensors.numpy.load(checkpoints.read_learner())
-        assert all(np.isfinite(array).all() for array in arrays.values())
+    assert checkpoints.load().run["updates"] > 0
+    arrays = safetensors.numpy.load(checkpoints.read_learner())
+    assert all(np.isfinite(array).all() for array in arrays.values())

@@ -12,6 +12,9 @@ from pathlib import Path
 
 import psutil
 
+from paceline.settings.reading import read_config
+from services.checkpoints.replay_archive import read_chunks
+from services.checkpoints.store import Checkpoints
 from services.records.directory import RunDirectory
 
 PACELINE = str(Path(sys.executable).with_name("paceline"))
@@ -88,7 +91,7 @@ class Command:
     def until(self, condition, what):
         def met():
             status = self.status()
-            return status if "frames" in status and condition(status) else None
+            return status if "driver_pid" in status and condition(status) else None
 
         return wait_until(met, what)
 
@@ -142,11 +145,28 @@ def complete_checkpoints(run):
     return []
 
 
+def assert_books_match_the_replay(run, result):
+    """Counts the steps in the last checkpoint's chunks, and trusts none of the run's counters."""
+    settings = read_config(Path(run, "config.yaml"))
+    checkpoints = Checkpoints(settings["checkpoint.url"] or Path(run, "checkpoints"))
+    checkpoint = checkpoints.load()
+    chunks = [c for own in checkpoint.shards for _, c, _ in read_chunks(own, checkpoints.storage)]
+    assert len({(c.actor, c.incarnation, c.number) for c in chunks}) == len(chunks)
+    held = sum(chunk.steps for chunk in chunks)
+    if any(shard["chunks_evicted"] for shard in checkpoint.shards):
+        assert 0 < held < result["steps_stored"]
+    else:
+        assert held == result["steps_stored"] == result["frames"] / settings["env.action_repeat"]
+    assert result["updates"] == checkpoint.run["updates"]
+    if not result["restarts"]:  # Only a fault loses steps.
+        assert (result["steps_produced"], result["steps_lost"]) == (result["steps_stored"], 0)
+
+
 def assert_orderly(run, marks, episodes=1):
     """The run finished on its ratio, and its records have no duplicate or out-of-order rows."""
     result = summary(run)
     assert (result["status"], result["frames"]) == ("finished", marks[-1])
-    assert result["steps_produced"] == result["steps_stored"] + result["steps_lost"]
+    assert_books_match_the_replay(run, result)
     if target := result["target_samples_per_insert"]:
         assert abs(result["samples_per_insert"] / target - 1) < 0.02
     rows = eval_rows(run)

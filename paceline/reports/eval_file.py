@@ -1,0 +1,95 @@
+"""Reads `eval.csv`, as a run writes it or as a spreadsheet saves it again."""
+
+import csv
+import math
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+from statistics import fmean
+from typing import NamedTuple
+
+from replay.settings import InputError
+
+REWRITE_ADVICE = "Restore it, or let `paceline resume` write it again from the last checkpoint."
+_COLUMNS = ("frame", "episode_return", "success", "wall_seconds")
+Rows = list[tuple[int, dict[str, str]]]
+
+
+class Mark(NamedTuple):
+    """The means of one evaluation's episodes."""
+
+    frame: int
+    episode_return: float
+    success: float | None
+    wall_seconds: float
+
+
+def _damaged(path: Path, problem: str) -> InputError:
+    return InputError(f"{path} is damaged: {problem}. {REWRITE_ADVICE}")
+
+
+def _rows(path: Path) -> Iterator[tuple[int, dict[str, str]]]:
+    """Each row under the header, with its line number."""
+    lines = path.read_text("utf-8-sig", "replace").splitlines()
+    for start, line in enumerate(lines, 1):
+        for delimiter in ",;\t":
+            names = [name.strip().lower() for name in next(csv.reader([line], delimiter=delimiter))]
+            if not all(names.count(column) == 1 for column in _COLUMNS):
+                continue
+            for number, cells in enumerate(csv.reader(lines[start:], delimiter=delimiter), 1):
+                if any(cell.strip() for cell in cells[len(names) :]):
+                    raise _damaged(path, f"line {start + number} has more cells than the header")
+                if any(cell.strip() for cell in cells):
+                    yield start + number, dict(zip(names, map(str.strip, cells), strict=False))
+            return
+    raise _damaged(path, f"no line of its UTF-8 text is the header {','.join(_COLUMNS)}")
+
+
+def _with_decimal_points(path: Path, rows: Rows) -> Rows:
+    """A comma is the decimal mark only in a file with no point: else one of them groups digits."""
+    cells = [(line, name, row.get(name, "")) for line, row in rows for name in _COLUMNS]
+    with_comma, with_point = (next((c for c in cells if mark in c[2]), None) for mark in ",.")
+    if with_comma and with_point:
+        first, second = (
+            f"on line {line}, {name} is {text[:40]!r}"
+            for line, name, text in (with_comma, with_point)
+        )
+        raise InputError(
+            f"{path} has no one decimal mark: {first}, and {second}. Save it without thousands "
+            "separators."
+        )
+    return [(line, {k: text.replace(",", ".") for k, text in row.items()}) for line, row in rows]
+
+
+def _number(path: Path, line: int, row: dict[str, str], column: str) -> float:
+    text = row.get(column, "")
+    try:
+        value = float(text)
+    except ValueError:
+        problem = "not a plain number"
+    else:
+        if math.isfinite(value) and (column != "frame" or value.is_integer()):
+            return value
+        problem = "not a whole number" if math.isfinite(value) else "not finite"
+    raise _damaged(path, f"on line {line}, {column} is {text[:40]!r}, which is {problem}")
+
+
+def read_marks(path: Path, needs_success: bool) -> list[Mark]:
+    episodes: dict[int, list[dict[str, float]]] = defaultdict(list)
+    try:
+        rows = list(_rows(path)) if path.exists() else []
+    except csv.Error as error:
+        raise _damaged(path, str(error)) from None
+    for line, row in _with_decimal_points(path, rows):
+        given = [name for name in _COLUMNS if name != "success" or needs_success or row.get(name)]
+        numbers = {name: _number(path, line, row, name) for name in given}
+        episodes[int(numbers["frame"])].append(numbers)
+    return [
+        Mark(
+            frame,
+            fmean(episode["episode_return"] for episode in own),
+            fmean(e.get("success", 0) for e in own) if any("success" in e for e in own) else None,
+            own[0]["wall_seconds"],
+        )
+        for frame, own in sorted(episodes.items())
+    ]
