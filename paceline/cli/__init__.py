@@ -3,6 +3,7 @@
 import typer
 
 from paceline.cli import bench, cluster, data, experiments, from_data, listings, operations, runs
+from paceline.cli.streams import outliving_readers
 
 app = typer.Typer(
     help="Distributed reinforcement learning from pixels.",
@@ -12,6 +13,12 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
+
+
+@app.callback()
+def _around_every_command(context: typer.Context) -> None:
+    context.with_resource(outliving_readers())
+
 
 app.command()(runs.train)
 app.command()(runs.resume)

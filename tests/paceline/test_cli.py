@@ -5,7 +5,7 @@ import sys
 
 import numpy as np
 import pytest
-from runs import CENTRE, TOY, Command, summary, train
+from runs import CENTRE, PACELINE, TOY, Command, assert_orderly, summary, train
 
 import paceline
 from services import machine
@@ -107,6 +107,15 @@ def test_a_terminal_gets_a_live_display(tmp_path):
     default = "paper" if machine.gpu_name() else "cpu"
     assert f"Preset   {default}" in stdout
     assert summary(tmp_path)["preset"] == default
+
+
+def test_a_run_whose_output_nobody_reads_still_finishes(tmp_path):
+    unread, pipe = os.pipe()
+    os.close(unread)
+    arguments = [PACELINE, "train", *CENTRE, "--serial", "--out", tmp_path]
+    subprocess.run(arguments, stdout=pipe, stderr=pipe, check=True)
+    os.close(pipe)
+    assert_orderly(tmp_path, [200, 400])
 
 
 def test_listings_and_doctor():
