@@ -13,9 +13,11 @@ from paceline.sweeps.grid import DATA_FUNCTIONS, RUN_COMMANDS, Job
 from paceline.training import check_options
 from replay.datasets.store import Dataset
 from replay.settings import InputError
+from replay.spec import EnvSpec
 from services import machine
-from services.config import RunConfig
-from services.plan import plan_pace
+from services.config import CHECKPOINT_ROOT_VARIABLE, RunConfig
+from services.plan import RunPlan, plan_pace
+from services.probe import TaskFacts, probe_in_child
 
 
 @dataclass(frozen=True)
@@ -74,11 +76,34 @@ def _check_tool(job: Job) -> Size:
     return Size(cpus=cpus, settings=preset | {"serial": cpus == 1, "actors": cpus})
 
 
-def check(job: Job) -> Size:
+def _check_memory(config: RunConfig, memory_bytes: int) -> None:
+    """Loading every task would be slow, so one is tried only if even empty frames do not fit."""
+    discrete = config.agent.name == "rainbow"
+    least = EnvSpec(1, config.env.size, config.env.frame_stack, "repeat", discrete, 1)
+    try:
+        RunPlan.build(config, TaskFacts(least, 0, None, None), memory_bytes)
+    except InputError:
+        RunPlan.build(config, probe_in_child(config.task, config.env), memory_bytes)
+
+
+def check_places(jobs: list[Job]) -> None:
+    savers: dict[str, Job] = {}
+    for job in jobs:
+        if (url := job.options.get("checkpoint.url")) and savers.setdefault(url, job) is not job:
+            raise InputError(
+                f"{savers[url].name} and {job.name} would both save to {url}. Drop checkpoint.url, "
+                f"and set {CHECKPOINT_ROOT_VARIABLE}, which gives each run a folder of its own."
+            )
+
+
+def check(job: Job, memory_bytes: int | None = None) -> Size:
+    """`memory_bytes` is that of the machine that will run it, where that is known."""
     try:
         if job.command not in RUN_COMMANDS:
             return _check_tool(job)
         config = resolve_run(job)
+        if memory_bytes and not config.from_data:
+            _check_memory(config, memory_bytes)
     except InputError as error:
         raise InputError(f"In {job.name}: {error}") from None
     pace, actor_cores = plan_pace(config), 0

@@ -10,10 +10,11 @@ from pathlib import Path
 from typing import Any
 
 from paceline.settings.reading import flatten
-from paceline.sweeps.checks import Size, check
+from paceline.sweeps.checks import Size, check, check_places
 from paceline.sweeps.grid import Job, read_sweep
 from paceline.sweeps.ledger import Ledger
 from replay.settings import InputError
+from services import machine
 from services.errors import RunInterrupted
 from services.launch import stop_on_signals
 from services.pools import Order, Pool, Started, open_pool
@@ -61,7 +62,9 @@ def sweep(
         )
     jobs = read_sweep(Path(file).expanduser(), flatten(options, "the options"))
     directory = RunDirectory(out)
-    result = Sweep(directory.path, {job.name: check(job) for job in jobs}, {}, {})
+    memory_bytes = None if address else machine.memory_bytes()
+    result = Sweep(directory.path, {job.name: check(job, memory_bytes) for job in jobs}, {}, {})
+    check_places(jobs)
     ledger = Ledger(directory.path, jobs)
     if dry_run:
         _read_progress(result, ledger, jobs)

@@ -80,6 +80,8 @@ def test_later_settings_win_and_references_follow_task_seed_and_method(tmp_path)
         ("tasks: atari:Pong\nmethods: {../up: }", "names a folder"),
         ("tasks: atari:Pong\nmethods: {a: , A: }", "share a folder|twice"),
         ("tasks: atari:Pong\nmethods: {a: , b: {agent.n_stp: 1}}", "atari-Pong/b.*n_step"),
+        ("tasks: atari:Pong\nsettings: {replay.capacity: 1e12}", "Pong.*does not fit in memory"),
+        ("tasks: atari:Pong\nseeds: [1, 2]\nsettings: {checkpoint.url: x}", "would both save"),
         ("tasks: atari:Pong\nby_task: {atari:Alien: {frames: 1}}", "by_task has"),
         ("tasks: atari:Pong\nsettings: {encoder: $later}", "no earlier stage"),
         ("tasks: atari:Pong\ncommand: collect", "episodes"),
@@ -93,7 +95,7 @@ def test_later_settings_win_and_references_follow_task_seed_and_method(tmp_path)
 )
 def test_a_bad_file_is_explained_before_anything_is_written(text, message, tmp_path):
     with pytest.raises(paceline.InputError, match=message):
-        paceline.sweep(sweep_file(tmp_path, text), out=tmp_path / "out")
+        paceline.sweep(sweep_file(tmp_path, text), out=tmp_path / "out", dry_run=True)
     assert not (tmp_path / "out").exists()
 
 
