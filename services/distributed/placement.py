@@ -99,6 +99,9 @@ class Placement:
             "runtime_env": {"env_vars": variables},
             "scheduling_strategy": NodeAffinitySchedulingStrategy(node, soft=True),
         }
+        if role in ("learner", "shard"):
+            # Ray lowers every worker's priority. These should get a core before any actor does.
+            variables["RAY_worker_niceness"] = "0"
         if role == "learner":
             # Only glibc's main arena can keep large blocks, and updates run on another thread.
             variables["MALLOC_ARENA_MAX"] = "1"
