@@ -116,20 +116,30 @@ def _convolution(inputs: int, outputs: int, kernel: int, scale: float, **options
     return layer
 
 
+class _BatchNorm(nn.BatchNorm2d):
+    def __init__(self, channels: int) -> None:
+        super().__init__(channels, momentum=_SIMTPR_NORM_MOMENTUM)
+
+    def forward(self, maps: Tensor) -> Tensor:
+        # Torch's channels-last CPU kernel keeps one float32 sum for a whole batch. Over the flat
+        # backgrounds of real frames its rounding adds up, to several percent of the output.
+        return super().forward(maps.contiguous() if self.training and maps.is_cpu else maps)
+
+
 class _ResidualBlock(nn.Module):
     """SimTPR's inverted bottleneck, which starts as its shortcut alone."""
 
     def __init__(self, inputs: int, outputs: int, stride: int) -> None:
         super().__init__()
         wide, scale = 2 * inputs, _SIMTPR_BRANCH_SCALE
-        last_norm = nn.BatchNorm2d(outputs, momentum=_SIMTPR_NORM_MOMENTUM)
+        last_norm = _BatchNorm(outputs)
         nn.init.zeros_(last_norm.weight)
         self.branch = nn.Sequential(
             _convolution(inputs, wide, 1, scale),
-            nn.BatchNorm2d(wide, momentum=_SIMTPR_NORM_MOMENTUM),
+            _BatchNorm(wide),
             nn.ReLU(inplace=True),
             _convolution(wide, wide, 3, scale, stride=stride, padding=1, groups=wide),
-            nn.BatchNorm2d(wide, momentum=_SIMTPR_NORM_MOMENTUM),
+            _BatchNorm(wide),
             nn.ReLU(inplace=True),
             _convolution(wide, outputs, 1, scale),
             last_norm,
