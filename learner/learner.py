@@ -115,7 +115,7 @@ class Learner:
             self._chosen_step, self.update_path = self.accelerate(self._step, both)
         step = self._chosen_step(*both)
         for name, value in step.metrics.items():
-            self._sums[name] = self._sums.get(name, 0) + value
+            self._sums[name] = self._sums.get(name, 0) + value.float()
         self._summed_updates += 1
         self.updates += 1
         return step.priorities
@@ -138,7 +138,9 @@ class Learner:
             weights = torch.ones(len(batch.lengths), device=self.device)
         step = self.agent.update(batch, weights)
         if "aux" in self.optimizers:
-            step.metrics.update(self.objective_step(aux_batch).metrics)
+            for name, loss in self.objective_step(aux_batch).metrics.items():
+                is_agents = name in step.metrics
+                step.metrics[name.replace("/", "/aux/", 1) if is_agents else name] = loss
         return AgentStep({name: m.detach() for name, m in step.metrics.items()}, step.priorities)
 
     def objective_step(self, batch: DeviceBatch) -> AgentStep:

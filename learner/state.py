@@ -12,11 +12,14 @@ Optimizers = Mapping[str, torch.optim.Optimizer]
 
 def to_arrays(tensors: Mapping[str, Tensor]) -> dict[str, np.ndarray]:
     """Contiguous copies, which later updates cannot change."""
-    layout = torch.contiguous_format
-    return {
-        name: tensor.detach().to("cpu", memory_format=layout, copy=True).contiguous().numpy()
-        for name, tensor in tensors.items()
-    }
+    return {name: _to_array(tensor.detach()) for name, tensor in tensors.items()}
+
+
+def _to_array(tensor: Tensor) -> np.ndarray:
+    # NumPy has no bfloat16. float32 holds it exactly, and loading casts it back.
+    dtype = torch.float32 if tensor.dtype == torch.bfloat16 else tensor.dtype
+    copy = tensor.to("cpu", dtype, memory_format=torch.contiguous_format, copy=True)
+    return copy.contiguous().numpy()
 
 
 def load_arrays(module: nn.Module, arrays: Mapping[str, np.ndarray], strict: bool = True) -> None:

@@ -5,6 +5,7 @@ from small_learners import PAIRS, make_batch, make_learner
 from learner.learner import NonFiniteError
 
 EAGER = {"compile": False, "cuda_graph": False}
+HALF_PRECISION = "own_objectives:HalfPrecision"
 
 
 def train(learner, agent, seeds):
@@ -13,7 +14,7 @@ def train(learner, agent, seeds):
         learner.update({"agent": batch, "rank": batch}, seed, 0.5)
 
 
-@pytest.mark.parametrize(("agent", "aux"), PAIRS)
+@pytest.mark.parametrize(("agent", "aux"), [*PAIRS, ("drqv2", HALF_PRECISION)])
 def test_a_restored_learner_continues_bit_for_bit(agent, aux):
     learner = make_learner(agent, aux, prioritized=True)
     train(learner, agent, range(2))
@@ -25,6 +26,21 @@ def test_a_restored_learner_continues_bit_for_bit(agent, aux):
     assert restored.updates == 5
     assert restored.weights_sha256() == learner.weights_sha256() != halfway
     assert 1 <= restored.take_metrics()["feature_rank"] <= 6
+
+
+def test_a_bfloat16_loss_is_averaged_without_its_rounding():
+    learner = make_learner("drqv2", HALF_PRECISION)
+    train(learner, "drqv2", range(5))
+    assert learner.take_metrics()["loss/constant"] == 1 + 2**-7
+
+
+def test_an_objectives_loss_never_replaces_the_agents():
+    metrics = {}
+    for aux in ("none", "own_objectives:Namesake"):
+        train(learner := make_learner("drqv2", aux), "drqv2", [0])
+        metrics[aux] = learner.take_metrics()
+    assert metrics["own_objectives:Namesake"]["loss/critic"] == metrics["none"]["loss/critic"]
+    assert metrics["own_objectives:Namesake"]["loss/aux/critic"] == 7
 
 
 def test_only_acting_parameters_are_broadcast():
