@@ -2,20 +2,25 @@
 
 import functools
 from collections.abc import Callable
-from typing import ParamSpec, TypeVar
+from typing import Any, ParamSpec, TypeVar
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
 
+def jit(function: Callable[Arguments, Result], **options: Any) -> Callable[Arguments, Result]:
+    """Run without the GIL, and cached on disk if there is a place for that."""
+    import numba
+
+    try:
+        return numba.njit(cache=True, nogil=True, **options)(function)
+    except RuntimeError:  # Neither the install nor the user's home can be written.
+        return numba.njit(nogil=True, **options)(function)
+
+
 def compiled(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
-    """Cached on disk, and run without the GIL."""
-
-    @functools.cache
-    def native() -> Callable[Arguments, Result]:
-        import numba
-
-        return numba.njit(cache=True, nogil=True)(function)
+    """As `jit`, but numba is imported at the first call."""
+    native = functools.cache(functools.partial(jit, function))
 
     @functools.wraps(function)
     def call(*arguments: Arguments.args, **options: Arguments.kwargs) -> Result:

@@ -5,11 +5,13 @@ through every layer while its maps are in cache. Maps are (height, width, 32), w
 lets tiles overhang. What the margin holds is finite, and its gradient is zero.
 """
 
+from functools import partial
+
 import numpy as np
-from numba import njit
 from numpy.lib.stride_tricks import as_strided
 
 from learner.kernels.vectors import CHANNELS, multiply, multiply_add, tile_transform
+from replay.compiled import jit
 
 TILE, SPAN = 4, 6  # Sides of a tile's outputs, and of its inputs.
 _INPUT = np.array(
@@ -33,7 +35,7 @@ _to_spectrum = tile_transform(_INPUT)
 _from_spectrum = tile_transform(_OUTPUT, relu=True)
 _gradient_to_spectrum = tile_transform(_OUTPUT.T)
 _gradient_from_spectrum = tile_transform(_INPUT.T, adds=True)
-_compiled = njit(cache=True, nogil=True, error_model="numpy")
+_compiled = partial(jit, error_model="numpy")
 
 
 @_compiled
