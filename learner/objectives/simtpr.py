@@ -48,7 +48,7 @@ class SimTpr(Objective):
         self.register_buffer("positions", positions, persistent=False)
         if config.action_prediction:
             self.action_embedding = nn.Linear(actions, width, bias=False)
-            nn.init.normal_(self.action_embedding.weight, std=INITIAL_STD)
+            nn.init.normal_(self.action_embedding.weight)  # As `nn.Embedding` starts.
             self.action_head = mlp(width, width, actions)
 
     def make_optimizer(

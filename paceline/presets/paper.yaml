@@ -1,6 +1,7 @@
 description: The published settings for the agent, objective and task. Wants a GPU.
 rules:
   # DrQ-v2's settings are the sections' defaults. Unlisted tasks get its medium tier.
+  # `manipulator_bring_ball` is not among its tasks, and has the tier that TACO gives it.
   - set: {frames: 3.1M}
   - workflow: train
     task: >-
@@ -8,10 +9,11 @@ rules:
       dmc:finger_spin dmc:hopper_stand dmc:pendulum_swingup dmc:walker_stand dmc:walker_walk
     set: {frames: 1.1M, agent.noise_decay_steps: 100k}
   - workflow: train
+    task: dmc:humanoid_stand dmc:humanoid_walk dmc:humanoid_run dmc:manipulator_bring_ball
+    set: {frames: 30.1M, agent.noise_decay_steps: 2M}
+  - workflow: train
     task: dmc:humanoid_stand dmc:humanoid_walk dmc:humanoid_run
-    set:
-      frames: 30.1M
-      agent: {noise_decay_steps: 2M, feature_size: 100, learning_rate: 8e-5}
+    set: {agent: {feature_size: 100, learning_rate: 8e-5}}
   - task: dmc:humanoid_stand dmc:humanoid_walk dmc:humanoid_run
     aux: taco driml
     set: {aux.feature_size: 100}

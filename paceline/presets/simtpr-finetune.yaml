@@ -12,7 +12,6 @@ rules:
         shift_pixels: 4
         intensity_noise: 0.05
         encoder_gradient_scale: 0.7071067811865476
-        weight_decay: 1e-5
         random_warmup: true
       replay: {samples_per_insert: 64, warmup_steps: 2000}
       eval: {episodes: 50, every_frames: 400k, at_start: false}

@@ -184,3 +184,8 @@ def test_an_objective_shares_the_agents_batch_unless_that_is_prioritized():
     assert shared["agent"].window == Window((0, 1, 3), 3)
     apart = make_plan("drqv2", "taco", prioritized=True).requests(1)
     assert {name: r.prioritized for name, r in apart.items()} == {"agent": True, "aux": False}
+
+
+def test_simtprs_action_embedding_starts_at_a_deviation_of_one():
+    simtpr = make_learner("rainbow", "simtpr", action_prediction=True, width=128).objective
+    assert simtpr.action_embedding.weight.std().item() == pytest.approx(1, abs=0.15)

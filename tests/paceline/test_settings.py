@@ -145,6 +145,7 @@ def test_an_environments_own_arguments_survive_a_stored_config():
         ("dmc:walker_walk", "taco", (1, 1024, 10**6, 50, 1e-4, 100_000, 1_100_000, 512)),
         ("dmc:quadruped_run", "none", (3, 256, 10**5, 50, 1e-4, 500_000, 3_100_000, 128)),
         ("dmc:humanoid_run", "none", (3, 256, 10**6, 100, 8e-5, 2_000_000, 30_100_000, 128)),
+        ("dmc:manipulator_bring_ball", "taco", (3, 1024, 10**6, 50, 1e-4, 2e6, 30_100_000, 512)),
         ("metaworld:hammer", "taco", (3, 1024, 10**6, 50, 1e-4, 500_000, 2_100_000, 512)),
     ],
 )
@@ -170,6 +171,7 @@ def test_the_paper_preset_carries_each_tasks_settings(task, aux, expected):
 def test_rainbows_presets(preset, expected):
     config = typed("atari:Pong", preset=preset)
     agent, replay = config.agent, config.replay
+    assert (agent.weight_decay, agent.value_min, agent.value_max) == (0, -10, 10)
     assert expected == (
         *(agent.encoder, agent.hidden_size, agent.n_step, replay.samples_per_insert),
         *(
