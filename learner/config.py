@@ -1,6 +1,6 @@
 """Settings of the learner and the agents. Imports no torch, so that bad input fails at once."""
 
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
@@ -95,8 +95,10 @@ class DrQV2Config(AgentConfig):
 class RainbowConfig(AgentConfig):
     name: str = "rainbow"
     atoms: int = Field(51, ge=2, le=1001, description="Atoms of the return distribution.")
-    value_min: float = Field(-10.0, description="The lowest atom.")
-    value_max: float = Field(10.0, description="The highest atom.")
+    value_min: float | None = Field(-10.0, description="The lowest atom.")
+    value_max: float | None = Field(
+        10.0, description="The highest. Both `null`: fitted to the rewards."
+    )
     noisy_std: float = Field(0.1, ge=0, description="σ₀ of the noisy layers; 0 makes them plain.")
     actor_epsilons: bool = Field(False, description="Ape-X's fixed ε for each actor.")
     eval_epsilon: float = Field(0.001, ge=0, le=1, description="ε during evaluation.")
@@ -107,11 +109,27 @@ class RainbowConfig(AgentConfig):
     max_gradient_norm: float = Field(10.0, gt=0, description="Gradients are clipped to this.")
     encoder_gradient_scale: float = Field(1.0, ge=0, description="Factor from head to encoder.")
 
+    @model_validator(mode="before")
+    @classmethod
+    def _one_edge_fixes_both(cls, values: dict[str, Any]) -> dict[str, Any]:
+        """An edge that is null beside a given one takes its default."""
+        unset = [edge for edge in ("value_min", "value_max") if values.get(edge) is None]
+        return {k: v for k, v in values.items() if k not in unset} if len(unset) == 1 else values
+
     @model_validator(mode="after")
     def _support_is_ordered(self) -> Self:
-        if self.value_min >= self.value_max:
+        if (self.value_min is None) != (self.value_max is None):
+            raise ValueError("to fit the range, set both value_min and value_max to null")
+        if self.value_range and self.value_range[0] >= self.value_range[1]:
             raise ValueError("value_min must be below value_max")
         return self
+
+    @property
+    def value_range(self) -> tuple[float, float] | None:
+        """None if it is fitted."""
+        if self.value_min is None or self.value_max is None:
+            return None
+        return self.value_min, self.value_max
 
 
 class Td3BcConfig(DrQV2Config):

@@ -12,6 +12,7 @@ from learner.acceleration import Accelerator, Batches, Step
 from learner.agents.base import ActingNetwork, Agent, AgentStep
 from learner.agents.drqv2 import DrQV2
 from learner.agents.registry import acting_network, make_agent
+from learner.clipping import CLIPPED_SHARE, ClippingWatch
 from learner.collapse import feature_rank, mean_similarity, warn_of_collapse
 from learner.device_batch import DeviceBatch
 from learner.networks.encoders import Encoder
@@ -79,6 +80,7 @@ class Learner:
         self._summed_updates = 0
         self._measured: dict[str, float] = {}
         self._has_collapsed = False
+        self._clipping = ClippingWatch()
         self.update_path: str | None = None  # Chosen at the first update, which is slow.
         self._chosen_step: Step | None = None
 
@@ -174,6 +176,10 @@ class Learner:
         """Means since the last call. It waits for the device, so call it rarely."""
         self._check_losses()
         metrics = {name: total.item() / self._summed_updates for name, total in self._sums.items()}
+        if CLIPPED_SHARE in metrics:
+            metrics[CLIPPED_SHARE] = self._clipping.add(
+                metrics[CLIPPED_SHARE], self._summed_updates
+            )
         metrics |= self._measured
         self._sums, self._summed_updates, self._measured = {}, 0, {}
         return metrics

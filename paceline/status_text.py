@@ -2,6 +2,7 @@
 
 from datetime import timedelta
 
+from learner.clipping import CLIPPED_SHARE, clipping_warning
 from paceline.words import counted
 from services.records.directory import Status
 
@@ -71,6 +72,8 @@ def result_lines(status: Status) -> list[str]:
             lines.append(f"{frame:>12,} {value:>10,.1f} {bar}")
     if status["eval_success"] is not None:
         lines.append(f"Success rate: {status['eval_success']:.0%}")
+    if warning := clipping_warning(status.get(CLIPPED_SHARE)):
+        lines.append(f"Warning: {warning}")
     return lines
 
 

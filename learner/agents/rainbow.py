@@ -9,7 +9,9 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from learner.agents.base import ActingNetwork, Agent, AgentStep
+from learner.agents.value_range import FittedRange
 from learner.augment import Augment
+from learner.clipping import CLIPPED_SHARE
 from learner.config import RainbowConfig
 from learner.device_batch import DeviceBatch
 from learner.networks.noisy import NoisyLinear
@@ -17,6 +19,7 @@ from learner.optimize import adam, minimise
 from replay.spec import EnvSpec
 
 _RMSPROP_DECAY = 0.95
+_EDGE_TOLERANCE = 1e-4  # Of the range. A target on an edge may round to beyond it.
 
 
 def project_distribution(
@@ -33,8 +36,13 @@ def project_distribution(
     return projected.scatter_add_(1, lower + 1, upper_share)
 
 
+def _share_outside(values: Tensor, support: Tensor) -> Tensor:
+    excess = torch.maximum(support[0] - values, values - support[-1])
+    return (excess > _EDGE_TOLERANCE * (support[-1] - support[0])).float().mean()
+
+
 class RainbowNetwork(ActingNetwork):
-    """Observations to action values."""
+    """Observations to action values; with a fitted range, as shares of its limit."""
 
     support: Tensor
 
@@ -50,7 +58,8 @@ class RainbowNetwork(ActingNetwork):
 
         self.value = stream(config.atoms)
         self.advantage = stream(spec.action_size * config.atoms)
-        support = torch.linspace(config.value_min, config.value_max, config.atoms)
+        lowest, highest = config.value_range or (-1.0, 1.0)
+        support = torch.linspace(lowest, highest, config.atoms)
         self.register_buffer("support", support, persistent=False)
 
     def _noisy_layers(self) -> list[NoisyLinear]:
@@ -99,6 +108,7 @@ class Rainbow(Agent):
         self._augment = Augment(config.shift_pixels, config.intensity_noise)
         self.acting = acting
         self.target = copy.deepcopy(acting).requires_grad_(False)
+        self.fitted_range = None if config.value_range else FittedRange()
         self.to(device)
         rate, epsilon, decay = config.learning_rate, config.optimizer_epsilon, config.weight_decay
         optimizer = (
@@ -120,14 +130,18 @@ class Rainbow(Agent):
     def schedule(self, global_step: int, updates: int) -> None:
         if updates % self._config.target_every_updates == 0:
             self.target.load_state_dict(self.acting.state_dict())
+            if self.fitted_range is not None:
+                self.fitted_range.follow_target_copy()
 
     def update(self, batch: DeviceBatch, weights: Tensor) -> AgentStep:
-        loss, cross_entropy, q_value = self._loss(batch, weights)
+        loss, cross_entropy, measures = self._loss(batch, weights)
         gradient_norm = minimise(loss, self.optimizers["rainbow"], self._config.max_gradient_norm)
-        metrics = {"loss/rainbow": loss, "q_value": q_value, "gradient_norm": gradient_norm}
+        metrics = {"loss/rainbow": loss, **measures, "gradient_norm": gradient_norm}
         return AgentStep(metrics, cross_entropy.clamp(min=0))
 
-    def _loss(self, batch: DeviceBatch, weights: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    def _loss(
+        self, batch: DeviceBatch, weights: Tensor
+    ) -> tuple[Tensor, Tensor, dict[str, Tensor]]:
         config, support = self._config, self.acting.support
         head = self.acting.draw_head()
         self.target.resample_noise()
@@ -138,9 +152,15 @@ class Rainbow(Agent):
         with torch.no_grad():
             later = self._augment(batch.states[config.n_step])
             best_actions = (head(self.acting.encoder(later)).softmax(2) @ support).argmax(1)
-            logits = _of_actions(self.target.logits(later), best_actions)
+            probabilities = _of_actions(self.target.logits(later), best_actions).softmax(1)
             reward, bootstrap = batch.n_step_return(config.n_step, config.discount)
-            target = project_distribution(logits.softmax(1), reward, bootstrap, support)
+            later_value = probabilities @ support
             q_value = (log_probabilities.exp() @ support).mean()
+            if self.fitted_range is not None:
+                reward, bootstrap = self.fitted_range.fit(reward, bootstrap, later_value)
+                q_value = q_value * self.fitted_range.limit
+            target = project_distribution(probabilities, reward, bootstrap, support)
+            clipped_share = _share_outside(reward + bootstrap * later_value, support)
         cross_entropy = -(target * log_probabilities).sum(1)
-        return (weights * cross_entropy).mean(), cross_entropy.detach(), q_value
+        measures = {"q_value": q_value, CLIPPED_SHARE: clipped_share}
+        return (weights * cross_entropy).mean(), cross_entropy.detach(), measures

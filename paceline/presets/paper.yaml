@@ -42,6 +42,8 @@ rules:
       eval: {every_frames: 100k}
   - task: gym:*
     set: {env.action_repeat: 1}
+  # The published atoms, from -10 to 10, are for Atari's clipped rewards.
+  - {task: "gym:*", agent: rainbow, set: {agent: {value_min: null, value_max: null}}}
 
   - workflow: train imitate offline
     aux: simtpr rssm

@@ -58,6 +58,23 @@ class Corridor(_Toy):
         return image, float(arrived), arrived, self.steps == 4, {"is_success": arrived}
 
 
+class Choice(_Toy):
+    """One step. The bar is on the side whose action pays `best`, and the other pays `other`."""
+
+    action_space = spaces.Discrete(2)
+
+    def __init__(self, best=100, other=20):
+        self.best, self.other = best, other
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.side = int(self.np_random.integers(2))
+        return self._bar(2 * self.side - 1), {}
+
+    def step(self, action):
+        return self._bar(0), self.best if action == self.side else self.other, True, False, {}
+
+
 def _in_ray_actor():
     return "services.distributed.actor_role" in sys.modules
 
@@ -149,5 +166,5 @@ class Flashing(_Toy):
         return image, 1.0, self.steps == 7, False, {"success": self.steps == 3}
 
 
-for toy in (Centre, Corridor, Stamped, Faulty, Forgetful, Flashing):
+for toy in (Centre, Corridor, Choice, Stamped, Faulty, Forgetful, Flashing):
     gymnasium.register(f"{toy.__name__}-v0", toy)
