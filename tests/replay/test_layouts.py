@@ -66,17 +66,27 @@ def write_dreamer(folder):
         np.savez_compressed(folder / f"2024010{episode}T000000-ab12-501.npz", **rows)
 
 
-def write_hdf5(folder):
-    episodes = [dummy_first(episode) for episode in range(len(LENGTHS))]
+def hdf5_columns(numbers):
+    episodes = [dummy_first(episode) for episode in numbers]
     columns = {name: np.concatenate([own[name] for own in episodes]) for name in episodes[0]}
-    columns["step_type"] = np.concatenate([[0.0, *[1] * (steps - 1), 2] for steps in LENGTHS])
-    for shard in range(2):  # The split falls within an episode.
-        with h5py.File(folder / f"{shard + 9}.hdf5", "w") as file:
-            for name, column in columns.items():
-                file.create_dataset(name, data=np.array_split(column, 2)[shard], compression="gzip")
+    kinds = np.concatenate([[0.0, *[1] * (LENGTHS[episode] - 1), 2] for episode in numbers])
+    return columns | {"step_type": kinds}
 
 
-def write_dopamine(folder, lengths, capacity, checkpoint=0, last_is_over=True, counted=True):
+def write_rows(path, columns, rows=slice(None)):
+    with h5py.File(path, "w") as file:
+        for name, column in columns.items():
+            file.create_dataset(name, data=column[rows], compression="gzip")
+
+
+def write_hdf5(folder):
+    for name, rows in (("9", slice(11)), ("10", slice(11, None))):  # Split within an episode.
+        write_rows(folder / f"{name}.hdf5", hdf5_columns(range(len(LENGTHS))), rows)
+
+
+def write_dopamine(
+    folder, lengths, capacity, checkpoint=0, last_is_over=True, counted=True, is_final=False
+):
     rng = np.random.default_rng(0)  # Rows that were never written hold anything.
     store = {
         "observation": rng.integers(256, size=(capacity, 8, 8), dtype=np.uint8),
@@ -94,7 +104,8 @@ def write_dopamine(folder, lengths, capacity, checkpoint=0, last_is_over=True, c
         for column, value in zip(store.values(), row, strict=True):
             column[number % capacity] = value
     arrays = {f"$store$_{name}": column for name, column in store.items()}
-    for name, array in (arrays | ({"add_count": np.array(len(rows))} if counted else {})).items():
+    added = len(rows) % capacity if is_final else len(rows)
+    for name, array in (arrays | ({"add_count": np.array(added)} if counted else {})).items():
         with gzip.open(folder / f"{name}_ckpt.{checkpoint}.gz", "wb") as file:
             np.save(file, array)
 
@@ -154,6 +165,13 @@ def test_overlapping_checkpoints_give_each_game_once(tmp_path):
     assert games(tmp_path) == [(0, 5, True), (1, 9, True), (2, 4, True)]
 
 
+def test_the_last_checkpoint_is_new_although_its_count_starts_again(tmp_path):
+    write_dopamine(tmp_path, [5, 9, 4], 28, checkpoint=0)
+    # The fifth game starts in the very row where the second did.
+    write_dopamine(tmp_path, [5, 9, 4, 6, 7], 28, checkpoint=1, is_final=True)
+    assert games(tmp_path) == [(n, steps, True) for n, steps in enumerate([5, 9, 4, 6, 7])]
+
+
 def test_without_its_counter_dqn_replay_is_read_with_a_warning(tmp_path, caplog):
     write_dopamine(tmp_path, [5, 9], 20, counted=False)
     assert games(tmp_path) == [(0, 5, True), (1, 9, True)]
@@ -201,8 +219,58 @@ def test_the_wrong_task_and_a_missing_shard_are_refused(tmp_path):
     write_hdf5(tmp_path)
     with pytest.raises(InputError, match="2 numbers, and the task's have 6"):
         read(tmp_path, replace(CONTROL, action_size=6))
-    (tmp_path / "10.hdf5").unlink()
-    with pytest.raises(InputError, match=r"9\.hdf5: it ends in the middle"):
+    (tmp_path / "9.hdf5").unlink()
+    with pytest.raises(InputError, match=r"10\.hdf5: it begins within an episode"):
+        read(tmp_path)
+
+
+def test_parts_of_two_episodes_are_not_joined_across_a_missing_shard(tmp_path):
+    for shard, start in enumerate(range(0, 42, 14)):
+        write_rows(tmp_path / f"{shard}.hdf5", hdf5_columns([0] * 7), slice(start, start + 14))
+    assert [episode.steps for episode in read(tmp_path)] == [5] * 7
+    (tmp_path / "1.hdf5").unlink()
+    with pytest.raises(InputError, match=r"2\.hdf5: it begins within an episode"):
+        read(tmp_path)
+
+
+def write_cut_hdf5(folder, number, rows):
+    write_rows(folder / f"{number}.hdf5", hdf5_columns([0, 1]), slice(6 + rows))
+
+
+def write_cut_npz(folder, number, rows):
+    for episode, kept in ((0, 6), (1, rows)):
+        own = {name: column[:kept] for name, column in dummy_first(episode).items()}
+        own["image"] = own.pop("observation").transpose(0, 2, 3, 1)
+        is_last = np.arange(LENGTHS[episode] + 1) == LENGTHS[episode]
+        flags = {"is_last": is_last, "is_terminal": np.zeros_like(is_last)}
+        np.savez(folder / f"{number}-{episode}-{kept}.npz", **own, **flags)
+
+
+@pytest.mark.parametrize("write", [write_cut_hdf5, write_cut_npz])
+def test_medium_replay_may_stop_within_an_episode(write, tmp_path, caplog):
+    for number, rows in enumerate([4, 1, 3]):
+        write(tmp_path, number, rows)
+    episodes = read(tmp_path)
+    found = [(episode.steps, episode.complete) for episode in episodes]
+    assert found == [(5, True), (3, False), (5, True), (5, True), (2, False)]
+    assert np.array_equal(episodes[1].pixels(CONTROL), [frame(1, t) for t in range(4)])
+    assert episodes[1].rewards[1:].tolist() == [reward(1, t) for t in range(3)]
+    assert not any((episode.flags & TERMINAL).any() for episode in episodes)
+    assert caplog.text.count("ends in the middle of an episode") == 3
+
+
+@pytest.mark.parametrize(
+    ("names", "words"),
+    [
+        (["observations", "actions", "rewards", "terminals"], "in no layout.*Convert it"),  # D4RL
+        (["data/demo_0/obs/image", "data/demo_0/actions"], "in no layout"),  # robomimic
+        (["observation/image", "action", "reward", "discount", "step_type"], "in no layout"),
+        (["observation", "action", "reward", "discount", "step_type"], "that has pixels"),
+    ],
+)
+def test_hdf5_of_another_kind_is_not_called_damaged(names, words, tmp_path):
+    write_rows(tmp_path / "other.hdf5", dict.fromkeys(names, np.zeros((4, 3))))
+    with pytest.raises(InputError, match=words):
         read(tmp_path)
 
 

@@ -44,6 +44,13 @@ def blaming(path: Path) -> Iterator[None]:
         ) from None
 
 
+def not_images(path: Path, observations: Any) -> InputError:
+    return InputError(
+        f"Cannot import {path}: its observations are {observations.dtype} {observations.shape}, "
+        "and Paceline learns from uint8 images. Use a version of the data that has pixels."
+    )
+
+
 def frame_settings(channels: int, height: int, width: int) -> dict[str, Any]:
     if channels not in (1, 3) or height != width:
         raise ValueError(f"its observations, {(channels, height, width)}, are not square images")
@@ -57,6 +64,7 @@ def from_padded_rows(
     rewards: np.ndarray,
     discounts: np.ndarray,
     flags: np.ndarray | int = 0,
+    complete: bool = True,
 ) -> StoredEpisode:
     """Row t holds what led to frame t, and row 0 a dummy step. A discount of zero is terminal."""
     if not len(pixels) == len(actions) == len(rewards) == discounts.size:
@@ -64,4 +72,6 @@ def from_padded_rows(
     if np.any(actions[0]) or np.any(rewards[0]):
         raise ValueError("its first row is not the dummy step, so it has some other alignment")
     flags = flags | np.where(discounts.ravel() == 0, TERMINAL, 0)
-    return StoredEpisode.encode(spec, pixels, actions[1:], rewards[1:], flags[1:])
+    return StoredEpisode.encode(
+        spec, pixels, actions[1:], rewards[1:], flags[1:], complete=complete
+    )

@@ -67,10 +67,15 @@ class DqnReplay(Layout):
 
     def episodes(self, spec: EnvSpec) -> Iterator[StoredEpisode]:
         seen: set[int] = set()  # When each episode began, since checkpoints may overlap.
+        added_before = 0
         for checkpoint in self.checkpoints:
             path = self._path("observation", checkpoint)
             with blaming(path), gzip.GzipFile(path) as file:
-                yield from self._read(spec, checkpoint, file, seen)
+                if (added := self._rows_added(checkpoint)) is not None:
+                    if added < added_before:  # A run's last checkpoint counts its own lap alone.
+                        seen.clear()
+                    added_before = added
+                yield from self._read(spec, checkpoint, file, added, seen)
                 while not self.max_rows and file.read(2**24):
                     pass  # To its checksum.
 
@@ -85,13 +90,12 @@ class DqnReplay(Layout):
         return None
 
     def _read(
-        self, spec: EnvSpec, checkpoint: int, file: gzip.GzipFile, seen: set[int]
+        self, spec: EnvSpec, checkpoint: int, file: gzip.GzipFile, added: int | None, seen: set[int]
     ) -> Iterator[StoredEpisode]:
         capacity, *sides = _frames_shape(file)
         actions, rewards, terminals = (_load(self._path(f, checkpoint)) for f in _FIELDS[1:])
         if not capacity == len(actions) == len(rewards) == len(terminals):
             raise ValueError("it and its actions, rewards and terminal flags differ in length")
-        added = self._rows_added(checkpoint)
         filled = min(capacity, capacity if added is None else added, self.max_rows or capacity)
         cursor = (added or 0) % capacity  # Rows before it are a lap newer than those after.
         ends = (np.flatnonzero(terminals[:filled]) + 1).tolist()

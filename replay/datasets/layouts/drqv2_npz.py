@@ -11,7 +11,13 @@ import numpy as np
 
 from replay.chunk import STACK_START, TERMINAL
 from replay.datasets.episode import StoredEpisode, stack_frames
-from replay.datasets.layouts.base import Layout, blaming, frame_settings, from_padded_rows
+from replay.datasets.layouts.base import (
+    Layout,
+    blaming,
+    frame_settings,
+    from_padded_rows,
+    not_images,
+)
 from replay.datasets.store import TaskInfo, whole_or_absent
 from replay.settings import slug
 from replay.spec import EnvSpec
@@ -38,7 +44,7 @@ class DrQV2Npz(Layout):
         with blaming(self.files[0]), np.load(self.files[0]) as file:
             observations = file["observation"]
             if observations.ndim != 4 or observations.dtype != np.uint8:
-                raise ValueError("its observations are not uint8 images")
+                raise not_images(self.files[0], observations)
             _, planes, *sides = observations.shape
             # Colour first, unless single planes slide through the stack, as grey frames do.
             changes = (observations[1:] != observations[:-1]).any((1, 2, 3))

@@ -19,13 +19,16 @@ _NOTES = (".md", ".txt", ".json", ".jsonl", ".yaml", ".yml", ".csv", ".log")
 def _layout_of(path: Path) -> type[Layout]:
     if FILE_NAME.fullmatch(path.name):
         return DqnReplay
-    if path.suffix in (".hdf5", ".h5"):
+    if path.suffix in (".hdf5", ".h5") and Vd4rlHdf5.fits(path):
         return Vd4rlHdf5
     if path.suffix == ".npz":
         with blaming(path), path.open("rb") as file, np.lib.npyio.NpzFile(file) as arrays:
             if "observation" in arrays or "image" in arrays:
                 return DrQV2Npz if "observation" in arrays else Vd4rlNpz
-    raise InputError(f"{path} is in no layout that is known: {_KNOWN}. Move it away.")
+    raise InputError(
+        f"{path} is in no layout that is known: {_KNOWN}. Convert it to one of those, which "
+        "docs/datasets.md describes, or if it is no part of the data, move it away."
+    )
 
 
 def _is_data(path: Path) -> bool:
