@@ -1,11 +1,10 @@
 """Task names. The lists are static, so that a typo fails before any simulator loads."""
 
-import difflib
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from replay.settings import InputError, fold_name
+from replay.settings import InputError, did_you_mean, fold_name, refuse_file_path
 
 _DMC_DOMAINS = {
     "acrobot": "swingup swingup_sparse",
@@ -87,6 +86,13 @@ TASK_SETS = {
 SUITE_PACKAGES = {"dmc": "dm_control", "atari": "ale_py", "metaworld": "metaworld"}
 _ALIASES = {"dmc:ballincupcatch": "cup_catch"}
 _GYM_NAME = re.compile(r"([A-Za-z_][\w.]*:)?\w[\w./-]*")
+# What Gymnasium, ALE, Shimmy, Meta-World, Dreamer and TD-MPC put around a task's own name.
+_OTHER_SPELLING = re.compile(
+    r"(?:(?:ale|atari|dmc|dm_control|meta-?world|mw)[/_-])?(?P<name>.*?)"
+    r"(?:noframeskip|deterministic|_vision|_features)?"
+    r"(?P<version>-v\d+)?(?:-goal-observable|-goal-hidden)?",
+    re.IGNORECASE | re.DOTALL,
+)
 
 
 @dataclass(frozen=True)
@@ -125,6 +131,7 @@ def parse_task(text: str) -> Task:
     suite, _, name = text.strip().partition(":")
     suite = fold_name(suite)
     if suite == "gym":
+        refuse_file_path(name, placeholder="Id", prefix="gym:")
         if not _GYM_NAME.fullmatch(name):
             raise InputError(f"Task {text!r} should look like gym:Id or gym:module:Id.")
         return Task(suite, name)
@@ -132,8 +139,33 @@ def parse_task(text: str) -> Task:
     for known in SUITES.get("atari" if suite == "simulated" else suite, []):
         if fold_name(known) == fold_name(name):
             return Task(suite, known)
-    everything = {f"{s}:{fold_name(n)}": f"{s}:{n}" for s, names in SUITES.items() for n in names}
-    nearest = difflib.get_close_matches(fold_name(text[:100]), everything, n=1, cutoff=0)[0]
-    raise InputError(
-        f"Unknown task {text!r}. Did you mean {everything[nearest]}? `paceline tasks` lists them."
-    )
+    raise InputError(f"Unknown task {text!r}.{_hint(text.strip())} `paceline tasks` lists them.")
+
+
+def _plain_name(text: str) -> tuple[str, bool]:
+    """Without what other libraries put around it, and whether that included a version."""
+    parts = _OTHER_SPELLING.fullmatch(text[:100])
+    assert parts is not None
+    return fold_name(re.sub(r"[./:]", "", parts["name"])), parts["version"] is not None
+
+
+def built_in_hint(text: str) -> str:
+    """A sentence to append, if `text` is another library's name for a built-in task."""
+    name = _plain_name(text)[0]
+    name = fold_name(_ALIASES.get(f"dmc:{name}", name))
+    for suite, names in SUITES.items():
+        for known in (own for own in names if fold_name(own) == name):
+            version = " Paceline's Meta-World is v3." if suite == "metaworld" else ""
+            return f" Did you mean {suite}:{known}?{version}"
+    return ""
+
+
+def _hint(text: str) -> str:
+    suite, _, rest = text.partition(":") if ":" in text else ("", "", text)
+    if hint := built_in_hint(rest) or built_in_hint(text):
+        return hint
+    name, has_version = _plain_name(rest)
+    suites = [own for own in SUITES if own == fold_name(suite)]
+    if has_version and not suites:
+        return f" If Gymnasium has it, write gym:{text}."
+    return did_you_mean(name, {n: f"{s}:{n}" for s in suites or SUITES for n in SUITES[s]})

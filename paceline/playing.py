@@ -96,7 +96,7 @@ def evaluate(
     request = Request(Layer(str(directory.config), acting), Layer(None, own))
     if not trust:
         require_trust(request, directory.path, ("task",))
-    config = request.resolve(saved.spec.discrete).model_copy(update={"agent": saved.agent})
+    config = request.assemble(saved.spec.discrete).model_copy(update={"agent": saved.agent})
     evaluator = Evaluator(config)
     try:
         if evaluator.spec != saved.spec:

@@ -1,7 +1,10 @@
 """The base of every config section. It lives in the lowest package so that all can share it."""
 
+import difflib
 import re
+from collections.abc import Mapping
 from decimal import Decimal
+from pathlib import PurePath
 from typing import Any, Literal, get_args, get_origin
 
 from pydantic import BaseModel, ConfigDict, ValidationInfo, field_validator
@@ -9,6 +12,7 @@ from pydantic import BaseModel, ConfigDict, ValidationInfo, field_validator
 _SCALES = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9}
 _NUMBER = re.compile(r"([+-]?(?:\d+(?:_\d+)*\.?\d*|\.\d+)(?:e[+-]?\d{1,3})?) ?([kmg]?)")
 _LARGEST_WHOLE = 2**62
+_TYPO_SIMILARITY = 0.75
 
 
 class InputError(ValueError):
@@ -28,6 +32,26 @@ def parse_number(text: str) -> int | float:
 def fold_name(name: str) -> str:
     """The form in which names are compared: letter case, `-` and `_` do not matter."""
     return re.sub(r"[-_\s]", "", name).lower()
+
+
+def did_you_mean(word: str, spellings: Mapping[str, str]) -> str:
+    """A sentence to append, if `word` is close to one of the spellings, each of which maps to the
+    name that it stands for. Otherwise nothing: a far guess misleads."""
+    folded = {fold_name(spelling): name for spelling, name in spellings.items()}
+    close = difflib.get_close_matches(fold_name(word[:100]), folded, 1, _TYPO_SIMILARITY)
+    return f" Did you mean {folded[close[0]]}?" if close else ""
+
+
+def refuse_file_path(text: str, placeholder: str, prefix: str = "") -> None:
+    """For `module:Name`, where people also write `folder/module.py:Name`."""
+    source, _, name = text.partition(":")
+    if source.endswith(".py") or (name and "/" in source):
+        path = PurePath(source)
+        folder = f", and run from {path.parent} or add it to PYTHONPATH" if path.parent.name else ""
+        raise InputError(
+            f"{prefix}{text} names a file, where Paceline needs a module. "
+            f"Write {prefix}{path.stem}:{name or placeholder}{folder}."
+        )
 
 
 def slug(text: str) -> str:

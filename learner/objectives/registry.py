@@ -1,12 +1,11 @@
 """Finds an objective by name or import path. Built-in settings are found without torch."""
 
-import difflib
 import importlib
 from typing import Any
 
 from learner.objectives import config
 from learner.objectives.config import ObjectiveConfig
-from replay.settings import InputError, fold_name
+from replay.settings import InputError, did_you_mean, fold_name, refuse_file_path
 
 BUILT_IN: dict[str, tuple[type[ObjectiveConfig], str]] = {
     "none": (ObjectiveConfig, ""),
@@ -32,12 +31,12 @@ _SPELLINGS = {fold_name(name): name for name in BUILT_IN} | {
 
 
 def canonical_name(name: str) -> str:
+    refuse_file_path(name, placeholder="Class")
     if ":" in name:
         return name
     if fold_name(name) not in _SPELLINGS:
-        nearest = difflib.get_close_matches(fold_name(name), _SPELLINGS, n=1, cutoff=0)[0]
         raise InputError(
-            f"Unknown objective {name!r}. Did you mean {_SPELLINGS[nearest]}? "
+            f"Unknown objective {name!r}.{did_you_mean(name, _SPELLINGS)} "
             f"The choices are {', '.join(BUILT_IN)}, or module:Class for your own."
         )
     return _SPELLINGS[fold_name(name)]

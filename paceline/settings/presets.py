@@ -1,13 +1,12 @@
 """Named groups of settings. A preset is a list of rules, and later ones win."""
 
-import difflib
 import functools
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
 from paceline.settings.reading import Flat, flatten, parse_yaml
-from replay.settings import InputError, fold_name
+from replay.settings import InputError, did_you_mean, fold_name
 
 _FOLDER = Path(__file__).parent.parent / "presets"
 
@@ -19,10 +18,8 @@ def preset_names() -> list[str]:
 def canonical_preset(name: str) -> str:
     known = {fold_name(own): own for own in preset_names()}
     if fold_name(name) not in known:
-        nearest = difflib.get_close_matches(fold_name(name), known, n=1, cutoff=0)[0]
-        raise InputError(
-            f"Unknown preset {name!r}. Did you mean {known[nearest]}? See `paceline presets`."
-        )
+        hint = did_you_mean(name, known)
+        raise InputError(f"Unknown preset {name!r}.{hint} See `paceline presets`.")
     return known[fold_name(name)]
 
 

@@ -1,6 +1,5 @@
 """Merges preset, config file and the user's own arguments, and explains what does not validate."""
 
-import difflib
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -10,11 +9,11 @@ from pydantic import ValidationError
 from actors.config import ActorConfig, EnvConfig, EvalConfig
 from actors.tasks import Task, parse_task
 from learner.config import AGENT_CONFIGS, LearnerConfig
-from learner.objectives.registry import canonical_name, config_class
+from learner.objectives.registry import BUILT_IN, canonical_name, config_class
 from paceline.settings.presets import canonical_preset, preset_settings
 from paceline.settings.reading import Flat
 from replay.config import DataConfig, ReplayConfig
-from replay.settings import InputError, Section, fold_name
+from replay.settings import InputError, Section, did_you_mean, fold_name
 from services import machine
 from services.config import (
     CONFIG_FORMAT,
@@ -42,6 +41,20 @@ FIXED_SECTIONS: dict[str, type[Section]] = {
 }
 _SECTION_NAMES = (*FIXED_SECTIONS, "agent", "aux")
 FLAG_KEYS = {"actors": "actor.count", "shards": "replay.shards"}
+# What other libraries call some of the settings and agents.
+_OTHER_KEY_NAMES = {
+    "learning_rate": "lr",
+    "discount": "gamma",
+    "target_rate": "tau",
+    "n_step": "multi_step",
+    "value_min": "v_min",
+    "value_max": "v_max",
+    "capacity": "buffer_size replay_buffer_size",
+    "warmup_steps": "learning_starts",
+    "action_repeat": "frame_skip",
+    "frames": "total_timesteps num_train_frames",
+}
+_OTHER_AGENT_NAMES = {"drqv2": "drq", "rainbow": "dqn c51 der apex", "dt": "decision-transformer"}
 
 
 @dataclass(frozen=True)
@@ -50,9 +63,19 @@ class Layer:
     settings: Flat
 
 
-def _nearest(word: str, choices: list[str]) -> str:
-    same_ending = [choice for choice in choices if choice.endswith("." + word.rpartition(".")[2])]
-    return difflib.get_close_matches(word[:100], same_ending or choices, n=1, cutoff=0)[0]
+def _key_hint(key: str, known: list[str]) -> str:
+    """By the last part of each name, since a shared section would make any two look close."""
+    section, _, field = key.rpartition(".")
+
+    def likelihood(other: str) -> tuple[bool, bool]:
+        own = other.rpartition(".")[0]
+        return own == section, own != "aux"  # An objective's keys only override the agent's.
+
+    spellings: dict[str, str] = {}
+    for other in sorted(known, key=likelihood):  # Of two with one name, the likelier section wins.
+        own = other.rpartition(".")[2]
+        spellings |= dict.fromkeys([own, *_OTHER_KEY_NAMES.get(own, "").split()], other)
+    return did_you_mean(field, spellings) or " docs/settings.md lists the keys."
 
 
 class Request:
@@ -133,12 +156,18 @@ class Request:
         return env
 
     def resolve(self, discrete: bool) -> RunConfig:
+        check_settings(config := self.assemble(discrete))
+        return config
+
+    def assemble(self, discrete: bool) -> RunConfig:
+        """Each section is valid, but whether they can train together is not checked."""
         task, workflow = str(self.task), self.workflow
         if unused := [key for key in self.settings if not WORKFLOWS[workflow].uses(key)]:
             raise self._error(
                 unused[0], f"{unused[0]} means nothing to `paceline {workflow}`. Remove it."
             )
-        agent = self._named("agent.name", _canonical_agent, fitting_agents(workflow, discrete)[0])
+        fitting = fitting_agents(workflow, discrete)
+        agent = self._named("agent.name", lambda name: _canonical_agent(name, fitting), fitting[0])
         check_agent_fits(workflow, agent, task, discrete)
         aux = self._named("aux.name", canonical_name, "none")
         mode = fold_name(str(self.settings.get("agent.encoder_mode", "finetune")))
@@ -155,9 +184,7 @@ class Request:
         self._check_keys(settings, classes)
         sections = {name: self._section(name, kind, settings) for name, kind in classes.items()}
         top = {key: value for key, value in settings.items() if "." not in key}
-        config = self.validate("", RunConfig, top | sections)
-        check_settings(config)
-        return config
+        return self.validate("", RunConfig, top | sections)
 
     def require_only(self, command: str, *allowed: str) -> None:
         """For a command that is not a run, and takes just some keys and sections."""
@@ -174,8 +201,7 @@ class Request:
             if key not in known and not key.startswith("env.kwargs."):
                 section = key.partition(".")[0]
                 scope = f" for {settings[f'{section}.name']}" if section in ("agent", "aux") else ""
-                nearest = _nearest(key, known)
-                raise self._error(key, f"Unknown key {key}{scope}. Did you mean {nearest}?")
+                raise self._error(key, f"Unknown key {key}{scope}.{_key_hint(key, known)}")
 
     def section(self, name: str, kind: type[SectionT]) -> SectionT:
         """With no preset behind it."""
@@ -208,14 +234,25 @@ class Request:
             raise InputError(f"In the section {prefix.rstrip('.')}: {problem}.")
         key = f"{prefix}{first['loc'][0]}"
         if first["type"] == "extra_forbidden":
-            nearest = _nearest(key, [prefix + name for name in kind.model_fields])
-            raise self._error(key, f"Unknown key {key}. Did you mean {nearest}?")
+            hint = _key_hint(key, [prefix + name for name in kind.model_fields])
+            raise self._error(key, f"Unknown key {key}.{hint}")
         shown = "" if key.endswith("url") else f"={first['input']!r:.60}"  # It may hold a secret.
         raise self._error(key, f"{key}{shown} is not valid: {problem[0].lower()}{problem[1:]}.")
 
 
-def _canonical_agent(name: str) -> str:
-    if fold_name(name) not in AGENT_CONFIGS:
-        nearest = _nearest(fold_name(name), list(AGENT_CONFIGS))
-        raise InputError(f"Unknown agent {name!r}. Did you mean {nearest}?")
-    return fold_name(name)
+def _canonical_agent(name: str, fitting: list[str]) -> str:
+    """Hints name only the agents that fit the command and the task."""
+    if (folded := fold_name(name)) in AGENT_CONFIGS:
+        return folded
+    if folded in map(fold_name, BUILT_IN):
+        flag = "--objective" if fitting == ["none"] else "--aux"
+        raise InputError(f"{name} is an objective, not an agent. Use {flag} {name}.")
+    spellings = {
+        spelling: agent
+        for agent in fitting
+        for spelling in (agent, *_OTHER_AGENT_NAMES.get(agent, "").split())
+    }
+    raise InputError(
+        f"Unknown agent {name!r}.{did_you_mean(name, spellings)} "
+        f"This command and task take {' or '.join(fitting)}."
+    )
