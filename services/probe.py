@@ -41,7 +41,7 @@ def probe_here(task_name: str, config: EnvConfig) -> TaskFacts:
     except EnvError as error:
         raise RunFailedError(f"{error}\n\n{traceback.format_exc()}") from error
     frames = encode_frames([stack[-env.env_spec.channels :] for stack in observations])
-    gl = probe_gl() if task.uses_mujoco else None
+    gl = probe_gl() if task.uses_mujoco or env.simulator.found_gl else None
     frame_bytes = sum(map(len, frames)) // len(frames)
     return TaskFacts(env.env_spec, frame_bytes, gl.name if gl else None, str(gl) if gl else None)
 

@@ -12,7 +12,7 @@ from actors.tasks import SUITE_PACKAGES, Task
 from replay.settings import InputError
 
 
-def _make_simulator(task: Task, config: EnvConfig) -> Simulator:
+def _make_simulator(task: Task, config: EnvConfig, seed: int | None) -> Simulator:
     package = SUITE_PACKAGES.get(extra := "atari" if task.is_atari else task.suite)
     if package and importlib.util.find_spec(package) is None:
         raise InputError(
@@ -39,11 +39,11 @@ def _make_simulator(task: Task, config: EnvConfig) -> Simulator:
         return SimulatedAtari(task.name, config)
     from actors.envs.user_gym import UserGym
 
-    return UserGym(task, config)
+    return UserGym(task, config, seed or 0)
 
 
 def make_env(task: Task, config: EnvConfig, seed: int | None = None) -> PixelEnv:
-    return PixelEnv(_make_simulator(task, config), config, seed)
+    return PixelEnv(_make_simulator(task, config, seed), config, seed)
 
 
 def make_list(task: Task, config: EnvConfig, seeds: Sequence[int]) -> EnvList:

@@ -26,6 +26,7 @@ class Simulator(ABC):
     action_size: int
     channels = 3
     padding: Literal["repeat", "zero"] = "repeat"
+    found_gl = False  # A user's environment loaded MuJoCo, and a back end works.
     clips_rewards = False  # For learning only.
     restarts_stack_on_life_loss = False
     frames_per_second = 30.0

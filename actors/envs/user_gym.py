@@ -1,9 +1,7 @@
 """The user's own Gymnasium environment, checked at every step."""
 
-import difflib
-import importlib
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import gymnasium
@@ -12,40 +10,32 @@ from gymnasium import spaces
 
 from actors.config import EnvConfig
 from actors.envs.errors import EnvError
+from actors.envs.gl_on_demand import GlOnDemand
+from actors.envs.global_random import GlobalRandom
+from actors.envs.gym_actions import into_box, require_usable
+from actors.envs.gym_registry import registered_id
 from actors.envs.simulator import Outcome, Simulator, to_frame
 from actors.tasks import Task
-from replay.settings import InputError, fold_name
+from replay.settings import InputError
 
 
-def _registered_id(task: Task) -> str:
-    if task.module:
-        try:
-            importlib.import_module(task.module)
-        except ImportError as error:
-            raise InputError(
-                f"Cannot import {task.module!r} for {task}: {error}. "
-                "Install it, or run from the directory that holds it."
-            ) from error
-    wanted = task.name.rpartition(":")[2]
-    if wanted in gymnasium.registry:
-        return wanted
-    by_version = sorted(gymnasium.registry.values(), key=lambda spec: -(spec.version or 0))
-    for spec in by_version:
-        if fold_name(wanted) in (fold_name(spec.id), fold_name(spec.name)):
-            return spec.id
-    nearest = difflib.get_close_matches(wanted, gymnasium.registry, n=1, cutoff=0)[0]
-    raise InputError(
-        f"Gymnasium has no environment {wanted!r}. Did you mean {nearest}? "
-        "If your own module registers it, write gym:module:Id."
-    )
+def _is_nan(value: Any) -> bool:
+    array = np.asarray(value)
+    return array.dtype.kind == "f" and bool(np.isnan(array).all())
 
 
 class UserGym(Simulator):
-    def __init__(self, task: Task, config: EnvConfig) -> None:
+    def __init__(self, task: Task, config: EnvConfig, seed: int = 0) -> None:
         self._task = task
         self._config = config
         options = {"disable_env_checker": True, **config.kwargs}
-        self.env = self._call("its constructor", gymnasium.make, _registered_id(task), **options)
+        self._random = GlobalRandom(seed)
+        self._gl = GlOnDemand()
+        with self._gl.watching():
+            with GlobalRandom(0).installed():  # A module is imported once, for all of its users.
+                name = registered_id(task)
+            self.env = self._call("its constructor", gymnasium.make, name, **options)
+        self.found_gl = self._gl.was_needed and not self._gl.problem
         self.frames_per_second = self.env.metadata.get("render_fps") or 30.0
         self._read_spaces()
         self._image = np.empty(0, np.uint8)
@@ -62,20 +52,18 @@ class UserGym(Simulator):
                 "wrapper turns rendered frames into observations."
             )
         self.channels = 1 if len(shape) == 2 else shape[2] if shape[2] in (1, 3) else shape[0]
-        if isinstance(actions, spaces.Discrete):
-            self.discrete, self.action_size = True, int(actions.n)
-        elif isinstance(actions, spaces.Box) and actions.is_bounded():
-            self.discrete, self.action_size = False, math.prod(actions.shape)
-        else:
-            raise InputError(
-                f"{self._task} acts in {actions}, but Paceline needs Discrete or a bounded Box."
-            )
+        require_usable(actions, self._task)
+        self.discrete = isinstance(actions, spaces.Discrete)
+        self.action_size = int(actions.n) if self.discrete else math.prod(actions.shape)
 
     def _call(self, what: str, function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         try:
-            return function(*args, **kwargs)
+            with self._random.installed():
+                return function(*args, **kwargs)
+        except (gymnasium.error.DependencyNotInstalled, ModuleNotFoundError) as error:
+            raise InputError(f"{self._task} needs a package that is missing: {error}") from error
         except Exception as error:
-            cause = f"{type(error).__name__}: {error}"
+            cause = f"{type(error).__name__}: {error}\n{self._gl.problem}".rstrip()
             raise EnvError(f"The environment {self._task} raised in {what}: {cause}") from error
 
     def _refuse(self, problem: str) -> EnvError:
@@ -95,24 +83,44 @@ class UserGym(Simulator):
         self._image = image[..., 0] if image.shape[2:] == (1,) else image
         return result[1:]
 
+    def _flag(self, name: str, value: Any) -> bool:
+        """`bool` would make true of NaN, of 0.1 and of "False"."""
+        flag = np.asarray(False if value is None else value)
+        if flag.size != 1 or flag.dtype.kind not in "biuf" or flag.item() not in (0, 1):
+            raise self._refuse(f"{name}={value!r:.60}, which is neither true nor false")
+        return bool(flag.item())
+
+    def _success(self, info: Any) -> bool | None:
+        """None and NaN say nothing of it."""
+        if not isinstance(info, Mapping | None):
+            raise self._refuse(f"the info {info!r:.60}, which is not a dictionary")
+        for key in ("success", "is_success"):
+            value = info.get(key) if info else None
+            if value is not None and not _is_nan(value):
+                return self._flag(f"info[{key!r}]", value)
+        return None
+
     def reset(self, seed: int, reseed: bool) -> None:
+        self._random = GlobalRandom(seed)
+        # Apart from `seed`, which gives the environment's own generator the same stream.
+        self.env.action_space.seed(seed + 1)
+        self.env.observation_space.seed(seed + 2)
         self._take_result(self._call("reset", self.env.reset, seed=seed), 2)
 
     def advance(self, action: np.ndarray, frames_left: int) -> Outcome:
         space = self.env.action_space
-        if self.discrete:
-            own_action = int(space.start + action)
-        else:
-            scaled = space.low + (action.reshape(space.shape) + 1) / 2 * (space.high - space.low)
-            own_action = np.clip(scaled, space.low, space.high).astype(space.dtype)
+        own_action = int(space.start + action) if self.discrete else into_box(action, space)
         result = self._call("step", self.env.step, own_action)
         reward, terminated, truncated, info = self._take_result(result, 5)
         number = np.asarray(reward)
         if number.size != 1 or number.dtype.kind not in "biuf" or not abs(number.item()) < 1e38:
             raise self._refuse(f"the reward {reward!r}, which is not a finite number")
-        success = info.get("success", info.get("is_success"))
-        success = None if success is None else bool(success)
-        return Outcome(float(number.item()), bool(terminated), bool(truncated), success)
+        return Outcome(
+            float(number.item()),
+            self._flag("terminated", terminated),
+            self._flag("truncated", truncated),
+            self._success(info),
+        )
 
     def frame(self) -> np.ndarray:
         return to_frame(self._image, self._config)

@@ -1,6 +1,7 @@
 """Small pixel tasks with known optima, and environments that misbehave on request."""
 
 import os
+import random
 import sys
 import time
 from pathlib import Path
@@ -150,6 +151,37 @@ class Forgetful(Centre):
         return np.random.default_rng().integers(0, 256, (SIZE, SIZE, 1), np.uint8)
 
 
+class Careless(Centre):
+    """Draws from the global generators and from its space, and never from its own."""
+
+    def __init__(self):
+        self.observation_space = spaces.Box(0, 255, (SIZE, SIZE, 1), np.uint8)
+        self.bonus = np.random.rand()
+
+    def _bar(self, position):
+        image = self.observation_space.sample()
+        image[0, :2, 0] = np.random.randint(256), random.randrange(256)
+        return image
+
+    def step(self, action):
+        image, reward, *rest = super().step(action)
+        return image, reward + self.bonus + np.random.normal() + random.gauss(), *rest
+
+
+class Echo(_Toy):
+    """Acts in the space that it is given, and answers each step as it is told to."""
+
+    def __init__(self, space=Centre.action_space, terminated=False, info=None):
+        self.action_space, self.terminated, self.info = space, terminated, info
+
+    def reset(self, *, seed=None, options=None):
+        return self._bar(0), None
+
+    def step(self, action):
+        self.last_action = action
+        return self._bar(0), 0, self.terminated, False, self.info
+
+
 class Flashing(_Toy):
     """Succeeds during its third frame alone. Its images are (C, H, W), in colour."""
 
@@ -166,5 +198,5 @@ class Flashing(_Toy):
         return image, 1.0, self.steps == 7, False, {"success": self.steps == 3}
 
 
-for toy in (Centre, Corridor, Choice, Stamped, Faulty, Forgetful, Flashing):
+for toy in (Centre, Corridor, Choice, Stamped, Faulty, Forgetful, Careless, Echo, Flashing):
     gymnasium.register(f"{toy.__name__}-v0", toy)

@@ -1,0 +1,33 @@
+"""Gives an environment that draws from `np.random` or `random` streams of its own."""
+
+import random
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+
+def _swap(states: tuple[Any, Any]) -> tuple[Any, Any]:
+    before = (random.getstate(), np.random.get_state())
+    random.setstate(states[0])
+    np.random.set_state(states[1])
+    return before
+
+
+class GlobalRandom:
+    """Its draws do not depend on those of the rest of the process, nor disturb them."""
+
+    def __init__(self, seed: int) -> None:
+        self._states = (
+            random.Random(seed).getstate(),
+            np.random.RandomState(seed % 2**32).get_state(),
+        )
+
+    @contextmanager
+    def installed(self) -> Iterator[None]:
+        others = _swap(self._states)
+        try:
+            yield
+        finally:
+            self._states = _swap(others)
