@@ -1,10 +1,8 @@
 """Premier-TACO, SimTPR's ablations and the comparison objectives."""
 
-import math
-
 import pytest
 import torch
-from small_learners import make_batch, make_learner, make_spec, moved_by
+from small_learners import batches_for, make_batch, make_learner, moved_by
 from torch.distributions import Normal, kl_divergence
 from torch.nn import functional
 
@@ -39,7 +37,7 @@ def values(learner, batch):
 @pytest.mark.parametrize(("aux", "options"), OBJECTIVES)
 def test_pretraining_moves_every_weight_and_lowers_the_loss(aux, options):
     learner = make_learner("none", aux, learning_rate=1e-3, **STILL, **options)
-    batch = make_batch("none")
+    batch = batches_for(learner)["agent"]
     before = sum(values(learner, batch).values())
     moved = moved_by(
         learner.modules, lambda: [learner.update({"agent": batch}, 0, 1) for _ in range(30)]
@@ -51,7 +49,7 @@ def test_pretraining_moves_every_weight_and_lowers_the_loss(aux, options):
 @pytest.mark.parametrize("agent", ["drqv2", "rainbow"])
 @pytest.mark.parametrize("aux", list(BUILT_IN)[3:])
 def test_each_is_usable_online_and_restores_exactly(agent, aux):
-    learner, batches = make_learner(agent, aux), {"agent": make_batch(agent)}
+    batches = batches_for(learner := make_learner(agent, aux))
     learner.update(batches, 0, 1)
     saved = learner.state()
     learner.update(batches, 1, 1)
@@ -137,10 +135,15 @@ def test_spr_predicts_each_state_from_the_actions_before_it():
     assert values(learner, batch)["spr"] == pytest.approx(2 - 2 * torch.cat(cosines).mean().item())
 
 
-def test_an_untrained_action_head_is_at_chance():
-    for aux in ("bc", "inverse-dynamics"):
-        loss = values(make_learner("rainbow", aux), make_batch("rainbow"))["action"]
-        assert loss == pytest.approx(math.log(make_spec("rainbow").action_size), abs=0.2)
+@pytest.mark.parametrize(
+    ("agent", "oracle"), [("rainbow", functional.cross_entropy), ("drqv2", functional.mse_loss)]
+)
+@pytest.mark.parametrize(("aux", "offsets"), [("bc", [0]), ("inverse-dynamics", [0, 1])])
+def test_the_first_action_is_predicted_from_its_own_states(agent, oracle, aux, offsets):
+    learner, batch = make_learner(agent, aux, **STILL), make_batch(agent)
+    features = torch.cat([learner.encoder(batch.states[k]) for k in offsets], dim=1)
+    expected = oracle(learner.objective.head(features), batch.actions[:, 0])
+    assert values(learner, batch) == pytest.approx({"action": expected.item()}, rel=1e-5)
 
 
 def test_the_divergence_is_torchs():

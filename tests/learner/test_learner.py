@@ -1,6 +1,6 @@
 import pytest
 import torch
-from small_learners import PAIRS, make_batch, make_learner
+from small_learners import PAIRS, batches_for, make_batch, make_learner
 
 from learner.learner import NonFiniteError
 
@@ -8,21 +8,21 @@ EAGER = {"compile": False, "cuda_graph": False}
 HALF_PRECISION = "own_objectives:HalfPrecision"
 
 
-def train(learner, agent, seeds):
+def train(learner, seeds):
     for seed in seeds:
-        batch = make_batch(agent, seed=seed, device=learner.device)
-        learner.update({"agent": batch, "rank": batch}, seed, 0.5)
+        batches = batches_for(learner, seed=seed)
+        learner.update({"rank": batches["agent"]} | batches, seed, 0.5)
 
 
 @pytest.mark.parametrize(("agent", "aux"), [*PAIRS, ("drqv2", HALF_PRECISION)])
 def test_a_restored_learner_continues_bit_for_bit(agent, aux):
     learner = make_learner(agent, aux, prioritized=True)
-    train(learner, agent, range(2))
+    train(learner, range(2))
     saved, halfway = learner.state(), learner.weights_sha256()
-    train(learner, agent, range(2, 5))
+    train(learner, range(2, 5))
     restored = make_learner(agent, aux, prioritized=True, seed=9)
     restored.restore(saved)
-    train(restored, agent, range(2, 5))
+    train(restored, range(2, 5))
     assert restored.updates == 5
     assert restored.weights_sha256() == learner.weights_sha256() != halfway
     assert 1 <= restored.take_metrics()["feature_rank"] <= 6
@@ -30,14 +30,14 @@ def test_a_restored_learner_continues_bit_for_bit(agent, aux):
 
 def test_a_bfloat16_loss_is_averaged_without_its_rounding():
     learner = make_learner("drqv2", HALF_PRECISION)
-    train(learner, "drqv2", range(5))
+    train(learner, range(5))
     assert learner.take_metrics()["loss/constant"] == 1 + 2**-7
 
 
 def test_an_objectives_loss_never_replaces_the_agents():
     metrics = {}
     for aux in ("none", "own_objectives:Namesake"):
-        train(learner := make_learner("drqv2", aux), "drqv2", [0])
+        train(learner := make_learner("drqv2", aux), [0])
         metrics[aux] = learner.take_metrics()
     assert metrics["own_objectives:Namesake"]["loss/critic"] == metrics["none"]["loss/critic"]
     assert metrics["own_objectives:Namesake"]["loss/aux/critic"] == 7
@@ -73,7 +73,7 @@ def test_an_update_on_cuda_matches_the_cpu(agent, aux, monkeypatch):
             learner_options=EAGER,
             **still,
         )
-        train(learner, agent, range(3))
+        train(learner, range(3))
         metrics.append(learner.take_metrics())
     assert metrics[1] == pytest.approx(metrics[0], rel=1e-2, abs=1e-3)
 
@@ -82,10 +82,10 @@ def test_an_update_on_cuda_matches_the_cpu(agent, aux, monkeypatch):
 @pytest.mark.parametrize(("agent", "aux"), PAIRS)
 def test_cuda_state_restores_on_either_device(agent, aux):
     learner = make_learner(agent, aux, "cuda", prioritized=True, learner_options=EAGER)
-    train(learner, agent, range(3))
+    train(learner, range(3))
     for device in ("cpu", "cuda"):
         restored = make_learner(agent, aux, device, prioritized=True, seed=9, learner_options=EAGER)
         restored.restore(learner.state())
         assert restored.weights_sha256() == learner.weights_sha256()
-        train(restored, agent, [3])
+        train(restored, [3])
         assert restored.weights_sha256() != learner.weights_sha256()

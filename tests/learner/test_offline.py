@@ -3,7 +3,15 @@
 import numpy as np
 import pytest
 import torch
-from small_learners import make_batch, make_learner, make_plan, make_spec, moved_by, owners
+from small_learners import (
+    batches_for,
+    make_batch,
+    make_learner,
+    make_plan,
+    make_spec,
+    moved_by,
+    owners,
+)
 from torch.distributions import Normal
 from torch.nn import functional
 
@@ -76,7 +84,7 @@ def test_iql():
 @pytest.mark.parametrize("name", ["td3bc", "cql", "iql", "bc", "dt"])
 def test_every_weight_learns_and_a_restored_learner_continues_exactly(name):
     learner = make_learner(name, agent_options={"learning_rate": 1.0 if name == "dt" else 1e-3})
-    batches = {"agent": make_batch(name)}
+    batches = batches_for(learner)
     moved = moved_by(learner.modules, lambda: learner.update(batches, 0, 1))
     assert moved == {name for name, _ in learner.modules.named_parameters()}
     saved = learner.state()

@@ -1,5 +1,7 @@
 """Learners small enough to inspect, and random batches for them. Needs torch alone."""
 
+from dataclasses import replace
+
 import torch
 
 from learner.config import AGENT_CONFIGS, LearnerConfig
@@ -12,6 +14,7 @@ from replay.spec import EnvSpec
 
 BATCH = 6
 SIZE = 20
+LENGTHS = (3, 3, 3, 3, 2, 1)
 PAIRS = [(agent, aux) for agent in ("drqv2", "rainbow") for aux in ("none", "taco", "simtpr")]
 
 
@@ -42,26 +45,55 @@ def make_learner(agent, aux="none", device="cpu", seed=0, pretrained=None, **opt
     return Learner(plan, make_spec(agent), torch.device(device), seed, pretrained)
 
 
-def make_batch(agent, lengths=(3, 3, 3, 3, 2, 1), seed=0, device="cpu"):
+def make_batch(agent, lengths=LENGTHS, seed=0, device="cpu", window=None):
+    """With a `window`, just what replay would give for it, padded as replay pads.
+
+    Without one it has three steps and every state, and its padding is as random as the rest.
+    """
     generator, count = torch.Generator().manual_seed(seed), len(lengths)
     shape = (count, *make_spec(agent).observation_shape)
+    steps = max(3, window.steps if window else 0)
     states = {
         k: torch.randint(256, shape, dtype=torch.uint8, generator=generator)
-        for k in (*range(4), NEARBY)
+        for k in (*range(steps + 1), NEARBY)
     }
-    tensors = [
-        torch.randint(4, (count, 3), generator=generator)
+    actions = (
+        torch.randint(4, (count, steps), generator=generator)
         if agent == "rainbow"
-        else torch.rand(count, 3, 4, generator=generator) * 2 - 1,
-        torch.rand(count, 3, generator=generator),
-        torch.tensor(lengths),
-        torch.arange(count) == count - 1,
-        torch.rand(count, generator=generator).double(),
-        torch.arange(count) + 5.0,
-    ]
-    return DeviceBatch(
+        else torch.rand(count, steps, 4, generator=generator) * 2 - 1
+    )
+    rewards = torch.rand(count, steps, generator=generator)
+    lengths, terminal = torch.tensor(lengths), torch.arange(count) == count - 1
+    for row, length in enumerate(lengths.tolist() if window else ()):
+        actions[row, length:], rewards[row, length:] = 0, 0
+        for offset in range(length + 1, steps + 1):
+            states[offset][row] = states[length][row]
+    probabilities = torch.rand(count, generator=generator).double()
+    tensors = [actions, rewards, lengths, terminal, probabilities, torch.arange(count) + 5.0]
+    batch = DeviceBatch(
         {k: s.to(device) for k, s in states.items()}, *(t.to(device) for t in tensors)
     )
+    return cut_to(window, batch) if window else batch
+
+
+def cut_to(window, batch):
+    return replace(
+        batch,
+        states={key: batch.states[key] for key in window.keys},
+        actions=batch.actions[:, : window.steps],
+        rewards=batch.rewards[:, : window.steps],
+        lengths=batch.lengths.clamp(max=window.steps),
+        terminal=batch.terminal & (batch.lengths <= window.steps),
+    )
+
+
+def batches_for(learner, lengths=LENGTHS, seed=0):
+    """The batches that the learner asks of replay, each with its own window and no more."""
+    plan = learner._plan
+    return {
+        name: make_batch(plan.agent.name, lengths, seed, learner.device, request.window)
+        for name, request in plan.requests(learner.updates).items()
+    }
 
 
 def moved_by(module, action):
