@@ -9,19 +9,19 @@ import numpy as np
 
 
 def _swap(states: tuple[Any, Any]) -> tuple[Any, Any]:
-    before = (random.getstate(), np.random.get_state())
+    before = (random.getstate(), np.random.get_bit_generator())
     random.setstate(states[0])
-    np.random.set_state(states[1])
+    np.random.set_bit_generator(states[1])  # Copying NumPy's state would take far longer.
     return before
 
 
 class GlobalRandom:
-    """Its draws do not depend on those of the rest of the process, nor disturb them."""
+    """Its draws do not depend on those of the rest of the process, nor use them up."""
 
     def __init__(self, seed: int) -> None:
         self._states = (
             random.Random(seed).getstate(),
-            np.random.RandomState(seed % 2**32).get_state(),
+            np.random.MT19937(seed),
         )
 
     @contextmanager
