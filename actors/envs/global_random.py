@@ -9,9 +9,10 @@ import numpy as np
 
 
 def _swap(states: tuple[Any, Any]) -> tuple[Any, Any]:
-    before = (random.getstate(), np.random.get_bit_generator())
+    before = (random.getstate(), np.random.get_bit_generator())  # type: ignore[attr-defined]
     random.setstate(states[0])
-    np.random.set_bit_generator(states[1])  # Copying NumPy's state would take far longer.
+    # Copying NumPy's state would take far longer. Its stubs lack these two public functions.
+    np.random.set_bit_generator(states[1])  # type: ignore[attr-defined]
     return before
 
 

@@ -113,7 +113,9 @@ def test_one_null_edge_alone_is_refused():
         request.resolve(discrete=True)
 
 
-@pytest.mark.parametrize(("best", "other"), [(100, 20), (0.001, 0.0002)])
+@pytest.mark.parametrize(
+    ("best", "other"), [(100, 20), pytest.param(0.001, 0.0002, marks=pytest.mark.long)]
+)
 def test_a_task_is_learned_whatever_its_rewards_are(best, other, tmp_path, caplog):
     run = paceline.train(
         "gym:toy_envs:Choice-v0",
