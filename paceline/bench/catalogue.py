@@ -1,6 +1,5 @@
 """Which benchmarks there are, what each needs, and its target."""
 
-import difflib
 import importlib.util
 import sys
 from dataclasses import dataclass, field
@@ -8,7 +7,7 @@ from typing import Any
 
 from paceline.bench.children import call_in_child
 from paceline.bench.rows import Options
-from replay.settings import InputError, fold_name
+from replay.settings import InputError, did_you_mean, fold_name
 
 _EXTRAS = {
     "ale_py": "atari",
@@ -77,10 +76,8 @@ def choose(names: list[str], options: Options) -> list[str]:
     known, chosen = {fold_name(name): name for name in BENCHMARKS}, []
     for name in names:
         if fold_name(name) not in known:
-            nearest = known[difflib.get_close_matches(fold_name(name), known, n=1, cutoff=0)[0]]
-            raise InputError(
-                f"Unknown benchmark {name!r}. Did you mean {nearest}? See `paceline bench --list`."
-            )
+            hint = did_you_mean(name, known)
+            raise InputError(f"Unknown benchmark {name!r}.{hint} See `paceline bench --list`.")
         chosen.append(known[fold_name(name)])
     runnable = []
     for name in dict.fromkeys(chosen or BENCHMARKS):

@@ -9,6 +9,7 @@ from statistics import fmean
 from typing import Any
 
 from actors.evaluation import Episode
+from learner.clipping import CLIPPED_SHARE
 from replay.shard import ShardStats
 from services import machine
 from services.files import write_atomically, write_json
@@ -27,7 +28,7 @@ _METRICS_SECONDS = 5.0
 _RECENT_SECONDS = 12.0
 _RECENT_EPISODES = 20
 _UNLOGGED_VALUES = 10_000
-_FEATURE_MEASURES = ("feature_rank", "feature_similarity")
+_FEATURE_MEASURES = ("feature_rank", "feature_similarity", CLIPPED_SHARE)
 
 
 class Recorder:

@@ -16,6 +16,7 @@ VARIANTS = [
     *((agent, aux, {}) for agent, aux in PAIRS),
     ("drqv2", "taco", {"fused": True, "agent_options": {"encoder": "drqv2"}}),
     ("rainbow", "none", {"agent_options": {"encoder": "der"}}),
+    ("rainbow", "none", {"agent_options": {"value_min": None, "value_max": None}}),
     ("rainbow", "simtpr", {"action_prediction": True, "agent_options": {"encoder": "simtpr"}}),
     ("td3bc", "premier-taco", {}),
     ("cql", "curl", {}),

@@ -10,6 +10,7 @@ from learner.clipping import ClippingWatch
 from paceline.settings.reading import parse_config
 from paceline.settings.resolve import Layer, Request
 from paceline.settings.writing import dump_config
+from paceline.status_text import result_lines
 
 FITTED = {"value_min": None, "value_max": None}
 STILL = {"shift_pixels": 0, "noisy_std": 0, "learning_rate": 1e-2, "target_every_updates": 10}
@@ -129,3 +130,11 @@ def test_a_task_is_learned_whatever_its_rewards_are(best, other, tmp_path, caplo
     )
     assert run.summary["eval_return"] == pytest.approx(best)
     assert "recent targets" not in caplog.text
+
+
+def test_the_summary_warns_of_a_range_that_is_too_narrow(tmp_path):
+    options = {"env.size": 24, "agent.encoder": "small", "agent.value_max": 10, "eval.video": False}
+    task = "gym:toy_envs:Choice-v0"
+    run = paceline.train(task, preset="smoke", serial=True, frames=200, out=tmp_path, **options)
+    assert run.summary["clipped_target_share"] == 1
+    assert result_lines(run.summary)[-1].startswith("Warning: 100% of Rainbow's recent targets")
