@@ -11,6 +11,7 @@ from learner.acceleration import Accelerator, Batches, Step
 from learner.agents.base import ActingNetwork, Agent, AgentStep
 from learner.agents.drqv2 import DrQV2
 from learner.agents.registry import acting_network, make_agent
+from learner.clipping import CLIPPED_SHARE, ClippingWatch
 from learner.collapse import feature_rank, mean_similarity, warn_of_collapse
 from learner.device_batch import DeviceBatch
 from learner.divergence import require_finite
@@ -70,6 +71,7 @@ class Learner:
         self._summed_updates = 0
         self._measured: dict[str, float] = {}
         self._has_collapsed = False
+        self._clipping = ClippingWatch()
         self.update_path: str | None = None  # Chosen at the first update, which is slow.
         self._chosen_step: Step | None = None
 
@@ -105,7 +107,7 @@ class Learner:
             self._chosen_step, self.update_path = self.accelerate(self._step, both)
         step = self._chosen_step(*both)
         for name, value in step.metrics.items():
-            self._sums[name] = self._sums.get(name, 0) + value
+            self._sums[name] = self._sums.get(name, 0) + value.float()
         self._summed_updates += 1
         self.updates += 1
         return step.priorities
@@ -128,7 +130,9 @@ class Learner:
             weights = torch.ones(len(batch.lengths), device=self.device)
         step = self.agent.update(batch, weights)
         if "aux" in self.optimizers:
-            step.metrics.update(self.objective_step(aux_batch).metrics)
+            for name, loss in self.objective_step(aux_batch).metrics.items():
+                is_agents = name in step.metrics
+                step.metrics[name.replace("/", "/aux/", 1) if is_agents else name] = loss
         return AgentStep({name: m.detach() for name, m in step.metrics.items()}, step.priorities)
 
     def objective_step(self, batch: DeviceBatch) -> AgentStep:
@@ -162,6 +166,10 @@ class Learner:
         """Means since the last call. It waits for the device, so call it rarely."""
         require_finite(self._sums, {})
         metrics = {name: total.item() / self._summed_updates for name, total in self._sums.items()}
+        if CLIPPED_SHARE in metrics:
+            metrics[CLIPPED_SHARE] = self._clipping.add(
+                metrics[CLIPPED_SHARE], self._summed_updates
+            )
         metrics |= self._measured
         self._sums, self._summed_updates, self._measured = {}, 0, {}
         return metrics

@@ -45,6 +45,8 @@ _CHANGEABLE_ON_RESUME = (
     "learner.device",
     "learner.threads",
     "learner.prefetch_batches",
+    "learner.frame_cache_gb",
+    "eval.workers",
     "learner.compile",
     "learner.cuda_graph",
     "weights.store",

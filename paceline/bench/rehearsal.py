@@ -22,6 +22,7 @@ _RUNS: dict[str, dict[str, Any]] = {
 }
 _SETTINGS: dict[str, Any] = {
     "preset": "paper",
+    "actors": 3,  # Two that sleep for so long could not supply a thousand steps a second.
     "learner.device": "cpu",
     "learner.frame_cache_gb": 3,  # As a GPU would, it holds every frame.
     "actor.simulated_forward_seconds": _FORWARD_SECONDS,

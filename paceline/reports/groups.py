@@ -14,6 +14,7 @@ _INCIDENTAL = (
     *("format", "seed", "checkpoint.", "metrics.", "recovery.", "data.tasks"),
     *("learner.threads", "learner.device", "learner.compile", "learner.cuda_graph"),
     *("learner.prefetch_batches", "weights.store", "weights.redis_url", "eval.video"),
+    *("learner.frame_cache_gb", "eval.workers", "eval.envs"),
 )
 _MAX_KEYS_IN_A_LABEL = 3
 Protocol = tuple[tuple[str, str], ...]

@@ -1,0 +1,34 @@
+"""Gives an environment that draws from `np.random` or `random` streams of its own."""
+
+import random
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+
+def _swap(states: tuple[Any, Any]) -> tuple[Any, Any]:
+    before = (random.getstate(), np.random.get_bit_generator())  # type: ignore[attr-defined]
+    random.setstate(states[0])
+    # Copying NumPy's state would take far longer. Its stubs lack these two public functions.
+    np.random.set_bit_generator(states[1])  # type: ignore[attr-defined]
+    return before
+
+
+class GlobalRandom:
+    """Its draws do not depend on those of the rest of the process, nor use them up."""
+
+    def __init__(self, seed: int) -> None:
+        self._states = (
+            random.Random(seed).getstate(),
+            np.random.MT19937(seed),
+        )
+
+    @contextmanager
+    def installed(self) -> Iterator[None]:
+        others = _swap(self._states)
+        try:
+            yield
+        finally:
+            self._states = _swap(others)
