@@ -3,8 +3,11 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 # `make demo ARGS="--seed 1"` passes more arguments on.
 ARGS ?=
+# The Python of the GPU machine, and where the wheels that it lacks are gathered.
+GPU_PYTHON ?= 3.12
+WHEELS ?= .gpu-wheels
 
-.PHONY: install demo bench lint test test-long test-tools generated constraints
+.PHONY: install demo bench lint test test-long test-tools gpu-wheels gpu-check generated constraints
 
 install: $(VENV)/installed
 	@scripts/system-packages.sh run
@@ -32,7 +35,27 @@ lint: $(VENV)/installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-test-tools: install
+# Where there is a network. The wheels are for x86-64 Linux, whatever this machine is.
+gpu-wheels:
+	rm -f $(WHEELS)/*.whl
+	$(PYTHON) -m pip download --quiet --only-binary=:all: --python-version $(GPU_PYTHON) \
+		$(foreach glibc,2014 _2_17 _2_27 _2_28,--platform manylinux$(glibc)_x86_64) \
+		-c constraints.txt -r paceline/gpu_check/wheels.txt -d $(WHEELS)
+
+# With those wheels it installs nothing, and needs no network. Otherwise it uses the install.
+gpu-check:
+ifneq ($(wildcard $(WHEELS)/*.whl),)
+	$(PYTHON) -m paceline.gpu_check --wheels $(WHEELS) $(ARGS)
+else
+	$(MAKE) $(VENV)/installed
+	$(BIN)/python -m paceline.gpu_check $(ARGS)
+endif
+
+$(VENV)/wheels: $(VENV)/installed paceline/gpu_check/wheels.txt
+	$(BIN)/pip download --quiet -c constraints.txt -r paceline/gpu_check/wheels.txt -d $@
+	touch $@
+
+test-tools: install $(VENV)/wheels
 	@scripts/system-packages.sh test
 
 test: lint test-tools
@@ -41,7 +64,9 @@ test: lint test-tools
 test-long: test-tools $(VENV)/peers
 	@scripts/system-packages.sh browser
 	$(BIN)/pip install --quiet -c constraints.txt -e '.[browser]'
-	$(BIN)/pytest -m long $(ARGS)
+	$(BIN)/pip install --quiet -e '.[s3]'  # Unconstrained: it needs an older dateutil.
+	test -x $(VENV)/weed/bin/weed || micromamba create -qy -p $(abspath $(VENV))/weed -c conda-forge seaweedfs
+	PATH="$$PATH:$(abspath $(VENV))/weed/bin" $(BIN)/pytest -m long $(ARGS)
 
 # The files that follow from the code: settings reference, cluster files and dashboards.
 generated: $(VENV)/installed

@@ -8,10 +8,12 @@ import os
 import subprocess
 import sys
 from dataclasses import dataclass
+from pathlib import Path
 
 from replay.settings import InputError
 
 INSTALL_COMMAND = "sudo apt-get install -y libegl1 libgl1 libgl1-mesa-dri libosmesa6"
+EGL_DEVICE_VARIABLE = "MUJOCO_EGL_DEVICE_ID"
 _SOFTWARE_RENDERERS = ("llvmpipe", "softpipe", "swrast", "software")
 _TRIAL_TIMEOUT_SECONDS = 120
 _TRIAL = """
@@ -40,6 +42,23 @@ class GlBackend:
 
 
 @functools.cache
+def egl_variables() -> dict[str, str]:
+    """What makes MuJoCo render on the first GPU of `CUDA_VISIBLE_DEVICES`, which it ignores."""
+    if EGL_DEVICE_VARIABLE in os.environ or not os.environ.get("CUDA_VISIBLE_DEVICES"):
+        return {}
+    command = [sys.executable, "-P", str(Path(__file__).with_name("egl_devices.py"))]
+    try:
+        number = subprocess.check_output(
+            command,
+            stderr=subprocess.DEVNULL,
+            timeout=_TRIAL_TIMEOUT_SECONDS,
+        )
+    except subprocess.SubprocessError:  # Then EGL is broken, which its own trial will explain.
+        return {}
+    return {EGL_DEVICE_VARIABLE: number.decode().strip()} if number else {}
+
+
+@functools.cache
 def probe_gl() -> GlBackend:
     """The first back end that draws an image. `MUJOCO_GL`, if set, is the only one tried."""
     defaults = ["cgl"] if sys.platform == "darwin" else ["egl", "osmesa"]
@@ -48,7 +67,7 @@ def probe_gl() -> GlBackend:
         try:
             trial = subprocess.run(
                 [sys.executable, "-P", "-c", _TRIAL],
-                env={**os.environ, "MUJOCO_GL": name},
+                env={**os.environ, **egl_variables(), "MUJOCO_GL": name},
                 capture_output=True,
                 text=True,
                 timeout=_TRIAL_TIMEOUT_SECONDS,
@@ -68,6 +87,8 @@ def prepare_gl() -> None:
     """Call before MuJoCo is first imported."""
     if "MUJOCO_GL" not in os.environ:
         os.environ["MUJOCO_GL"] = probe_gl().name
+    if os.environ["MUJOCO_GL"].lower() == "egl":
+        os.environ.update(egl_variables())
     os.environ.setdefault("LP_NUM_THREADS", "0")  # Mesa would start a thread per core.
     # Both bundle LLVM: loading Mesa first makes the import of triton a segfault.
     if importlib.util.find_spec("triton") is not None:

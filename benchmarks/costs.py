@@ -90,10 +90,13 @@ def store_costs(plan: RunPlan) -> dict[str, object]:
         )
         weights = to_arrays(acting_network(plan.config.agent, plan.facts.spec).state_dict())
         blob = encode_weights(Version(0, 0), weights)
-        channel.publish_weights(Version(0, 0), blob)
+        reader = Channel(RedisStore(server.address), "costs", uses_shelf=False)
+        for _ in range(2):  # The store gets them once an actor has asked.
+            channel.publish_weights(Version(0, 0), weights)
+            reader.fetch_weights(dict)
         costs = {
             "weights_bytes": len(blob),
-            "pull_ms": cpu_ms(channel.fetch_weights, 60, redis=redis),
+            "pull_ms": cpu_ms(partial(reader.fetch_weights, dict), 60, redis=redis),
         }
         for actors in (100, 1000):
             pacer, roster = Pacer(plan.pace), dict.fromkeys(range(actors), 0)

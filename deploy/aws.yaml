@@ -43,7 +43,7 @@ rsync_exclude:
 rsync_filter:
 - .gitignore
 setup_commands:
-- sudo DEBIAN_FRONTEND=noninteractive apt-get -o DPkg::Lock::Timeout=600 update && sudo DEBIAN_FRONTEND=noninteractive apt-get -o DPkg::Lock::Timeout=600 install -y --no-install-recommends libegl1 libgl1 libgl1-mesa-dri libosmesa6 redis-server prometheus python3-venv rsync
+- sudo DEBIAN_FRONTEND=noninteractive apt-get -o DPkg::Lock::Timeout=600 update && sudo DEBIAN_FRONTEND=noninteractive apt-get -o DPkg::Lock::Timeout=600 install -y --no-install-recommends libegl1 libgl1 libgl1-mesa-dri libosmesa6 redis-server prometheus python3-venv rsync gcc libc6-dev python3-dev
 - python3 -m venv "$HOME"/paceline-venv
 - '"$HOME"/paceline-venv/bin/pip install -c "$HOME"/paceline-source/constraints.txt "$HOME"/''paceline-source[all]'''
 - '"$HOME"/paceline-venv/bin/pip install --force-reinstall --no-deps "$HOME"/paceline-source'

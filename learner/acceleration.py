@@ -30,6 +30,21 @@ def compile_loss(loss: Callable[..., object]) -> Callable[..., object]:
     return torch.compile(loss, fullgraph=True, dynamic=False, options={"fallback_random": True})
 
 
+@contextmanager
+def _mended_if_it_fails() -> Iterator[None]:
+    """A capture that fails leaves its side stream current. In older releases of torch it leaves the
+    random generator in capture mode, where every later draw raises."""
+    stream = torch.cuda.current_stream()
+    generator = torch.cuda.default_generators[torch.cuda.current_device()]
+    before = generator.clone_state()
+    try:
+        yield
+    except BaseException:
+        torch.cuda.set_stream(stream)
+        generator.graphsafe_set_state(before)
+        raise
+
+
 class GraphedStep:
     """Copies each batch into fixed buffers, and replays the kernels of one recorded update."""
 
@@ -44,7 +59,10 @@ class GraphedStep:
         torch.cuda.current_stream().wait_stream(stream)
         self._graph = torch.cuda.CUDAGraph()
         # Thread-local, since the prefetch thread goes on copying meanwhile.
-        with torch.cuda.graph(self._graph, stream=stream, capture_error_mode="thread_local"):
+        with (
+            _mended_if_it_fails(),
+            torch.cuda.graph(self._graph, stream=stream, capture_error_mode="thread_local"),
+        ):
             self._result = step(*self._batches)
 
     def __call__(self, batch: DeviceBatch, aux_batch: DeviceBatch) -> AgentStep:

@@ -43,12 +43,20 @@ def _try_suite(suite: str) -> Finding:
     )
 
 
+def _check_compiler() -> Finding:
+    if lacking := machine.missing_build_tools():
+        advice = f"Run: sudo apt-get install -y {' '.join(lacking)}"
+        return Finding("compiler", "absent", f"a GPU's updates are slower without it. {advice}")
+    return Finding("compiler", "ok", "torch.compile has a C compiler and Python's headers")
+
+
 def examine() -> Iterator[Finding]:
     yield Finding("versions", "ok", ", ".join(f"{n} {v}" for n, v in machine.versions().items()))
     memory = f"{machine.memory_bytes() / 1e9:.1f} GB of memory"
     yield Finding("machine", "ok", f"{counted(machine.core_count(), 'core')}, {memory}")
     gpu = machine.gpu_name()
     yield Finding("gpu", "ok" if gpu else "absent", gpu or "the default preset is cpu")
+    yield _check_compiler()
     redis = shutil.which("redis-server")
     yield Finding(
         "redis", "ok" if redis else "absent", redis or "the embedded store is used instead"

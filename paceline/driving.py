@@ -9,12 +9,14 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from learner.config import LearnerConfig
 from paceline.saving_place import claim
 from paceline.settings.inputs import fit_to_data
 from paceline.settings.reading import parse_config
 from paceline.settings.resolve import Request
 from paceline.settings.trust import remember_trust
 from paceline.settings.writing import dump_config
+from paceline.words import counted
 from replay.datasets.mixture import Mixture
 from replay.settings import InputError
 from services import machine
@@ -74,6 +76,15 @@ def saving_to(config: RunConfig, url: str | None) -> RunConfig:
     return config.model_copy(update={"checkpoint": checkpoint})
 
 
+def _require_gpu(config: LearnerConfig) -> None:
+    count = len(machine.gpu_ids())
+    if (config.gpu_index or 0) >= count:
+        found, fix = (counted(count, "GPU"), f"cuda:{count - 1}") if count else ("no GPU", "cpu")
+        raise InputError(
+            f"learner.device={config.device}, but torch finds {found}. Use learner.device={fix}."
+        )
+
+
 def plan_run(request: Request, address: str | None, data: Mixture | None) -> RunPlan:
     task, env = request.task, request.env_config()
     # A built-in task's settings can all be checked before its simulator is loaded.
@@ -90,8 +101,8 @@ def plan_run(request: Request, address: str | None, data: Mixture | None) -> Run
         recovery = config.recovery if config else request.section("recovery", RecoveryConfig)
         facts = probe_in_child(str(task), env, recovery.startup_seconds)
     config = config or request.resolve(facts.spec.discrete)
-    if config.learner.device == "cuda" and not address and not machine.gpu_name():
-        raise InputError("learner.device=cuda, but torch finds no GPU. Use learner.device=cpu.")
+    if config.learner.on_cuda and not address:
+        _require_gpu(config.learner)
     config = saving_to(config, config.checkpoint.url)
     check_store(config.weights)
     return RunPlan.build(config, facts, machine.memory_bytes(), data)

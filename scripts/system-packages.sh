@@ -4,7 +4,7 @@ set -euo pipefail
 
 case $1 in
   run) packages="libegl1 libgl1 libgl1-mesa-dri libosmesa6" ;;
-  test) packages="redis-server prometheus strace openssh-server openssh-client rsync iproute2 git" ;;
+  test) packages="redis-server prometheus strace openssh-server openssh-client rsync iproute2 git gcc libc6-dev" ;;
   browser) packages="chromium fonts-dejavu-core" ;;
   venv) packages="python3-venv" ;;
 esac

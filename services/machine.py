@@ -6,12 +6,15 @@ import importlib.metadata
 import math
 import os
 import platform
+import shutil
+import sysconfig
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import psutil
 
+_COMPILERS = ("gcc", "clang")
 _PACKAGES = "paceline torch numpy ray redis gymnasium ale-py dm_control metaworld mujoco"
 
 
@@ -57,6 +60,13 @@ def gpu_memory_bytes(index: int) -> int | None:
 
     has_it = index < torch.cuda.device_count()
     return torch.cuda.get_device_properties(index).total_memory if has_it else None
+
+
+def missing_build_tools() -> list[str]:
+    """The Debian packages that `torch.compile` lacks here. It builds a launcher for its kernels."""
+    has_compiler = any(map(shutil.which, [os.environ["CC"]] if "CC" in os.environ else _COMPILERS))
+    has_headers = Path(sysconfig.get_path("include"), "Python.h").exists()
+    return ["gcc"] * (not has_compiler) + ["python3-dev"] * (not has_headers)
 
 
 def gpu_ids() -> list[str]:

@@ -6,7 +6,7 @@ import secrets
 import signal
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -114,7 +114,7 @@ class _RemoteProcess:
 class _RayPool:
     """Ray does the packing. It is given one more job than it has room for."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, variables: Mapping[str, str]) -> None:
         import ray
         from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
@@ -132,6 +132,7 @@ class _RayPool:
                 "%d of %d nodes cannot see %s, and get no job. Put it on a shared file system.",
                 *(len(nodes) - len(self._nodes), len(nodes), folder),
             )
+        self._variables = dict(variables)
         self._newest: _RemoteProcess | None = None
 
     def start(self, order: Order) -> Started | None:
@@ -147,7 +148,7 @@ class _RayPool:
             num_gpus=order.gpus,
             label_selector={"ray.io/node-id": f"in({','.join(able)})"},
         )(_Process)
-        self._newest = _RemoteProcess(remote.remote(order, {}))
+        self._newest = _RemoteProcess(remote.remote(order, self._variables))
         return self._newest
 
 
@@ -157,5 +158,5 @@ def open_pool(folder: Path, cpus: int | None, address: str | None) -> Iterator[P
     if address is None:
         yield LocalPool(cpus)
         return
-    with ray_for_run(address):
-        yield _RayPool(folder)
+    with ray_for_run(address) as cluster:
+        yield _RayPool(folder, cluster.worker_variables)

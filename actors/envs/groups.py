@@ -1,12 +1,14 @@
 """The environments of one actor."""
 
 from collections.abc import Sequence
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 
-from actors.envs.pixel_env import PixelEnv, StepResult
 from replay.spec import EnvSpec
+
+if TYPE_CHECKING:  # An actor can run without Gymnasium.
+    from actors.envs.pixel_env import PixelEnv, StepResult
 
 
 class EnvGroup(Protocol):
@@ -16,12 +18,12 @@ class EnvGroup(Protocol):
 
     def __len__(self) -> int: ...
     def reset(self, index: int) -> np.ndarray: ...
-    def step(self, actions: np.ndarray) -> list[StepResult]: ...
+    def step(self, actions: np.ndarray) -> list["StepResult"]: ...
     def close(self) -> None: ...
 
 
 class EnvList:
-    def __init__(self, envs: Sequence[PixelEnv]) -> None:
+    def __init__(self, envs: Sequence["PixelEnv"]) -> None:
         self.envs = envs
         self.env_spec = envs[0].env_spec
 
@@ -31,7 +33,7 @@ class EnvList:
     def reset(self, index: int) -> np.ndarray:
         return self.envs[index].reset()[0]
 
-    def step(self, actions: np.ndarray) -> list[StepResult]:
+    def step(self, actions: np.ndarray) -> list["StepResult"]:
         return [env.step(action) for env, action in zip(self.envs, actions, strict=True)]
 
     def close(self) -> None:

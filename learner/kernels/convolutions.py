@@ -51,7 +51,7 @@ def _pool(threads: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(threads, "convolve")
 
 
-def _in_parts(work: Callable[[slice], Any], output: Tensor) -> list[Any]:
+def in_parts(work: Callable[[slice], Any], output: Tensor) -> list[Any]:
     """Fixed parts of the images, so that sums over them are repeatable."""
     count = len(output)
     threads = min(torch.get_num_threads(), count, 1 + output.numel() // _FLOATS_PER_THREAD)
@@ -88,7 +88,7 @@ class _Convolutions(torch.autograd.Function):
             kept = hidden[part] if learns else torch.empty(1, *maps)
             loops.forward(images[part], centre, stride, *weights, *_arrays(kept, output[part]))
 
-        _in_parts(work, output)
+        in_parts(work, output)
         ctx.save_for_backward(first, filters, biases, hidden, output)
         ctx.inputs = (images, centre, stride)
         return output
@@ -106,5 +106,5 @@ class _Convolutions(torch.autograd.Function):
             loops.backward(images[part], centre, stride, transposed, *own, *_arrays(*sums))
             return sums
 
-        parts = zip(*_in_parts(work, output), strict=True)
+        parts = zip(*in_parts(work, output), strict=True)
         return *[None] * 4, *(functools.reduce(torch.add, sums) for sums in parts), None

@@ -13,6 +13,7 @@ from learner.networks.layers import orthogonal, trunk
 from learner.tuning import is_eager_on_cpu
 from replay.spec import EnvSpec
 
+_HAS_NUMBA = importlib.util.find_spec("numba") is not None  # Learner benchmarks run without it.
 _FEWEST_KERNEL_IMAGES = 32
 _SIMTPR_BLOCKS_PER_STAGE = 3
 _SIMTPR_BRANCH_SCALE = 12**-0.25
@@ -89,7 +90,7 @@ class Encoder(nn.Module):
         """Not for the few images of an actor, which would gain less than numba costs to load."""
         if self.bf16 or not is_eager_on_cpu(images) or len(images) < _FEWEST_KERNEL_IMAGES:
             return None
-        if importlib.util.find_spec("numba") is None:  # Learner benchmarks run without it.
+        if not _HAS_NUMBA:
             return None
         from learner.kernels.convolutions import convolve
 
@@ -121,9 +122,15 @@ class _BatchNorm(nn.BatchNorm2d):
         super().__init__(channels, momentum=_SIMTPR_NORM_MOMENTUM)
 
     def forward(self, maps: Tensor) -> Tensor:
-        # Torch's channels-last CPU kernel keeps one float32 sum for a whole batch. Over the flat
-        # backgrounds of real frames its rounding adds up, to several percent of the output.
-        return super().forward(maps.contiguous() if self.training and maps.is_cpu else maps)
+        if not (self.training and maps.is_cpu):
+            return super().forward(maps)
+        # Torch's own channels-last kernel is inexact. Its other one is right, and half as fast.
+        can_run_ours = maps.dtype == torch.float32 and not torch.compiler.is_compiling()
+        if not (can_run_ours and _HAS_NUMBA):
+            return super().forward(maps.contiguous())
+        from learner.kernels.batch_norm import normalise
+
+        return normalise(maps, self)
 
 
 class _ResidualBlock(nn.Module):

@@ -10,7 +10,8 @@ from urllib.parse import unquote, urlsplit
 from replay.settings import InputError
 
 SYSTEM_PACKAGES = (
-    "libegl1 libgl1 libgl1-mesa-dri libosmesa6 redis-server prometheus python3-venv rsync"
+    "libegl1 libgl1 libgl1-mesa-dri libosmesa6 redis-server prometheus python3-venv rsync "
+    "gcc libc6-dev python3-dev"  # torch.compile builds with these at run time.
 )
 _NODE_VENV = "~/paceline-venv"
 _NODE_SOURCE = "~/paceline-source"

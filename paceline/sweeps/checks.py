@@ -102,6 +102,11 @@ def check(job: Job, memory_bytes: int | None = None) -> Size:
         if job.command not in RUN_COMMANDS:
             return _check_tool(job)
         config = resolve_run(job)
+        if config.learner.gpu_index is not None:
+            raise InputError(
+                "a sweep gives each job a GPU of its own. Use learner.device=cuda, and choose "
+                "among GPUs with CUDA_VISIBLE_DEVICES."
+            )
         if memory_bytes and not config.from_data:
             _check_memory(config, memory_bytes)
     except InputError as error:
@@ -116,6 +121,6 @@ def check(job: Job, memory_bytes: int | None = None) -> Size:
         frames=0 if config.from_data else config.frames,
         updates=int(learning_steps * pace.updates_per_step) if pace.updates_per_step else None,
         cpus=cpus,
-        gpus=int(config.learner.device == "cuda"),
+        gpus=int(config.learner.on_cuda),
         settings=settings | {"learner.threads": max(1, cpus - actor_cores)},
     )

@@ -8,6 +8,7 @@ from typing import Any
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
+from actors.gl import egl_variables
 from services import machine
 from services.distributed.runtime import Cluster
 from services.plan import RunPlan
@@ -94,6 +95,7 @@ class Placement:
         variables |= self._cluster.worker_variables
         if node == self._cluster.driver_node and self._plan.facts.gl_backend:
             variables["MUJOCO_GL"] = self._plan.facts.gl_backend
+            variables |= egl_variables()
         options: dict[str, Any] = {
             "num_cpus": 0,  # More actors than cores should share them, not wait for ever.
             "runtime_env": {"env_vars": variables},

@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from actors.gl import EGL_DEVICE_VARIABLE
 from replay.settings import InputError
 from services import machine
 from services.distributed.ray_internals import closed_and_lean
@@ -149,7 +150,9 @@ def joined_ray(address: str | None) -> Iterator[Cluster]:
             except refusals as error:
                 raise InputError(f"Cannot join Ray at {address}: {error}") from error
             cleanup.callback(ray.shutdown)
-        yield _describe({})
+        # A cluster's workers inherit nothing from the shell that started the driver.
+        forwarded = os.environ.keys() & {EGL_DEVICE_VARIABLE}
+        yield _describe({name: os.environ[name] for name in forwarded})
 
 
 def _describe(worker_variables: Mapping[str, str]) -> Cluster:

@@ -28,10 +28,11 @@ def run_keys(run_token: str) -> tuple[str, str]:
 
 
 class Channel:
-    def __init__(self, store: Store, run_token: str) -> None:
+    def __init__(self, store: Store, run_token: str, uses_shelf: bool = True) -> None:
+        """Without `uses_shelf` it reads weights as an actor on another machine does."""
         self._store = store
         self._shelf: Shelf | None = None
-        self._shelf_reader = ShelfReader()
+        self._shelf_reader = ShelfReader() if uses_shelf else None
         self._broadcast_key, self._progress_key = run_keys(run_token)
         self._progress_bell = f"{self._progress_key}:bell"
 
@@ -73,7 +74,8 @@ class Channel:
         """After None, what has been loaded must not be used: ask again."""
         if not (found := self._store.read(self._broadcast_key, "version", "shelf")):
             return None
-        if self._shelf_reader.reaches(place := ShelfPlace(*unpack(found["shelf"]))):
+        place = ShelfPlace(*unpack(found["shelf"]))
+        if self._shelf_reader and self._shelf_reader.reaches(place):
             is_whole = self._shelf_reader.read(place, load)
             return Version(*unpack(found["version"])) if is_whole else None
         if not (found := self._store.read(self._broadcast_key, *_PIECES)):

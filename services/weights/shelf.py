@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-Load = Callable[[Mapping[str, np.ndarray]], None]  # It must copy what it keeps.
+Load = Callable[[Mapping[str, np.ndarray]], object]  # It must copy what it keeps.
 _STAMP = struct.Struct("<q")
 
 

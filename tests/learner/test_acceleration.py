@@ -182,3 +182,21 @@ def test_the_cuda_fast_path_is_taken_and_follows_the_eager_one(agent, aux, optio
     learner = make_learner(agent, aux, "cuda", **options)
     assert train(learner, agent) == pytest.approx(expected, rel=0.02, abs=1e-3)
     assert learner.update_path == "compiled and captured"
+
+
+@pytest.mark.gpu
+def test_after_a_failed_capture_the_eager_update_still_trains(caplog):
+    options = {"learner_options": {"compile": False}}
+    learner, stream = make_learner("drqv2", device="cuda", **options), torch.cuda.current_stream()
+    step = learner._step
+
+    def reading_back(*batches):
+        result = step(*batches)
+        result.priorities.sum().item()  # No capture allows it.
+        return result
+
+    learner._step = reading_back
+    assert np.isfinite(list(train(learner, "drqv2").values())).all()
+    assert (learner.update_path, torch.cuda.current_stream()) == ("eager", stream)
+    assert "The captured update is not used" in caplog.text
+    assert not torch.equal(torch.rand(9, device="cuda"), torch.rand(9, device="cuda"))

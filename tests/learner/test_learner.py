@@ -1,8 +1,12 @@
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
 import pytest
 import torch
-from small_learners import PAIRS, batches_for, make_batch, make_learner
+from small_learners import DEVICES, PAIRS, batches_for, make_batch, make_learner
 
 from learner.divergence import NonFiniteError
+from learner.state import to_arrays
 
 EAGER = {"compile": False, "cuda_graph": False}
 HALF_PRECISION = "own_objectives:HalfPrecision"
@@ -89,3 +93,14 @@ def test_cuda_state_restores_on_either_device(agent, aux):
         assert restored.weights_sha256() == learner.weights_sha256()
         train(restored, [3])
         assert restored.weights_sha256() != learner.weights_sha256()
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_a_copy_of_the_acting_weights_keeps_them_while_updates_go_on(device):
+    learner = make_learner("drqv2", device=device, learner_options=EAGER)
+    train(learner, "drqv2", range(2))
+    expected, copy = to_arrays(learner.agent.acting.state_dict()), learner.copy_acting_weights()
+    train(learner, "drqv2", range(2, 5))
+    with ThreadPoolExecutor() as pool:
+        np.testing.assert_equal(pool.submit(copy.arrays).result(), expected)
+    assert any((learner.acting_weights()[name] != own).any() for name, own in expected.items())

@@ -1,13 +1,18 @@
+import numpy as np
 import pytest
 import torch
 from torch import nn
 from torch.nn import functional
 
+from learner.agents.registry import acting_network
 from learner.augment import Augment, shift, shift_by_rows
 from learner.collapse import feature_rank
+from learner.config import RainbowConfig
 from learner.networks.encoders import Encoder
 from learner.networks.noisy import NoisyLinear
 from learner.networks.transformer import sinusoids, transformer
+from learner.policy import NetworkPolicy
+from learner.state import to_arrays
 from replay.spec import EnvSpec
 
 ATARI = EnvSpec(1, 84, 4, "zero", True, 6)
@@ -98,3 +103,15 @@ def test_positions_are_sines_then_cosines():
 def test_feature_rank_counts_raw_singular_values_above_a_hundredth():
     assert feature_rank(torch.diag(torch.tensor([5, 0.011, 0.009, 0]))) == 2
     assert feature_rank(torch.ones(10, 4)) == 1  # Not centred.
+
+
+def test_an_actor_uses_the_learners_batch_statistics_and_leaves_them_alone():
+    config, spec = (
+        RainbowConfig(encoder="simtpr", hidden_size=8),
+        EnvSpec(1, 24, 2, "zero", True, 4),
+    )
+    weights = to_arrays(acting_network(config, spec).state_dict())
+    policy = NetworkPolicy(config, spec, np.random.SeedSequence(0))
+    policy.load(weights)
+    policy.explore(np.full((3, *spec.observation_shape), 200, np.uint8), 10**6)
+    np.testing.assert_equal(to_arrays(policy._network.state_dict()), weights)

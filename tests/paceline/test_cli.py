@@ -8,6 +8,7 @@ import pytest
 from runs import CENTRE, PACELINE, TOY, Command, assert_orderly, summary, train
 
 import paceline
+from paceline.doctor import examine
 from services import machine
 
 
@@ -129,3 +130,12 @@ def test_listings_and_doctor():
         "ok"
     ] * 4
     assert "ware: " in findings["dmc"]["detail"]
+    assert findings["compiler"]["state"] == "ok"
+
+
+def test_doctor_names_what_the_compiler_lacks(monkeypatch, tmp_path):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.setattr("sysconfig.get_path", lambda name: str(tmp_path))
+    finding = next(own for own in examine() if own.name == "compiler")
+    assert finding.state == "absent"
+    assert finding.detail.endswith("apt-get install -y gcc python3-dev")

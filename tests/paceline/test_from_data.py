@@ -54,6 +54,21 @@ def command(*arguments, code=0):
         return own.stderr if code else own.stdout
 
 
+def test_the_frame_cache_changes_no_weight_of_a_run_on_data(centre, tmp_path):
+    runs = [
+        paceline.pretrain(
+            centre,
+            objective="premier-taco",
+            out=tmp_path / str(gb),
+            **SMOKE,
+            learner={"frame_cache_gb": gb},
+        ).summary
+        for gb in (0, 3e-4, None)
+    ]
+    assert [run["feed"] for run in runs] == ["streamed", "mixed", "cached"]
+    assert len({run["weights_sha256"] for run in runs}) == 1
+
+
 def test_the_commands_from_several_tasks_to_a_cloned_policy(centre, tmp_path):
     colour = collect(
         tmp_path / "flashing", "gym:toy_envs:Flashing-v0", 3, **{"env.grayscale": True}

@@ -195,3 +195,26 @@ def test_a_learner_with_nothing_to_draw_gets_steps_past_the_mark():
 def test_refusals_name_the_fix(options, fix):
     with pytest.raises(InputError, match=fix):
         plan(**options)
+
+
+def test_an_actor_that_joins_late_gets_its_share_and_no_more():
+    pacer, taken = Pacer(plan(total=10**6, every=10**6, samples_per_insert=32)), {0: 10_000, 1: 0}
+    for _ in range(100):  # The learner makes room for one grant at a time.
+        pacer.observe({0: 0, 1: 0}, {i: Progress(0, steps, steps) for i, steps in taken.items()})
+        stored = sum(taken.values())
+        pacer.grant(stored, 1, stored - 100 - 128 + 31, last_mark=0)
+        taken = {index: steps for index, (_, steps) in pacer.allowances.items()}
+    assert taken == {0: 11_600, 1: 1600}
+
+
+@pytest.mark.parametrize("ratio", [0.3, 8, 32, 128])
+@pytest.mark.parametrize("mark", [10**6, 1010])
+def test_the_pacer_knows_which_update_makes_room_for_the_next_grant(ratio, mark):
+    def after(updates):
+        pacer = Pacer(plan(total=10**6, every=mark, samples_per_insert=ratio))
+        pacer.observe({0: 0}, {0: Progress(0, 1000, 1000)})
+        pacer.grant(1000, 1, updates, last_mark=0)
+        return pacer
+
+    needed = after(0).updates_for_grant(1000, 0, last_mark=0)
+    assert after(needed - 1).steps_outstanding == 0 < after(needed).steps_outstanding

@@ -67,6 +67,24 @@ def test_an_interrupted_run_ends_with_the_same_weights(task, options, tmp_path, 
     assert scores(parts) == scores(whole)
 
 
+def test_the_frame_cache_changes_no_weight_through_eviction_and_a_resume(tmp_path, monkeypatch):
+    options = TOY | {"shards": 2, "aux": "taco", "replay.priority_exponent": 0.5, "frames": 600}
+    options |= {"replay.capacity": 220, "replay.warmup_steps": 60}
+    budgets = {"streamed": 0, "mixed": 4e-5, "cached": None}
+    runs = [
+        paceline.train(TASK, out=tmp_path / feed, **options, **{"learner.frame_cache_gb": gb})
+        for feed, gb in budgets.items()
+    ]
+    assert [run.summary["feed"] for run in runs] == [*budgets]
+    sent = [run.summary["feed_bytes_per_update"] for run in runs]
+    assert sent[0] > sent[1] > sent[2] > 0
+    interrupt_at_turns(monkeypatch, {60})
+    with pytest.raises(paceline.RunInterrupted):
+        paceline.train(TASK, out=tmp_path / "parts", **options)
+    runs.append(paceline.resume(tmp_path / "parts", **{"learner.frame_cache_gb": 2e-5}))
+    assert len({run.summary["weights_sha256"] for run in runs}) == 1
+
+
 def test_one_seed_gives_one_result_and_a_stored_config_repeats_it(reference, tmp_path):
     with train(tmp_path / "again", "--config", reference.path / "config.yaml") as run:
         run.finish()

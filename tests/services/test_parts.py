@@ -1,6 +1,5 @@
 import struct
 
-import numpy as np
 import pytest
 from tensorboardX.proto.event_pb2 import Event
 from tensorboardX.record_writer import masked_crc32c
@@ -9,46 +8,6 @@ from services.machine import memory_bytes
 from services.plan import derive_seed, whole_seeds
 from services.records.directory import RunDirectory
 from services.records.metrics_log import MetricsLog
-from services.weights.blob import Version, decode_weights, encode_weights
-from services.weights.channel import Channel, Orders
-from services.weights.redis_server import RedisServer
-from services.weights.redis_store import RedisStore
-from services.weights.store import MemoryStore, UnavailableError
-
-
-@pytest.fixture(params=["redis", "memory"])
-def store(request):
-    if request.param == "memory":
-        yield MemoryStore()
-        return
-    server = RedisServer("127.0.0.1")
-    yield RedisStore(server.address)
-    server.stop()
-    with pytest.raises(UnavailableError):
-        RedisStore(server.address).read("key")
-
-
-def test_large_weights_and_orders_cross_the_store_and_runs_stay_apart(store):
-    ours, theirs = Channel(store, "one"), Channel(store, "two")
-    weights = {"w": np.random.default_rng(0).random((3000, 3000), np.float32), "n": np.array(7)}
-    ours.publish_weights(Version(1, 50), encode_weights(Version(1, 50), weights))
-    ours.publish_orders(Orders(10, 50, {3: [0, 64]}))
-    assert ours.poll() == (Version(1, 50), Orders(10, 50, {3: [0, 64]}))
-    version, fetched = ours.fetch_weights()
-    assert version == (1, 50)
-    np.testing.assert_equal(fetched, weights)
-    assert (theirs.poll(), theirs.fetch_weights(), theirs.read_progress()) == (
-        (None, None),
-        None,
-        {},
-    )
-
-
-def test_damaged_weights_are_refused():
-    blob = bytearray(encode_weights(Version(0, 0), {"w": np.zeros(100)}))
-    blob[400] ^= 1
-    with pytest.raises(ValueError, match="checksum"):
-        decode_weights(bytes(blob))
 
 
 def test_every_actor_incarnation_and_purpose_has_seeds_of_its_own():

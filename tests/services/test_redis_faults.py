@@ -59,5 +59,5 @@ def test_a_refusal_that_will_not_pass_is_not_waited_for(server):
 
 def test_a_value_over_the_servers_limit_is_an_error_and_not_an_outage(server):
     limit = int(admin_of(server).config_get("proto-max-bulk-len")["proto-max-bulk-len"])
-    with pytest.raises(RunFailedError, match=r"512 MiB.*weights\.store=embedded"):
+    with pytest.raises(RunFailedError, match=r"at most 512.*weights\.store=embedded"):
         RedisStore(server.address).write("key", {"weights": bytes(limit + 1)})

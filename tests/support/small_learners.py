@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import pytest
 import torch
 
 from learner.config import AGENT_CONFIGS, LearnerConfig
@@ -14,6 +15,10 @@ from replay.spec import EnvSpec
 
 BATCH = 6
 SIZE = 20
+DEVICES = [
+    pytest.param("cpu", marks=pytest.mark.any_device),
+    pytest.param("cuda", marks=pytest.mark.gpu),
+]
 LENGTHS = (3, 3, 3, 3, 2, 1)
 PAIRS = [(agent, aux) for agent in ("drqv2", "rainbow") for aux in ("none", "taco", "simtpr")]
 

@@ -1,0 +1,110 @@
+"""Trains DrQ-v2 on a task with a known optimum, through a real actor, shard, cache and update."""
+
+import time
+from typing import Any
+
+import numpy as np
+
+from actors.actor import Actor
+from paceline.bench.rows import Options
+from paceline.settings.resolve import Layer, Request
+from replay.spec import EnvSpec
+from services import machine
+from services.actor_policy import actor_policy
+from services.batch_source import BatchSource
+from services.plan import RunPlan
+from services.probe import TaskFacts
+from services.shard_service import ShardService
+from services.updater import Updater
+
+_SIZE, _BAR_PIXELS, _EPISODE_STEPS = 24, 4, 6
+BEST_RETURN = 5.5  # Chance earns 1.6.
+_PASSING_SHARE = 0.85
+_SETTINGS = {
+    "task": "gym:Centre",
+    "preset": "cpu",
+    "serial": True,
+    "actors": 1,
+    "frames": 3200,
+    "env.size": _SIZE,
+    "env.frame_stack": 1,
+    "learner.batch_size": 32,
+    "agent.shift_pixels": 0,
+    "agent.hidden_size": 64,
+    "agent.learning_rate": 1e-3,
+    "agent.noise_decay_steps": 2000,
+    "agent.target_rate": 0.05,
+    "agent.discount": 0.8,
+    "replay.samples_per_insert": 16,
+    "replay.warmup_steps": 400,
+    "replay.capacity": 2000,
+    "replay.priority_exponent": 0.6,
+}
+
+
+class Centre:
+    """An actor's one environment: a bar starts at either edge, and is paid for being central."""
+
+    env_spec = EnvSpec(1, _SIZE, 1, "repeat", discrete=False, action_size=1)
+
+    def __init__(self) -> None:
+        self._position, self._steps, self._episodes = 0.0, 0, 0
+
+    def __len__(self) -> int:
+        return 1
+
+    def _image(self) -> np.ndarray:
+        image = np.zeros(self.env_spec.observation_shape, np.uint8)
+        left = round((self._position + 1) / 2 * (_SIZE - _BAR_PIXELS))
+        image[:, :, left : left + _BAR_PIXELS] = 255
+        return image
+
+    def reset(self, index: int) -> np.ndarray:
+        self._episodes += 1
+        self._position, self._steps = (-1.0) ** self._episodes, 0
+        return self._image()
+
+    def step(self, actions: np.ndarray) -> list[tuple[np.ndarray, float, bool, bool, dict]]:
+        self._position = float(np.clip(self._position + actions[0, 0] / 2, -1, 1))
+        self._steps += 1
+        reward = 1 - abs(self._position)
+        info = {"learning_reward": reward, "life_lost": False, "stack_restarted": False}
+        return [(self._image(), reward, False, self._steps == _EPISODE_STEPS, info)]
+
+    def close(self) -> None:
+        """It holds nothing."""
+
+
+def check(options: Options) -> dict[str, Any]:
+    """The same size on any device, since a smaller run would show nothing."""
+    settings = _SETTINGS | {"learner.device": options.device}
+    config = Request(Layer(None, settings)).resolve(discrete=False)
+    facts = TaskFacts(Centre.env_spec, _SIZE**2, None, None)
+    plan = RunPlan.build(config, facts, machine.memory_bytes())
+    shard, updater, policy = ShardService(plan, 0, 0), Updater(plan, 0, 1), actor_policy(plan, 0, 0)
+    source = BatchSource(plan, lambda calls: [shard.exchange(*calls[0])], 0, updater.device)
+    actor = Actor(Centre(), policy, 0, 0, plan.pace.chunk_steps)
+    learner, started = updater.learner, time.monotonic()
+    while actor.steps < plan.pace.total_steps:
+        policy.load(learner.acting_weights())
+        for _ in range(plan.pace.chunk_steps):
+            actor.step(actor.steps, learner.updates)
+        while actor.outbox:
+            shard.insert(actor.outbox.popleft())
+        if due := int(plan.pace.updates_due(actor.steps, 0)) - learner.updates:
+            for drawn in source.draw(learner.updates, due):
+                source.take_outcome(updater.update(drawn, actor.steps))
+    policy.load(learner.acting_weights())
+    env, total = Centre(), 0.0
+    for _ in "-+":
+        observation = env.reset(0)
+        for _ in range(_EPISODE_STEPS):
+            ((observation, reward, *_),) = env.step(policy.exploit(observation[None]))
+            total += reward
+    score, path, feed = total / 2, learner.update_path, source.feed.mode
+    summary = f"return {score:.2f} of {BEST_RETURN} ({path}, {feed})"
+    found = {"return": score, "best_return": BEST_RETURN, "update_path": path, "feed": feed}
+    found |= {"updates": learner.updates, "training_seconds": time.monotonic() - started}
+    is_fast = "captured" in str(path) or options.device == "cpu"
+    passed = score >= _PASSING_SHARE * BEST_RETURN and feed == "cached" and is_fast
+    return found | {"summary" if passed else "problem": summary}

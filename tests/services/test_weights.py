@@ -1,0 +1,89 @@
+"""How weights, orders and bells pass between learner and actors."""
+
+import threading
+
+import numpy as np
+import pytest
+
+from replay.pacing import Progress
+from services.weights.blob import Version, decode_weights, encode_weights
+from services.weights.channel import Channel, Orders
+from services.weights.redis_server import RedisServer
+from services.weights.redis_store import RedisStore
+from services.weights.shelf import Shelf, ShelfReader
+from services.weights.store import MemoryStore, UnavailableError
+
+# As release 0.1.0 wrote {"w": [1, 2]} in float32, at version (1, 50).
+FORMAT_1 = bytes.fromhex(
+    "84a6666f726d617401a776657273696f6e920132a66172726179739194a1779102a33c"
+    "6634c4080000803f00000040a56372633332ce9eec8d74"
+)
+
+
+@pytest.fixture(params=["redis", "memory"])
+def store(request):
+    if request.param == "memory":
+        yield MemoryStore()
+        return
+    server = RedisServer("127.0.0.1")
+    yield RedisStore(server.address)
+    server.stop()
+    with pytest.raises(UnavailableError):
+        RedisStore(server.address).read("key")
+
+
+def fetch(channel):
+    loaded = {}
+    version = channel.fetch_weights(lambda own: loaded.update({k: own[k].copy() for k in own}))
+    return version, loaded
+
+
+def test_large_weights_and_orders_reach_actors_and_runs_stay_apart(store):
+    learner, near, other_run = (Channel(store, token) for token in ("one", "one", "two"))
+    far, version = Channel(store, "one", uses_shelf=False), Version(1, 50)
+    weights = {"w": np.random.default_rng(0).random((3000, 3000), np.float32), "n": np.array(7)}
+    learner.publish_weights(version, weights)
+    learner.publish_orders(Orders(10, 50, {3: [0, 64]}))
+    assert near.poll() == (version, Orders(10, 50, {3: [0, 64]}))
+    np.testing.assert_equal(fetch(near), (version, weights))
+    assert not learner.lacks_weights(version)
+    assert fetch(far) == (None, {})  # The store has carried none so far.
+    assert learner.lacks_weights(version)
+    learner.publish_weights(version, weights)
+    np.testing.assert_equal(fetch(far), (version, weights))
+    assert not learner.lacks_weights(version)
+    assert other_run.poll() == (None, None)
+    assert (fetch(other_run), other_run.read_progress()) == ((None, {}), {})
+
+
+def test_a_bell_wakes_the_one_that_it_is_for_and_rings_once(store):
+    learner, actor, woken = Channel(store, "run"), Channel(store, "run"), threading.Event()
+
+    def listen():
+        while not actor.wait_for_orders(3):
+            pass
+        woken.set()
+
+    threading.Thread(target=listen, daemon=True).start()
+    learner.publish_orders(Orders(0, 0, {}), wake_actors=[3])
+    assert woken.wait(60)
+    for delivered in (1, 2):
+        actor.report_progress(3, Progress(0, delivered, 2))
+    assert [learner.wait_for_progress() for _ in range(2)] == [True, False]
+
+
+def test_weights_that_are_replaced_on_the_shelf_while_they_are_read_are_not_used():
+    shelf, reader = Shelf(), ShelfReader()
+    place = shelf.put({"w": np.zeros(5)})
+    assert not reader.reaches(place._replace(name="another-machines"))
+    assert reader.reaches(place)
+    assert reader.read(place, lambda _: shelf.put({"w": np.ones(5)}))  # In the other place.
+    assert not reader.read(place, lambda _: shelf.put({"w": np.ones(5)}))
+
+
+def test_weights_of_both_formats_are_read_unless_they_are_damaged():
+    weights = {"w": np.float32([1, 2])}
+    for blob in (FORMAT_1, encode_weights(Version(1, 50), weights)):
+        np.testing.assert_equal(decode_weights(blob), ((1, 50), weights))
+        with pytest.raises(ValueError, match="checksum"):
+            decode_weights(blob.replace(weights["w"].tobytes(), np.float32([1, 3]).tobytes()))
