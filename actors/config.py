@@ -39,7 +39,7 @@ class ActorConfig(Section):
 
 
 class EvalConfig(Section):
-    episodes: int = Field(10, ge=1, description="Episodes at each mark.")
+    episodes: int = Field(10, ge=1, le=100_000, description="Episodes at each mark.")
     envs: int = Field(5, ge=1, le=1024, description="Episodes that an evaluator plays at once.")
     workers: int | None = Field(
         None, ge=1, le=1024, description="Evaluator processes. `null`: enough to keep up."

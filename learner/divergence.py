@@ -22,5 +22,8 @@ def require_finite(losses: Mapping[str, Tensor], arrays: Mapping[str, np.ndarray
         if not total.isfinite():
             raise NonFiniteError(name)
     for name, array in arrays.items():
-        if not np.isfinite(array).all():
+        # One pass with no temporary settles nearly every case. A sum can also overflow.
+        with np.errstate(all="ignore"):
+            is_small = np.isfinite(np.vdot(array, array))
+        if not (is_small or np.isfinite(array).all()):
             raise NonFiniteError(name)

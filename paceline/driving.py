@@ -22,10 +22,11 @@ from replay.settings import InputError
 from services import machine
 from services.checkpoints.store import Checkpoints
 from services.config import RecoveryConfig, RunConfig
+from services.distributed.runtime import is_ray_running
 from services.distributed.store_keeper import check_store
 from services.files import write_atomically
 from services.launch import launch
-from services.plan import RunPlan
+from services.plan import RunPlan, check_workers_fit
 from services.probe import probe_here, probe_in_child
 from services.records.directory import RunDirectory, Status
 from services.records.encoder_file import SavedEncoder
@@ -104,6 +105,8 @@ def plan_run(request: Request, address: str | None, data: Mixture | None) -> Run
     if config.learner.on_cuda and not address:
         _require_gpu(config.learner)
     config = saving_to(config, config.checkpoint.url)
+    if not (config.serial or config.from_data or address or is_ray_running()):
+        check_workers_fit(config, machine.memory_bytes())
     check_store(config.weights)
     return RunPlan.build(config, facts, machine.memory_bytes(), data)
 

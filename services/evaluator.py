@@ -1,5 +1,8 @@
 """Scores snapshots of the weights. Its scores are a run's only headline scores."""
 
+import logging
+import math
+import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
@@ -13,6 +16,8 @@ from services.plan import derive_seed, whole_seeds
 
 if TYPE_CHECKING:
     from actors.envs.pixel_env import PixelEnv
+
+log = logging.getLogger(__name__)
 
 
 @dataclass
@@ -76,8 +81,22 @@ class Evaluator:
         pictures: list[np.ndarray] = []
         opening: list[np.ndarray] = []
 
+        may_be_endless = (
+            self._config.task.startswith("gym:") and not self._config.env.max_episode_frames
+        )
+        patience = self._config.recovery.report_wait_seconds if may_be_endless else math.inf
+        started = time.monotonic()
+
         def watch(place: int, observation: np.ndarray) -> None:
+            nonlocal patience
             on_step()
+            if (seconds := time.monotonic() - started) > patience:
+                patience = 4 * seconds
+                log.warning(
+                    "Evaluation at frame %d has been in one batch of episodes for %.0f s. If they "
+                    "never end, set env.max_episode_frames.",
+                    *(frame, seconds),
+                )
             if numbers[place] == 0 and video and len(pictures) < MAX_VIDEO_PICTURES:
                 pictures.append(first_env.render())
             if numbers[place] == 0 and len(opening) < 2 * self.spec.frame_stack:

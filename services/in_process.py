@@ -18,6 +18,7 @@ from services.batch_source import BatchSource
 from services.checkpoints.replay_archive import ShardLike
 from services.checkpoints.store import Checkpoints
 from services.evaluator import Evaluator
+from services.hang_watch import HangWatch
 from services.monitoring.telemetry import own_usage
 from services.plan import RunPlan
 from services.records.recorder import Recorder
@@ -44,6 +45,7 @@ class InProcessRunner(ABC):
         self._checkpoints = checkpoints
         self._stop = stop
         self._watch = Stopwatch()
+        self._hangs = HangWatch(stop, plan.config.recovery.report_wait_seconds)
 
     def run(self) -> bool:
         """Whether the run finished, rather than being stopped."""
@@ -51,6 +53,7 @@ class InProcessRunner(ABC):
             cleanup.callback(torch.set_num_threads, torch.get_num_threads())
             cleanup.callback(torch.set_flush_denormal, False)
             cleanup.enter_context(torch.random.fork_rng(devices=[]))
+            cleanup.enter_context(self._hangs.running())
             self._build(cleanup)
             saved_at = time.monotonic()
             while not self._is_finished() and not self._stop.is_set():
@@ -105,6 +108,7 @@ class InProcessRunner(ABC):
         snapshot = evaluations.pending[0]
 
         def keep_in_touch() -> None:
+            self._hangs.stepped()
             self._recorder.tick()
             if self._stop.is_set():
                 raise _StopRequested
@@ -112,7 +116,11 @@ class InProcessRunner(ABC):
         episodes, video = range(self._plan.config.eval.episodes), evaluations.wants_video(snapshot)
         weights = decode_weights(snapshot.blob)[1]
         try:
-            with self._watch("learner_wait_evaluator"), torch.random.fork_rng(devices=[]):
+            with (
+                self._watch("learner_wait_evaluator"),
+                self._hangs.stepping(),
+                torch.random.fork_rng(devices=[]),
+            ):
                 scores = self._evaluator.score(
                     weights, snapshot.frame, episodes, video, keep_in_touch
                 )

@@ -50,7 +50,7 @@ def stop_on_signals(stop: threading.Event) -> Iterator[None]:
             signal.signal(number, handler)
 
 
-def explain(error: Exception) -> str:
+def explain(error: BaseException) -> str:
     if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
         return (
             f"The disk is full: cannot write {error.filename or 'to the run directory'} "
@@ -117,7 +117,7 @@ def launch(
             if recorder is not None:
                 recorder.finish("interrupted")
             raise RunInterrupted("Stopped without saving; the last checkpoint stands.") from None
-        except Exception as error:
+        except (Exception, SystemExit) as error:  # A user's code may call `sys.exit`.
             message = explain(error)
             if recorder is not None:
                 append_log(directory.logs, "driver", f"ERROR {message}")

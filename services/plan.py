@@ -19,6 +19,7 @@ from services.config import WORKFLOWS, RunConfig
 from services.probe import TaskFacts
 
 _REPLAY_MEMORY_SHARE = 0.7  # The rest is for Ray, networks and simulators.
+_LEAST_WORKER_BYTES = 200 * 10**6  # Of its own, once it has imported torch.
 
 
 def fitting_agents(workflow: str, discrete: bool) -> list[str]:
@@ -85,6 +86,17 @@ def check_settings(config: RunConfig) -> None:
         )
     if config.serial and (config.weights.store == "redis" or config.weights.redis_url):
         raise InputError("A serial run keeps its weights in process. Drop the Redis settings.")
+
+
+def check_workers_fit(config: RunConfig, memory_bytes: int) -> None:
+    """For a Ray run that has one machine."""
+    actors, others = config.actor.count, (config.eval.workers or 1) + config.replay.shards + 1
+    if (needed := (actors + others) * _LEAST_WORKER_BYTES) > memory_bytes:
+        raise InputError(
+            f"{actors} actors and {others} other workers need at least {needed / 1e9:.1f} GB, and "
+            f"this machine has {memory_bytes / 1e9:.1f} GB. Use fewer of them, with more "
+            "actor.envs, or a cluster."
+        )
 
 
 def derive_seed(seed: int, purpose: str, *indices: int) -> np.random.SeedSequence:

@@ -118,9 +118,10 @@ class SerialRunner(InProcessRunner):
         weights = self._updater.learner.acting_weights()
         for actor, policy in zip(self._actors, self._policies, strict=True):
             policy.load(weights)
-            with self._watch("actor_step"):
+            with self._watch("actor_step"), self._hangs.stepping():
                 while actor.steps < self._pacer.allowances[actor.index][1]:
                     actor.step(stored, updates)
+                    self._hangs.stepped()
                 actor.flush()
             with self._watch("actor_send"):
                 while actor.outbox:

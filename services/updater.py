@@ -18,7 +18,7 @@ from services.simulated_device import SimulatedDevice
 from services.weights.blob import Version, encode_weights
 
 # Enough to keep a GPU busy while the host is away, and few enough that pacing counts real updates.
-_UPDATES_IN_FLIGHT = 8
+_MOST_IN_FLIGHT = 12
 
 
 @dataclass
@@ -65,17 +65,21 @@ class Updater:
             done = self._simulated.queue_update()
         if done is not None:
             self._in_flight.append(done)
-            if len(self._in_flight) > _UPDATES_IN_FLIGHT:
-                self._in_flight.popleft().synchronize()
+            if len(self._in_flight) >= _MOST_IN_FLIGHT:  # Waking once for several costs less.
+                self._wait_until_in_flight(_MOST_IN_FLIGHT // 2)
         return Outcome(drawn.keys, on_host, done)
+
+    def _wait_until_in_flight(self, count: int) -> None:
+        finished = [self._in_flight.popleft() for _ in range(len(self._in_flight) - count)]
+        if finished:
+            finished[-1].synchronize()
 
     def acting_weights(self) -> ActingWeights:
         version = Version(self._incarnation, self.learner.updates)
         return ActingWeights(version, self.learner.copy_acting_weights())
 
     def save(self) -> dict[str, Any]:
-        while self._in_flight:
-            self._in_flight.popleft().synchronize()
+        self._wait_until_in_flight(0)
         return {
             "arrays": self.learner.state(),
             "updates": self.learner.updates,

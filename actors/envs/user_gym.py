@@ -62,7 +62,7 @@ class UserGym(Simulator):
                 return function(*args, **kwargs)
         except (gymnasium.error.DependencyNotInstalled, ModuleNotFoundError) as error:
             raise InputError(f"{self._task} needs a package that is missing: {error}") from error
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             cause = f"{type(error).__name__}: {error}\n{self._gl.problem}".rstrip()
             raise EnvError(f"The environment {self._task} raised in {what}: {cause}") from error
 

@@ -21,6 +21,7 @@ from services.distributed.restart_policy import RestartPolicy
 from services.distributed.runtime import Cluster
 from services.distributed.store_keeper import StoreKeeper
 from services.distributed.tally import collect_tally
+from services.distributed.vigil import Vigil
 from services.distributed.worker import Worker
 from services.errors import RunFailedError
 from services.plan import RunPlan
@@ -41,6 +42,7 @@ class Fleet:
         self._recorder = recorder
         self._run_token = secrets.token_hex(8)
         self._policy = RestartPolicy(plan.config.recovery)
+        self._vigil = Vigil()
         self._furthest = 0
         self._wait_logged_at: dict[str, float] = {}
         self._steps_of_departed = 0
@@ -105,7 +107,7 @@ class Fleet:
                     self._log(worker, line, level)
                 on_report(worker, report)
         for worker in self.workers.values():
-            worker.check_heartbeat(self._plan.config.recovery)
+            worker.check_heartbeat(self._plan.config.recovery, self._vigil)
             self._log_long_wait(worker)
 
     def _check_versions(self, report: Report) -> None:
@@ -121,16 +123,23 @@ class Fleet:
         """Returns the workers that were replaced."""
         self._furthest = max(self._furthest, self._recorder.steps_stored + self._recorder.updates)
         limits = self._plan.config.recovery
-        if (cause := self.store.failure(limits.heartbeat_seconds)) and self.store.server:
+        if (
+            cause := self.store.failure(limits.heartbeat_seconds, self._vigil)
+        ) and self.store.server:
             self._note_restart("redis", "Redis", cause, None)
             self.store.server.restart()
         for worker in self.workers.values():
-            waited = time.monotonic() - worker.born_at
+            waited = self._vigil.witnessed(time.monotonic() - worker.born_at)
             if worker.report is None and worker.failure is None and waited > limits.startup_seconds:
                 raise RunFailedError(self._explain_missing(worker))
         failed = [worker for worker in self.workers.values() if worker.failure]
         if failed:
             self.placement.refresh()
+        if not self.placement.is_alive(self._cluster.driver_node):
+            raise RunFailedError(
+                "Ray's raylet on the driver's node has died, and its workers with it. Look for a "
+                "lack of memory, then use `paceline resume`."
+            )
         for worker in failed:
             assert worker.failure is not None
             cause, trace = worker.failure
@@ -190,7 +199,7 @@ class Fleet:
         if now - self._wait_logged_at.get(worker.name, -patience) < patience:
             return
         report = worker.report
-        silence = max(worker.unanswered_seconds, report.silent_seconds if report else 0)
+        silence = self._vigil.witnessed(worker.silent_seconds)
         if silence > patience:
             what = "a heartbeat from" if report and report.ready else "the start of"
             log.warning("The supervisor has waited %.0f s for %s %s.", silence, what, worker.name)
@@ -208,4 +217,5 @@ class Fleet:
             for worker in list(self.workers.values()):
                 self.dismiss(worker)
         finally:
+            self._vigil.close()
             self.store.close()

@@ -21,7 +21,7 @@ from services.updater import ActingWeights, Updater
 
 _METRICS_SECONDS = 1.0
 _MAX_UNSENT_METRICS = 600
-_UPDATE_TIME_SMOOTHING = 0.2
+_UPDATE_TIME_SMOOTHING = 0.05
 # Python's 5 ms would let another thread keep the interpreter for several of a GPU's updates.
 _SWITCH_SECONDS = 0.001
 

@@ -35,6 +35,10 @@ class Placement:
     def cores(self) -> int:
         return int(sum(resources.get("CPU", 0) for resources in self._nodes.values()))
 
+    @property
+    def node_count(self) -> int:
+        return len(self._nodes)
+
     def suspect(self, node: str) -> None:
         """A worker vanished there. If the node went too, Ray takes a while to notice."""
         if node != self._cluster.driver_node:

@@ -13,7 +13,7 @@ from services.weights.store import UnavailableError
 
 _RETRY_SECONDS = 0.05
 _IDLE_SECONDS = 1.0
-_AHEAD_SECONDS = 0.16
+_AHEAD_SECONDS = 0.25
 _FEWEST_AHEAD, _MOST_AHEAD = 4, 128
 _MAX_UNRECORDED_MARKS = 3
 

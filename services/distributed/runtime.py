@@ -165,9 +165,13 @@ def _describe(worker_variables: Mapping[str, str]) -> Cluster:
     )
 
 
+def is_ray_running() -> bool:
+    return "ray" in sys.modules and sys.modules["ray"].is_initialized()
+
+
 @contextmanager
 def ray_for_run(address: str | None) -> Iterator[Cluster]:
-    running = "ray" in sys.modules and sys.modules["ray"].is_initialized()
+    running = is_ray_running()
     with (
         joined_ray(None) if running else joined_ray(address) if address else local_ray() as cluster
     ):

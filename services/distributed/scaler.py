@@ -4,8 +4,9 @@ import logging
 import time
 
 from replay.settings import InputError
+from services import machine
 from services.distributed.fleet import Fleet
-from services.plan import RunPlan, plan_pace
+from services.plan import RunPlan, check_workers_fit, plan_pace
 from services.records.recorder import Recorder
 
 log = logging.getLogger(__name__)
@@ -41,7 +42,9 @@ class Scaler:
         config, error = self._plan.config, None
         try:
             actor = config.actor.model_copy(update={"count": request["actors"]})
-            plan_pace(config.model_copy(update={"actor": actor}))
+            plan_pace(scaled := config.model_copy(update={"actor": actor}))
+            if self._fleet.placement.node_count == 1:
+                check_workers_fit(scaled, machine.memory_bytes())
         except InputError as refusal:
             error = str(refusal)
         else:

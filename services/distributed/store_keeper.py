@@ -10,6 +10,7 @@ from redis import RedisError
 
 from replay.settings import InputError
 from services.config import REDIS_PASSWORD_VARIABLE, WeightsConfig
+from services.distributed.vigil import Vigil
 from services.weights.channel import run_keys
 from services.weights.redis_server import PROGRAM, RedisServer
 from services.weights.redis_store import RedisAddress, RedisStore
@@ -62,7 +63,7 @@ class StoreKeeper:
             return "embedded (in a Ray actor)"
         return f"redis ({'private, ' if self.server else ''}{self.address.url})"
 
-    def failure(self, heartbeat_seconds: float) -> str | None:
+    def failure(self, heartbeat_seconds: float, vigil: Vigil) -> str | None:
         if self.server is None:
             return None
         if self.server.process.poll() is not None:
@@ -71,7 +72,7 @@ class StoreKeeper:
             if self.server.answers():
                 self._answered_at = time.monotonic()
             self._pinged_at = time.monotonic()
-            if self._pinged_at - self._answered_at > heartbeat_seconds:
+            if vigil.witnessed(self._pinged_at - self._answered_at) > heartbeat_seconds:
                 self._answered_at = self._pinged_at
                 return "it hung"
         return None

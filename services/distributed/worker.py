@@ -14,6 +14,7 @@ from services.distributed.calls import Proxy
 from services.distributed.host import Host
 from services.distributed.messages import Assignment, Control, Report
 from services.distributed.restart_policy import last_line
+from services.distributed.vigil import Vigil
 
 log = logging.getLogger(__name__)
 _FROZEN_SECONDS = 2.0
@@ -58,6 +59,10 @@ class Worker:
     def unanswered_seconds(self) -> float:
         return time.monotonic() - self._asked_at if self._answer is not None else 0.0
 
+    @property
+    def silent_seconds(self) -> float:
+        return max(self.unanswered_seconds, self.report.silent_seconds if self.report else 0.0)
+
     def ask(self, control: Control) -> Any:
         """Poll it, unless the last poll is still unanswered. Returns the answer to wait for."""
         if self._answer is None:
@@ -89,13 +94,13 @@ class Worker:
             self.failure = (last_line(report.error), report.error)
         return report
 
-    def check_heartbeat(self, limits: RecoveryConfig) -> None:
+    def check_heartbeat(self, limits: RecoveryConfig, vigil: Vigil) -> None:
         if self.failure is not None or self.report is None:
             return
         if not self.report.ready:
-            if time.monotonic() - self.born_at > limits.startup_seconds:
+            if vigil.witnessed(time.monotonic() - self.born_at) > limits.startup_seconds:
                 self.failure = (f"it did not start in {limits.startup_seconds:g} s", None)
-        elif max(self.report.silent_seconds, self.unanswered_seconds) > limits.heartbeat_seconds:
+        elif vigil.witnessed(self.silent_seconds) > limits.heartbeat_seconds:
             self.failure = (f"it hung, with no heartbeat for {limits.heartbeat_seconds:g} s", None)
 
     def kill(self) -> None:

@@ -256,10 +256,13 @@ class Recorder:
     def _recent(self) -> Status:
         (start, frames, updates, seconds), now = self._history[0], self._history[-1][0]
         span = max(now - start, 1e-9)
+        # The time of an episode is counted at its end, and one may never end.
+        only_scoring = self.evaluations.pending and (frames, updates) == (self.frames, self.updates)
+        limit = "evaluator" if only_scoring else self._limit(self._stage_seconds - seconds)
         return {
             "frames_per_second": max(self.frames - frames, 0) / span,
             "updates_per_second": max(self.updates - updates, 0) / span,
-            "bottleneck": self._limit(self._stage_seconds - seconds),
+            "bottleneck": limit,
         }
 
     def _log_metrics(self, status: Status) -> None:

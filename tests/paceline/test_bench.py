@@ -1,12 +1,14 @@
 """That the benchmarks run and report honestly. No test asserts a speed."""
 
 import json
+import math
 
 import pytest
 from runs import Command
 
+from paceline.bench import catalogue
 from paceline.bench.catalogue import BENCHMARKS
-from paceline.bench.rows import interleave
+from paceline.bench.rows import Options, interleave, timed
 
 IN_CI = ["update-rainbow", "replay-compressed", "help"]
 ONLY_TORCH = """
@@ -20,7 +22,7 @@ def bench(*arguments, **options):
     with Command("bench", "--quick", "--json", *arguments, **options) as command:
         rows = json.loads(command.finish().stdout)
     for row in rows:
-        assert row["ratio"] == row["ours"] / row["baseline"] > 0
+        assert 0 < row["ours"] < math.inf and 0 < row["baseline"] < math.inf
         assert (row["met"], row["quick"], bool(row["unit"])) == (None, True, True)
     return rows
 
@@ -53,6 +55,31 @@ def test_learner_benchmarks_need_neither_ray_nor_a_simulator(device, tmp_path):
 def test_bad_input_names_the_fix(arguments, words):
     with Command("bench", *arguments) as command:
         assert words in command.finish(2).stderr
+
+
+@pytest.mark.parametrize(
+    ("name", "row", "met"),
+    [
+        ("update-rainbow", {"ratio": 2.0}, True),
+        ("update-rainbow", {"ratio": 1.99}, False),
+        ("replay-compressed", {"ratio": 9, "within_limits": False}, False),
+        ("feed-drqv2", {"ratio": 0.5, "batches_per_core_second": 1000}, True),
+        ("feed-drqv2", {"ratio": 1.0, "batches_per_core_second": 999}, False),
+        ("allocator", {"ratio": 9}, None),
+    ],
+)
+def test_a_row_is_judged_by_its_own_figure_and_limits(name, row, met, monkeypatch):
+    monkeypatch.setattr(catalogue, "call_in_child", lambda *_, **__: dict(row))
+    assert catalogue.measure(name, Options())["met"] is met
+
+
+def test_a_rate_is_the_units_done_over_the_time_that_passed():
+    clock = [100.0]
+
+    def work():
+        clock[0] += 0.25
+
+    assert timed(work, calls=8, units_per_call=32, clock=lambda: clock[0])() == 128
 
 
 def test_sides_take_turns_and_the_warm_up_is_left_out():

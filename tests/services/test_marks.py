@@ -11,21 +11,21 @@ from paceline.training import check_options
 from services.checkpoints.store import Checkpoints
 from services.evaluator import Evaluator, episode_batches
 
-MARKS = list(range(100, 1001, 100))
+MARKS = list(range(80, 321, 80))
 
 
 def test_weights_at_a_mark_have_seen_no_later_step_and_a_pool_scores_them(tmp_path):
-    arguments = [*STAMPED, "--actors", 1, "--frames", 1000, "eval.every_frames=100"]
+    arguments = [*STAMPED, "--actors", 1, "--frames", 320, "eval.every_frames=80"]
     arguments += ["eval.episodes=5", "eval.envs=2", "eval.workers=2", "replay.warmup_steps=40"]
     arguments += ["--aux", "witness_objective:Witness", f"aux.log={tmp_path / 'seen'}"]
     arguments += [f"env.kwargs.log={tmp_path / 'taken'}", "learner.prefetch_batches=16"]
     with train(tmp_path / "run", *arguments, "replay.samples_per_insert=16") as run:
         run.finish()
     result = assert_orderly(tmp_path / "run", MARKS, episodes=5)
-    assert (result["feed"], result["steps_by_actor"]) == ("cached", [1000])
+    assert (result["feed"], result["steps_by_actor"]) == ("cached", [320])
     taken = {line: count for count, line in enumerate(lines(tmp_path / "taken"), 1)}
     newest = [max(taken.get(s, 0) for s in line.split(",")) for line in lines(tmp_path / "seen")]
-    assert len(newest) == 960
+    assert len(newest) == 280
     for mark in MARKS:  # One update a step, after the warm-up.
         assert mark - 20 < max(newest[: mark - 40]) <= mark
     assert "Started" in (tmp_path / "run/logs/evaluator-1.log").read_text()

@@ -139,6 +139,10 @@ class Faulty(Centre):
                 raise ZeroDivisionError("the toy broke")
             if self.fault == "exit":
                 os._exit(7)
+            if self.fault == "sys.exit":
+                sys.exit(0)
+            time.sleep(10**6 * (self.fault == "hang"))
+            rest[1] &= self.fault != "endless"
             image = image[1:] if self.fault == "shape" else image
             reward = {"nan": float("nan"), "huge": 1e30}.get(self.fault, reward)
         return image, reward, *rest
