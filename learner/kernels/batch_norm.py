@@ -31,7 +31,7 @@ def normalise(maps: Tensor, norm: nn.BatchNorm2d) -> Tensor:
 def _means(first: Tensor, second: Tensor) -> np.ndarray:
     """For each channel, of `first` and of its product with `second`."""
     a, b = first.detach().numpy(), second.detach().numpy()
-    return sum(in_parts(lambda part: _sums(a[part], b[part]), first)) / len(a)
+    return np.sum(in_parts(lambda part: _sums(a[part], b[part]), first), axis=0) / len(a)
 
 
 class _Normalise(torch.autograd.Function):

@@ -57,7 +57,7 @@ def whole_run(options: Options, agent: str, settings: dict[str, Any]) -> dict[st
     unfinished = [pair for pair in later if pair[0]["updates"] < summary["updates"]]
     last, cpu = (unfinished or later)[-1]
     seconds = last["wall_seconds"] - first["wall_seconds"]
-    stages = Counter(last["stage_seconds"]) - Counter(first["stage_seconds"])
+    stages: Counter[str] = Counter(last["stage_seconds"]) - Counter(first["stage_seconds"])
     return {
         "updates_per_second": (last["updates"] - first["updates"]) / seconds,
         "seconds": seconds,

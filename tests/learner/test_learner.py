@@ -98,9 +98,9 @@ def test_cuda_state_restores_on_either_device(agent, aux):
 @pytest.mark.parametrize("device", DEVICES)
 def test_a_copy_of_the_acting_weights_keeps_them_while_updates_go_on(device):
     learner = make_learner("drqv2", device=device, learner_options=EAGER)
-    train(learner, "drqv2", range(2))
+    train(learner, range(2))
     expected, copy = to_arrays(learner.agent.acting.state_dict()), learner.copy_acting_weights()
-    train(learner, "drqv2", range(2, 5))
+    train(learner, range(2, 5))
     with ThreadPoolExecutor() as pool:
         np.testing.assert_equal(pool.submit(copy.arrays).result(), expected)
     assert any((learner.acting_weights()[name] != own).any() for name, own in expected.items())
