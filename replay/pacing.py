@@ -139,11 +139,12 @@ class Progress:
 class Pacer:
     """The learner's ledger of allowances."""
 
-    def __init__(self, pace: Pace) -> None:
+    def __init__(self, pace: Pace, last_grants: Mapping[int, int] | None = None) -> None:
         self._pace = pace
         self._actors: dict[int, Progress] = {}
-        self._grants = 0
-        self._last_grant: dict[int, int] = {}  # Each actor's, by its number among all grants.
+        # Each actor's latest, by its number among all grants. It decides whose turn is next.
+        self.last_grants = dict(last_grants or {})
+        self._grants = max(self.last_grants.values(), default=0)
 
     @property
     def allowances(self) -> dict[int, tuple[int, int]]:
@@ -183,7 +184,7 @@ class Pacer:
             barrier = limit = max(limit, committed + size)
         # Whoever has least left to do comes first, and then whoever has waited longest.
         queue = [
-            (own.allowance - own.delivered, self._last_grant.get(index, 0), index)
+            (own.allowance - own.delivered, self.last_grants.get(index, 0), index)
             for index, own in self._actors.items()
         ]
         heapq.heapify(queue)
@@ -194,7 +195,7 @@ class Pacer:
             steps = _round_up(min(size, limit - committed), pace.envs_per_actor)
             own = self._actors[index]
             self._actors[index] = replace(own, allowance=own.allowance + steps)
-            self._last_grant[index] = self._grants = self._grants + 1
+            self.last_grants[index] = self._grants = self._grants + 1
             heapq.heapreplace(queue, (outstanding + steps, self._grants, index))
             committed += steps
 

@@ -53,6 +53,7 @@ class SerialRunner(InProcessRunner):
         if exact:
             self._source.sampler.restore(exact["sampler"])
             self._updates_since_collection = exact["updates_since_collection"]
+            self._pacer = Pacer(plan.pace, exact.get("last_grants"))
         self._count()
         self._recorder.setup |= {"runner": "serial", "weight_store": "embedded (in process)"}
         self._recorder.actors_running = config.actor.count
@@ -139,6 +140,7 @@ class SerialRunner(InProcessRunner):
             "shape": self._shape(),
             "sampler": self._source.sampler.state(),
             "updates_since_collection": self._updates_since_collection,
+            "last_grants": self._pacer.last_grants,
             "actors": [
                 {"actor": actor.state(), "policy": policy.state()}
                 for actor, policy in zip(self._actors, self._policies, strict=True)
