@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from replay.settings import Section
+from paceline_base.section import Section
 
 
 class EnvConfig(Section):

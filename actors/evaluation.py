@@ -9,7 +9,7 @@ import numpy as np
 from actors.policy import ScoredPolicy
 
 if TYPE_CHECKING:
-    from actors.envs.pixel_env import PixelEnv
+    from actors.envs.task_env import TaskEnv
 
 
 @dataclass(frozen=True)
@@ -19,7 +19,7 @@ class Episode:
 
 
 def play_episodes(
-    envs: Sequence["PixelEnv"],
+    envs: Sequence["TaskEnv"],
     policy: ScoredPolicy,
     seeds: Sequence[int],
     rngs: Sequence[np.random.Generator],

@@ -10,7 +10,7 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
-from replay.settings import InputError
+from paceline_base.errors import InputError
 
 INSTALL_COMMAND = "sudo apt-get install -y libegl1 libgl1 libgl1-mesa-dri libosmesa6"
 EGL_DEVICE_VARIABLE = "MUJOCO_EGL_DEVICE_ID"

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from actors.envs.pixel_env import PixelEnv
+from actors.envs.task_env import TaskEnv
 from actors.policy import EpisodePolicy
 from replay.chunk import row_flags
 from replay.datasets.episode import StoredEpisode
@@ -34,7 +34,7 @@ def uniform_action(spec: EnvSpec, rng: np.random.Generator) -> np.ndarray:
 
 
 def record_episode(
-    env: PixelEnv, policy: EpisodePolicy, seed: int, noise: float, rng: np.random.Generator
+    env: TaskEnv, policy: EpisodePolicy, seed: int, noise: float, rng: np.random.Generator
 ) -> StoredEpisode:
     """`noise` is a Gaussian's deviation, or for discrete actions the chance of a random one."""
     spec, episode_return, is_over = env.env_spec, 0.0, False

@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from replay.settings import InputError, did_you_mean, fold_name, refuse_file_path
+from paceline_base.errors import InputError
+from paceline_base.names import did_you_mean, fold_name, refuse_file_path
 
 _DMC_DOMAINS = {
     "acrobot": "swingup swingup_sparse",

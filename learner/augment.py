@@ -7,7 +7,7 @@ import torch
 from numpy.lib.stride_tricks import sliding_window_view
 from torch import Tensor
 
-from learner.tuning import is_eager_on_cpu
+from learner.hardware.tuning import is_eager_on_cpu
 
 
 def shift(images: Tensor, offsets: Tensor) -> Tensor:

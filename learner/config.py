@@ -4,8 +4,8 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
+from paceline_base.section import Section
 from replay.batch import Window
-from replay.settings import Section
 
 EncoderName = Literal["drqv2", "small", "der", "nature", "simtpr"]
 

@@ -11,17 +11,17 @@ from learner.acceleration import Accelerator, Batches, Step
 from learner.agents.base import ActingNetwork, Agent, AgentStep
 from learner.agents.drqv2 import DrQV2
 from learner.agents.registry import acting_network, make_agent
-from learner.clipping import CLIPPED_SHARE, ClippingWatch
-from learner.collapse import feature_rank, mean_similarity, warn_of_collapse
 from learner.device_batch import DeviceBatch
+from learner.diagnostics.clipping import CLIPPED_SHARE, ClippingWatch
+from learner.diagnostics.collapse import feature_rank, mean_similarity, warn_of_collapse
 from learner.divergence import require_finite
+from learner.hardware.snapshots import WeightsCopy
 from learner.networks.encoders import Encoder
 from learner.objectives.base import Objective, ObjectiveContext
 from learner.objectives.registry import objective_class
 from learner.objectives.taco import Taco
 from learner.optimize import minimise
 from learner.plan import LearnerPlan
-from learner.snapshots import WeightsCopy
 from learner.state import export_state, import_state, load_arrays, to_arrays
 from replay.spec import EnvSpec
 

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 from learner.config import AgentConfig, DrQV2Config, LearnerConfig
 from learner.objectives.config import ObjectiveConfig, TacoConfig
-from replay.batch import Request, Window
-from replay.settings import InputError
+from paceline_base.errors import InputError
+from replay.batch import BatchRequest, Window
 
 
 @dataclass(frozen=True)
@@ -32,10 +32,10 @@ class LearnerPlan:
         return max(request.window.steps for request in self.requests(0).values())
 
     @property
-    def rank_request(self) -> Request:
-        return Request(self.learner.rank_states, Window((0,), 1))
+    def rank_request(self) -> BatchRequest:
+        return BatchRequest(self.learner.rank_states, Window((0,), 1))
 
-    def requests(self, updates: int) -> dict[str, Request]:
+    def requests(self, updates: int) -> dict[str, BatchRequest]:
         """The batches for the next update. Only "agent" counts toward the replay ratio."""
         size, window = self.learner.batch_size, self.agent.window
         extra = {}
@@ -45,9 +45,9 @@ class LearnerPlan:
             aux_window = self.aux.window(self.agent)
             # Prioritized duplicates would be false negatives in a contrastive loss.
             if self.prioritized or self.aux.batch_size:
-                extra["aux"] = Request(self.aux.batch_size or size, aux_window)
+                extra["aux"] = BatchRequest(self.aux.batch_size or size, aux_window)
             else:
                 window |= aux_window
         if updates % self.learner.rank_every_updates == 0:
             extra["rank"] = self.rank_request
-        return {"agent": Request(size, window, self.prioritized), **extra}
+        return {"agent": BatchRequest(size, window, self.prioritized), **extra}

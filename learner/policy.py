@@ -14,7 +14,7 @@ from learner.agents.rainbow import RainbowNetwork
 from learner.agents.registry import acting_network
 from learner.config import AgentConfig, DecisionTransformerConfig, DrQV2Config, RainbowConfig
 from learner.networks.noisy import NoisyLinear
-from replay.settings import InputError
+from paceline_base.errors import InputError
 from replay.spec import EnvSpec
 
 Streams = Sequence[np.random.Generator]

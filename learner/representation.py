@@ -7,12 +7,12 @@ import torch
 from torch import Tensor
 
 from learner.config import AgentConfig
+from learner.diagnostics.probes import Split
 from learner.frame_cache import FrameCache
 from learner.networks.encoders import Encoder
 from learner.objectives.base import Objective, ObjectiveContext
 from learner.objectives.config import ObjectiveConfig
 from learner.objectives.registry import objective_class
-from learner.probes import Split
 from learner.state import load_arrays
 from replay.batch import Window
 from replay.datasets.shard import DatasetShard

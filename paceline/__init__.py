@@ -9,48 +9,47 @@ if TYPE_CHECKING:
     from learner.objectives.base import Objective
     from learner.objectives.config import ObjectiveConfig
     from paceline.datasets import collect_data, data_info, export_data, import_data
-    from paceline.driving import Run
-    from paceline.from_data import imitate, offline, pretrain
-    from paceline.playing import Policy, evaluate, load_policy, make_env
-    from paceline.probing import probe
+    from paceline.probes.probing import probe
     from paceline.reports.report import report
-    from paceline.resuming import resume
-    from paceline.scaling import scale
+    from paceline.runs.launching import Run
+    from paceline.runs.resuming import resume
+    from paceline.runs.scaling import scale
+    from paceline.runs.training import train
+    from paceline.runs.training_on_data import imitate, offline, pretrain
     from paceline.studies.study import study
     from paceline.sweeps.sweep import sweep
-    from paceline.training import train
+    from paceline.trained.evaluating import Policy, evaluate, load_policy, make_env
+    from paceline_base.errors import InputError, RunFailedError, RunInterrupted
     from replay.batch import NEARBY, Window
-    from replay.settings import InputError
-    from services.errors import RunFailedError, RunInterrupted
 
 # Loaded on first use, so that importing Paceline is quick and claims no module name.
 _HOMES = {
-    "InputError": "replay.settings",
+    "InputError": "paceline_base.errors",
     "NEARBY": "replay.batch",
     "Objective": "learner.objectives.base",
     "ObjectiveConfig": "learner.objectives.config",
-    "Policy": "paceline.playing",
-    "Run": "paceline.driving",
-    "RunFailedError": "services.errors",
-    "RunInterrupted": "services.errors",
+    "Policy": "paceline.trained.evaluating",
+    "Run": "paceline.runs.launching",
+    "RunFailedError": "paceline_base.errors",
+    "RunInterrupted": "paceline_base.errors",
     "Window": "replay.batch",
     "collect_data": "paceline.datasets",
     "data_info": "paceline.datasets",
-    "evaluate": "paceline.playing",
+    "evaluate": "paceline.trained.evaluating",
     "export_data": "paceline.datasets",
-    "imitate": "paceline.from_data",
+    "imitate": "paceline.runs.training_on_data",
     "import_data": "paceline.datasets",
-    "load_policy": "paceline.playing",
-    "make_env": "paceline.playing",
-    "offline": "paceline.from_data",
-    "pretrain": "paceline.from_data",
-    "probe": "paceline.probing",
+    "load_policy": "paceline.trained.evaluating",
+    "make_env": "paceline.trained.evaluating",
+    "offline": "paceline.runs.training_on_data",
+    "pretrain": "paceline.runs.training_on_data",
+    "probe": "paceline.probes.probing",
     "report": "paceline.reports.report",
-    "resume": "paceline.resuming",
-    "scale": "paceline.scaling",
+    "resume": "paceline.runs.resuming",
+    "scale": "paceline.runs.scaling",
     "study": "paceline.studies.study",
     "sweep": "paceline.sweeps.sweep",
-    "train": "paceline.training",
+    "train": "paceline.runs.training",
 }
 __all__ = [
     "NEARBY",

@@ -10,15 +10,17 @@ from pydantic import Field
 
 from actors.config import EnvConfig
 from actors.tasks import parse_task, parse_tasks
-from paceline.from_data import PathLike, Tasks, as_texts
 from paceline.settings.reading import Flat, flatten, read_config
-from paceline.settings.resolve import Layer, Request
+from paceline.settings.resolve import Layer, UserSettings
 from paceline.settings.trust import remember_trust, require_trust
+from paceline_base.arguments import PathLike, Tasks, as_texts
+from paceline_base.errors import InputError
+from paceline_base.names import fold_name
+from paceline_base.section import Section
 from replay.datasets.episode import StoredEpisode
 from replay.datasets.store import INDEX, Dataset, TaskInfo, require_unused, write_dataset
-from replay.settings import InputError, Section, fold_name
 from services.datasets.collecting import Job, play_here, play_on_ray
-from services.probe import probe_in_child
+from services.planning.task_facts import probe_in_child
 from services.records.directory import RunDirectory
 from services.records.policy_file import SavedPolicy, read_policy
 
@@ -36,7 +38,9 @@ class _Numbers(Section):
 
 
 def _numbers(**given: Any) -> _Numbers:
-    return Request().validate("--", _Numbers, {k: v for k, v in given.items() if v is not None})
+    return UserSettings().validate(
+        "--", _Numbers, {k: v for k, v in given.items() if v is not None}
+    )
 
 
 def _task_info(task: str, env: EnvConfig, returns_clipped: bool = False) -> TaskInfo:
@@ -46,8 +50,8 @@ def _task_info(task: str, env: EnvConfig, returns_clipped: bool = False) -> Task
 
 
 def env_of(command: str, task: str, preset: str | None, known: Flat, own: Flat) -> EnvConfig:
-    Request(Layer(None, own)).require_only(command, "env")
-    return Request(Layer(None, known | own | {"task": task, "preset": preset})).env_config()
+    UserSettings(Layer(None, own)).require_only(command, "env")
+    return UserSettings(Layer(None, known | own | {"task": task, "preset": preset})).env_config()
 
 
 def _stored_env(run: RunDirectory) -> Flat:
@@ -202,7 +206,7 @@ def _replay_of(
     from services.datasets.exporting import replay_episodes
 
     run.require_run()
-    request = Request(Layer(str(run.config), read_config(run.config)))
+    request = UserSettings(Layer(str(run.config), read_config(run.config)))
     if request.workflow != "train":
         raise InputError(f"{run.path} learned from data, and has no replay. Use that data.")
     if not trust:

@@ -32,7 +32,7 @@ class Window:
 
 
 @dataclass(frozen=True)
-class Request:
+class BatchRequest:
     size: int
     window: Window
     prioritized: bool = False

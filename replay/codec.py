@@ -16,7 +16,7 @@ from typing import Any
 import lz4.block
 import numpy as np
 
-from replay.compiled import compiled
+from paceline_base.compiled import compiled
 
 CODEC_VERSION = 2
 KEY_FRAME_INTERVAL = 32  # Part of the stored format, as the tags are.

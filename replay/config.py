@@ -2,7 +2,7 @@
 
 from pydantic import Field
 
-from replay.settings import Section
+from paceline_base.section import Section
 
 
 class ReplayConfig(Section):

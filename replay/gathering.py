@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from paceline_base.compiled import compiled
 from replay.codec import copy_memory
-from replay.compiled import compiled
 
 NO_ROW = -1
 

@@ -9,8 +9,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from fractions import Fraction
 
+from paceline_base.errors import InputError
 from replay.config import ReplayConfig
-from replay.settings import InputError
 
 NO_MARK = -1
 _SLACK_CHUNKS = 4

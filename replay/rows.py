@@ -7,10 +7,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from paceline_base.compiled import compiled
 from replay.batch import Window
 from replay.chunk import STACK_START, TERMINAL, Chunk
 from replay.codec import PackedFrames, key_frame_indices
-from replay.compiled import compiled
 from replay.gathering import NO_ROW, distinct_frames, join_frames
 from replay.mirror import Mirror, Refill
 from replay.spec import EnvSpec

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from replay.batch import Batch, Request
+from replay.batch import Batch, BatchRequest
 from replay.priorities import check_priorities
 from replay.shard import Answer, Order, PriorityUpdate, ShardStats
 from replay.unpacking import Unpacker
@@ -48,7 +48,7 @@ class Sampler:
     def refresh(self) -> None:
         self._round_trip([[] for _ in self.stats])
 
-    def sample(self, requests: Sequence[Request]) -> list[Batch] | None:
+    def sample(self, requests: Sequence[BatchRequest]) -> list[Batch] | None:
         """One batch for each request, or None if the shards cannot serve them now.
 
         Gather their frames before the next call, which may reuse the cache's slots.

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from replay.batch import Request
+from replay.batch import BatchRequest
 from replay.chunk import Chunk, EpisodeKey
 from replay.gathering import NO_ROW
 from replay.mirror import Mirror, Refill
@@ -68,7 +68,9 @@ class Answer:
     refill: Refill | None
 
 
-Order = tuple[Request, np.ndarray]  # With how many windows of each of its batches a shard draws.
+Order = tuple[
+    BatchRequest, np.ndarray
+]  # With how many windows of each of its batches a shard draws.
 
 
 @dataclass
@@ -134,7 +136,9 @@ class Shard:
         for key in list(self._open):
             self._close(key)
 
-    def sample(self, request: Request, counts: np.ndarray, mirror: Mirror | None) -> Draw | None:
+    def sample(
+        self, request: BatchRequest, counts: np.ndarray, mirror: Mirror | None
+    ) -> Draw | None:
         """None if no step can be drawn."""
         if request.window.steps > self._layout.horizon_steps:
             raise ValueError(f"{request.window} is longer than this shard was laid out for")

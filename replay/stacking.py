@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from replay.compiled import compiled
+from paceline_base.compiled import compiled
 
 
 def stack_channels_last(cached: np.ndarray, frames: np.ndarray, stacks: np.ndarray) -> np.ndarray:

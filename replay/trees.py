@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from replay.compiled import compiled
+from paceline_base.compiled import compiled
 
 
 def strata(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -9,9 +9,9 @@ from learner.objectives.config import ObjectiveConfig
 from learner.objectives.registry import BUILT_IN
 from paceline.clusters import providers
 from paceline.settings.resolve import FIXED_SECTIONS
-from replay.settings import Section
-from services.config import RunConfig
-from services.monitoring.panels import DASHBOARDS, grafana_dashboard
+from paceline_base.section import Section
+from services.dashboards.panels import DASHBOARDS, grafana_dashboard
+from services.planning.config import RunConfig
 
 ROOT = Path(__file__).resolve().parent.parent
 

@@ -8,7 +8,7 @@ from ale_py.vector_env import AtariVectorEnv
 from actors.config import EnvConfig
 from actors.envs.atari import PROTOCOLS, Atari
 from actors.envs.frame_stack import FrameStack
-from actors.envs.pixel_env import StepResult
+from actors.envs.task_env import StepResult
 from actors.tasks import ATARI_ROMS
 from replay.spec import EnvSpec
 

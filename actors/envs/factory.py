@@ -5,11 +5,11 @@ from collections.abc import Sequence
 
 from actors.config import EnvConfig
 from actors.envs.groups import EnvGroup, EnvList
-from actors.envs.pixel_env import PixelEnv
 from actors.envs.simulator import Simulator
+from actors.envs.task_env import TaskEnv
 from actors.gl import prepare_gl
 from actors.tasks import SUITE_PACKAGES, Task
-from replay.settings import InputError
+from paceline_base.errors import InputError
 
 
 def _make_simulator(task: Task, config: EnvConfig, seed: int | None) -> Simulator:
@@ -43,8 +43,8 @@ def _make_simulator(task: Task, config: EnvConfig, seed: int | None) -> Simulato
     return UserGym(task, config, seed or 0)
 
 
-def make_env(task: Task, config: EnvConfig, seed: int | None = None) -> PixelEnv:
-    return PixelEnv(_make_simulator(task, config, seed), config, seed)
+def make_env(task: Task, config: EnvConfig, seed: int | None = None) -> TaskEnv:
+    return TaskEnv(_make_simulator(task, config, seed), config, seed)
 
 
 def make_list(task: Task, config: EnvConfig, seeds: Sequence[int]) -> EnvList:

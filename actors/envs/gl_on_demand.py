@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from actors.gl import prepare_gl
-from replay.settings import InputError
+from paceline_base.errors import InputError
 
 _READERS_OF_MUJOCO_GL = ("mujoco", "dm_control")
 

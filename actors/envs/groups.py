@@ -8,7 +8,7 @@ import numpy as np
 from replay.spec import EnvSpec
 
 if TYPE_CHECKING:  # An actor can run without Gymnasium.
-    from actors.envs.pixel_env import PixelEnv, StepResult
+    from actors.envs.task_env import StepResult, TaskEnv
 
 
 class EnvGroup(Protocol):
@@ -23,7 +23,7 @@ class EnvGroup(Protocol):
 
 
 class EnvList:
-    def __init__(self, envs: Sequence["PixelEnv"]) -> None:
+    def __init__(self, envs: Sequence["TaskEnv"]) -> None:
         self.envs = envs
         self.env_spec = envs[0].env_spec
 

@@ -4,7 +4,7 @@ import numpy as np
 from gymnasium import spaces
 
 from actors.tasks import Task
-from replay.settings import InputError
+from paceline_base.errors import InputError
 
 _UNBOUNDED = 1e9  # Such a bound stands for none, as the largest float32 or int32 does.
 

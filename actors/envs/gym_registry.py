@@ -6,7 +6,8 @@ import sys
 import gymnasium
 
 from actors.tasks import Task, built_in_hint
-from replay.settings import InputError, did_you_mean, fold_name
+from paceline_base.errors import InputError
+from paceline_base.names import did_you_mean, fold_name
 
 _OLD_GYM = (
     "Paceline uses Gymnasium, which does not see what is registered with the old gym package. Port "

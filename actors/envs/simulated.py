@@ -9,15 +9,15 @@ from collections.abc import Callable
 import numpy as np
 
 from actors.config import EnvConfig, SimulatedConfig
-from actors.envs.pixel_env import PixelEnv
 from actors.envs.simulator import Outcome, Simulator
+from actors.envs.task_env import TaskEnv
 from actors.tasks import Task
 
 _ATARI_EPISODE_STEPS = 400  # Other tasks have episodes of their own length.
-_recordings: dict[str, tuple[PixelEnv, list[np.ndarray]]] = {}  # A process's tasks share them.
+_recordings: dict[str, tuple[TaskEnv, list[np.ndarray]]] = {}  # A process's tasks share them.
 
 
-def _record(env: PixelEnv, steps: int | None) -> list[np.ndarray]:
+def _record(env: TaskEnv, steps: int | None) -> list[np.ndarray]:
     """The frames of so many steps of random play, or else of one episode."""
     observations, over = [env.reset()[0]], False
     while len(observations) <= steps if steps else not over:
@@ -31,7 +31,7 @@ def _record(env: PixelEnv, steps: int | None) -> list[np.ndarray]:
 
 
 class Recorded(Simulator):
-    def __init__(self, task: Task, config: EnvConfig, make_real: Callable[[], PixelEnv]) -> None:
+    def __init__(self, task: Task, config: EnvConfig, make_real: Callable[[], TaskEnv]) -> None:
         if (key := f"{task} {config.model_dump_json()}") not in _recordings:
             env = make_real()
             _recordings[key] = (env, _record(env, _ATARI_EPISODE_STEPS if task.is_atari else None))

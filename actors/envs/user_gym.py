@@ -9,14 +9,13 @@ import numpy as np
 from gymnasium import spaces
 
 from actors.config import EnvConfig
-from actors.envs.errors import EnvError
 from actors.envs.gl_on_demand import GlOnDemand
 from actors.envs.global_random import GlobalRandom
 from actors.envs.gym_actions import into_box, require_usable
 from actors.envs.gym_registry import registered_id
 from actors.envs.simulator import Outcome, Simulator, to_frame
 from actors.tasks import Task
-from replay.settings import InputError
+from paceline_base.errors import EnvError, InputError
 
 
 def _is_nan(value: Any) -> bool:

@@ -11,9 +11,9 @@ from torch.nn import functional
 from learner.agents.base import ActingNetwork, Agent, AgentStep
 from learner.agents.value_range import FittedRange
 from learner.augment import Augment
-from learner.clipping import CLIPPED_SHARE
 from learner.config import RainbowConfig
 from learner.device_batch import DeviceBatch
+from learner.diagnostics.clipping import CLIPPED_SHARE
 from learner.networks.noisy import NoisyLinear
 from learner.optimize import adam, minimise
 from replay.spec import EnvSpec

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from learner.kernels.convolutions import in_parts
-from replay.compiled import jit
+from paceline_base.compiled import jit
 
 
 def normalise(maps: Tensor, norm: nn.BatchNorm2d) -> Tensor:

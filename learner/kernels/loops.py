@@ -11,7 +11,7 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from learner.kernels.vectors import CHANNELS, multiply, multiply_add, tile_transform
-from replay.compiled import jit
+from paceline_base.compiled import jit
 
 TILE, SPAN = 4, 6  # Sides of a tile's outputs, and of its inputs.
 _INPUT = np.array(

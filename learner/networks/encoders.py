@@ -9,8 +9,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from learner.config import ENCODER_LAYERS, AgentConfig, encoded_side
+from learner.hardware.tuning import is_eager_on_cpu
 from learner.networks.layers import orthogonal, trunk
-from learner.tuning import is_eager_on_cpu
 from replay.spec import EnvSpec
 
 _HAS_NUMBA = importlib.util.find_spec("numba") is not None  # Learner benchmarks run without it.

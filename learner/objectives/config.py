@@ -5,8 +5,8 @@ from typing import Literal, Self
 from pydantic import Field, model_validator
 
 from learner.config import AgentConfig
+from paceline_base.section import Section
 from replay.batch import Window
-from replay.settings import Section
 
 
 class ObjectiveConfig(Section):

@@ -5,7 +5,8 @@ from typing import Any
 
 from learner.objectives import config
 from learner.objectives.config import ObjectiveConfig
-from replay.settings import InputError, did_you_mean, fold_name, refuse_file_path
+from paceline_base.errors import InputError
+from paceline_base.names import did_you_mean, fold_name, refuse_file_path
 
 BUILT_IN: dict[str, tuple[type[ObjectiveConfig], str]] = {
     "none": (ObjectiveConfig, ""),

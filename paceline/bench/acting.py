@@ -14,10 +14,10 @@ from learner.policy import NetworkPolicy
 from paceline.bench.lone_shard import lone_shard
 from paceline.bench.recordings import GAME
 from paceline.bench.rows import Options, Side, interleave, timed
-from paceline.training import check_options
-from services import machine
-from services.plan import RunPlan
-from services.probe import probe_here
+from paceline.runs.training import check_options
+from services.planning.plan import RunPlan
+from services.planning.task_facts import probe_here
+from services.system import machine
 
 _ENVS = 16
 _ROUND_STEPS = 1024

@@ -4,7 +4,7 @@ from typing import Any
 
 import torch
 
-from learner.allocator import keep_freed_memory
+from learner.hardware.allocator import keep_freed_memory
 from paceline.bench.children import call_in_child
 from paceline.bench.learners import CHEETAH, paper_plan, random_batch
 from paceline.bench.rows import Options, interleave, timed

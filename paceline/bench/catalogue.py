@@ -7,7 +7,8 @@ from typing import Any
 
 from paceline.bench.children import call_in_child
 from paceline.bench.rows import Options
-from replay.settings import InputError, did_you_mean, fold_name
+from paceline_base.errors import InputError
+from paceline_base.names import did_you_mean, fold_name
 
 _EXTRAS = {
     "ale_py": "atari",

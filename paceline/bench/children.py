@@ -11,9 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from paceline.bench.rows import Options
-from replay.settings import InputError
-from services.errors import RunFailedError
-from services.processes import python_call, start_child
+from paceline_base.errors import InputError, RunFailedError
+from services.system.processes import python_call, start_child
 
 _SHOWN_OUTPUT_CHARACTERS = 4000
 

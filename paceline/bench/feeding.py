@@ -6,16 +6,16 @@ from typing import Any
 import numpy as np
 import torch
 
-from learner.tuning import prepare_device
+from learner.hardware.tuning import prepare_device
 from paceline.bench.recordings import GAME, Recording
 from paceline.bench.rows import Options, interleave, timed
-from paceline.training import check_options
+from paceline.runs.training import check_options
 from replay.chunk import STACK_START
 from replay.datasets.episode import stack_frames
-from services import machine
-from services.batch_source import BatchSource, Outcome
-from services.plan import RunPlan
-from services.probe import TaskFacts
+from services.learning.batch_source import BatchSource, Outcome
+from services.planning.plan import RunPlan
+from services.planning.task_facts import TaskFacts
+from services.system import machine
 
 _STEPS = 50_000  # TorchRL holds eight frames for each.
 _BATCHES_PER_DRAW = 4  # The fewest that a learner keeps ahead.

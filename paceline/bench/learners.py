@@ -9,7 +9,7 @@ from learner.device_batch import DeviceBatch
 from learner.objectives.registry import config_class
 from learner.plan import LearnerPlan
 from paceline.settings.presets import preset_settings
-from replay.batch import Request
+from replay.batch import BatchRequest
 from replay.spec import EnvSpec
 
 CHEETAH = EnvSpec(3, 84, 3, "repeat", discrete=False, action_size=6)
@@ -32,7 +32,7 @@ def paper_plan(spec: EnvSpec, aux: str, changes: dict[str, Any]) -> LearnerPlan:
     )
 
 
-def random_batch(spec: EnvSpec, request: Request, device: torch.device) -> DeviceBatch:
+def random_batch(spec: EnvSpec, request: BatchRequest, device: torch.device) -> DeviceBatch:
     """Whole windows. An update's time does not depend on what the pixels show."""
     count, steps = request.size, request.window.steps
     shape = (count, *spec.observation_shape)

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from services.distributed.runtime import local_ray
-from services.plan import RunPlan
+from services.planning.plan import RunPlan
 
 if TYPE_CHECKING:
     from services.distributed.worker import Worker

@@ -8,7 +8,7 @@ import numpy as np
 from actors.config import EnvConfig
 from actors.envs.factory import make_env
 from actors.tasks import parse_task
-from paceline.settings.resolve import Layer, Request
+from paceline.settings.resolve import Layer, UserSettings
 from replay.chunk import TERMINAL, ChunkWriter
 from replay.sampler import Sampler
 from replay.shard import Shard, ShardLayout
@@ -21,7 +21,7 @@ _CHUNK_STEPS = 32
 
 def paper_env(task: str, **changes: str) -> EnvConfig:
     settings = {"task": task, "preset": "paper"} | {f"env.{k}": v for k, v in changes.items()}
-    return Request(Layer(None, dict(settings))).env_config()
+    return UserSettings(Layer(None, dict(settings))).env_config()
 
 
 @dataclass(frozen=True)

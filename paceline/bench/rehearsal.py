@@ -9,8 +9,8 @@ from typing import Any
 from paceline.bench.children import call_in_child
 from paceline.bench.rows import Options, Rates
 from paceline.bench.runs import cpu_seconds_by_role
-from paceline.driving import Watcher
-from paceline.training import train
+from paceline.runs.launching import Watcher
+from paceline.runs.training import train
 from services.records.directory import Status
 
 _UPDATE_SECONDS = {"drqv2": 0.0025, "rainbow": 0.001}

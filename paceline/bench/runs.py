@@ -12,9 +12,9 @@ import psutil
 from paceline.bench.children import call_in_child
 from paceline.bench.recordings import GAME
 from paceline.bench.rows import Options, Rates, interleave
-from paceline.driving import Watcher
-from paceline.training import train
-from services.errors import RunInterrupted
+from paceline.runs.launching import Watcher
+from paceline.runs.training import train
+from paceline_base.errors import RunInterrupted
 from services.records.directory import Status
 
 _TASKS = {"rainbow": GAME, "drqv2": "dmc:walker_stand"}
@@ -96,8 +96,8 @@ def against_serial(options: Options) -> dict[str, Any]:
 
 
 def rllib_rate(options: Options, threads: int) -> float:
-    from learner.allocator import keep_freed_memory
-    from services.peers.rllib_rainbow import frames_per_second
+    from learner.hardware.allocator import keep_freed_memory
+    from paceline.bench.rllib_rainbow import frames_per_second
 
     keep_freed_memory()
     return frames_per_second(GAME.partition(":")[2], _WARMUP_STEPS, _seconds(options), threads)

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import psutil
 
-from learner.allocator import keep_freed_memory
+from learner.hardware.allocator import keep_freed_memory
 from paceline.bench.recordings import Recording
 from paceline.bench.rows import Options, Rates, Side, interleave, timed
-from replay.batch import Request, Window
+from replay.batch import BatchRequest, Window
 from replay.sampler import Sampler
 
 _BATCH_SIZE = 512
@@ -26,7 +26,7 @@ def _side(sample_and_update: Callable[[np.ndarray], object]) -> Side:
 
 
 def _our_side(sampler: Sampler) -> Side:
-    request = Request(_BATCH_SIZE, Window((0, 1), 1), prioritized=True)
+    request = BatchRequest(_BATCH_SIZE, Window((0, 1), 1), prioritized=True)
 
     def sample_and_update(priorities: np.ndarray) -> None:
         (batch,) = sampler.sample([request]) or []

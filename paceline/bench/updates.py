@@ -10,9 +10,9 @@ import torch
 
 from learner.device_batch import DeviceBatch
 from learner.frame_cache import FrameCache
+from learner.hardware.tuning import prepare_device
 from learner.learner import Learner
 from learner.plan import LearnerPlan
-from learner.tuning import prepare_device
 from paceline.bench.learners import CHEETAH, MS_PACMAN, paper_plan, random_batch
 from paceline.bench.rows import Options, interleave, timed
 from paceline.bench.textbook.drqv2 import TextbookDrQV2

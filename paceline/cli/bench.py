@@ -35,7 +35,7 @@ def bench(
     with exit_codes():
         from paceline.bench import catalogue
         from paceline.bench.rows import Options
-        from replay.settings import InputError
+        from paceline_base.errors import InputError
 
         if listing:
             print(

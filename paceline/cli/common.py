@@ -35,9 +35,7 @@ Json = Annotated[bool, Option("--json", help="Print JSON, and nothing else, on s
 
 @contextmanager
 def exit_codes() -> Iterator[None]:
-    from actors.envs.errors import EnvError
-    from replay.settings import InputError
-    from services.errors import RunFailedError
+    from paceline_base.errors import EnvError, InputError, RunFailedError
 
     try:
         yield
@@ -81,7 +79,7 @@ def split_arguments(arguments: list[str] | None) -> tuple[list[str], list[str]]:
 
 
 def whole_numbers(text: str, flag: str) -> list[int]:
-    from replay.settings import InputError
+    from paceline_base.errors import InputError
 
     if not all(word.isdecimal() for word in text.replace(",", " ").split()):
         raise InputError(f"{flag} {text!r} should be whole numbers, such as 1,2,4.")
@@ -93,7 +91,7 @@ def settings_from(
 ) -> dict[str, Any]:
     """Flags, then `key=value` arguments. `reserved` are names that only a flag may have."""
     from paceline.settings.reading import flatten, parse_overrides
-    from replay.settings import InputError
+    from paceline_base.errors import InputError
 
     given = flatten({name: value for name, value in flags.items() if value is not None}, "flags")
     settings = given | parse_overrides(overrides)
@@ -105,9 +103,9 @@ def settings_from(
 def drive(
     start: Callable[..., object], overrides: list[str], flags: dict[str, Any], **options: Any
 ) -> None:
-    from paceline.driving import Watcher
-    from paceline.progress import Display
-    from services.errors import RunInterrupted
+    from paceline.cli.progress import Display
+    from paceline.runs.launching import Watcher
+    from paceline_base.errors import RunInterrupted
     from services.records.logs import logging_to
 
     settings = settings_from(flags, overrides, {*options, "watcher", "run"})

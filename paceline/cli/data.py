@@ -25,7 +25,7 @@ from paceline.cli.common import (
     stdout_to_stderr,
     whole_numbers,
 )
-from paceline.words import counted
+from paceline_base.names import counted
 
 app = typer.Typer(help="Make and describe datasets.", no_args_is_help=True)
 Out = Annotated[str, Option(metavar="DIR", help="A new or empty directory.")]

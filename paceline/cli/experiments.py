@@ -9,7 +9,7 @@ import typer
 from typer import Argument, Option
 
 from paceline.cli.common import Address, exit_codes, settings_from, showing_warnings
-from paceline.words import counted
+from paceline_base.names import counted
 
 if TYPE_CHECKING:
     from paceline.sweeps.sweep import Sweep
@@ -68,7 +68,7 @@ def sweep(
     """Run a grid. Running it again skips what is finished, and resumes the rest."""
     with exit_codes(), showing_warnings():
         from paceline.sweeps import sweep as sweeps
-        from services.errors import RunInterrupted
+        from paceline_base.errors import RunInterrupted
 
         own: dict[str, Any] = {"file": file, "out": out or Path("runs", Path(file).stem)}
         own |= {"dry_run": dry_run, "cpus": cpus, "address": address, "on_progress": _Progress()}

@@ -23,7 +23,7 @@ from paceline.cli.common import (
     showing_warnings,
     split_arguments,
 )
-from paceline.words import counted
+from paceline_base.names import counted
 
 Data = Annotated[
     list[str] | None, Argument(metavar="DATA... [section.key=value ...]", help="Datasets.")
@@ -58,7 +58,7 @@ def pretrain(
         "seed": seed,
     }
     with exit_codes():
-        from paceline.from_data import pretrain as start
+        from paceline.runs.training_on_data import pretrain as start
 
         drive(start, overrides, flags, data=data, task=task, config=config, out=out, trust=trust)
 
@@ -86,7 +86,7 @@ def imitate(
     flags = {"data.demos": demos, "encoder": encoder, "agent.encoder_mode": encoder_mode}
     flags |= {"preset": preset, "updates": updates, "seed": seed}
     with exit_codes():
-        from paceline.from_data import imitate as start
+        from paceline.runs.training_on_data import imitate as start
 
         for own, run in _run_for_each(task, data, out):
             drive(start, overrides, flags, data=data, task=own, config=config, out=run, trust=trust)
@@ -96,9 +96,9 @@ def _run_for_each(
     tasks: list[str] | None, data: list[str], out: str | None
 ) -> list[tuple[Any, str | None]]:
     from actors.tasks import parse_tasks
+    from paceline_base.names import slug
     from replay.datasets.mixture import Mixture
     from replay.datasets.store import Dataset
-    from replay.settings import slug
 
     if len(names := parse_tasks(tasks or [])) < 2 or not data:
         return [(tasks, out)]
@@ -128,7 +128,7 @@ def offline(
     flags = {"agent": agent, "aux": aux, "encoder": encoder, "agent.encoder_mode": encoder_mode}
     flags |= {"preset": preset, "updates": updates, "seed": seed}
     with exit_codes():
-        from paceline.from_data import offline as start
+        from paceline.runs.training_on_data import offline as start
 
         drive(start, overrides, flags, data=data, task=task, config=config, out=out, trust=trust)
 
@@ -145,7 +145,7 @@ def probe(
 ) -> None:
     """Predict actions and rewards from a frozen encoder, and from a random one."""
     with exit_codes(), showing_warnings():
-        from paceline import probing
+        from paceline.probes import probing
 
         options: dict[str, Any] = {"run": run, "data": data, "task": task}
         options |= {"preset": preset, "out": out}

@@ -19,7 +19,7 @@ def tasks(
 ) -> None:
     """List the built-in tasks. Your own is gym:module:Id."""
     from actors.tasks import SUITES, TASK_SETS
-    from replay.settings import fold_name
+    from paceline_base.names import fold_name
 
     if sets:
         found = {
@@ -45,7 +45,7 @@ def presets(as_json: Json = False) -> None:
 
 def doctor(as_json: Json = False) -> None:
     """Check this machine: versions, GPU, Redis, rendering and each simulator."""
-    from paceline.doctor import examine
+    from paceline.cli.doctor import examine
 
     findings = []
     with exit_codes():

@@ -11,13 +11,13 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from paceline.cli.common import Address, RunPath, exit_codes, settings_from, whole_numbers
-from paceline.words import counted
+from paceline_base.names import counted
 
 
 def scale(run: RunPath, actors: Annotated[str, Option(metavar="N", help="The new count.")]) -> None:
     """Grow or shrink a live run."""
     with exit_codes():
-        from paceline import scaling
+        from paceline.runs import scaling
 
         status = scaling.scale(run, actors)
     print(f"{run} has {counted(status['actors'], 'actor')}, on {counted(status['cores'], 'core')}.")
@@ -42,7 +42,7 @@ def study(
     with exit_codes():
         from paceline.studies import study as studies
         from paceline.studies.measuring import Sample
-        from services.errors import RunInterrupted
+        from paceline_base.errors import RunInterrupted
 
         def show(sample: Sample) -> None:
             print(
@@ -85,7 +85,7 @@ def monitor(
 ) -> None:
     """Start a Prometheus that follows the runs, with alerts, until Ctrl-C."""
     with exit_codes(), ExitStack() as cleanup, suppress(KeyboardInterrupt):
-        from services.monitoring.prometheus import Prometheus
+        from services.dashboards.prometheus import Prometheus
         from services.records.directory import RunDirectory
 
         directories = list({d.path: d for d in map(RunDirectory, runs)}.values())

@@ -25,7 +25,7 @@ from paceline.cli.common import (
     exit_codes,
     stdout_to_stderr,
 )
-from paceline.words import counted
+from paceline_base.names import counted
 
 
 def train(
@@ -59,7 +59,7 @@ def train(
     flags |= {"actor.count": actors, "replay.shards": shards, "frames": frames, "seed": seed}
     flags |= {"encoder": encoder, "agent.encoder_mode": encoder_mode}
     with exit_codes():
-        from paceline import training
+        from paceline.runs import training
 
         drive(
             training.train, overrides, flags, config=config, out=out, address=address, trust=trust
@@ -82,7 +82,7 @@ def resume(
     """Carry on from the last checkpoint, or extend a finished run with --frames or --updates."""
     flags = {"frames": frames, "updates": updates, "actor.count": actors, "replay.shards": shards}
     with exit_codes():
-        from paceline import resuming
+        from paceline.runs import resuming
 
         drive(
             resuming.resume, overrides or [], flags, run=run, out=out, address=address, trust=trust
@@ -98,7 +98,7 @@ def evaluate(
 ) -> None:
     """Score the weights that a run last evaluated."""
     with exit_codes(), stdout_to_stderr():
-        from paceline import playing
+        from paceline.trained import evaluating as playing
 
         result = playing.evaluate(run, episodes=episodes, video=video, trust=trust)
     if as_json:
@@ -122,6 +122,6 @@ def status(run: RunPath, as_json: Json = False) -> None:
     if as_json:
         print(json.dumps(found))
         return
-    from paceline.status_text import describe
+    from paceline.cli.status_text import describe
 
     print("\n".join(describe(found)))

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
-from replay.settings import InputError
+from paceline_base.errors import InputError
 
 SYSTEM_PACKAGES = (
     "libegl1 libgl1 libgl1-mesa-dri libosmesa6 redis-server prometheus python3-venv rsync "

@@ -7,7 +7,7 @@ from typing import Any
 import yaml
 
 from paceline.clusters.nodes import node_sections
-from replay.settings import InputError
+from paceline_base.errors import InputError
 
 _WORD = re.compile(r"[A-Za-z0-9_][\w.-]*")
 # A matched set. Left free, pip keeps the newest boto3 and goes back to an s3fs from 2020.

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from learner.frame_cache import FrameCache
-from learner.tuning import prepare_device
+from learner.hardware.tuning import prepare_device
 from paceline.bench.learners import CHEETAH
 from paceline.bench.rows import Options, timed
 from replay.batch import Batch, Window

@@ -13,7 +13,7 @@ from xml.etree import ElementTree
 try:
     from paceline.bench.catalogue import BENCHMARKS
     from paceline.bench.rows import Options
-    from services import machine
+    from services.system import machine
 except ModuleNotFoundError as error:
     sys.exit(f"{error}. Run `make gpu-wheels` where there is a network, and bring its folder.")
 

@@ -7,15 +7,15 @@ import numpy as np
 
 from actors.actor import Actor
 from paceline.bench.rows import Options
-from paceline.settings.resolve import Layer, Request
+from paceline.settings.resolve import Layer, UserSettings
 from replay.spec import EnvSpec
-from services import machine
-from services.actor_policy import actor_policy
-from services.batch_source import BatchSource
-from services.plan import RunPlan
-from services.probe import TaskFacts
-from services.shard_service import ShardService
-from services.updater import Updater
+from services.acting.actor_policy import actor_policy
+from services.checkpoints.shard_service import ShardService
+from services.learning.batch_source import BatchSource
+from services.learning.updater import Updater
+from services.planning.plan import RunPlan
+from services.planning.task_facts import TaskFacts
+from services.system import machine
 
 _SIZE, _BAR_PIXELS, _EPISODE_STEPS = 24, 4, 6
 BEST_RETURN = 5.5  # Chance earns 1.6.
@@ -78,7 +78,7 @@ class Centre:
 def check(options: Options) -> dict[str, Any]:
     """The same size on any device, since a smaller run would show nothing."""
     settings = _SETTINGS | {"learner.device": options.device}
-    config = Request(Layer(None, settings)).resolve(discrete=False)
+    config = UserSettings(Layer(None, settings)).resolve(discrete=False)
     facts = TaskFacts(Centre.env_spec, _SIZE**2, None, None)
     plan = RunPlan.build(config, facts, machine.memory_bytes())
     shard, updater, policy = ShardService(plan, 0, 0), Updater(plan, 0, 1), actor_policy(plan, 0, 0)

@@ -4,7 +4,7 @@ import math
 
 from paceline.reports.eval_file import REWRITE_ADVICE, Mark
 from paceline.settings.reading import Flat
-from replay.settings import InputError
+from paceline_base.errors import InputError
 from services.records.directory import RunDirectory, Status
 from services.records.finished import budget_key, ended_at_budget
 

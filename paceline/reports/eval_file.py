@@ -8,7 +8,7 @@ from pathlib import Path
 from statistics import fmean
 from typing import NamedTuple
 
-from replay.settings import InputError
+from paceline_base.errors import InputError
 
 REWRITE_ADVICE = "Restore it, or let `paceline resume` write it again from the last checkpoint."
 _COLUMNS = ("frame", "episode_return", "success", "wall_seconds")

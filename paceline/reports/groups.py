@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from paceline.reports.runs import Result
-from replay.settings import InputError
+from paceline_base.errors import InputError
 
 # These say where and how fast a run went, and not what the experiment was.
 _INCIDENTAL = (

@@ -10,7 +10,7 @@ from matplotlib.ticker import EngFormatter
 from paceline.reports import statistics
 from paceline.reports.comparison import Comparison
 from paceline.reports.groups import Group
-from services.figures import to_png
+from services.records.figures import to_png
 
 _PALETTE = matplotlib.color_sequences["tab10"] + matplotlib.color_sequences["Dark2"]
 _DOTS_PER_INCH = 130

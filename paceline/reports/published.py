@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from paceline.reports.runs import Result
-from paceline.settings.resolve import Layer, Request
+from paceline.settings.resolve import Layer, UserSettings
 
 _PAPERS = {
     "TACO": "Zheng et al., TACO",
@@ -55,7 +55,7 @@ def published_beside(result: Result) -> list[tuple[str, float]]:
     for row in _rows(result.task):
         if row["budget"] and (condition := _CONDITIONS.get((row["source"], row["suite"]))):
             preset, shared, factor = condition
-            env = Request(Layer(None, {"task": result.task, "preset": preset})).env_config()
+            env = UserSettings(Layer(None, {"task": result.task, "preset": preset})).env_config()
             needed = shared | {f"env.{k}": v for k, v in env.model_dump(exclude={"kwargs"}).items()}
             if all(result.settings.get(key) == value for key, value in needed.items()):
                 name = f"{row['method']} (published: {_PAPERS[row['source']]})"

@@ -18,10 +18,10 @@ from paceline.reports.groups import Group, Protocol, by_protocol, group_results
 from paceline.reports.plots import Plotter
 from paceline.reports.runs import Result, find_results, read_run
 from paceline.reports.tables import Table, show
-from paceline.words import counted
-from replay.settings import InputError, slug
-from services.files import write_atomically
+from paceline_base.errors import InputError
+from paceline_base.names import counted, slug
 from services.records.directory import RunDirectory
+from services.system.files import write_atomically
 
 log = logging.getLogger(__name__)
 _VIDEO_BYTES = 20 * 10**6

@@ -12,12 +12,11 @@ import numpy as np
 from paceline.reports.agreement import check_agreement
 from paceline.reports.eval_file import read_marks
 from paceline.settings.reading import Flat, read_config
-from paceline.sweeps.grid import RUN_COMMANDS
-from paceline.sweeps.ledger import LEDGER, Record, read_records
-from replay.settings import InputError
-from services.config import CONFIG_FORMAT
+from paceline_base.errors import InputError
+from services.planning.config import CONFIG_FORMAT, WORKFLOWS
 from services.records.directory import RunDirectory
 from services.records.finished import last_finished
+from services.records.sweep_file import LEDGER, Record, read_records
 
 LATE_MARKS = 3
 
@@ -173,7 +172,7 @@ def find_results(paths: Sequence[Path]) -> tuple[list[Result], list[dict[str, An
     _name_equal_data_alike(results)
     for path, record in records.items():
         is_asked_for = any(path.is_relative_to(own.resolve()) for own in paths)
-        if record["command"] in RUN_COMMANDS and is_asked_for and not _is_run(path):
+        if record["command"] in WORKFLOWS and is_asked_for and not _is_run(path):
             results.append(_not_begun(path, record))
     if not results:
         raise InputError(f"There is no run in {', '.join(map(str, paths))}. Check the path.")

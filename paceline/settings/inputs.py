@@ -6,21 +6,21 @@ from pathlib import Path
 from actors.tasks import parse_tasks
 from learner.config import DecisionTransformerConfig
 from paceline.settings.reading import flatten
-from paceline.settings.resolve import Layer, Request
+from paceline.settings.resolve import Layer, UserSettings
 from paceline.settings.trust import require_trust
+from paceline_base.errors import InputError
 from replay.config import DataConfig
 from replay.datasets.mixture import Mixture
 from replay.datasets.store import Dataset
-from replay.settings import InputError
-from services.config import RunConfig
-from services.probe import TaskFacts, probe_here
+from services.planning.config import RunConfig
+from services.planning.task_facts import TaskFacts, probe_here
 from services.records.encoder_file import SavedEncoder, read_encoder
 
 # A policy that was scored under others would see something else than it learned from.
 _FIXED_BY_DATA = ("size", "grayscale", "frame_stack", "action_repeat")
 
 
-def open_encoder(request: Request) -> SavedEncoder | None:
+def open_encoder(request: UserSettings) -> SavedEncoder | None:
     if not (source := request.settings.get("encoder")):
         return None
     path = Path(source if isinstance(source, os.PathLike) else str(source)).expanduser().absolute()
@@ -30,7 +30,7 @@ def open_encoder(request: Request) -> SavedEncoder | None:
     return encoder
 
 
-def open_data(request: Request, trust: bool) -> Mixture | None:
+def open_data(request: UserSettings, trust: bool) -> Mixture | None:
     if request.workflow == "train":
         return None
     config = request.section("data", DataConfig)
@@ -49,7 +49,7 @@ def open_data(request: Request, trust: bool) -> Mixture | None:
         if others:
             raise InputError(f"The data has {', '.join(data.tasks)}. Choose one with --task.")
         for dataset in datasets if not (named or trust) else ():
-            source = Request(Layer(str(dataset.path), {"task": name}))
+            source = UserSettings(Layer(str(dataset.path), {"task": name}))
             require_trust(source, dataset.path, ("task",))
     known = {key: value for key, value in task.env.items() if value is not None}
     request.implied |= flatten({"task": name, "env": known}, str(datasets[0].path))

@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from paceline.settings.reading import Flat, flatten, parse_yaml
-from replay.settings import InputError, did_you_mean, fold_name
+from paceline_base.errors import InputError
+from paceline_base.names import did_you_mean, fold_name
 
 _FOLDER = Path(__file__).parent.parent / "presets"
 

@@ -12,7 +12,7 @@ from typing import Any
 
 import yaml
 
-from replay.settings import InputError
+from paceline_base.errors import InputError
 
 MAX_FILE_BYTES = 64 * 1024
 MAX_DEPTH = 8

@@ -12,10 +12,11 @@ from learner.config import AGENT_CONFIGS, LearnerConfig
 from learner.objectives.registry import BUILT_IN, canonical_name, config_class
 from paceline.settings.presets import canonical_preset, preset_settings
 from paceline.settings.reading import Flat
+from paceline_base.errors import InputError
+from paceline_base.names import did_you_mean, fold_name
+from paceline_base.section import Section
 from replay.config import DataConfig, ReplayConfig
-from replay.settings import InputError, Section, did_you_mean, fold_name
-from services import machine
-from services.config import (
+from services.planning.config import (
     CONFIG_FORMAT,
     WORKFLOWS,
     CheckpointConfig,
@@ -24,7 +25,8 @@ from services.config import (
     RunConfig,
     WeightsConfig,
 )
-from services.plan import check_agent_fits, check_settings, fitting_agents
+from services.planning.plan import check_agent_fits, check_settings, fitting_agents
+from services.system import machine
 
 SectionT = TypeVar("SectionT", bound=Section)
 FIXED_SECTIONS: dict[str, type[Section]] = {
@@ -78,7 +80,7 @@ def _key_hint(key: str, known: list[str]) -> str:
     return did_you_mean(field, spellings) or " docs/settings.md lists the keys."
 
 
-class Request:
+class UserSettings:
     """What the user asked for, before any preset fills in the rest."""
 
     def __init__(self, *layers: Layer) -> None:

@@ -11,8 +11,8 @@ import os
 from pathlib import Path
 
 from paceline.settings.reading import Flat
-from paceline.settings.resolve import Request
-from replay.settings import InputError
+from paceline.settings.resolve import UserSettings
+from paceline_base.errors import InputError
 
 log = logging.getLogger(__name__)
 IMPORT_KEYS = ("task", "aux.name")
@@ -31,7 +31,7 @@ def _marker(folder: Path, key: str, value: str) -> Path:
     return state / "paceline" / "trusted" / digest.hexdigest()
 
 
-def require_trust(request: Request, folder: Path, keys: tuple[str, ...]) -> None:
+def require_trust(request: UserSettings, folder: Path, keys: tuple[str, ...]) -> None:
     """Refuse names that a file in `folder` supplied, unless the user has allowed them there."""
     for key, value in _outside_names(request.settings, keys).items():
         if (source := request.source_of(key)) and not _marker(folder, key, value).exists():

@@ -4,7 +4,7 @@ from typing import Any
 
 import yaml
 
-from services.config import WORKFLOWS, RunConfig
+from services.planning.config import WORKFLOWS, RunConfig
 
 
 class _QuotingDumper(yaml.SafeDumper):

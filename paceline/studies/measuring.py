@@ -5,9 +5,9 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from services.plan import RunPlan
+from services.monitoring.stopwatch import limiting_stage
+from services.planning.plan import RunPlan
 from services.records.directory import RunDirectory, Status
-from services.stopwatch import limiting_stage
 
 
 @dataclass(frozen=True)

@@ -10,15 +10,14 @@ from pathlib import Path
 from typing import Any
 
 from actors.tasks import parse_task
-from paceline.driving import Watcher
+from paceline.runs.launching import Watcher
+from paceline.runs.training import check_options, train
 from paceline.settings.reading import flatten
 from paceline.studies import results
 from paceline.studies.measuring import Measurer, Sample
-from paceline.training import check_options, train
-from replay.settings import InputError
-from services.errors import RunInterrupted
-from services.files import write_atomically
+from paceline_base.errors import InputError, RunInterrupted
 from services.records.directory import RunDirectory
+from services.system.files import write_atomically
 
 STUDY_FORMAT = 1
 MODES = ("fixed", "free-running")

@@ -7,17 +7,17 @@ from pathlib import Path
 from actors.tasks import parse_task
 from learner.config import ProbeConfig
 from paceline import datasets
+from paceline.runs.training import check_options
 from paceline.settings.reading import Flat
-from paceline.settings.resolve import Layer, Request
+from paceline.settings.resolve import Layer, UserSettings
 from paceline.sweeps.grid import DATA_FUNCTIONS, RUN_COMMANDS, Job
-from paceline.training import check_options
+from paceline_base.errors import InputError
 from replay.datasets.store import Dataset
-from replay.settings import InputError
 from replay.spec import EnvSpec
-from services import machine
-from services.config import CHECKPOINT_ROOT_VARIABLE, RunConfig
-from services.plan import RunPlan, plan_pace
-from services.probe import TaskFacts, probe_in_child
+from services.planning.config import CHECKPOINT_ROOT_VARIABLE, RunConfig
+from services.planning.plan import RunPlan, plan_pace
+from services.planning.task_facts import TaskFacts, probe_in_child
+from services.system import machine
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ def resolve_run(job: Job) -> RunConfig:
         return check_options(_first_task(job), options)
     if not options.pop("data", None):
         raise InputError(f"{job.command} needs data. Name a directory, or an earlier $stage.")
-    request = Request(Layer(None, options | {"workflow": job.command}))
+    request = UserSettings(Layer(None, options | {"workflow": job.command}))
     request.implied["task"] = task = _first_task(job)
     # A gym: task's actions are not known yet, and every agent from data takes continuous ones.
     return request.resolve(discrete=parse_task(task).is_atari)
@@ -56,12 +56,12 @@ def resolve_run(job: Job) -> RunConfig:
 
 def _check_tool(job: Job) -> Size:
     options, cpus = job.arguments(Path()), job.cpus or 1
-    preset = {"preset": Request(Layer(None, {"preset": options.get("preset")})).preset}
+    preset = {"preset": UserSettings(Layer(None, {"preset": options.get("preset")})).preset}
     if job.command == "probe":
         if missing := {"run", "data"} - options.keys():
             raise InputError(f"probe needs {min(missing)}. Name a directory, or an earlier $stage.")
         own = {k: v for k, v in options.items() if k not in ("run", "data", "task", "out")}
-        (request := Request(Layer(None, own))).require_only("probe", "preset", "probe")
+        (request := UserSettings(Layer(None, own))).require_only("probe", "preset", "probe")
         request.preset_section("probe", ProbeConfig)
         return Size(cpus=cpus, gpus=int(machine.gpu_name() is not None), settings=preset)
     try:

@@ -10,8 +10,10 @@ from pydantic import Field, field_validator
 
 from actors.tasks import parse_tasks
 from paceline.settings.reading import Flat, flatten, parse_tree, read_text
-from paceline.settings.resolve import FLAG_KEYS, Request
-from replay.settings import InputError, Section, slug
+from paceline.settings.resolve import FLAG_KEYS, UserSettings
+from paceline_base.errors import InputError
+from paceline_base.names import slug
+from paceline_base.section import Section
 
 _NAME = re.compile(r"\w[\w.+-]{0,63}")
 _REFERENCE = re.compile(r"\$([^/]+)(?:/(.+))?")
@@ -88,7 +90,7 @@ def read_sweep(path: Path, overrides: Flat) -> list[Job]:
             given = {key: value for key, value in (tree | keys).items() if value is not None}
             if isinstance(methods := given.get("methods"), str) and methods.startswith("$"):
                 given["methods"] = _methods_of(methods[1:], jobs)
-            stage = Request().validate(f"stages.{name}." if name else "", _Stage, given)
+            stage = UserSettings().validate(f"stages.{name}." if name else "", _Stage, given)
             jobs += _expand(name, stage, overrides, jobs)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None

@@ -1,32 +1,13 @@
-"""`sweep.json`: which jobs a sweep has, with what settings, and why any failed."""
+"""Keeps `sweep.json` up to date, and tells how far each job has come."""
 
-import json
 from pathlib import Path
-from typing import Any
 
 from paceline.sweeps.grid import RUN_COMMANDS, Job
+from paceline_base.errors import InputError
 from replay.datasets.store import INDEX
-from replay.settings import InputError
-from services.files import write_json
 from services.records.directory import RunDirectory
-
-SWEEP_FORMAT = 1
-LEDGER = "sweep.json"
-Record = dict[str, Any]
-_FIELDS = ("stage", "command", "task", "method", "seed", "options")
-
-
-def read_records(folder: Path) -> dict[str, Record]:
-    """By each job's folder."""
-    path = folder / LEDGER
-    try:
-        stored = json.loads(path.read_bytes())
-        if stored["format"] <= SWEEP_FORMAT:
-            keys = (*_FIELDS, "error")
-            return {name: {key: own[key] for key in keys} for name, own in stored["jobs"].items()}
-    except (ValueError, KeyError, TypeError, AttributeError):
-        raise InputError(f"{path} is damaged. Restore it, or choose another --out.") from None
-    raise InputError(f"{path} is from a newer Paceline. Upgrade Paceline.")
+from services.records.sweep_file import JOB_FIELDS, LEDGER, SWEEP_FORMAT, Record, read_records
+from services.system.files import write_json
 
 
 class Ledger:
@@ -40,7 +21,7 @@ class Ledger:
         else:
             self._records = {}
         for job in jobs:
-            record: Record = {key: getattr(job, key) for key in _FIELDS} | {"error": None}
+            record: Record = {key: getattr(job, key) for key in JOB_FIELDS} | {"error": None}
             now, then = (
                 {"command": own["command"], **own["options"]}
                 for own in (record, self._records.get(job.name, record))

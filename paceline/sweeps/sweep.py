@@ -13,13 +13,12 @@ from paceline.settings.reading import flatten
 from paceline.sweeps.checks import Size, check, check_places
 from paceline.sweeps.grid import Job, read_sweep
 from paceline.sweeps.ledger import Ledger
-from replay.settings import InputError
-from services import machine
-from services.errors import RunInterrupted
-from services.launch import stop_on_signals
-from services.pools import Order, Pool, Started, open_pool
-from services.processes import python_call
+from paceline_base.errors import InputError, RunInterrupted
+from services.distributed.job_pools import Order, Pool, Started, open_pool
 from services.records.directory import RunDirectory
+from services.runners.launch import stop_on_signals
+from services.system import machine
+from services.system.processes import python_call
 
 _ROUND_SECONDS = 0.25
 _LOG_TAIL_BYTES = 2000

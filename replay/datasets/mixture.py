@@ -7,9 +7,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from paceline_base.errors import InputError
 from replay.datasets.shard import DatasetShard
 from replay.datasets.store import Dataset, Entry, TaskInfo
-from replay.settings import InputError
 from replay.spec import EnvSpec
 
 log = logging.getLogger(__name__)

@@ -20,9 +20,9 @@ from typing import Any
 import numpy as np
 from pydantic import BaseModel, NonNegativeInt, PositiveInt
 
+from paceline_base.errors import InputError
+from paceline_base.packing import pack, unpack
 from replay.datasets.episode import StoredEpisode, check_steps
-from replay.packing import pack, unpack
-from replay.settings import InputError
 from replay.spec import EnvSpec
 
 DATASET_FORMAT = 1

@@ -9,7 +9,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Self
 
-from replay.settings import InputError
+from paceline_base.errors import InputError
 from services.checkpoints.storage import DamagedError, Storage
 
 OWNER_FORMAT = 1

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from paceline_base.packing import unpack
 from replay.chunk import Chunk
 from replay.codec import CODEC_VERSION, upgrade_frames
-from replay.packing import unpack
 from services.checkpoints.storage import Storage, sha256
 
 SEGMENT_FOLDER = "replay"

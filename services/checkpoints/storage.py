@@ -12,8 +12,8 @@ from typing import Any
 import fsspec
 from fsspec.implementations.local import LocalFileSystem
 
-from replay.settings import InputError
-from services.files import write_atomically
+from paceline_base.errors import InputError
+from services.system.files import write_atomically
 
 log = logging.getLogger(__name__)
 

@@ -11,8 +11,8 @@ from typing import Any
 
 import safetensors.numpy
 
-from replay.packing import pack, unpack
-from replay.settings import InputError
+from paceline_base.errors import InputError
+from paceline_base.packing import pack, unpack
 from services.checkpoints import replay_archive
 from services.checkpoints.replay_archive import SEGMENT_FOLDER, SavedShard, ShardLike, segment_name
 from services.checkpoints.storage import DamagedError, Storage

@@ -11,10 +11,10 @@ import numpy as np
 
 from actors.config import EnvConfig
 from actors.tasks import parse_task
+from paceline_base.errors import RunFailedError
 from replay.datasets.episode import StoredEpisode
 from services.distributed.runtime import ray_for_run
-from services.errors import RunFailedError
-from services.plan import derive_seed, whole_seeds
+from services.planning.seeds import derive_seed, whole_seeds
 from services.records.policy_file import SavedPolicy
 
 Played = Generator[tuple[str, StoredEpisode], None, None]

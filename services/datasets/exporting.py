@@ -6,9 +6,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from paceline_base.errors import InputError
 from replay.chunk import Chunk, EpisodeKey
 from replay.datasets.episode import StoredEpisode, decode_chunk
-from replay.settings import InputError
 from replay.spec import EnvSpec
 from services.checkpoints.replay_archive import read_chunks
 from services.checkpoints.storage import Storage

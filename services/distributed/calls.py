@@ -7,7 +7,7 @@ from typing import Any
 import ray
 from ray.exceptions import GetTimeoutError, ObjectLostError, RayActorError
 
-from services.distributed.role import Vitals
+from services.distributed.roles.base import Vitals
 from services.weights.redis_store import RedisAddress, RedisStore
 from services.weights.store import Fields, Store, UnavailableError
 

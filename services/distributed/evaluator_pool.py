@@ -4,10 +4,10 @@ import logging
 import time
 from dataclasses import dataclass
 
+from services.acting.evaluator import Scores, episode_batches
 from services.distributed.fleet import Fleet
 from services.distributed.worker import Worker
-from services.evaluator import Scores, episode_batches
-from services.plan import RunPlan
+from services.planning.plan import RunPlan
 from services.records.evaluations import Evaluations, Snapshot
 
 log = logging.getLogger(__name__)

@@ -14,23 +14,23 @@ import ray
 from ray.exceptions import RayError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from services import machine
-from services.distributed.messages import Assignment, Control, Report
+from paceline_base.errors import RunFailedError
+from services.distributed.awake_clock import AwakeClock
+from services.distributed.messages import Assignment, Control, WorkerReport
 from services.distributed.placement import Placement
 from services.distributed.restart_policy import RestartPolicy
 from services.distributed.runtime import Cluster
+from services.distributed.step_counter import collect_step_count
 from services.distributed.store_keeper import StoreKeeper
-from services.distributed.tally import collect_tally
-from services.distributed.vigil import Vigil
 from services.distributed.worker import Worker
-from services.errors import RunFailedError
-from services.plan import RunPlan
+from services.planning.plan import RunPlan
 from services.records.logs import append_log
 from services.records.recorder import Recorder
+from services.system import machine
 
 log = logging.getLogger(__name__)
 _ANSWER_SECONDS = 0.25
-_REMOTE_TALLY_SECONDS = 10.0
+_REMOTE_COUNT_SECONDS = 10.0
 
 
 class Fleet:
@@ -42,7 +42,7 @@ class Fleet:
         self._recorder = recorder
         self._run_token = secrets.token_hex(8)
         self._policy = RestartPolicy(plan.config.recovery)
-        self._vigil = Vigil()
+        self._awake_clock = AwakeClock()
         self._furthest = 0
         self._wait_logged_at: dict[str, float] = {}
         self._steps_of_departed = 0
@@ -95,7 +95,7 @@ class Fleet:
         live = sum(actor.news.get("delivered", 0) for actor in self.of_role("actor"))
         return self._steps_of_departed + live
 
-    def poll(self, control: Control, on_report: Callable[[Worker, Report], None]) -> None:
+    def poll(self, control: Control, on_report: Callable[[Worker, WorkerReport], None]) -> None:
         asked = {worker.ask(control): worker for worker in self.workers.values()}
         for answer in ray.wait(list(asked), num_returns=len(asked), timeout=_ANSWER_SECONDS)[0]:
             worker = asked[answer]
@@ -107,10 +107,10 @@ class Fleet:
                     self._log(worker, line, level)
                 on_report(worker, report)
         for worker in self.workers.values():
-            worker.check_heartbeat(self._plan.config.recovery, self._vigil)
+            worker.check_heartbeat(self._plan.config.recovery, self._awake_clock)
             self._log_long_wait(worker)
 
-    def _check_versions(self, report: Report) -> None:
+    def _check_versions(self, report: WorkerReport) -> None:
         if report.node_id != self._cluster.driver_node and (
             differences := machine.version_differences(self._versions, report.versions or {})
         ):
@@ -124,12 +124,12 @@ class Fleet:
         self._furthest = max(self._furthest, self._recorder.steps_stored + self._recorder.updates)
         limits = self._plan.config.recovery
         if (
-            cause := self.store.failure(limits.heartbeat_seconds, self._vigil)
+            cause := self.store.failure(limits.heartbeat_seconds, self._awake_clock)
         ) and self.store.server:
             self._note_restart("redis", "Redis", cause, None)
             self.store.server.restart()
         for worker in self.workers.values():
-            waited = self._vigil.witnessed(time.monotonic() - worker.born_at)
+            waited = self._awake_clock.witnessed(time.monotonic() - worker.born_at)
             if worker.report is None and worker.failure is None and waited > limits.startup_seconds:
                 raise RunFailedError(self._explain_missing(worker))
         failed = [worker for worker in self.workers.values() if worker.failure]
@@ -180,13 +180,15 @@ class Fleet:
 
     def _final_steps(self, actor: Worker) -> int:
         key = (self._run_token, actor.index, actor.incarnation)
-        steps = collect_tally(*key)
+        steps = collect_step_count(*key)
         node = actor.report.node_id if actor.report else None
         if steps is None and self.placement.is_alive(node):
             there = NodeAffinitySchedulingStrategy(str(node), soft=False)
-            collect: Any = ray.remote(collect_tally).options(num_cpus=0, scheduling_strategy=there)
+            collect: Any = ray.remote(collect_step_count).options(
+                num_cpus=0, scheduling_strategy=there
+            )
             with suppress(RayError):
-                steps = ray.get(collect.remote(*key), timeout=_REMOTE_TALLY_SECONDS)
+                steps = ray.get(collect.remote(*key), timeout=_REMOTE_COUNT_SECONDS)
         return actor.news.get("steps", 0) if steps is None else steps  # Its node is gone too.
 
     def _log(self, worker: Worker, line: str, level: int = logging.INFO) -> None:
@@ -199,7 +201,7 @@ class Fleet:
         if now - self._wait_logged_at.get(worker.name, -patience) < patience:
             return
         report = worker.report
-        silence = self._vigil.witnessed(worker.silent_seconds)
+        silence = self._awake_clock.witnessed(worker.silent_seconds)
         if silence > patience:
             what = "a heartbeat from" if report and report.ready else "the start of"
             log.warning("The supervisor has waited %.0f s for %s %s.", silence, what, worker.name)
@@ -217,5 +219,5 @@ class Fleet:
             for worker in list(self.workers.values()):
                 self.dismiss(worker)
         finally:
-            self._vigil.close()
+            self._awake_clock.close()
             self.store.close()

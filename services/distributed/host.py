@@ -14,19 +14,19 @@ from typing import Any
 
 import ray
 
-from services import machine
-from services.distributed.messages import Assignment, Control, Report
-from services.distributed.role import Role, Vitals
+from services.distributed.messages import Assignment, Control, WorkerReport
+from services.distributed.roles.base import Role, Vitals
 from services.monitoring.telemetry import own_usage
 from services.records.logs import logging_to
+from services.system import machine
 
 # By name, so that a process imports what its own role needs and nothing else.
 _ROLES = {
-    "actor": "services.distributed.actor_role:ActorRole",
-    "learner": "services.distributed.learner_role:LearnerRole",
-    "evaluator": "services.distributed.evaluator_role:EvaluatorRole",
-    "shard": "services.distributed.passive_roles:ShardRole",
-    "store": "services.distributed.passive_roles:StoreRole",
+    "actor": "services.distributed.roles.actor:ActorRole",
+    "learner": "services.distributed.roles.learner:LearnerRole",
+    "evaluator": "services.distributed.roles.evaluator:EvaluatorRole",
+    "shard": "services.distributed.roles.passive:ShardRole",
+    "store": "services.distributed.roles.passive:StoreRole",
 }
 _MAX_UNSENT_LOG_LINES = 1000
 _SIGTERM_GRACE_SECONDS = 5.0
@@ -91,7 +91,7 @@ class Host:
         except BaseException:
             self._error = traceback.format_exc()
 
-    def poll(self, control: Control | None) -> Report:
+    def poll(self, control: Control | None) -> WorkerReport:
         vitals, role, lines = self._vitals, self._role, self._logs.lines
         if control is not None:
             vitals.control = control
@@ -101,7 +101,7 @@ class Host:
         news = role.news() if role else {}
         versions, self._unsent_versions = self._unsent_versions, None
         now, waiting = time.monotonic(), vitals.waiting
-        return Report(
+        return WorkerReport(
             pid=os.getpid(),
             node_ip=self._node[0],
             node_id=self._node[1],

@@ -5,7 +5,7 @@ from typing import Any
 
 from replay.pacing import NO_MARK
 from services.monitoring.telemetry import ProcessUsage
-from services.plan import RunPlan
+from services.planning.plan import RunPlan
 from services.weights.redis_store import RedisAddress
 
 
@@ -35,7 +35,7 @@ class Control:
 
 
 @dataclass
-class Report:
+class WorkerReport:
     pid: int
     node_ip: str
     node_id: str

@@ -9,9 +9,9 @@ import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from actors.gl import egl_variables
-from services import machine
 from services.distributed.runtime import Cluster
-from services.plan import RunPlan
+from services.planning.plan import RunPlan
+from services.system import machine
 from services.weights.store import MEMORY_STORE_THREADS
 
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")

@@ -9,7 +9,7 @@ from contextlib import ExitStack, contextmanager
 from importlib.metadata import version
 from typing import Any
 
-from services.errors import RunFailedError
+from paceline_base.errors import RunFailedError
 
 _NODE = "ray._private.node:Node"
 # Each is a Python process that a private Ray would start and never use.

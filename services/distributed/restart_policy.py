@@ -5,8 +5,8 @@ import time
 from collections import defaultdict, deque
 from typing import NamedTuple
 
-from services.config import RecoveryConfig
-from services.errors import RunFailedError
+from paceline_base.errors import RunFailedError
+from services.planning.config import RecoveryConfig
 
 _WINDOW_SECONDS = 600.0
 

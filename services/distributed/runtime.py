@@ -14,10 +14,10 @@ from pathlib import Path
 from typing import Any
 
 from actors.gl import EGL_DEVICE_VARIABLE
-from replay.settings import InputError
-from services import machine
+from paceline_base.errors import InputError
 from services.distributed.ray_internals import closed_and_lean
-from services.processes import CLAIM_PACKAGES_HOOK
+from services.system import machine
+from services.system.processes import CLAIM_PACKAGES_HOOK
 
 log = logging.getLogger(__name__)
 

@@ -3,11 +3,11 @@
 import logging
 import time
 
-from replay.settings import InputError
-from services import machine
+from paceline_base.errors import InputError
 from services.distributed.fleet import Fleet
-from services.plan import RunPlan, check_workers_fit, plan_pace
+from services.planning.plan import RunPlan, check_workers_fit, plan_pace
 from services.records.recorder import Recorder
+from services.system import machine
 
 log = logging.getLogger(__name__)
 _LOOK_AT_NODES_SECONDS = 3.0

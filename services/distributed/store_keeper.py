@@ -8,9 +8,9 @@ from contextlib import suppress
 
 from redis import RedisError
 
-from replay.settings import InputError
-from services.config import REDIS_PASSWORD_VARIABLE, WeightsConfig
-from services.distributed.vigil import Vigil
+from paceline_base.errors import InputError
+from services.distributed.awake_clock import AwakeClock
+from services.planning.config import REDIS_PASSWORD_VARIABLE, WeightsConfig
 from services.weights.channel import run_keys
 from services.weights.redis_server import PROGRAM, RedisServer
 from services.weights.redis_store import RedisAddress, RedisStore
@@ -63,7 +63,7 @@ class StoreKeeper:
             return "embedded (in a Ray actor)"
         return f"redis ({'private, ' if self.server else ''}{self.address.url})"
 
-    def failure(self, heartbeat_seconds: float, vigil: Vigil) -> str | None:
+    def failure(self, heartbeat_seconds: float, awake_clock: AwakeClock) -> str | None:
         if self.server is None:
             return None
         if self.server.process.poll() is not None:
@@ -72,7 +72,7 @@ class StoreKeeper:
             if self.server.answers():
                 self._answered_at = time.monotonic()
             self._pinged_at = time.monotonic()
-            if vigil.witnessed(self._pinged_at - self._answered_at) > heartbeat_seconds:
+            if awake_clock.witnessed(self._pinged_at - self._answered_at) > heartbeat_seconds:
                 self._answered_at = self._pinged_at
                 return "it hung"
         return None

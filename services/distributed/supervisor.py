@@ -10,15 +10,15 @@ import ray
 from ray.exceptions import RayError
 
 from services.checkpoints.store import Checkpoints
-from services.distributed.archivist import Archivist
+from services.distributed.checkpointer import Checkpointer
 from services.distributed.evaluator_pool import EvaluatorPool
 from services.distributed.fleet import Fleet
-from services.distributed.messages import Control, Report
+from services.distributed.messages import Control, WorkerReport
 from services.distributed.runtime import Cluster
 from services.distributed.scaler import Scaler
 from services.distributed.worker import Worker
 from services.monitoring.telemetry import own_usage
-from services.plan import RunPlan
+from services.planning.plan import RunPlan
 from services.records.recorder import Recorder
 
 log = logging.getLogger(__name__)
@@ -46,25 +46,25 @@ class Supervisor:
         self._cluster = cluster
         saved = checkpoints.current.run if checkpoints.current else {}
         self._steps_before = recorder.steps_stored + recorder.steps_lost
-        self._archivist = Archivist(checkpoints, plan.config.replay.shards)
+        self._checkpointer = Checkpointer(checkpoints, plan.config.replay.shards)
         self._fleet = Fleet(plan, cluster, recorder, saved.get("next_incarnation", 0))
         self._scaler = Scaler(plan, self._fleet, recorder)
         self._control = Control()
         self._recorded_mark = self._evaluations.last_mark
         self._evaluators = EvaluatorPool(plan, self._fleet, self._evaluations)
         self._stopping = False
-        self._books_current = self._hurry = False
+        self._counts_are_current = self._hurry = False
 
     def run(self) -> bool:
         """Whether the run finished, rather than being stopped."""
         with ExitStack() as cleanup:
-            cleanup.callback(self._archivist.close)
+            cleanup.callback(self._checkpointer.close)
             cleanup.callback(self._fleet.close)
             self._announce()
             self._fleet.start()
             while not self._stop.is_set():
                 self._round()
-                if self._is_complete() and not self._archivist.is_saving:
+                if self._is_complete() and not self._checkpointer.is_saving:
                     if self._save_now() and self._is_complete():
                         return True
                 elif self._save_is_due():
@@ -90,19 +90,19 @@ class Supervisor:
             self._scaler.step()
         self._count_steps()
         self._evaluators.step()
-        if saved := self._archivist.collect():
+        if saved := self._checkpointer.collect():
             log.info("Saved %s at update %d.", saved.folder, saved.run["updates"])
             self._recorder.weights_sha256 = saved.run["weights_sha256"]
         self._describe_workers()
         self._recorder.tick()
-        hurry = self._hurry or self._stopping or self._archivist.is_reading
+        hurry = self._hurry or self._stopping or self._checkpointer.is_reading
         pause = _HURRIED_ROUND_SECONDS if hurry else _ROUND_SECONDS
         time.sleep(max(0.0, started + pause - time.monotonic()))
 
     def _current_control(self) -> Control:
         fleet = self._fleet
         # A checkpoint that has begun gets any later snapshots from the learner, which keeps them.
-        if not self._archivist.is_reading:
+        if not self._checkpointer.is_reading:
             self._recorded_mark = self._evaluations.last_mark
         embedded = [store.handle for store in fleet.of_role("store") if store.serving]
         control = Control(
@@ -123,14 +123,14 @@ class Supervisor:
             self._control = control
         return self._control
 
-    def _take_report(self, worker: Worker, report: Report) -> None:
+    def _take_report(self, worker: Worker, report: WorkerReport) -> None:
         recorder, news = self._recorder, report.news
         recorder.add_seconds(report.stage_seconds)
         if not report.ready or worker.failure:
             return
         if worker.role in ("shard", "learner"):
             if not worker.loading:
-                self._archivist.load(worker)
+                self._checkpointer.load(worker)
         else:
             worker.serving = True
         if worker.role == "actor":
@@ -162,7 +162,7 @@ class Supervisor:
     def _count_steps(self) -> None:
         """Shards are asked after actors, so a step that has settled and is not there is lost."""
         shards, recorder = self._fleet.of_role("shard"), self._recorder
-        self._books_current = False
+        self._counts_are_current = False
         if not all(shard.serving and not shard.unanswered_seconds for shard in shards):
             return
         try:
@@ -173,7 +173,7 @@ class Supervisor:
         recorder.steps_stored = sum(stats.steps_stored for stats in recorder.shards)
         settled = self._steps_before + self._fleet.steps_settled
         recorder.steps_lost = max(recorder.steps_lost, settled - recorder.steps_stored)
-        self._books_current = True
+        self._counts_are_current = True
 
     def _describe_workers(self) -> None:
         recorder = self._recorder
@@ -188,7 +188,7 @@ class Supervisor:
         recorder.telemetry.processes["driver", 0, self._cluster.driver_ip] = own_usage()
 
     def _can_save(self) -> bool:
-        return self._books_current and self._fleet.workers["learner", 0].serving
+        return self._counts_are_current and self._fleet.workers["learner", 0].serving
 
     def _is_complete(self) -> bool:
         stored_all = self._recorder.steps_stored >= self._plan.pace.total_steps
@@ -197,33 +197,35 @@ class Supervisor:
         return self._evaluations.complete and stored_all and all_delivered and self._can_save()
 
     def _save_is_due(self) -> bool:
-        waited = time.monotonic() - self._archivist.saved_at
+        waited = time.monotonic() - self._checkpointer.saved_at
         due = waited >= self._plan.config.checkpoint.every_seconds
-        return due and self._can_save() and not self._archivist.is_saving
+        return due and self._can_save() and not self._checkpointer.is_saving
 
     def _begin_save(self) -> None:
         run = self._recorder.state() | {"next_incarnation": self._fleet.next_incarnation}
-        self._archivist.save(self._fleet.of_role("shard"), self._fleet.workers["learner", 0], run)
+        self._checkpointer.save(
+            self._fleet.of_role("shard"), self._fleet.workers["learner", 0], run
+        )
 
     def _save_now(self) -> bool:
         """Whether it was saved, with no worker replaced meanwhile."""
-        before = (self._archivist.saves, self._recorder.restarts.total())
+        before = (self._checkpointer.saves, self._recorder.restarts.total())
         self._begin_save()
-        while self._archivist.is_saving:
+        while self._checkpointer.is_saving:
             self._round()
-        return (self._archivist.saves - 1, self._recorder.restarts.total()) == before
+        return (self._checkpointer.saves - 1, self._recorder.restarts.total()) == before
 
     def _wind_down(self) -> None:
         log.warning("Stopping, after a checkpoint. To stop at once, press Ctrl-C twice more.")
         self._stopping, started = True, time.monotonic()
         if not self._fleet.steps_settled and not self._fleet.workers["learner", 0].serving:
             return  # Nothing has happened since the last checkpoint.
-        while self._archivist.is_saving or time.monotonic() - started < _LAST_SAVE_SECONDS:
+        while self._checkpointer.is_saving or time.monotonic() - started < _LAST_SAVE_SECONDS:
             self._round()
             actors = [actor.news for actor in self._fleet.of_role("actor") if actor.news]
             flushed = all(news["stopped"] for news in actors)
             if not flushed and time.monotonic() - started < _FLUSH_SECONDS:
                 continue
-            if self._can_save() and not self._archivist.is_saving and self._save_now():
+            if self._can_save() and not self._checkpointer.is_saving and self._save_now():
                 return
         log.warning("A worker was down, so nothing more was saved; the last checkpoint stands.")

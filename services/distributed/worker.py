@@ -9,12 +9,12 @@ import psutil
 import ray
 from ray.exceptions import ActorUnschedulableError, RayActorError, RayError
 
-from services.config import RecoveryConfig
+from services.distributed.awake_clock import AwakeClock
 from services.distributed.calls import Proxy
 from services.distributed.host import Host
-from services.distributed.messages import Assignment, Control, Report
+from services.distributed.messages import Assignment, Control, WorkerReport
 from services.distributed.restart_policy import last_line
-from services.distributed.vigil import Vigil
+from services.planning.config import RecoveryConfig
 
 log = logging.getLogger(__name__)
 _FROZEN_SECONDS = 2.0
@@ -35,7 +35,7 @@ class Worker:
         self.options = options
         self.handle: Any = _RemoteHost.options(**options).remote(assignment)
         self.proxy = Proxy(self.handle, self.name)
-        self.report: Report | None = None
+        self.report: WorkerReport | None = None
         self.news_before: dict[str, Any] = {}
         self.loading = False  # Its saved state is on its way.
         self.serving = False
@@ -70,11 +70,11 @@ class Worker:
             self._control, self._asked_at = control, time.monotonic()
         return self._answer
 
-    def receive(self) -> Report | None:
+    def receive(self) -> WorkerReport | None:
         """Take the answer, which has arrived."""
         answer, self._answer = self._answer, None
         try:
-            report: Report = ray.get(answer)
+            report: WorkerReport = ray.get(answer)
         except (RayActorError, ActorUnschedulableError) as error:
             self.failure = ("its process died", None)
             log.info(
@@ -94,13 +94,13 @@ class Worker:
             self.failure = (last_line(report.error), report.error)
         return report
 
-    def check_heartbeat(self, limits: RecoveryConfig, vigil: Vigil) -> None:
+    def check_heartbeat(self, limits: RecoveryConfig, awake_clock: AwakeClock) -> None:
         if self.failure is not None or self.report is None:
             return
         if not self.report.ready:
-            if vigil.witnessed(time.monotonic() - self.born_at) > limits.startup_seconds:
+            if awake_clock.witnessed(time.monotonic() - self.born_at) > limits.startup_seconds:
                 self.failure = (f"it did not start in {limits.startup_seconds:g} s", None)
-        elif vigil.witnessed(self.silent_seconds) > limits.heartbeat_seconds:
+        elif awake_clock.witnessed(self.silent_seconds) > limits.heartbeat_seconds:
             self.failure = (f"it hung, with no heartbeat for {limits.heartbeat_seconds:g} s", None)
 
     def kill(self) -> None:

@@ -8,11 +8,11 @@ from prometheus_client import CollectorRegistry, start_http_server
 from prometheus_client.core import Metric
 from prometheus_client.registry import Collector
 
-from replay.settings import InputError
+from paceline_base.errors import InputError
 from replay.shard import ShardStats
-from services.config import MetricsConfig
 from services.monitoring.telemetry import Telemetry
-from services.plan import RunPlan
+from services.planning.config import MetricsConfig
+from services.planning.plan import RunPlan
 
 _MAX_LOSSES = 32  # A custom objective chooses the names.
 _RESTARTED_ROLES = ("actor", "shard", "learner", "evaluator", "store", "redis")

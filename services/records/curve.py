@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from itertools import groupby
 from statistics import fmean
 
-from services.figures import to_png
 from services.records.evaluations import EvalRow
+from services.records.figures import to_png
 
 
 def mean_returns(rows: Sequence[EvalRow]) -> dict[int, float]:

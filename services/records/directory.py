@@ -10,8 +10,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from replay.settings import InputError
-from services.files import write_json
+from paceline_base.errors import InputError
+from services.system.files import write_json
 
 Status = dict[str, Any]  # As in `status.json` and `summary.json`.
 SUMMARY_FORMAT = 1

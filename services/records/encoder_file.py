@@ -8,7 +8,7 @@ from pathlib import Path
 from learner.config import AgentConfig
 from learner.objectives.config import ObjectiveConfig
 from learner.objectives.registry import BUILT_IN
-from replay.settings import InputError
+from paceline_base.errors import InputError
 from replay.spec import EnvSpec
 from services.records.directory import RunDirectory
 from services.records.policy_file import read_policy

@@ -7,11 +7,11 @@ from statistics import fmean
 from typing import Any, NamedTuple
 
 from replay.pacing import NO_MARK
-from services.evaluator import Scores
-from services.files import write_atomically
-from services.plan import RunPlan
+from services.acting.evaluator import Scores
+from services.planning.plan import RunPlan
 from services.records.directory import RunDirectory
 from services.records.policy_file import SavedPolicy, write_policy
+from services.system.files import write_atomically
 from services.weights.blob import decode_weights
 
 

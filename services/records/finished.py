@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from services.files import write_atomically
 from services.records.directory import RunDirectory, Status
+from services.system.files import write_atomically
 
 
 def budget_key(settings: Mapping[str, Any]) -> str:

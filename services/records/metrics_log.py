@@ -4,9 +4,9 @@ import json
 import time
 from collections.abc import Mapping
 
-from services.files import write_atomically
 from services.records.directory import RunDirectory
 from services.records.tensorboard import header_record, scalars_record
+from services.system.files import write_atomically
 
 METRICS_FORMAT = 1
 

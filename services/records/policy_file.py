@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from learner.config import AGENT_CONFIGS, AgentConfig
-from replay.settings import InputError
+from paceline_base.errors import InputError
 from replay.spec import EnvSpec
 from services.records.tensor_file import opened_tensors, write_tensors
 

@@ -10,19 +10,19 @@ from statistics import fmean
 from typing import Any
 
 from actors.evaluation import Episode
-from learner.clipping import CLIPPED_SHARE
+from learner.diagnostics.clipping import CLIPPED_SHARE
 from replay.shard import ShardStats
 from replay.unpacking import FeedStats
-from services import machine
-from services.files import write_atomically, write_json
 from services.monitoring.exporter import Exporter, describe_run
+from services.monitoring.stopwatch import limiting_stage
 from services.monitoring.telemetry import Telemetry
-from services.plan import RunPlan
+from services.planning.plan import RunPlan
 from services.records.curve import draw_curve, mean_returns
 from services.records.directory import SUMMARY_FORMAT, RunDirectory, Status
 from services.records.evaluations import Evaluations
 from services.records.metrics_log import MetricsLog
-from services.stopwatch import limiting_stage
+from services.system import machine
+from services.system.files import write_atomically, write_json
 
 log = logging.getLogger(__name__)
 _STATUS_SECONDS = 0.5

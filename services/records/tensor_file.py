@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 import safetensors.numpy
 
-from replay.settings import InputError
+from paceline_base.errors import InputError
 from services.checkpoints.storage import sha256
-from services.files import write_atomically
+from services.system.files import write_atomically
 
 Arrays = Mapping[str, np.ndarray]
 

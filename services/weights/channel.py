@@ -6,8 +6,8 @@ from dataclasses import astuple, dataclass
 
 import numpy as np
 
+from paceline_base.packing import pack, unpack
 from replay.pacing import Progress
-from replay.packing import pack, unpack
 from services.weights.blob import Version, decode_weights, encode_weights
 from services.weights.shelf import Load, Shelf, ShelfPlace, ShelfReader
 from services.weights.store import Store

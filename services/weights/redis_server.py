@@ -5,8 +5,8 @@ import socket
 import subprocess
 import time
 
-from services.errors import RunFailedError
-from services.processes import start_child
+from paceline_base.errors import RunFailedError
+from services.system.processes import start_child
 from services.weights.redis_store import RedisAddress, RedisStore
 from services.weights.store import UnavailableError
 

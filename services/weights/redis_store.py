@@ -9,7 +9,7 @@ import redis
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 
-from services.errors import RunFailedError
+from paceline_base.errors import RunFailedError
 from services.weights.store import BELL_SECONDS, Fields, UnavailableError
 
 _TIMEOUT_SECONDS = 5

@@ -6,8 +6,8 @@ from actors.actor import Actor
 from actors.config import EnvConfig
 from actors.envs.factory import make_list
 from actors.tasks import parse_task
-from replay.batch import Request, Window
-from replay.packing import pack, unpack
+from paceline_base.packing import pack, unpack
+from replay.batch import UserSettings, Window
 
 
 class RandomPolicy:
@@ -63,7 +63,7 @@ def test_replay_returns_exactly_what_the_policy_saw_did_and_earned(task, steps, 
     shard = make_shard(spec, horizon=1)
     assert all(shard.insert(chunk) and chunk.steps <= 7 for chunk in actor.outbox)
     assert shard.stats().drawable == actor.steps == 2 * steps
-    (batch,) = make_sampler(spec, [shard]).sample([Request(4 * steps, Window((0, 1), 1))])
+    (batch,) = make_sampler(spec, [shard]).sample([UserSettings(4 * steps, Window((0, 1), 1))])
     replayed = {
         (before.tobytes(), action.tobytes(), reward, after.tobytes(), terminal)
         for before, after, action, reward, terminal in zip(

@@ -7,7 +7,7 @@ import paceline
 from actors.config import EnvConfig
 from actors.envs.factory import make_group, make_list
 from actors.tasks import ATARI_ROMS, parse_task
-from replay.packing import pack, unpack
+from paceline_base.packing import pack, unpack
 
 STICKY = {"protocol": "sticky", "grayscale": True, "action_repeat": 4, "frame_stack": 4}
 

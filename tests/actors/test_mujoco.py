@@ -7,7 +7,7 @@ import pytest
 import paceline
 from actors.gl import prepare_gl
 from actors.tasks import DMC_TASKS, SUITES
-from replay.packing import pack, unpack
+from paceline_base.packing import pack, unpack
 
 prepare_gl()
 

@@ -10,7 +10,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map
 
 from learner import acceleration
-from learner.pinned import DoubleBuffer
+from learner.hardware.pinned import DoubleBuffer
 
 VARIANTS = [
     *((agent, aux, {}) for agent, aux in PAIRS),

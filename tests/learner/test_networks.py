@@ -6,8 +6,8 @@ from torch.nn import functional
 
 from learner.agents.registry import acting_network
 from learner.augment import Augment, shift, shift_by_rows
-from learner.collapse import feature_rank
 from learner.config import RainbowConfig
+from learner.diagnostics.collapse import feature_rank
 from learner.networks.encoders import Encoder
 from learner.networks.noisy import NoisyLinear
 from learner.networks.transformer import sinusoids, transformer

@@ -3,7 +3,7 @@ import torch
 from sklearn import metrics
 from sklearn.linear_model import LogisticRegression
 
-from learner import probes
+from learner.diagnostics import probes
 
 
 def splits(actions, rewards=lambda features: features[:, 0], width=8):

@@ -6,11 +6,11 @@ from small_learners import make_batch, make_learner
 
 import paceline
 from learner.agents.value_range import FittedRange
-from learner.clipping import ClippingWatch
+from learner.diagnostics.clipping import ClippingWatch
+from paceline.cli.status_text import result_lines
 from paceline.settings.reading import parse_config
-from paceline.settings.resolve import Layer, Request
+from paceline.settings.resolve import Layer, UserSettings
 from paceline.settings.writing import dump_config
-from paceline.status_text import result_lines
 
 FITTED = {"value_min": None, "value_max": None}
 STILL = {"shift_pixels": 0, "noisy_std": 0, "learning_rate": 1e-2, "target_every_updates": 10}
@@ -103,13 +103,18 @@ def test_the_share_is_that_of_recent_updates():
     ],
 )
 def test_the_range_is_fitted_on_a_users_task_unless_an_edge_is_given(task, given, expected):
-    config = Request(Layer(None, {"task": task, "preset": "cpu"} | given)).resolve(discrete=True)
+    config = UserSettings(Layer(None, {"task": task, "preset": "cpu"} | given)).resolve(
+        discrete=True
+    )
     assert config.agent.value_range == expected
-    assert Request(Layer("file", parse_config(dump_config(config), "file"))).resolve(True) == config
+    assert (
+        UserSettings(Layer("file", parse_config(dump_config(config), "file"))).resolve(True)
+        == config
+    )
 
 
 def test_one_null_edge_alone_is_refused():
-    request = Request(Layer(None, {"task": "atari:Pong", "agent.value_max": None}))
+    request = UserSettings(Layer(None, {"task": "atari:Pong", "agent.value_max": None}))
     with pytest.raises(paceline.InputError, match="set both"):
         request.resolve(discrete=True)
 

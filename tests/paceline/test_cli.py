@@ -8,8 +8,8 @@ import pytest
 from runs import CENTRE, PACELINE, TOY, Command, assert_orderly, summary, train
 
 import paceline
-from paceline.doctor import examine
-from services import machine
+from paceline.cli.doctor import examine
+from services.system import machine
 
 
 def output_of(*arguments, code=0, **options):

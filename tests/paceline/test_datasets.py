@@ -75,7 +75,7 @@ def test_stored_steps_replay_in_the_simulator(tmp_path):
     paceline.collect_data(task, episodes=1, serial=True, preset="smoke", out=tmp_path / "data")
     dataset = Dataset(tmp_path / "data")
     info, episode = dataset.tasks[task], dataset.episode(dataset.entries[0])
-    from services.plan import derive_seed, whole_seeds
+    from services.planning.seeds import derive_seed, whole_seeds
 
     with paceline.make_env(task, **info.env) as env:
         seen = [

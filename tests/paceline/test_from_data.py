@@ -12,11 +12,11 @@ from runs import Command, eval_rows, metrics, summary
 import paceline
 from actors.tasks import TASK_SETS, parse_tasks
 from learner.objectives.registry import BUILT_IN
-from paceline.probing import split_episodes
+from paceline.probes.probing import split_episodes
 from paceline.settings.reading import parse_config
-from paceline.settings.resolve import Layer, Request
+from paceline.settings.resolve import Layer, UserSettings
 from paceline.settings.writing import dump_config
-from services.config import WORKFLOWS
+from services.planning.config import WORKFLOWS
 from services.records.encoder_file import read_encoder
 from services.records.policy_file import read_policy
 
@@ -203,11 +203,11 @@ def test_every_preset_resolves_for_every_agent_and_objective(workflow, preset):
                     "agent.name": agent,
                     "aux.name": aux,
                 }
-                request = Request(Layer(None, names))
+                request = UserSettings(Layer(None, names))
                 request.implied["task"] = task
                 config = request.resolve(discrete)
                 assert max(config.frames, config.updates) > 1
-    again = Request(Layer("file", parse_config(dump_config(config), "file")))
+    again = UserSettings(Layer("file", parse_config(dump_config(config), "file")))
     again.implied["task"] = task
     assert dump_config(again.resolve(discrete)) == dump_config(config)
 

@@ -3,8 +3,8 @@
 import pytest
 
 from actors.tasks import parse_task
-from paceline.settings.resolve import Layer, Request
-from replay.settings import InputError
+from paceline.settings.resolve import Layer, UserSettings
+from paceline_base.errors import InputError
 
 META_WORLD = "metaworld:reach? Paceline's Meta-World is v3."
 
@@ -63,7 +63,7 @@ def test_other_spellings_of_a_task_lead_to_ours(typed, meant):
     ],
 )
 def test_the_advice_fits_the_mistake(key, value, words):
-    request = Request(Layer(None, {"task": "dmc:walker_run", "preset": "cpu", key: value}))
+    request = UserSettings(Layer(None, {"task": "dmc:walker_run", "preset": "cpu", key: value}))
     with pytest.raises(InputError) as refusal:
         request.resolve(discrete=False)
     assert words in str(refusal.value)

@@ -14,8 +14,8 @@ from paceline.reports import summaries
 from paceline.reports.groups import group_results
 from paceline.reports.runs import find_results, read_run
 from paceline.reports.tables import Table
+from paceline.runs.training import check_options
 from paceline.settings.writing import dump_config
-from paceline.training import check_options
 
 WALKER, HOPPER = "dmc:walker_run", "dmc:hopper_hop"
 HOSTILE = '=<script>document.title="run"</script>$x_|&%'

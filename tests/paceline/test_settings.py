@@ -3,9 +3,9 @@ import pytest
 from actors.tasks import SUITES
 from paceline.settings.presets import load_preset, preset_names
 from paceline.settings.reading import parse_config, parse_overrides, read_config
-from paceline.settings.resolve import Layer, Request
+from paceline.settings.resolve import Layer, UserSettings
 from paceline.settings.writing import dump_config
-from replay.settings import InputError
+from paceline_base.errors import InputError
 
 CLEAN = """\
 task: dmc:walker_run
@@ -21,7 +21,7 @@ env:
 
 
 def resolve(*layers):
-    request = Request(*layers)
+    request = UserSettings(*layers)
     request.env_config()
     return request.resolve(discrete=request.task.suite == "atari")
 

@@ -11,7 +11,7 @@ import paceline
 from paceline.settings.reading import read_config
 from paceline.sweeps.checks import check, resolve_run
 from paceline.sweeps.grid import read_sweep
-from services.pools import LocalPool, Order
+from services.distributed.job_pools import LocalPool, Order
 from services.records.directory import RunDirectory
 
 SHIPPED = Path(__file__).parents[2] / "sweeps"
@@ -100,7 +100,7 @@ def test_a_bad_file_is_explained_before_anything_is_written(text, message, tmp_p
 
 
 def test_a_job_that_is_given_no_gpu_keeps_the_preset_that_was_checked(tmp_path, monkeypatch):
-    monkeypatch.setattr("services.machine.gpu_name", lambda: "a GPU")
+    monkeypatch.setattr("services.system.machine.gpu_name", lambda: "a GPU")
     text = """
         tasks: atari:Pong
         stages:

@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from paceline_base.packing import pack, unpack
 from replay.codec import PackedFrames, decode_frames, encode_frames, upgrade_frames
-from replay.packing import pack, unpack
 
 packed = PackedFrames.of_chunk
 

@@ -2,7 +2,7 @@ import runpy
 
 import pytest
 
-from replay.compiled import compiled
+from paceline_base.compiled import compiled
 
 
 @pytest.mark.parametrize("is_writable", [True, False])

@@ -14,11 +14,11 @@ from stamped_replay import (
     read_stamp,
 )
 
-from replay.batch import Request, Window
+from paceline_base.errors import InputError
+from replay.batch import BatchRequest, Window
 from replay.datasets.episode import StoredEpisode
 from replay.datasets.mixture import Mixture
 from replay.datasets.store import Dataset, TaskInfo, write_dataset
-from replay.settings import InputError
 from replay.spec import EnvSpec
 
 NEAR = Window((0, 3), 8, nearby=(3, 5))
@@ -50,7 +50,7 @@ def flat(folder, task, action_size=2, steps=5, size=4, level=0, successes=(None,
 def draw(datasets, window, count):
     mixture = Mixture(datasets)
     sampler = make_sampler(mixture.spec, mixture.shards(np.random.SeedSequence))
-    return sampler.sample([Request(count, window)])[0]
+    return sampler.sample([BatchRequest(count, window)])[0]
 
 
 @pytest.mark.parametrize("padding", ["repeat", "zero"])
@@ -87,7 +87,7 @@ def test_in_live_replay_a_nearby_state_is_never_evicted_or_another_episodes():
     pairs = []
     for turn in range(60):
         shard.insert(actors[turn % 2].chunk(4, "time limit" if turn % 13 == 12 else None))
-        for batch in sampler.sample([Request(50, NEAR)]) or []:
+        for batch in sampler.sample([BatchRequest(50, NEAR)]) or []:
             for stack in batch.stacks[2]:
                 *earlier, (actor, episode, step) = map(read_stamp, batch.frames[stack])
                 assert earlier == [(actor, episode, max(step - back, 0)) for back in (2, 1)]
@@ -150,7 +150,7 @@ def test_frames_stay_on_disk(tmp_path):
     before = private_bytes()
     sampler = make_sampler(spec, Mixture([large]).shards(np.random.SeedSequence))
     for _ in range(300):
-        sampler.sample([Request(8, Window((0,), 1))])
+        sampler.sample([BatchRequest(8, Window((0,), 1))])
     assert private_bytes() - before < 0.1 * large.bytes
 
 

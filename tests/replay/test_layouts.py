@@ -7,12 +7,12 @@ import h5py
 import numpy as np
 import pytest
 
+from paceline_base.errors import InputError
 from replay.chunk import STACK_START, TERMINAL
 from replay.datasets.episode import StoredEpisode
 from replay.datasets.layouts.drqv2_npz import write_episodes
 from replay.datasets.layouts.recognise import recognise
 from replay.datasets.store import TaskInfo
-from replay.settings import InputError
 from replay.spec import EnvSpec
 
 CONTROL = EnvSpec(3, 8, 3, "repeat", discrete=False, action_size=2)

@@ -8,9 +8,9 @@ from hypothesis import event, given, settings
 from hypothesis import strategies as st
 from stamped_replay import StampedActor, make_shard, make_spec
 
+from paceline_base.errors import InputError
 from replay.config import ReplayConfig
 from replay.pacing import NO_MARK, Pace, Pacer, Progress
-from replay.settings import InputError
 
 SPEC = make_spec()
 

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from scipy.stats import chisquare
 from stamped_replay import StampedActor, check_batch, make_sampler, make_shard, make_spec
 
-from replay.batch import Request, Window
+from replay.batch import BatchRequest, Window
 from replay.sampler import split_by_mass
 from replay.trees import SumTree
 
@@ -45,7 +45,7 @@ def test_unequal_shards_sample_as_one_buffer(exponent, prioritized, batch_size):
 
     counts = dict.fromkeys(priorities, 0)
     for _ in range(7000 // batch_size):
-        (batch,) = sampler.sample([Request(batch_size, WINDOW, prioritized)])
+        (batch,) = sampler.sample([BatchRequest(batch_size, WINDOW, prioritized)])
         drawn = check_batch(batch, episodes, SPEC)
         assert batch.probabilities == pytest.approx([expected[step] for step in drawn])
         for step in drawn:
@@ -58,7 +58,7 @@ def test_reported_probabilities_are_true_even_when_masses_are_stale():
     shards = filled([10, 10], 0.0, episodes)
     sampler = make_sampler(SPEC, shards)
     shards[1].insert(StampedActor(SPEC, 5, episodes).chunk(30, end="terminal"))
-    (batch,) = sampler.sample([Request(20, WINDOW)])
+    (batch,) = sampler.sample([BatchRequest(20, WINDOW)])
     assert sorted(batch.probabilities) == pytest.approx([0.5 / 40] * 10 + [0.5 / 10] * 10)
 
 
@@ -113,11 +113,11 @@ def test_a_step_with_no_error_stays_drawable():
     (shard,) = filled([1], 1.0, {})
     sampler = make_sampler(SPEC, [shard])
     sampler.update_priorities(keys(0, [0]), np.zeros(1))
-    assert sampler.sample([Request(2, WINDOW, True)])[0].probabilities.tolist() == [1, 1]
+    assert sampler.sample([BatchRequest(2, WINDOW, True)])[0].probabilities.tolist() == [1, 1]
 
 
 def test_empty_replay_answers_at_once():
-    assert make_sampler(SPEC, filled([0, 0], 0.5, {})).sample([Request(4, WINDOW)]) is None
+    assert make_sampler(SPEC, filled([0, 0], 0.5, {})).sample([BatchRequest(4, WINDOW)]) is None
 
 
 def test_the_sum_tree_neither_drifts_nor_finds_an_empty_slot():

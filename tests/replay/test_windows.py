@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from stamped_replay import StampedActor, check_batch, make_sampler, make_shard, make_spec
 
-from replay.batch import Request, Window
+from replay.batch import BatchRequest, Window
 
 WINDOW = Window((0, 1, 3), 3)
 
@@ -16,7 +16,7 @@ def drawable_steps(shards, episodes, spec, window=WINDOW):
     count = sum(shard.stats().drawable for shard in shards)
     if not count:
         return set()
-    (batch,) = make_sampler(spec, shards).sample([Request(3 * count, window)])
+    (batch,) = make_sampler(spec, shards).sample([BatchRequest(3 * count, window)])
     drawn = set(check_batch(batch, episodes, spec))
     assert len(drawn) == count
     return drawn
@@ -113,7 +113,7 @@ def test_no_window_bridges_a_lost_chunk(scene):
 def test_each_frame_is_sent_once_however_many_windows_share_it(scene):
     spec, _, shard, actor = scene
     shard.insert(actor.chunk(10, end="terminal"))
-    (batch,) = make_sampler(spec, [shard]).sample([Request(500, WINDOW)])
+    (batch,) = make_sampler(spec, [shard]).sample([BatchRequest(500, WINDOW)])
     assert len(batch.frames) == 11 + 1  # And the blank.
 
 
@@ -130,4 +130,4 @@ def test_the_byte_budget_holds_and_is_reported():
 
 def test_a_window_longer_than_the_layout_is_refused(scene):
     with pytest.raises(ValueError, match="longer than"):
-        scene[2].sample(Request(1, Window((0,), 4)), np.ones(1, int), None)
+        scene[2].sample(BatchRequest(1, Window((0,), 4)), np.ones(1, int), None)

@@ -12,7 +12,7 @@ import pytest
 from runs import CENTRE, Command, assert_orderly, train, wait_until
 
 import paceline
-from paceline.driving import Watcher
+from paceline.runs.launching import Watcher
 from services.checkpoints.store import Checkpoints
 from services.records.logs import logging_to
 

@@ -13,9 +13,9 @@ import pytest
 from runs import CENTRE, Command, assert_orderly, complete_checkpoints, eval_rows, summary, train
 
 import paceline
-from services import serial
 from services.checkpoints.storage import Storage
 from services.checkpoints.store import Checkpoints
+from services.runners import serial
 
 TOY = {"preset": "smoke", "serial": True, "env.size": 24, "eval.video": False}
 TASK = "gym:toy_envs:Centre-v0"
@@ -247,7 +247,7 @@ def test_a_short_outage_is_waited_out_and_a_long_one_loses_nothing(
         f"Waiting for {url} (DriverError: no route)" in (run.path / "logs/driver.log").read_text()
     )
     failures_left[0] = 10**9
-    monkeypatch.setattr("services.launch._STORAGE_PATIENCE_SECONDS", 0.05)
+    monkeypatch.setattr("services.runners.launch._STORAGE_PATIENCE_SECONDS", 0.05)
     with pytest.raises(paceline.RunFailedError, match=r"no route.*checkpoint is kept"):
         paceline.resume(run)
     assert Checkpoints(url).load().run["weights_sha256"] == reference.summary["weights_sha256"]

@@ -13,8 +13,8 @@ import pytest
 import redis
 from runs import CENTRE, STAMPED, Command, assert_orderly, summary, train
 
+from paceline_base.errors import RunFailedError
 from services.distributed.runtime import local_ray
-from services.errors import RunFailedError
 from services.weights.redis_server import RedisServer
 from services.weights.redis_store import RedisStore
 

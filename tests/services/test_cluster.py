@@ -9,8 +9,8 @@ from ray.autoscaler._private.util import prepare_config, validate_config
 from runs import Command
 
 from paceline.clusters import providers
-from replay.settings import InputError
-from services.machine import version_differences
+from paceline_base.errors import InputError
+from services.system.machine import version_differences
 
 ROOT = Path(__file__).parents[2]
 SUPPORT = ROOT / "tests" / "support"

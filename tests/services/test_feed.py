@@ -11,14 +11,14 @@ from small_learners import DEVICES
 from stamped_replay import StampedActor, check_batch, make_shard, make_spec
 
 from learner.frame_cache import stack_on_device
-from paceline.settings.resolve import Layer, Request
+from paceline.settings.resolve import Layer, UserSettings
+from paceline_base.errors import InputError
 from replay.batch import Batch
-from replay.settings import InputError
 from replay.stacking import stack_channels_last
-from services import batch_source
-from services.batch_source import BatchSource, Outcome
-from services.plan import RunPlan
-from services.probe import TaskFacts
+from services.learning import batch_source
+from services.learning.batch_source import BatchSource, Outcome
+from services.planning.plan import RunPlan
+from services.planning.task_facts import TaskFacts
 
 FRAME_BYTES, CAPACITY, SIZE = 16, 60, 8
 
@@ -26,7 +26,7 @@ FRAME_BYTES, CAPACITY, SIZE = 16, 60, 8
 def make_plan(spec, memory_bytes=10**10, **settings):
     own = {"task": "gym:Stamped", "preset": "smoke", "learner.device": "cpu", "actors": 1}
     own |= {"learner.batch_size": SIZE, "learner.rank_every_updates": 7, "learner.rank_states": 5}
-    config = Request(Layer(None, own | settings)).resolve(discrete=True)
+    config = UserSettings(Layer(None, own | settings)).resolve(discrete=True)
     return RunPlan.build(config, TaskFacts(spec, FRAME_BYTES, None, None), memory_bytes)
 
 

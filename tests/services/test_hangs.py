@@ -9,8 +9,8 @@ from runs import TOY, summary, train, wait_until
 from scene import Scene
 
 import paceline
-from paceline.driving import Watcher
-from services.distributed.vigil import Vigil
+from paceline.runs.launching import Watcher
+from services.distributed.awake_clock import AwakeClock
 
 FAULTY = "gym:toy_envs:Faulty-v0"
 SERIAL = {"preset": "smoke", "serial": True, "env.size": 24, "eval.video": False}
@@ -29,8 +29,8 @@ def test_sigterm_ends_a_serial_run_whose_environment_hangs(tmp_path, monkeypatch
             os.kill(os.getpid(), signal.SIGTERM)
         return True
 
-    monkeypatch.setattr("services.hang_watch._PATIENCE_AFTER_STOP_SECONDS", 0.1)
-    monkeypatch.setattr("services.hang_watch.log.filters", [term_once_it_is_named])
+    monkeypatch.setattr("services.runners.hang_watch._PATIENCE_AFTER_STOP_SECONDS", 0.1)
+    monkeypatch.setattr("services.runners.hang_watch.log.filters", [term_once_it_is_named])
     options = {"env.kwargs": {"fault": "hang", "after": 40}, "recovery.report_wait_seconds": 2}
     with pytest.raises(paceline.RunInterrupted):
         paceline.train(FAULTY, out=tmp_path, **SERIAL, **options)
@@ -58,7 +58,9 @@ def test_an_endless_evaluation_episode_is_named(tmp_path, caplog):
     ],
 )
 def test_what_could_never_fit_is_refused_at_once(options, words, tmp_path, monkeypatch):
-    monkeypatch.setattr("paceline.driving.launch", None)  # Were it not refused, nothing starts.
+    monkeypatch.setattr(
+        "paceline.runs.launching.launch", None
+    )  # Were it not refused, nothing starts.
     with pytest.raises(paceline.InputError, match=words):
         paceline.train("gym:toy_envs:Centre-v0", preset="smoke", out=tmp_path, **options)
 
@@ -66,12 +68,12 @@ def test_what_could_never_fit_is_refused_at_once(options, words, tmp_path, monke
 def test_time_in_which_the_driver_was_stopped_is_not_witnessed(monkeypatch):
     now = [0.0]
     monkeypatch.setattr(
-        "services.distributed.vigil.time", type("", (), {"monotonic": lambda: now[0]})
+        "services.distributed.awake_clock.time", type("", (), {"monotonic": lambda: now[0]})
     )
-    vigil, witnessed = Vigil(), []
-    vigil.close()
+    awake_clock, witnessed = AwakeClock(), []
+    awake_clock.close()
     for now[0] in (1, 2, 3, 500, 501):
-        witnessed.append(vigil.witnessed(now[0] - 1))
+        witnessed.append(awake_clock.witnessed(now[0] - 1))
     assert witnessed == [0, 1, 2, 0, 1]
 
 

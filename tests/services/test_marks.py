@@ -7,9 +7,9 @@ from runs import STAMPED, assert_orderly, eval_rows, train
 import paceline
 from learner.agents.registry import acting_network
 from learner.state import to_arrays
-from paceline.training import check_options
+from paceline.runs.training import check_options
+from services.acting.evaluator import Evaluator, episode_batches
 from services.checkpoints.store import Checkpoints
-from services.evaluator import Evaluator, episode_batches
 
 MARKS = list(range(80, 321, 80))
 
@@ -80,7 +80,9 @@ def test_a_resume_scores_a_snapshot_that_was_taken_while_its_checkpoint_was_read
         return checkpoints.current
 
     monkeypatch.setattr(Checkpoints, "load", load)
-    monkeypatch.setattr("services.updater.Updater.acting_weights", None)  # None is taken anew.
+    monkeypatch.setattr(
+        "services.learning.updater.Updater.acting_weights", None
+    )  # None is taken anew.
     resumed = eval_rows(paceline.resume(tmp_path))
     for column in ("frame", "episode_return"):
         assert [row[column] for row in resumed] == [row[column] for row in expected]

@@ -3,10 +3,9 @@
 import pytest
 import redis
 
-from replay.settings import InputError
-from services.config import REDIS_PASSWORD_VARIABLE, WeightsConfig
+from paceline_base.errors import InputError, RunFailedError
 from services.distributed.store_keeper import check_store
-from services.errors import RunFailedError
+from services.planning.config import REDIS_PASSWORD_VARIABLE, WeightsConfig
 from services.weights.redis_server import RedisServer
 from services.weights.redis_store import RedisStore
 from services.weights.store import UnavailableError

@@ -4,9 +4,9 @@ import traceback
 
 import pytest
 
-from services.config import RecoveryConfig
+from paceline_base.errors import RunFailedError
 from services.distributed.restart_policy import RestartPolicy
-from services.errors import RunFailedError
+from services.planning.config import RecoveryConfig
 
 
 def fail(error):

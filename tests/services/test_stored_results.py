@@ -13,10 +13,10 @@ from typer.testing import CliRunner
 
 import paceline
 from paceline.cli import app
-from paceline.driving import Watcher
 from paceline.reports.runs import find_results
+from paceline.runs.launching import Watcher
 from paceline.settings.reading import read_config
-from services import serial
+from services.runners import serial
 
 TASK = "gym:toy_envs:Centre-v0"
 TOY = {"preset": "smoke", "serial": True, "env.size": 24, "eval.video": False}

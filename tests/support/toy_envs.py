@@ -77,11 +77,11 @@ class Choice(_Toy):
 
 
 def _in_ray_actor():
-    return "services.distributed.actor_role" in sys.modules
+    return "services.distributed.roles.actor" in sys.modules
 
 
 def _in_ray_evaluator():
-    return "services.distributed.evaluator_role" in sys.modules
+    return "services.distributed.roles.evaluator" in sys.modules
 
 
 class Stamped(_Toy):

@@ -10,9 +10,9 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from paceline_base.errors import InputError
 from replay.chunk import TERMINAL
 from replay.datasets.episode import StoredEpisode
-from replay.settings import InputError
 from replay.spec import EnvSpec
 
 

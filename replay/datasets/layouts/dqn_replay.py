@@ -14,10 +14,10 @@ from typing import Any
 
 import numpy as np
 
+from paceline_base.errors import InputError
 from replay.chunk import TERMINAL
 from replay.datasets.episode import StoredEpisode
 from replay.datasets.layouts.base import Layout, blaming, frame_settings
-from replay.settings import InputError
 from replay.spec import EnvSpec
 
 log = logging.getLogger(__name__)

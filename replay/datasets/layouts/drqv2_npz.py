@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from paceline_base.names import slug
 from replay.chunk import STACK_START, TERMINAL
 from replay.datasets.episode import StoredEpisode, stack_frames
 from replay.datasets.layouts.base import (
@@ -19,7 +20,6 @@ from replay.datasets.layouts.base import (
     not_images,
 )
 from replay.datasets.store import TaskInfo, whole_or_absent
-from replay.settings import slug
 from replay.spec import EnvSpec
 
 _NAME = re.compile(r".+_\d+_(\d+)")

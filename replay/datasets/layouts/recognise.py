@@ -5,12 +5,12 @@ from pathlib import Path
 
 import numpy as np
 
+from paceline_base.errors import InputError
 from replay.datasets.layouts.base import Layout, blaming
 from replay.datasets.layouts.dqn_replay import FILE_NAME, DqnReplay
 from replay.datasets.layouts.drqv2_npz import DrQV2Npz
 from replay.datasets.layouts.vd4rl import Vd4rlHdf5, Vd4rlNpz
 from replay.datasets.store import INDEX
-from replay.settings import InputError
 
 _KNOWN = "DQN Replay's $store$_*_ckpt.N.gz, DrQ-v2's episode .npz, and V-D4RL's .hdf5 and .npz"
 _NOTES = (".md", ".txt", ".json", ".jsonl", ".yaml", ".yml", ".csv", ".log")

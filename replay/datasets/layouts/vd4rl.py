@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import h5py
 import numpy as np
 
+from paceline_base.errors import InputError
 from replay.datasets.episode import StoredEpisode
 from replay.datasets.layouts.base import (
     Layout,
@@ -17,7 +18,6 @@ from replay.datasets.layouts.base import (
     from_padded_rows,
     not_images,
 )
-from replay.settings import InputError
 from replay.spec import EnvSpec
 
 log = logging.getLogger(__name__)

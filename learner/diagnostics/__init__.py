@@ -1,0 +1,1 @@
+"""Measures of whether learning is going wrong, and of what an encoder has learned."""

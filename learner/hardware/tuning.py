@@ -1,0 +1,45 @@
+"""Process-wide settings that decide how fast torch runs."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+import torch
+
+from learner.hardware.allocator import keep_freed_memory
+from paceline_base.errors import InputError
+
+
+def is_eager_on_cpu(images: torch.Tensor) -> bool:
+    """Whether a CPU-only path may take them, which neither a compiler nor a gradient can follow."""
+    return images.is_cpu and not (images.requires_grad or torch.compiler.is_compiling())
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
+
+
+def prepare_device(name: str, threads: int, tf32: bool = True) -> torch.device:
+    torch.set_num_threads(threads)
+    # Adam's moments decay into denormal numbers, on which CPUs are many times slower.
+    np.finfo(np.float32), np.finfo(np.float64)  # NumPy warns if it first asks afterwards.
+    torch.set_flush_denormal(True)
+    keep_freed_memory()
+    device = torch.device(name)
+    if device.type == "cuda":
+        if not torch.cuda.is_available():
+            raise InputError("learner.device=cuda, but torch finds no GPU. Use learner.device=cpu.")
+        if (device.index or 0) >= (count := torch.cuda.device_count()):
+            raise InputError(f"learner.device={name}, but the last GPU here is cuda:{count - 1}.")
+        # With its number, since other threads have a current device of their own.
+        device = torch.device("cuda", device.index or 0)
+        torch.cuda.set_device(device)
+        torch.backends.cudnn.benchmark = True
+        torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = tf32
+    return device

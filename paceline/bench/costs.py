@@ -1,0 +1,127 @@
+"""CPU time of each unit of traffic, in the process that would have to serve all of it.
+
+It uses a real Ray shard, a real Redis, MsPacman's frames and the `throughput` preset's sizes.
+"""
+
+import json
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from itertools import count
+
+import numpy as np
+import psutil
+
+from actors.actor import Actor
+from actors.envs.factory import make_list
+from learner.policy import NetworkPolicy, acting_network
+from learner.state import to_arrays
+from paceline.bench.lone_shard import lone_shard
+from paceline.runs.training import check_options
+from replay.chunk import Chunk
+from replay.pacing import Pacer, Progress
+from replay.sampler import Sampler
+from replay.unpacking import Unpacker
+from services.planning.plan import RunPlan
+from services.planning.task_facts import probe_here
+from services.system import machine
+from services.weights.blob import Version, encode_weights
+from services.weights.channel import Channel, Orders
+from services.weights.redis_server import RedisServer
+from services.weights.redis_store import RedisStore
+
+
+def cpu_ms(work: Callable[[], object], times: int, **servers: psutil.Process) -> dict[str, float]:
+    processes = {"caller": psutil.Process(), **servers}
+    work()
+    before = {name: sum(process.cpu_times()[:2]) for name, process in processes.items()}
+    for _ in range(times):
+        work()
+    return {
+        name: round(1000 * (sum(process.cpu_times()[:2]) - before[name]) / times, 3)
+        for name, process in processes.items()
+    }
+
+
+def real_chunk(plan: RunPlan) -> Chunk:
+    envs = make_list(plan.task, plan.config.env, [0])
+    policy = NetworkPolicy(plan.config.agent, envs.env_spec, np.random.SeedSequence(0))
+    actor = Actor(envs, policy, 0, 0, plan.pace.chunk_steps)
+    while len(actor.outbox) < 3:  # Past the opening tune, when nothing moves.
+        actor.step(0, 0)
+    return replace(actor.outbox[-1], ends_episode=True)
+
+
+def shard_costs(plan: RunPlan) -> dict[str, object]:
+    chunk, numbers = real_chunk(plan), count()
+    with lone_shard(plan) as shard:
+        from services.distributed.messages import Control
+
+        assert shard.report is not None
+        process, control = psutil.Process(shard.report.pid), Control()
+
+        def insert() -> None:
+            shard.proxy.insert(replace(chunk, number=next(numbers)))
+
+        def exchange(calls: list[tuple]) -> list:
+            return [shard.proxy.exchange(*calls[0])]
+
+        sampler = Sampler(Unpacker(plan.facts.spec), 1, exchange, np.random.SeedSequence(0))
+
+        def draw() -> None:
+            for batch in sampler.sample([plan.learner.requests(1)["agent"]]) or []:
+                sampler.update_priorities(batch.keys, np.ones(len(batch.keys)))
+
+        return {
+            "chunk_steps": chunk.steps,
+            "chunk_bytes": sum(map(len, chunk.frames)),
+            "chunk_ms": cpu_ms(insert, 1000, shard=process),
+            "batch_ms": cpu_ms(draw, 100, shard=process),
+            "poll_ms": cpu_ms(lambda: (shard.ask(control), shard.receive()), 500),
+        }
+
+
+def store_costs(plan: RunPlan) -> dict[str, object]:
+    server = RedisServer("127.0.0.1")
+    try:
+        channel, redis = (
+            Channel(RedisStore(server.address), "costs"),
+            psutil.Process(server.process.pid),
+        )
+        weights = to_arrays(acting_network(plan.config.agent, plan.facts.spec).state_dict())
+        blob = encode_weights(Version(0, 0), weights)
+        reader = Channel(RedisStore(server.address), "costs", uses_shelf=False)
+        for _ in range(2):  # The store gets them once an actor has asked.
+            channel.publish_weights(Version(0, 0), weights)
+            reader.fetch_weights(dict)
+        costs = {
+            "weights_bytes": len(blob),
+            "pull_ms": cpu_ms(partial(reader.fetch_weights, dict), 60, redis=redis),
+        }
+        for actors in (100, 1000):
+            pacer, roster = Pacer(plan.pace), dict.fromkeys(range(actors), 0)
+            for actor in roster:
+                channel.report_progress(actor, Progress(0, 10**6, 10**6))
+
+            def pace(pacer: Pacer, roster: dict[int, int]) -> None:
+                pacer.observe(roster, channel.read_progress())
+                pacer.grant(10**5, 10**5, 0, 0)
+                channel.publish_orders(Orders(10**5, 0, pacer.allowances))
+
+            costs[f"pacing_round_ms_{actors}"] = cpu_ms(
+                partial(pace, pacer, roster), 100, redis=redis
+            )
+            costs[f"orders_ms_{actors}"] = cpu_ms(channel.poll, 2000, redis=redis)
+        return costs
+    finally:
+        server.stop()
+
+
+def main() -> None:
+    config = check_options("atari:MsPacman", {"preset": "throughput", "replay.capacity": "200k"})
+    plan = RunPlan.build(config, probe_here(config.task, config.env), machine.memory_bytes())
+    print(json.dumps(shard_costs(plan) | store_costs(plan), indent=1))
+
+
+if __name__ == "__main__":
+    main()

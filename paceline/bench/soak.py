@@ -1,0 +1,90 @@
+"""Wraps a small replay many times, and checks that memory stays flat and Ray spills nothing."""
+
+import argparse
+import re
+import time
+from collections import Counter
+from contextlib import suppress
+from pathlib import Path
+from statistics import median
+
+import psutil
+
+from paceline.bench.harness import conclude, training
+
+WRAPS = 10
+CAPACITY = 8000
+GROWTH_TOLERANCE = 0.03
+
+
+def megabytes_by_role(processes: list[psutil.Process], roles: dict[int, str]) -> Counter[str]:
+    """Pages of libraries are left out: a run's share of them depends on what else is running."""
+    used = Counter[str]()
+    for process in processes:
+        with suppress(psutil.Error, OSError):
+            rollup = Path(f"/proc/{process.pid}/smaps_rollup").read_text()
+            kilobytes = sum(map(int, re.findall(r"(?:Pss_Anon|Pss_Shmem|SwapPss): +(\d+)", rollup)))
+            used[roles.get(process.pid) or process.name()] += kilobytes / 1000
+    used["total"] = used.total()
+    return used
+
+
+def has_spilled(processes: list[psutil.Process]) -> bool:
+    raylet = next(process for process in processes if process.name() == "raylet")
+    flag = next(word for word in raylet.cmdline() if word.startswith("--session_dir="))
+    session = Path(flag.partition("=")[2])
+    on_disk = any(session.glob("ray_spilled_objects*/*"))
+    return on_disk or "Spilled " in (session / "logs" / "raylet.out").read_text()
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--out", type=Path, required=True)
+    parser.add_argument("--minutes", type=float, default=20)
+    options = parser.parse_args()
+    arguments = ["simulated:MsPacman", "--preset", "paper", "--frames", "1000M", "--shards", "2"]
+    arguments += [f"replay.capacity={CAPACITY}", "replay.samples_per_insert=0.25"]
+    arguments += ["learner.device=cpu", "checkpoint.every_seconds=30", "eval.episodes=1"]
+    arguments += ["--actors", "1", "actor.envs=8", "eval.every_frames=32k"]
+    samples, spilled, started = [], False, None
+    with training(arguments, options.out) as run:
+        for status in run.statuses(every_seconds=5):
+            if not status["updates"]:
+                continue
+            started = started or time.monotonic()
+            family = [run.process, *run.process.children(recursive=True)]
+            spilled |= has_spilled(family)
+            if status["steps_stored"] > 2 * CAPACITY:
+                roles = {worker["pid"]: worker["role"] for worker in status["workers"]}
+                samples.append(megabytes_by_role(family, roles))
+            wrapped = status["steps_stored"] >= WRAPS * CAPACITY
+            if wrapped and time.monotonic() - started > 60 * options.minutes:
+                break
+    summary = run.directory.read_status()
+    size = max(1, len(samples) // 4)
+    quarters = [samples[i * size :][:size] or [Counter()] for i in range(4)]
+    by_role = {
+        role: [round(median(sample[role] for sample in quarter)) for quarter in quarters]
+        for role in sorted({"total"}.union(*samples))
+    }
+    megabytes = by_role["total"]
+    saved = sum(path.stat().st_size for path in run.directory.checkpoints.rglob("*.*"))
+    conclude(
+        {
+            "capacity": CAPACITY,
+            "wraps": summary["steps_stored"] / CAPACITY,
+            "updates": summary["updates"],
+            "megabytes_by_quarter_after_two_wraps": by_role,
+            "checkpoint_megabytes": round(saved / 1e6),
+        },
+        {
+            "ran undisturbed": summary["status"] == "interrupted" and summary["restarts"] == 0,
+            "ten wraps": summary["steps_stored"] >= WRAPS * CAPACITY,
+            "flat memory": 0 < megabytes[-1] <= megabytes[0] * (1 + GROWTH_TOLERANCE),
+            "no spilling": not spilled,
+        },
+    )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,63 @@
+"""Checks that this machine can run Paceline, by trying each suite for real."""
+
+import importlib.util
+import shutil
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+from actors.tasks import SUITE_PACKAGES
+from paceline.settings.resolve import Layer, UserSettings
+from paceline_base.errors import InputError, RunFailedError
+from paceline_base.names import counted
+from services.planning.task_facts import probe_in_child
+from services.system import machine
+
+_TRIAL_TASKS = {
+    "dmc": "dmc:cartpole_balance",
+    "atari": "atari:Pong",
+    "metaworld": "metaworld:reach",
+}
+_TRIAL_SECONDS = 300.0
+
+
+@dataclass(frozen=True)
+class Finding:
+    name: str
+    state: Literal["ok", "absent", "broken"]
+    detail: str
+
+
+def _try_suite(suite: str) -> Finding:
+    if importlib.util.find_spec(SUITE_PACKAGES[suite]) is None:
+        return Finding(suite, "absent", f"in Paceline's checkout, run: pip install '.[{suite}]'")
+    task = _TRIAL_TASKS[suite]
+    env = UserSettings(Layer(None, {"task": task, "preset": "smoke"})).env_config()
+    try:
+        facts = probe_in_child(task, env, _TRIAL_SECONDS)
+    except (InputError, RunFailedError) as error:
+        return Finding(suite, "broken", str(error))
+    return Finding(
+        suite, "ok", f"{task} runs" + (f" on {facts.renderer}" if facts.renderer else "")
+    )
+
+
+def _check_compiler() -> Finding:
+    if lacking := machine.missing_build_tools():
+        advice = f"Run: sudo apt-get install -y {' '.join(lacking)}"
+        return Finding("compiler", "absent", f"a GPU's updates are slower without it. {advice}")
+    return Finding("compiler", "ok", "torch.compile has a C compiler and Python's headers")
+
+
+def examine() -> Iterator[Finding]:
+    yield Finding("versions", "ok", ", ".join(f"{n} {v}" for n, v in machine.versions().items()))
+    memory = f"{machine.memory_bytes() / 1e9:.1f} GB of memory"
+    yield Finding("machine", "ok", f"{counted(machine.core_count(), 'core')}, {memory}")
+    gpu = machine.gpu_name()
+    yield Finding("gpu", "ok" if gpu else "absent", gpu or "the default preset is cpu")
+    yield _check_compiler()
+    redis = shutil.which("redis-server")
+    yield Finding(
+        "redis", "ok" if redis else "absent", redis or "the embedded store is used instead"
+    )
+    yield from map(_try_suite, _TRIAL_TASKS)

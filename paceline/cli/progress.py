@@ -1,0 +1,97 @@
+"""A run's progress: a live panel on a terminal, and plain lines anywhere else."""
+
+import logging
+import time
+from types import TracebackType
+from typing import Self
+
+from rich.console import Console, Group
+from rich.live import Live
+from rich.progress_bar import ProgressBar
+from rich.text import Text
+
+from paceline.cli.status_text import Status, curve_unit, progress_lines, result_lines
+from paceline_base.names import counted
+from services.planning.plan import RunPlan
+from services.records.directory import RunDirectory
+
+_PLAIN_LINE_SECONDS = 10.0
+
+
+class Display(logging.Handler):
+    """Also shows the run's warnings. Nothing printed is ever read as markup."""
+
+    def __init__(self) -> None:
+        super().__init__(logging.WARNING)
+        self._console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
+        self._errors = Console(
+            stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True
+        )
+        self._live = Live(console=self._console, auto_refresh=False, transient=True)
+        self.directory: RunDirectory | None = None
+        self._printed_at = float("-inf")
+        self._announced = False
+        self._eval_frame: int | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None
+    ) -> None:
+        self._live.stop()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        console = self._console if self._live.is_started else self._errors
+        console.print(f"Warning: {record.getMessage()}", style="yellow")
+
+    def on_start(self, plan: RunPlan, directory: RunDirectory) -> None:
+        config, self.directory = plan.config, directory
+        ratio = config.replay.samples_per_insert
+        facts = {
+            "Task": f"{config.task}, {config.frames:,} frames, seed {config.seed}",
+            "Preset": config.preset,
+            "Learner": f"{config.agent.name}, aux {config.aux.name}, on {config.learner.device}",
+            "Workers": f"{counted(config.actor.count, 'actor')} × "
+            f"{counted(config.actor.envs, 'environment')}, "
+            f"{counted(config.replay.shards, 'replay shard')}{', serial' * config.serial}",
+            "Pacing": "free-running" if ratio is None else f"{ratio:g} samples per insert",
+            "Renderer": plan.facts.renderer and f"{plan.facts.renderer}; {config.env.render}",
+            "Data": ", ".join(config.data.paths),
+            "Encoder": config.encoder and f"{config.encoder}, {config.agent.encoder_mode}",
+            "Run": directory.path,
+            "Saves to": config.checkpoint.url,
+        }
+        if config.from_data:
+            facts["Task"] = f"{plan.tasks_text}, {config.updates:,} updates, seed {config.seed}"
+            facts["Workers"] = facts["Pacing"] = None
+        for name, fact in facts.items():
+            if fact:
+                self._console.print(f"{name:<9}{fact}")
+
+    def on_status(self, status: Status) -> None:
+        if not self._announced and "runner" in status:
+            self._announced = True
+            if "weight_store" in status:
+                self._console.print(f"{'Weights':<9}{status['weight_store']}")
+            self._console.print(f"{'Metrics':<9}{status['metrics_url']}")
+        if status["status"] != "running":
+            self._live.stop()
+            self._eval_frame = status["eval_frame"]
+            self._console.print("\n".join(result_lines(status)))
+        elif self._console.is_terminal:
+            bar = ProgressBar(
+                status[f"total_{(unit := curve_unit(status))}"], status[unit], width=60
+            )
+            self._live.start()
+            self._live.update(Group(Text("\n".join(progress_lines(status))), bar), refresh=True)
+        elif self._announced and time.monotonic() - self._printed_at >= _PLAIN_LINE_SECONDS:
+            self._printed_at = time.monotonic()
+            self._console.print(" | ".join(progress_lines(status)))
+
+    def on_end(self, directory: RunDirectory) -> None:
+        video = directory.videos / f"{self._eval_frame}.mp4"
+        files = {"Curve": directory.curve, "Video": video, "Encoder": directory.encoder}
+        for name, path in (files | {"Report": directory.report}).items():
+            if path.exists():
+                self._console.print(f"{name:<9}{path}")

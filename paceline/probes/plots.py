@@ -1,0 +1,38 @@
+"""A probe's two pictures, as PNG."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from services.records.figures import to_png
+
+
+@dataclass(frozen=True)
+class Sample:
+    """One encoder's view of some held-out states."""
+
+    similarities: dict[int, float]  # The mean cosine, by steps apart.
+    places: np.ndarray  # (N, 2): the first two principal components.
+    steps: np.ndarray  # (N,) how far into its episode each is.
+
+
+def draw_similarity(samples: dict[str, Sample]) -> bytes:
+    figure = Figure(figsize=(6.4, 3.8), layout="constrained")
+    axes = figure.subplots()
+    for name, sample in samples.items():
+        axes.plot(list(sample.similarities), list(sample.similarities.values()), label=name)
+    axes.set(xlabel="agent steps apart", ylabel="mean cosine similarity")
+    axes.grid(alpha=0.25)
+    axes.legend(title="encoder")
+    return to_png(figure)
+
+
+def draw_embedding(samples: dict[str, Sample]) -> bytes:
+    figure = Figure(figsize=(9, 4), layout="constrained")
+    panels = figure.subplots(1, len(samples))
+    for axes, (name, sample) in zip(panels, samples.items(), strict=True):
+        points = axes.scatter(*sample.places.T, c=sample.steps, s=5)
+        axes.set(title=f"{name} encoder", xlabel="first component", ylabel="second component")
+    figure.colorbar(points, ax=panels, label="agent step in its episode")
+    return to_png(figure)

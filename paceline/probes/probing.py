@@ -1,0 +1,149 @@
+"""`probe`: what a frozen encoder's features hold, beside those of an untrained one."""
+
+import logging
+import math
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch.nn import functional
+
+from actors.tasks import parse_tasks
+from learner.config import ProbeConfig
+from learner.diagnostics import probes
+from learner.diagnostics.collapse import feature_rank
+from learner.representation import Representation
+from paceline.probes.plots import Sample, draw_embedding, draw_similarity
+from paceline.settings.reading import flatten
+from paceline.settings.resolve import Layer, UserSettings
+from paceline_base.arguments import PathLike, Paths, Tasks, as_texts
+from paceline_base.errors import InputError
+from replay.datasets.mixture import Mixture
+from replay.datasets.shard import DatasetShard
+from replay.datasets.store import Dataset
+from services.records.encoder_file import read_encoder
+from services.system import machine
+from services.system.files import write_atomically, write_json
+
+log = logging.getLogger(__name__)
+PROBE_FORMAT = 1
+_PLOTTED_STEPS = 3000
+_FLOAT_BYTES = 4
+
+
+def split_episodes(
+    episodes: list[np.ndarray], max_steps: int, held_out_share: float
+) -> tuple[list[np.ndarray], list[np.ndarray]]:
+    """The rows to fit on and those held out, by episode: neighbouring steps share frames."""
+    if len(episodes) < 2:
+        raise InputError("A probe holds out whole episodes, so it needs two or more. Collect more.")
+    enough = int(np.searchsorted(np.cumsum([len(rows) for rows in episodes]), max_steps)) + 1
+    used = episodes[: max(enough, math.ceil(1 / held_out_share), 2)]
+    kept_share = min(1.0, max_steps / sum(map(len, used)))
+    used = [rows[: max(1, int(kept_share * len(rows)))] for rows in used]
+    held_out = min(max(1, round(held_out_share * len(used))), len(used) - 1)
+    return used[held_out:], used[:held_out]
+
+
+def _sample(projected: torch.Tensor, episodes: list[np.ndarray], max_gap: int) -> Sample:
+    numbers = np.concatenate([np.full(len(rows), n) for n, rows in enumerate(episodes)])
+    steps = np.concatenate([np.arange(len(rows)) for rows in episodes])
+    units, count = functional.normalize(projected), len(projected)
+    similarities = {}
+    for gap in range(min(max_gap + 1, count)):
+        if (within := torch.from_numpy(numbers[gap:count] == numbers[: count - gap])).any():
+            similarities[gap] = (units[gap:] * units[: count - gap]).sum(1)[within].mean().item()
+    centred = projected - projected.mean(0)
+    directions = torch.linalg.svd(centred[:: -(-count // 500)], full_matrices=False).Vh[:2]
+    places = functional.pad(centred @ directions.T, (0, 2 - len(directions)))
+    return Sample(similarities, places.numpy(), steps[:count])
+
+
+def _score(
+    representation: Representation,
+    shard: DatasetShard,
+    splits: tuple[list[np.ndarray], list[np.ndarray]],
+    data: Mixture,
+    config: ProbeConfig,
+) -> tuple[dict[str, Any], Sample]:
+    fitted, held_out = (representation.encode(shard, np.concatenate(own)) for own in splits)
+    scores: dict[str, Any] = {}
+    if data.spec.discrete:
+        scores["action_f1"] = probes.action_f1(
+            fitted, held_out, data.spec.action_size, config.epochs
+        )
+    else:
+        scores["action_r2"] = probes.action_r2(fitted, held_out, config.iterations)
+    scores["reward_f1"] = probes.reward_f1(fitted, held_out, config.iterations)
+    scores["reward_label"] = probes.reward_labels(fitted.rewards, held_out.rewards)[0]
+    rows = np.random.default_rng(config.seed).permutation(len(held_out.features))
+    projected = representation.project(held_out.features[rows[: config.rank_states]])
+    scores |= {"feature_rank": feature_rank(projected).item(), "max_rank": min(projected.shape)}
+    plotted = representation.project(held_out.features[:_PLOTTED_STEPS])
+    return scores, _sample(plotted, splits[1], config.max_gap_steps)
+
+
+def probe(
+    run: PathLike,
+    data: Paths,
+    *,
+    task: Tasks = None,
+    preset: str | None = None,
+    out: PathLike | None = None,
+    **options: Any,
+) -> dict[str, Any]:
+    """As `paceline probe --json`. `options` are `probe` settings."""
+    request = UserSettings(Layer(None, flatten(options | {"preset": preset}, "the options")))
+    request.require_only("probe", "preset", "probe")
+    config = request.preset_section("probe", ProbeConfig)
+    saved = read_encoder(Path(run).expanduser().absolute())
+    datasets = [Dataset(path) for path in as_texts(data)]
+    if not datasets:
+        raise InputError("A probe needs a dataset. Name its directory with --data.")
+    mixture = Mixture(datasets, parse_tasks(as_texts(task)))
+    if len(mixture.tasks) > 1:
+        raise InputError(f"The data has {', '.join(mixture.tasks)}. Choose one with --task.")
+    (name,) = mixture.tasks
+    saved.require_input(mixture.spec, name, from_data=True)
+    (shard,) = mixture.shards(np.random.SeedSequence)
+    device, results = torch.device("cuda" if machine.gpu_name() else "cpu"), {}
+    for kind in ("trained", "random"):
+        with torch.random.fork_rng(devices=[]):
+            torch.manual_seed(config.seed)
+            representation = Representation(saved.agent, saved.aux, saved.spec, device)
+            if kind == "trained":
+                representation.load(saved.weights, saved.projector)
+            fitting = (
+                config.max_feature_bytes // _FLOAT_BYTES // representation.encoder.feature_size
+            )
+            steps = min(config.max_steps, fitting)
+            splits = split_episodes(shard.episode_rows, steps, config.held_out_share)
+            results[kind] = _score(representation, shard, splits, mixture, config)
+    (scores, _), (baseline, _) = results.values()
+    if scores["reward_f1"] is None:
+        log.warning(
+            "There is no reward_f1: in a split, '%s' is always or never so.", scores["reward_label"]
+        )
+    folder = Path(out).expanduser().absolute() if out else saved.path.parent / "probe"
+    samples = {kind: sample for kind, (_, sample) in results.items()}
+    plots = {"similarity": draw_similarity(samples), "embedding": draw_embedding(samples)}
+    for plot, image in plots.items():
+        write_atomically(folder / f"{plot}.png", image)
+    result = {
+        "format": PROBE_FORMAT,
+        "encoder": str(saved.path),
+        "data": [str(dataset.path) for dataset in datasets],
+        "task": name,
+        **scores,
+        "random": {
+            key: baseline[key] for key in baseline if key.endswith(("_f1", "_r2", "e_rank"))
+        },
+        "fitted_steps": sum(map(len, splits[0])),
+        "held_out_steps": sum(map(len, splits[1])),
+        "held_out_episodes": len(splits[1]),
+        "settings": config.model_dump(),
+        "plots": {plot: str(folder / f"{plot}.png") for plot in plots},
+    }
+    write_json(folder / "probe.json", result)
+    return result

@@ -1,0 +1,147 @@
+"""What new and resumed runs share: from a request to a plan, and from a plan to its end."""
+
+import logging
+import os
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from learner.config import LearnerConfig
+from paceline.runs.checkpoint_place import claim
+from paceline.settings.inputs import fit_to_data
+from paceline.settings.reading import parse_config
+from paceline.settings.resolve import UserSettings
+from paceline.settings.trust import remember_trust
+from paceline.settings.writing import dump_config
+from paceline_base.names import counted
+from replay.datasets.mixture import Mixture
+from paceline_base.errors import InputError
+from services.system import machine
+from services.checkpoints.store import Checkpoints
+from services.planning.config import RecoveryConfig, RunConfig
+from services.distributed.runtime import is_ray_running
+from services.distributed.store_keeper import check_store
+from services.system.files import write_atomically
+from services.runners.launch import launch
+from services.planning.plan import RunPlan, check_workers_fit
+from services.planning.task_facts import probe_here, probe_in_child
+from services.records.directory import RunDirectory, Status
+from services.records.encoder_file import SavedEncoder
+from services.records.logs import driver_log, logging_to
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Run:
+    """A finished run. It can stand wherever a run's path can."""
+
+    path: Path
+    summary: dict[str, Any]
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+
+@dataclass(frozen=True)
+class Watcher:
+    on_start: Callable[[RunPlan, RunDirectory], None] = lambda plan, directory: None
+    on_status: Callable[[Status], None] = lambda status: None
+    stop: threading.Event = field(default_factory=threading.Event)  # Acts like Ctrl-C.
+    on_end: Callable[[RunDirectory], None] = lambda directory: None
+
+
+@contextmanager
+def owning_directory(directory: RunDirectory, watcher: Watcher | None) -> Iterator[None]:
+    with directory.locked(), driver_log(directory.logs), ExitStack() as cleanup:
+        if watcher is None and not logging.root.handlers and logging.lastResort:
+            cleanup.enter_context(logging_to(logging.lastResort))  # Warnings still reach stderr.
+        yield
+
+
+def start_from(encoder: SavedEncoder | None, plan: RunPlan) -> RunPlan:
+    if encoder is None:
+        return plan
+    encoder.require_input(plan.facts.spec, plan.tasks_text, from_data=plan.data is not None)
+    encoder.require_architecture(plan.config.agent)
+    return replace(plan, pretrained=encoder.weights)
+
+
+def saving_to(config: RunConfig, url: str | None) -> RunConfig:
+    if url and "://" not in url:  # A resume may start elsewhere.
+        url = os.path.abspath(os.path.expanduser(url))
+    checkpoint = config.checkpoint.model_copy(update={"url": url})
+    return config.model_copy(update={"checkpoint": checkpoint})
+
+
+def _require_gpu(config: LearnerConfig) -> None:
+    count = len(machine.gpu_ids())
+    if (config.gpu_index or 0) >= count:
+        found, fix = (counted(count, "GPU"), f"cuda:{count - 1}") if count else ("no GPU", "cpu")
+        raise InputError(
+            f"learner.device={config.device}, but torch finds {found}. Use learner.device={fix}."
+        )
+
+
+def plan_run(request: UserSettings, address: str | None, data: Mixture | None) -> RunPlan:
+    task, env = request.task, request.env_config()
+    # A built-in task's settings can all be checked before its simulator is loaded.
+    config = None if task.suite == "gym" else request.resolve(discrete=task.is_atari)
+    if data is not None:
+        if address:
+            raise InputError("A run on data uses no Ray, so it cannot take --address. Drop it.")
+        config, facts = fit_to_data(request.resolve(data.spec.discrete), data)
+    elif request.settings.get("serial") is True:
+        if address:
+            raise InputError("--serial runs without Ray, so it cannot take --address. Drop one.")
+        facts = probe_here(str(task), env)
+    else:
+        recovery = config.recovery if config else request.section("recovery", RecoveryConfig)
+        facts = probe_in_child(str(task), env, recovery.startup_seconds)
+    config = config or request.resolve(facts.spec.discrete)
+    if config.learner.on_cuda and not address:
+        _require_gpu(config.learner)
+    config = saving_to(config, config.checkpoint.url)
+    if not (config.serial or config.from_data or address or is_ray_running()):
+        check_workers_fit(config, machine.memory_bytes())
+    check_store(config.weights)
+    return RunPlan.build(config, facts, machine.memory_bytes(), data)
+
+
+def checkpoints_of(config: RunConfig, directory: RunDirectory) -> Checkpoints:
+    return Checkpoints(config.checkpoint.url or directory.checkpoints)
+
+
+def run_plan(
+    plan: RunPlan,
+    directory: RunDirectory,
+    checkpoints: Checkpoints,
+    address: str | None,
+    watcher: Watcher | None,
+    prepare: Callable[[], None] = lambda: None,
+) -> Run:
+    """`prepare` is for changes that a refused run must not make."""
+    watcher = watcher or Watcher()
+    text = dump_config(plan.config)
+
+    def begin() -> None:
+        if plan.config.checkpoint.url:
+            claim(checkpoints, directory)
+        prepare()
+        remember_trust(parse_config(text, "the settings"), directory.path)
+        directory.reopen()  # First, so that no summary stands beside another budget.
+        write_atomically(directory.config, text.encode(), durable=True)
+        watcher.on_start(plan, directory)
+
+    summary = launch(plan, directory, checkpoints, begin, watcher.on_status, watcher.stop, address)
+    from paceline.reports.report import write_run_page  # matplotlib is slow to import.
+
+    try:
+        write_run_page(directory, summary)
+    except (OSError, InputError) as error:
+        log.warning("The run finished, but its report could not be written: %s", error)
+    watcher.on_end(directory)
+    return Run(directory.path, summary)

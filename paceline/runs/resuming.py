@@ -1,0 +1,205 @@
+"""`resume`: carries a run on, if that leaves its experiment as it was."""
+
+import logging
+import os
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from paceline.runs.launching import (
+    Run,
+    Watcher,
+    checkpoints_of,
+    owning_directory,
+    plan_run,
+    run_plan,
+    saving_to,
+    start_from,
+)
+from paceline.runs.checkpoint_place import belongs_to, reaching, require_vacant
+from paceline.settings.inputs import open_data, open_encoder
+from paceline.settings.reading import flatten, parse_config, read_config, read_text
+from paceline.settings.resolve import Layer, UserSettings
+from paceline.settings.trust import ADDRESS_KEYS, IMPORT_KEYS, remember_trust, require_trust
+from paceline.settings.writing import dump_config
+from paceline_base.errors import InputError
+from services.checkpoints.store import Checkpoint, Checkpoints
+from services.planning.config import CheckpointConfig
+from services.planning.plan import RunPlan
+from services.records.directory import DamagedRecordError, RunDirectory, Status
+from services.records.finished import budget_key, ended_at_budget, keep_finished, last_finished
+
+log = logging.getLogger(__name__)
+
+# Changing any other setting in mid-run would change the experiment.
+_CHANGEABLE_ON_RESUME = (
+    "frames",
+    "updates",
+    "data.paths",
+    "actors",
+    "shards",
+    "actor.count",
+    "replay.shards",
+    "replay.max_bytes",
+    "learner.device",
+    "learner.threads",
+    "learner.prefetch_batches",
+    "learner.frame_cache_gb",
+    "eval.workers",
+    "learner.compile",
+    "learner.cuda_graph",
+    "weights.store",
+    "weights.redis_url",
+    "checkpoint.",
+    "recovery.",
+    "metrics.",
+)
+
+
+def resume(
+    run: str | os.PathLike[str],
+    *,
+    out: str | os.PathLike[str] | None = None,
+    address: str | None = None,
+    trust: bool = False,
+    watcher: Watcher | None = None,
+    **options: Any,
+) -> Run:
+    """Carry on from the last checkpoint, as `paceline resume` does.
+
+    `options` are `frames` or `updates`, and the settings that do not change the experiment.
+    With `out`, `run` is a `checkpoint.url` whose run directory is lost.
+    """
+    changes = flatten(options, "the options")
+    for key in changes:
+        if not key.startswith(_CHANGEABLE_ON_RESUME):
+            raise InputError(
+                f"{key} cannot change on resume. These can: {', '.join(_CHANGEABLE_ON_RESUME)}*"
+            )
+    if out is None:
+        directory = RunDirectory(Path(run))
+        directory.require_run()
+        stored = Layer(str(directory.config), read_config(directory.config))
+    else:
+        directory = RunDirectory(Path(out))
+        directory.require_unused()
+        location = os.fspath(run)
+        with reaching(lost := Checkpoints(location)):
+            if (found := lost.load()) is None:
+                raise InputError(
+                    f"{location} holds no checkpoint. With --out, give a checkpoint.url."
+                )
+        stored = Layer(location, parse_config(found.run["config"], location))
+    own = {key: value for key, value in changes.items() if key != "checkpoint.url"}
+    saved = UserSettings(
+        stored, Layer(None, own | ({} if out is None else {"checkpoint.url": location}))
+    )
+    request = UserSettings(stored, Layer(None, changes))
+    if not trust:
+        require_trust(saved, directory.path, IMPORT_KEYS + ADDRESS_KEYS)
+    with owning_directory(directory, watcher):
+        plan = plan_run(request, address, open_data(request, trust))
+        saved_url = saved.section("checkpoint", CheckpointConfig).url
+        source = checkpoints_of(as_saved := saving_to(plan.config, saved_url), directory)
+        with reaching(source):
+            checkpoint = source.load()
+            is_own = not saved_url or belongs_to(source, directory, is_rebuilt=out is not None)
+        if "checkpoint.url" not in changes:
+            plan = replace(plan, config=as_saved if is_own else saving_to(plan.config, None))
+        if checkpoint:
+            _check_continues(plan, checkpoint, directory)
+            plan = _keep_annealing(plan, checkpoint)
+        else:
+            _require_nothing_to_lose(directory, source)
+            plan = start_from(open_encoder(request), plan)
+        target = source
+        if plan.config.checkpoint.url != as_saved.checkpoint.url:
+            target = checkpoints_of(plan.config, directory)
+            if plan.config.checkpoint.url:
+                require_vacant(target, directory)
+
+        def prepare() -> None:
+            if checkpoint:
+                _keep_result(directory, checkpoint, plan)
+            if checkpoint and target is not source:
+                target.copy_from(source)
+            if not is_own and "checkpoint.url" not in changes:
+                log.warning(
+                    "%s may belong to another copy of this run, so it is left as it is, and this "
+                    "one now saves to %s. To choose the place, resume with checkpoint.url=URL.",
+                    source.storage.location,
+                    target.storage.location,
+                )
+
+        return run_plan(plan, directory, target, address, watcher, prepare)
+
+
+def _last_record(directory: RunDirectory) -> Status:
+    with suppress(DamagedRecordError):  # The resume writes it again.
+        return directory.last_record()
+    return {}
+
+
+def _require_nothing_to_lose(directory: RunDirectory, checkpoints: Checkpoints) -> None:
+    """With no checkpoint a run starts over, which is right only if it never had one."""
+    record = _last_record(directory)
+    if "status" in record:
+        has_saved = bool(record.get("weights_sha256"))
+    else:
+        has_saved = directory.has_scores() or directory.encoder.exists()
+    if has_saved:
+        raise InputError(
+            f"This run had checkpoints, and {checkpoints.storage.location} has none now. "
+            "Put them back, or start a new run with --config."
+        )
+
+
+def _keep_annealing(plan: RunPlan, checkpoint: Checkpoint) -> RunPlan:
+    """β has been annealing toward the old end, and must not jump back."""
+    then, config = parse_config(checkpoint.run["config"], checkpoint.folder), plan.config
+    if config.from_data or config.replay.importance_end_step is not None:
+        return plan
+    end_step = then.get("replay.importance_end_step")
+    if end_step is None and then["frames"] != config.frames:
+        end_step = -(-then["frames"] // config.env.action_repeat)
+    replay = config.replay.model_copy(update={"importance_end_step": end_step})
+    return replace(plan, config=config.model_copy(update={"replay": replay}))
+
+
+def _keep_result(directory: RunDirectory, checkpoint: Checkpoint, plan: RunPlan) -> None:
+    """The extension of a finished run may never finish."""
+    summary = _last_record(directory)
+    if summary.get("status") != "finished":
+        return
+    # Its config.yaml may have been edited since, and a copy's checkpoint may be further on.
+    for text in (checkpoint.run["config"], read_text(directory.config)):
+        then = parse_config(text, str(directory.config))
+        if ended_at_budget(then, summary):
+            if then[key := budget_key(then)] != getattr(plan.config, key):
+                remember_trust(then, keep_finished(directory, text, then[key]).path)
+            return
+
+
+def _check_continues(plan: RunPlan, checkpoint: Checkpoint, directory: RunDirectory) -> None:
+    then = parse_config(checkpoint.run["config"], checkpoint.folder)
+    now = parse_config(dump_config(plan.config), "the settings")
+    free = (*_CHANGEABLE_ON_RESUME, "replay.importance_end_step", "aux.name")
+    for key, value in then.items():
+        if now.get(key) != value and not key.startswith(free):
+            raise InputError(
+                f"{directory.config} has {key}={now.get(key)}, but the run was trained with "
+                f"{value}. Change it back."
+            )
+    key = budget_key(now)
+    if plan.data is not None:
+        done = done_steps = checkpoint.run["updates"]
+    else:
+        done_steps = max(checkpoint.run["steps_stored"], checkpoint.run["evaluations"]["last_mark"])
+        done = done_steps * plan.config.env.action_repeat
+    if now[key] != then[key] and plan.pace.total_steps < done_steps:
+        kept = last_finished(directory)
+        raise InputError(
+            f"The run already has {done} {key}. --{key} is the new total, so it must be at least "
+            f"that.{f' Its last finished result is in {kept.path}.' if kept else ''}"
+        )

@@ -1,0 +1,1 @@
+"""What every package shares: errors, settings sections, names and encodings."""

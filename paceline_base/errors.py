@@ -1,0 +1,17 @@
+"""The errors that users see."""
+
+
+class InputError(ValueError):
+    """The user asked for something that cannot be done. The message names the cause and the fix."""
+
+
+class EnvError(RuntimeError):
+    """An environment raised, or returned something unusable."""
+
+
+class RunFailedError(RuntimeError):
+    """The run could not go on. The message names the cause, with its traceback if it has one."""
+
+
+class RunInterrupted(KeyboardInterrupt):
+    """A signal stopped the run."""

@@ -1,0 +1,45 @@
+"""The base class of every section of the settings, and the numbers that users type in them."""
+
+import re
+from decimal import Decimal
+from typing import Any, Literal, get_args, get_origin
+
+from pydantic import BaseModel, ConfigDict, ValidationInfo, field_validator
+
+from paceline_base.names import fold_name
+
+_SCALES = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9}
+_NUMBER = re.compile(r"([+-]?(?:\d+(?:_\d+)*\.?\d*|\.\d+)(?:e[+-]?\d{1,3})?) ?([kmg]?)")
+_LARGEST_WHOLE = 2**62
+
+
+def parse_number(text: str) -> int | float:
+    """Read `1e-4`, `1_000_000`, `100k` or `1.5M`."""
+    match = _NUMBER.fullmatch(text.strip().lower())
+    if match is None:
+        raise ValueError("expected a number such as 256, 1e-4, 100k or 1M")
+    value = Decimal(match[1]) * _SCALES[match[2]]
+    is_whole = value == value.to_integral_value() and abs(value) < _LARGEST_WHOLE
+    return int(value) if is_whole else float(value)
+
+
+class Section(BaseModel):
+    """An immutable group of settings that refuses unknown keys."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _read_as_typed(cls, value: Any, info: ValidationInfo) -> Any:
+        annotation = cls.model_fields[str(info.field_name)].annotation
+        kinds = (annotation, *get_args(annotation))
+        if int in kinds or float in kinds:
+            if isinstance(value, bool):
+                raise ValueError("expected a number")
+            if isinstance(value, int) and abs(value) >= _LARGEST_WHOLE:
+                raise ValueError("the number is too large")
+            return parse_number(value) if isinstance(value, str) else value
+        if isinstance(value, str):
+            choices = [c for kind in kinds if get_origin(kind) is Literal for c in get_args(kind)]
+            return {fold_name(choice): choice for choice in choices}.get(fold_name(value), value)
+        return value

@@ -1,0 +1,1 @@
+"""Puts policies and environments together, to explore and to evaluate."""

@@ -1,0 +1,1 @@
+"""Prometheus and Grafana, which watch runs from outside."""

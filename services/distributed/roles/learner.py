@@ -1,0 +1,186 @@
+"""The learner's loop, which only updates. Other threads draw, pace and publish."""
+
+import queue
+import sys
+import threading
+import time
+from collections import deque
+from collections.abc import Callable
+from concurrent.futures import Future
+from functools import partial
+from typing import Any
+
+from services.distributed.calls import call_each
+from services.distributed.messages import Assignment
+from services.distributed.roles.base import Role, Vitals
+from services.distributed.roles.broadcaster import Broadcaster
+from services.distributed.roles.prefetcher import Mark, Prefetcher
+from services.distributed.roles.publisher import Publisher
+from services.learning.batch_source import BatchSource, Drawn
+from services.learning.updater import ActingWeights, Updater
+
+_METRICS_SECONDS = 1.0
+_MAX_UNSENT_METRICS = 600
+_UPDATE_TIME_SMOOTHING = 0.05
+# Python's 5 ms would let another thread keep the interpreter for several of a GPU's updates.
+_SWITCH_SECONDS = 0.001
+
+
+class LearnerRole(Role):
+    def __init__(self, assignment: Assignment, vitals: Vitals) -> None:
+        super().__init__(assignment, vitals)
+        sys.setswitchinterval(_SWITCH_SECONDS)
+        plan, incarnation = self.plan, assignment.incarnation
+        self._updater = Updater(plan, incarnation, assignment.threads)
+        self._learner = self._updater.learner
+        self._source = BatchSource(plan, self._exchange, incarnation, self._updater.device)
+        self._broadcaster = Broadcaster(assignment, vitals, lambda: self._prefetcher.wake.set())
+        self._prefetcher: Prefetcher = Prefetcher(plan, vitals, self._source, self._broadcaster)
+        self._publisher = Publisher(assignment.run_token, vitals)
+        self._calls_between_updates: queue.Queue[tuple[Callable[[], Any], Future[Any]]] = (
+            queue.Queue(1)
+        )
+        self._metrics: deque[dict[str, float]] = deque(maxlen=_MAX_UNSENT_METRICS)
+        self._snapshots: list[tuple[Mark, ActingWeights]] = []  # Until the supervisor has them.
+        self._unsent_snapshots: deque[tuple[Mark, ActingWeights]] = deque()
+        self._metrics_at = 0.0
+        self._updates_made = 0
+        self._started = False
+        self._failure: BaseException | None = None
+
+    def start(self, saved: bytes | None) -> None:
+        def begin() -> None:
+            if saved is not None:
+                self._updater.restore(saved)
+            self._share_weights()
+            broadcaster, updates = self._broadcaster, self._learner.updates
+            broadcaster.last_mark = self.vitals.control.last_mark
+            broadcaster.count_updates(updates)
+            prefetch = partial(self._prefetcher.run, updates)
+            for loop in (prefetch, broadcaster.run, broadcaster.listen, self._publisher.run):
+                self._in_background(loop)
+            self._started = True
+
+        self._between_updates(begin)
+
+    def save(self) -> dict[str, Any]:
+        """With the snapshots that the supervisor lacked when it began the checkpoint."""
+        saved, snapshots = self._between_updates(
+            lambda: (self._updater.save(), self._unrecorded_snapshots())
+        )
+        return saved | {"late_snapshots": [_message(*own) for own in snapshots]}
+
+    def on_control(self) -> None:
+        for thread in (self._prefetcher, self._broadcaster, self._publisher):
+            thread.wake.set()
+
+    def _between_updates(self, call: Callable[[], Any]) -> Any:
+        result: Future[Any] = Future()
+        self._calls_between_updates.put((call, result))
+        self.vitals.wake.set()
+        return result.result()
+
+    def _in_background(self, loop: Callable[[], None]) -> None:
+        def guarded() -> None:
+            try:
+                loop()
+            except BaseException as error:
+                self._failure = error
+
+        threading.Thread(target=guarded, daemon=True).start()
+
+    def run(self) -> None:
+        while self._failure is None:
+            is_called = not self._calls_between_updates.empty()
+            if self._started and not (is_called or self.vitals.control.paused):
+                self._turn()
+            elif any(isinstance(item, Mark) for item in self._prefetcher.queue.copy()):
+                self._turn()  # Replay has passed that mark, so a checkpoint needs its snapshot.
+            elif is_called:
+                call, result = self._calls_between_updates.get()
+                with self.vitals.watch("learner_checkpoint"):
+                    result.set_result(call())
+            else:
+                self.vitals.nap("the supervisor")
+        raise self._failure
+
+    def _turn(self) -> None:
+        if not self._prefetcher.queue:
+            stage, what = self._reason_to_wait()
+            with self.vitals.watch(stage):
+                self.vitals.nap(what)
+            return
+        item = self._prefetcher.queue.popleft()
+        if self._prefetcher.has_room:
+            self._prefetcher.wake.set()
+        if isinstance(item, Mark):
+            self._take_snapshot(item)
+        else:
+            self._update(item)
+
+    def _reason_to_wait(self) -> tuple[str, str]:
+        pace, broadcaster = self.plan.pace, self._broadcaster
+        stored, last_mark = broadcaster.steps_stored, broadcaster.last_mark
+        if self._prefetcher.is_held and self.vitals.control.evaluator_behind:
+            return "learner_wait_evaluator", "the evaluator"
+        if self._prefetcher.is_held:
+            return "learner_wait_mark", "the supervisor"
+        if last_mark >= pace.total_steps:
+            return "learner_done", "the evaluator"
+        if self._learner.updates < pace.updates_due(stored, last_mark):
+            return "learner_wait_batch", "a batch from the shards"
+        return "learner_wait_steps", broadcaster.blocked_by or "steps from the actors"
+
+    def _update(self, drawn: Drawn) -> None:
+        vitals, prefetcher = self.vitals, self._prefetcher
+        if self._learner.update_path is None:  # It may have to compile.
+            vitals.excuse(self.plan.config.recovery.startup_seconds)
+        started = time.monotonic()
+        with vitals.watch("learner_update"):
+            self._source.take_outcome(self._updater.update(drawn, self._broadcaster.steps_stored))
+        vitals.beat()
+        change = vitals.last_beat - started - prefetcher.update_seconds
+        prefetcher.update_seconds += _UPDATE_TIME_SMOOTHING * change
+        self._updates_made += 1
+        if self._learner.updates % self.plan.config.weights.publish_every_updates == 0:
+            self._share_weights()
+        self._broadcaster.count_updates(self._learner.updates)
+        if started - self._metrics_at > _METRICS_SECONDS:
+            self._take_metrics()
+
+    def _share_weights(self) -> None:
+        with self.vitals.watch("learner_snapshot"):
+            self._publisher.offer(self._updater.acting_weights())
+
+    def _take_snapshot(self, mark: Mark) -> None:
+        with self.vitals.watch("learner_snapshot"):
+            snapshot = (mark, self._updater.acting_weights())
+        self._take_metrics()
+        self._snapshots = [*self._unrecorded_snapshots(), snapshot]
+        self._unsent_snapshots.append(snapshot)
+
+    def _unrecorded_snapshots(self) -> list[tuple[Mark, ActingWeights]]:
+        return [own for own in self._snapshots if own[0].step > self.vitals.control.last_mark]
+
+    def _take_metrics(self) -> None:
+        self._metrics.append(self._learner.take_metrics())
+        self._metrics_at = time.monotonic()
+
+    def _exchange(self, calls: list[tuple[Any, ...]]) -> list[Any]:
+        return call_each(self.vitals.control.shards, "exchange", calls, "a shard")
+
+    def news(self) -> dict[str, Any]:
+        unsent = self._unsent_snapshots
+        return {
+            "snapshots": [_message(*unsent.popleft()) for _ in range(len(unsent))],
+            "updates": self._learner.updates if self._started else None,
+            "update_path": self._learner.update_path,
+            "updates_made": self._updates_made,
+            "feed": self._source.feed,
+            "gpu_memory_bytes": self._updater.gpu_memory_bytes,
+            "metrics": [self._metrics.popleft() for _ in range(len(self._metrics))],
+        }
+
+
+def _message(mark: Mark, weights: ActingWeights) -> tuple[int, int, bytes]:
+    return mark.step, mark.steps_stored, weights.blob

@@ -1,0 +1,1 @@
+"""Feeds the learner with batches, and runs its updates."""

@@ -1,1 +1,0 @@
-"""Other systems, set up as baselines for `paceline bench`."""

@@ -1,0 +1,133 @@
+"""The settings of a whole run, and the sections that the services own."""
+
+from dataclasses import dataclass
+from typing import Literal, Self
+from urllib.parse import urlsplit
+
+from pydantic import Field, SerializeAsAny, field_validator, model_validator
+
+from actors.config import ActorConfig, EnvConfig, EvalConfig
+from learner.config import AgentConfig, LearnerConfig
+from learner.objectives.config import ObjectiveConfig
+from paceline_base.section import Section
+from replay.config import DataConfig, ReplayConfig
+
+CONFIG_FORMAT = 1
+CHECKPOINT_ROOT_VARIABLE = "PACELINE_CHECKPOINT_ROOT"
+REDIS_PASSWORD_VARIABLE = "PACELINE_REDIS_PASSWORD"
+
+_COLLECTING = (
+    *("frames", "serial", "actor", "replay", "weights", "recovery"),
+    *("eval.every_frames", "eval.workers"),
+)
+
+
+@dataclass(frozen=True)
+class Workflow:
+    agents: tuple[str, ...]
+    unused: tuple[str, ...]  # Keys and sections that mean nothing to it.
+
+    def uses(self, key: str) -> bool:
+        return key not in self.unused and key.partition(".")[0] not in self.unused
+
+
+WORKFLOWS = {
+    "train": Workflow(("drqv2", "rainbow"), ("updates", "data", "eval.every_updates")),
+    "pretrain": Workflow(("none",), (*_COLLECTING, "task", "env", "eval")),
+    "imitate": Workflow(("bc",), _COLLECTING),
+    "offline": Workflow(("td3bc", "cql", "iql", "bc", "dt"), _COLLECTING),
+}
+
+
+def _holds_secret(url: str) -> bool:
+    parts = [urlsplit(link) for link in url.split("::")]
+    return any(part.password is not None or part.query for part in parts)
+
+
+class WeightsConfig(Section):
+    store: Literal["auto", "redis", "embedded"] = Field(
+        "auto", description="`redis`, `embedded`, or `auto`: Redis if there is one."
+    )
+    redis_url: str | None = Field(
+        None, description="Your own Redis. `null`: start a private `redis-server`."
+    )
+    publish_every_updates: int = Field(50, ge=1, description="Updates between broadcasts.")
+    max_lag_updates: int = Field(1000, ge=1, description="Actors pause with older weights.")
+
+    @field_validator("redis_url")
+    @classmethod
+    def _plain_redis_url(cls, url: str | None) -> str | None:
+        if url is not None and _holds_secret(url):
+            raise ValueError(f"remove the password or query, and set {REDIS_PASSWORD_VARIABLE}")
+        if url is not None and urlsplit(url).scheme not in ("redis", "rediss", "unix"):
+            raise ValueError("expected a URL such as redis://host:6379/0")
+        return url
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.max_lag_updates < self.publish_every_updates:
+            raise ValueError("max_lag_updates must be at least publish_every_updates")
+        if self.redis_url and self.store == "embedded":
+            raise ValueError("redis_url cannot be used with store=embedded")
+        return self
+
+
+class CheckpointConfig(Section):
+    every_seconds: float = Field(300.0, gt=0, description="Time between checkpoints.")
+    url: str | None = Field(
+        None, description="A folder or fsspec URL for this run alone. `null`: the run directory."
+    )
+
+    @field_validator("url")
+    @classmethod
+    def _plain_url(cls, url: str | None) -> str | None:
+        if url is not None and _holds_secret(url):
+            raise ValueError("remove the credentials, and give them through the environment")
+        return url
+
+
+class MetricsConfig(Section):
+    host: str = Field(
+        "127.0.0.1",
+        pattern=r"^[\w.-]+$",
+        description="Where `/metrics` listens. It has no password.",
+    )
+    port: int = Field(0, ge=0, le=65_535, description="0: a free one.")
+
+
+class RecoveryConfig(Section):
+    heartbeat_seconds: float = Field(180.0, ge=1, description="A silent worker is then replaced.")
+    startup_seconds: float = Field(600.0, ge=1, description="Time that a worker has to start.")
+    max_same_error: int = Field(3, ge=1, description="So many of one error end the run.")
+    max_deaths: int = Field(
+        10, ge=1, description="So many deaths of one worker in ten minutes end the run."
+    )
+    report_wait_seconds: float = Field(30.0, gt=0, description="Longer waits are logged.")
+
+
+class RunConfig(Section):
+    format: int = Field(CONFIG_FORMAT, description="The version of this file's format.")
+    workflow: str = Field("train", description="`train`, `pretrain`, `imitate` or `offline`.")
+    task: str = Field(description="See `paceline tasks`.")
+    preset: str = Field(description="See `paceline presets`.")
+    seed: int = Field(0, ge=0, description="Every random stream derives from it.")
+    frames: int = Field(ge=1, description="Simulator frames to collect.")
+    updates: int = Field(ge=1, description="Updates to make, when learning from data.")
+    encoder: str | None = Field(None, description="A run whose encoder this one starts from.")
+    serial: bool = Field(False, description="One process, without Ray.")
+    data: DataConfig
+    env: EnvConfig
+    actor: ActorConfig
+    replay: ReplayConfig
+    learner: LearnerConfig
+    agent: SerializeAsAny[AgentConfig]
+    aux: SerializeAsAny[ObjectiveConfig]
+    eval: EvalConfig
+    weights: WeightsConfig
+    checkpoint: CheckpointConfig
+    recovery: RecoveryConfig
+    metrics: MetricsConfig
+
+    @property
+    def from_data(self) -> bool:
+        return self.workflow != "train"

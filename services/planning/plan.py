@@ -1,0 +1,200 @@
+"""Everything that follows from a run's settings and its task. Building one checks that they fit."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from actors.tasks import Task, parse_task
+from learner.config import AGENT_CONFIGS, DrQV2Config, RainbowConfig, encoded_side
+from learner.plan import LearnerPlan
+from paceline_base.errors import InputError
+from replay.datasets.mixture import Mixture
+from replay.pacing import Pace
+from replay.shard import ROW_OVERHEAD_BYTES, ShardLayout
+from services.planning.cache_budget import asked_bytes, cache_budget_bytes, require_room
+from services.planning.config import WORKFLOWS, RunConfig
+from services.planning.seeds import derive_seed
+from services.planning.task_facts import TaskFacts
+
+_REPLAY_MEMORY_SHARE = 0.7  # The rest is for Ray, networks and simulators.
+_LEAST_WORKER_BYTES = 200 * 10**6  # Of its own, once it has imported torch.
+
+
+def fitting_agents(workflow: str, discrete: bool) -> list[str]:
+    """The first is the default."""
+    other_kind = DrQV2Config if discrete else RainbowConfig
+    return [a for a in WORKFLOWS[workflow].agents if not issubclass(AGENT_CONFIGS[a], other_kind)]
+
+
+def check_agent_fits(workflow: str, agent: str, task: str, discrete: bool) -> None:
+    if agent not in (fitting := fitting_agents(workflow, discrete)):
+        misfit = f"{task}, whose actions are {'discrete' if discrete else 'continuous'}"
+        if agent not in WORKFLOWS[workflow].agents:
+            misfit = f"`paceline {workflow}`"
+        raise InputError(
+            f"The agent {agent} does not fit {misfit}. Use --agent {' or '.join(fitting)}."
+        )
+
+
+def learner_plan(config: RunConfig) -> LearnerPlan:
+    return LearnerPlan(
+        config.learner, config.agent, config.aux, config.replay.priority_exponent > 0
+    )
+
+
+def plan_pace(config: RunConfig) -> Pace:
+    if config.from_data:
+        return Pace.of_updates(config.updates, config.eval.every_updates, config.eval.at_start)
+    repeat = config.env.action_repeat
+    return Pace.plan(
+        config.replay,
+        batch_size=config.learner.batch_size,
+        total_steps=-(-config.frames // repeat),
+        mark_every_steps=-(-config.eval.every_frames // repeat),
+        mark_at_start=config.eval.at_start,
+        actors=config.actor.count,
+        envs_per_actor=config.actor.envs,
+        horizon_steps=learner_plan(config).horizon_steps,
+        frame_stack=config.env.frame_stack,
+        fast_learner=not config.serial
+        and (config.learner.on_cuda or config.learner.simulated_update_seconds is not None),
+    )
+
+
+def check_settings(config: RunConfig) -> None:
+    """Relations between sections, as far as they are known without the simulator."""
+    plan_pace(config)
+    learner_plan(config)
+    if config.workflow == "pretrain" and config.aux.name == "none":
+        raise InputError("Pretraining needs an objective. Add --objective, such as simtpr.")
+    if config.workflow == "pretrain" and config.agent.encoder_mode != "finetune":
+        raise InputError(
+            "Pretraining trains the encoder and has no heads. Drop agent.encoder_mode."
+        )
+    encoder, size = config.agent.encoder, config.env.size
+    if encoded_side(encoder, size) < 1:
+        smallest = next(side for side in range(size, 1000) if encoded_side(encoder, side) >= 1)
+        raise InputError(
+            f"env.size={size} is too small for agent.encoder={encoder}. Use {smallest} or more."
+        )
+    if encoder == "simtpr" and size % 12:  # Its shortcuts have strides 3, 2 and 2.
+        raise InputError(
+            f"agent.encoder=simtpr needs an env.size that is a multiple of 12, not {size}. "
+            f"Use {size + -size % 12}."
+        )
+    if config.serial and (config.weights.store == "redis" or config.weights.redis_url):
+        raise InputError("A serial run keeps its weights in process. Drop the Redis settings.")
+
+
+def check_workers_fit(config: RunConfig, memory_bytes: int) -> None:
+    """For a Ray run that has one machine."""
+    actors, others = config.actor.count, (config.eval.workers or 1) + config.replay.shards + 1
+    if (needed := (actors + others) * _LEAST_WORKER_BYTES) > memory_bytes:
+        raise InputError(
+            f"{actors} actors and {others} other workers need at least {needed / 1e9:.1f} GB, and "
+            f"this machine has {memory_bytes / 1e9:.1f} GB. Use fewer of them, with more "
+            "actor.envs, or a cluster."
+        )
+
+
+def _replay_budget_bytes(
+    config: RunConfig, facts: TaskFacts, memory_bytes: int, cache_bytes: int = 0
+) -> int:
+    """`cache_bytes` is what a frame cache takes of the same memory."""
+    replay, spec = config.replay, facts.spec
+    usable = int(_REPLAY_MEMORY_SHARE * memory_bytes)
+    room = f"{usable / 1e9:.2f} GB ({_REPLAY_MEMORY_SHARE:.0%} of {memory_bytes / 1e9:.2f} GB)"
+    raw_step_bytes = int(np.prod(spec.frame_shape)) + ROW_OVERHEAD_BYTES
+    step_bytes = facts.frame_bytes + ROW_OVERHEAD_BYTES if replay.compress else raw_step_bytes
+    if replay.max_bytes is None:
+        if replay.capacity * step_bytes > usable:
+            raise InputError(
+                f"replay.capacity={replay.capacity} does not fit in memory: at about {step_bytes} "
+                f"bytes a step it needs {replay.capacity * step_bytes / 1e9:.2f} GB, and replay "
+                f"may use {room}. Set it to {usable // step_bytes} or less, or set "
+                "replay.max_bytes."
+            )
+        left = usable - replay.capacity * step_bytes
+        require_room(config.learner, cache_bytes, left, "beside replay")
+        return usable - cache_bytes
+    if replay.max_bytes + replay.capacity * ROW_OVERHEAD_BYTES > memory_bytes:
+        raise InputError(
+            f"replay.max_bytes={replay.max_bytes} and the index of replay.capacity="
+            f"{replay.capacity} do not fit in {memory_bytes / 1e9:.2f} GB of memory. Lower them."
+        )
+    left = memory_bytes - replay.max_bytes - replay.capacity * ROW_OVERHEAD_BYTES
+    require_room(config.learner, cache_bytes, left, "beside replay")
+    window_steps = learner_plan(config).horizon_steps + spec.frame_stack + 2 * replay.chunk_steps
+    least = replay.shards * config.actor.count * config.actor.envs * window_steps * raw_step_bytes
+    if replay.max_bytes < least:
+        raise InputError(
+            f"replay.max_bytes={replay.max_bytes} may not hold a whole window from every "
+            f"environment. Set it to {least} or more."
+        )
+    return replay.max_bytes
+
+
+@dataclass(frozen=True)
+class RunPlan:
+    config: RunConfig
+    facts: TaskFacts
+    task: Task
+    pace: Pace
+    learner: LearnerPlan
+    shard_layout: ShardLayout
+    shard_rows: list[int]  # The most that each shard will hold in this run.
+    frame_cache_bytes: int | None  # None: what the GPU can spare.
+    data: Mixture | None = None
+    pretrained: Mapping[str, np.ndarray] | None = None  # The encoder's first weights.
+
+    @classmethod
+    def build(
+        cls, config: RunConfig, facts: TaskFacts, memory_bytes: int, data: Mixture | None = None
+    ) -> "RunPlan":
+        check_agent_fits(config.workflow, config.agent.name, config.task, facts.spec.discrete)
+        replay, learner, pace = config.replay, learner_plan(config), plan_pace(config)
+        layout = ShardLayout(
+            spec=facts.spec,
+            capacity_steps=0 if data else replay.capacity // replay.shards,
+            max_bytes=0,
+            horizon_steps=learner.horizon_steps,
+            priority_exponent=replay.priority_exponent,
+        )
+        if data:
+            rows = [sum(entry.steps + 1 for _, entry in own) for own in data.episodes.values()]
+        else:
+            most_steps = min(layout.capacity_steps, pace.total_steps)
+            rows = [replace(layout, capacity_steps=most_steps).slots] * replay.shards
+        whole_bytes = sum(rows) * math.prod(facts.spec.frame_shape)
+        # A CPU's default is small, and comes out of the share that replay never gets.
+        on_host = 0 if config.learner.on_cuda else asked_bytes(config.learner, whole_bytes)
+        if data:
+            usable = int(_REPLAY_MEMORY_SHARE * memory_bytes)
+            require_room(config.learner, on_host, usable, "for it in memory")
+        else:
+            budget = _replay_budget_bytes(config, facts, memory_bytes, on_host)
+            layout = replace(layout, max_bytes=budget // replay.shards)
+        cache = cache_budget_bytes(config.learner, whole_bytes, memory_bytes)
+        task = parse_task(config.task)
+        return cls(config, facts, task, pace, learner, layout, rows, cache, data)
+
+    @property
+    def shards(self) -> int:
+        return len(self.data.tasks) if self.data else self.config.replay.shards
+
+    @property
+    def tasks_text(self) -> str:
+        return ", ".join(self.data.tasks) if self.data else self.config.task
+
+    def seed(self, purpose: str, *indices: int) -> np.random.SeedSequence:
+        return derive_seed(self.config.seed, purpose, *indices)
+
+    def importance_exponent(self, global_step: int) -> float:
+        replay, warmup = self.config.replay, self.pace.warmup_steps
+        span = max(1, (replay.importance_end_step or self.pace.total_steps) - warmup)
+        progress = min(max(global_step - warmup, 0) / span, 1.0)
+        return replay.importance_start + progress * (
+            replay.importance_end - replay.importance_start
+        )

@@ -1,0 +1,86 @@
+"""Tries a task before anything else starts: its shapes, its renderer and how well it compresses."""
+
+import os
+import subprocess
+import sys
+import tempfile
+import traceback
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from actors.config import EnvConfig
+from actors.tasks import parse_task
+from paceline_base.errors import EnvError, InputError, RunFailedError
+from paceline_base.packing import pack, unpack
+from replay.spec import EnvSpec
+from services.system.processes import python_call, start_child
+
+
+@dataclass(frozen=True)
+class TaskFacts:
+    spec: EnvSpec
+    frame_bytes: int  # Compressed, under a random policy.
+    gl_backend: str | None  # A value for MUJOCO_GL.
+    renderer: str | None
+
+
+def probe_here(task_name: str, config: EnvConfig) -> TaskFacts:
+    from actors.envs.factory import make_env
+    from actors.gl import probe_gl
+    from replay.codec import KEY_FRAME_INTERVAL, encode_frames
+
+    task = parse_task(task_name)
+    try:
+        with make_env(task, config, seed=0) as env:
+            observations = [env.reset()[0]]
+            while len(observations) < KEY_FRAME_INTERVAL:
+                observation, _, terminated, truncated, _ = env.step(env.action_space.sample())
+                observations.append(env.reset()[0] if terminated or truncated else observation)
+    except EnvError as error:
+        raise RunFailedError(f"{error}\n\n{traceback.format_exc()}") from error
+    frames = encode_frames([stack[-env.env_spec.channels :] for stack in observations])
+    gl = probe_gl() if task.uses_mujoco or env.simulator.found_gl else None
+    frame_bytes = sum(map(len, frames)) // len(frames)
+    return TaskFacts(env.env_spec, frame_bytes, gl.name if gl else None, str(gl) if gl else None)
+
+
+def answer_request(path: str, *search_path: str) -> None:
+    sys.path += search_path
+    task, config = unpack(Path(path).read_bytes())
+    try:
+        answer = asdict(probe_here(task, EnvConfig(**config)))
+    except InputError as error:
+        answer = {"input_error": str(error)}
+    except RunFailedError as error:
+        answer = {"failure": str(error)}
+    Path(path).write_bytes(pack(answer))
+
+
+def probe_in_child(task: str, config: EnvConfig, timeout_seconds: float = 600.0) -> TaskFacts:
+    """Keeps simulators and GL, and their crashes, out of the driver."""
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "probe")
+        path.write_bytes(pack([task, config.model_dump()]))
+        search_path = [os.path.abspath(entry) for entry in sys.path]
+        call = python_call(f"{__name__}:answer_request", str(path), *search_path)
+        command = [sys.executable, *call]
+        with start_child(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as child:
+            try:
+                output = child.communicate(timeout=timeout_seconds)[0].decode(errors="replace")
+            except subprocess.TimeoutExpired:
+                raise RunFailedError(
+                    f"The environment {task} did not start and take a few steps within "
+                    f"recovery.startup_seconds={timeout_seconds:g}."
+                ) from None
+            finally:
+                child.kill()
+        answer = unpack(path.read_bytes())
+    if not isinstance(answer, dict):
+        raise RunFailedError(
+            f"The environment {task} ended its process with code {child.returncode}.\n\n{output}"
+        )
+    if "input_error" in answer:
+        raise InputError(answer["input_error"])
+    if "failure" in answer:
+        raise RunFailedError(answer["failure"])
+    return TaskFacts(**{**answer, "spec": EnvSpec(**answer["spec"])})

@@ -1,0 +1,1 @@
+"""The loops that carry a run from its plan to its end."""

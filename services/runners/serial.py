@@ -1,0 +1,152 @@
+"""The serial runner: every role in one process, bit-for-bit repeatable on a CPU."""
+
+import threading
+from contextlib import ExitStack
+from typing import Any
+
+from actors.actor import Actor
+from actors.envs.factory import make_list
+from learner.policy import NetworkPolicy
+from replay.pacing import Pacer, Progress
+from services.acting.actor_policy import actor_policy
+from services.acting.evaluator import Evaluator
+from services.checkpoints.shard_service import ShardService
+from services.checkpoints.store import Checkpoints
+from services.planning.plan import RunPlan
+from services.planning.seeds import whole_seeds
+from services.records.recorder import Recorder
+from services.runners.in_process import InProcessRunner
+
+
+class SerialRunner(InProcessRunner):
+    _shards: list[ShardService]
+
+    def __init__(
+        self, plan: RunPlan, recorder: Recorder, checkpoints: Checkpoints, stop: threading.Event
+    ) -> None:
+        super().__init__(plan, recorder, checkpoints, stop)
+        self._pacer = Pacer(plan.pace)
+        self._actors: list[Actor] = []
+        self._policies: list[NetworkPolicy] = []
+        self._updates_since_collection = 0
+
+    def _build(self, cleanup: ExitStack) -> None:
+        plan, config, checkpoint = self._plan, self._plan.config, self._checkpoints.current
+        exact = checkpoint.run.get("serial") if checkpoint else None
+        if exact and exact["shape"] != self._shape():
+            exact = None
+        next_incarnation = checkpoint.run["next_incarnation"] if checkpoint else 0
+        self._incarnation = next_incarnation - 1 if exact else next_incarnation
+
+        shards = config.replay.shards
+        self._shards = [ShardService(plan, index, self._incarnation) for index in range(shards)]
+        for index, shard in enumerate(self._shards):
+            self._checkpoints.restore_shard(shard, index, shards)
+            if not exact:
+                shard.close_episodes()
+        self._build_learner(self._incarnation)
+        self._evaluator = Evaluator(config)
+        cleanup.callback(self._evaluator.close)
+        for index in range(config.actor.count):
+            self._add_actor(index, exact["actors"][index] if exact else None, cleanup)
+        if saved_learner := self._checkpoints.read_learner():
+            self._updater.restore(saved_learner)
+        if exact:
+            self._source.sampler.restore(exact["sampler"])
+            self._updates_since_collection = exact["updates_since_collection"]
+            self._pacer = Pacer(plan.pace, exact.get("last_grants"))
+        self._count()
+        self._recorder.setup |= {"runner": "serial", "weight_store": "embedded (in process)"}
+        self._recorder.actors_running = config.actor.count
+
+    def _shape(self) -> list[int]:
+        return [self._plan.config.actor.count, self._plan.config.replay.shards]
+
+    def _add_actor(self, index: int, saved: dict[str, Any] | None, cleanup: ExitStack) -> None:
+        plan, config, incarnation = self._plan, self._plan.config, self._incarnation
+        seeds = whole_seeds(plan.seed("envs", index, incarnation), config.actor.envs)
+        envs = make_list(plan.task, config.env, seeds)
+        cleanup.callback(envs.close)
+        policy = actor_policy(plan, index, incarnation)
+        if saved:
+            policy.restore(saved["policy"])
+        state = saved["actor"] if saved else None
+        self._actors.append(
+            Actor(
+                envs,
+                policy,
+                index,
+                incarnation,
+                plan.pace.chunk_steps,
+                state,
+                config.replay.compress,
+            )
+        )
+        self._policies.append(policy)
+
+    def _count(self) -> None:
+        self._recorder.shards = [shard.stats() for shard in self._shards]
+        self._recorder.steps_stored = sum(stats.steps_stored for stats in self._recorder.shards)
+        self._recorder.updates = self._updater.learner.updates
+
+    def _is_finished(self) -> bool:
+        recorder = self._recorder
+        return (
+            recorder.evaluations.complete and recorder.steps_stored >= self._plan.pace.total_steps
+        )
+
+    def _turn(self) -> None:
+        pace, recorder, evaluations = self._plan.pace, self._recorder, self._recorder.evaluations
+        stored, updates, last_mark = recorder.steps_stored, recorder.updates, evaluations.last_mark
+        # With no ratio to keep, updates and collection take turns.
+        its_turn = pace.updates_per_step is not None or self._updates_since_collection == 0
+        drawable = sum(stats.drawable for stats in recorder.shards)
+        if evaluations.pending:
+            self._evaluate()
+        elif pace.mark_reached(stored, updates, last_mark):
+            blob = self._updater.acting_weights().blob
+            evaluations.add(pace.next_mark(last_mark), stored, blob, recorder.wall_seconds)
+        elif its_turn and drawable and updates < pace.updates_due(stored, last_mark):
+            self._updates_since_collection += self._update()
+        else:
+            self._collect(drawable)
+
+    def _collect(self, drawable: int) -> None:
+        recorder = self._recorder
+        stored, updates = recorder.steps_stored, recorder.updates
+        reports = {a.index: Progress(a.incarnation, a.steps, a.steps) for a in self._actors}
+        self._pacer.observe(dict.fromkeys(reports, self._incarnation), reports)
+        self._pacer.grant(stored, drawable, updates, recorder.evaluations.last_mark)
+        weights = self._updater.learner.acting_weights()
+        for actor, policy in zip(self._actors, self._policies, strict=True):
+            policy.load(weights)
+            with self._watch("actor_step"), self._hangs.stepping():
+                while actor.steps < self._pacer.allowances[actor.index][1]:
+                    actor.step(stored, updates)
+                    self._hangs.stepped()
+                actor.flush()
+            with self._watch("actor_send"):
+                while actor.outbox:
+                    chunk = actor.outbox.popleft()
+                    self._shards[chunk.shard(len(self._shards))].insert(chunk)
+            recorder.add_steps(actor.index, actor.steps - reports[actor.index].delivered)
+            recorder.add_episodes(actor.episodes)
+            actor.episodes.clear()
+        self._updates_since_collection = 0
+        self._count()
+        self._source.sampler.refresh()
+
+    def _save(self) -> None:
+        serial = {
+            "shape": self._shape(),
+            "sampler": self._source.sampler.state(),
+            "updates_since_collection": self._updates_since_collection,
+            "last_grants": self._pacer.last_grants,
+            "actors": [
+                {"actor": actor.state(), "policy": policy.state()}
+                for actor, policy in zip(self._actors, self._policies, strict=True)
+            ],
+        }
+        self._checkpoint(
+            self._shards, {"serial": serial, "next_incarnation": self._incarnation + 1}
+        )
