@@ -24,6 +24,7 @@ demo: install
 
 $(VENV)/peers: $(VENV)/installed
 	$(BIN)/pip install --quiet -c constraints.txt -e '.[bench]'
+	$(BIN)/python scripts/rebuild_torchrl.py
 	touch $@
 
 bench: install $(VENV)/peers
@@ -51,11 +52,19 @@ else
 	$(BIN)/python -m paceline.gpu_check $(ARGS)
 endif
 
+$(VENV)/extras: $(VENV)/installed
+	$(BIN)/pip install --quiet -c constraints.txt -e '.[onnx,transformers,wandb,mlflow]'
+	touch $@
+
 $(VENV)/wheels: $(VENV)/installed paceline/gpu_check/wheels.txt
 	$(BIN)/pip download --quiet -c constraints.txt -r paceline/gpu_check/wheels.txt -d $@
 	touch $@
 
-test-tools: install $(VENV)/wheels
+$(VENV)/extras: $(VENV)/installed
+	$(BIN)/pip install --quiet -c constraints.txt -e '.[onnx,transformers,wandb,mlflow]'
+	touch $@
+
+test-tools: install $(VENV)/extras $(VENV)/wheels $(VENV)/extras
 	@scripts/system-packages.sh test
 
 test: lint test-tools

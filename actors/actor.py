@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from actors.envs.groups import EnvGroup, EnvList
+from actors.episode_numbers import EpisodeNumbers
 from actors.evaluation import Episode
-from actors.policy import Policy
+from actors.player import Player
 from replay.chunk import Chunk, ChunkWriter, row_flags
 
 log = logging.getLogger(__name__)
@@ -19,7 +20,7 @@ class Actor:
     def __init__(
         self,
         envs: EnvGroup,
-        policy: Policy,
+        player: Player,
         index: int,
         incarnation: int,
         chunk_steps: int,
@@ -32,12 +33,13 @@ class Actor:
         self.outbox: deque[Chunk] = deque()
         self.episodes: deque[Episode] = deque(maxlen=_MAX_UNREPORTED_EPISODES)
         self.envs = envs
-        self._policy = policy
+        self._player = player
         self._chunk_steps = chunk_steps
         self._compress = compress
         self._chunks_cut = self._episodes_begun = 0
         self._observations = np.zeros((len(envs), *envs.env_spec.observation_shape), np.uint8)
         self._returns = np.zeros(len(envs))
+        self._numbers = [EpisodeNumbers() for _ in range(len(envs))]
         self._writers: dict[int, ChunkWriter] = {}
         if state is not None:
             self._restore(state)
@@ -48,18 +50,25 @@ class Actor:
             if slot not in self._writers:
                 self._begin_episode(slot, self.envs.reset(slot), self._episodes_begun)
                 self._episodes_begun += 1
-        actions = self._policy.explore(self._observations, global_step)
+                self._player.begin_episodes([slot])
+        actions = self._player.explore(self._observations, global_step)
         results = self.envs.step(actions)
         self.steps += len(results)
+        self._player.observe(actions, [info["learning_reward"] for *_, info in results])
         for slot, (observation, reward, terminated, truncated, info) in enumerate(results):
             flags = row_flags(terminated or info["life_lost"], info["stack_restarted"])
-            frame, writer = self._newest_frame(observation), self._writers[slot]
+            frame, writer = self.envs.env_spec.newest_frame(observation), self._writers[slot]
             writer.add(actions[slot], info["learning_reward"], frame, flags, weight_version)
             self._observations[slot] = observation
             self._returns[slot] += reward
+            self._numbers[slot].add(info.get("numbers", {}))
             if terminated or truncated:
                 self._cut(self._writers.pop(slot), ends_episode=True)
-                self.episodes.append(Episode(float(self._returns[slot]), info.get("success")))
+                self.episodes.append(
+                    Episode(
+                        float(self._returns[slot]), info.get("success"), self._numbers[slot].take()
+                    )
+                )
                 self._returns[slot] = 0
             elif writer.steps >= self._chunk_steps:
                 self._cut(writer, ends_episode=False)
@@ -74,15 +83,12 @@ class Actor:
         self.outbox.append(writer.cut(self._chunks_cut, ends_episode, self._compress))
         self._chunks_cut += 1
 
-    def _newest_frame(self, observation: np.ndarray) -> np.ndarray:
-        return observation[-self.envs.env_spec.channels :]
-
     def _begin_episode(
         self, slot: int, observation: np.ndarray, episode: int, offset: int = 0
     ) -> None:
         self._observations[slot] = observation
         key = (self.index, self.incarnation, episode)
-        frame = self._newest_frame(observation)
+        frame = self.envs.env_spec.newest_frame(observation)
         self._writers[slot] = ChunkWriter(self.envs.env_spec, key, frame, offset)
 
     def state(self) -> dict[str, Any]:
@@ -105,7 +111,8 @@ class Actor:
         self._chunks_cut, self._episodes_begun = state["chunks_cut"], state["episodes_begun"]
         self._returns = state["returns"]
         observations = [
-            env.restore(own) for env, own in zip(self.envs.envs, state["envs"], strict=True)
+            env.restore(env_state)
+            for env, env_state in zip(self.envs.envs, state["envs"], strict=True)
         ]
         for slot, episode, offset in state["writers"]:
             if (observation := observations[slot]) is not None:

@@ -1,14 +1,25 @@
 """Settings of environments, actors and evaluation."""
 
-from typing import Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field, model_validator
 
 from paceline_base.section import Section
 
 
 class EnvConfig(Section):
     size: int = Field(84, ge=8, le=480, description="Height and width of a frame, in pixels.")
+    keep_aspect: bool | None = Field(
+        None,
+        description="`gym:` only: `size` is the shorter side. `null`: all but a lone uint8 image.",
+    )
+    pixels: bool | None = Field(
+        None, description="`false`: the state alone. `true`: a `gym:` task is rendered if need be."
+    )
+    cameras: list[Annotated[str, BeforeValidator(str)]] = Field(
+        [], max_length=16, description="DMC and Meta-World: names or numbers. `[]`: the usual one."
+    )
+    proprio: bool = Field(False, description="Also observe the body's own positions.")
     grayscale: bool = Field(False, description="One channel instead of three.")
     frame_stack: int = Field(3, ge=1, le=32, description="Frames in an observation.")
     action_repeat: int = Field(2, ge=1, le=100, description="Simulator frames in an agent step.")
@@ -39,7 +50,7 @@ class ActorConfig(Section):
 
 
 class EvalConfig(Section):
-    episodes: int = Field(10, ge=1, le=100_000, description="Episodes at each mark.")
+    episodes: int = Field(10, ge=1, le=100_000, description="Episodes of each task at each mark.")
     envs: int = Field(5, ge=1, le=1024, description="Episodes that an evaluator plays at once.")
     workers: int | None = Field(
         None, ge=1, le=1024, description="Evaluator processes. `null`: enough to keep up."
@@ -48,3 +59,12 @@ class EvalConfig(Section):
     every_updates: int = Field(1000, ge=1, description="The same, when learning from data.")
     at_start: bool = Field(True, description="Also evaluate the untrained weights, at frame 0.")
     video: bool = Field(True, description="Record the first episode of the last mark.")
+    random_score: float | None = Field(None, description="What reports normalise to 0.")
+    expert_score: float | None = Field(None, description="And to 1. `null`: the suite's own scale.")
+
+    @model_validator(mode="after")
+    def _scale_is_whole(self) -> Self:
+        scale = (self.random_score, self.expert_score)
+        if scale != (None, None) and (None in scale or scale[0] == scale[1]):
+            raise ValueError("give both random_score and expert_score, and let them differ")
+        return self

@@ -7,8 +7,11 @@ import cv2
 import imageio_ffmpeg
 import numpy as np
 
+from replay.fields import Fields
+
 MAX_VIDEO_PICTURES = 2000
 _SMALLEST_SIDE = 192
+_STRIP_SIZE = (384, 192)
 
 
 def _enlarge(image: np.ndarray) -> np.ndarray:
@@ -36,7 +39,33 @@ def encode_video(pictures: list[np.ndarray], pictures_per_second: float) -> byte
         return path.read_bytes()
 
 
-def encode_observation(observation: np.ndarray, channels: int) -> bytes:
-    """A PNG of a stack's frames side by side, oldest on the left."""
-    frames = observation.reshape(-1, channels, *observation.shape[1:]).transpose(0, 2, 3, 1)
-    return cv2.imencode(".png", _enlarge(np.hstack(list(frames)))[..., ::-1])[1].tobytes()
+def _to_rgb(planes: np.ndarray) -> np.ndarray:
+    """(C, H, W) as (H, W, 3) uint8. Floats are stretched, and odd channels laid side by side."""
+    if planes.dtype != np.uint8:
+        low, high = np.percentile(planes, [0, 99], method="lower")
+        planes = (255 * ((planes - low) / (high - low or 1)).clip(0, 1)).astype(np.uint8)
+    if len(planes) == 3:
+        return planes.transpose(1, 2, 0)
+    return np.hstack(list(planes))[..., None].repeat(3, axis=2)
+
+
+def draw_fields(fields: Fields, stack: np.ndarray) -> np.ndarray:
+    """A row for each image, with its oldest frame on the left. With no image, the numbers."""
+    values = fields.by_name(fields.unpack(stack[None]))
+    rows = [
+        np.hstack([_to_rgb(frame) for frame in values[name].reshape(-1, *image.shape)])
+        for name, image in fields.images.items()
+    ]
+    if not rows:
+        numbers = np.concatenate([batch[0] for batch in values.values()])
+        shades = np.tanh(numbers.astype(np.float32))[None, None] * 127 + 128
+        return cv2.resize(
+            _to_rgb(shades.astype(np.uint8)), _STRIP_SIZE, interpolation=cv2.INTER_NEAREST
+        )
+    width = max(row.shape[1] for row in rows)
+    return np.vstack([np.pad(row, ((0, 0), (0, width - row.shape[1]), (0, 0))) for row in rows])
+
+
+def encode_observation(fields: Fields, stack: np.ndarray) -> bytes:
+    """As a PNG."""
+    return cv2.imencode(".png", _enlarge(draw_fields(fields, stack))[..., ::-1])[1].tobytes()

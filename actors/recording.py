@@ -5,26 +5,27 @@ from collections.abc import Callable
 import numpy as np
 
 from actors.envs.task_env import TaskEnv
-from actors.policy import EpisodePolicy
+from actors.player import Player
 from replay.chunk import row_flags
 from replay.datasets.episode import StoredEpisode
 from replay.spec import EnvSpec
 
 
-class BlindPolicy:
-    """Takes its actions from a function that needs no pixels."""
+class BlindPlayer:
+    """Takes the actions of one environment from a function that needs no observation."""
 
     def __init__(self, choose: Callable[[], np.ndarray]) -> None:
         self._choose = choose
 
-    def begin_episode(self) -> None:
-        pass
-
-    def exploit(self, observations: np.ndarray) -> np.ndarray:
+    def explore(self, observations: np.ndarray, *_: object) -> np.ndarray:
         return self._choose()[None]
 
-    def observe(self, action: np.ndarray | None, reward: float) -> None:
-        pass
+    exploit = explore
+
+    def observe(self, *_: object) -> None:
+        """It remembers nothing."""
+
+    begin_episodes = observe
 
 
 def uniform_action(spec: EnvSpec, rng: np.random.Generator) -> np.ndarray:
@@ -34,23 +35,23 @@ def uniform_action(spec: EnvSpec, rng: np.random.Generator) -> np.ndarray:
 
 
 def record_episode(
-    env: TaskEnv, policy: EpisodePolicy, seed: int, noise: float, rng: np.random.Generator
+    env: TaskEnv, player: Player, seed: int, noise: float, rng: np.random.Generator
 ) -> StoredEpisode:
     """`noise` is a Gaussian's deviation, or for discrete actions the chance of a random one."""
     spec, episode_return, is_over = env.env_spec, 0.0, False
     observation, info = env.reset(seed=seed)
-    policy.begin_episode()
-    frames, actions, rewards, flags = [observation[-spec.channels :].copy()], [], [], []
+    player.begin_episodes()
+    frames, actions, rewards, flags = [spec.newest_frame(observation).copy()], [], [], []
     while not is_over:
-        action = policy.exploit(observation[None])[0]
+        action = player.exploit(observation[None])[0]
         if not spec.discrete:
             action = (action + rng.normal(0, noise, action.shape)).clip(-1, 1)
         elif rng.random() < noise:
             action = uniform_action(spec, rng)
         actions.append(np.array(action, spec.action_dtype))
         observation, reward, terminated, truncated, info = env.step(actions[-1])
-        policy.observe(actions[-1], info["learning_reward"])
-        frames.append(observation[-spec.channels :].copy())
+        player.observe(actions[-1][None], [info["learning_reward"]])
+        frames.append(spec.newest_frame(observation).copy())
         rewards.append(info["learning_reward"])
         flags.append(row_flags(terminated or info["life_lost"], info["stack_restarted"]))
         episode_return, is_over = episode_return + reward, terminated or truncated

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from paceline_base.errors import InputError
 from paceline_base.names import did_you_mean, fold_name, refuse_file_path
@@ -60,10 +60,36 @@ video_chess video_cube video_pinball wizard_of_wor word_zapper yars_revenge zaxx
 """
 ATARI_ROMS = {rom.title().replace("_", ""): rom for rom in _ATARI_ROMS.split()}
 
+
+@dataclass(frozen=True)
+class Suite:
+    simulator: str  # `module:Class`, built from a task's name and the `env` settings.
+    package: str  # That it needs. The extra that installs it has the suite's name.
+    tasks: list[str]
+    trial_task: str  # For `paceline doctor`.
+    uses_mujoco: bool = False  # If so, it offers cameras, proprioception and the state.
+    groups: dict[str, list[str]] = field(default_factory=dict)  # Tasks that one agent learns.
+
+
+_MT10 = """reach push pick-place door-open drawer-open drawer-close button-press-topdown
+peg-insert-side window-open window-close"""
 SUITES = {
-    "dmc": sorted([*DMC_TASKS, "reach_duplo"]),
-    "atari": list(ATARI_ROMS),
-    "metaworld": _METAWORLD_TASKS.split(),
+    "dmc": Suite(
+        "actors.envs.dmc:DeepMindControl",
+        "dm_control",
+        sorted([*DMC_TASKS, "reach_duplo"]),
+        "cartpole_balance",
+        uses_mujoco=True,
+    ),
+    "atari": Suite("actors.envs.atari:Atari", "ale_py", list(ATARI_ROMS), "Pong"),
+    "metaworld": Suite(
+        "actors.envs.meta_world:MetaWorld",
+        "metaworld",
+        _METAWORLD_TASKS.split(),
+        "reach",
+        uses_mujoco=True,
+        groups={"MT10": _MT10.split(), "MT50": _METAWORLD_TASKS.split()},
+    ),
 }
 # Premier-TACO's splits, and Atari 100k's games. The ten Meta-World pretraining tasks are our own
 # choice, since the paper's are unconfirmed.
@@ -84,7 +110,6 @@ TASK_SETS = {
     f"set:{name}": [f"{name.partition('-')[0]}:{task}" for task in tasks.split()]
     for name, tasks in _SETS.items()
 }
-SUITE_PACKAGES = {"dmc": "dm_control", "atari": "ale_py", "metaworld": "metaworld"}
 _ALIASES = {"dmc:ballincupcatch": "cup_catch"}
 _GYM_NAME = re.compile(r"([A-Za-z_][\w.]*:)?\w[\w./-]*")
 # What Gymnasium, ALE, Shimmy, Meta-World, Dreamer and TD-MPC put around a task's own name.
@@ -113,7 +138,14 @@ class Task:
 
     @property
     def uses_mujoco(self) -> bool:
-        return self.real_suite in ("dmc", "metaworld")
+        return self.real_suite in SUITES and SUITES[self.real_suite].uses_mujoco
+
+    @property
+    def members(self) -> list["Task"]:
+        """The tasks that a group such as MT10, or `a+b`, stands for. A single task has none."""
+        groups = SUITES[self.suite].groups if self.suite in SUITES else {}
+        names = groups.get(self.name) or self.name.split("+")
+        return [Task(self.suite, name) for name in names] if len(names) > 1 else []
 
     @property
     def is_atari(self) -> bool:
@@ -127,7 +159,7 @@ class Task:
 
 def parse_tasks(texts: Iterable[str]) -> list[str]:
     """The distinct tasks that some task names and set names stand for."""
-    sets, names = {fold_name(name): own for name, own in TASK_SETS.items()}, []
+    sets, names = {fold_name(name): members for name, members in TASK_SETS.items()}, []
     for text in texts:
         if fold_name(text).startswith("set:") and fold_name(text) not in sets:
             raise InputError(f"Unknown task set {text!r}. There are {', '.join(TASK_SETS)}.")
@@ -144,7 +176,13 @@ def parse_task(text: str) -> Task:
             raise InputError(f"Task {text!r} should look like gym:Id or gym:module:Id.")
         return Task(suite, name)
     name = _ALIASES.get(f"{suite}:{fold_name(name)}", name)
-    for known in SUITES["atari"] + SUITES["dmc"] if suite == "simulated" else SUITES.get(suite, []):
+    if suite in SUITES and "+" in name:
+        members = [parse_task(f"{suite}:{member}") for member in name.split("+")]
+        if len(set(members)) < len(members) or any(member.members for member in members):
+            raise InputError(f"Task {text!r} has a task twice, or a group. List single tasks once.")
+        return Task(suite, "+".join(member.name for member in members))
+    names = [*SUITES[suite].tasks, *SUITES[suite].groups] if suite in SUITES else []
+    for known in SUITES["atari"].tasks + SUITES["dmc"].tasks if suite == "simulated" else names:
         if fold_name(known) == fold_name(name):
             return Task(suite, known)
     raise InputError(f"Unknown task {text!r}.{_hint(text.strip())} `paceline tasks` lists them.")
@@ -161,8 +199,8 @@ def built_in_hint(text: str) -> str:
     """A sentence to append, if `text` is another library's name for a built-in task."""
     name = _plain_name(text)[0]
     name = fold_name(_ALIASES.get(f"dmc:{name}", name))
-    for suite, names in SUITES.items():
-        for known in (own for own in names if fold_name(own) == name):
+    for suite in SUITES:
+        for known in (task for task in SUITES[suite].tasks if fold_name(task) == name):
             version = " Paceline's Meta-World is v3." if suite == "metaworld" else ""
             return f" Did you mean {suite}:{known}?{version}"
     return ""
@@ -173,7 +211,7 @@ def _hint(text: str) -> str:
     if hint := built_in_hint(rest) or built_in_hint(text):
         return hint
     name, has_version = _plain_name(rest)
-    suites = [own for own in SUITES if own == fold_name(suite)]
+    suites = [known for known in SUITES if known == fold_name(suite)]
     if has_version and not suites:
         return f" If Gymnasium has it, write gym:{text}."
-    return did_you_mean(name, {n: f"{s}:{n}" for s in suites or SUITES for n in SUITES[s]})
+    return did_you_mean(name, {n: f"{s}:{n}" for s in suites or SUITES for n in SUITES[s].tasks})

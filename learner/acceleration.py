@@ -15,8 +15,8 @@ from learner.device_batch import DeviceBatch
 from learner.state import Optimizers
 
 log = logging.getLogger(__name__)
-Step = Callable[[DeviceBatch, DeviceBatch], AgentStep]
-Batches = tuple[DeviceBatch, DeviceBatch]  # The agent's and the objective's, which may be one.
+Step = Callable[..., AgentStep]  # It takes `Batches`, as separate arguments.
+Batches = tuple[DeviceBatch, ...]  # The agent's, then each objective's, which may be the same.
 
 _CHECKED_UPDATES = 2  # The second's losses depend on the first's optimiser steps.
 _WARMUP_UPDATES = 3
@@ -49,8 +49,8 @@ class GraphedStep:
     """Copies each batch into fixed buffers, and replays the kernels of one recorded update."""
 
     def __init__(self, step: Step, batches: Batches) -> None:
-        own = batches[0].clone()
-        self._batches = (own, own if batches[1] is batches[0] else batches[1].clone())
+        first = batches[0].clone()
+        self._batches = [first if batch is batches[0] else batch.clone() for batch in batches]
         stream = torch.cuda.Stream()
         stream.wait_stream(torch.cuda.current_stream())
         with torch.cuda.stream(stream):
@@ -65,10 +65,10 @@ class GraphedStep:
         ):
             self._result = step(*self._batches)
 
-    def __call__(self, batch: DeviceBatch, aux_batch: DeviceBatch) -> AgentStep:
-        self._batches[0].copy_from(batch)
-        if self._batches[1] is not self._batches[0]:
-            self._batches[1].copy_from(aux_batch)
+    def __call__(self, *batches: DeviceBatch) -> AgentStep:
+        for index, (buffers, batch) in enumerate(zip(self._batches, batches, strict=True)):
+            if index == 0 or buffers is not self._batches[0]:
+                buffers.copy_from(batch)
         self._graph.replay()
         return AgentStep(self._result.metrics, self._result.priorities.clone())
 
@@ -128,7 +128,9 @@ class Accelerator:
                 raise ArithmeticError(f"{name} is {values[name]:.6g}, and {value:.6g} when eager")
 
     def _moments(self) -> list[Tensor]:
-        states = (state for own in self.optimizers.values() for state in own.state.values())
+        states = (
+            state for optimizer in self.optimizers.values() for state in optimizer.state.values()
+        )
         return [moment for state in states for moment in state.values() if torch.is_tensor(moment)]
 
     @contextmanager

@@ -7,6 +7,7 @@ import torch
 from numpy.lib.stride_tricks import sliding_window_view
 from torch import Tensor
 
+from learner.device_batch import Observations, concatenate, map_fields
 from learner.hardware.tuning import is_eager_on_cpu
 
 
@@ -45,8 +46,17 @@ class Augment:
     shift_pixels: int
     intensity_noise: float = 0.0
 
-    def __call__(self, images: Tensor, shared_by: int = 1) -> Tensor:
-        """Each run of `shared_by` consecutive images gets one draw."""
+    def __call__(self, observations: Observations, shared_by: int = 1) -> Observations:
+        """Changes only images. Each run of `shared_by` consecutive ones gets one draw."""
+        return map_fields(lambda value: self._of_field(value, shared_by), observations)
+
+    def two_views(self, observations: Observations, shared_by: int = 1) -> Observations:
+        """One after the other, in a batch of twice the size."""
+        return concatenate([self(observations, shared_by) for _ in range(2)])
+
+    def _of_field(self, images: Tensor, shared_by: int) -> Tensor:
+        if images.dim() != 4:
+            return images
         draws, device = len(images) // shared_by, images.device
         if reach := self.shift_pixels:
             offsets = torch.randint(-reach, reach + 1, (draws, 2), device=device)

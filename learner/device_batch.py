@@ -1,16 +1,48 @@
 """A batch as tensors on the learner's device. Pixels stay uint8 until an encoder takes them."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor
+from torch.utils._pytree import tree_leaves, tree_map_only
+
+from replay.fields import Fields
+
+# One tensor if the task observes one field, else a dictionary of them by name. Images are
+# (B, frame_stack·C, H, W), vectors (B, frame_stack·size) and texts (B, bytes).
+Observations = Any
+
+
+def map_fields(function: Callable[..., Tensor], *observations: Observations) -> Observations:
+    """Applies it to each field, taken from all the `observations`."""
+    if isinstance(first := observations[0], dict):
+        return {name: function(*(other[name] for other in observations)) for name in first}
+    return function(*observations)
+
+
+def concatenate(observations: Sequence[Observations]) -> Observations:
+    return map_fields(lambda *values: torch.cat(values), *observations)
+
+
+def unpack_observations(fields: Fields, stacks: Tensor) -> Observations:
+    return fields.unpack(stacks, lambda codes: codes.clone().contiguous().view(torch.float32))
+
+
+def _interleave(*values: Tensor) -> Tensor:
+    if values[0].dim() != 4:
+        return torch.stack(values, dim=1).flatten(0, 1)
+    # Images are stacked channels-last, which each already is.
+    images = torch.stack([value.permute(0, 2, 3, 1) for value in values], dim=1)
+    return images.flatten(0, 1).permute(0, 3, 1, 2)
 
 
 @dataclass
 class DeviceBatch:
     """B windows that start at some step t. See `replay.batch.Batch` for the padding."""
 
-    states: dict[int, Tensor]  # Offset k: the (B, C, H, W) uint8 observations at t+k.
+    states: dict[int, Observations]  # Offset k: those at t+k.
     actions: Tensor  # (B, steps, A) float, or (B, steps) int64.
     rewards: Tensor  # (B, steps)
     lengths: Tensor  # (B,) real steps in each window.
@@ -19,23 +51,18 @@ class DeviceBatch:
     returns_to_go: Tensor | None = None  # (B,)
 
     def tensors(self) -> list[Tensor]:
-        others = [self.actions, self.rewards, self.lengths, self.terminal, self.probabilities]
-        returns = [] if self.returns_to_go is None else [self.returns_to_go]
-        return [*self.states.values(), *others, *returns]
+        return [leaf for leaf in tree_leaves(vars(self)) if leaf is not None]
 
     def clone(self) -> "DeviceBatch":
-        states = {offset: images.clone() for offset, images in self.states.items()}
-        return DeviceBatch(states, *(tensor.clone() for tensor in self.tensors()[len(states) :]))
+        return DeviceBatch(**tree_map_only(Tensor, Tensor.clone, vars(self)))
 
     def copy_from(self, other: "DeviceBatch") -> None:
-        for own, source in zip(self.tensors(), other.tensors(), strict=True):
-            own.copy_(source)
+        for target, source in zip(self.tensors(), other.tensors(), strict=True):
+            target.copy_(source)
 
-    def sequences(self, states: int) -> Tensor:
-        """(B·states, C, H, W): each window's first states, one after another."""
-        # Stacked channels-last, which each state already is.
-        images = torch.stack([self.states[k].permute(0, 2, 3, 1) for k in range(states)], dim=1)
-        return images.flatten(0, 1).permute(0, 3, 1, 2)
+    def sequences(self, states: int) -> Observations:
+        """B·states observations: each window's first states, one after another."""
+        return map_fields(_interleave, *(self.states[offset] for offset in range(states)))
 
     def real_steps(self, steps: int) -> Tensor:
         """(B, steps): whether step t+k is real, rather than padding."""

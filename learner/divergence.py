@@ -17,7 +17,7 @@ class NonFiniteError(ArithmeticError):
 
 
 def require_finite(losses: Mapping[str, Tensor], arrays: Mapping[str, np.ndarray]) -> None:
-    """The losses come first, since they name the cause."""
+    """Raises if a loss or an array is not finite. Losses, the likelier cause, come first."""
     for name, total in losses.items():
         if not total.isfinite():
             raise NonFiniteError(name)

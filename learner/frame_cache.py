@@ -1,13 +1,15 @@
 """Decoded frames on the learner's device, and the batches that are gathered from them."""
 
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from learner.device_batch import DeviceBatch
+from learner.device_batch import DeviceBatch, Observations, map_fields, unpack_observations
 from replay.batch import Batch
+from replay.fields import Fields
 from replay.stacking import stack_channels_last
 
 _SPARE_SHARE = 0.8  # Of a GPU's free memory. The rest is for batches drawn ahead, and snapshots.
@@ -19,7 +21,7 @@ def spare_bytes(device: torch.device) -> int:
 
 
 def stack_on_device(cached: Tensor, frames: Tensor | None, stacks: Tensor) -> Tensor:
-    """As `stack_channels_last`, for any device, with the channels as the second axis."""
+    """(B, S) indices, which count through `cached` and then `frames`, give (B, S·C, H, W)."""
     indices = stacks.flatten()
     if frames is None:
         chosen = cached.index_select(0, indices)
@@ -28,20 +30,24 @@ def stack_on_device(cached: Tensor, frames: Tensor | None, stacks: Tensor) -> Te
         if len(cached):
             held = cached.index_select(0, indices.clamp(max=len(cached) - 1))
             chosen = torch.where((indices < len(cached)).view(-1, 1, 1, 1), held, chosen)
-    stacked = chosen.view(len(stacks), -1, *cached.shape[2:])
-    return stacked.contiguous(memory_format=torch.channels_last)
+    return chosen.view(len(stacks), -1, *cached.shape[2:])
+
+
+def _images_channels_last(value: Tensor) -> Tensor:
+    return value.contiguous(memory_format=torch.channels_last) if value.dim() == 4 else value
 
 
 class FrameCache:
-    """The `FrameRings` of one image column. With no rings it holds nothing, and only stacks.
+    """Rings of decoded frames, one for each shard. With none, it only stacks streamed frames.
 
     Use it from one thread and one CUDA stream: their order is what keeps a write from overtaking
     the gather of a batch that names the slot.
     """
 
     def __init__(
-        self, frame_shape: tuple[int, ...], device: torch.device, ring_slots: Sequence[int] = ()
+        self, fields: Fields, device: torch.device, ring_slots: Sequence[int] = ()
     ) -> None:
+        self._fields, frame_shape = fields, fields.frame_shape
         self.ring_slots = list(ring_slots)
         slots = sum(ring_slots) + 1 if ring_slots else 0
         if device.type == "cpu":  # NumPy asks for huge pages. Each is committed when first written.
@@ -55,31 +61,31 @@ class FrameCache:
         slots.copy_(torch.from_numpy(frames), non_blocking=True)
 
     def gather(self, batch: Batch, parts: int = 1, pixels: bool = True) -> Iterator[DeviceBatch]:
-        """Cuts it into equal parts. Their observations are copies, which no write can change."""
+        """Copies the observations of a batch out of the cache, in so many equal parts."""
         arrays = [batch.actions, batch.rewards, batch.lengths, batch.terminal, batch.probabilities]
         arrays += [] if batch.returns_to_go is None else [batch.returns_to_go]
-        fields = zip(*(self._send(array).chunk(parts) for array in arrays), strict=True)
+        columns = zip(*(self._send(array).chunk(parts) for array in arrays), strict=True)
         states = self._states(batch, parts) if pixels else [{}] * parts
-        return (DeviceBatch(own, *rest) for own, rest in zip(states, fields, strict=True))
+        return (DeviceBatch(first, *rest) for first, rest in zip(states, columns, strict=True))
 
-    def _states(self, batch: Batch, parts: int) -> list[dict[int, Tensor]]:
-        keys, cached = batch.window.keys, self._frames
-        if cached.is_cpu:
-            rings = cached.numpy()
-            return [
-                {
-                    key: torch.from_numpy(stack_channels_last(rings, batch.frames, own)).movedim(
-                        3, 1
-                    )
-                    for key, own in zip(keys, part, strict=True)
-                }
-                for part in np.split(batch.stacks, parts, axis=1)
-            ]
-        frames = self._send(batch.frames) if len(batch.frames) > 1 or not len(cached) else None
-        return [
-            {key: stack_on_device(cached, frames, own) for key, own in zip(keys, part, strict=True)}
-            for part in self._send(batch.stacks).chunk(parts, dim=1)
-        ]
+    def _states(self, batch: Batch, parts: int) -> list[dict[int, Observations]]:
+        cached, keys = self._frames, batch.window.keys
+        if cached.is_cpu and self._fields.lone_uint8_image:
+            indices: Any = np.split(batch.stacks, parts, axis=1)
+
+            def stack(stacks: Any) -> Observations:
+                images = stack_channels_last(cached.numpy(), batch.frames, stacks)
+                return torch.from_numpy(images).movedim(3, 1)
+
+        else:
+            frames = self._send(batch.frames) if len(batch.frames) > 1 or not len(cached) else None
+            indices = self._send(batch.stacks).chunk(parts, dim=1)
+
+            def stack(stacks: Any) -> Observations:
+                stacked = stack_on_device(cached, frames, stacks)
+                return map_fields(_images_channels_last, unpack_observations(self._fields, stacked))
+
+        return [dict(zip(keys, map(stack, part), strict=True)) for part in indices]
 
     def _send(self, array: np.ndarray) -> Tensor:
         tensor = torch.from_numpy(array)

@@ -2,27 +2,31 @@
 
 import hashlib
 from collections.abc import Mapping
+from operator import itemgetter
 
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.utils._pytree import tree_leaves
 
 from learner.acceleration import Accelerator, Batches, Step
-from learner.agents.base import ActingNetwork, Agent, AgentStep
+from learner.agents.base import Agent, AgentContext, AgentStep
 from learner.agents.drqv2 import DrQV2
-from learner.agents.registry import acting_network, make_agent
-from learner.device_batch import DeviceBatch
+from learner.agents.registry import AGENTS
+from learner.device_batch import DeviceBatch, Observations, map_fields
 from learner.diagnostics.clipping import CLIPPED_SHARE, ClippingWatch
 from learner.diagnostics.collapse import feature_rank, mean_similarity, warn_of_collapse
 from learner.divergence import require_finite
+from learner.encoders.encoder import ImageEncoder
 from learner.hardware.snapshots import WeightsCopy
-from learner.networks.encoders import Encoder
 from learner.objectives.base import Objective, ObjectiveContext
-from learner.objectives.registry import objective_class
+from learner.objectives.registry import OBJECTIVES
 from learner.objectives.taco import Taco
-from learner.optimize import minimise
+from learner.optimize import minimise, scale_learning_rates
 from learner.plan import LearnerPlan
+from learner.player import make_policy
 from learner.state import export_state, import_state, load_arrays, to_arrays
+from paceline_base.errors import InputError
 from replay.spec import EnvSpec
 
 _RANK_SLICE_STATES = 64
@@ -40,32 +44,25 @@ class Learner:
         torch.manual_seed(seed)
         self.device = device
         self.updates = 0
-        self._plan, self._spec = plan, spec
-        acting = acting_network(plan.agent, spec)
-        self.encoder = acting.encoder
+        self._plan = plan
+        policy = make_policy(plan.agent, spec)
+        self.encoder = policy.encoder
         if pretrained is not None:  # Before any target network copies it.
             load_arrays(self.encoder, pretrained)
-        self.objective: Objective | None = None
-        if plan.aux.name != "none":
-            context = ObjectiveContext(spec, plan.agent, self.encoder)
-            self.objective = objective_class(plan.aux.name)(plan.aux, context).to(device)
-        self.agent = self._make_agent(acting)
-        self.modules = nn.ModuleDict({"agent": self.agent})
-        self.optimizers = dict(self.agent.optimizers)
-        if self.objective is not None:
-            self.modules["aux"] = self.objective
-        if plan.fused:
-            assert isinstance(self.agent, DrQV2) and isinstance(self.objective, Taco)
-            self.agent.join(self.objective, self.objective.shared_losses)
-        elif self.objective is not None:
-            trained = nn.ModuleList([self.encoder, self.objective]).parameters()
-            self.optimizers["aux"] = self.objective.make_optimizer(
-                [parameter for parameter in trained if parameter.requires_grad],
-                plan.aux.learning_rate or plan.agent.learning_rate,
-            )
+        context = ObjectiveContext(spec, plan.agent, self.encoder)
+        self.objectives: dict[str, Objective] = {
+            name: OBJECTIVES.load(config.name)(config, context).to(device)
+            for name, config in plan.objectives.items()
+        }
+        agent_context = AgentContext(spec, device, policy, self._critic_action_encoder())
+        self.agent: Agent = AGENTS.load(plan.agent.name)(plan.agent, agent_context).to(device)
+        self.modules = nn.ModuleDict({"agent": self.agent, **self.objectives})
+        self.optimizers = self._make_optimizers()
         for module in self.modules.modules():
-            if isinstance(module, Encoder):
+            if isinstance(module, ImageEncoder):
                 module.bf16 = plan.learner.bf16
+        agent = plan.agent
+        self._has_schedule = agent.learning_rate_share(0) != 1 or agent.learning_rate_end_update
         self._importance_exponent = torch.zeros((), device=device)
         self._sums: dict[str, Tensor] = {}
         self._summed_updates = 0
@@ -75,15 +72,29 @@ class Learner:
         self.update_path: str | None = None  # Chosen at the first update, which is slow.
         self._chosen_step: Step | None = None
 
-    def _make_agent(self, acting: ActingNetwork) -> Agent:
-        supplied = None if self.objective is None else self.objective.critic_action_encoder()
-        return make_agent(self._plan.agent, self._spec, acting, supplied, self.device)
+    def _critic_action_encoder(self) -> tuple[nn.Module, int] | None:
+        offers = filter(None, (aux.critic_action_encoder() for aux in self.objectives.values()))
+        return next((offer for offer in offers if not isinstance(offer[0], nn.Identity)), None)
 
-    def _reset_heads(self) -> None:
-        """In place, where optimisers and a captured graph expect them. Adam's moments stay."""
-        fresh = self._make_agent(acting_network(self._plan.agent, self._spec)).state_dict()
-        heads = {name: tensor for name, tensor in fresh.items() if ".encoder." not in name}
-        self.agent.load_state_dict(heads, strict=False)
+    def _make_optimizers(self) -> dict[str, torch.optim.Optimizer]:
+        optimizers = dict(self.agent.optimizers)
+        for name, attribute in vars(self.agent).items():
+            if (
+                isinstance(attribute, torch.optim.Optimizer)
+                and attribute not in optimizers.values()
+            ):
+                optimizers[name] = attribute
+        for name, objective in self.objectives.items():
+            if self._plan.fused:
+                assert isinstance(self.agent, DrQV2) and isinstance(objective, Taco)
+                self.agent.join(objective, objective.shared_losses)
+            else:
+                trained = nn.ModuleList([self.encoder, objective]).parameters()
+                optimizers[name] = objective.make_optimizer(
+                    [parameter for parameter in trained if parameter.requires_grad],
+                    objective.config.learning_rate or self._plan.agent.learning_rate,
+                )
+        return optimizers
 
     def update(
         self, batches: Mapping[str, DeviceBatch], global_step: int, importance_exponent: float
@@ -92,20 +103,17 @@ class Learner:
         if self._plan.learner.simulated_update_seconds:  # The updater lets the time pass.
             self.updates, self.update_path = self.updates + 1, "simulated"
             return torch.ones(len(batches["agent"].lengths))
-        agent = self._plan.agent
-        if (
-            agent.encoder_mode == "reset"
-            and self.updates % agent.reset_every_updates == 0 < self.updates
-        ):
-            self._reset_heads()
-        self.agent.schedule(global_step, self.updates)
+        self.agent.before_update(global_step, self.updates)
+        if self._has_schedule:
+            share = self._plan.agent.learning_rate_share(self.updates)
+            scale_learning_rates(self.optimizers.values(), share)
         self._importance_exponent.fill_(importance_exponent)
         if "rank" in batches:
             self.measure_features(batches["rank"].states[0])
-        both = (batches["agent"], batches.get("aux", batches["agent"]))
+        ordered = tuple(batches.get(name, batches["agent"]) for name in ("agent", *self.objectives))
         if self._chosen_step is None:
-            self._chosen_step, self.update_path = self.accelerate(self._step, both)
-        step = self._chosen_step(*both)
+            self._chosen_step, self.update_path = self.accelerate(self._step, ordered)
+        step = self._chosen_step(*ordered)
         for name, value in step.metrics.items():
             self._sums[name] = self._sums.get(name, 0) + value.float()
         self._summed_updates += 1
@@ -114,52 +122,58 @@ class Learner:
 
     def accelerate(self, eager: Step, batches: Batches) -> tuple[Step, str]:
         losses: list[tuple[nn.Module, str]] = [(self.agent, m) for m in self.agent.loss_methods]
-        if self.objective is not None:
-            if not self.objective.traceable:
-                return eager, "eager"
-            losses.append((self.objective, "losses"))
+        losses += [(objective, "losses") for objective in self.objectives.values()]
+        if not all(part.traceable for part in (self.agent, *self.objectives.values())):
+            return eager, "eager"
         config = self._plan.learner
         accelerator = Accelerator(eager, losses, self.modules, self.optimizers, config)
         accelerator.reset()
         return accelerator.choose(batches)
 
-    def _step(self, batch: DeviceBatch, aux_batch: DeviceBatch) -> AgentStep:
+    def _step(self, batch: DeviceBatch, *aux_batches: DeviceBatch) -> AgentStep:
         if self._plan.prioritized:
             weights = batch.importance_weights(self._importance_exponent)
         else:
             weights = torch.ones(len(batch.lengths), device=self.device)
         step = self.agent.update(batch, weights)
-        if "aux" in self.optimizers:
-            for name, loss in self.objective_step(aux_batch).metrics.items():
-                is_agents = name in step.metrics
-                step.metrics[name.replace("/", "/aux/", 1) if is_agents else name] = loss
-        return AgentStep({name: m.detach() for name, m in step.metrics.items()}, step.priorities)
+        if step.priorities.shape != weights.shape:
+            raise ValueError(
+                f"the agent gave priorities of {step.priorities.shape}, not {weights.shape}"
+            )
+        for owner, aux_batch in zip(self.objectives, aux_batches, strict=True):
+            if not self._plan.fused:
+                for name, loss in self.objective_step(aux_batch, owner).metrics.items():
+                    is_taken = name in step.metrics
+                    step.metrics[name.replace("/", f"/{owner}/", 1) if is_taken else name] = loss
+        metrics = {name: torch.as_tensor(value).detach() for name, value in step.metrics.items()}
+        return AgentStep(metrics, step.priorities.detach())
 
-    def objective_step(self, batch: DeviceBatch) -> AgentStep:
-        """An objective gives every window the same priority."""
-        objective = self.objective
-        assert objective is not None
+    def objective_step(self, batch: DeviceBatch, owner: str = "aux") -> AgentStep:
+        """One optimiser step of an objective. Every window gets the same priority."""
+        objective = self.objectives[owner]
         if losses := objective.losses(self.encoder, batch):
             total = torch.stack(list(losses.values())).sum()
-            minimise(total, self.optimizers["aux"], objective.max_gradient_norm)
+            minimise(total, self.optimizers[owner], objective.max_gradient_norm)
             with torch.no_grad():
                 objective.after_step(self.encoder)
         metrics = {f"loss/{name}": loss.detach() for name, loss in losses.items()}
         return AgentStep(metrics, torch.ones(len(batch.lengths), device=self.device))
 
     @torch.no_grad()
-    def measure_features(self, states: Tensor) -> None:
-        """For the next `take_metrics`."""
+    def measure_features(self, states: Observations) -> None:
+        """Measures the features' rank and similarity, for the next `take_metrics`."""
         self.modules.eval()
-        features = torch.cat([self.encoder(part) for part in states.split(_RANK_SLICE_STATES)])
-        projected = None if self.objective is None else self.objective.project(features)
-        features = self.agent.project(features) if projected is None else projected
+        starts = range(0, len(tree_leaves(states)[0]), _RANK_SLICE_STATES)
+        parts = (itemgetter(slice(start, start + _RANK_SLICE_STATES)) for start in starts)
+        features = torch.cat([self.encoder(map_fields(part, states)) for part in parts])
+        projections = [objective.project(features) for objective in self.objectives.values()]
+        features = next((p for p in projections if p is not None), self.agent.project(features))
         self.modules.train()
         self._measured = {
             "feature_rank": feature_rank(features).item(),
             "feature_similarity": mean_similarity(features).item(),
         }
-        if self.objective is not None and self.updates and not self._has_collapsed:
+        if self.objectives and self.updates and not self._has_collapsed:
             self._has_collapsed = warn_of_collapse(features.shape, self.updates, **self._measured)
 
     def take_metrics(self) -> dict[str, float]:
@@ -181,7 +195,7 @@ class Learner:
         return self.copy_acting_weights().arrays()
 
     def encoder_weights(self) -> dict[str, np.ndarray]:
-        """With the objective's projector, on whose output the feature rank is taken."""
+        """The encoder's weights, and those of the projector whose output's rank is measured."""
         tensors = self.encoder.state_dict(prefix="encoder.")
         for name, tensor in self.modules.state_dict().items():
             if name.startswith(("aux.projector.", "aux.projection.")):
@@ -197,8 +211,20 @@ class Learner:
         self.updates = int(state["updates"][0])
         self._chosen_step = None  # A captured graph would go on using the old moments.
 
+    def start_from(self, weights: Mapping[str, np.ndarray]) -> list[str]:
+        """Takes those of another run's weights that it has too. Returns the names of its others."""
+        tensors = self.modules.state_dict()
+        for name in sorted(tensors.keys() & weights.keys()):
+            if tensors[name].shape != weights[name].shape:
+                raise InputError(
+                    f"In the run to start from, {name} has the shape {weights[name].shape}, and "
+                    f"here {tuple(tensors[name].shape)}. Give this run the same network sizes."
+                )
+        load_arrays(self.modules, weights, strict=False)
+        return [name for name in tensors if name not in weights]
+
     def weights_sha256(self) -> str:
-        """Of every network, targets and objective included."""
+        """A checksum of every network, targets and objectives included."""
         digest = hashlib.sha256()
         for name, array in sorted(to_arrays(self.modules.state_dict()).items()):
             digest.update(name.encode() + array.tobytes())

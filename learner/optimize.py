@@ -18,11 +18,23 @@ def adam(
     )
 
 
+def scale_learning_rates(optimizers: Iterable[torch.optim.Optimizer], share: float) -> None:
+    """To this share of what each began with."""
+    for group in (group for optimizer in optimizers for group in optimizer.param_groups):
+        rate = share * group.setdefault("initial_lr", group["lr"])
+        if not torch.is_tensor(group["lr"]):  # A captured graph would fix a plain number.
+            is_fused = group.get("fused") or group.get("capturable")
+            group["lr"] = torch.zeros((), device=group["params"][0].device) if is_fused else rate
+        if torch.is_tensor(group["lr"]):
+            group["lr"].fill_(rate)
+
+
 def minimise(
     loss: Tensor, optimizer: torch.optim.Optimizer, max_gradient_norm: float | None = None
 ) -> Tensor:
     """Step the optimiser's own parameters, and no others. Returns the norm before clipping."""
     parameters = [p for group in optimizer.param_groups for p in group["params"]]
+    optimizer.zero_grad()  # A user's own step may have left some on the encoder.
     loss.backward(inputs=parameters)
     gradients = [p.grad for p in parameters if p.grad is not None]
     norm = nn.utils.get_total_norm(gradients)

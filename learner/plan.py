@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass
 
-from learner.config import AgentConfig, DrQV2Config, LearnerConfig
-from learner.objectives.config import ObjectiveConfig, TacoConfig
+from learner.agents.config import DrQV2Config
+from learner.config import AgentConfig, LearnerConfig
+from learner.objectives.config import CombinedConfig, ObjectiveConfig, TacoConfig
 from paceline_base.errors import InputError
 from replay.batch import BatchRequest, Window
 
@@ -17,15 +18,24 @@ class LearnerPlan:
 
     def __post_init__(self) -> None:
         shares_all = not (self.prioritized or self.aux.batch_size or self.aux.learning_rate)
+        shares_all &= len(self.objectives) == 1
         if self.fused and not (shares_all and isinstance(self.agent, DrQV2Config)):
             raise InputError(
                 "aux.fused shares DrQ-v2's uniform batch and its optimiser. It cannot be used with "
-                "other agents, priorities, aux.batch_size or aux.learning_rate. Drop it, or them."
+                "other agents or objectives, priorities, "
+                "aux.batch_size or aux.learning_rate. Drop it, or them."
             )
 
     @property
+    def objectives(self) -> dict[str, ObjectiveConfig]:
+        """By the name of each one's module, optimiser and batch."""
+        if isinstance(self.aux, CombinedConfig):
+            return {f"aux_{section}": part for section, part in self.aux.parts.items()}
+        return {} if self.aux.name == "none" else {"aux": self.aux}
+
+    @property
     def fused(self) -> bool:
-        return isinstance(self.aux, TacoConfig) and self.aux.fused
+        return any(isinstance(aux, TacoConfig) and aux.fused for aux in self.objectives.values())
 
     @property
     def horizon_steps(self) -> int:
@@ -38,14 +48,15 @@ class LearnerPlan:
     def requests(self, updates: int) -> dict[str, BatchRequest]:
         """The batches for the next update. Only "agent" counts toward the replay ratio."""
         size, window = self.learner.batch_size, self.agent.window
-        extra = {}
-        if self.agent.name == "none":
-            size, window = self.aux.batch_size or size, self.aux.window(self.agent)
-        elif self.aux.name != "none":
-            aux_window = self.aux.window(self.agent)
+        extra, objectives = {}, list(self.objectives.items())
+        if self.agent.name == "none" and objectives:  # The first objective takes the agent's place.
+            first = objectives.pop(0)[1]
+            size, window = first.batch_size or size, first.window(self.agent)
+        for name, aux in objectives:
+            aux_window = aux.window(self.agent)
             # Prioritized duplicates would be false negatives in a contrastive loss.
-            if self.prioritized or self.aux.batch_size:
-                extra["aux"] = BatchRequest(self.aux.batch_size or size, aux_window)
+            if self.prioritized or aux.batch_size or (window.nearby and aux_window.nearby):
+                extra[name] = BatchRequest(aux.batch_size or self.learner.batch_size, aux_window)
             else:
                 window |= aux_window
         if updates % self.learner.rank_every_updates == 0:

@@ -8,11 +8,11 @@ from torch import Tensor
 
 from learner.config import AgentConfig
 from learner.diagnostics.probes import Split
+from learner.encoders.encoder import make_encoder
 from learner.frame_cache import FrameCache
-from learner.networks.encoders import Encoder
 from learner.objectives.base import Objective, ObjectiveContext
 from learner.objectives.config import ObjectiveConfig
-from learner.objectives.registry import objective_class
+from learner.objectives.registry import OBJECTIVES
 from learner.state import load_arrays
 from replay.batch import Window
 from replay.datasets.shard import DatasetShard
@@ -24,17 +24,17 @@ _SLICE_STATES = 256
 
 
 class Representation:
-    """As it is before any training, until `load`."""
+    """An encoder and a projector, with random weights until `load` is called."""
 
     def __init__(
         self, agent: AgentConfig, aux: ObjectiveConfig | None, spec: EnvSpec, device: torch.device
     ) -> None:
         self._spec, self._device = spec, device
-        self.encoder = Encoder.of(agent, spec).to(device).eval()
+        self.encoder = make_encoder(agent, spec).to(device).eval()
         self._objective: Objective | None = None
         if aux is not None:
             context = ObjectiveContext(spec, agent, self.encoder)
-            self._objective = objective_class(aux.name)(aux, context).to(device).eval()
+            self._objective = OBJECTIVES.load(aux.name)(aux, context).to(device).eval()
 
     def load(self, encoder: Mapping[str, np.ndarray], projector: Mapping[str, np.ndarray]) -> None:
         load_arrays(self.encoder, encoder)
@@ -50,8 +50,8 @@ class Representation:
 
     @torch.no_grad()
     def encode(self, shard: DatasetShard, rows: np.ndarray) -> Split:
-        """With no augmentation. The result is on the CPU."""
-        unpacker, stacker = Unpacker(self._spec), FrameCache(self._spec.frame_shape, self._device)
+        """The features, actions and rewards of these rows, unaugmented and on the CPU."""
+        unpacker, stacker = Unpacker(self._spec), FrameCache(self._spec.fields, self._device)
         features, actions, rewards = torch.empty(len(rows), self.encoder.feature_size), [], []
         for start in range(0, len(rows), _SLICE_STATES):
             part = slice(start, start + _SLICE_STATES)

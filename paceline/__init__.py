@@ -6,29 +6,55 @@ from typing import TYPE_CHECKING, Any
 from paceline import packages
 
 if TYPE_CHECKING:
-    from learner.objectives.base import Objective
-    from learner.objectives.config import ObjectiveConfig
-    from paceline.datasets import collect_data, data_info, export_data, import_data
-    from paceline.probes.probing import probe
-    from paceline.reports.report import report
-    from paceline.runs.launching import Run
-    from paceline.runs.resuming import resume
-    from paceline.runs.scaling import scale
-    from paceline.runs.training import train
-    from paceline.runs.training_on_data import imitate, offline, pretrain
-    from paceline.studies.study import study
-    from paceline.sweeps.sweep import sweep
-    from paceline.trained.evaluating import Policy, evaluate, load_policy, make_env
-    from paceline_base.errors import InputError, RunFailedError, RunInterrupted
-    from replay.batch import NEARBY, Window
+    from learner.agents.base import Agent as Agent
+    from learner.agents.base import AgentStep as AgentStep
+    from learner.config import AgentConfig as AgentConfig
+    from learner.objectives.base import Objective as Objective
+    from learner.objectives.config import ObjectiveConfig as ObjectiveConfig
+    from learner.optimize import minimise as minimise
+    from learner.policy import Mode as Mode
+    from learner.policy import Policy as Policy
+    from paceline.datasets import collect_data as collect_data
+    from paceline.datasets import data_info as data_info
+    from paceline.datasets import export_data as export_data
+    from paceline.datasets import import_data as import_data
+    from paceline.probes.probing import probe as probe
+    from paceline.reports.report import report as report
+    from paceline.runs.launching import Run as Run
+    from paceline.runs.resuming import resume as resume
+    from paceline.runs.scaling import scale as scale
+    from paceline.runs.training import train as train
+    from paceline.runs.training_on_data import imitate as imitate
+    from paceline.runs.training_on_data import offline as offline
+    from paceline.runs.training_on_data import pretrain as pretrain
+    from paceline.standalone.buffer import Replay as Replay
+    from paceline.studies.study import study as study
+    from paceline.sweeps.sweep import sweep as sweep
+    from paceline.trained.environment import make_env as make_env
+    from paceline.trained.evaluating import evaluate as evaluate
+    from paceline.trained.exporting import export as export
+    from paceline.trained.loading import load_policy as load_policy
+    from paceline_base.errors import InputError as InputError
+    from paceline_base.errors import RunFailedError as RunFailedError
+    from paceline_base.errors import RunInterrupted as RunInterrupted
+    from replay.batch import NEARBY as NEARBY
+    from replay.batch import Window as Window
+    from services.distributed.runtime import local_ray as local_ray
+    from services.records.callbacks import Callback as Callback
 
 # Loaded on first use, so that importing Paceline is quick and claims no module name.
 _HOMES = {
+    "Agent": "learner.agents.base",
+    "AgentConfig": "learner.config",
+    "AgentStep": "learner.agents.base",
+    "Callback": "services.records.callbacks",
     "InputError": "paceline_base.errors",
+    "Mode": "learner.policy",
     "NEARBY": "replay.batch",
     "Objective": "learner.objectives.base",
     "ObjectiveConfig": "learner.objectives.config",
-    "Policy": "paceline.trained.evaluating",
+    "Policy": "learner.policy",
+    "Replay": "paceline.standalone.buffer",
     "Run": "paceline.runs.launching",
     "RunFailedError": "paceline_base.errors",
     "RunInterrupted": "paceline_base.errors",
@@ -36,11 +62,14 @@ _HOMES = {
     "collect_data": "paceline.datasets",
     "data_info": "paceline.datasets",
     "evaluate": "paceline.trained.evaluating",
+    "export": "paceline.trained.exporting",
     "export_data": "paceline.datasets",
     "imitate": "paceline.runs.training_on_data",
     "import_data": "paceline.datasets",
-    "load_policy": "paceline.trained.evaluating",
-    "make_env": "paceline.trained.evaluating",
+    "load_policy": "paceline.trained.loading",
+    "local_ray": "services.distributed.runtime",
+    "make_env": "paceline.trained.environment",
+    "minimise": "learner.optimize",
     "offline": "paceline.runs.training_on_data",
     "pretrain": "paceline.runs.training_on_data",
     "probe": "paceline.probes.probing",
@@ -51,34 +80,7 @@ _HOMES = {
     "sweep": "paceline.sweeps.sweep",
     "train": "paceline.runs.training",
 }
-__all__ = [
-    "NEARBY",
-    "InputError",
-    "Objective",
-    "ObjectiveConfig",
-    "Policy",
-    "Run",
-    "RunFailedError",
-    "RunInterrupted",
-    "Window",
-    "collect_data",
-    "data_info",
-    "evaluate",
-    "export_data",
-    "imitate",
-    "import_data",
-    "load_policy",
-    "make_env",
-    "offline",
-    "pretrain",
-    "probe",
-    "report",
-    "resume",
-    "scale",
-    "study",
-    "sweep",
-    "train",
-]
+__all__ = list(_HOMES)
 
 
 def __getattr__(name: str) -> Any:

@@ -13,6 +13,7 @@ from actors.tasks import parse_task, parse_tasks
 from paceline.settings.reading import Flat, flatten, read_config
 from paceline.settings.resolve import Layer, UserSettings
 from paceline.settings.trust import remember_trust, require_trust
+from paceline.trained.opening import open_policy
 from paceline_base.arguments import PathLike, Tasks, as_texts
 from paceline_base.errors import InputError
 from paceline_base.names import fold_name
@@ -22,7 +23,7 @@ from replay.datasets.store import INDEX, Dataset, TaskInfo, require_unused, writ
 from services.datasets.collecting import Job, play_here, play_on_ray
 from services.planning.task_facts import probe_in_child
 from services.records.directory import RunDirectory
-from services.records.policy_file import SavedPolicy, read_policy
+from services.records.policy_file import SavedPolicy
 
 OnEpisode = Callable[[int], None]  # Told how many are done.
 Episodes = Iterable[tuple[str, StoredEpisode]]
@@ -49,9 +50,9 @@ def _task_info(task: str, env: EnvConfig, returns_clipped: bool = False) -> Task
     return TaskInfo(spec=spec, env=env.model_dump(), returns_clipped=clipped)
 
 
-def env_of(command: str, task: str, preset: str | None, known: Flat, own: Flat) -> EnvConfig:
-    UserSettings(Layer(None, own)).require_only(command, "env")
-    return UserSettings(Layer(None, known | own | {"task": task, "preset": preset})).env_config()
+def env_of(command: str, task: str, preset: str | None, known: Flat, given: Flat) -> EnvConfig:
+    UserSettings(Layer(None, given)).require_only(command, "env")
+    return UserSettings(Layer(None, known | given | {"task": task, "preset": preset})).env_config()
 
 
 def _stored_env(run: RunDirectory) -> Flat:
@@ -101,12 +102,13 @@ def collect_data(
     actors: int | str | None = None,
     serial: bool = False,
     address: str | None = None,
+    trust: bool = False,
     on_episode: OnEpisode | None = None,
     **options: Any,
 ) -> dict[str, Any]:
     """Play so many episodes of each task. `options` are `env` settings."""
     numbers = _numbers(episodes=episodes, noise=noise, seed=seed, actors=actors)
-    names, path, own = parse_tasks(as_texts(task)), _destination(out), flatten(options, "options")
+    names, path, given = parse_tasks(as_texts(task)), _destination(out), flatten(options, "options")
     if not names:
         raise InputError("Name a task or a set, such as atari:Pong. `paceline tasks` lists them.")
     if serial and address:
@@ -116,10 +118,10 @@ def collect_data(
     if player not in ("random", "scripted"):
         if not (run := RunDirectory(policy)).config.is_file():
             raise InputError(f"--policy is random, scripted or a run, and {run.path} is no run.")
-        player, known = read_policy(run.policy), _stored_env(run)
+        player, known = open_policy(run.path, trust=trust)[1], _stored_env(run)
     if player == "scripted" and (other := [n for n in names if not n.startswith("metaworld:")]):
         raise InputError(f"Only Meta-World has scripted experts, not {other[0]}. Give a run.")
-    envs = {name: env_of("data collect", name, preset, known, own) for name in names}
+    envs = {name: env_of("data collect", name, preset, known, given) for name in names}
     tasks = {name: _task_info(name, env) for name, env in envs.items()}
     for name, info in tasks.items():
         if isinstance(player, SavedPolicy) and player.spec != info.spec:

@@ -10,4 +10,4 @@ Tasks = str | Sequence[str] | None
 
 def as_texts(given: Paths | None) -> list[str]:
     several = [given] if isinstance(given, str | os.PathLike) else given or []
-    return [os.fspath(own) for own in several]
+    return [os.fspath(one) for one in several]

@@ -1,5 +1,6 @@
 """The base class of every section of the settings, and the numbers that users type in them."""
 
+import inspect
 import re
 from decimal import Decimal
 from typing import Any, Literal, get_args, get_origin
@@ -39,7 +40,35 @@ class Section(BaseModel):
             if isinstance(value, int) and abs(value) >= _LARGEST_WHOLE:
                 raise ValueError("the number is too large")
             return parse_number(value) if isinstance(value, str) else value
+        if get_origin(annotation) is list and isinstance(value, str | int):  # As in `a,b`.
+            return [item.strip() for item in str(value).split(",")]
         if isinstance(value, str):
             choices = [c for kind in kinds if get_origin(kind) is Literal for c in get_args(kind)]
             return {fold_name(choice): choice for choice in choices}.get(fold_name(value), value)
         return value
+
+
+class MethodConfig(Section):
+    """The settings of an agent or an objective. `name` says which one."""
+
+    name: str = "none"
+
+    @classmethod
+    def _is_built_in(cls) -> bool:
+        return cls.__module__.startswith(("learner.", "paceline_base."))
+
+    @classmethod
+    def _ancestors(cls) -> list[type["MethodConfig"]]:
+        return [kind for kind in cls.__mro__ if issubclass(kind, MethodConfig)]
+
+    @classmethod
+    def families(cls) -> list[str]:
+        """The built-in settings that these extend, as presets name them: `taco`, `comparison`."""
+        built_in = [kind for kind in cls._ancestors() if kind._is_built_in()]
+        return [fold_name(kind.__name__.removesuffix("Config")) for kind in built_in]
+
+    @classmethod
+    def keys_with_user_defaults(cls) -> set[str]:
+        """Those that a user's class declares. No preset overrides them."""
+        users = [kind for kind in cls._ancestors() if not kind._is_built_in()]
+        return {key for kind in users for key in inspect.get_annotations(kind)}

@@ -36,7 +36,7 @@ class BatchRequest:
     size: int
     window: Window
     prioritized: bool = False
-    batches: int = 1  # So many, each drawn as if alone, and laid end to end in one `Batch`.
+    batches: int = 1  # Independent batches, laid end to end in one `Batch`.
 
 
 @dataclass
@@ -56,7 +56,7 @@ class Batch:
     returns_to_go: np.ndarray | None = None  # (B,) the rewards from t on. Only datasets know it.
 
     def take(self, windows: np.ndarray) -> "Batch":
-        """These of its windows, in this order."""
+        """A batch of just these windows, in this order."""
         columns = {
             name: column[windows]
             for name, column in vars(self).items()

@@ -46,13 +46,13 @@ class Chunk:
         return (self.actor, self.incarnation, self.episode)
 
     def detached(self) -> "Chunk":
-        """With arrays of its own: those that a transport hands over may pin its buffers."""
+        """A copy with new arrays, since those that Ray hands over pin its object store."""
         return replace(
             self, actions=self.actions.copy(), rewards=self.rewards.copy(), flags=self.flags.copy()
         )
 
     def shard(self, shards: int) -> int:
-        """All of an episode goes to one shard, which links its chunks."""
+        """The shard that stores it. All of an episode goes to one, which links its chunks."""
         return (self.actor + self.episode) % shards
 
 

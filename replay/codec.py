@@ -104,9 +104,9 @@ def decode_frames(packed: PackedFrames, out: np.ndarray, threads: int = 1) -> No
     rows = out.reshape(len(out), -1)
 
     def decode(start: int, end: int) -> bool:
-        own, is_key = slice(start, end), keys[start:end] == np.arange(start, end)
+        span, is_key = slice(start, end), keys[start:end] == np.arange(start, end)
         source, target = data[sizes[:start].sum() :], rows[wanted[:start].sum() :]
-        return _decode(_decompress, copy_memory, source, sizes[own], is_key, wanted[own], target)
+        return _decode(_decompress, copy_memory, source, sizes[span], is_key, wanted[span], target)
 
     if packed.count != len(out) or sizes.sum() != len(data):
         intact = False

@@ -36,4 +36,7 @@ class DataConfig(Section):
     demos: int | None = Field(
         None, ge=1, description="Use only the first so many episodes, failures last. `null`: all."
     )
+    share: float = Field(
+        0.25, gt=0, lt=1, description="In `train`: the data's share of each batch."
+    )
     sha256: str | None = Field(None, description="Of the datasets' indexes. A run records it.")

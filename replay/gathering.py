@@ -13,7 +13,8 @@ NO_ROW = -1
 def distinct_frames(
     stacks: np.ndarray, key_rows: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """Their slots, key frames and `wanted` as in `PackedFrames`, and `stacks` into the wanted."""
+    """Finds the distinct frames of these stacks. Returns their slots, their key frames and `wanted`
+    as `PackedFrames` has them, and the stacks as indices into the wanted frames."""
     # NumPy sorts several times faster than numba.
     return _index_frames(np.sort(_with_key_rows(stacks.ravel(), key_rows)), key_rows, stacks)
 

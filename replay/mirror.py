@@ -19,8 +19,8 @@ class Mirror:
     end: int = 0
 
     def follow(self, incarnation: int, oldest: int, end: int, most: int) -> tuple["Mirror", range]:
-        """Moved toward the newest rows of a shard that holds `oldest` to `end`, and the rows, at
-        `most` so many, that it must be sent."""
+        """Advances toward the newest rows of a shard that holds `oldest` to `end`. Returns the new
+        mirror, and the rows that the learner must be sent for it: at `most` so many."""
         start = max(oldest, end - self.slots)
         # A restarted shard gives old row numbers to new frames.
         first = max(self.end, start) if incarnation == self.incarnation else start

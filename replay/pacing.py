@@ -93,6 +93,13 @@ class Pace:
         """For learning from data, where each update counts as a step."""
         return cls(0, total, mark_every, mark_at_start, Fraction(1), 0, 0, 0)
 
+    @property
+    def total_updates(self) -> int | None:
+        """None if free-running."""
+        if self.updates_per_step is None:
+            return None
+        return int(max(self.total_steps - self.warmup_steps, 0) * self.updates_per_step)
+
     def next_mark(self, last_mark: int) -> int:
         """The step at which weights are next evaluated. No later step is stored until the last
         batch before it is drawn, so those weights have seen exactly that many steps."""
@@ -120,7 +127,7 @@ class Pace:
         return self.warmup_steps + math.ceil(updates / self.updates_per_step)
 
     def grant_steps(self, actors: int) -> int:
-        """The size of one grant: two for each actor should fit in the slack."""
+        """The steps in one grant, chosen so that two grants for each actor fit in the slack."""
         if self.updates_per_step is None:
             return _FREE_RUNNING_CHUNKS * self.chunk_steps * self.envs_per_actor
         share = self.slack_steps // (2 * actors * self.envs_per_actor)
@@ -137,7 +144,7 @@ class Progress:
 
 
 class Pacer:
-    """The learner's ledger of allowances."""
+    """Decides how many steps each actor may take. It runs in the learner."""
 
     def __init__(self, pace: Pace, last_grants: Mapping[int, int] | None = None) -> None:
         self._pace = pace
@@ -149,11 +156,14 @@ class Pacer:
     @property
     def allowances(self) -> dict[int, tuple[int, int]]:
         """For each actor: the incarnation meant, and the steps it may have taken in all."""
-        return {index: (own.incarnation, own.allowance) for index, own in self._actors.items()}
+        return {
+            index: (progress.incarnation, progress.allowance)
+            for index, progress in self._actors.items()
+        }
 
     @property
     def steps_outstanding(self) -> int:
-        return sum(own.allowance - own.delivered for own in self._actors.values())
+        return sum(progress.allowance - progress.delivered for progress in self._actors.values())
 
     def observe(self, roster: Mapping[int, int], reports: Mapping[int, Progress]) -> None:
         """Take in reports. An incarnation that left the roster forfeits its allowance."""
@@ -184,8 +194,8 @@ class Pacer:
             barrier = limit = max(limit, committed + size)
         # Whoever has least left to do comes first, and then whoever has waited longest.
         queue = [
-            (own.allowance - own.delivered, self.last_grants.get(index, 0), index)
-            for index, own in self._actors.items()
+            (progress.allowance - progress.delivered, self.last_grants.get(index, 0), index)
+            for index, progress in self._actors.items()
         ]
         heapq.heapify(queue)
         while committed < limit and (limit - committed >= size or limit == barrier):
@@ -193,15 +203,15 @@ class Pacer:
             if outstanding > size:
                 return
             steps = _round_up(min(size, limit - committed), pace.envs_per_actor)
-            own = self._actors[index]
-            self._actors[index] = replace(own, allowance=own.allowance + steps)
+            progress = self._actors[index]
+            self._actors[index] = replace(progress, allowance=progress.allowance + steps)
             self.last_grants[index] = self._grants = self._grants + 1
             heapq.heapreplace(queue, (outstanding + steps, self._grants, index))
             committed += steps
 
     def updates_for_grant(self, steps_stored: int, updates: int, last_mark: int) -> float:
-        """After `grant`: the count of updates that makes room for the next. Infinite if it is
-        not updates that are lacking."""
+        """The update count at which another grant becomes possible, or infinity if more updates
+        would not help. Call it after `grant`."""
         pace = self._pace
         if pace.updates_per_step is None or not self._actors:
             return math.inf

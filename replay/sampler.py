@@ -32,8 +32,16 @@ class Sampler:
     """`sample` belongs to one thread; `update_priorities` may be called from another."""
 
     def __init__(
-        self, unpacker: Unpacker, shards: int, exchange: Exchange, seed: np.random.SeedSequence
+        self,
+        unpacker: Unpacker,
+        shards: int,
+        exchange: Exchange,
+        seed: np.random.SeedSequence,
+        demonstration_share: float = 0.0,
     ) -> None:
+        """With a `demonstration_share`, the last shard fills that much of every batch."""
+        self._demonstration_share = demonstration_share
+        self._live_shards = shards - bool(demonstration_share)
         self.stats = [ShardStats()] * shards
         self._unpacker = unpacker
         self._exchange = exchange
@@ -53,36 +61,50 @@ class Sampler:
 
         Gather their frames before the next call, which may reuse the cache's slots.
         """
-        if not any(stats.drawable for stats in self.stats):
+        if not any(stats.drawable for stats in self.stats[: self._live_shards]):
             self.refresh()
-            if not any(stats.drawable for stats in self.stats):
+            if not any(stats.drawable for stats in self.stats[: self._live_shards]):
                 return None
-        masses = [
-            np.array([s.mass if request.prioritized else s.drawable for s in self.stats], float)
-            for request in requests
-        ]
+        masses = [self._masses(request.prioritized) for request in requests]
         counts = [
             split_by_mass(request.size, mass, self._rng, request.batches)
             for request, mass in zip(requests, masses, strict=True)
         ]
         answers = self._round_trip(
             [
-                [(request, own[:, shard]) for request, own in zip(requests, counts, strict=True)]
+                [
+                    (request, split[:, shard])
+                    for request, split in zip(requests, counts, strict=True)
+                ]
                 for shard in range(len(self.stats))
             ]
         )
         self._unpacker.take_refills(answers, requests[0].batches)
         batches = []
         for index, (request, mass) in enumerate(zip(requests, masses, strict=True)):
-            parts = {shard: draw for shard, own in enumerate(answers) if (draw := own.draws[index])}
+            parts = {
+                shard: draw for shard, answer in enumerate(answers) if (draw := answer.draws[index])
+            }
             if sum(len(part.rows) for part in parts.values()) < request.size * request.batches:
                 return None  # A shard was emptied since its mass was read.
             batch = self._unpacker.merge(request.window, parts, mass / mass.sum())
             if len(parts) > 1 and request.batches > 1:  # From shard by shard to batch by batch.
                 numbers = np.tile(np.arange(request.batches), len(answers))
                 batch = batch.take(np.repeat(numbers, counts[index].T.ravel()).argsort(stable=True))
+            if (
+                self._demonstration_share
+                and (is_live := batch.keys[:, 0] < self._live_shards).any()
+            ):
+                # Their share is meant, so importance weights must not correct for it.
+                batch.probabilities[~is_live] = np.median(batch.probabilities[is_live])
             batches.append(batch)
         return batches
+
+    def _masses(self, prioritized: bool) -> np.ndarray:
+        masses = np.array([s.mass if prioritized else s.drawable for s in self.stats], float)
+        if share := self._demonstration_share:
+            masses[-1] = masses[:-1].sum() * share / (1 - share)
+        return masses
 
     def state(self) -> dict[str, Any]:
         return {
@@ -103,8 +125,8 @@ class Sampler:
         calls = []
         for shard, own_orders in enumerate(orders):
             update = None
-            if pending and (own := keys[:, 0] == shard).any():
-                update = PriorityUpdate(keys[own, 1], keys[own, 2], priorities[own])
+            if pending and (is_its := keys[:, 0] == shard).any():
+                update = PriorityUpdate(keys[is_its, 1], keys[is_its, 2], priorities[is_its])
             others = (s.max_priority for other, s in enumerate(self.stats) if other != shard)
             mirror = self._unpacker.mirrors.get(shard) if own_orders else None
             calls.append((update, max(others, default=0.0), own_orders, mirror))

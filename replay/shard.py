@@ -139,7 +139,7 @@ class Shard:
     def sample(
         self, request: BatchRequest, counts: np.ndarray, mirror: Mirror | None
     ) -> Draw | None:
-        """None if no step can be drawn."""
+        """Draws `counts` windows for each batch of the request. None if no step can be drawn."""
         if request.window.steps > self._layout.horizon_steps:
             raise ValueError(f"{request.window} is longer than this shard was laid out for")
         tree = self._priorities.prioritized if request.prioritized else self._priorities.uniform
@@ -166,7 +166,7 @@ class Shard:
         orders: list[Order],
         mirror: Mirror | None,
     ) -> Answer:
-        """All that a sampler wants of a shard, in one round trip."""
+        """Updates priorities, refills the cache and draws windows, in one round trip."""
         self._priorities.maximum_elsewhere = max_priority_elsewhere
         if update is not None:
             self.update_priorities(update)

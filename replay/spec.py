@@ -1,27 +1,72 @@
 """What a task looks like to replay and to the learner."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import numpy as np
+
+from replay.fields import Fields, Image
+
+Padding = Literal["repeat", "zero"]  # What fills a stack before its first frame.
 
 
 @dataclass(frozen=True)
 class EnvSpec:
-    channels: int
-    size: int
+    fields: Fields
     frame_stack: int
-    padding: Literal["repeat", "zero"]  # What fills a stack before its first frame.
+    padding: Padding
     discrete: bool
     action_size: int  # The number of actions if discrete, else the length of the vector.
 
-    @property
-    def frame_shape(self) -> tuple[int, int, int]:
-        return (self.channels, self.size, self.size)
+    @classmethod
+    def of_square_image(
+        cls,
+        channels: int,
+        size: int,
+        frame_stack: int,
+        padding: Padding,
+        discrete: bool,
+        action_size: int,
+    ) -> Self:
+        fields = Fields({"image": Image(channels, size, size)})
+        return cls(fields, frame_stack, padding, discrete, action_size)
+
+    @classmethod
+    def from_json(cls, stored: Mapping[str, Any]) -> Self:
+        if "fields" not in stored:  # Version 1 of every stored format has one square image.
+            return cls.of_square_image(**stored)
+        others = (stored[key] for key in ("frame_stack", "padding", "discrete", "action_size"))
+        return cls(Fields.from_json(stored["fields"]), *others)
+
+    def to_json(self) -> dict[str, Any]:
+        """A square image also has the `channels` and `size` that `data info --json` promises."""
+        image, square = self.fields.lone_uint8_image, {}
+        if image and image.height == image.width:
+            square = {"channels": image.channels, "size": image.height}
+        return square | vars(self) | {"fields": self.fields.to_json()}
 
     @property
-    def observation_shape(self) -> tuple[int, int, int]:
-        return (self.frame_stack * self.channels, self.size, self.size)
+    def observation_text(self) -> str:
+        return f"stacks of {self.frame_stack} of {self.fields}"
+
+    def __str__(self) -> str:
+        kind = "discrete" if self.discrete else "continuous"
+        actions = f"{self.action_size} {kind} actions"
+        return f"{self.observation_text}, {self.padding}-padded, with {actions}"
+
+    @property
+    def frame_shape(self) -> tuple[int, ...]:
+        return self.fields.frame_shape
+
+    @property
+    def observation_shape(self) -> tuple[int, ...]:
+        """Of a stack of frames, before `fields.unpack`."""
+        planes, *sides = self.frame_shape
+        return (self.frame_stack * planes, *sides)
+
+    def newest_frame(self, observation: np.ndarray) -> np.ndarray:
+        return observation[-self.frame_shape[0] :]
 
     @property
     def action_shape(self) -> tuple[int, ...]:

@@ -11,7 +11,7 @@ def stack_channels_last(cached: np.ndarray, frames: np.ndarray, stacks: np.ndarr
     _, channels, height, width = frames.shape
     planes = (stacks[:, :, None] * channels + np.arange(channels)).reshape(len(stacks), -1)
     out = np.empty((len(stacks), height * width, planes.shape[1]), np.uint8)
-    first, second = (own.reshape(-1, height * width) for own in (cached, frames))
+    first, second = (array.reshape(-1, height * width) for array in (cached, frames))
     count = planes.shape[1]
     if count == 4:
         _interleave_four(first, second, planes, out.reshape(len(stacks), -1))
@@ -39,15 +39,26 @@ def _interleave_eight(
     """A pixel's first eight channels go in one store, through `words`, which is a view of `out`."""
     joined = np.empty(out.shape[1], np.uint64)
     for index in range(len(out)):
-        own = [first[at] if at < len(first) else second[at - len(first)] for at in planes[index]]
-        a, b, c, d, e, f, g, h = own[0], own[1], own[2], own[3], own[4], own[5], own[6], own[7]
+        sources = [
+            first[at] if at < len(first) else second[at - len(first)] for at in planes[index]
+        ]
+        a, b, c, d, e, f, g, h = (
+            sources[0],
+            sources[1],
+            sources[2],
+            sources[3],
+            sources[4],
+            sources[5],
+            sources[6],
+            sources[7],
+        )
         for pixel in range(len(joined)):
             low = a[pixel] | b[pixel] << 8 | c[pixel] << 16 | d[pixel] << 24
             joined[pixel] = low | e[pixel] << 32 | f[pixel] << 40 | g[pixel] << 48 | h[pixel] << 56
         for pixel in range(len(joined)):
             words[index, pixel] = joined[pixel]
-        for position in range(8, len(own)):
-            plane, column = own[position], out[index, :, position]
+        for position in range(8, len(sources)):
+            plane, column = sources[position], out[index, :, position]
             for pixel in range(len(plane)):
                 column[pixel] = plane[pixel]
 
@@ -58,8 +69,10 @@ def _interleave_four(
 ) -> None:
     """Atari's case, with a constant stride that the compiler can vectorise."""
     for index in range(len(out)):
-        own = [first[at] if at < len(first) else second[at - len(first)] for at in planes[index]]
-        a, b, c, d, pixels = own[0], own[1], own[2], own[3], out[index]
+        sources = [
+            first[at] if at < len(first) else second[at - len(first)] for at in planes[index]
+        ]
+        a, b, c, d, pixels = sources[0], sources[1], sources[2], sources[3], out[index]
         for pixel in range(len(a)):
             pixels[4 * pixel] = a[pixel]
             pixels[4 * pixel + 1] = b[pixel]

@@ -65,11 +65,11 @@ class Unpacker:
         self.stats = FeedStats("cached")
 
     def take_refills(self, answers: Sequence[Answer], updates: int) -> None:
-        """`updates` is how many the answers' draws are for."""
+        """Stores the new frames that came with the draws for so many `updates`."""
         if self._has_filled or self._rings is None:
             self.stats.bytes_received += _array_bytes(answers)
             self.stats.updates_drawn += updates
-        refills = {shard: own.refill for shard, own in enumerate(answers) if own.refill}
+        refills = {shard: answer.refill for shard, answer in enumerate(answers) if answer.refill}
         for shard, refill in refills.items():
             if refill.frames is not None:
                 frames = self._allocate_frames((refill.frames.count, *self._spec.frame_shape))
@@ -106,16 +106,16 @@ class Unpacker:
             end = start + part.frames.count
             if not is_ready:
                 decode_frames(part.frames, frames[start:end], self._decode_threads)
-            own = np.where(part.stacks == BLANK, blank, part.stacks + (cache_slots + start))
+            indices = np.where(part.stacks == BLANK, blank, part.stacks + (cache_slots + start))
             if self._rings is not None:
                 slots = self._first_slots[shard] + BLANK - 1 - part.stacks
-                own = np.where(part.stacks < BLANK, slots, own)
-            stacks.append(own)
+                indices = np.where(part.stacks < BLANK, slots, indices)
+            stacks.append(indices)
             start = end
         return frames, np.concatenate(stacks, axis=1, dtype=np.int64)
 
     def merge(self, window: Window, parts: dict[int, Draw], shares: np.ndarray) -> Batch:
-        """`parts` and `shares` are by shard."""
+        """Joins the shards' draws into one batch. `parts` and `shares` are by shard."""
         windows = [part.windows for part in parts.values()]
         frames, stacks = self._join_frames(dict(zip(parts, windows, strict=True)))
         keys = [
@@ -134,5 +134,5 @@ class Unpacker:
             # The share that was really used, so that a stale mass cannot bias the weights.
             probabilities=np.concatenate([shares[i] * p.probabilities for i, p in parts.items()]),
             keys=np.concatenate(keys),
-            returns_to_go=np.concatenate(returns) if returns else None,
+            returns_to_go=np.concatenate(returns) if len(returns) == len(parts) else None,
         )

@@ -4,9 +4,10 @@ import json
 from collections.abc import Iterator
 from pathlib import Path
 
-from learner.config import AGENT_CONFIGS, AgentConfig, ProbeConfig
+from learner.agents.registry import AGENTS
+from learner.config import AgentConfig, ProbeConfig
 from learner.objectives.config import ObjectiveConfig
-from learner.objectives.registry import BUILT_IN
+from learner.objectives.registry import OBJECTIVES
 from paceline.clusters import providers
 from paceline.settings.resolve import FIXED_SECTIONS
 from paceline_base.section import Section
@@ -37,14 +38,13 @@ def settings_reference() -> str:
     for name, kind in FIXED_SECTIONS.items():
         lines += _table(name, f"{name}.", kind)
     lines += _table("agent: any", "agent.", AgentConfig)
-    for name, agent in AGENT_CONFIGS.items():
-        base = agent.__mro__[1]
-        if issubclass(base, AgentConfig):
-            title = name if base is AgentConfig else f"{name}, beside {base().name}'s"
-            lines += _table(f"agent: {title}", "agent.", agent, base)
+    for name in list(AGENTS)[1:]:
+        base = (agent := AGENTS.config_class(name)).__mro__[1]
+        title = name if base is AgentConfig else f"{name}, beside {base().name}'s"
+        lines += _table(f"agent: {title}", "agent.", agent, base)
     lines += _table("aux: any objective", "aux.", ObjectiveConfig)
-    for name, (objective, _) in list(BUILT_IN.items())[1:]:
-        lines += _table(f"aux: {name}", "aux.", objective, ObjectiveConfig)
+    for name in list(OBJECTIVES)[1:]:
+        lines += _table(f"aux: {name}", "aux.", OBJECTIVES.config_class(name), ObjectiveConfig)
     lines += _table("probe", "probe.", ProbeConfig)
     return "\n".join(lines) + "\n"
 

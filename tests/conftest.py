@@ -20,7 +20,8 @@ def _private_environment(tmp_path_factory):
     """Child processes find the toy environments, and nothing is written to the user's home."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
-        patch.setenv("PYTHONPATH", str(Path(__file__).parent / "support"), prepend=os.pathsep)
+        for folder in (Path(__file__).parent / "support", Path(__file__).parents[1] / "examples"):
+            patch.setenv("PYTHONPATH", str(folder), prepend=os.pathsep)
         yield
 
 

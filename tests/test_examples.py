@@ -1,13 +1,16 @@
 import sys
 from pathlib import Path
 
+import pytest
 from runs import Command, metrics, summary
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
 
 
 def example(name, *arguments, folder):
-    with Command(EXAMPLES / name, *arguments, program=[sys.executable], cwd=folder) as command:
+    with Command(
+        EXAMPLES / name, *arguments, program=[sys.executable], cwd=folder, env={"PYTHONPATH": ""}
+    ) as command:
         return command.finish().stdout
 
 
@@ -22,3 +25,24 @@ def test_a_custom_objective_trains_a_policy_that_python_can_play(tmp_path):
     (run,) = (tmp_path / "runs").iterdir()
     assert any(row.get("loss/slowness", 0) > 0 for row in metrics(run))
     assert 0 < float(example("trained_policy.py", run, folder=tmp_path).split()[-1]) <= 200
+
+
+@pytest.mark.parametrize(("name", "loss"), [("agent", "loss/dqn"), ("encoder", "loss/critic")])
+def test_a_custom_agent_or_encoder_trains(name, loss, tmp_path):
+    assert "Return" in example(f"custom_{name}.py", folder=tmp_path)
+    (run,) = (tmp_path / "runs").iterdir()
+    assert f"custom_{name}:" in (run / "config.yaml").read_text()
+    assert any(row.get(loss, 0) > 0 for row in metrics(run))
+
+
+def test_a_task_that_needs_an_image_and_a_vector_is_learned(tmp_path):
+    assert float(example("dict_observations.py", folder=tmp_path).split()[1]) > 3.5
+
+
+def test_a_loop_of_ones_own_learns_from_the_replay(tmp_path):
+    assert float(example("own_training_loop.py", folder=tmp_path).split()[-1]) > 80  # Chance: 22.
+
+
+def test_optuna_drives_runs(tmp_path):
+    assert "learning_rate" in example("optuna_search.py", folder=tmp_path)
+    assert len(list(tmp_path.glob("runs/*/*/summary.json"))) == 3

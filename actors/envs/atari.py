@@ -7,8 +7,10 @@ import numpy as np
 from ale_py import Action, ALEInterface, ALEState, LoggerMode, roms
 
 from actors.config import EnvConfig
-from actors.envs.simulator import Outcome, Simulator, to_frame
+from actors.envs.simulator import Outcome, Simulator, square_image, to_frame
 from actors.tasks import ATARI_ROMS
+from replay.action_range import ActionRange
+from replay.fields import Fields
 
 ALEInterface.setLoggerMode(LoggerMode.Error)
 
@@ -31,7 +33,6 @@ PROTOCOLS = {
 
 
 class Atari(Simulator):
-    discrete = True
     padding = "zero"
     clips_rewards = True
     frames_per_second = 60.0
@@ -46,7 +47,9 @@ class Atari(Simulator):
         self.ale.setFloat("repeat_action_probability", self._protocol.sticky_probability)
         self._load(seed=0)
         self._actions = self.ale.getMinimalActionSet()
-        self.action_size = len(self._actions)
+        self.actions = ActionRange(np.array(0), np.array(len(self._actions) - 1), discrete=True)
+        self._image = square_image(config)
+        self.fields = Fields({"image": self._image})
         self._lives = 0
         self._screen_before: np.ndarray | None = None
         self._frame = np.empty(0, np.uint8)
@@ -78,14 +81,14 @@ class Atari(Simulator):
     def _screen(self) -> np.ndarray:
         return self.ale.getScreenGrayscale() if self._config.grayscale else self.ale.getScreenRGB()
 
-    def frame(self) -> np.ndarray:
+    def observe(self) -> dict[str, np.ndarray]:
         if not self._protocol.shows_game_over and self.ale.game_over() and self._frame.size:
-            return self._frame.copy()
+            return {"image": self._frame.copy()}
         screen = self._screen()
         if self._screen_before is not None:  # Sprites flicker on alternate frames.
             screen = np.maximum(screen, self._screen_before)
-        self._frame = to_frame(screen, self._config, self._protocol.interpolation)
-        return self._frame
+        self._frame = to_frame(screen, self._image, self._protocol.interpolation)
+        return {"image": self._frame}
 
     def picture(self) -> np.ndarray:
         return self.ale.getScreenRGB()

@@ -11,6 +11,7 @@ from actors.envs.camera import Camera
 from actors.envs.mujoco_simulator import MujocoSimulator
 from actors.envs.simulator import Outcome
 from actors.tasks import DMC_TASKS
+from replay.action_range import ActionRange
 
 
 class DeepMindControl(MujocoSimulator):
@@ -18,26 +19,27 @@ class DeepMindControl(MujocoSimulator):
 
     def __init__(self, name: str, config: EnvConfig) -> None:
         super().__init__(config)
-        self._camera: int | str
         if name == "reach_duplo":
             from dm_control import manipulation
 
             # The same scene and rewards as `reach_duplo_vision`, without a second rendering.
             self._env = manipulation.load("reach_duplo_features", seed=0)
             self._random = self._env.random_state
-            self._camera = "front_close"
+            camera = "front_close"
         else:
             # A fixed seed here: LQR draws its model at load, and all actors must get the same.
             domain, task = DMC_TASKS[name]
             self._env = suite.load(domain, task, task_kwargs={"random": 0})
             self._random = self._env.task.random
-            self._camera = 2 if domain == "quadruped" else 0
+            camera = "2" if domain == "quadruped" else "0"
         spec = self._env.action_spec()
-        self.action_size = spec.shape[0]
         self.frames_per_second = 1 / self._env.control_timestep()
         bounded = np.abs(spec.maximum) < mujoco.mjMAXVAL
         self._low = np.where(bounded, spec.minimum, -1.0)
         self._high = np.where(bounded, spec.maximum, 1.0)
+        self.actions = ActionRange(self._low, self._high, discrete=False)
+        self._observation = self._env.reset().observation if config.pixels is False else {}
+        self._declare_fields(self.physics.model.ptr, camera)
 
     @property
     def physics(self) -> Any:
@@ -45,7 +47,7 @@ class DeepMindControl(MujocoSimulator):
 
     def reset(self, seed: int, reseed: bool) -> None:
         self._random.seed(seed)
-        self._env.reset()
+        self._observation = self._env.reset().observation
         if any(camera.model is not self.physics.model.ptr for camera in self._cameras.values()):
             self._close_cameras()  # Manipulation tasks compile a new model for each episode.
         for camera in self._cameras.values():
@@ -54,16 +56,21 @@ class DeepMindControl(MujocoSimulator):
     def advance(self, action: np.ndarray, frames_left: int) -> Outcome:
         centre, radius = (self._high + self._low) / 2, (self._high - self._low) / 2
         step = self._env.step(centre + radius * action)
+        self._observation = step.observation
         terminated = step.last() and step.discount == 0
         return Outcome(float(step.reward), terminated, step.last() and not terminated)
 
-    def _make_camera(self, size: int, quality: str) -> Camera:
-        model = self.physics.model
-        camera = self._camera
+    def _state(self) -> np.ndarray:
+        return np.concatenate([np.ravel(values) for values in self._observation.values()])
+
+    def _proprioception(self) -> np.ndarray:
+        data = self.physics.data
+        return np.concatenate([data.actuator_length, data.actuator_velocity])
+
+    def _make_camera(self, number: int, size: int, quality: str) -> Camera:
         options = mujoco.MjvOption()
         options.flags[mujoco.mjtVisFlag.mjVIS_RANGEFINDER] = False  # As dm_control has it.
-        index = model.name2id(camera, "camera") if isinstance(camera, str) else camera
-        return Camera(model.ptr, self.physics.data.ptr, index, size, quality, options)
+        return Camera(self.physics.model.ptr, self.physics.data.ptr, number, size, quality, options)
 
     def close(self) -> None:
         super().close()

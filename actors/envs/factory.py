@@ -1,38 +1,27 @@
 """Builds environments from a task name."""
 
-import importlib.util
 from collections.abc import Sequence
+from pkgutil import resolve_name
 
 from actors.config import EnvConfig
 from actors.envs.groups import EnvGroup, EnvList
+from actors.envs.multi_task import MultiTask
 from actors.envs.simulator import Simulator
 from actors.envs.task_env import TaskEnv
 from actors.gl import prepare_gl
-from actors.tasks import SUITE_PACKAGES, Task
-from paceline_base.errors import InputError
+from actors.tasks import SUITES, Task
+from paceline_base.extras import require_extra
 
 
 def _make_simulator(task: Task, config: EnvConfig, seed: int | None) -> Simulator:
-    package = SUITE_PACKAGES.get(extra := task.real_suite)
-    if package and importlib.util.find_spec(package) is None:
-        raise InputError(
-            f"{task} needs the package {package}. "
-            f"In Paceline's checkout, run: pip install '.[{extra}]'"
-        )
+    if suite := SUITES.get(task.real_suite):
+        require_extra(suite.package, task.real_suite, str(task))
     if task.uses_mujoco:
         prepare_gl()
-    if task.suite == "dmc":
-        from actors.envs.dmc import DeepMindControl
-
-        return DeepMindControl(task.name, config)
-    if task.suite == "metaworld":
-        from actors.envs.meta_world import MetaWorld
-
-        return MetaWorld(task.name, config)
-    if task.suite == "atari":
-        from actors.envs.atari import Atari
-
-        return Atari(task.name, config)
+    if task.members:
+        return MultiTask(task, lambda member: _make_simulator(member, config, seed))
+    if task.suite in SUITES:
+        return resolve_name(SUITES[task.suite].simulator)(task.name, config)
     if task.suite == "simulated":
         from actors.envs.simulated import Recorded
 
@@ -53,7 +42,7 @@ def make_list(task: Task, config: EnvConfig, seeds: Sequence[int]) -> EnvList:
 
 def make_group(task: Task, config: EnvConfig, seeds: Sequence[int]) -> EnvGroup:
     """ALE's native vector environment where it gives the same transitions, else a list."""
-    if task.suite == "atari" and len(seeds) > 1:
+    if task.suite == "atari" and len(seeds) > 1 and not task.members:
         from actors.envs import atari_native
 
         if atari_native.is_reproduced(config):

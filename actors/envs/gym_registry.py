@@ -1,13 +1,17 @@
 """Finds a `gym:` task in Gymnasium's registry, or says why it is not there."""
 
-import importlib
 import sys
+from collections.abc import Callable
+from functools import partial
+from types import ModuleType
+from typing import Any
 
 import gymnasium
 
 from actors.tasks import Task, built_in_hint
 from paceline_base.errors import InputError
 from paceline_base.names import did_you_mean, fold_name
+from paceline_base.registry import import_user_module
 
 _OLD_GYM = (
     "Paceline uses Gymnasium, which does not see what is registered with the old gym package. Port "
@@ -15,9 +19,11 @@ _OLD_GYM = (
 )
 
 
-def _import(module: str, task: Task) -> None:
+def _import(module: str, task: Task) -> ModuleType:
     try:
-        importlib.import_module(module)
+        return import_user_module(module)
+    except InputError:
+        raise
     except Exception as error:
         missing = error.name if isinstance(error, ModuleNotFoundError) else None
         if missing == "gym":
@@ -31,10 +37,19 @@ def _import(module: str, task: Task) -> None:
         ) from error
 
 
-def registered_id(task: Task) -> str:
-    if task.module:
-        _import(task.module, task)
+def env_maker(task: Task) -> Callable[..., Any]:
+    """For a registered id, or else for a function or class of the task's module."""
+    module = _import(task.module, task) if task.module else None
     wanted = task.name.rpartition(":")[2]
+    try:
+        return partial(gymnasium.make, _registered_id(task, wanted), disable_env_checker=True)
+    except InputError:
+        if callable(function := getattr(module, wanted, None)):
+            return function
+        raise
+
+
+def _registered_id(task: Task, wanted: str) -> str:
     if wanted in gymnasium.registry:
         return wanted
     by_version = sorted(gymnasium.registry.values(), key=lambda spec: -(spec.version or 0))

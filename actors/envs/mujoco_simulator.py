@@ -3,12 +3,15 @@
 import atexit
 import weakref
 from abc import abstractmethod
+from typing import Any
 
 import numpy as np
 
 from actors.config import EnvConfig
 from actors.envs.camera import PICTURE_SIZE, Camera
-from actors.envs.simulator import Simulator, to_frame
+from actors.envs.simulator import Simulator, square_image, to_frame
+from paceline_base.errors import InputError
+from replay.fields import Fields, Vector
 
 _open: weakref.WeakSet["MujocoSimulator"] = weakref.WeakSet()
 
@@ -19,30 +22,59 @@ def _close_all() -> None:
 
 
 class MujocoSimulator(Simulator):
-    discrete = False
-
     def __init__(self, config: EnvConfig) -> None:
         self._config = config
-        self._cameras: dict[tuple[int, str], Camera] = {}
+        self._image = square_image(config)
+        self._cameras: dict[tuple[str, int, str], Camera] = {}
+
+    def _declare_fields(self, model: Any, usual_camera: str) -> None:
+        """A subclass calls it once it can give `_state` and `_proprioception`."""
+        config, names = self._config, [model.camera(n).name or str(n) for n in range(model.ncam)]
+        known = {str(number): name for number, name in enumerate(names)} | {n: n for n in names}
+        for asked in config.cameras:
+            if asked not in known:
+                raise InputError(f"There is no camera {asked!r}. This task has {', '.join(names)}.")
+        self._shown = [known[asked] for asked in config.cameras or [usual_camera]]
+        if len(set(self._shown)) < len(self._shown):
+            raise InputError("env.cameras names one camera twice. Keep one.")
+        self._camera_numbers = {name: number for number, name in enumerate(names)}
+        self._observed = [] if config.pixels is False else self._shown
+        vectors = {name: Vector(len(values)) for name, values in self._vectors().items()}
+        self.fields = Fields({**dict.fromkeys(self._observed, self._image), **vectors})
 
     @abstractmethod
-    def _make_camera(self, size: int, quality: str) -> Camera: ...
+    def _state(self) -> np.ndarray:
+        """All that the task's own, non-visual observation has."""
 
-    def _render(self, size: int, quality: str) -> np.ndarray:
-        if (size, quality) not in self._cameras:
-            self._cameras[size, quality] = self._make_camera(size, quality)
+    @abstractmethod
+    def _proprioception(self) -> np.ndarray:
+        """What the body senses of itself, and nothing of objects or goals."""
+
+    @abstractmethod
+    def _make_camera(self, number: int, size: int, quality: str) -> Camera: ...
+
+    def _vectors(self) -> dict[str, np.ndarray]:
+        if self._config.pixels is False:
+            return {"state": self._state()}
+        return {"proprio": self._proprioception()} if self._config.proprio else {}
+
+    def _render(self, camera: str, size: int, quality: str) -> np.ndarray:
+        if (key := (camera, size, quality)) not in self._cameras:
+            self._cameras[key] = self._make_camera(self._camera_numbers[camera], size, quality)
             # Contexts must go before EGL's own exit handler, which the first one registers.
             _open.add(self)
             atexit.unregister(_close_all)
             atexit.register(_close_all)
-        return self._cameras[size, quality].render()
+        return self._cameras[key].render()
 
-    def frame(self) -> np.ndarray:
-        return to_frame(self._render(self._config.size, self._config.render), self._config)
+    def observe(self) -> dict[str, np.ndarray]:
+        size, quality = self._config.size, self._config.render
+        images = {c: to_frame(self._render(c, size, quality), self._image) for c in self._observed}
+        return images | self._vectors()
 
     def picture(self) -> np.ndarray:
         quality = "draft" if self._config.render == "draft" else "fast"
-        return np.ascontiguousarray(self._render(PICTURE_SIZE, quality))
+        return np.hstack([self._render(camera, PICTURE_SIZE, quality) for camera in self._shown])
 
     def _close_cameras(self) -> None:
         while self._cameras:

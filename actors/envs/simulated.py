@@ -27,7 +27,7 @@ def _record(env: TaskEnv, steps: int | None) -> list[np.ndarray]:
         observations.append(observation)
         over = terminated or truncated
     env.close()
-    return [observation[-env.env_spec.channels :].copy() for observation in observations]
+    return [env.env_spec.newest_frame(observation).copy() for observation in observations]
 
 
 class Recorded(Simulator):
@@ -37,7 +37,7 @@ class Recorded(Simulator):
             _recordings[key] = (env, _record(env, _ATARI_EPISODE_STEPS if task.is_atari else None))
         env, self._frames = _recordings[key]
         real = env.simulator
-        self.discrete, self.action_size = real.discrete, real.action_size
+        self.fields, self.actions = real.fields, real.actions
         self.padding, self.frames_per_second = real.padding, real.frames_per_second
         self._step_seconds = SimulatedConfig(**config.kwargs).step_seconds
         self._step = 0
@@ -51,8 +51,8 @@ class Recorded(Simulator):
             self._step += 1
         return Outcome(truncated=self._step == len(self._frames) - 1)
 
-    def frame(self) -> np.ndarray:
-        return self._frames[self._step].copy()
+    def observe(self) -> dict[str, np.ndarray]:
+        return {"image": self._frames[self._step].copy()}
 
     def picture(self) -> np.ndarray:
         image = self._frames[self._step].transpose(1, 2, 0)

@@ -1,14 +1,20 @@
 """The interface that each suite implements: single frames, one agent step at a time."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
-from typing import Literal
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from numbers import Real
+from typing import Any
 
 import cv2
 import numpy as np
 
 from actors.config import EnvConfig
+from replay.action_range import ActionRange
+from replay.fields import Fields, Image
+from replay.spec import Padding
 
+_LARGEST_NUMBER = 1e38
 cv2.setNumThreads(0)  # Frames are too small to gain from threads.
 
 
@@ -19,18 +25,19 @@ class Outcome:
     truncated: bool = False
     success: bool | None = None  # None where the task has no such notion.
     life_lost: bool = False
+    numbers: dict[str, float] = field(default_factory=dict)  # To log, from the task's `info`.
 
 
 class Simulator(ABC):
-    discrete: bool
-    action_size: int
-    channels = 3
-    padding: Literal["repeat", "zero"] = "repeat"
+    fields: Fields
+    actions: ActionRange
+    padding: Padding = "repeat"
     found_gl = False  # A user's environment loaded MuJoCo, and a back end works.
     clips_rewards = False  # For learning only.
     restarts_stack_on_life_loss = False
     frames_per_second = 30.0
     time_limit_frames: int | None = None
+    warnings: Sequence[str] = ()  # For the user, once, before a run.
 
     @abstractmethod
     def reset(self, seed: int, reseed: bool) -> None:
@@ -42,8 +49,8 @@ class Simulator(ABC):
         """One simulator frame, with `frames_left` more to come in this agent step."""
 
     @abstractmethod
-    def frame(self) -> np.ndarray:
-        """What the agent sees now: (C, H, W) uint8, in an array that is never reused."""
+    def observe(self) -> dict[str, np.ndarray]:
+        """The value of each field now, in arrays that are never reused."""
 
     @abstractmethod
     def picture(self) -> np.ndarray:
@@ -51,6 +58,9 @@ class Simulator(ABC):
 
     @abstractmethod
     def close(self) -> None: ...
+
+    def choose_task(self, number: int | None) -> None:  # noqa: B027 - most have one task
+        """Which of its tasks the next episode is of. None leaves that to the seed."""
 
     def carried_state(self) -> bytes:
         """Whatever outlives a reset."""
@@ -60,12 +70,30 @@ class Simulator(ABC):
         pass
 
 
-def to_frame(
-    image: np.ndarray, config: EnvConfig, interpolation: int = cv2.INTER_AREA
-) -> np.ndarray:
-    """Turn an (H, W) or (H, W, 3) image into a (C, size, size) frame."""
-    if image.ndim == 3 and config.grayscale:
+def square_image(config: EnvConfig) -> Image:
+    return Image(1 if config.grayscale else 3, config.size, config.size)
+
+
+def to_frame(image: np.ndarray, wanted: Image, interpolation: int = cv2.INTER_AREA) -> np.ndarray:
+    """Turns an (H, W) or (H, W, C) image into a (C, H, W) one of the wanted size."""
+    if image.shape[2:] == (3,) and wanted.channels == 1:
         image = cv2.cvtColor(image, cv2.COLOR_RGB2GRAY)
-    if image.shape[:2] != (config.size, config.size):
-        image = cv2.resize(image, (config.size, config.size), interpolation=interpolation)
-    return (image[None] if image.ndim == 2 else image.transpose(2, 0, 1)).copy()
+    if image.shape[:2] != (wanted.height, wanted.width):
+        # OpenCV shrinks at most four channels at once.
+        parts = [image] if wanted.channels <= 4 else cv2.split(image)
+        size = (wanted.width, wanted.height)
+        image = np.dstack([cv2.resize(part, size, interpolation=interpolation) for part in parts])
+    return np.atleast_3d(image).transpose(2, 0, 1).copy()
+
+
+def numbers_in(info: Mapping[Any, Any], prefix: str = "") -> dict[str, float]:
+    """Its finite scalars, and those of the dictionaries directly in it."""
+    numbers: dict[str, float] = {}
+    for key, value in info.items():
+        if isinstance(value, Mapping) and not prefix:
+            numbers |= numbers_in(value, f"{key}/")
+        elif isinstance(value, np.ndarray) and value.size == 1:
+            value = value.item()
+        if isinstance(value, Real | np.bool_) and abs(float(value)) < _LARGEST_NUMBER:
+            numbers[f"{prefix}{key}"] = float(value)
+    return numbers

@@ -23,26 +23,23 @@ class TaskEnv(gymnasium.Env[np.ndarray, Any]):
     """Repeats actions, stacks frames and latches success.
 
     Rewards are raw and an episode is a whole game. What differs for learning is in `info`:
-    `learning_reward`, `life_lost` and `stack_restarted`.
+    `learning_reward`, `life_lost` and `stack_restarted`. Observations are stacked frames, which
+    `replay.fields` describes.
     """
 
     render_mode = "rgb_array"
 
     def __init__(self, simulator: Simulator, config: EnvConfig, seed: int | None = None) -> None:
         self.simulator = simulator
+        actions = simulator.actions
         self.env_spec = EnvSpec(
-            channels=1 if config.grayscale else simulator.channels,
-            size=config.size,
-            frame_stack=config.frame_stack,
-            padding=simulator.padding,
-            discrete=simulator.discrete,
-            action_size=simulator.action_size,
+            simulator.fields, config.frame_stack, simulator.padding, actions.discrete, actions.size
         )
         self.observation_space = spaces.Box(0, 255, self.env_spec.observation_shape, np.uint8)
         self.action_space = (
-            spaces.Discrete(simulator.action_size, seed=seed)
-            if simulator.discrete
-            else spaces.Box(-1, 1, (simulator.action_size,), np.float32, seed=seed)
+            spaces.Discrete(actions.size, seed=seed)
+            if actions.discrete
+            else spaces.Box(-1, 1, (actions.size,), np.float32, seed=seed)
         )
         steps_per_second = simulator.frames_per_second / config.action_repeat
         self.metadata = {"render_modes": ["rgb_array"], "render_fps": steps_per_second}
@@ -66,14 +63,19 @@ class TaskEnv(gymnasium.Env[np.ndarray, Any]):
             "seed": draw_seed(self.np_random) if seed is None else seed,
             "reseed": seed is not None,
             "carried": self.simulator.carried_state(),
+            "task": (options or {}).get("task"),
         }
         return self._begin(start), {}
 
     def _begin(self, start: dict[str, Any]) -> np.ndarray:
+        self.simulator.choose_task(start.get("task"))
         self.simulator.reset(start["seed"], start["reseed"])
         self._start, self._actions, self._frames = start, [], 0
         self._success, self._needs_reset = None, False
-        return self._stack.restart(self.simulator.frame())
+        return self._stack.restart(self._frame())
+
+    def _frame(self) -> np.ndarray:
+        return self.env_spec.fields.pack(self.simulator.observe())
 
     def step(self, action: Any) -> StepResult:
         if self._needs_reset:
@@ -93,7 +95,7 @@ class TaskEnv(gymnasium.Env[np.ndarray, Any]):
                 self._needs_reset = True
                 break
         restart = life_lost and self.simulator.restarts_stack_on_life_loss
-        frame = self.simulator.frame()
+        frame = self._frame()
         observation = self._stack.restart(frame) if restart else self._stack.push(frame)
         info: dict[str, Any] = {
             "learning_reward": float(np.sign(reward)) if self.simulator.clips_rewards else reward,
@@ -102,6 +104,8 @@ class TaskEnv(gymnasium.Env[np.ndarray, Any]):
         }
         if self._success is not None:
             info["success"] = self._success
+        if outcome.numbers:
+            info["numbers"] = outcome.numbers
         terminated = bool(outcome.terminated)
         return observation, reward, terminated, bool(out_of_time) and not terminated, info
 

@@ -1,21 +1,26 @@
 """The user's own Gymnasium environment, checked at every step."""
 
-import math
 from collections.abc import Callable, Mapping
 from typing import Any
 
 import gymnasium
 import numpy as np
 from gymnasium import spaces
+from gymnasium.wrappers import AddRenderObservation
 
 from actors.config import EnvConfig
 from actors.envs.gl_on_demand import GlOnDemand
 from actors.envs.global_random import GlobalRandom
-from actors.envs.gym_actions import into_box, require_usable
-from actors.envs.gym_registry import registered_id
-from actors.envs.simulator import Outcome, Simulator, to_frame
+from actors.envs.gym_actions import action_range
+from actors.envs.gym_observations import leaves
+from actors.envs.gym_registry import env_maker
+from actors.envs.simulator import Outcome, Simulator, numbers_in
+from actors.media import draw_fields
 from actors.tasks import Task
 from paceline_base.errors import EnvError, InputError
+from replay.fields import Fields
+
+_NOTICEABLE_ASPECT = 1.35  # Beyond 4:3.
 
 
 def _is_nan(value: Any) -> bool:
@@ -27,33 +32,60 @@ class UserGym(Simulator):
     def __init__(self, task: Task, config: EnvConfig, seed: int = 0) -> None:
         self._task = task
         self._config = config
-        options = {"disable_env_checker": True, **config.kwargs}
         self._random = GlobalRandom(seed)
         self._gl = GlOnDemand()
         with self._gl.watching():
             with GlobalRandom(0).installed():  # A module is imported once, for all of its users.
-                name = registered_id(task)
-            self.env = self._call("its constructor", gymnasium.make, name, **options)
+                make = env_maker(task)
+            self.env = self._make(make)
+            sees_an_image = any(leaf.image_shape for leaf in leaves(self.env.observation_space))
+            if config.pixels and not sees_an_image:
+                self.env = self._rendered(make)
         self.found_gl = self._gl.was_needed and not self._gl.problem
         self.frames_per_second = self.env.metadata.get("render_fps") or 30.0
-        self._read_spaces()
-        self._image = np.empty(0, np.uint8)
+        self.actions = action_range(self.env.action_space, task)
+        self._choose_fields()
+        self._observation: Any = None
 
-    def _read_spaces(self) -> None:
-        images, actions = self.env.observation_space, self.env.action_space
-        shape: tuple[int, ...] = images.shape or ()
-        self._shape = shape
-        is_image = len(shape) == 2 or (len(shape) == 3 and {shape[0], shape[2]} & {1, 3})
-        if not is_image or images.dtype != np.uint8:
-            raise InputError(
-                f"{self._task} observes {images}, but Paceline needs uint8 images shaped (H, W), "
-                "(H, W, C) or (C, H, W) with 1 or 3 channels. Gymnasium's AddRenderObservation "
-                "wrapper turns rendered frames into observations."
-            )
-        self.channels = 1 if len(shape) == 2 else shape[2] if shape[2] in (1, 3) else shape[0]
-        require_usable(actions, self._task)
-        self.discrete = isinstance(actions, spaces.Discrete)
-        self.action_size = int(actions.n) if self.discrete else math.prod(actions.shape)
+    def _make(self, make: Callable[..., Any], **options: Any) -> Any:
+        env = self._call("its constructor", make, **options | self._config.kwargs)
+        if not isinstance(env, gymnasium.Env):
+            raise InputError(f"{self._task} made {type(env).__name__}, which is no gymnasium.Env.")
+        return env
+
+    def _rendered(self, make: Callable[..., Any]) -> Any:
+        """Its rendered frames, and with `env.proprio` its own observation too."""
+        if self.env.render_mode != "rgb_array":
+            if "rgb_array" not in self.env.metadata.get("render_modes", ()):
+                raise InputError(
+                    f"env.pixels=true needs the render mode rgb_array, which {self._task} lacks. "
+                    "Drop it, to learn from what the environment observes."
+                )
+            self.env.close()
+            self.env = self._make(make, render_mode="rgb_array")
+        return self._call("render", AddRenderObservation, self.env, not self._config.proprio)
+
+    def _choose_fields(self) -> None:
+        config, found = self._config, list(leaves(self.env.observation_space))
+        kept = [leaf for leaf in found if config.pixels is not False or not leaf.image_shape]
+        if not kept or len({leaf.name for leaf in kept}) < len(kept):
+            problem = "two fields of one name" if kept else "no field that env.pixels allows"
+            raise InputError(f"{self._task} observes {problem}: {self.env.observation_space}.")
+        first = kept[0]
+        is_one_picture = first.image_shape and not first.path and first.space.dtype == np.uint8
+        keeps_aspect = not is_one_picture if config.keep_aspect is None else config.keep_aspect
+        try:
+            self._leaves = {leaf.name: (leaf, leaf.field(config, keeps_aspect)) for leaf in kept}
+        except InputError as error:
+            raise InputError(f"{self._task} {error}") from None
+        self.fields = Fields({name: field for name, (_, field) in self._leaves.items()})
+        if config.keep_aspect is None and is_one_picture and first.image_shape:
+            height, width, _ = first.image_shape
+            if max(height / width, width / height) > _NOTICEABLE_ASPECT:
+                self.warnings = [
+                    f"The {width}×{height} image is squashed into a square. env.keep_aspect=true "
+                    "leaves its shape as it is."
+                ]
 
     def _call(self, what: str, function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         try:
@@ -71,15 +103,7 @@ class UserGym(Simulator):
     def _take_result(self, result: Any, length: int) -> tuple[Any, ...]:
         if not isinstance(result, tuple) or len(result) != length:
             raise self._refuse(f"something other than Gymnasium's tuple of {length}")
-        image = np.asarray(result[0])
-        if image.shape != self._shape or image.dtype != np.uint8:
-            raise self._refuse(
-                f"an observation of shape {image.shape} and type {image.dtype}, "
-                f"where its space declares shape {self._shape} and type uint8"
-            )
-        if image.ndim == 3 and image.shape[2] not in (1, 3):
-            image = image.transpose(1, 2, 0)
-        self._image = image[..., 0] if image.shape[2:] == (1,) else image
+        self._observation = result[0]
         return result[1:]
 
     def _flag(self, name: str, value: Any) -> bool:
@@ -107,9 +131,10 @@ class UserGym(Simulator):
         self._take_result(self._call("reset", self.env.reset, seed=seed), 2)
 
     def advance(self, action: np.ndarray, frames_left: int) -> Outcome:
-        space = self.env.action_space
-        own_action = int(space.start + action) if self.discrete else into_box(action, space)
-        result = self._call("step", self.env.step, own_action)
+        env_action: Any = self.actions.env_action(action)
+        if isinstance(self.env.action_space, spaces.Discrete):
+            env_action = int(env_action)
+        result = self._call("step", self.env.step, env_action)
         reward, terminated, truncated, info = self._take_result(result, 5)
         number = np.asarray(reward)
         if number.size != 1 or number.dtype.kind not in "biuf" or not abs(number.item()) < 1e38:
@@ -119,13 +144,24 @@ class UserGym(Simulator):
             self._flag("terminated", terminated),
             self._flag("truncated", truncated),
             self._success(info),
+            numbers=numbers_in(info or {}),
         )
 
-    def frame(self) -> np.ndarray:
-        return to_frame(self._image, self._config)
+    def observe(self) -> dict[str, np.ndarray]:
+        try:
+            return {n: leaf.read(self._observation, f) for n, (leaf, f) in self._leaves.items()}
+        except ValueError as error:
+            raise self._refuse(str(error)) from None
 
     def picture(self) -> np.ndarray:
-        return self._image.copy() if self._image.ndim == 3 else np.stack([self._image] * 3, axis=2)
+        """Its one image as it came; else all that the agent sees of images, or of numbers."""
+        leaf, _ = next(iter(self._leaves.values()))
+        if not leaf.path and self.fields.lone_uint8_image and leaf.image_shape[2] in (1, 3):  # type: ignore[index]
+            image = np.atleast_3d(leaf.channels_last(np.asarray(self._observation)))
+            return np.broadcast_to(image, (*image.shape[:2], 3)).copy()
+        if not self.fields.images and self.env.render_mode == "rgb_array":
+            return np.array(self._call("render", self.env.render))
+        return draw_fields(self.fields, self.fields.pack(self.observe()))
 
     def close(self) -> None:
         self.env.close()

@@ -1,57 +1,76 @@
 """What the learner needs of an agent."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
-from typing import ClassVar
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor, nn
 
+from learner import policy
+from learner.augment import Augment
 from learner.config import AgentConfig
 from learner.device_batch import DeviceBatch
-from learner.networks.encoders import Encoder
 from replay.spec import EnvSpec
 
 
 @dataclass
 class AgentStep:
-    metrics: dict[str, Tensor]
-    priorities: Tensor  # (B,)
+    """What one update gives back."""
+
+    metrics: dict[str, Tensor]  # Scalars to log. Name a loss `loss/NAME`.
+    priorities: Tensor  # (B,) the errors of the windows, for prioritized replay.
 
 
-class ActingNetwork(nn.Module):
-    """All that actors need, and so all that is broadcast."""
-
-    def __init__(self, config: AgentConfig, spec: EnvSpec) -> None:
-        super().__init__()
-        self.encoder = Encoder.of(config, spec)
+@dataclass(frozen=True)
+class AgentContext:
+    spec: EnvSpec
+    device: torch.device
+    policy: policy.Policy  # Of the agent's own `Policy` class, with any pretrained encoder.
+    # An objective may offer a module through which a critic sees actions, and its output's size.
+    action_encoder: tuple[nn.Module, int] | None = None
 
 
 class Agent(nn.Module, ABC):
-    loss_methods: ClassVar[tuple[str, ...]]  # Each traces as one graph.
-    acting: ActingNetwork
-    optimizers: dict[str, torch.optim.Optimizer]
+    """Trains a policy from batches of windows.
 
-    def schedule(self, global_step: int, updates: int) -> None:
-        """Host-side work before an update, so that `update` is the same every time."""
+    The learner moves it to its device, and saves and restores all of its modules, buffers and
+    optimisers: those in `optimizers`, and any that is an attribute.
+    """
+
+    Config: ClassVar[type[AgentConfig]] = AgentConfig
+    Policy: ClassVar[type[policy.Policy]] = policy.Policy
+    # Set it if `update` keeps no Python state: then it may run as a CUDA graph.
+    traceable = False
+    loss_methods: ClassVar[tuple[str, ...]] = ()  # If so, these are compiled, each as one graph.
+
+    def __init__(self, config: Any, context: AgentContext) -> None:
+        super().__init__()
+        self.config, self.context = config, context
+        self.acting: Any = context.policy.to(context.device)
+        self.augment = Augment(config.shift_pixels, config.intensity_noise)
+        self.optimizers: dict[str, torch.optim.Optimizer] = {}
 
     @abstractmethod
     def update(self, batch: DeviceBatch, weights: Tensor) -> AgentStep:
         """One gradient step, with (B,) importance weights."""
 
+    def schedule(self, global_step: int, updates: int) -> None:
+        """Runs before each update. What changes over time belongs here, and not in `update`."""
+
     def project(self, features: Tensor) -> Tensor:
         """The representation whose rank is measured, when no objective has a projector."""
         return features
 
+    def before_update(self, global_step: int, updates: int) -> None:
+        config = self.config
+        if config.encoder_mode == "reset" and updates and updates % config.reset_every_updates == 0:
+            self.reset_heads()
+        self.schedule(global_step, updates)
 
-class NoAgent(Agent):
-    """Holds the encoder in pretraining, where the objective's step is the whole update."""
-
-    loss_methods = ()
-
-    def __init__(self, acting: ActingNetwork, device: torch.device) -> None:
-        super().__init__()
-        self.acting, self.optimizers = acting.to(device), {}
-
-    def update(self, batch: DeviceBatch, weights: Tensor) -> AgentStep:
-        return AgentStep({}, weights)
+    def reset_heads(self) -> None:
+        """In place, where optimisers and a captured graph expect them. Adam's moments stay."""
+        context = replace(self.context, policy=self.Policy(self.config, self.context.spec))
+        fresh = type(self)(self.config, context).state_dict()
+        heads = {name: tensor for name, tensor in fresh.items() if ".encoder." not in name}
+        self.load_state_dict(heads, strict=False)

@@ -1,18 +1,17 @@
 """Behaviour cloning: the encoder and a head learn the data's actions."""
 
-import torch
 from torch import Tensor, nn
 
-from learner.agents.base import ActingNetwork, Agent, AgentStep
-from learner.augment import Augment
-from learner.config import CloningConfig
-from learner.device_batch import DeviceBatch
+from learner.agents.base import Agent, AgentContext, AgentStep
+from learner.agents.config import CloningConfig
+from learner.device_batch import DeviceBatch, Observations
 from learner.networks.layers import action_errors, mlp, orthogonal, trunk
 from learner.optimize import adam, minimise
+from learner.policy import Policy
 from replay.spec import EnvSpec
 
 
-class CloningNetwork(ActingNetwork):
+class CloningPolicy(Policy):
     """Observations to actions, or to their logits."""
 
     def __init__(self, config: CloningConfig, spec: EnvSpec) -> None:
@@ -22,20 +21,20 @@ class CloningNetwork(ActingNetwork):
         self.head = orthogonal(mlp(size, config.hidden_size, config.hidden_size, spec.action_size))
         self._squashes = config.output == "tanh" and not spec.discrete
 
-    def forward(self, observations: Tensor) -> Tensor:
+    def forward(self, observations: Observations) -> Tensor:
         output = self.head(self.trunk(self.encoder(observations)))
         return output.tanh() if self._squashes else output
 
 
 class Cloning(Agent):
+    Config, Policy = CloningConfig, CloningPolicy
+    traceable = True
     loss_methods = ("_loss",)
-    acting: CloningNetwork
+    acting: CloningPolicy
 
-    def __init__(self, config: CloningConfig, acting: CloningNetwork, device: torch.device) -> None:
-        super().__init__()
-        self._augment = Augment(config.shift_pixels, config.intensity_noise)
-        self.acting = acting.to(device)
-        self.optimizers = {"cloning": adam(acting.parameters(), config.learning_rate)}
+    def __init__(self, config: CloningConfig, context: AgentContext) -> None:
+        super().__init__(config, context)
+        self.optimizers = {"cloning": adam(self.acting.parameters(), config.learning_rate)}
 
     def project(self, features: Tensor) -> Tensor:
         return self.acting.trunk(features)
@@ -45,5 +44,5 @@ class Cloning(Agent):
         return AgentStep({"loss/cloning": loss, "gradient_norm": norm}, weights)
 
     def _loss(self, batch: DeviceBatch) -> Tensor:
-        predicted = self.acting(self._augment(batch.states[0]))
+        predicted = self.acting(self.augment(batch.states[0]))
         return action_errors(predicted, batch.actions[:, 0]).mean()

@@ -1,25 +1,26 @@
 """Decision Transformer (Chen et al., 2021), on a pixel encoder with a trunk."""
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
-from learner.agents.base import ActingNetwork, Agent, AgentStep
-from learner.augment import Augment
-from learner.config import DecisionTransformerConfig
-from learner.device_batch import DeviceBatch
+from learner.agents.base import Agent, AgentContext, AgentStep
+from learner.agents.config import DecisionTransformerConfig
+from learner.device_batch import DeviceBatch, Observations
 from learner.networks.layers import action_errors, action_vectors, masked_mean, orthogonal, trunk
 from learner.networks.transformer import INITIAL_STD, transformer
 from learner.optimize import adam, minimise
+from learner.policy import Mode, Policy, State
 from replay.spec import EnvSpec
 
 _MAX_GRADIENT_NORM = 0.25
 
 
-class SequenceNetwork(ActingNetwork):
+class SequencePolicy(Policy):
     def __init__(self, config: DecisionTransformerConfig, spec: EnvSpec) -> None:
         super().__init__(config, spec)
         width = config.hidden_size
-        self._spec, self._return_scale = spec, config.return_scale or 1.0
+        self._return_scale = config.return_scale or 1.0
         self.trunk = orthogonal(trunk(self.encoder.feature_size, width))
         self.return_embedding = nn.Linear(1, width)
         self.action_embedding = nn.Linear(spec.action_size, width)
@@ -32,36 +33,62 @@ class SequenceNetwork(ActingNetwork):
         )
         self.head = nn.Linear(width, spec.action_size)
 
-    def embed(self, observations: Tensor) -> Tensor:
+    def embed(self, observations: Observations) -> Tensor:
         return self.trunk(self.encoder(observations))
 
     def forward(self, returns_to_go: Tensor, states: Tensor, actions: Tensor) -> Tensor:
         """(B, T, ...) each, the states embedded. Step t's output sees no action from t on."""
         returns = self.return_embedding(returns_to_go[..., None] / self._return_scale)
-        taken = self.action_embedding(action_vectors(actions, self._spec))
+        taken = self.action_embedding(action_vectors(actions, self.spec))
         tokens = torch.stack([returns, states, taken], dim=2) + self.positions[: states.shape[1]]
         output = self.head(self.body(tokens.flatten(1, 2))[:, 1::3])
-        return output if self._spec.discrete else output.tanh()
+        return output if self.spec.discrete else output.tanh()
+
+    def initial_state(self, batch: int) -> State:
+        """The last steps of each episode, oldest first, and how many of them are real."""
+        config, spec = self.config, self.spec
+        shape = (batch, config.context_steps)
+        return {
+            "returns_to_go": torch.zeros(shape),
+            "states": torch.zeros(*shape, config.hidden_size),
+            "actions": torch.from_numpy(np.zeros((*shape, *spec.action_shape), spec.action_dtype)),
+            "steps": torch.zeros(batch, dtype=torch.int64),
+            "return_to_go": torch.full((batch,), config.target_return or 0.0, dtype=torch.float64),
+        }
+
+    def act(
+        self, observations: Observations, state: State, is_first: Tensor, mode: Mode
+    ) -> tuple[np.ndarray, State]:
+        context_steps, rows = self.config.context_steps, torch.arange(len(is_first))
+        is_full, newest = (
+            state["steps"] == context_steps,
+            state["steps"].clamp(max=context_steps - 1),
+        )
+        history = {name: state[name].clone() for name in ("returns_to_go", "states", "actions")}
+        for column in history.values():
+            column[is_full] = column[is_full].roll(-1, 1)
+        history["returns_to_go"][rows, newest] = state["return_to_go"].float()
+        history["states"][rows, newest] = self.embed(observations)
+        actions = self.greedy(self(*history.values())[rows, newest])
+        history["actions"][rows, newest] = actions
+        return actions.numpy(), state | history | {"steps": newest + 1}
+
+    def observe(self, state: State, actions: Tensor, rewards: Tensor) -> State:
+        taken = state["actions"].clone()
+        taken[torch.arange(len(taken)), state["steps"] - 1] = actions.to(taken.dtype)
+        return state | {"actions": taken, "return_to_go": state["return_to_go"] - rewards}
 
 
 class DecisionTransformer(Agent):
+    Config, Policy = DecisionTransformerConfig, SequencePolicy
+    traceable = True
     loss_methods = ("_loss",)
-    acting: SequenceNetwork
+    acting: SequencePolicy
 
-    def __init__(
-        self, config: DecisionTransformerConfig, acting: SequenceNetwork, device: torch.device
-    ) -> None:
-        super().__init__()
-        self._config = config
-        self._augment = Augment(config.shift_pixels, config.intensity_noise)
-        self.acting = acting.to(device)
-        optimizer = adam(acting.parameters(), 0.0, weight_decay=config.weight_decay)
-        optimizer.param_groups[0]["lr"] = torch.zeros((), device=device)  # A graph fixes numbers.
-        self.optimizers = {"dt": optimizer}
-
-    def schedule(self, global_step: int, updates: int) -> None:
-        share = min((updates + 1) / self._config.warmup_updates, 1)
-        self.optimizers["dt"].param_groups[0]["lr"].fill_(share * self._config.learning_rate)
+    def __init__(self, config: DecisionTransformerConfig, context: AgentContext) -> None:
+        super().__init__(config, context)
+        rate, decay = config.learning_rate, config.weight_decay
+        self.optimizers = {"dt": adam(self.acting.parameters(), rate, weight_decay=decay)}
 
     def project(self, features: Tensor) -> Tensor:
         return self.acting.trunk(features)
@@ -72,8 +99,8 @@ class DecisionTransformer(Agent):
 
     def _loss(self, batch: DeviceBatch) -> Tensor:
         assert batch.returns_to_go is not None
-        steps = self._config.context_steps
-        images = self._augment(batch.sequences(steps), shared_by=steps)
+        steps = self.config.context_steps
+        images = self.augment(batch.sequences(steps), shared_by=steps)
         states = self.acting.embed(images).unflatten(0, (-1, steps))
         actions, rewards = batch.actions[:, :steps], batch.rewards[:, :steps]
         returns_to_go = batch.returns_to_go[:, None] - rewards.cumsum(1) + rewards

@@ -2,17 +2,19 @@
 
 import copy
 from collections.abc import Callable, Iterable
+from typing import ClassVar
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
-from learner.agents.base import ActingNetwork, Agent, AgentStep
-from learner.augment import Augment
-from learner.config import DrQV2Config
-from learner.device_batch import DeviceBatch
-from learner.networks.encoders import Encoder
+from learner.agents.base import Agent, AgentContext, AgentStep
+from learner.agents.config import DrQV2Config
+from learner.device_batch import DeviceBatch, Observations
+from learner.encoders.encoder import Encoder
 from learner.networks.layers import mlp, orthogonal, trunk
 from learner.optimize import adam, minimise
+from learner.policy import Mode, Policy, State
 from replay.spec import EnvSpec
 
 ACTION_BOUND = 1 - 1e-6
@@ -26,7 +28,7 @@ def noisy_action(mean: Tensor, noise: Tensor, noise_clip: float) -> Tensor:
     return action + (action.clamp(-ACTION_BOUND, ACTION_BOUND) - action).detach()
 
 
-class DrQV2Network(ActingNetwork):
+class DrQV2Policy(Policy):
     """Observations to mean actions."""
 
     def __init__(self, config: DrQV2Config, spec: EnvSpec) -> None:
@@ -39,8 +41,17 @@ class DrQV2Network(ActingNetwork):
             )
         )
 
-    def forward(self, observations: Tensor) -> Tensor:
+    def forward(self, observations: Observations) -> Tensor:
         return self.actor(self.encoder(observations)).tanh()
+
+    def act(
+        self, observations: Observations, state: State, is_first: Tensor, mode: Mode
+    ) -> tuple[np.ndarray, State]:
+        mean = self(observations).numpy()
+        if not mode.explore:
+            return mean, state
+        noise = mode.rng.normal(0, self.config.noise_at(mode.global_step), mean.shape)
+        return (mean + noise).clip(-ACTION_BOUND, ACTION_BOUND), state
 
 
 class TwinCritic(nn.Module):
@@ -62,28 +73,23 @@ class TwinCritic(nn.Module):
 
 
 class DrQV2(Agent):
+    Config: ClassVar[type[DrQV2Config]] = DrQV2Config
+    Policy = DrQV2Policy
+    traceable = True
     loss_methods = ("_critic_loss", "_actor_loss")
-    acting: DrQV2Network
+    acting: DrQV2Policy
     noise_std: Tensor
 
-    def __init__(
-        self,
-        config: DrQV2Config,
-        acting: DrQV2Network,
-        action_encoder: nn.Module,
-        action_code_size: int,
-        device: torch.device,
-    ) -> None:
-        super().__init__()
-        self._config = config
-        self._augment = Augment(config.shift_pixels, config.intensity_noise)
+    def __init__(self, config: DrQV2Config, context: AgentContext) -> None:
+        super().__init__(config, context)
+        acting, unencoded = self.acting, (nn.Identity(), context.spec.action_size)
+        action_encoder, action_code_size = context.action_encoder or unencoded
         self._encode_action = action_encoder.forward  # An objective owns and saves the module.
         self._joint_losses: JointLosses | None = None
-        self.acting = acting
         self.critic = TwinCritic(config, acting.encoder.feature_size, action_code_size)
         self.target_critic = copy.deepcopy(self.critic).requires_grad_(False)
         self.register_buffer("noise_std", torch.tensor(config.noise_start), persistent=False)
-        self.to(device)
+        self.to(context.device)
         # Adam treats each parameter alone, so one optimiser equals the authors' two.
         valued = nn.ModuleList([acting.encoder, action_encoder, self.critic])
         self.optimizers = {
@@ -92,7 +98,7 @@ class DrQV2(Agent):
         }
 
     def schedule(self, global_step: int, updates: int) -> None:
-        self.noise_std.fill_(self._config.noise_at(global_step))
+        self.noise_std.fill_(self.config.noise_at(global_step))
 
     def project(self, features: Tensor) -> Tensor:
         return self.critic.trunk(features)
@@ -114,16 +120,16 @@ class DrQV2(Agent):
         minimise(actor_loss, self.optimizers["actor"])
         with torch.no_grad():
             targets, sources = list(self.target_critic.parameters()), list(self.critic.parameters())
-            torch._foreach_lerp_(targets, sources, self._config.target_rate)  # type: ignore[arg-type]
+            torch._foreach_lerp_(targets, sources, self.config.target_rate)  # type: ignore[arg-type]
         return step
 
     def _critic_loss(self, batch: DeviceBatch, weights: Tensor) -> tuple[Tensor, Tensor, AgentStep]:
         """What to minimise, and the detached features."""
-        config, encoder = self._config, self.acting.encoder
-        features = encoder(self._augment(batch.states[0]))
+        config, encoder = self.config, self.acting.encoder
+        features = encoder(self.augment(batch.states[0]))
         values = self.critic(features, self._encode_action(batch.actions[:, 0]))
         with torch.no_grad():
-            later = encoder(self._augment(batch.states[config.n_step]))
+            later = encoder(self.augment(batch.states[config.n_step]))
             later_value = self._later_value(later)
             reward, bootstrap = batch.n_step_return(config.n_step, config.discount)
         errors = values - (reward + bootstrap * later_value)[:, None]
@@ -146,11 +152,11 @@ class DrQV2(Agent):
 
     def _sample_action(self, pre_tanh: Tensor) -> Tensor:
         noise = torch.randn_like(pre_tanh) * self.noise_std
-        return noisy_action(pre_tanh.tanh(), noise, self._config.noise_clip)
+        return noisy_action(pre_tanh.tanh(), noise, self.config.noise_clip)
 
     def _actor_loss(self, features: Tensor, taken: Tensor) -> Tensor:
         pre_tanh = self.acting.actor(features)
-        penalty = self._config.action_penalty * pre_tanh.square().mean()
+        penalty = self.config.action_penalty * pre_tanh.square().mean()
         return penalty + self._policy_loss(features, pre_tanh, taken)
 
     def _policy_loss(self, features: Tensor, pre_tanh: Tensor, taken: Tensor) -> Tensor:

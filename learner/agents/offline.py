@@ -1,12 +1,11 @@
 """Offline agents on DrQ-v2's networks and update order, after V-D4RL (Lu et al., 2023)."""
 
-from typing import Any
-
 import torch
 from torch import Tensor, nn
 
-from learner.agents.drqv2 import DrQV2, DrQV2Network
-from learner.config import CqlConfig, IqlConfig, Td3BcConfig
+from learner.agents.base import AgentContext
+from learner.agents.config import CqlConfig, IqlConfig, Td3BcConfig
+from learner.agents.drqv2 import DrQV2
 from learner.networks.layers import action_errors, mlp, orthogonal, trunk
 
 _SMALLEST_VALUE_SCALE = 1e-6
@@ -16,47 +15,47 @@ _LOG_STD_BOUNDS = (-5.0, 2.0)
 class Td3Bc(DrQV2):
     """TD3+BC (Fujimoto and Gu, 2021)."""
 
-    _config: Td3BcConfig
+    Config = Td3BcConfig
 
     def _policy_loss(self, features: Tensor, pre_tanh: Tensor, taken: Tensor) -> Tensor:
         action = self._sample_action(pre_tanh)
         value = self._value(features, action)
         scale = value.detach().abs().mean().clamp(min=_SMALLEST_VALUE_SCALE)
         cloning = action_errors(action, taken).mean()
-        return cloning - self._config.value_weight * value.mean() / scale
+        return cloning - self.config.value_weight * value.mean() / scale
 
 
 class Cql(DrQV2):
     """CQL (Kumar et al., 2020), with no density correction and no Lagrange term."""
 
-    _config: CqlConfig
+    Config = CqlConfig
 
     def _further_losses(self, features: Tensor, later: Tensor, taken: Tensor) -> dict[str, Tensor]:
-        shape = (self._config.sampled_actions, *taken.shape)
+        shape = (self.config.sampled_actions, *taken.shape)
         with torch.no_grad():
             uniform = 2 * torch.rand(shape, device=taken.device) - 1
-            own = [
+            of_policy = [
                 self._sample_action(self.acting.actor(f).expand(shape)) for f in (features, later)
             ]
-        actions = torch.cat([taken[None], uniform, *own])
+        actions = torch.cat([taken[None], uniform, *of_policy])
         states = self.critic.trunk(features).expand(len(actions), -1, -1)
         values = self.critic.of_states(states, self._encode_action(actions))  # (31, B, 2)
         gap = values.logsumexp(0) - values[0]
-        return {"conservative": self._config.penalty_weight * gap.sum(1).mean()}
+        return {"conservative": self.config.penalty_weight * gap.sum(1).mean()}
 
 
 class Iql(DrQV2):
     """IQL (Kostrikov et al., 2022). The critic alone trains the encoder."""
 
-    _config: IqlConfig
+    Config = IqlConfig
 
-    def __init__(self, config: IqlConfig, acting: DrQV2Network, *rest: Any) -> None:
-        super().__init__(config, acting, *rest)
-        size, hidden = config.feature_size, config.hidden_size
+    def __init__(self, config: IqlConfig, context: AgentContext) -> None:
+        super().__init__(config, context)
+        acting, size, hidden = self.acting, config.feature_size, config.hidden_size
         head = mlp(size, hidden, hidden, 1, layer_norm=config.critic_layer_norm)
         self.value = orthogonal(nn.Sequential(trunk(acting.encoder.feature_size, size), head))
         self.log_std = nn.Parameter(torch.zeros(acting.action_size))
-        self.to(self.noise_std.device)
+        self.to(context.device)
         self._also_train("critic", self.value.parameters())
         self._also_train("actor", [self.log_std])
 
@@ -69,12 +68,12 @@ class Iql(DrQV2):
         return target - self.value(features.detach())[:, 0]
 
     def _further_losses(self, features: Tensor, later: Tensor, taken: Tensor) -> dict[str, Tensor]:
-        advantage, expectile = self._advantage(features, taken), self._config.expectile
+        advantage, expectile = self._advantage(features, taken), self.config.expectile
         weights = torch.where(advantage > 0, expectile, 1 - expectile)
         return {"value": (weights * advantage.square()).mean()}
 
     def _policy_loss(self, features: Tensor, pre_tanh: Tensor, taken: Tensor) -> Tensor:
-        config, log_std = self._config, self.log_std.clamp(*_LOG_STD_BOUNDS)
+        config, log_std = self.config, self.log_std.clamp(*_LOG_STD_BOUNDS)
         with torch.no_grad():
             weights = (config.inverse_temperature * self._advantage(features, taken)).exp()
         surprise = (((taken - pre_tanh.tanh()) / log_std.exp()).square() / 2 + log_std).sum(1)

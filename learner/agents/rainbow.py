@@ -4,18 +4,19 @@ import copy
 from collections.abc import Callable
 from functools import partial
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from learner.agents.base import ActingNetwork, Agent, AgentStep
+from learner.agents.base import Agent, AgentContext, AgentStep
+from learner.agents.config import RainbowConfig
 from learner.agents.value_range import FittedRange
-from learner.augment import Augment
-from learner.config import RainbowConfig
-from learner.device_batch import DeviceBatch
+from learner.device_batch import DeviceBatch, Observations
 from learner.diagnostics.clipping import CLIPPED_SHARE
 from learner.networks.noisy import NoisyLinear
 from learner.optimize import adam, minimise
+from learner.policy import Mode, Policy, State, epsilon_greedy
 from replay.spec import EnvSpec
 
 _RMSPROP_DECAY = 0.95
@@ -36,12 +37,16 @@ def project_distribution(
     return projected.scatter_add_(1, lower + 1, upper_share)
 
 
+def apex_epsilon(actor: int, actors: int) -> float:
+    return 0.4 ** (1 + 7 * actor / max(actors - 1, 1))
+
+
 def _share_outside(values: Tensor, support: Tensor) -> Tensor:
     excess = torch.maximum(support[0] - values, values - support[-1])
     return (excess > _EDGE_TOLERANCE * (support[-1] - support[0])).float().mean()
 
 
-class RainbowNetwork(ActingNetwork):
+class RainbowPolicy(Policy):
     """Observations to action values; with a fitted range, as shares of its limit."""
 
     support: Tensor
@@ -83,15 +88,27 @@ class RainbowNetwork(ActingNetwork):
         return self._duel(value, advantage)
 
     def _duel(self, value: Tensor, advantage: Tensor) -> Tensor:
-        advantage = advantage.view(len(value), -1, len(self.support))
+        advantage = advantage.unflatten(1, (-1, len(self.support)))
         return advantage + (value - advantage.mean(1))[:, None]
 
-    def logits(self, observations: Tensor) -> Tensor:
+    def logits(self, observations: Observations) -> Tensor:
         features = self.encoder(observations)
         return self._duel(self.value(features), self.advantage(features))
 
-    def forward(self, observations: Tensor) -> Tensor:
+    def forward(self, observations: Observations) -> Tensor:
         return self.logits(observations).softmax(2) @ self.support
+
+    def act(
+        self, observations: Observations, state: State, is_first: Tensor, mode: Mode
+    ) -> tuple[np.ndarray, State]:
+        """Only the noisy layers ever act as in training: batch norm keeps its statistics."""
+        for layer in self._noisy_layers():
+            layer.training = mode.explore
+        epsilon = self.config.eval_epsilon
+        if mode.explore:
+            self.resample_noise(torch.Generator().manual_seed(int(mode.rng.integers(2**63))))
+            epsilon = apex_epsilon(mode.actor, mode.actors) * self.config.actor_epsilons
+        return epsilon_greedy(self(observations).numpy(), epsilon, mode), state
 
 
 def _of_actions(logits: Tensor, actions: Tensor) -> Tensor:
@@ -99,14 +116,14 @@ def _of_actions(logits: Tensor, actions: Tensor) -> Tensor:
 
 
 class Rainbow(Agent):
+    Config, Policy = RainbowConfig, RainbowPolicy
+    traceable = True
     loss_methods = ("_loss",)
-    acting: RainbowNetwork
+    acting: RainbowPolicy
 
-    def __init__(self, config: RainbowConfig, acting: RainbowNetwork, device: torch.device) -> None:
-        super().__init__()
-        self._config = config
-        self._augment = Augment(config.shift_pixels, config.intensity_noise)
-        self.acting = acting
+    def __init__(self, config: RainbowConfig, context: AgentContext) -> None:
+        super().__init__(config, context)
+        acting, device = self.acting, context.device
         self.target = copy.deepcopy(acting).requires_grad_(False)
         self.fitted_range = None if config.value_range else FittedRange()
         self.to(device)
@@ -128,29 +145,29 @@ class Rainbow(Agent):
         self.optimizers = {"rainbow": optimizer}
 
     def schedule(self, global_step: int, updates: int) -> None:
-        if updates % self._config.target_every_updates == 0:
+        if updates % self.config.target_every_updates == 0:
             self.target.load_state_dict(self.acting.state_dict())
             if self.fitted_range is not None:
                 self.fitted_range.follow_target_copy()
 
     def update(self, batch: DeviceBatch, weights: Tensor) -> AgentStep:
         loss, cross_entropy, measures = self._loss(batch, weights)
-        gradient_norm = minimise(loss, self.optimizers["rainbow"], self._config.max_gradient_norm)
+        gradient_norm = minimise(loss, self.optimizers["rainbow"], self.config.max_gradient_norm)
         metrics = {"loss/rainbow": loss, **measures, "gradient_norm": gradient_norm}
         return AgentStep(metrics, cross_entropy.clamp(min=0))
 
     def _loss(
         self, batch: DeviceBatch, weights: Tensor
     ) -> tuple[Tensor, Tensor, dict[str, Tensor]]:
-        config, support = self._config, self.acting.support
+        config, support = self.config, self.acting.support
         head = self.acting.draw_head()
         self.target.resample_noise()
-        features = self.acting.encoder(self._augment(batch.states[0]))
+        features = self.acting.encoder(self.augment(batch.states[0]))
         if (scale := config.encoder_gradient_scale) != 1:
             features = features.detach().lerp(features, scale)
         log_probabilities = _of_actions(head(features), batch.actions[:, 0]).log_softmax(1)
         with torch.no_grad():
-            later = self._augment(batch.states[config.n_step])
+            later = self.augment(batch.states[config.n_step])
             best_actions = (head(self.acting.encoder(later)).softmax(2) @ support).argmax(1)
             probabilities = _of_actions(self.target.logits(later), best_actions).softmax(1)
             reward, bootstrap = batch.n_step_return(config.n_step, config.discount)

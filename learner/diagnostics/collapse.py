@@ -27,7 +27,7 @@ def mean_similarity(features: Tensor) -> Tensor:
 def warn_of_collapse(
     shape: Sequence[int], updates: int, feature_rank: float, feature_similarity: float
 ) -> bool:
-    """Whether it did."""
+    """Logs a warning if the representation looks collapsed, and returns whether it did."""
     is_flat = feature_rank < _COLLAPSED_RANK_SHARE * min(shape)
     if collapsed := is_flat or feature_similarity > _COLLAPSED_SIMILARITY:
         log.warning(

@@ -24,14 +24,14 @@ class Split:
 
 
 def f1(predicted: Tensor, actual: Tensor) -> float:
-    """Of two boolean vectors, one of which has a true."""
+    """The F1 score of two boolean vectors, which must not both be all false."""
     return (2 * (predicted & actual).sum() / (predicted.sum() + actual.sum())).item()
 
 
 def macro_f1(predicted: Tensor, actual: Tensor) -> float:
-    """Over the classes that occur in either."""
+    """The mean F1 score of the classes that occur in either."""
     classes = torch.cat([predicted, actual]).unique()
-    return sum(f1(predicted == own, actual == own) for own in classes) / len(classes)
+    return sum(f1(predicted == label, actual == label) for label in classes) / len(classes)
 
 
 def r2(predicted: Tensor, actual: Tensor) -> float | None:
@@ -107,13 +107,13 @@ def reward_labels(fitted: Tensor, held_out: Tensor) -> tuple[str, Tensor, Tensor
 
 
 def reward_f1(fitted: Split, held_out: Split, iterations: int) -> float | None:
-    """None unless both splits have both labels."""
+    """The F1 score of a logistic probe for rewards. None unless both splits have both labels."""
     _, labels, expected = reward_labels(fitted.rewards, held_out.rewards)
-    if any(own.all() or not own.any() for own in (labels, expected)):
+    if any(split.all() or not split.any() for split in (labels, expected)):
         return None
     inputs, scored = (
-        functional.normalize(own.features - own.features.mean(1, keepdim=True))
-        for own in (fitted, held_out)
+        functional.normalize(split.features - split.features.mean(1, keepdim=True))
+        for split in (fitted, held_out)
     )
 
     def loss(weights: Tensor) -> Tensor:

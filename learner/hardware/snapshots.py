@@ -16,13 +16,15 @@ def _side_stream(device: torch.device) -> torch.cuda.Stream:
 
 
 class WeightsCopy:
-    """Made on the device, in line with the updates. Another thread brings it to the host."""
+    """Weights copied on the device between updates. Another thread moves them to the host."""
 
     def __init__(
         self, tensors: Mapping[str, Tensor], losses: Mapping[str, Tensor], device: torch.device
     ) -> None:
         layout = torch.contiguous_format
-        self._tensors = {name: own.clone(memory_format=layout) for name, own in tensors.items()}
+        self._tensors = {
+            name: tensor.clone(memory_format=layout) for name, tensor in tensors.items()
+        }
         self._losses = dict(losses)
         self._stream = _side_stream(device) if device.type == "cuda" else None
         self._made = torch.cuda.current_stream(device).record_event() if self._stream else None
@@ -32,6 +34,8 @@ class WeightsCopy:
             self._made.synchronize()
         # On the updates' own stream, the transfer would queue behind some and hold up the rest.
         with torch.cuda.stream(self._stream):
-            arrays = {name: own.cpu().contiguous().numpy() for name, own in self._tensors.items()}
+            arrays = {
+                name: tensor.cpu().contiguous().numpy() for name, tensor in self._tensors.items()
+            }
             require_finite(self._losses, arrays)
         return arrays

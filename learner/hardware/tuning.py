@@ -1,13 +1,22 @@
 """Process-wide settings that decide how fast torch runs."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib.util import find_spec
 
 import numpy as np
 import torch
 
 from learner.hardware.allocator import keep_freed_memory
 from paceline_base.errors import InputError
+
+# The one switch for `learner/kernels`. Without it, torch's own kernels do the same sums.
+_CPU_KERNELS = os.environ.get("PACELINE_CPU_KERNELS") != "0" and bool(find_spec("numba"))
+
+
+def can_use_cpu_kernels() -> bool:
+    return _CPU_KERNELS and not torch.compiler.is_compiling()
 
 
 def is_eager_on_cpu(images: torch.Tensor) -> bool:

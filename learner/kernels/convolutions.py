@@ -55,9 +55,9 @@ def in_parts(work: Callable[[slice], Any], output: Tensor) -> list[Any]:
     """Fixed parts of the images, so that sums over them are repeatable."""
     count = len(output)
     threads = min(torch.get_num_threads(), count, 1 + output.numel() // _FLOATS_PER_THREAD)
-    own, *others = starmap(slice, pairwise(count * n // threads for n in range(threads + 1)))
+    first, *others = starmap(slice, pairwise(count * n // threads for n in range(threads + 1)))
     pending = [_pool(threads).submit(work, part) for part in others]
-    return [work(own), *(future.result() for future in pending)]
+    return [work(first), *(future.result() for future in pending)]
 
 
 def _arrays(*tensors: Tensor) -> list[np.ndarray]:
@@ -102,8 +102,8 @@ class _Convolutions(torch.autograd.Function):
 
         def work(part: slice) -> list[Tensor]:
             sums = [torch.zeros_like(weight) for weight in weights]
-            own = (array[part] for array in maps)
-            loops.backward(images[part], centre, stride, transposed, *own, *_arrays(*sums))
+            sliced = (array[part] for array in maps)
+            loops.backward(images[part], centre, stride, transposed, *sliced, *_arrays(*sums))
             return sums
 
         parts = zip(*in_parts(work, output), strict=True)

@@ -116,7 +116,9 @@ def tile_transform(matrix: np.ndarray, adds: bool = False, relu: bool = False) -
                 ]
                 for row in matrix.tolist()
             ]
-            return [reduce(lambda a, b: builder.fadd(a, b, flags=_FUSED), own) for own in terms]
+            return [
+                reduce(lambda a, b: builder.fadd(a, b, flags=_FUSED), addends) for addends in terms
+            ]
 
         side, zero = range(matrix.shape[1]), out.vector(None)
         for lane in range(0, CHANNELS, out.vector.count):

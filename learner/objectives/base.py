@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from learner.augment import Augment
 from learner.config import AgentConfig
 from learner.device_batch import DeviceBatch
-from learner.networks.encoders import Encoder
+from learner.encoders.encoder import Encoder
 from learner.networks.layers import action_vectors
 from learner.objectives.config import ObjectiveConfig
 from learner.optimize import adam

@@ -1,23 +1,49 @@
 """Settings of the objectives, and the windows that they need."""
 
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, model_serializer, model_validator
 
 from learner.config import AgentConfig
-from paceline_base.section import Section
+from paceline_base.section import MethodConfig
 from replay.batch import Window
+from replay.fields import Fields
+
+_NEEDS_AN_IMAGE = "contrasts two augmentations of an image, and there is no image"
+_NEEDS_ONE_IMAGE = "reconstructs the observation, which must be one uint8 image"
 
 
-class ObjectiveConfig(Section):
-    name: str = "none"
+class ObjectiveConfig(MethodConfig):
     batch_size: int | None = Field(
         None, ge=2, le=65_536, description="Size of its own uniform batch. `null`: the agent's."
     )
     learning_rate: float | None = Field(None, gt=0, description="`null`: the agent's.")
 
     def window(self, agent: AgentConfig) -> Window:
+        """The steps of replay that one sample must have."""
         return Window((0, 1), 1)
+
+    def why_unfit(self, fields: Fields) -> str | None:
+        """Why it cannot learn from such observations, if it cannot."""
+        return None
+
+
+class CombinedConfig(ObjectiveConfig):
+    """Several objectives. Each has a section of its own, as in `aux.taco.steps`."""
+
+    parts: dict[str, ObjectiveConfig]
+
+    @model_serializer
+    def _with_sections(self) -> dict[str, Any]:
+        sections = {
+            key: part.model_dump(mode="json", exclude={"name"}) for key, part in self.parts.items()
+        }
+        return {"name": self.name, **sections}
+
+
+def section_of(name: str) -> str:
+    """Where an objective's settings are, when it is one of several."""
+    return name.rpartition(":")[2].lower().replace("-", "_")
 
 
 class TacoConfig(ObjectiveConfig):
@@ -111,8 +137,12 @@ class MomentumConfig(ComparisonConfig):
 class CurlConfig(MomentumConfig):
     temperature: float = Field(0.1, gt=0, description="Of the contrastive loss.")
 
+    def why_unfit(self, fields: Fields) -> str | None:
+        return None if fields.images else _NEEDS_AN_IMAGE
 
-class AtcConfig(CurlConfig):
+
+class AtcConfig(MomentumConfig):
+    temperature: float = Field(0.1, gt=0, description="Of the contrastive loss.")
     steps: int = Field(3, ge=1, le=100, description="Between the contrasted states.")
 
     def window(self, agent: AgentConfig) -> Window:
@@ -129,18 +159,26 @@ class SprConfig(MomentumConfig):
 class BarlowTwinsConfig(ComparisonConfig):
     off_diagonal_weight: float = Field(0.05, ge=0, description="Within decorrelation.")
 
+    def why_unfit(self, fields: Fields) -> str | None:
+        return None if fields.images else _NEEDS_AN_IMAGE
+
 
 class InverseDynamicsConfig(ComparisonConfig):
     def window(self, agent: AgentConfig) -> Window:
         return Window((0, 1), 1)
 
 
-class VaeConfig(ComparisonConfig):
+class ReconstructionConfig(ComparisonConfig):
+    def why_unfit(self, fields: Fields) -> str | None:
+        return None if fields.lone_uint8_image else _NEEDS_ONE_IMAGE
+
+
+class VaeConfig(ReconstructionConfig):
     width: int = Field(256, ge=2, le=16_384, description="Size of the Gaussian.")
     kl_weight: float = Field(0.02, ge=0, description="Beside the summed squared error.")
 
 
-class RssmConfig(ComparisonConfig):
+class RssmConfig(ReconstructionConfig):
     sequence_states: int = Field(10, ge=2, le=200, description="States in each window.")
     latent_size: int = Field(128, ge=1, le=16_384, description="Size of the Gaussians.")
     kl_weight: float = Field(0.025, ge=0, description="Beside the summed squared error.")

@@ -5,7 +5,7 @@ from torch import Tensor
 from torch.nn.functional import softplus
 
 from learner.device_batch import DeviceBatch
-from learner.networks.encoders import Encoder
+from learner.encoders.encoder import Encoder
 from learner.networks.layers import masked_mean, mlp, orthogonal, trunk
 from learner.objectives.base import Objective, ObjectiveContext
 from learner.objectives.config import PremierTacoConfig

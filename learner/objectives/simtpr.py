@@ -5,12 +5,13 @@ from torch import Tensor, nn
 
 from learner.augment import Augment
 from learner.device_batch import DeviceBatch
-from learner.networks.encoders import Encoder
+from learner.encoders.encoder import Encoder
 from learner.networks.layers import action_errors, masked_mean, mlp
 from learner.networks.transformer import INITIAL_STD, sinusoids, transformer
 from learner.objectives.base import Objective, ObjectiveContext
 from learner.objectives.config import SimTprConfig
-from learner.objectives.parts import Predictor, cosine_distance, cosine_nce, decorrelation
+from learner.objectives.losses import cosine_distance, cosine_nce, decorrelation
+from learner.objectives.predictor import Predictor
 from learner.optimize import adam
 
 _ADAM_BETAS = (0.9, 0.95)
@@ -65,8 +66,7 @@ class SimTpr(Objective):
     def losses(self, encoder: Encoder, batch: DeviceBatch) -> dict[str, Tensor]:
         config = self.config
         states, steps = config.sequence_states, config.sequence_states - 1
-        images = batch.sequences(states)
-        views = torch.cat([self._augment(images, shared_by=states) for _ in range(2)])
+        views = self._augment.two_views(batch.sequences(states), shared_by=states)
         latents = self.projector(encoder(views)).unflatten(0, (-1, states))  # (2B, states, D)
         mask = batch.real_steps(steps).flatten()
         scored = mask.repeat(2)

@@ -4,11 +4,12 @@ import torch
 from torch import Tensor, nn
 
 from learner.device_batch import DeviceBatch
-from learner.networks.encoders import Encoder
+from learner.encoders.encoder import Encoder
 from learner.networks.layers import masked_mean, mlp, orthogonal, trunk
+from learner.objectives.action_encoder import action_encoder
 from learner.objectives.base import Objective, ObjectiveContext
 from learner.objectives.config import DrimlConfig, TacoConfig
-from learner.objectives.parts import action_encoder, info_nce
+from learner.objectives.losses import info_nce
 
 
 class Taco(Objective):

@@ -10,7 +10,7 @@ from gymnasium import wrappers
 
 from actors.actor import Actor
 from actors.envs.factory import make_group
-from learner.policy import NetworkPolicy
+from learner.player import Player
 from paceline.bench.lone_shard import lone_shard
 from paceline.bench.recordings import GAME
 from paceline.bench.rows import Options, Side, interleave, timed
@@ -23,8 +23,8 @@ _ENVS = 16
 _ROUND_STEPS = 1024
 
 
-def _policy(plan: RunPlan) -> NetworkPolicy:
-    return NetworkPolicy(plan.config.agent, plan.facts.spec, np.random.SeedSequence(0))
+def _policy(plan: RunPlan) -> Player:
+    return Player(plan.config.agent, plan.facts.spec, np.random.SeedSequence(0))
 
 
 def _wrapped_side(plan: RunPlan, steps: int) -> Side:

@@ -14,7 +14,7 @@ import psutil
 
 from actors.actor import Actor
 from actors.envs.factory import make_list
-from learner.policy import NetworkPolicy, acting_network
+from learner.player import Player, make_policy
 from learner.state import to_arrays
 from paceline.bench.lone_shard import lone_shard
 from paceline.runs.training import check_options
@@ -45,7 +45,7 @@ def cpu_ms(work: Callable[[], object], times: int, **servers: psutil.Process) ->
 
 def real_chunk(plan: RunPlan) -> Chunk:
     envs = make_list(plan.task, plan.config.env, [0])
-    policy = NetworkPolicy(plan.config.agent, envs.env_spec, np.random.SeedSequence(0))
+    policy = Player(plan.config.agent, envs.env_spec, np.random.SeedSequence(0))
     actor = Actor(envs, policy, 0, 0, plan.pace.chunk_steps)
     while len(actor.outbox) < 3:  # Past the opening tune, when nothing moves.
         actor.step(0, 0)
@@ -88,7 +88,7 @@ def store_costs(plan: RunPlan) -> dict[str, object]:
             Channel(RedisStore(server.address), "costs"),
             psutil.Process(server.process.pid),
         )
-        weights = to_arrays(acting_network(plan.config.agent, plan.facts.spec).state_dict())
+        weights = to_arrays(make_policy(plan.config.agent, plan.facts.spec).state_dict())
         blob = encode_weights(Version(0, 0), weights)
         reader = Channel(RedisStore(server.address), "costs", uses_shelf=False)
         for _ in range(2):  # The store gets them once an actor has asked.

@@ -4,16 +4,17 @@ from typing import Any
 
 import torch
 
-from learner.config import AGENT_CONFIGS, LearnerConfig
+from learner.agents.registry import AGENTS
+from learner.config import LearnerConfig
 from learner.device_batch import DeviceBatch
-from learner.objectives.registry import config_class
+from learner.objectives.registry import OBJECTIVES
 from learner.plan import LearnerPlan
 from paceline.settings.presets import preset_settings
 from replay.batch import BatchRequest
 from replay.spec import EnvSpec
 
-CHEETAH = EnvSpec(3, 84, 3, "repeat", discrete=False, action_size=6)
-MS_PACMAN = EnvSpec(1, 84, 4, "zero", discrete=True, action_size=9)
+CHEETAH = EnvSpec.of_square_image(3, 84, 3, "repeat", discrete=False, action_size=6)
+MS_PACMAN = EnvSpec.of_square_image(1, 84, 4, "zero", discrete=True, action_size=9)
 
 
 def paper_plan(spec: EnvSpec, aux: str, changes: dict[str, Any]) -> LearnerPlan:
@@ -26,8 +27,8 @@ def paper_plan(spec: EnvSpec, aux: str, changes: dict[str, Any]) -> LearnerPlan:
 
     return LearnerPlan(
         LearnerConfig(**section("learner")),
-        AGENT_CONFIGS[agent](**section("agent")),
-        config_class(aux)(name=aux, **section("aux")),
+        AGENTS.config_class(agent)(**section("agent")),
+        OBJECTIVES.config_class(aux)(name=aux, **section("aux")),
         prioritized=bool(settings.get("replay.priority_exponent")),
     )
 

@@ -19,7 +19,7 @@ def lone_shard(plan: RunPlan) -> Iterator["Worker"]:
         from services.distributed.messages import Assignment, Control
         from services.distributed.worker import Worker
 
-        assignment = Assignment(plan, "bench", "shard", 0, 0, 1, tuple(sys.path))
+        assignment = Assignment(plan.for_shards, "bench", "shard", 0, 0, 1, tuple(sys.path))
         shard = Worker(assignment, {}, cluster.driver_node, cluster.driver_node)
         while not (shard.ask(Control()) and (report := shard.receive()) and report.ready):
             if shard.failure:

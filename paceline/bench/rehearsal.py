@@ -49,10 +49,10 @@ def whole_run(options: Options, agent: str, settings: dict[str, Any]) -> dict[st
         if status["status"] == "running" and status["updates"]:
             seen.append((status, cpu_seconds_by_role(status)))
 
-    own = _SETTINGS | _RUNS[agent] | (_QUICK if options.quick else {}) | settings
-    own["learner.simulated_update_seconds"] = _UPDATE_SECONDS[agent]
+    merged = _SETTINGS | _RUNS[agent] | (_QUICK if options.quick else {}) | settings
+    merged["learner.simulated_update_seconds"] = _UPDATE_SECONDS[agent]
     with tempfile.TemporaryDirectory() as folder:
-        summary = train(out=folder, watcher=Watcher(on_status=watch), **own).summary
+        summary = train(out=folder, watcher=Watcher(on_status=watch), **merged).summary
     (first, cpu_before), *later = seen
     unfinished = [pair for pair in later if pair[0]["updates"] < summary["updates"]]
     last, cpu = (unfinished or later)[-1]

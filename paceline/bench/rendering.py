@@ -77,8 +77,14 @@ def render(options: Options, quality: str) -> dict[str, Any]:
     measured = {task: _measure(task, quality, rounds, frames) for task in TASKS}
     each = [rates for rates, _ in measured.values()]
     overall = Rates(
-        [geometric_mean(own) for own in zip(*(rates.ours for rates in each), strict=True)],
-        [geometric_mean(own) for own in zip(*(rates.baseline for rates in each), strict=True)],
+        [
+            geometric_mean(one_round)
+            for one_round in zip(*(rates.ours for rates in each), strict=True)
+        ],
+        [
+            geometric_mean(one_round)
+            for one_round in zip(*(rates.baseline for rates in each), strict=True)
+        ],
     )
     worst = max(error for _, error in measured.values())
     return overall.row(

@@ -60,17 +60,17 @@ def steady_state(options: Options, agent: str, settings: dict[str, Any]) -> dict
         ):
             stop.set()
 
-    own: dict[str, Any] = {
+    merged: dict[str, Any] = {
         "preset": "paper",
         "actors": 1,
         "learner.device": "cpu",
         "eval.at_start": False,
     }
-    own |= {"replay.warmup_steps": _WARMUP_STEPS, "replay.capacity": 100_000}
-    own |= {"eval.every_frames": 10**9, "frames": 10**9, "checkpoint.url": None}
+    merged |= {"replay.warmup_steps": _WARMUP_STEPS, "replay.capacity": 100_000}
+    merged |= {"eval.every_frames": 10**9, "frames": 10**9, "checkpoint.url": None}
     with tempfile.TemporaryDirectory() as folder, suppress(RunInterrupted):
         watcher = Watcher(on_status=watch, stop=stop)
-        train(_TASKS[agent], out=folder, watcher=watcher, **own | settings)
+        train(_TASKS[agent], out=folder, watcher=watcher, **merged | settings)
     done = marks[-1] - marks[0]
     return {name: total / done["wall"] for name, total in done.items()}
 

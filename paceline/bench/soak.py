@@ -3,7 +3,7 @@
 import argparse
 import re
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from contextlib import suppress
 from pathlib import Path
 from statistics import median
@@ -17,15 +17,15 @@ CAPACITY = 8000
 GROWTH_TOLERANCE = 0.03
 
 
-def megabytes_by_role(processes: list[psutil.Process], roles: dict[int, str]) -> Counter[str]:
+def megabytes_by_role(processes: list[psutil.Process], roles: dict[int, str]) -> dict[str, float]:
     """Pages of libraries are left out: a run's share of them depends on what else is running."""
-    used = Counter[str]()
+    used = defaultdict[str, float](float)
     for process in processes:
         with suppress(psutil.Error, OSError):
             rollup = Path(f"/proc/{process.pid}/smaps_rollup").read_text()
             kilobytes = sum(map(int, re.findall(r"(?:Pss_Anon|Pss_Shmem|SwapPss): +(\d+)", rollup)))
             used[roles.get(process.pid) or process.name()] += kilobytes / 1000
-    used["total"] = used.total()
+    used["total"] = sum(used.values())
     return used
 
 

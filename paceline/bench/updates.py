@@ -96,7 +96,7 @@ def _with_sampling(
 
     recording, device = Recording.play(games=3), learner.device
     sampler, request = recording.sampler(steps, plan.horizon_steps), plan.requests(1)["agent"]
-    stacker = FrameCache(recording.spec.frame_shape, device)
+    stacker = FrameCache(recording.spec.fields, device)
     games = recording.repeated(steps)
     replay = TextbookReplay(
         np.concatenate([game.frames[:-1, 0] for game in games]),
@@ -127,6 +127,6 @@ def simtpr(options: Options) -> dict[str, Any]:
     learner, textbook = Learner(plan, MS_PACMAN, device, 0), TextbookSimTpr(4, device)
     batch = random_batch(MS_PACMAN, plan.requests(1)["aux"], device)
     sequences = torch.stack(list(batch.states.values()), dim=1).contiguous()
-    step, path = learner.accelerate(lambda own, _: learner.objective_step(own), (batch, batch))
-    row = _compare(options, lambda: step(batch, batch), lambda: textbook.update(sequences))
+    step, path = learner.accelerate(learner.objective_step, (batch,))
+    row = _compare(options, lambda: step(batch), lambda: textbook.update(sequences))
     return row | {"update_path": path, "note": f"{size} sequences of 11"}

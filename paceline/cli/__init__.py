@@ -1,5 +1,7 @@
 """The commands. Each imports what it needs when it runs, so that `--help` answers at once."""
 
+from typing import Annotated
+
 import typer
 
 from paceline.cli import bench, cluster, data, experiments, from_data, listings, operations, runs
@@ -15,8 +17,21 @@ app = typer.Typer(
 )
 
 
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"paceline {version('paceline')}")
+        raise typer.Exit
+
+
 @app.callback()
-def _around_every_command(context: typer.Context) -> None:
+def _around_every_command(
+    context: typer.Context,
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print it.")
+    ] = False,
+) -> None:
     context.with_resource(outliving_readers())
 
 
@@ -24,6 +39,7 @@ app.command()(runs.train)
 app.command()(runs.resume)
 app.command()(runs.status)
 app.command("eval")(runs.evaluate)
+app.command()(runs.export)
 app.command()(from_data.pretrain)
 app.command()(from_data.probe)
 app.command()(from_data.imitate)

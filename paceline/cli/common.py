@@ -2,9 +2,8 @@
 
 import logging
 import os
-import shlex
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Annotated, Any
 
@@ -13,23 +12,11 @@ from typer import Argument, Option
 
 RunPath = Annotated[str, Argument(metavar="RUN", help="A run directory.")]
 Actors = Annotated[str | None, Option(metavar="N", help="Actor processes.")]
-Shards = Annotated[str | None, Option(metavar="N", help="Replay shards.")]
-Frames = Annotated[str | None, Option(metavar="N", help="Frames in all, such as 100k or 1M.")]
 Address = Annotated[str | None, Option(metavar="RAY", help="Join a Ray cluster: auto, or IP:PORT.")]
 Preset = Annotated[str | None, Option(help="Default: paper with a GPU, else cpu.")]
-Config = Annotated[str | None, Option(metavar="FILE.yaml", help="Settings from a file.")]
 Seed = Annotated[str | None, Option(metavar="N", help="Default: 0.")]
-Updates = Annotated[
-    str | None, Option(metavar="N", help="Updates in all, when learning from data.")
-]
-Aux = Annotated[str | None, Option(help="An objective, such as taco or simtpr, or module:Class.")]
-NewRun = Annotated[str | None, Option(metavar="RUN", help="Default: a new one in runs/.")]
-Encoder = Annotated[str | None, Option(metavar="RUN", help="Start from this run's encoder.")]
-EncoderMode = Annotated[
-    str | None,
-    Option(metavar="MODE", help="finetune (default), frozen, or reset: with head resets."),
-]
 Trust = Annotated[bool, Option("--trust", help="Allow the code and addresses that a config names.")]
+Best = Annotated[bool, Option("--best", help="The policy that scored best, not the last.")]
 Json = Annotated[bool, Option("--json", help="Print JSON, and nothing else, on stdout.")]
 
 
@@ -98,23 +85,3 @@ def settings_from(
     if clash := settings.keys() & reserved:
         raise InputError(f"{min(clash)} is not a setting. See --help for the flags.")
     return settings
-
-
-def drive(
-    start: Callable[..., object], overrides: list[str], flags: dict[str, Any], **options: Any
-) -> None:
-    from paceline.cli.progress import Display
-    from paceline.runs.launching import Watcher
-    from paceline_base.errors import RunInterrupted
-    from services.records.logs import logging_to
-
-    settings = settings_from(flags, overrides, {*options, "watcher", "run"})
-    with Display() as display, logging_to(display):
-        try:
-            watcher = Watcher(display.on_start, display.on_status, on_end=display.on_end)
-            start(watcher=watcher, **options, **settings)
-        except RunInterrupted as stop:
-            if display.directory is not None:
-                command = shlex.join(["paceline", "resume", str(display.directory.path)])
-                print(f"{stop} Continue with: {command}", file=sys.stderr)
-            raise

@@ -48,14 +48,20 @@ def _writing() -> Iterator[Callable[[int], None]]:
         yield show
 
 
-def _totals(own: dict[str, Any]) -> str:
-    text = counted(own["episodes"], "episode")
-    if own["unfinished_episodes"]:
-        text += f" ({own['unfinished_episodes']:,} unfinished)"
-    text += f", {own['steps']:,} steps"
-    if own["mean_return"] is not None:
-        text += f", mean {'clipped ' * own['returns_clipped']}return {own['mean_return']:,.1f}"
-    return text if own["success_rate"] is None else f"{text}, {own['success_rate']:.0%} successful"
+def _totals(totals: dict[str, Any]) -> str:
+    text = counted(totals["episodes"], "episode")
+    if totals["unfinished_episodes"]:
+        text += f" ({totals['unfinished_episodes']:,} unfinished)"
+    text += f", {totals['steps']:,} steps"
+    if totals["mean_return"] is not None:
+        text += (
+            f", mean {'clipped ' * totals['returns_clipped']}return {totals['mean_return']:,.1f}"
+        )
+    return (
+        text
+        if totals["success_rate"] is None
+        else f"{text}, {totals['success_rate']:.0%} successful"
+    )
 
 
 def _show(found: dict[str, Any], as_json: bool) -> None:
@@ -64,10 +70,12 @@ def _show(found: dict[str, Any], as_json: bool) -> None:
     elif "by_task" not in found:
         print(f"{found['path']}: {counted(found['episodes'], 'episode')}")
     else:
+        from replay.spec import EnvSpec
+
         print(f"{found['path']}: {_totals(found)}, {found['size_bytes'] / 1e6:,.1f} MB")
-        for name, own in found["by_task"].items():
-            frames = "{channels}×{size}×{size}".format(**own["spec"])
-            print(f"  {name}: {_totals(own)}, frames of {frames}")
+        for name, of_task in found["by_task"].items():
+            frames = EnvSpec.from_json(of_task["spec"]).fields
+            print(f"  {name}: {_totals(of_task)}, observing {frames}")
 
 
 @app.command()
@@ -86,6 +94,7 @@ def collect(
     actors: Actors = None,
     serial: Annotated[bool, Option("--serial", help="One process, no Ray. The same data.")] = False,
     address: Address = None,
+    trust: Trust = False,
     as_json: Json = False,
 ) -> None:
     """Play episodes, in parallel. The preset, or the run, decides what the frames look like."""
@@ -95,7 +104,7 @@ def collect(
 
         options: dict[str, Any] = {"task": tasks, "episodes": episodes, "out": out, "noise": noise}
         options |= {"policy": policy, "preset": preset, "seed": seed, "actors": actors}
-        options |= {"serial": serial, "address": address, "on_episode": progress}
+        options |= {"serial": serial, "address": address, "trust": trust, "on_episode": progress}
         found = collect_data(**options, **settings_from({}, overrides, set(options)))
     _show(found, as_json)
 

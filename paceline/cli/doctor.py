@@ -6,18 +6,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-from actors.tasks import SUITE_PACKAGES
+from actors.tasks import SUITES
 from paceline.settings.resolve import Layer, UserSettings
 from paceline_base.errors import InputError, RunFailedError
 from paceline_base.names import counted
 from services.planning.task_facts import probe_in_child
 from services.system import machine
 
-_TRIAL_TASKS = {
-    "dmc": "dmc:cartpole_balance",
-    "atari": "atari:Pong",
-    "metaworld": "metaworld:reach",
-}
 _TRIAL_SECONDS = 300.0
 
 
@@ -29,9 +24,9 @@ class Finding:
 
 
 def _try_suite(suite: str) -> Finding:
-    if importlib.util.find_spec(SUITE_PACKAGES[suite]) is None:
+    if importlib.util.find_spec(SUITES[suite].package) is None:
         return Finding(suite, "absent", f"in Paceline's checkout, run: pip install '.[{suite}]'")
-    task = _TRIAL_TASKS[suite]
+    task = f"{suite}:{SUITES[suite].trial_task}"
     env = UserSettings(Layer(None, {"task": task, "preset": "smoke"})).env_config()
     try:
         facts = probe_in_child(task, env, _TRIAL_SECONDS)
@@ -60,4 +55,4 @@ def examine() -> Iterator[Finding]:
     yield Finding(
         "redis", "ok" if redis else "absent", redis or "the embedded store is used instead"
     )
-    yield from map(_try_suite, _TRIAL_TASKS)
+    yield from map(_try_suite, SUITES)

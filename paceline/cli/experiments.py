@@ -70,10 +70,15 @@ def sweep(
         from paceline.sweeps import sweep as sweeps
         from paceline_base.errors import RunInterrupted
 
-        own: dict[str, Any] = {"file": file, "out": out or Path("runs", Path(file).stem)}
-        own |= {"dry_run": dry_run, "cpus": cpus, "address": address, "on_progress": _Progress()}
+        arguments: dict[str, Any] = {"file": file, "out": out or Path("runs", Path(file).stem)}
+        arguments |= {
+            "dry_run": dry_run,
+            "cpus": cpus,
+            "address": address,
+            "on_progress": _Progress(),
+        }
         try:
-            result = sweeps.sweep(**own, **settings_from({}, overrides or [], set(own)))
+            result = sweeps.sweep(**arguments, **settings_from({}, overrides or [], set(arguments)))
         except RunInterrupted:
             print("Stopped. The same command continues the sweep.", file=sys.stderr)
             raise

@@ -7,22 +7,16 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from paceline.cli.common import (
-    Aux,
-    Config,
-    Encoder,
-    EncoderMode,
     Json,
-    NewRun,
     Preset,
     Seed,
     Trust,
-    Updates,
-    drive,
     exit_codes,
     settings_from,
     showing_warnings,
     split_arguments,
 )
+from paceline.cli.run_options import run_in_terminal, with_flags
 from paceline_base.names import counted
 
 Data = Annotated[
@@ -34,62 +28,33 @@ Tasks = Annotated[
 ]
 
 
-def pretrain(
-    arguments: Data = None,
-    objective: Annotated[
-        str | None, Option(metavar="NAME", help="Such as simtpr, premier-taco, or module:Class.")
-    ] = None,
-    task: Tasks = None,
-    encoder: Encoder = None,
-    preset: Preset = None,
-    config: Config = None,
-    updates: Updates = None,
-    seed: Seed = None,
-    out: NewRun = None,
-    trust: Trust = False,
-) -> None:
-    """Train an encoder on datasets, with a representation objective alone."""
+_SHARED_FLAGS = "encoder preset config updates seed out trust"
+
+
+@with_flags(f"objective {_SHARED_FLAGS}")
+def pretrain(arguments: Data = None, task: Tasks = None, **flags: Any) -> None:
+    """Train an encoder on datasets, with representation objectives alone."""
     data, overrides = split_arguments(arguments)
-    flags = {
-        "aux": objective,
-        "encoder": encoder,
-        "preset": preset,
-        "updates": updates,
-        "seed": seed,
-    }
     with exit_codes():
-        from paceline.runs.training_on_data import pretrain as start
+        from paceline.runs import training_on_data
 
-        drive(start, overrides, flags, data=data, task=task, config=config, out=out, trust=trust)
+        run_in_terminal(training_on_data.pretrain, overrides, flags, data=data, task=task)
 
 
-def imitate(
-    arguments: Data = None,
-    demos: Annotated[
-        str | None, Option(metavar="N", help="Episodes to clone. Default: all.")
-    ] = None,
-    task: Tasks = None,
-    encoder: Encoder = None,
-    encoder_mode: EncoderMode = None,
-    preset: Preset = None,
-    config: Config = None,
-    updates: Updates = None,
-    seed: Seed = None,
-    out: NewRun = None,
-    trust: Trust = False,
-) -> None:
+@with_flags(f"demos agent init_from encoder_mode {_SHARED_FLAGS}")
+def imitate(arguments: Data = None, task: Tasks = None, **flags: Any) -> None:
     """Clone a few demonstrations, and score the policy in the simulator.
 
     With several tasks, or a set of them, each gets a run of its own inside --out.
     """
     data, overrides = split_arguments(arguments)
-    flags = {"data.demos": demos, "encoder": encoder, "agent.encoder_mode": encoder_mode}
-    flags |= {"preset": preset, "updates": updates, "seed": seed}
     with exit_codes():
-        from paceline.runs.training_on_data import imitate as start
+        from paceline.runs import training_on_data
 
-        for own, run in _run_for_each(task, data, out):
-            drive(start, overrides, flags, data=data, task=own, config=config, out=run, trust=trust)
+        for one_task, out in _run_for_each(task, data, flags["out"]):
+            run_in_terminal(
+                training_on_data.imitate, overrides, flags, data=data, task=one_task, out=out
+            )
 
 
 def _run_for_each(
@@ -107,30 +72,17 @@ def _run_for_each(
     return [(name, out and str(Path(out, slug(name)))) for name in names]
 
 
-def offline(
-    arguments: Data = None,
-    agent: Annotated[
-        str | None, Option(help="td3bc, cql, iql, bc or dt. Default: the first that fits.")
-    ] = None,
-    aux: Aux = None,
-    task: Tasks = None,
-    encoder: Encoder = None,
-    encoder_mode: EncoderMode = None,
-    preset: Preset = None,
-    config: Config = None,
-    updates: Updates = None,
-    seed: Seed = None,
-    out: NewRun = None,
-    trust: Trust = False,
-) -> None:
-    """Learn a policy from a dataset alone, and score it in the simulator."""
-    data, overrides = split_arguments(arguments)
-    flags = {"agent": agent, "aux": aux, "encoder": encoder, "agent.encoder_mode": encoder_mode}
-    flags |= {"preset": preset, "updates": updates, "seed": seed}
-    with exit_codes():
-        from paceline.runs.training_on_data import offline as start
+@with_flags(f"agent aux init_from encoder_mode {_SHARED_FLAGS}")
+def offline(arguments: Data = None, task: Tasks = None, **flags: Any) -> None:
+    """Learn a policy from a dataset alone, and score it in the simulator.
 
-        drive(start, overrides, flags, data=data, task=task, config=config, out=out, trust=trust)
+    The built-in agents are td3bc, cql, iql, bc and dt.
+    """
+    data, overrides = split_arguments(arguments)
+    with exit_codes():
+        from paceline.runs import training_on_data
+
+        run_in_terminal(training_on_data.offline, overrides, flags, data=data, task=task)
 
 
 def probe(
@@ -141,6 +93,7 @@ def probe(
     preset: Preset = None,
     seed: Seed = None,
     out: Annotated[str | None, Option(metavar="DIR", help="Default: RUN/probe.")] = None,
+    trust: Trust = False,
     as_json: Json = False,
 ) -> None:
     """Predict actions and rewards from a frozen encoder, and from a random one."""
@@ -148,7 +101,7 @@ def probe(
         from paceline.probes import probing
 
         options: dict[str, Any] = {"run": run, "data": data, "task": task}
-        options |= {"preset": preset, "out": out}
+        options |= {"preset": preset, "out": out, "trust": trust}
         settings = settings_from({"probe.seed": seed}, overrides or [], set(options))
         result = probing.probe(**options | settings)
     if as_json:

@@ -22,13 +22,20 @@ def tasks(
     from paceline_base.names import fold_name
 
     if sets:
-        found = {
-            name: own for name, own in TASK_SETS.items() if fold_name(search) in fold_name(name)
+        groups = {
+            f"{s}:{g}": [f"{s}:{n}" for n in names]
+            for s in SUITES
+            for g, names in SUITES[s].groups.items()
         }
-        lines = (f"{name}\n  {' '.join(own)}" for name, own in found.items())
+        found = {
+            name: members
+            for name, members in (TASK_SETS | groups).items()
+            if fold_name(search) in fold_name(name)
+        }
+        lines = (f"{name}\n  {' '.join(members)}" for name, members in found.items())
         print(json.dumps(found) if as_json else "\n".join(lines))
         return
-    names = [f"{suite}:{name}" for suite, own in SUITES.items() for name in own]
+    names = [f"{suite}:{name}" for suite in SUITES for name in SUITES[suite].tasks]
     names = [name for name in names if fold_name(search) in fold_name(name)]
     print(json.dumps(names) if as_json else "\n".join(names))
 

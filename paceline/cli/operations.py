@@ -52,7 +52,7 @@ def study(
                 flush=True,
             )
 
-        own: dict[str, Any] = {
+        arguments: dict[str, Any] = {
             "actors": whole_numbers(actors, "--actors"),
             "shards": whole_numbers(shards, "--shards"),
             "modes": [mode.strip().lower() for mode in modes.split(",")],
@@ -65,10 +65,10 @@ def study(
         }
         flags = {"preset": preset, "agent": agent, "aux": aux}
         settings = settings_from(
-            flags, overrides or [], {*own, "task", "config", "trust", "watcher"}
+            flags, overrides or [], {*arguments, "task", "config", "trust", "watcher"}
         )
         try:
-            result = studies.study(task, **own | settings)
+            result = studies.study(task, **arguments | settings)
         except RunInterrupted:
             print("Stopped. The same command continues the study.", file=sys.stderr)
             raise

@@ -59,6 +59,7 @@ class Display(logging.Handler):
             "Renderer": plan.facts.renderer and f"{plan.facts.renderer}; {config.env.render}",
             "Data": ", ".join(config.data.paths),
             "Encoder": config.encoder and f"{config.encoder}, {config.agent.encoder_mode}",
+            "Start": config.init_from,
             "Run": directory.path,
             "Saves to": config.checkpoint.url,
         }

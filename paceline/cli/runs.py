@@ -1,33 +1,19 @@
 """Commands that make and read a run."""
 
 import json
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from paceline.cli.common import (
-    Actors,
-    Address,
-    Aux,
-    Config,
-    Encoder,
-    EncoderMode,
-    Frames,
-    Json,
-    NewRun,
-    Preset,
-    RunPath,
-    Seed,
-    Shards,
-    Trust,
-    Updates,
-    drive,
-    exit_codes,
-    stdout_to_stderr,
-)
+from paceline.cli.common import Best, Json, RunPath, Trust, exit_codes, stdout_to_stderr
+from paceline.cli.run_options import run_in_terminal, with_flags
 from paceline_base.names import counted
 
 
+@with_flags(
+    "preset config agent aux encoder encoder_mode init_from data demos actors shards frames seed "
+    "out serial address trust"
+)
 def train(
     arguments: Annotated[
         list[str] | None,
@@ -35,72 +21,46 @@ def train(
             metavar="TASK [section.key=value ...]", help="Such as dmc:walker_run env.size=64."
         ),
     ] = None,
-    preset: Preset = None,
-    config: Config = None,
-    agent: Annotated[
-        str | None, Option(help="drqv2 or rainbow. Default: the one that fits.")
-    ] = None,
-    aux: Aux = None,
-    encoder: Encoder = None,
-    encoder_mode: EncoderMode = None,
-    actors: Actors = None,
-    shards: Shards = None,
-    frames: Frames = None,
-    seed: Seed = None,
-    out: NewRun = None,
-    serial: Annotated[bool, Option("--serial", help="One process, repeatable, no Ray.")] = False,
-    address: Address = None,
-    trust: Trust = False,
+    **flags: Any,
 ) -> None:
     """Train an agent. Later wins: preset, config file, flags, section.key=value."""
     overrides = list(arguments or [])
     task = overrides.pop(0) if overrides and "=" not in overrides[0] else None
-    flags = {"task": task, "preset": preset, "agent": agent, "aux": aux, "serial": serial or None}
-    flags |= {"actor.count": actors, "replay.shards": shards, "frames": frames, "seed": seed}
-    flags |= {"encoder": encoder, "agent.encoder_mode": encoder_mode}
     with exit_codes():
         from paceline.runs import training
 
-        drive(
-            training.train, overrides, flags, config=config, out=out, address=address, trust=trust
-        )
+        run_in_terminal(training.train, overrides, flags | {"task": task})
 
 
+@with_flags("frames updates actors shards address trust")
 def resume(
     run: RunPath,
     overrides: Annotated[list[str] | None, Argument(metavar="[section.key=value ...]")] = None,
-    frames: Frames = None,
-    updates: Updates = None,
-    actors: Actors = None,
-    shards: Shards = None,
     out: Annotated[
         str | None, Option(metavar="DIR", help="RUN is a checkpoint.url: rebuild its run in DIR.")
     ] = None,
-    address: Address = None,
-    trust: Trust = False,
+    **flags: Any,
 ) -> None:
     """Carry on from the last checkpoint, or extend a finished run with --frames or --updates."""
-    flags = {"frames": frames, "updates": updates, "actor.count": actors, "replay.shards": shards}
     with exit_codes():
         from paceline.runs import resuming
 
-        drive(
-            resuming.resume, overrides or [], flags, run=run, out=out, address=address, trust=trust
-        )
+        run_in_terminal(resuming.resume, overrides or [], flags, run=run, out=out)
 
 
 def evaluate(
     run: RunPath,
     episodes: Annotated[int | None, Option(metavar="N", help="Default: as in the run.")] = None,
     video: Annotated[bool, Option("--video", help="Record the first episode.")] = False,
+    best: Best = False,
     as_json: Json = False,
     trust: Trust = False,
 ) -> None:
     """Score the weights that a run last evaluated."""
     with exit_codes(), stdout_to_stderr():
-        from paceline.trained import evaluating as playing
+        from paceline.trained import evaluating
 
-        result = playing.evaluate(run, episodes=episodes, video=video, trust=trust)
+        result = evaluating.evaluate(run, episodes=episodes, video=video, best=best, trust=trust)
     if as_json:
         print(json.dumps(result))
         return
@@ -109,8 +69,36 @@ def evaluate(
     print(f"Mean return: {result['eval_return']:,.1f}")
     if result["eval_success"] is not None:
         print(f"Success rate: {result['eval_success']:.0%}")
+    from paceline.cli.status_text import task_lines
+
+    for line in task_lines(result):
+        print(line)
     if result["video"]:
         print(f"Video: {result['video']}")
+
+
+def export(
+    run: RunPath,
+    out: Annotated[str, Option(metavar="FILE", help="Such as policy.onnx or policy.pt2.")],
+    format: Annotated[str | None, Option(help="onnx or torch. Default: by the suffix.")] = None,
+    best: Best = False,
+    as_json: Json = False,
+    trust: Trust = False,
+) -> None:
+    """Write a run's policy as a file that runs without Paceline."""
+    with exit_codes(), stdout_to_stderr():
+        from paceline.trained import exporting
+
+        file = exporting.export(run, out=out, format=format, best=best, trust=trust)
+    if as_json:
+        print(json.dumps(file))
+        return
+    print(
+        f"{file['path']}: frame stack {file['frame_stack']}, action repeat {file['action_repeat']}"
+    )
+    for name, field in file["inputs"].items():
+        print(f"  input {name}: {field.get('dtype', field['kind'])}, a batch of {field['shape']}")
+    print(f"  output action: from {file['action_low']} to {file['action_high']}")
 
 
 def status(run: RunPath, as_json: Json = False) -> None:

@@ -61,6 +61,14 @@ def _count_lines(status: Status) -> list[str]:
     ]
 
 
+def task_lines(scores: Status) -> list[str]:
+    return [
+        f"  {task:<32} return {means['eval_return']:>9,.1f}"
+        + ("" if means["eval_success"] is None else f", success {means['eval_success']:.0%}")
+        for task, means in scores.get("eval_by_task", {}).items()
+    ]
+
+
 def result_lines(status: Status) -> list[str]:
     lines = _count_lines(status)
     if curve := status["eval_curve"]:
@@ -72,6 +80,7 @@ def result_lines(status: Status) -> list[str]:
             lines.append(f"{frame:>12,} {value:>10,.1f} {bar}")
     if status["eval_success"] is not None:
         lines.append(f"Success rate: {status['eval_success']:.0%}")
+    lines += task_lines(status)
     if warning := clipping_warning(status.get(CLIPPED_SHARE)):
         lines.append(f"Warning: {warning}")
     return lines

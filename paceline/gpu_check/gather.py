@@ -20,7 +20,7 @@ def check(options: Options) -> dict[str, Any]:
     laps, size, batches = (2, 4, 2) if options.quick else (200, 256, 16)
     rng, shape, count = np.random.default_rng(0), CHEETAH.frame_shape, size * batches
     frames = rng.integers(256, size=(_DISTINCT_FRAMES, *shape), dtype=np.uint8)
-    cache = FrameCache(shape, device, [slots := laps * len(frames)])
+    cache = FrameCache(CHEETAH.fields, device, [slots := laps * len(frames)])
     for first_slot in range(0, slots, len(frames)):
         cache.write(first_slot, frames)
     offsets = np.array(_WINDOW.states)[:, None, None] + np.arange(CHEETAH.frame_stack)

@@ -48,7 +48,9 @@ def run_tests(options: Options) -> dict[str, Any]:
         command = [sys.executable, "-m", "pytest", "-v", "--tb=short", "-p", "no:cacheprovider"]
         command += ["-m", "gpu" if options.device == "cuda" else "gpu or any_device"]
         command += [f"--numprocesses={workers}", f"--junitxml={folder}/report.xml"]
-        code = subprocess.run([*command, *(f"tests/{own}" for own in files)], cwd=_ROOT).returncode
+        code = subprocess.run(
+            [*command, *(f"tests/{file}" for file in files)], cwd=_ROOT
+        ).returncode
         cases = list(ElementTree.parse(f"{folder}/report.xml").iter("testcase"))
     skipped = sum(case.find("skipped") is not None for case in cases)
     failures = {

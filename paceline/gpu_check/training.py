@@ -9,7 +9,7 @@ from actors.actor import Actor
 from paceline.bench.rows import Options
 from paceline.settings.resolve import Layer, UserSettings
 from replay.spec import EnvSpec
-from services.acting.actor_policy import actor_policy
+from services.acting.actor_player import actor_player
 from services.checkpoints.shard_service import ShardService
 from services.learning.batch_source import BatchSource
 from services.learning.updater import Updater
@@ -45,7 +45,7 @@ _SETTINGS = {
 class Centre:
     """An actor's one environment: a bar starts at either edge, and is paid for being central."""
 
-    env_spec = EnvSpec(1, _SIZE, 1, "repeat", discrete=False, action_size=1)
+    env_spec = EnvSpec.of_square_image(1, _SIZE, 1, "repeat", discrete=False, action_size=1)
 
     def __init__(self) -> None:
         self._position, self._steps, self._episodes = 0.0, 0, 0
@@ -81,7 +81,11 @@ def check(options: Options) -> dict[str, Any]:
     config = UserSettings(Layer(None, settings)).resolve(discrete=False)
     facts = TaskFacts(Centre.env_spec, _SIZE**2, None, None)
     plan = RunPlan.build(config, facts, machine.memory_bytes())
-    shard, updater, policy = ShardService(plan, 0, 0), Updater(plan, 0, 1), actor_policy(plan, 0, 0)
+    shard, updater, policy = (
+        ShardService(plan.for_shards, 0, 0),
+        Updater(plan, 0, 1),
+        actor_player(plan, 0, 0),
+    )
     source = BatchSource(plan, lambda calls: [shard.exchange(*calls[0])], 0, updater.device)
     actor = Actor(Centre(), policy, 0, 0, plan.pace.chunk_steps)
     learner, started = updater.learner, time.monotonic()

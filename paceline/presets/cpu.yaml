@@ -12,12 +12,12 @@ rules:
     set: {env.grayscale: false}  # Goals differ from objects by colour.
   - task: gym:*
     set: {frames: 25k, env.size: 48}
-  - agent: drqv2 td3bc cql iql bc dt none
+  - unless_agent: rainbow
     set:
       agent: {encoder: small, hidden_size: 256, learning_rate: 5e-4, shift_pixels: 2}
       learner: {batch_size: 64}
       eval: {episodes: 5}
-  - agent: drqv2 td3bc cql iql
+  - agent: drqv2
     set:
       agent:
         feature_size: 50
@@ -26,9 +26,9 @@ rules:
         action_penalty: 1e-3
         critic_layer_norm: true
       replay: {samples_per_insert: 32, warmup_steps: 1000}
-  - {aux: taco driml, set: {aux: {hidden_size: 256, feature_size: 50}}}
+  - {aux: taco, set: {aux: {hidden_size: 256, feature_size: 50}}}
   - {aux: premier-taco, set: {aux.hidden_size: 256}}
-  - {aux: curl atc spr barlow-twins inverse-dynamics bc vae rssm, set: {aux.width: 128}}
+  - {aux: comparison, set: {aux.width: 128}}
   - {aux: simtpr rssm, set: {aux.sequence_states: 5}}
   - {aux: simtpr, set: {aux: {width: 128, heads: 4, shift_pixels: 2}}}
   - {workflow: train imitate offline, aux: simtpr rssm, set: {aux.batch_size: 16}}
@@ -41,7 +41,7 @@ rules:
   - workflow: imitate
     set: {updates: 2000, eval: {episodes: 20, every_updates: 1000, at_start: false}}
   - {workflow: offline, set: {updates: 8000, eval.every_updates: 2000}}
-  - {agent: td3bc cql iql, set: {agent.noise_decay_steps: 4000}}
+  - {workflow: offline, agent: drqv2, set: {agent.noise_decay_steps: 4000}}
   - agent: dt
     set:
       agent: {hidden_size: 128, context_steps: 10, warmup_updates: 500}

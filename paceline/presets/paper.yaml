@@ -15,7 +15,7 @@ rules:
     task: dmc:humanoid_stand dmc:humanoid_walk dmc:humanoid_run
     set: {agent: {feature_size: 100, learning_rate: 8e-5}}
   - task: dmc:humanoid_stand dmc:humanoid_walk dmc:humanoid_run
-    aux: taco driml
+    aux: taco
     set: {aux.feature_size: 100}
   - workflow: train
     task: dmc:walker_*
@@ -24,8 +24,9 @@ rules:
     set: {replay.capacity: 100k}
   - task: metaworld:*
     set: {frames: 2.1M}
-  - agent: drqv2
-    aux: taco driml spr atc
+  - workflow: train
+    agent: drqv2
+    aux: taco spr atc
     set: {learner.batch_size: 1024, replay.samples_per_insert: 512, aux.action_encoder: true}
 
   # Data-efficient Rainbow, with SimTPR's limit on the length of a game.
@@ -61,7 +62,7 @@ rules:
   - {workflow: pretrain, aux: simtpr, set: {agent.learning_rate: 3e-4}}
   - {workflow: pretrain, aux: atc inverse-dynamics, set: {learner.batch_size: 320}}
   - {workflow: pretrain, aux: spr, set: {learner.batch_size: 128}}
-  - {workflow: pretrain, aux: taco driml, set: {learner.batch_size: 1024}}
+  - {workflow: pretrain, aux: taco, set: {learner.batch_size: 1024}}
   - {workflow: pretrain, aux: premier-taco, set: {learner.batch_size: 4096}}
   - {workflow: pretrain, aux: premier-taco, task: "metaworld:*", set: {learner.batch_size: 512}}
 
@@ -73,7 +74,7 @@ rules:
   # TACO's offline settings are unpublished. These are V-D4RL's, and IQL's and DT's own.
   - workflow: offline
     set: {updates: 256k, agent.learning_rate: 3e-4, eval.every_updates: 10k}
-  - {agent: td3bc cql iql, set: {agent: {n_step: 1, noise_decay_steps: 250k}}}
+  - {workflow: offline, agent: drqv2, set: {agent: {n_step: 1, noise_decay_steps: 250k}}}
   - {agent: td3bc, set: {agent.n_step: 3}}
   - {agent: iql, set: {agent.target_rate: 0.005}}
   - agent: dt

@@ -16,8 +16,8 @@ rules:
     set: {frames: 400, eval.every_frames: 200, env.max_episode_frames: 200}
   - agent: rainbow
     set: {agent: {n_step: 3, target_every_updates: 20}}
-  - {aux: taco driml premier-taco, set: {aux.hidden_size: 32}}
-  - {aux: simtpr curl atc spr barlow-twins inverse-dynamics bc vae rssm, set: {aux.width: 32}}
+  - {aux: taco premier-taco, set: {aux.hidden_size: 32}}
+  - {aux: simtpr comparison, set: {aux.width: 32}}
   - {aux: simtpr rssm, set: {aux.sequence_states: 4}}
   - {aux: simtpr, set: {aux: {layers: 1, heads: 2}}}
   - {workflow: train imitate offline, aux: simtpr rssm, set: {aux.batch_size: 4}}

@@ -17,6 +17,7 @@ from learner.representation import Representation
 from paceline.probes.plots import Sample, draw_embedding, draw_similarity
 from paceline.settings.reading import flatten
 from paceline.settings.resolve import Layer, UserSettings
+from paceline.settings.trust import require_trusted_agent
 from paceline_base.arguments import PathLike, Paths, Tasks, as_texts
 from paceline_base.errors import InputError
 from replay.datasets.mixture import Mixture
@@ -67,7 +68,9 @@ def _score(
     data: Mixture,
     config: ProbeConfig,
 ) -> tuple[dict[str, Any], Sample]:
-    fitted, held_out = (representation.encode(shard, np.concatenate(own)) for own in splits)
+    fitted, held_out = (
+        representation.encode(shard, np.concatenate(episodes)) for episodes in splits
+    )
     scores: dict[str, Any] = {}
     if data.spec.discrete:
         scores["action_f1"] = probes.action_f1(
@@ -91,6 +94,7 @@ def probe(
     task: Tasks = None,
     preset: str | None = None,
     out: PathLike | None = None,
+    trust: bool = False,
     **options: Any,
 ) -> dict[str, Any]:
     """As `paceline probe --json`. `options` are `probe` settings."""
@@ -98,6 +102,8 @@ def probe(
     request.require_only("probe", "preset", "probe")
     config = request.preset_section("probe", ProbeConfig)
     saved = read_encoder(Path(run).expanduser().absolute())
+    if not trust:
+        require_trusted_agent(saved.architecture, saved.path)
     datasets = [Dataset(path) for path in as_texts(data)]
     if not datasets:
         raise InputError("A probe needs a dataset. Name its directory with --data.")

@@ -8,7 +8,7 @@ import numpy as np
 
 from paceline.reports import statistics
 from paceline.reports.groups import Group, Protocol
-from paceline.reports.published import SCALES, normalise
+from paceline.reports.published import SCALES, USER_SCALE, normalise
 from paceline.reports.statistics import Estimate, estimate
 
 _THRESHOLDS = 121
@@ -30,41 +30,41 @@ class Comparison:
 def protocol_names(protocols: list[Protocol]) -> dict[Protocol, str]:
     """Suite and budget, and whatever else tells those with the same ones apart."""
 
-    def base(own: dict[str, str]) -> str:
-        unit = "frames" if own["workflow"] == "train" else "updates"
-        return f"{own['suite']}, {own['workflow']}, {own[unit]} {unit}"
+    def base(facts: dict[str, str]) -> str:
+        unit = "frames" if facts["workflow"] == "train" else "updates"
+        return f"{facts['suite']}, {facts['workflow']}, {facts[unit]} {unit}"
 
     names = {}
     for protocol in protocols:
-        own = dict(protocol)
-        rivals = [dict(other) for other in protocols if base(dict(other)) == base(own)]
+        facts = dict(protocol)
+        rivals = [dict(other) for other in protocols if base(dict(other)) == base(facts)]
         telling = [f"{k}={v}" for k, v in protocol if any(r.get(k) != v for r in rivals)]
-        names[protocol] = ", ".join([base(own), *telling])
+        names[protocol] = ", ".join([base(facts), *telling])
     return names
 
 
 def compare(name: str, groups: list[Group]) -> Comparison | None:
     """None unless the methods share a task that has a scale."""
-    scores = {(g.label, g.task): normalise(g.task, g.scores) for g in groups}
+    scores = {(g.label, g.task): normalise(g.task, g.scores, g.scale) for g in groups}
     labels, every = (list(dict.fromkeys(column)) for column in zip(*scores, strict=True))
-    known = {key: own for key, own in scores.items() if own is not None}
+    known = {key: scaled for key, scaled in scores.items() if scaled is not None}
     if not (tasks := [task for task in every if all((label, task) in known for label in labels)]):
         return None
     methods = {label: [known[label, task] for task in tasks] for label in labels}
-    values = np.concatenate([own for method in methods.values() for own in method])
+    values = np.concatenate([scaled for method in methods.values() for scaled in method])
     thresholds = np.linspace(min(values.min(), 0), max(values.max(), 1), _THRESHOLDS)
     profile = partial(statistics.profile, thresholds=thresholds)
     return Comparison(
         name,
-        SCALES[tasks[0].partition(":")[0]],
+        USER_SCALE if any(g.scale for g in groups) else SCALES[tasks[0].partition(":")[0]],
         tasks,
         [task for task in every if task not in tasks],
-        {label: sum(map(len, own)) for label, own in methods.items()},
+        {label: sum(map(len, scaled)) for label, scaled in methods.items()},
         {
-            label: {key: estimate(how, own) for key, how in statistics.AGGREGATES.items()}
-            for label, own in methods.items()
+            label: {key: estimate(how, scaled) for key, how in statistics.AGGREGATES.items()}
+            for label, scaled in methods.items()
         },
-        {label: estimate(profile, own) for label, own in methods.items()},
+        {label: estimate(profile, scaled) for label, scaled in methods.items()},
         thresholds,
         {
             (a, b): estimate(statistics.improvement, methods[a], methods[b])

@@ -87,9 +87,11 @@ def read_marks(path: Path, needs_success: bool) -> list[Mark]:
     return [
         Mark(
             frame,
-            fmean(episode["episode_return"] for episode in own),
-            fmean(e.get("success", 0) for e in own) if any("success" in e for e in own) else None,
-            own[0]["wall_seconds"],
+            fmean(episode["episode_return"] for episode in at_frame),
+            fmean(e.get("success", 0) for e in at_frame)
+            if any("success" in e for e in at_frame)
+            else None,
+            at_frame[0]["wall_seconds"],
         )
-        for frame, own in sorted(episodes.items())
+        for frame, at_frame in sorted(episodes.items())
     ]

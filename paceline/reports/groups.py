@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from paceline.reports.published import Scale, scale_of
 from paceline.reports.runs import Result
 from paceline_base.errors import InputError
 
@@ -15,6 +16,7 @@ _INCIDENTAL = (
     *("learner.threads", "learner.device", "learner.compile", "learner.cuda_graph"),
     *("learner.prefetch_batches", "weights.store", "weights.redis_url", "eval.video"),
     *("learner.frame_cache_gb", "eval.workers", "eval.envs"),
+    *("log.", "eval.random_score", "eval.expert_score", "learner.rank_"),
 )
 _MAX_KEYS_IN_A_LABEL = 3
 Protocol = tuple[tuple[str, str], ...]
@@ -44,6 +46,7 @@ class Group:
     task: str
     label: str
     results: list[Result] = field(default_factory=list)
+    scale: Scale | None = None  # The user's, for its task.
 
     @property
     def scored(self) -> list[Result]:
@@ -51,7 +54,7 @@ class Group:
 
     @property
     def scores(self) -> np.ndarray:
-        """Of the last mark, never the best."""
+        """Each seed's score at its last mark, never its best."""
         return np.array([result.curve[-1, 2] for result in self.scored])
 
 
@@ -74,26 +77,29 @@ def _telling_keys(results: list[Result]) -> list[str]:
 
 
 def group_results(results: list[Result]) -> list[Group]:
-    """Runs that differ in anything that matters are never pooled."""
+    """Groups runs into seeds of one experiment. Those that differ in what matters stay apart."""
     alike: dict[tuple[str, str], list[Result]] = defaultdict(list)
     for result in (result for result in results if result.settings):
         alike[_base_label(result), result.task].append(result)
     # A key that splits a method on one task splits it on all, so that its label means one thing.
     splitting: dict[str, dict[str, None]] = defaultdict(dict)
-    for (base, _), own in alike.items():
-        splitting[base] |= dict.fromkeys(_telling_keys(own))
+    for (base, _), members in alike.items():
+        splitting[base] |= dict.fromkeys(_telling_keys(members))
     groups: dict[tuple[str, str], Group] = {}
-    for (base, task), own in alike.items():
-        for result in own:
+    for (base, task), members in alike.items():
+        for result in members:
             keys = splitting[base]
             label = " ".join([base, *(f"{key}={result.settings.get(key)}" for key in keys)])
             groups.setdefault((task, label), Group(task, label)).results.append(result)
     # A job that has not begun has no settings. Its other seeds are in the folders beside it.
-    beside = {result.path.parent: key for key, own in groups.items() for result in own.results}
+    beside = {
+        result.path.parent: key for key, members in groups.items() for result in members.results
+    }
     for result in (result for result in results if not result.settings):
         key = beside.get(result.path.parent, (result.task, _base_label(result)))
         groups.setdefault(key, Group(*key)).results.append(result)
     for group in groups.values():
+        group.scale = scale_of([result for result in results if result.task == group.task])
         group.results.sort(key=lambda result: result.seed)
         for seed, count in Counter(result.seed for result in group.scored).items():
             if count > 1:
@@ -106,7 +112,7 @@ def group_results(results: list[Result]) -> list[Group]:
 
 
 def by_protocol(groups: list[Group]) -> dict[Protocol, list[Group]]:
-    """Those with a score."""
+    """The groups that have a score, by their protocol."""
     found: dict[Protocol, list[Group]] = defaultdict(list)
     for group in groups:
         if group.scored:

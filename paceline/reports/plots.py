@@ -23,7 +23,7 @@ def _plain(text: str) -> str:
 class Plotter:
     def __init__(self, labels: list[str]) -> None:
         self._colours = {
-            own: _PALETTE[n % len(_PALETTE)] for n, own in enumerate(sorted({*labels}))
+            label: _PALETTE[n % len(_PALETTE)] for n, label in enumerate(sorted({*labels}))
         }
 
     def _finish(self, figure: Figure, title: str, labels: list[str]) -> bytes:
@@ -60,13 +60,13 @@ class Plotter:
             return
         marks = group.scored[0].curve[:, 0]
         places, scores = (
-            np.array([np.interp(marks, own.curve[:, 0], own.curve[:, n]) for own in group.scored])
+            np.array([np.interp(marks, run.curve[:, 0], run.curve[:, n]) for run in group.scored])
             for n in (column, 2)
         )
         axes.plot(places.mean(0) / divisor, scores.mean(0), color=colour, lw=2.2)
         if len(scores) > 1:
             band = np.array(
-                [statistics.estimate(statistics.mean, [own]).interval for own in scores.T]
+                [statistics.estimate(statistics.mean, [run]).interval for run in scores.T]
             )
             axes.fill_between(places.mean(0) / divisor, *band.T, color=colour, alpha=0.15, lw=0)
 

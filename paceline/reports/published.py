@@ -2,12 +2,15 @@
 
 import csv
 import functools
+from collections.abc import Sequence
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 
 from paceline.reports.runs import Result
 from paceline.settings.resolve import Layer, UserSettings
+from paceline_base.errors import InputError
 
 _PAPERS = {
     "TACO": "Zheng et al., TACO",
@@ -23,6 +26,8 @@ _CONDITIONS = {
     ("van Hasselt et al. 2019", "atari"): ("paper", {"frames": 400_000}, 1),
     ("Premier-TACO", "metaworld"): ("paper", {"data.demos": 5, "updates": 50_000}, 0.01),
 }
+Scale = tuple[float, float]  # The scores that become 0 and 1.
+USER_SCALE = "score from random to expert"
 SCALES = {
     "atari": "human-normalised score",
     "dmc": "return over the largest possible",
@@ -37,8 +42,21 @@ def _rows(task: str) -> list[dict[str, str]]:
         return [row for row in rows if f"{row['suite']}:{row['task']}" == task and row["score"]]
 
 
-def normalise(task: str, scores: np.ndarray) -> np.ndarray | None:
+def scale_of(results: Sequence[Result]) -> Scale | None:
+    """The one that these runs of one task were given, if any was."""
+    keys = ("eval.random_score", "eval.expert_score")
+    scales = {(run.settings.get(keys[0]), run.settings.get(keys[1])): run for run in results}
+    scales.pop((None, None), None)
+    if len(scales) > 1:
+        first, second, *_ = (run.path for run in scales.values())
+        raise InputError(f"{first} and {second} differ in {' or '.join(keys)}. Give them the same.")
+    return cast(Scale | None, next(iter(scales), None))
+
+
+def normalise(task: str, scores: np.ndarray, scale: Scale | None = None) -> np.ndarray | None:
     """None for a task with no known scale."""
+    if scale is not None:
+        return (scores - scale[0]) / (scale[1] - scale[0])
     if task.startswith("metaworld:"):
         return scores
     if task.startswith("dmc:"):

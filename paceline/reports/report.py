@@ -28,7 +28,7 @@ _VIDEO_BYTES = 20 * 10**6
 _OWN_FILES = ("tables/*.csv", "tables/*.md", "tables/*.tex", "plots/*.png")
 _OWN_PAGE_MARK = b"default-src 'none'; img-src data:; media-src data:"
 _OWN_NAME = re.compile(
-    r"scores|improvement|probes|settings|stages|runs|curves-.+|aggregates(-\d+)?|profiles-\d+"
+    r"scores|tasks|improvement|probes|settings|stages|runs|curves-.+|aggregates(-\d+)?|profiles-\d+"
 )
 
 
@@ -61,8 +61,8 @@ def _plots(groups: list[Group], comparisons: list[Comparison]) -> dict[str, tupl
     for group in groups:
         if begun := [result for result in group.results if len(result.curve)]:
             together[group.task, begun[0].unit].append(group)
-    for (task, unit), own in together.items():
-        plots[slug(f"curves {task} {unit}")] = (task, plotter.curves(own))
+    for (task, unit), of_task in together.items():
+        plots[slug(f"curves {task} {unit}")] = (task, plotter.curves(of_task))
     for number, comparison in enumerate(comparisons, 1):
         plots[f"aggregates-{number}"] = (comparison.name, plotter.aggregates(comparison))
         plots[f"profiles-{number}"] = (comparison.name, plotter.profiles(comparison))
@@ -116,6 +116,7 @@ def _build(results: list[Result], probes: list[dict[str, Any]], title: str) -> R
     root = Path(os.path.commonpath([result.path.parent for result in results]))
     tables = {
         "scores": summaries.scores(groups, names),
+        "tasks": summaries.tasks(groups),
         "aggregates": summaries.aggregates(comparisons),
         "improvement": summaries.improvements(comparisons),
         "probes": summaries.probes(probes, root),
@@ -127,9 +128,14 @@ def _build(results: list[Result], probes: list[dict[str, Any]], title: str) -> R
     plots, videos = _plots(groups, comparisons), _videos(groups, warnings)
     finished = sum(result.status == "finished" for result in results)
     machines = {
-        ", ".join(filter(None, (f"{counted(own['cores'], 'core')} of {own['cpu']}", own["gpu"])))
+        ", ".join(
+            filter(
+                None,
+                (f"{counted(hardware['cores'], 'core')} of {hardware['cpu']}", hardware["gpu"]),
+            )
+        )
         for result in results
-        if (own := result.summary.get("hardware"))
+        if (hardware := result.summary.get("hardware"))
     }
     template = jinja2.Template(Path(__file__).with_name("page.html").read_text(), autoescape=True)
     page = template.render(

@@ -9,9 +9,11 @@ from typing import Any
 
 import numpy as np
 
+from learner.config import AgentConfig
 from paceline.reports.agreement import check_agreement
 from paceline.reports.eval_file import read_marks
 from paceline.settings.reading import Flat, read_config
+from paceline.settings.resolve import FIXED_SECTIONS
 from paceline_base.errors import InputError
 from services.planning.config import CONFIG_FORMAT, WORKFLOWS
 from services.records.directory import RunDirectory
@@ -68,20 +70,26 @@ def _method(record: Record | None) -> str | None:
 
 
 def _name_inputs(settings: Flat, record: Record | None) -> None:
-    """By what they are, where that is known: each seed may have a folder of its own."""
+    """Names a run's encoder and data by their origin, since each seed's may have its own folder."""
     if record:
-        named = {"encoder": "encoder", "data.paths": "data"}
+        named = {"encoder": "encoder", "init_from": "init_from", "data.paths": "data"}
         settings |= {k: record["options"][o] for k, o in named.items() if o in record["options"]}
         if str(settings.get("data.paths")).startswith("$"):  # An earlier stage's, seed by seed.
             settings.pop("data.sha256", None)
     elif (encoder := settings.get("encoder")) and os.path.isfile(file := f"{encoder}/config.yaml"):
-        _drop_idle_settings(theirs := read_config(Path(file)))
+        _normalise_settings(theirs := read_config(Path(file)))
         settings |= {f"encoder/{key}": value for key, value in theirs.items()}
         settings["encoder"] = "pretrained"
 
 
-def _drop_idle_settings(settings: Flat) -> None:
-    """Extending a run writes down where β stops, which tells runs apart only if it matters."""
+def _normalise_settings(settings: Flat) -> None:
+    """Only what tells experiments apart. A key that an older release lacked has its default."""
+    sections = {key.partition(".")[0] for key in settings}
+    for section, kind in (FIXED_SECTIONS | {"agent": AgentConfig}).items():
+        for name, declared in kind.model_fields.items() if section in sections else ():
+            if declared.default != {}:
+                settings.setdefault(f"{section}.{name}", declared.default)
+    # Extending a run writes down where β stops.
     end_step, repeat = settings.get("replay.importance_end_step"), settings.get("env.action_repeat")
     if settings.get("replay.priority_exponent") == 0:
         for key in [key for key in settings if key.startswith("replay.importance_")]:
@@ -91,7 +99,7 @@ def _drop_idle_settings(settings: Flat) -> None:
 
 
 def _name_equal_data_alike(results: list[Result]) -> None:
-    """A dataset that has moved is the same dataset."""
+    """Gives datasets with one checksum one path, since one that has moved is the same dataset."""
     paths: dict[str, Any] = {}
     for settings in (result.settings for result in results):
         if checksum := settings.get("data.sha256"):
@@ -111,7 +119,7 @@ def read_run(
     status = "failed" if error and summary["status"] == "interrupted" else summary["status"]
     seed, workflow = settings.get("seed", 0), settings.get("workflow", "train")
     result = Result(path, task, seed, status, _method(record), workflow, error, settings, summary)
-    _drop_idle_settings(settings)
+    _normalise_settings(settings)
     _name_inputs(settings, record)
     by_success = result.measure == "success rate"
     marks = read_marks(directory.eval_csv, needs_success=by_success)
@@ -168,10 +176,10 @@ def find_results(paths: Sequence[Path]) -> tuple[list[Result], list[dict[str, An
         if (folder / LEDGER).is_file()
         for name, record in read_records(folder).items()
     }
-    results = [_read_last_result(own, records.get(own)) for own in folders if _is_run(own)]
+    results = [_read_last_result(found, records.get(found)) for found in folders if _is_run(found)]
     _name_equal_data_alike(results)
     for path, record in records.items():
-        is_asked_for = any(path.is_relative_to(own.resolve()) for own in paths)
+        is_asked_for = any(path.is_relative_to(found.resolve()) for found in paths)
         if record["command"] in WORKFLOWS and is_asked_for and not _is_run(path):
             results.append(_not_begun(path, record))
     if not results:

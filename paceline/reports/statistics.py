@@ -14,7 +14,7 @@ RESAMPLES = 5000
 
 
 def _task_means(scores: Scores) -> np.ndarray:
-    return np.stack([own.mean(-1) for own in scores])
+    return np.stack([of_task.mean(-1) for of_task in scores])
 
 
 def mean(scores: Scores) -> np.ndarray:
@@ -26,13 +26,13 @@ def median(scores: Scores) -> np.ndarray:
 
 
 def optimality_gap(scores: Scores) -> np.ndarray:
-    return 1 - mean([own.clip(max=1) for own in scores])
+    return 1 - mean([of_task.clip(max=1) for of_task in scores])
 
 
 def iqm(scores: Scores) -> np.ndarray:
     """The mean of all runs but the lowest and the highest quarter, rounded down."""
     values = np.concatenate(scores, axis=-1)
-    seeds = np.array([own.shape[-1] for own in scores])
+    seeds = np.array([of_task.shape[-1] for of_task in scores])
     order, cut = values.argsort(-1), seeds.sum() // 4 / seeds.sum()
     reached = np.repeat(1 / seeds / len(seeds), seeds)[order].cumsum(-1).clip(cut, 1 - cut)
     weights = np.diff(reached, prepend=cut)
@@ -41,13 +41,13 @@ def iqm(scores: Scores) -> np.ndarray:
 
 def profile(scores: Scores, thresholds: np.ndarray) -> np.ndarray:
     """(..., thresholds): the share of runs above each."""
-    return mean([own[..., None, :] > thresholds[:, None] for own in scores])
+    return mean([of_task[..., None, :] > thresholds[:, None] for of_task in scores])
 
 
 def improvement(first: Scores, second: Scores) -> np.ndarray:
     """The chance that a run of the first beats one of the second on a task. Ties count half."""
     signs = (np.sign(a[..., None] - b[..., None, :]) for a, b in zip(first, second, strict=True))
-    return mean([own.mean(-1) for own in signs]) / 2 + 0.5
+    return mean([of_task.mean(-1) for of_task in signs]) / 2 + 0.5
 
 
 AGGREGATES = {"IQM": iqm, "median": median, "mean": mean, "optimality gap": optimality_gap}
@@ -62,7 +62,9 @@ class Estimate:
 def estimate(statistic: Callable[..., np.ndarray], *methods: Scores) -> Estimate:
     """With a 95% percentile interval, from resampling seeds within each task."""
     value, rng = statistic(*methods), np.random.default_rng(0)
-    if any(len(own) < 2 for scores in methods for own in scores):
+    if any(len(of_task) < 2 for scores in methods for of_task in scores):
         return Estimate(value, None)
-    resampled = ([rng.choice(own, (RESAMPLES, len(own))) for own in scores] for scores in methods)
+    resampled = (
+        [rng.choice(of_task, (RESAMPLES, len(of_task))) for of_task in scores] for scores in methods
+    )
     return Estimate(value, np.percentile(statistic(*resampled), [2.5, 97.5], axis=0))

@@ -25,8 +25,8 @@ def _cells(found: Estimate) -> list[Cell]:
     ]
 
 
-def _normalised(task: str, score: float) -> float | None:
-    scaled = normalise(task, np.array(score))
+def _normalised(group: Group, score: float) -> float | None:
+    scaled = normalise(group.task, np.array(score), group.scale)
     return None if scaled is None else float(scaled)
 
 
@@ -49,10 +49,10 @@ def scores(groups: list[Group], names: dict[Protocol, str]) -> Table:
             protocol, found = names[protocol_of(first)], estimate(statistics.mean, [group.scores])
             area = float(np.mean([_area(result) for result in group.scored]))
             late = float(np.mean([result.late_score for result in group.scored]))
-            numbers = [*_cells(found), _normalised(group.task, float(found.value)), area, late]
+            numbers = [*_cells(found), _normalised(group, float(found.value)), area, late]
             for name, score in published_beside(first):
-                own = [score, None, None, _normalised(group.task, score), None, None, None]
-                beside[group.task, protocol, name] = [first.measure, None, *own]
+                published = [score, None, None, _normalised(group, score), None, None, None]
+                beside[group.task, protocol, name] = [first.measure, None, *published]
         row: list[Cell] = [group.task, protocol, group.label, first.measure, len(group.scored)]
         table.rows.append([*row, *numbers, lacking or None])
     table.rows += [[*key, *cells] for key, cells in beside.items()]
@@ -60,13 +60,34 @@ def scores(groups: list[Group], names: dict[Protocol, str]) -> Table:
     return table
 
 
+def tasks(groups: list[Group]) -> Table:
+    """The last mark's score on each task, for agents that learn several."""
+    table = Table(["trained on", "method", "task", "measure", "seeds", "mean", *_INTERVAL])
+    for group in (group for group in groups if group.scored):
+        measure = group.scored[0].measure
+        key = "eval_return" if measure == "return" else "eval_success"
+        for task in group.scored[0].summary.get("eval_by_task", {}):
+            seeds = np.array([run.summary["eval_by_task"][task][key] for run in group.scored])
+            found = _cells(estimate(statistics.mean, [seeds]))
+            table.rows.append([group.task, group.label, task, measure, len(seeds), *found])
+    return table
+
+
 def aggregates(comparisons: list[Comparison]) -> Table:
     return Table(
         ["protocol", "scale", "method", "tasks", "runs", "statistic", "value", *_INTERVAL],
         [
-            [own.name, own.scale, label, len(own.tasks), own.runs[label], name, *_cells(found)]
-            for own in comparisons
-            for label, by_name in own.aggregates.items()
+            [
+                comparison.name,
+                comparison.scale,
+                label,
+                len(comparison.tasks),
+                comparison.runs[label],
+                name,
+                *_cells(found),
+            ]
+            for comparison in comparisons
+            for label, by_name in comparison.aggregates.items()
             for name, found in by_name.items()
         ],
     )
@@ -89,12 +110,12 @@ def runs(groups: list[Group], root: Path) -> Table:
     names = [name.replace("_", " ") for name in figures]
     table = Table(["task", "method", "seed", "status", "score", *names, _LATE, "folder", "error"])
     for group in groups:
-        for own in group.results:
-            score = float(own.curve[-1, 2]) if own.is_scored else None
-            row: list[Cell] = [own.task, group.label, own.seed, own.status, score]
-            folder = str(own.path.relative_to(root))
-            late = own.late_score if own.is_scored else None
-            table.rows.append([*row, *map(own.summary.get, figures), late, folder, own.cause])
+        for result in group.results:
+            score = float(result.curve[-1, 2]) if result.is_scored else None
+            row: list[Cell] = [result.task, group.label, result.seed, result.status, score]
+            folder = str(result.path.relative_to(root))
+            late = result.late_score if result.is_scored else None
+            table.rows.append([*row, *map(result.summary.get, figures), late, folder, result.cause])
     return table
 
 
@@ -124,12 +145,12 @@ def stages(groups: list[Group]) -> Table:
         for result in group.results:
             if seconds := result.summary.get("stage_seconds"):
                 timed.setdefault((group.task, group.label), []).append(seconds)
-    names = sorted({name for own in timed.values() for seconds in own for name in seconds})
+    names = sorted({name for seeds in timed.values() for seconds in seeds for name in seconds})
     return Table(
         ["task", "method", *(name.replace("_", " ") for name in names)],
         [
-            [*key, *(float(np.mean([seconds.get(n, 0) for seconds in own])) for n in names)]
-            for key, own in timed.items()
+            [*key, *(float(np.mean([seconds.get(n, 0) for seconds in seeds])) for n in names)]
+            for key, seeds in timed.items()
         ],
     )
 

@@ -40,7 +40,9 @@ def _has_rival(checkpoints: Checkpoints, owner: Owner, directory: RunDirectory) 
 
 def _was_allowed(url: str, directory: Path) -> bool:
     try:
-        require_trust(UserSettings(Layer(url, {"checkpoint.url": url})), directory, ("checkpoint.url",))
+        require_trust(
+            UserSettings(Layer(url, {"checkpoint.url": url})), directory, ("checkpoint.url",)
+        )
     except InputError:
         return False
     return True

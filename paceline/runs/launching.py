@@ -3,7 +3,7 @@
 import logging
 import os
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -11,33 +11,37 @@ from typing import Any
 
 from learner.config import LearnerConfig
 from paceline.runs.checkpoint_place import claim
-from paceline.settings.inputs import fit_to_data
+from paceline.runs.initial_weights import EarlierRun, open_earlier_run
+from paceline.settings.inputs import fit_to_data, open_encoder, require_like_data
 from paceline.settings.reading import parse_config
 from paceline.settings.resolve import UserSettings
 from paceline.settings.trust import remember_trust
 from paceline.settings.writing import dump_config
+from paceline_base.errors import InputError
+from paceline_base.extras import require_extra
 from paceline_base.names import counted
 from replay.datasets.mixture import Mixture
-from paceline_base.errors import InputError
-from services.system import machine
 from services.checkpoints.store import Checkpoints
-from services.planning.config import RecoveryConfig, RunConfig
 from services.distributed.runtime import is_ray_running
 from services.distributed.store_keeper import check_store
-from services.system.files import write_atomically
-from services.runners.launch import launch
+from services.planning.config import RecoveryConfig, RunConfig
 from services.planning.plan import RunPlan, check_workers_fit
 from services.planning.task_facts import probe_here, probe_in_child
+from services.planning.trial_build import try_building
+from services.records.callbacks import Callback
 from services.records.directory import RunDirectory, Status
 from services.records.encoder_file import SavedEncoder
 from services.records.logs import driver_log, logging_to
+from services.runners.launch import launch
+from services.system import machine
+from services.system.files import write_atomically
 
 log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class Run:
-    """A finished run. It can stand wherever a run's path can."""
+    """A run that finished, or that a callback stopped. It can stand wherever a run's path can."""
 
     path: Path
     summary: dict[str, Any]
@@ -48,6 +52,8 @@ class Run:
 
 @dataclass(frozen=True)
 class Watcher:
+    """How the command line, sweeps and studies follow a run. Users have `Callback`."""
+
     on_start: Callable[[RunPlan, RunDirectory], None] = lambda plan, directory: None
     on_status: Callable[[Status], None] = lambda status: None
     stop: threading.Event = field(default_factory=threading.Event)  # Acts like Ctrl-C.
@@ -56,18 +62,31 @@ class Watcher:
 
 @contextmanager
 def owning_directory(directory: RunDirectory, watcher: Watcher | None) -> Iterator[None]:
+    """Holds the directory's lock, and logs to it."""
     with directory.locked(), driver_log(directory.logs), ExitStack() as cleanup:
         if watcher is None and not logging.root.handlers and logging.lastResort:
             cleanup.enter_context(logging_to(logging.lastResort))  # Warnings still reach stderr.
         yield
 
 
-def start_from(encoder: SavedEncoder | None, plan: RunPlan) -> RunPlan:
-    if encoder is None:
-        return plan
-    encoder.require_input(plan.facts.spec, plan.tasks_text, from_data=plan.data is not None)
-    encoder.require_architecture(plan.config.agent)
-    return replace(plan, pretrained=encoder.weights)
+@dataclass(frozen=True)
+class StartingPoint:
+    """The weights that a run has before its first checkpoint, if they are not random."""
+
+    encoder: SavedEncoder | None
+    run: EarlierRun | None
+
+    @classmethod
+    def open(cls, request: UserSettings, trust: bool) -> "StartingPoint":
+        """It adds what they imply to the request."""
+        return cls(open_encoder(request, trust), open_earlier_run(request, trust))
+
+    def applied_to(self, plan: RunPlan) -> RunPlan:
+        if encoder := self.encoder:
+            encoder.require_input(plan.facts.spec, plan.tasks_text, from_data=plan.data is not None)
+            encoder.require_architecture(plan.config.agent)
+            return replace(plan, pretrained=encoder.weights)
+        return self.run.start(plan) if self.run else plan
 
 
 def saving_to(config: RunConfig, url: str | None) -> RunConfig:
@@ -90,7 +109,7 @@ def plan_run(request: UserSettings, address: str | None, data: Mixture | None) -
     task, env = request.task, request.env_config()
     # A built-in task's settings can all be checked before its simulator is loaded.
     config = None if task.suite == "gym" else request.resolve(discrete=task.is_atari)
-    if data is not None:
+    if data is not None and request.workflow != "train":
         if address:
             raise InputError("A run on data uses no Ray, so it cannot take --address. Drop it.")
         config, facts = fit_to_data(request.resolve(data.spec.discrete), data)
@@ -102,6 +121,10 @@ def plan_run(request: UserSettings, address: str | None, data: Mixture | None) -
         recovery = config.recovery if config else request.section("recovery", RecoveryConfig)
         facts = probe_in_child(str(task), env, recovery.startup_seconds)
     config = config or request.resolve(facts.spec.discrete)
+    if data is not None and not config.from_data:
+        require_like_data(config, facts.spec, data)
+    for tracker in config.log.trackers:
+        require_extra(tracker, tracker, f"log.trackers=[{tracker}]")
     if config.learner.on_cuda and not address:
         _require_gpu(config.learner)
     config = saving_to(config, config.checkpoint.url)
@@ -121,10 +144,12 @@ def run_plan(
     checkpoints: Checkpoints,
     address: str | None,
     watcher: Watcher | None,
+    callbacks: Sequence[Callback],
     prepare: Callable[[], None] = lambda: None,
 ) -> Run:
-    """`prepare` is for changes that a refused run must not make."""
+    """Runs it, and writes its report. `prepare` makes changes that a refused run must not make."""
     watcher = watcher or Watcher()
+    try_building(plan)
     text = dump_config(plan.config)
 
     def begin() -> None:
@@ -136,7 +161,9 @@ def run_plan(
         write_atomically(directory.config, text.encode(), durable=True)
         watcher.on_start(plan, directory)
 
-    summary = launch(plan, directory, checkpoints, begin, watcher.on_status, watcher.stop, address)
+    summary = launch(
+        plan, directory, checkpoints, begin, watcher.on_status, watcher.stop, address, callbacks
+    )
     from paceline.reports.report import write_run_page  # matplotlib is slow to import.
 
     try:

@@ -2,31 +2,34 @@
 
 import logging
 import os
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from paceline.runs.checkpoint_place import belongs_to, reaching, require_vacant
 from paceline.runs.launching import (
     Run,
+    StartingPoint,
     Watcher,
     checkpoints_of,
     owning_directory,
     plan_run,
     run_plan,
     saving_to,
-    start_from,
 )
-from paceline.runs.checkpoint_place import belongs_to, reaching, require_vacant
-from paceline.settings.inputs import open_data, open_encoder
+from paceline.settings.inputs import open_data
 from paceline.settings.reading import flatten, parse_config, read_config, read_text
 from paceline.settings.resolve import Layer, UserSettings
 from paceline.settings.trust import ADDRESS_KEYS, IMPORT_KEYS, remember_trust, require_trust
 from paceline.settings.writing import dump_config
 from paceline_base.errors import InputError
+from paceline_base.registry import refuse_run_on_import
 from services.checkpoints.store import Checkpoint, Checkpoints
 from services.planning.config import CheckpointConfig
 from services.planning.plan import RunPlan
+from services.records.callbacks import Callback
 from services.records.directory import DamagedRecordError, RunDirectory, Status
 from services.records.finished import budget_key, ended_at_budget, keep_finished, last_finished
 
@@ -46,7 +49,11 @@ _CHANGEABLE_ON_RESUME = (
     "learner.threads",
     "learner.prefetch_batches",
     "learner.frame_cache_gb",
-    "eval.workers",
+    "learner.rank_every_updates",
+    "learner.rank_states",
+    "serial",
+    "eval.",
+    "log.",
     "learner.compile",
     "learner.cuda_graph",
     "weights.store",
@@ -63,6 +70,7 @@ def resume(
     out: str | os.PathLike[str] | None = None,
     address: str | None = None,
     trust: bool = False,
+    callbacks: Sequence[Callback] = (),
     watcher: Watcher | None = None,
     **options: Any,
 ) -> Run:
@@ -71,6 +79,7 @@ def resume(
     `options` are `frames` or `updates`, and the settings that do not change the experiment.
     With `out`, `run` is a `checkpoint.url` whose run directory is lost.
     """
+    refuse_run_on_import()
     changes = flatten(options, "the options")
     for key in changes:
         if not key.startswith(_CHANGEABLE_ON_RESUME):
@@ -91,9 +100,9 @@ def resume(
                     f"{location} holds no checkpoint. With --out, give a checkpoint.url."
                 )
         stored = Layer(location, parse_config(found.run["config"], location))
-    own = {key: value for key, value in changes.items() if key != "checkpoint.url"}
+    other_changes = {key: value for key, value in changes.items() if key != "checkpoint.url"}
     saved = UserSettings(
-        stored, Layer(None, own | ({} if out is None else {"checkpoint.url": location}))
+        stored, Layer(None, other_changes | ({} if out is None else {"checkpoint.url": location}))
     )
     request = UserSettings(stored, Layer(None, changes))
     if not trust:
@@ -112,7 +121,7 @@ def resume(
             plan = _keep_annealing(plan, checkpoint)
         else:
             _require_nothing_to_lose(directory, source)
-            plan = start_from(open_encoder(request), plan)
+            plan = StartingPoint.open(request, trust).applied_to(plan)
         target = source
         if plan.config.checkpoint.url != as_saved.checkpoint.url:
             target = checkpoints_of(plan.config, directory)
@@ -132,7 +141,7 @@ def resume(
                     target.storage.location,
                 )
 
-        return run_plan(plan, directory, target, address, watcher, prepare)
+        return run_plan(plan, directory, target, address, watcher, callbacks, prepare)
 
 
 def _last_record(directory: RunDirectory) -> Status:
@@ -156,7 +165,7 @@ def _require_nothing_to_lose(directory: RunDirectory, checkpoints: Checkpoints) 
 
 
 def _keep_annealing(plan: RunPlan, checkpoint: Checkpoint) -> RunPlan:
-    """β has been annealing toward the old end, and must not jump back."""
+    """Fixes the step at which β stops rising, so that a longer run does not make it jump back."""
     then, config = parse_config(checkpoint.run["config"], checkpoint.folder), plan.config
     if config.from_data or config.replay.importance_end_step is not None:
         return plan
@@ -168,7 +177,7 @@ def _keep_annealing(plan: RunPlan, checkpoint: Checkpoint) -> RunPlan:
 
 
 def _keep_result(directory: RunDirectory, checkpoint: Checkpoint, plan: RunPlan) -> None:
-    """The extension of a finished run may never finish."""
+    """Keeps a finished run's result before it is extended, since the extension may never finish."""
     summary = _last_record(directory)
     if summary.get("status") != "finished":
         return

@@ -8,10 +8,9 @@ from actors.config import ActorConfig
 from paceline.settings.reading import parse_yaml
 from paceline.settings.resolve import Layer, UserSettings
 from paceline.settings.writing import dump_yaml
-from paceline_base.errors import InputError
-from paceline_base.errors import RunFailedError
-from services.system.files import write_atomically
+from paceline_base.errors import InputError, RunFailedError
 from services.records.directory import RunDirectory
+from services.system.files import write_atomically
 
 _PATIENCE_SECONDS = 600.0
 

@@ -3,47 +3,62 @@
 import os
 import secrets
 import time
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from paceline.runs.launching import Run, Watcher, checkpoints_of, owning_directory, plan_run, run_plan, start_from
 from paceline.runs.checkpoint_place import require_vacant
-from paceline.settings.inputs import open_data, open_encoder
+from paceline.runs.launching import (
+    Run,
+    StartingPoint,
+    Watcher,
+    checkpoints_of,
+    owning_directory,
+    plan_run,
+    run_plan,
+)
+from paceline.settings.inputs import open_data
 from paceline.settings.reading import flatten, read_config
 from paceline.settings.resolve import Layer, UserSettings
 from paceline.settings.trust import ADDRESS_KEYS, IMPORT_KEYS, require_trust
+from paceline_base.arguments import as_texts
 from paceline_base.names import slug
+from paceline_base.registry import import_path, refuse_run_on_import
 from services.planning.config import CHECKPOINT_ROOT_VARIABLE, RunConfig
 from services.planning.task_facts import probe_in_child
+from services.records.callbacks import Callback
 from services.records.directory import RunDirectory
 
 
 def train(
-    task: str | None = None,
+    task: str | Callable[..., Any] | None = None,
     *,
     config: str | os.PathLike[str] | None = None,
     out: str | os.PathLike[str] | None = None,
     address: str | None = None,
     trust: bool = False,
+    callbacks: Sequence[Callback] = (),
     watcher: Watcher | None = None,
     **options: Any,
 ) -> Run:
     """Train an agent, as `paceline train` does.
 
-    `options` are `preset`, `agent`, `aux`, `encoder`, `actors`, `shards`, `frames`, `seed` and
-    `serial`, and any section as a dictionary, such as `replay={"capacity": 50_000}`, or any
+    `task` is a name, or a function or class that makes a Gymnasium environment. `options` are the
+    command's flags, any section as a dictionary, such as `replay={"capacity": 50_000}`, and any
     dotted key.
     """
-    own = Layer(None, flatten(options | ({"task": task} if task else {}), "the options"))
-    request = UserSettings(own)
+    refuse_run_on_import()
+    given = _user_layer(task, options)
+    request = UserSettings(given)
     if config is not None:
         file = Path(config).expanduser()
         from_file = read_config(file)
-        request = UserSettings(Layer(str(file), from_file), own)
+        request = UserSettings(Layer(str(file), from_file), given)
         if not trust:
             is_stored = "format" in from_file  # Addresses in a file that one wrote are one's own.
             require_trust(request, file.parent, IMPORT_KEYS + ADDRESS_KEYS * is_stored)
-    data, encoder = open_data(request, trust), open_encoder(request)
+    data, start = open_data(request, trust), StartingPoint.open(request, trust)
     directory = RunDirectory(out or _default_directory(request))
     directory.require_unused()
     if (
@@ -51,17 +66,29 @@ def train(
     ) and "checkpoint.url" not in request.settings:
         name = slug(directory.path.name)
         request.settings["checkpoint.url"] = f"{root}/{name}-{secrets.token_hex(4)}"
-    plan = start_from(encoder, plan_run(request, address, data))
+    plan = start.applied_to(plan_run(request, address, data))
     checkpoints = checkpoints_of(plan.config, directory)
     require_vacant(checkpoints, directory)
     with owning_directory(directory, watcher):
         directory.require_unused()
-        return run_plan(plan, directory, checkpoints, address, watcher)
+        return run_plan(plan, directory, checkpoints, address, watcher, callbacks)
+
+
+def _user_layer(task: str | Callable[..., Any] | None, options: dict[str, Any]) -> Layer:
+    settings = flatten(options, "the options")
+    if isinstance(task, partial) and not task.args:
+        settings = {f"env.kwargs.{name}": value for name, value in task.keywords.items()} | settings
+        task = task.func
+    if task:
+        settings["task"] = f"gym:{import_path(task)}" if callable(task) else task
+    if settings.get("data"):
+        settings["data.paths"] = as_texts(settings.pop("data"))
+    return Layer(None, settings)
 
 
 def check_options(task: str, options: dict[str, Any]) -> RunConfig:
     """The settings that `train` would use, without starting anything that lasts."""
-    request = UserSettings(Layer(None, flatten(options | {"task": task}, "the options")))
+    request = UserSettings(_user_layer(task, options))
     if request.task.suite != "gym":
         return request.resolve(request.task.is_atari)
     facts = probe_in_child(task, request.env_config())

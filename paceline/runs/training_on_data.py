@@ -1,12 +1,11 @@
 """`pretrain`, `imitate` and `offline`: runs like `train`'s, whose batches come from datasets."""
 
-from paceline_base.arguments import Paths, Tasks, as_texts
-import os
-from collections.abc import Sequence
 from typing import Any
 
 from paceline.runs.launching import Run
 from paceline.runs.training import train
+from paceline_base.arguments import Paths, Tasks, as_texts
+
 
 def _learn(workflow: str, data: Paths, task: Tasks, options: dict[str, Any]) -> Run:
     named = {"data.paths": as_texts(data), "data.tasks": as_texts(task)}

@@ -1,40 +1,42 @@
 """What datasets and a pretrained encoder imply for a run's settings."""
 
-import os
 from pathlib import Path
 
+from actors.config import EnvConfig
 from actors.tasks import parse_tasks
-from learner.config import DecisionTransformerConfig
 from paceline.settings.reading import flatten
 from paceline.settings.resolve import Layer, UserSettings
-from paceline.settings.trust import require_trust
+from paceline.settings.trust import require_trust, require_trusted_agent
 from paceline_base.errors import InputError
 from replay.config import DataConfig
 from replay.datasets.mixture import Mixture
 from replay.datasets.store import Dataset
+from replay.spec import EnvSpec
 from services.planning.config import RunConfig
 from services.planning.task_facts import TaskFacts, probe_here
 from services.records.encoder_file import SavedEncoder, read_encoder
 
 # A policy that was scored under others would see something else than it learned from.
-_FIXED_BY_DATA = ("size", "grayscale", "frame_stack", "action_repeat")
+_FIXED_BY_DATA = ("size", "grayscale", "frame_stack", "action_repeat", "cameras")
 
 
-def open_encoder(request: UserSettings) -> SavedEncoder | None:
+def open_encoder(request: UserSettings, trust: bool) -> SavedEncoder | None:
     if not (source := request.settings.get("encoder")):
         return None
-    path = Path(source if isinstance(source, os.PathLike) else str(source)).expanduser().absolute()
+    path = Path(str(source)).expanduser().absolute()
     encoder = read_encoder(path)
+    if not trust:
+        require_trusted_agent(encoder.architecture, encoder.path)
     request.settings["encoder"] = str(path)
-    request.implied |= {f"agent.{key}": value for key, value in encoder.architecture.items()}
+    request.implied |= flatten({"agent": encoder.architecture}, str(path))
     return encoder
 
 
 def open_data(request: UserSettings, trust: bool) -> Mixture | None:
-    if request.workflow == "train":
-        return None
     config = request.section("data", DataConfig)
     if not config.paths:
+        if request.workflow == "train":
+            return None
         raise InputError(f"`paceline {request.workflow}` needs a dataset. Name its directory.")
     named = config.tasks or ([str(request.task)] if request.settings.get("task") else [])
     datasets = [Dataset(path) for path in config.paths]
@@ -52,7 +54,10 @@ def open_data(request: UserSettings, trust: bool) -> Mixture | None:
             source = UserSettings(Layer(str(dataset.path), {"task": name}))
             require_trust(source, dataset.path, ("task",))
     known = {key: value for key, value in task.env.items() if value is not None}
-    request.implied |= flatten({"task": name, "env": known}, str(datasets[0].path))
+    implied = {"task": name, "env": known}
+    if request.workflow == "train":  # Its own episodes may be longer than a demonstration.
+        implied = {"env": {key: known[key] for key in known if key != "max_episode_frames"}}
+    request.implied |= flatten(implied, str(datasets[0].path))
     request.settings |= {"data.paths": [str(d.path) for d in datasets], "data.sha256": data.sha256}
     return data
 
@@ -60,21 +65,21 @@ def open_data(request: UserSettings, trust: bool) -> Mixture | None:
 def fit_to_data(config: RunConfig, data: Mixture) -> tuple[RunConfig, TaskFacts]:
     if config.workflow == "pretrain":
         return config, TaskFacts(data.spec, 0, None, None)
-    recorded = data.tasks[config.task].env
-    for key in _FIXED_BY_DATA:
-        if getattr(config.env, key) != recorded.get(key):
-            raise InputError(
-                f"The data was made with env.{key}={recorded.get(key)}. Remove that setting."
-            )
     facts = probe_here(config.task, config.env)
-    if facts.spec != data.spec:
+    require_like_data(config, facts.spec, data)
+    agent = config.agent.fitted_to_data(data.learning_returns)
+    return config.model_copy(update={"agent": agent}), facts
+
+
+def require_like_data(config: RunConfig, spec: EnvSpec, data: Mixture) -> None:
+    recorded = EnvConfig(**next(iter(data.tasks.values())).env)
+    for key in _FIXED_BY_DATA:
+        if getattr(config.env, key) != getattr(recorded, key):
+            raise InputError(
+                f"The data was made with env.{key}={getattr(recorded, key)}. Remove that setting."
+            )
+    if spec != data.spec:
         raise InputError(
-            f"{config.task} is {facts.spec} here, but {data.spec} in the data. "
+            f"{config.task} has {spec} here, but {data.spec} in the data. "
             "Remove the env settings that change it, or collect the data again."
         )
-    if isinstance(agent := config.agent, DecisionTransformerConfig):
-        returns = data.learning_returns()
-        implied = {"target_return": max(returns), "return_scale": max(map(abs, returns)) or 1.0}
-        unset = {key: value for key, value in implied.items() if getattr(agent, key) is None}
-        config = config.model_copy(update={"agent": agent.model_copy(update=unset)})
-    return config, facts

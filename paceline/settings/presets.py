@@ -1,7 +1,9 @@
 """Named groups of settings. A preset is a list of rules, and later ones win."""
 
 import functools
+from collections.abc import Sequence
 from fnmatch import fnmatchcase
+from itertools import product, starmap
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +19,7 @@ def preset_names() -> list[str]:
 
 
 def canonical_preset(name: str) -> str:
-    known = {fold_name(own): own for own in preset_names()}
+    known = {fold_name(preset): preset for preset in preset_names()}
     if fold_name(name) not in known:
         hint = did_you_mean(name, known)
         raise InputError(f"Unknown preset {name!r}.{hint} See `paceline presets`.")
@@ -29,21 +31,27 @@ def load_preset(name: str) -> dict[str, Any]:
     return parse_yaml((_FOLDER / f"{name}.yaml").read_text(), f"preset {name}")
 
 
-def preset_settings(name: str, **facts: str) -> Flat:
-    """A rule applies if each fact that it names matches one of its patterns.
+def preset_settings(name: str, **given: str | Sequence[str]) -> Flat:
+    """A rule applies if each fact in it matches one of its patterns, or with `unless_`, none.
 
     The facts are workflow, task, agent, aux, and encoder: `none`, or the mode of a pretrained one.
+    An agent or an objective goes by its name, and by those of the settings that its own extend.
     """
-    facts = {"workflow": "train"} | facts
+    facts = {"workflow": ["train"]} | {
+        k: [v] if isinstance(v, str) else v for k, v in given.items()
+    }
     preset = load_preset(name)
-    if (only := preset.get("agent")) and facts.get("agent", only) != only:
-        raise InputError(f"The preset {name} is for {only}, not {facts['agent']}. Use paper.")
+    if (only := preset.get("agent")) and only not in facts.get("agent", [only]):
+        raise InputError(f"The preset {name} is for {only}, not {facts['agent'][0]}. Use paper.")
+
+    def holds(condition: str, patterns: str) -> bool:
+        if (values := facts.get(condition.removeprefix("unless_"))) is None:
+            return False
+        matches = any(starmap(fnmatchcase, product(values, patterns.split())))
+        return matches != condition.startswith("unless_")
+
     settings = preset_settings(preset["extends"], **facts) if "extends" in preset else {}
     for rule in preset["rules"]:
-        conditions = {fact: patterns for fact, patterns in rule.items() if fact != "set"}
-        if all(
-            fact in facts and any(fnmatchcase(facts[fact], pattern) for pattern in patterns.split())
-            for fact, patterns in conditions.items()
-        ):
+        if all(holds(*condition) for condition in rule.items() if condition[0] != "set"):
             settings |= flatten(rule["set"], f"preset {name}")
     return settings

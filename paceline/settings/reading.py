@@ -21,7 +21,7 @@ Flat = dict[str, Any]
 _WHOLE = re.compile(r"[+-]?\d{1,18}")
 _DECIMAL = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,3})?")
 _WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
-_KWARGS = "env.kwargs"
+KWARGS_KEYS = ("env.kwargs", "agent.encoder_kwargs")  # Their contents go to a user's code as is.
 
 
 def _scalar(event: yaml.ScalarEvent) -> Any:
@@ -83,17 +83,21 @@ def parse_yaml(text: str, where: str) -> Any:
     return documents[0] if documents else None
 
 
+def is_keyword_argument(key: str) -> bool:
+    return key.startswith(tuple(f"{kwargs}." for kwargs in KWARGS_KEYS))
+
+
 def _canonical_key(key: str) -> str:
     folded = key.strip().lower().replace("-", "_")
-    # The names of an environment's own arguments are not ours to fold.
-    return f"{_KWARGS}{key.strip()[len(_KWARGS) :]}" if folded.startswith(_KWARGS) else folded
+    kwargs = next((kwargs for kwargs in KWARGS_KEYS if folded.startswith(kwargs)), None)
+    return kwargs + key.strip()[len(kwargs) :] if kwargs else folded
 
 
 def flatten(tree: Mapping[str, Any], where: str, prefix: str = "") -> Flat:
     flat: Flat = {}
     for name, value in tree.items():
         key = _canonical_key(f"{prefix}{name}")
-        if isinstance(value, Mapping) and not key.startswith(f"{_KWARGS}."):
+        if isinstance(value, Mapping) and not is_keyword_argument(key):
             entries = flatten(value, where, f"{key}.")
         else:
             entries = {f"{key}.name" if key in ("agent", "aux") and value else key: value}

@@ -1,5 +1,7 @@
 """Merges preset, config file and the user's own arguments, and explains what does not validate."""
 
+import os
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -8,24 +10,28 @@ from pydantic import ValidationError
 
 from actors.config import ActorConfig, EnvConfig, EvalConfig, SimulatedConfig
 from actors.tasks import Task, parse_task
-from learner.config import AGENT_CONFIGS, LearnerConfig
-from learner.objectives.registry import BUILT_IN, canonical_name, config_class
+from learner.agents.registry import AGENTS
+from learner.config import LearnerConfig
+from learner.objectives.config import CombinedConfig, section_of
+from learner.objectives.registry import OBJECTIVES
 from paceline.settings.presets import canonical_preset, preset_settings
-from paceline.settings.reading import Flat
+from paceline.settings.reading import KWARGS_KEYS, Flat, is_keyword_argument
 from paceline_base.errors import InputError
 from paceline_base.names import did_you_mean, fold_name
+from paceline_base.registry import import_path
 from paceline_base.section import Section
 from replay.config import DataConfig, ReplayConfig
 from services.planning.config import (
     CONFIG_FORMAT,
     WORKFLOWS,
     CheckpointConfig,
+    LogConfig,
     MetricsConfig,
     RecoveryConfig,
     RunConfig,
     WeightsConfig,
 )
-from services.planning.plan import check_agent_fits, check_settings, fitting_agents
+from services.planning.plan import check_agent_fits, check_settings, fitting_agents, with_decay_end
 from services.system import machine
 
 SectionT = TypeVar("SectionT", bound=Section)
@@ -40,10 +46,11 @@ FIXED_SECTIONS: dict[str, type[Section]] = {
     "checkpoint": CheckpointConfig,
     "recovery": RecoveryConfig,
     "metrics": MetricsConfig,
+    "log": LogConfig,
 }
 _SECTION_NAMES = (*FIXED_SECTIONS, "agent", "aux")
 FLAG_KEYS = {"actors": "actor.count", "shards": "replay.shards"}
-# What other libraries call some of the settings and agents.
+# What other libraries call some of the settings.
 _OTHER_KEY_NAMES = {
     "learning_rate": "lr",
     "discount": "gamma",
@@ -56,7 +63,6 @@ _OTHER_KEY_NAMES = {
     "action_repeat": "frame_skip",
     "frames": "total_timesteps num_train_frames",
 }
-_OTHER_AGENT_NAMES = {"drqv2": "drq", "rainbow": "dqn c51 der apex", "dt": "decision-transformer"}
 
 
 @dataclass(frozen=True)
@@ -70,14 +76,23 @@ def _key_hint(key: str, known: list[str]) -> str:
     section, _, field = key.rpartition(".")
 
     def likelihood(other: str) -> tuple[bool, bool]:
-        own = other.rpartition(".")[0]
-        return own == section, own != "aux"  # An objective's keys only override the agent's.
+        part = other.rpartition(".")[0]
+        return part == section, part != "aux"  # An objective's keys only override the agent's.
 
     spellings: dict[str, str] = {}
     for other in sorted(known, key=likelihood):  # Of two with one name, the likelier section wins.
-        own = other.rpartition(".")[2]
-        spellings |= dict.fromkeys([own, *_OTHER_KEY_NAMES.get(own, "").split()], other)
+        part = other.rpartition(".")[2]
+        spellings |= dict.fromkeys([part, *_OTHER_KEY_NAMES.get(part, "").split()], other)
     return did_you_mean(field, spellings) or " docs/settings.md lists the keys."
+
+
+def _as_text(key: str, value: Any) -> Any:
+    """Python's callers may give classes for names, paths for text, and objectives as a list."""
+    if key == "aux.name" and isinstance(value, list | tuple):
+        return ",".join(_as_text(key, part) for part in value)
+    if key in ("agent.name", "agent.encoder", "aux.name") and isinstance(value, type):
+        return import_path(value)
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
 
 
 class UserSettings:
@@ -96,7 +111,9 @@ class UserSettings:
             )
 
     def _overlay(self, layer: Layer) -> None:
-        new = {FLAG_KEYS.get(key, key): value for key, value in layer.settings.items()}
+        new = {
+            FLAG_KEYS.get(key, key): _as_text(key, value) for key, value in layer.settings.items()
+        }
         for section in ("agent", "aux"):  # The settings of one kind mean nothing to another.
             names = {fold_name(str(s.get(f"{section}.name", ""))) for s in (self.settings, new)}
             if len(names - {""}) > 1:
@@ -104,7 +121,7 @@ class UserSettings:
                     k: v for k, v in self.settings.items() if not k.startswith(f"{section}.")
                 }
         for key, value in new.items():
-            if not (value is None and key in (*_SECTION_NAMES, "env.kwargs")):  # An empty section.
+            if not (value is None and key in (*_SECTION_NAMES, *KWARGS_KEYS)):  # An empty section.
                 self.settings[key], self._sources[key] = value, layer.source
 
     def source_of(self, key: str) -> str | None:
@@ -143,25 +160,66 @@ class UserSettings:
             raise self._error("workflow", f"workflow must be one of {', '.join(WORKFLOWS)}.")
         return name
 
-    def _over_preset(self, **facts: str) -> Flat:
+    def _of_preset(self, **facts: str | list[str]) -> Flat:
         preset = preset_settings(self.preset, workflow=self.workflow, task=str(self.task), **facts)
-        used = {key: value for key, value in preset.items() if WORKFLOWS[self.workflow].uses(key)}
-        return used | self.implied | self.settings
+        return {key: value for key, value in preset.items() if WORKFLOWS[self.workflow].uses(key)}
+
+    def _method_defaults(self, agent: str, objectives: dict[str, str]) -> Flat:
+        """The preset's settings. `objectives` are by their section."""
+        mode = fold_name(str(self.settings.get("agent.encoder_mode", "finetune")))
+        agent_class = AGENTS.config_class(agent)
+        facts: dict[str, Any] = {"agent": [agent, *agent_class.families()]}
+        facts["encoder"] = mode if self.settings.get("encoder") else "none"
+        defaults: Flat = {}
+        declared = {f"agent.{key}" for key in agent_class.keys_with_user_defaults()}
+        for section, name in objectives.items():
+            aux_class = OBJECTIVES.config_class(name)
+            preset = self._of_preset(aux=[name, *aux_class.families()], **facts)
+            if defaults:  # A later objective adds only what it asks for beyond no objective.
+                plain = self._of_preset(aux="none", **facts)
+                preset = {k: v for k, v in preset.items() if k not in plain or plain[k] != v}
+            defaults |= {re.sub(r"^aux\.", f"{section}.", k): v for k, v in preset.items()}
+            declared |= {f"{section}.{key}" for key in aux_class.keys_with_user_defaults()}
+        return {key: value for key, value in defaults.items() if key not in declared}
 
     def env_config(self) -> EnvConfig:
         """It depends on no agent, because a `gym:` task's agent follows from its environment."""
-        task, env = self.task, self._section("env", EnvConfig, self._over_preset())
+        task, env = (
+            self.task,
+            self._section("env", EnvConfig, self._of_preset() | self.implied | self.settings),
+        )
         if env.protocol and not task.is_atari:
             raise self._error("env.protocol", f"env.protocol is for Atari, not {task}. Remove it.")
         if task.suite == "simulated":
             self.validate("env.kwargs.", SimulatedConfig, env.kwargs)
         elif env.kwargs and task.suite != "gym":
             raise InputError(f"env.kwargs is for gym: tasks, not {task}. Remove it.")
+        has_cameras = task.uses_mujoco and task.suite != "simulated"
+        offered = {
+            "cameras": has_cameras,
+            "pixels": has_cameras or task.suite == "gym" or env.pixels,
+            "proprio": has_cameras or (task.suite == "gym" and env.pixels),
+            "keep_aspect": task.suite == "gym",
+        }
+        for key in [key for key in offered if not offered[key]]:
+            if getattr(env, key) != EnvConfig.model_fields[key].default:
+                advice = (
+                    "Remove it, or add env.pixels=true"
+                    if key == "proprio" and task.suite == "gym"
+                    else "Remove it"
+                )
+                raise self._error(f"env.{key}", f"env.{key} means nothing to {task}. {advice}.")
         return env
 
     def resolve(self, discrete: bool) -> RunConfig:
         check_settings(config := self.assemble(discrete))
-        return config
+        if (
+            not config.from_data
+            and not config.data.paths
+            and config.data != DataConfig.model_validate({})
+        ):
+            raise InputError("The data settings mean nothing to `paceline train` without --data.")
+        return with_decay_end(config)
 
     def assemble(self, discrete: bool) -> RunConfig:
         """Each section is valid, but whether they can train together is not checked."""
@@ -173,20 +231,28 @@ class UserSettings:
         fitting = fitting_agents(workflow, discrete)
         agent = self._named("agent.name", lambda name: _canonical_agent(name, fitting), fitting[0])
         check_agent_fits(workflow, agent, task, discrete)
-        aux = self._named("aux.name", canonical_name, "none")
-        mode = fold_name(str(self.settings.get("agent.encoder_mode", "finetune")))
-        encoder = mode if self.settings.get("encoder") else "none"
+        objectives = self._named("aux.name", _objectives_by_section, "none")
+        aux = ",".join(objectives.values())
         # Of the two lengths, the preset sets the one that counts.
-        settings = {"frames": 1, "updates": 1} | self._over_preset(
-            agent=agent, aux=aux, encoder=encoder
-        )
+        settings = {"frames": 1, "updates": 1} | self._method_defaults(agent, objectives)
+        agent_keys = AGENTS.config_class(agent).model_fields
+        for key, value in self.implied.items():  # Another agent's run may imply keys of its own.
+            if not key.startswith("agent.") or key.split(".")[1] in agent_keys:
+                settings[key] = value
+        settings |= self.settings | {
+            f"{section}.name": name for section, name in objectives.items()
+        }
         settings |= {"task": task, "preset": self.preset, "agent.name": agent, "aux.name": aux}
         settings["workflow"] = workflow
         if fold_name(str(settings.get("learner.device", "auto"))) == "auto":
             settings["learner.device"] = "cuda" if machine.gpu_name() else "cpu"
-        classes = FIXED_SECTIONS | {"agent": AGENT_CONFIGS[agent], "aux": config_class(aux)}
+        classes = FIXED_SECTIONS | {"agent": AGENTS.config_class(agent)}
+        classes |= {section: OBJECTIVES.config_class(name) for section, name in objectives.items()}
         self._check_keys(settings, classes)
         sections = {name: self._section(name, kind, settings) for name, kind in classes.items()}
+        if "aux" not in sections:
+            parts = {section.removeprefix("aux."): sections.pop(section) for section in objectives}
+            sections["aux"] = CombinedConfig.model_validate({"name": aux, "parts": parts})
         top = {key: value for key, value in settings.items() if "." not in key}
         return self.validate("", RunConfig, top | sections)
 
@@ -197,12 +263,15 @@ class UserSettings:
                 raise self._error(key, f"{key} means nothing to `paceline {command}`. Remove it.")
 
     def _check_keys(self, settings: Flat, classes: dict[str, type[Section]]) -> None:
-        known = [name for name in RunConfig.model_fields if name not in classes]
+        known = [
+            "aux.name",
+            *(name for name in RunConfig.model_fields if name not in _SECTION_NAMES),
+        ]
         known += [f"{name}.{key}" for name, kind in classes.items() for key in kind.model_fields]
         for key in settings:
-            if key in classes:
+            if key in classes or key == "aux":
                 raise self._error(key, f"{key} is a section. Set its keys, as in {key}.KEY=VALUE.")
-            if key not in known and not key.startswith("env.kwargs."):
+            if key not in known and not is_keyword_argument(key):
                 section = key.partition(".")[0]
                 scope = f" for {settings[f'{section}.name']}" if section in ("agent", "aux") else ""
                 raise self._error(key, f"Unknown key {key}{scope}.{_key_hint(key, known)}")
@@ -218,14 +287,11 @@ class UserSettings:
     def _section(self, name: str, kind: type[SectionT], settings: Flat) -> SectionT:
         values: dict[str, Any] = {}
         for key, value in settings.items():
-            section, _, field = key.partition(".")
-            if section == name and name == "env" and field.startswith("kwargs."):
-                values["kwargs"] = {
-                    **values.get("kwargs", {}),
-                    field.removeprefix("kwargs."): value,
-                }
-            elif section == name and field:
-                values[field] = value
+            if key.startswith(f"{name}.") and is_keyword_argument(key):
+                _, kwargs, argument = key.split(".", 2)
+                values[kwargs] = {**values.get(kwargs, {}), argument: value}
+            elif key.startswith(f"{name}."):
+                values[key.removeprefix(f"{name}.")] = value
         return self.validate(f"{name}.", kind, values)
 
     def validate(self, prefix: str, kind: type[SectionT], values: dict[str, Any]) -> SectionT:
@@ -241,22 +307,24 @@ class UserSettings:
             hint = _key_hint(key, [prefix + name for name in kind.model_fields])
             raise self._error(key, f"Unknown key {key}.{hint}")
         shown = "" if key.endswith("url") else f"={first['input']!r:.60}"  # It may hold a secret.
-        raise self._error(key, f"{key}{shown} is not valid: {problem[0].lower()}{problem[1:]}.")
+        raise self._error(
+            key, f"{key}{shown} is not valid: {problem[0].lower()}{problem[1:].rstrip('.')}."
+        )
 
 
 def _canonical_agent(name: str, fitting: list[str]) -> str:
     """Hints name only the agents that fit the command and the task."""
-    if (folded := fold_name(name)) in AGENT_CONFIGS:
-        return folded
-    if folded in map(fold_name, BUILT_IN):
+    if OBJECTIVES.find(name) and not AGENTS.find(name):
         flag = "--objective" if fitting == ["none"] else "--aux"
         raise InputError(f"{name} is an objective, not an agent. Use {flag} {name}.")
-    spellings = {
-        spelling: agent
-        for agent in fitting
-        for spelling in (agent, *_OTHER_AGENT_NAMES.get(agent, "").split())
-    }
-    raise InputError(
-        f"Unknown agent {name!r}.{did_you_mean(name, spellings)} "
-        f"This command and task take {' or '.join(fitting)}."
-    )
+    return AGENTS.canonical_name(name, fitting)
+
+
+def _objectives_by_section(text: str) -> dict[str, str]:
+    names = [OBJECTIVES.canonical_name(name.strip()) for name in re.split("[,+]", text)]
+    if len(names) == 1:
+        return {"aux": names[0]}
+    by_section = {f"aux.{section_of(name)}": name for name in names}
+    if len(by_section) < len(names) or "none" in names:
+        raise InputError(f"{text} lists none, or two objectives of one name. List each once.")
+    return by_section

@@ -8,19 +8,21 @@ import hashlib
 import json
 import logging
 import os
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 from paceline.settings.reading import Flat
-from paceline.settings.resolve import UserSettings
+from paceline.settings.resolve import Layer, UserSettings
 from paceline_base.errors import InputError
 
 log = logging.getLogger(__name__)
-IMPORT_KEYS = ("task", "aux.name")
+IMPORT_KEYS = ("task", "aux.name", "agent.name", "agent.encoder")
 ADDRESS_KEYS = ("checkpoint.url", "weights.redis_url", "metrics.host")
 
 
 def _outside_names(settings: Flat, keys: tuple[str, ...]) -> dict[str, str]:
-    colons = {"task": 2, "aux.name": 1}  # That an import path has.
+    colons = dict.fromkeys(IMPORT_KEYS, 1) | {"task": 2}  # That an import path has.
     values = {k: str(settings[k]) for k in keys if settings.get(k) not in (None, "127.0.0.1")}
     return {key: value for key, value in values.items() if value.count(":") >= colons.get(key, 0)}
 
@@ -40,6 +42,12 @@ def require_trust(request: UserSettings, folder: Path, keys: tuple[str, ...]) ->
                 f"{source} sets {key}, which would {action}. If you trust it, add --trust "
                 "(in Python, trust=True)."
             )
+
+
+def require_trusted_agent(agent: Mapping[str, Any], file: Path) -> None:
+    """For the agent's settings in a file of weights."""
+    names = {f"agent.{key}": agent[key] for key in ("name", "encoder") if key in agent}
+    require_trust(UserSettings(Layer(str(file), names)), file.parent, IMPORT_KEYS)
 
 
 def remember_trust(settings: Flat, folder: Path) -> None:

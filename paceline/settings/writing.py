@@ -4,7 +4,7 @@ from typing import Any
 
 import yaml
 
-from services.planning.config import WORKFLOWS, RunConfig
+from services.planning.config import RunConfig
 
 
 class _QuotingDumper(yaml.SafeDumper):
@@ -26,6 +26,4 @@ def dump_yaml(tree: dict[str, Any]) -> str:
 
 
 def dump_config(config: RunConfig) -> str:
-    uses, tree = WORKFLOWS[config.workflow].uses, config.model_dump(mode="json")
-    tree["eval"] = {key: value for key, value in tree["eval"].items() if uses(f"eval.{key}")}
-    return dump_yaml({name: value for name, value in tree.items() if uses(name)})
+    return dump_yaml(config.used_settings())

@@ -41,8 +41,8 @@ def summarise(samples: Iterable[Sample], simulated: bool) -> list[Point]:
     for sample in samples:
         groups[sample.mode, sample.shards, sample.actors].append(sample)
     points, first_rates = [], dict[tuple[str, int], float]()
-    for (mode, shards, actors), own in sorted(groups.items()):
-        rates = [sample.frames_per_second for sample in own]
+    for (mode, shards, actors), repeats in sorted(groups.items()):
+        rates = [sample.frames_per_second for sample in repeats]
         for_each = median(rates) / actors
         points.append(
             Point(
@@ -50,14 +50,14 @@ def summarise(samples: Iterable[Sample], simulated: bool) -> list[Point]:
                 actors=actors,
                 shards=shards,
                 frames_per_second=round(median(rates), 1),
-                updates_per_second=round(median(s.updates_per_second for s in own), 2),
+                updates_per_second=round(median(s.updates_per_second for s in repeats), 2),
                 efficiency=round(for_each / first_rates.setdefault((mode, shards), for_each), 3),
-                policy_lag=round(median(s.policy_lag for s in own), 1),
-                bottleneck=Counter(s.bottleneck for s in own).most_common(1)[0][0],
-                oversubscribed=any(actors + s.learner_threads > s.cores for s in own),
+                policy_lag=round(median(s.policy_lag for s in repeats), 1),
+                bottleneck=Counter(s.bottleneck for s in repeats).most_common(1)[0][0],
+                oversubscribed=any(actors + s.learner_threads > s.cores for s in repeats),
                 frames_per_second_min=round(min(rates), 1),
                 frames_per_second_max=round(max(rates), 1),
-                repeats=len(own),
+                repeats=len(repeats),
                 simulated=simulated,
             )
         )
@@ -86,9 +86,9 @@ def _count(number: int, noun: str) -> str:
 
 def verdict(points: list[Point]) -> str:
     lines = []
-    for name, own in _series(points).items():
-        last = own[-1]
-        others = [point for point in own if point.bottleneck != last.bottleneck]
+    for name, series in _series(points).items():
+        last = series[-1]
+        others = [point for point in series if point.bottleneck != last.bottleneck]
         where = f"beyond {_count(others[-1].actors, 'actor')}" if others else "at every count"
         lines.append(
             f"{name}: {_LIMITS[last.bottleneck]} {where}. At {_count(last.actors, 'actor')}: "
@@ -109,19 +109,19 @@ def draw(points: list[Point], title: str) -> bytes:
     figure = Figure(figsize=(9.5, 3.9), layout="constrained")
     figure.suptitle(title, parse_math=False)
     frames, updates = figure.subplots(1, 2)
-    for name, own in _series(points).items():
-        actors = [point.actors for point in own]
+    for name, series in _series(points).items():
+        actors = [point.actors for point in series]
         for axes, column in ((frames, "frames_per_second"), (updates, "updates_per_second")):
-            values = [getattr(point, column) for point in own]
+            values = [getattr(point, column) for point in series]
             colour = axes.plot(actors, values, label=name)[0].get_color()
-            fills = ["white" if point.oversubscribed else colour for point in own]
+            fills = ["white" if point.oversubscribed else colour for point in series]
             axes.scatter(actors, values, facecolors=fills, edgecolors=colour, zorder=3)
         lows, highs = (
-            [getattr(p, f"frames_per_second_{end}") for p in own] for end in ("min", "max")
+            [getattr(p, f"frames_per_second_{end}") for p in series] for end in ("min", "max")
         )
         frames.fill_between(actors, lows, highs, color=colour, alpha=0.2, linewidth=0)
-        if own[0].mode != "fixed":
-            ideal = [own[0].frames_per_second * count / actors[0] for count in actors]
+        if series[0].mode != "fixed":
+            ideal = [series[0].frames_per_second * count / actors[0] for count in actors]
             frames.plot(actors, ideal, ":", color=colour, label="linear scaling")
     for axes, label in ((frames, "frames a second"), (updates, "updates a second")):
         axes.set(xlabel="actors (hollow: cores oversubscribed)", ylabel=label, ylim=(0, None))

@@ -87,11 +87,13 @@ def study(
             }
             if not (left := [count for count in counts if count not in done]):
                 continue
-            own = settings | {"actors": left[0], "shards": shard_count, "seed": repeat}
+            of_run = settings | {"actors": left[0], "shards": shard_count, "seed": repeat}
             if mode == "free-running":
-                own["replay.samples_per_insert"] = None
+                of_run["replay.samples_per_insert"] = None
             run = folder.path / "runs" / f"{mode}-{shard_count}-shards-{repeat}"
-            _measure(task, own, run, address, Measurer(left, repeat, settle_seconds, seconds, keep))
+            _measure(
+                task, of_run, run, address, Measurer(left, repeat, settle_seconds, seconds, keep)
+            )
         points = results.summarise(log.samples, simulated=parsed.suite == "simulated")
         verdict = results.verdict(points)
         write_atomically(folder.path / "study.csv", results.to_csv(points).encode())

@@ -60,8 +60,8 @@ def _check_tool(job: Job) -> Size:
     if job.command == "probe":
         if missing := {"run", "data"} - options.keys():
             raise InputError(f"probe needs {min(missing)}. Name a directory, or an earlier $stage.")
-        own = {k: v for k, v in options.items() if k not in ("run", "data", "task", "out")}
-        (request := UserSettings(Layer(None, own))).require_only("probe", "preset", "probe")
+        given = {k: v for k, v in options.items() if k not in ("run", "data", "task", "out")}
+        (request := UserSettings(Layer(None, given))).require_only("probe", "preset", "probe")
         request.preset_section("probe", ProbeConfig)
         return Size(cpus=cpus, gpus=int(machine.gpu_name() is not None), settings=preset)
     try:
@@ -69,8 +69,8 @@ def _check_tool(job: Job) -> Size:
     except TypeError as error:
         raise InputError(f"{job.command} cannot take these settings: {error}.") from None
     if job.command != "export":
-        own = bound.arguments.get("options", {})
-        datasets.env_of(job.command, options["task"], preset["preset"], {}, own)
+        given = bound.arguments.get("options", {})
+        datasets.env_of(job.command, options["task"], preset["preset"], {}, given)
     if job.command != "collect":
         return Size(cpus=cpus)
     return Size(cpus=cpus, settings=preset | {"serial": cpus == 1, "actors": cpus})
@@ -78,8 +78,8 @@ def _check_tool(job: Job) -> Size:
 
 def _check_memory(config: RunConfig, memory_bytes: int) -> None:
     """Loading every task would be slow, so one is tried only if even empty frames do not fit."""
-    discrete = config.agent.name == "rainbow"
-    least = EnvSpec(1, config.env.size, config.env.frame_stack, "repeat", discrete, 1)
+    discrete, env = "discrete" in config.agent.action_kinds, config.env
+    least = EnvSpec.of_square_image(1, env.size, env.frame_stack, "repeat", discrete, 1)
     try:
         RunPlan.build(config, TaskFacts(least, 0, None, None), memory_bytes)
     except InputError:
@@ -115,11 +115,10 @@ def check(job: Job, memory_bytes: int | None = None) -> Size:
     if not (config.from_data or config.serial):  # Paced actors mostly wait.
         actor_cores = 1 if pace.updates_per_step else config.actor.count
     cpus = job.cpus or actor_cores + (config.learner.threads or 1)
-    learning_steps = max(pace.total_steps - pace.warmup_steps, 0)
     settings: Flat = {"preset": config.preset, "learner.device": config.learner.device}
     return Size(
         frames=0 if config.from_data else config.frames,
-        updates=int(learning_steps * pace.updates_per_step) if pace.updates_per_step else None,
+        updates=pace.total_updates,
         cpus=cpus,
         gpus=int(config.learner.on_cuda),
         settings=settings | {"learner.threads": max(1, cpus - actor_cores)},

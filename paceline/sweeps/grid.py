@@ -1,5 +1,6 @@
 """Reads a sweep file, and expands it into jobs."""
 
+import math
 import re
 from dataclasses import dataclass, field
 from itertools import product
@@ -9,13 +10,16 @@ from typing import Any, Literal
 from pydantic import Field, field_validator
 
 from actors.tasks import parse_tasks
-from paceline.settings.reading import Flat, flatten, parse_tree, read_text
-from paceline.settings.resolve import FLAG_KEYS, UserSettings
+from learner.agents.registry import AGENTS
+from learner.objectives.registry import OBJECTIVES
+from paceline.settings.reading import Flat, flatten, is_keyword_argument, parse_tree, read_text
+from paceline.settings.resolve import FIXED_SECTIONS, FLAG_KEYS, UserSettings
 from paceline_base.errors import InputError
 from paceline_base.names import slug
 from paceline_base.section import Section
 
-_NAME = re.compile(r"\w[\w.+-]{0,63}")
+_NAME = re.compile(r"\w[\w.+-]{0,199}")
+_MOST_COMBINATIONS = 1000
 _REFERENCE = re.compile(r"\$([^/]+)(?:/(.+))?")
 _SHORT_KEYS = FLAG_KEYS | {"objective": "aux.name", "demos": "data.demos"}
 _SET_BY_THE_SWEEP = ("out", "task", "workflow", "address", "config", "trust", "watcher")
@@ -64,7 +68,7 @@ class Job:
         return [job for jobs in self.inputs.values() for job in jobs]
 
     def arguments(self, folder: Path) -> Flat:
-        """For its function of the Python API."""
+        """The arguments for its function of the Python API."""
         options = dict(self.options)
         for key, jobs in self.inputs.items():
             paths = [str(folder / job.name) for job in jobs]
@@ -77,15 +81,17 @@ class Job:
 
 
 def read_sweep(path: Path, overrides: Flat) -> list[Job]:
-    """In an order in which they can run. `overrides` go to every run, over the file's settings."""
+    """A file's jobs, in an order in which they can run. `overrides` go to every run, and win."""
     tree = parse_tree(read_text(path), str(path))
     stages = tree.pop("stages", None) or {"": {}}
     jobs: list[Job] = []
     try:
         if not isinstance(stages, dict) or not all(isinstance(s, dict) for s in stages.values()):
             raise InputError("stages should hold a name for each stage, with its keys under it.")
-        if "" not in stages and (own := tree.keys() - {"description", "tasks", "seeds", "cpus"}):
-            raise InputError(f"with stages, {min(own)} belongs in a stage. Move it there.")
+        if "" not in stages and (
+            misplaced := tree.keys() - {"description", "tasks", "seeds", "cpus"}
+        ):
+            raise InputError(f"with stages, {min(misplaced)} belongs in a stage. Move it there.")
         for name, keys in stages.items():
             given = {key: value for key, value in (tree | keys).items() if value is not None}
             if isinstance(methods := given.get("methods"), str) and methods.startswith("$"):
@@ -104,13 +110,15 @@ def _methods_of(stage: str, earlier: list[Job]) -> dict[str, None]:
 
 
 def _expand(name: str, stage: _Stage, overrides: Flat, earlier: list[Job]) -> list[Job]:
-    for own in filter(None, [name, *stage.methods]):
-        if not _NAME.fullmatch(own):
-            raise InputError(f"{own!r} names a folder. Use letters, digits and . + - _ alone.")
+    for listed in filter(None, [name, *stage.methods]):
+        if not _NAME.fullmatch(listed):
+            raise InputError(f"{listed!r} names a folder. Use letters, digits and . + - _ alone.")
     if len(set(stage.seeds)) < len(stage.seeds):
         raise InputError("a seed is listed twice. Keep one.")
     tasks = parse_tasks(stage.tasks)
-    by_task = {task: own for text, own in stage.by_task.items() for task in parse_tasks([text])}
+    by_task = {
+        task: listed for text, listed in stage.by_task.items() for task in parse_tasks([text])
+    }
     if stray := by_task.keys() - set(tasks):
         raise InputError(f"by_task has {min(stray)}, and tasks does not. Add it there.")
     is_run, jobs = stage.command in RUN_COMMANDS, []
@@ -129,27 +137,64 @@ def _expand(name: str, stage: _Stage, overrides: Flat, earlier: list[Job]) -> li
         for key, value in options.items():
             if isinstance(value, str):
                 options[key] = value.replace("{task}", task.rpartition(":")[2])
-        job = Job(name, stage.command, task or None, method, seed, options, stage.cpus)
-        for key, value in options.items():
-            if isinstance(value, str) and (reference := _REFERENCE.fullmatch(value)):
-                job.inputs[key] = _referred(job, key, reference[1], reference[2], earlier)
-        jobs.append(job)
+        for suffix, chosen in _combinations(options) if is_run else [("", options)]:
+            label = "+".join(filter(None, (method, suffix)))
+            job = Job(name, stage.command, task or None, label, seed, chosen, stage.cpus)
+            for key, value in chosen.items():
+                if isinstance(value, str) and (reference := _REFERENCE.fullmatch(value)):
+                    job.inputs[key] = _referred(job, key, reference[1], reference[2], earlier)
+            jobs.append(job)
     if len({job.name.lower() for job in jobs}) < len(jobs):
-        raise InputError("two tasks or methods would share a folder. Rename one.")
+        raise InputError("two tasks, methods or values would share a folder. Rename or drop one.")
     return jobs
+
+
+def _takes_a_list(key: str, options: Flat) -> bool:
+    section, _, name = key.rpartition(".")
+    classes = [FIXED_SECTIONS.get(section)]
+    if (owner := section.partition(".")[0]) in ("agent", "aux"):
+        registry, named = AGENTS if owner == "agent" else OBJECTIVES, options.get(f"{owner}.name")
+        paths = re.findall(r"[\w.]+:\w+", str(named))  # No built-in method takes a list.
+        classes = [registry.config_class(path) for path in paths]
+    fields = [kind.model_fields[name] for kind in classes if kind and name in kind.model_fields]
+    return key == "data" or any(
+        re.search(r"list|tuple|Sequence", str(f.annotation)) for f in fields
+    )
+
+
+def _combinations(options: Flat) -> list[tuple[str, Flat]]:
+    """One for each choice among the listed values, with a name that can be a folder's."""
+    axes = {
+        key: values
+        for key, values in options.items()
+        if isinstance(values, list)
+        and not is_keyword_argument(key)
+        and (not _takes_a_list(key, options) or any(isinstance(value, list) for value in values))
+    }
+    if not 0 < math.prod(map(len, axes.values())) <= _MOST_COMBINATIONS:
+        raise InputError(
+            f"the lists of {', '.join(axes)} must give from 1 to {_MOST_COMBINATIONS} combinations."
+        )
+    combinations = []
+    for values in product(*axes.values()):
+        chosen = dict(zip(axes, values, strict=True))
+        words = [f"{key.removesuffix('.name')}-{value}" for key, value in chosen.items()]
+        name = "+".join(re.sub(r"[^\w.-]+", "_", word).strip("_") for word in words)
+        combinations.append((name, options | chosen))
+    return combinations
 
 
 def _referred(job: Job, key: str, stage: str, method: str | None, earlier: list[Job]) -> list[Job]:
     """That stage's jobs with this one's task, and its seed and method if it has several."""
-    found = [own for own in earlier if own.stage == stage and method in (None, own.method)]
+    found = [other for other in earlier if other.stage == stage and method in (None, other.method)]
     if not found:
         raise InputError(f"{key}: {job.options[key]} is no earlier stage, or no method of one.")
     if job.task:
-        found = [own for own in found if own.task in (None, job.task)]
-    if job.seed is not None and len({own.seed for own in found}) > 1:
-        found = [own for own in found if own.seed == job.seed]
-    if len({own.method for own in found}) > 1:
-        found = [own for own in found if own.method == job.method]
+        found = [other for other in found if other.task in (None, job.task)]
+    if job.seed is not None and len({other.seed for other in found}) > 1:
+        found = [other for other in found if other.seed == job.seed]
+    if len({other.method for other in found}) > 1:
+        found = [other for other in found if other.method == job.method]
     if not found or (len(found) > 1 and key != "data"):
         raise InputError(
             f"for {job.name}, {key}: {job.options[key]} matches {len(found)} jobs. Give both "

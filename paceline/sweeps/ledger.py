@@ -23,8 +23,8 @@ class Ledger:
         for job in jobs:
             record: Record = {key: getattr(job, key) for key in JOB_FIELDS} | {"error": None}
             now, then = (
-                {"command": own["command"], **own["options"]}
-                for own in (record, self._records.get(job.name, record))
+                {"command": version["command"], **version["options"]}
+                for version in (record, self._records.get(job.name, record))
             )
             if changed := [key for key in now | then if now.get(key) != then.get(key)]:
                 raise InputError(

@@ -38,7 +38,7 @@ class Sweep:
         return str(self.path)
 
     def count(self, state: str) -> int:
-        return sum(own == state for own in self.states.values())
+        return sum(job_state == state for job_state in self.states.values())
 
     def log(self, name: str) -> Path:
         return self.path / ".logs" / f"{name}.log"

@@ -23,7 +23,7 @@ def _domain(task: str, spec: EnvSpec) -> tuple[str, int]:
 
 def _looks(name: str, task: TaskInfo) -> str:
     actions = "discrete" if task.spec.discrete else "continuous"
-    frames = f"{task.spec.frame_stack} frames of {task.spec.frame_shape}"
+    frames = task.spec.observation_text
     return f"{name} has {frames} and {actions} actions"
 
 
@@ -62,7 +62,7 @@ class Mixture:
                 f"{_looks(name, task)}. Collect both with the same env settings, or use --task."
             )
         known = self.tasks.setdefault(name, task)
-        repeats = [own.env.get("action_repeat") for own in (known, task)]
+        repeats = [info.env.get("action_repeat") for info in (known, task)]
         if known.spec.action_size != task.spec.action_size or repeats[0] != repeats[1]:
             raise InputError(
                 f"{name} has other actions or another action repeat in {dataset.path} than in the "
@@ -70,10 +70,10 @@ class Mixture:
             )
 
     def _choose(self, task: str, demos: int | None) -> list[tuple[Dataset, Entry]]:
-        own = [(d, entry) for d in self.datasets for entry in d.entries if entry.task == task]
+        of_task = [(d, entry) for d in self.datasets for entry in d.entries if entry.task == task]
         if demos is None:
-            return own
-        whole = [pair for pair in own if pair[1].complete]
+            return of_task
+        whole = [pair for pair in of_task if pair[1].complete]
         if len(whole) < demos:
             raise InputError(
                 f"The data has {len(whole)} whole episodes of {task}, not {demos}. Lower --demos."
@@ -89,11 +89,15 @@ class Mixture:
 
     @property
     def entries(self) -> list[Entry]:
-        return [entry for own in self.episodes.values() for _, entry in own]
+        return [entry for of_task in self.episodes.values() for _, entry in of_task]
+
+    @property
+    def rows_by_task(self) -> list[int]:
+        return [sum(entry.steps + 1 for _, entry in pairs) for pairs in self.episodes.values()]
 
     def learning_returns(self) -> list[float]:
         """Each episode's sum of the rewards that it stores."""
-        pairs = (pair for own in self.episodes.values() for pair in own)
+        pairs = (pair for of_task in self.episodes.values() for pair in of_task)
         return [float(dataset.read(entry)[1][2].sum(dtype=float)) for dataset, entry in pairs]
 
     def shards(self, seed_of: Callable[[int], np.random.SeedSequence]) -> list[DatasetShard]:

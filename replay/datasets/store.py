@@ -15,22 +15,35 @@ from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
 from statistics import fmean
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
-from pydantic import BaseModel, NonNegativeInt, PositiveInt
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    NonNegativeInt,
+    PlainSerializer,
+    PlainValidator,
+    PositiveInt,
+)
 
 from paceline_base.errors import InputError
 from paceline_base.packing import pack, unpack
 from replay.datasets.episode import StoredEpisode, check_steps
 from replay.spec import EnvSpec
 
-DATASET_FORMAT = 1
+DATASET_FORMAT = 2
 INDEX, EPISODES = "dataset.json", "episodes.bin"
 
 
+def _as_spec(value: Any) -> EnvSpec:
+    return value if isinstance(value, EnvSpec) else EnvSpec.from_json(value)
+
+
 class TaskInfo(BaseModel):
-    spec: EnvSpec
+    model_config = ConfigDict(arbitrary_types_allowed=True)
+
+    spec: Annotated[EnvSpec, PlainValidator(_as_spec), PlainSerializer(EnvSpec.to_json)]
     env: dict[str, Any]  # The settings under which it looks as its frames do.
     returns_clipped: bool = False  # Returns are sums of clipped rewards, not game scores.
 
@@ -136,6 +149,7 @@ class Dataset:
         if is_newer:
             raise InputError(f"{self.path} is from a newer Paceline. Upgrade Paceline.")
         self.origin, self.tasks, self.entries = index.origin, index.tasks, index.episodes
+        self.format = index.format
         self.sha256 = hashlib.sha256(text).hexdigest()
         file = self.path / EPISODES
         if not file.is_file() or file.stat().st_size != last:
@@ -180,7 +194,7 @@ class Dataset:
             for name, task in self.tasks.items()
         }
         return {
-            "format": DATASET_FORMAT,
+            "format": self.format,
             "path": str(self.path),
             **_totals(self.entries),
             "returns_clipped": any(task.returns_clipped for task in self.tasks.values()),

@@ -41,14 +41,17 @@ class Evaluator:
 
     def __init__(self, config: RunConfig) -> None:
         # Here, so that the driver can name `Scores` without loading torch or a simulator.
-        from learner.policy import scoring_policy
+        from learner.player import Player, SleepingPlayer
 
         self._config = config
         self._envs = [self._make_env()]
         self.spec = self._envs[0].env_spec
-        sleep_seconds = config.actor.simulated_forward_seconds
-        self._policy = scoring_policy(config.agent, self.spec, sleep_seconds)
-        self._width = 1 if self._policy.has_memory else config.eval.envs
+        if seconds := config.actor.simulated_forward_seconds:
+            self._player: Player = SleepingPlayer(config.agent, self.spec, None, seconds)
+        else:
+            self._player = Player(config.agent, self.spec)
+        self._width = config.eval.envs
+        self._task_count = len(parse_task(config.task).members)
 
     def _make_env(self) -> "TaskEnv":
         from actors.envs.factory import make_env
@@ -66,10 +69,10 @@ class Evaluator:
         """Plays the episodes of these numbers, which start at a multiple of `eval.envs`."""
         from learner.hardware.tuning import one_thread
 
-        self._policy.load(weights)
+        self._player.load(weights)
         with one_thread():
             batches = episode_batches(episodes, self._width)
-            return Scores.join([self._play(frame, own, video, on_step) for own in batches])
+            return Scores.join([self._play(frame, numbers, video, on_step) for numbers in batches])
 
     def _play(self, frame: int, numbers: range, video: bool, on_step: Callable[[], None]) -> Scores:
         from actors.media import MAX_VIDEO_PICTURES, encode_observation, encode_video
@@ -107,10 +110,11 @@ class Evaluator:
             np.random.default_rng(derive_seed(seed, "evaluation policy", frame, number))
             for number in numbers
         ]
+        tasks = [number % self._task_count for number in numbers if self._task_count]
         return Scores(
-            play_episodes(self._envs, self._policy, seeds, rngs, self._width, watch),
+            play_episodes(self._envs, self._player, seeds, rngs, self._width, watch, tasks),
             encode_video(pictures, first_env.metadata["render_fps"]) if pictures else None,
-            encode_observation(opening[-1], self.spec.channels) if opening else None,
+            encode_observation(self.spec.fields, opening[-1]) if opening else None,
         )
 
     def close(self) -> None:

@@ -27,7 +27,7 @@ class Owner:
 
 
 def read_owner(storage: Storage) -> Owner | None:
-    """None if it is not known."""
+    """The run directory that saves there, or None if that is not known."""
     try:
         stored = json.loads(storage.read(_FILE, None))
         if stored["format"] <= OWNER_FORMAT:

@@ -6,14 +6,17 @@ from paceline_base.packing import pack
 from replay.chunk import Chunk
 from replay.codec import CODEC_VERSION
 from replay.shard import Shard
-from services.planning.plan import RunPlan
+from services.planning.plan import ShardPlan
+from services.planning.seeds import derive_seed
 
 _SEGMENT_BYTES = 8 * 2**20
 
 
 class ShardService(Shard):
-    def __init__(self, plan: RunPlan, index: int, incarnation: int) -> None:
-        super().__init__(plan.shard_layout, plan.seed("shard", index, incarnation), incarnation)
+    def __init__(self, plan: ShardPlan, index: int, incarnation: int) -> None:
+        super().__init__(
+            plan.layout, derive_seed(plan.run_seed, "shard", index, incarnation), incarnation
+        )
         self._unsaved: list[Chunk] = []
 
     def begin_save(self, chunks_saved: int) -> dict[str, Any]:

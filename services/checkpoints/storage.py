@@ -56,7 +56,7 @@ class Storage:
         )
 
     def _call(self, function: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
-        """Only for calls that may be made twice."""
+        """Calls the file system, and retries through an outage: it must be safe to repeat."""
         reminded_at = float("-inf")
         while True:
             try:
@@ -120,8 +120,8 @@ class Storage:
         except FileNotFoundError:
             return []
         # A bucket may list a marker that stands for the folder itself.
-        own = f"{self._root}/{folder}".rstrip("/")
-        paths = {path.rstrip("/") for path in paths} - {own}
+        itself = f"{self._root}/{folder}".rstrip("/")
+        paths = {path.rstrip("/") for path in paths} - {itself}
         return sorted(path.rpartition("/")[2] for path in paths)
 
     def remove(self, name: str) -> None:

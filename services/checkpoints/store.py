@@ -39,7 +39,7 @@ class Checkpoint:
 
 
 class Checkpoints:
-    """Use from one thread at a time."""
+    """Saves, verifies and loads the checkpoints at one location. It is not thread-safe."""
 
     def __init__(self, location: str | Path) -> None:
         self.storage = Storage(location)
@@ -112,7 +112,7 @@ class Checkpoints:
         save_learner: Callable[[], dict[str, Any]],
         run: dict[str, Any],
     ) -> Checkpoint:
-        """Take `run` first: then no mark that it has yet to reach is behind the saved replay."""
+        """Writes a checkpoint. Read `run` first, so that it is no newer than the replay."""
         previous = self.current
         continues = previous is not None and len(previous.shards) == len(shards)
         earlier = previous.shards if previous and continues else [None] * len(shards)
@@ -122,8 +122,8 @@ class Checkpoints:
         run = {**run, **learner, "steps_stored": sum(s["state"]["steps_stored"] for s in saved)}
         folder = self._next_folder()
         try:
-            for shard, own in zip(shards, saved, strict=True):
-                replay_archive.finish_save(shard, own, self.storage)
+            for shard, of_shard in zip(shards, saved, strict=True):
+                replay_archive.finish_save(shard, of_shard, self.storage)
             files = {_LEARNER: learner_bytes, _RUN: pack(run), _SHARDS: pack(saved)}
             checksums = {n: self.storage.write(f"{folder}/{n}", data) for n, data in files.items()}
             manifest = {"format": CHECKPOINT_FORMAT, "sha256": checksums}

@@ -35,21 +35,21 @@ class Job:
         return [(task, number) for task in self.envs for number in range(self.episodes)]
 
 
-class Player:
+class EpisodeCollector:
     def __init__(self, job: Job, search_path: Sequence[str] = ()) -> None:
         sys.path += [entry for entry in search_path if entry not in sys.path]
         self._job = job
         self._task: str | None = None
         self._network = None
         if isinstance(job.policy, SavedPolicy):
-            from learner.policy import scoring_policy
+            from learner.player import Player
 
-            self._network = scoring_policy(job.policy.agent, job.policy.spec)
+            self._network = Player(job.policy.agent, job.policy.spec)
             self._network.load(job.policy.weights)
 
     def play(self, task: str, number: int) -> StoredEpisode:
         from actors.envs.factory import make_env
-        from actors.recording import BlindPolicy, record_episode, uniform_action
+        from actors.recording import BlindPlayer, record_episode, uniform_action
 
         job = self._job
         if task != self._task:
@@ -62,7 +62,7 @@ class Player:
         expert: Callable[[], np.ndarray] | None = None
         if job.policy == "scripted":
             expert = env.simulator.expert_action  # type: ignore[attr-defined]
-        policy = self._network or BlindPolicy(expert or (lambda: uniform_action(env.env_spec, rng)))
+        policy = self._network or BlindPlayer(expert or (lambda: uniform_action(env.env_spec, rng)))
         return record_episode(env, policy, whole_seeds(of_env, 1)[0], job.noise, rng)
 
     def close(self) -> None:
@@ -71,7 +71,7 @@ class Player:
 
 
 def play_here(job: Job) -> Played:
-    player = Player(job)
+    player = EpisodeCollector(job)
     try:
         for task, number in job.orders:
             yield task, player.play(task, number)
@@ -91,7 +91,7 @@ def play_on_ray(job: Job, actors: int | None, address: str | None) -> Played:
             max_task_retries=_RESTARTS,
             scheduling_strategy="SPREAD",
             runtime_env={"env_vars": variables},
-        )(Player)
+        )(EpisodeCollector)
         count = min(actors or int(ray.cluster_resources().get("CPU", 1)), len(job.orders))
         search_path = [os.path.abspath(entry) for entry in sys.path]
         players = [remote.remote(job, search_path) for _ in range(count)]

@@ -1,4 +1,4 @@
-"""How long the driver has been running without a break. Time in which the whole run was stopped,
+"""Measures how long the driver has run without a pause. Time in which the whole run was stopped,
 as by `docker pause` or a Slurm suspend, is no worker's fault."""
 
 import threading
@@ -27,7 +27,7 @@ class AwakeClock:
         return now
 
     def witnessed(self, seconds: float) -> float:
-        """The part of the last so many seconds that came after any break."""
+        """Shortens a duration that ends now, to the part since the last pause."""
         return min(seconds, self._tick() - self._since)
 
     def close(self) -> None:

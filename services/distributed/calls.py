@@ -24,7 +24,7 @@ def call_each(
     """Call all at once. A hung peer ends the wait too, when the supervisor kills it."""
     if not handles or any(handle is None for handle in handles):
         raise UnavailableError(whom)
-    answers = [h.call.remote(method, *own) for h, own in zip(handles, arguments, strict=True)]
+    answers = [h.call.remote(method, *given) for h, given in zip(handles, arguments, strict=True)]
     while True:
         try:
             return ray.get(answers, timeout=_PATIENCE_SECONDS)

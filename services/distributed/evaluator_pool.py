@@ -29,7 +29,7 @@ class EvaluatorPool:
         self._config = plan.config.eval
         self._fleet = fleet
         self._evaluations = evaluations
-        self._batches = episode_batches(range(self._config.episodes), self._config.envs)
+        self._batches = episode_batches(range(plan.config.episodes_per_mark), self._config.envs)
         self._jobs: list[_Job] = []  # In the order of their snapshots.
         self._sent: dict[Worker, list[_Job]] = {}  # And not answered, oldest first.
         self._all_serving_since = time.monotonic()
@@ -54,7 +54,7 @@ class EvaluatorPool:
         serving = [worker for worker in workers if worker.serving]
         for job in self._jobs:
             if serving and job.scores is None and job.worker not in self._sent:
-                worker = min(serving, key=lambda own: len(self._sent[own]))
+                worker = min(serving, key=lambda evaluator: len(self._sent[evaluator]))
                 if len(self._sent[worker]) >= _JOBS_PER_WORKER:
                     return
                 job.worker = worker
@@ -63,7 +63,7 @@ class EvaluatorPool:
                 worker.handle.call.remote("submit", job.snapshot, job.episodes, video)
 
     def _list_jobs(self, workers: int) -> None:
-        """By identity, since a restarted learner can take a mark's snapshot anew."""
+        """Makes jobs for new snapshots. It compares identity: a restarted learner retakes one."""
         pending = {id(snapshot): snapshot for snapshot in self._evaluations.pending}
         self._jobs = [job for job in self._jobs if id(job.snapshot) in pending]
         listed = {id(job.snapshot) for job in self._jobs}

@@ -7,7 +7,6 @@ import sys
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import replace
 from typing import Any
 
 import ray
@@ -19,6 +18,7 @@ from services.distributed.awake_clock import AwakeClock
 from services.distributed.messages import Assignment, Control, WorkerReport
 from services.distributed.placement import Placement
 from services.distributed.restart_policy import RestartPolicy
+from services.distributed.roles.table import ROLES
 from services.distributed.runtime import Cluster
 from services.distributed.step_counter import collect_step_count
 from services.distributed.store_keeper import StoreKeeper
@@ -54,14 +54,11 @@ class Fleet:
         self.store = StoreKeeper(plan.config.weights, cluster.driver_ip, self._run_token)
 
     def start(self) -> None:
-        config = self._plan.config
-        counts = {"learner": 1, "store": int(self.store.address is None)}
-        counts |= {"shard": config.replay.shards, "actor": config.actor.count}
-        counts["evaluator"] = config.eval.workers or 1
         incarnation = self._new_incarnation()
-        for role, count in counts.items():
-            for index in range(count):
-                self.spawn(role, index, incarnation)
+        for role, kind in ROLES.items():
+            if role != "store" or self.store.address is None:  # Redis takes its place.
+                for index in range(kind.count(self._plan)):
+                    self.spawn(role, index, incarnation)
 
     def _new_incarnation(self) -> int:
         self.next_incarnation += 1
@@ -69,7 +66,7 @@ class Fleet:
 
     def spawn(self, role: str, index: int, incarnation: int | None = None) -> None:
         assignment = Assignment(
-            plan=self._plan if role == "learner" else replace(self._plan, pretrained=None),
+            plan=ROLES[role].part_of_plan(self._plan),
             run_token=self._run_token,
             role=role,
             index=index,
@@ -78,8 +75,8 @@ class Fleet:
             search_path=tuple(map(os.path.abspath, sys.path)),
         )
         node = self.placement.learner_node
-        if role in ("actor", "evaluator"):
-            rivals = (own for kind in {"actor", role} for own in self.of_role(kind))
+        if ROLES[role].is_spread:
+            rivals = (worker for kind in {"actor", role} for worker in self.of_role(kind))
             node = self.placement.emptiest_node(rival.node for rival in rivals)
         options = self.placement.options(role, node)
         self.workers[role, index] = Worker(assignment, options, node, self._cluster.driver_node)
@@ -120,7 +117,7 @@ class Fleet:
             )
 
     def replace_failed(self) -> list[Worker]:
-        """Returns the workers that were replaced."""
+        """Replaces the workers that died, hung or raised, and returns them."""
         self._furthest = max(self._furthest, self._recorder.steps_stored + self._recorder.updates)
         limits = self._plan.config.recovery
         if (

@@ -16,18 +16,11 @@ import ray
 
 from services.distributed.messages import Assignment, Control, WorkerReport
 from services.distributed.roles.base import Role, Vitals
+from services.distributed.roles.table import ROLES
 from services.monitoring.telemetry import own_usage
 from services.records.logs import logging_to
 from services.system import machine
 
-# By name, so that a process imports what its own role needs and nothing else.
-_ROLES = {
-    "actor": "services.distributed.roles.actor:ActorRole",
-    "learner": "services.distributed.roles.learner:LearnerRole",
-    "evaluator": "services.distributed.roles.evaluator:EvaluatorRole",
-    "shard": "services.distributed.roles.passive:ShardRole",
-    "store": "services.distributed.roles.passive:StoreRole",
-}
 _MAX_UNSENT_LOG_LINES = 1000
 _SIGTERM_GRACE_SECONDS = 5.0
 
@@ -83,7 +76,7 @@ class Host:
     def _work(self, assignment: Assignment) -> None:
         try:
             with logging_to(self._logs):
-                role = pkgutil.resolve_name(_ROLES[assignment.role])(assignment, self._vitals)
+                role = pkgutil.resolve_name(ROLES[assignment.role].path)(assignment, self._vitals)
                 self._vitals.beat()
                 self._role = role
                 role.run()

@@ -70,7 +70,7 @@ class LocalPool:
 
     def start(self, order: Order) -> Started | None:
         """One that needs more than there is runs alone."""
-        self._running = [own for own in self._running if own[0].poll() is None]
+        self._running = [entry for entry in self._running if entry[0].poll() is None]
         free_cpus = self._cpus - sum(cpus for _, cpus, _ in self._running)
         taken = {gpu for _, _, gpus in self._running for gpu in gpus}
         gpus = [gpu for gpu in self._gpus if gpu not in taken][: order.gpus]
@@ -126,7 +126,9 @@ class _RayPool:
             seen = ray.get([look.options(scheduling_strategy=s).remote(str(marker)) for s in there])
         finally:
             marker.unlink()
-        self._nodes = {n: own for (n, own), sees in zip(nodes.items(), seen, strict=True) if sees}
+        self._nodes = {
+            n: resources for (n, resources), sees in zip(nodes.items(), seen, strict=True) if sees
+        }
         if len(self._nodes) < len(nodes):
             log.warning(
                 "%d of %d nodes cannot see %s, and get no job. Put it on a shared file system.",
@@ -140,11 +142,11 @@ class _RayPool:
 
         if self._newest is not None and not self._newest.is_placed:
             return None
-        able = {n: own for n, own in self._nodes.items() if own.get("GPU", 0) >= order.gpus}
+        able = {n: entry for n, entry in self._nodes.items() if entry.get("GPU", 0) >= order.gpus}
         if not able:
             raise InputError("No node that can see --out has a GPU. Use learner.device=cpu.")
         remote: Any = ray.remote(
-            num_cpus=min(order.cpus, max(own.get("CPU", 0) for own in able.values())),
+            num_cpus=min(order.cpus, max(entry.get("CPU", 0) for entry in able.values())),
             num_gpus=order.gpus,
             label_selector={"ray.io/node-id": f"in({','.join(able)})"},
         )(_Process)

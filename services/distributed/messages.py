@@ -5,13 +5,12 @@ from typing import Any
 
 from replay.pacing import NO_MARK
 from services.monitoring.telemetry import ProcessUsage
-from services.planning.plan import RunPlan
 from services.weights.redis_store import RedisAddress
 
 
 @dataclass(frozen=True)
 class Assignment:
-    plan: RunPlan
+    plan: Any  # The role's part of the `RunPlan`.
     run_token: str
     role: str
     index: int

@@ -9,10 +9,10 @@ import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from actors.gl import egl_variables
+from services.distributed.roles.table import ROLES
 from services.distributed.runtime import Cluster
 from services.planning.plan import RunPlan
 from services.system import machine
-from services.weights.store import MEMORY_STORE_THREADS
 
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
 _GPU_LEARNER_THREADS = 4
@@ -53,7 +53,9 @@ class Placement:
         driver = self._cluster.driver_node
         learner = self._plan.config.learner
         index = learner.gpu_index or 0
-        with_gpu = sorted(node for node, own in self._nodes.items() if own.get("GPU", 0) > index)
+        with_gpu = sorted(
+            node for node, resources in self._nodes.items() if resources.get("GPU", 0) > index
+        )
         if learner.on_cuda and with_gpu and driver not in with_gpu:
             return with_gpu[0]
         return driver
@@ -69,7 +71,11 @@ class Placement:
         return min(spare, _GPU_LEARNER_THREADS) if config.learner.on_cuda else spare
 
     def _actor_cores(self) -> dict[str, float]:
-        cores = {node: own["CPU"] for node, own in self._nodes.items() if own.get("CPU")}
+        cores = {
+            node: resources["CPU"]
+            for node, resources in self._nodes.items()
+            if resources.get("CPU")
+        }
         for node, then in self._suspected_at.items():
             if time.monotonic() - then < _SUSPICION_SECONDS:
                 cores.pop(node, None)
@@ -105,13 +111,10 @@ class Placement:
             "runtime_env": {"env_vars": variables},
             "scheduling_strategy": NodeAffinitySchedulingStrategy(node, soft=True),
         }
-        if role in ("learner", "shard"):
-            # Ray lowers every worker's priority. These should get a core before any actor does.
-            variables["RAY_worker_niceness"] = "0"
+        variables |= ROLES[role].variables
+        if ROLES[role].concurrent_calls > 1:
+            options["max_concurrency"] = ROLES[role].concurrent_calls
         if role == "learner":
-            # Only glibc's main arena can keep large blocks, and updates run on another thread.
-            variables["MALLOC_ARENA_MAX"] = "1"
-            options["max_concurrency"] = 2  # A save waits for the update; a poll must not.
             if self._plan.config.learner.gpu_index is not None:
                 # Ray reserves GPUs by count alone, and would hide the one that was named.
                 variables["RAY_EXPERIMENTAL_NOSET_CUDA_VISIBLE_DEVICES"] = "1"
@@ -121,6 +124,4 @@ class Placement:
                 options["scheduling_strategy"] = NodeAffinitySchedulingStrategy(
                     node, soft=True, _spill_on_unavailable=True
                 )
-        elif role == "store":
-            options["max_concurrency"] = MEMORY_STORE_THREADS
         return options

@@ -1,4 +1,4 @@
-"""The Ray runner: keeps the workers informed, the books straight and the checkpoints coming."""
+"""The Ray runner: polls the workers, counts their steps, and starts checkpoints."""
 
 import logging
 import threading
@@ -14,6 +14,7 @@ from services.distributed.checkpointer import Checkpointer
 from services.distributed.evaluator_pool import EvaluatorPool
 from services.distributed.fleet import Fleet
 from services.distributed.messages import Control, WorkerReport
+from services.distributed.roles.table import ROLES
 from services.distributed.runtime import Cluster
 from services.distributed.scaler import Scaler
 from services.distributed.worker import Worker
@@ -128,7 +129,7 @@ class Supervisor:
         recorder.add_seconds(report.stage_seconds)
         if not report.ready or worker.failure:
             return
-        if worker.role in ("shard", "learner"):
+        if ROLES[worker.role].is_restored:
             if not worker.loading:
                 self._checkpointer.load(worker)
         else:

@@ -14,6 +14,7 @@ from services.distributed.calls import Proxy
 from services.distributed.host import Host
 from services.distributed.messages import Assignment, Control, WorkerReport
 from services.distributed.restart_policy import last_line
+from services.distributed.roles.table import ROLES
 from services.planning.config import RecoveryConfig
 
 log = logging.getLogger(__name__)
@@ -30,7 +31,7 @@ class Worker:
         self.node = node  # The one asked for, until its first report.
         self.role, self.index = assignment.role, assignment.index
         self.incarnation = assignment.incarnation
-        is_numbered = self.role in ("actor", "shard") or self.index > 0
+        is_numbered = ROLES[self.role].is_numbered or self.index > 0
         self.name = f"{self.role} {self.index}" if is_numbered else self.role
         self.options = options
         self.handle: Any = _RemoteHost.options(**options).remote(assignment)

@@ -4,15 +4,17 @@ import math
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import torch
 
-from learner.device_batch import DeviceBatch
+from learner.device_batch import DeviceBatch, Observations
 from learner.divergence import NonFiniteError
 from learner.frame_cache import FrameCache, spare_bytes
 from learner.hardware.pinned import DoubleBuffer, Event
 from replay.batch import Batch, BatchRequest
+from replay.datasets.shard import DatasetShard
 from replay.sampler import Exchange, Sampler
 from replay.unpacking import FeedStats, Unpacker
 from services.planning.cache_budget import ring_slots
@@ -21,7 +23,7 @@ from services.planning.plan import RunPlan
 
 @dataclass
 class Drawn:
-    """All that one update needs."""
+    """One update's batches, with the replay keys of the agent's."""
 
     batches: dict[str, DeviceBatch]
     keys: np.ndarray
@@ -37,8 +39,12 @@ class Outcome:
     done: Event | None
 
 
+def _with_local_shard(exchange: Exchange, last: DatasetShard) -> Exchange:
+    return lambda calls: [*exchange(calls[:-1]), last.exchange(*calls[-1])]
+
+
 class BatchSource:
-    """`take_outcome` may be called from the updater's thread, and all else from one other."""
+    """Draws batches and puts them on the device. Use it from one thread, except `take_outcome`."""
 
     def __init__(
         self, plan: RunPlan, exchange: Exchange, incarnation: int, device: torch.device
@@ -55,10 +61,18 @@ class BatchSource:
             else Unpacker(spec)
         )
         seed = plan.seed("sampler", incarnation)
-        self.sampler = Sampler(self._unpacker, plan.shards, exchange, seed)
+        self._demonstrations: DatasetShard | None = None
+        shards, share = plan.shards, 0.0
+        if plan.demonstrations is not None:
+            (self._demonstrations,) = plan.demonstrations.shards(
+                lambda _: plan.seed("demonstrations", incarnation)
+            )
+            shards, share = shards + 1, plan.config.data.share
+            exchange = _with_local_shard(exchange, self._demonstrations)
+        self.sampler = Sampler(self._unpacker, shards, exchange, seed, share)
         self.is_streaming = True  # Whether the last draw had frames that were not cached.
         self._outcomes: deque[Outcome] = deque()
-        self._cache = FrameCache(spec.frame_shape, device)
+        self._cache = FrameCache(spec.fields, device)
         self._awaits_budget = plan.frame_cache_bytes is None
         self._has_updated = False
         if plan.frame_cache_bytes is not None:
@@ -68,23 +82,32 @@ class BatchSource:
     def feed(self) -> FeedStats:
         return replace(self._unpacker.stats)
 
+    def state(self) -> dict[str, Any]:
+        rng = self._demonstrations and self._demonstrations.rng.bit_generator.state
+        return self.sampler.state() | {"demonstrations": rng}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        self.sampler.restore(state)
+        if self._demonstrations is not None:
+            self._demonstrations.rng.bit_generator.state = state["demonstrations"]
+
     def _open_cache(self, budget_bytes: int) -> None:
-        shape = self._plan.facts.spec.frame_shape
-        if slots := ring_slots(self._plan.shard_rows, math.prod(shape), budget_bytes):
+        fields = self._plan.facts.spec.fields
+        if slots := ring_slots(self._plan.shard_rows, math.prod(fields.frame_shape), budget_bytes):
             with torch.cuda.stream(self._stream):
-                self._cache = FrameCache(shape, self._device, slots)
+                self._cache = FrameCache(fields, self._device, slots)
             self._unpacker.cache_in(self._cache)
 
     def draw(self, updates: int, count: int = 1) -> list[Drawn]:
-        """For the `count` updates that follow `updates`; for none, if replay has nothing yet."""
+        """Batches for the `count` updates that follow `updates`. Empty if replay is."""
         if self._awaits_budget and self._has_updated:
             self._awaits_budget = False
             self._open_cache(spare_bytes(self._device))
         self.hand_over_priorities(wait=False)
         needs = [self._plan.learner.requests(updates + ahead) for ahead in range(count)]
-        kinds = {name: request for own in needs for name, request in own.items()}
+        kinds = {name: request for of_update in needs for name, request in of_update.items()}
         requests = [
-            replace(request, batches=sum(name in own for own in needs))
+            replace(request, batches=sum(name in of_update for of_update in needs))
             for name, request in kinds.items()
         ]
         # A sleep stands for all of the device's work, which includes the gather.
@@ -95,11 +118,11 @@ class BatchSource:
         self.is_streaming = any(len(batch.frames) > 1 for batch in batches)
         parts = dict(zip(kinds, gathered, strict=True))
         return [
-            Drawn({name: next(parts[name]) for name in own}, keys, copied)
-            for own, keys in zip(needs, batches[0].keys.reshape(count, -1, 3), strict=True)
+            Drawn({name: next(parts[name]) for name in of_update}, keys, copied)
+            for of_update, keys in zip(needs, batches[0].keys.reshape(count, -1, 3), strict=True)
         ]
 
-    def draw_states(self, request: BatchRequest) -> torch.Tensor:
+    def draw_states(self, request: BatchRequest) -> Observations:
         """Observations for a measurement outside any update."""
         _, (parts,), copied = self._fetch([request], pixels=True)
         if copied is not None:
@@ -126,7 +149,7 @@ class BatchSource:
             self._outcomes.append(outcome)
 
     def hand_over_priorities(self, wait: bool = True) -> None:
-        """To the sampler. Without `wait`, those that the GPU has yet to make stay behind."""
+        """Passes priorities to the sampler. Without `wait`, only those that the GPU has ready."""
         keys, priorities = [], []
         while self._outcomes:
             if (done := self._outcomes[0].done) is not None:

@@ -44,6 +44,8 @@ class Updater:
         self._simulated = SimulatedDevice(seconds) if seconds else None
         seed = whole_seeds(plan.seed("learner"), 1)[0]
         self.learner = Learner(plan.learner, plan.facts.spec, self.device, seed, plan.pretrained)
+        if plan.initial_weights is not None:
+            self.learner.start_from(plan.initial_weights)
 
     @property
     def gpu_memory_bytes(self) -> int:

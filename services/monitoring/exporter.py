@@ -102,8 +102,8 @@ def describe_run(
         ("process_gpu_memory_bytes", "gpu_memory_bytes", "GPU memory reserved by the learner."),
     ):
         usage = (
-            ({"role": role, "index": index, "node": node}, getattr(own, field))
-            for (role, index, node), own in telemetry.processes.items()
+            ({"role": role, "index": index, "node": node}, getattr(process, field))
+            for (role, index, node), process in telemetry.processes.items()
         )
         yield _family(name, text, usage)
 

@@ -1,4 +1,4 @@
-"""Measurements of this process's stretch of a run. Unlike the books, totals here never go back."""
+"""Counters for Prometheus, since the driver started. They never go back, even after a fault."""
 
 from collections import Counter
 from dataclasses import dataclass, field

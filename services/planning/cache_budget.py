@@ -13,7 +13,7 @@ _CPU_DEFAULT_MEMORY_SHARE = 0.05
 
 
 def ring_slots(shard_rows: Sequence[int], frame_bytes: int, budget_bytes: int) -> list[int]:
-    """For each shard, in proportion to its rows. None at all, if one would get no slot."""
+    """The cache's slots for each shard, in proportion to its rows. Empty if one would get none."""
     slots, total = min(budget_bytes // frame_bytes, sum(shard_rows)), sum(shard_rows)
     shares = [rows * slots // total for rows in shard_rows]
     return shares if all(shares) else []
@@ -25,7 +25,7 @@ def asked_bytes(config: LearnerConfig, whole_bytes: int) -> int:
 
 
 def cache_budget_bytes(config: LearnerConfig, whole_bytes: int, memory_bytes: int) -> int | None:
-    """None leaves it to the learner, which alone can see what its GPU has to spare."""
+    """The cache's budget. None leaves it to the learner, which can see what its GPU has free."""
     if config.frame_cache_gb is None:
         on_cpu = min(_CPU_DEFAULT_BYTES, int(_CPU_DEFAULT_MEMORY_SHARE * memory_bytes))
         return None if config.on_cuda else on_cpu

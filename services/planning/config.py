@@ -1,12 +1,13 @@
 """The settings of a whole run, and the sections that the services own."""
 
 from dataclasses import dataclass
-from typing import Literal, Self
+from typing import Any, Literal, Self
 from urllib.parse import urlsplit
 
 from pydantic import Field, SerializeAsAny, field_validator, model_validator
 
 from actors.config import ActorConfig, EnvConfig, EvalConfig
+from actors.tasks import parse_task
 from learner.config import AgentConfig, LearnerConfig
 from learner.objectives.config import ObjectiveConfig
 from paceline_base.section import Section
@@ -18,13 +19,12 @@ REDIS_PASSWORD_VARIABLE = "PACELINE_REDIS_PASSWORD"
 
 _COLLECTING = (
     *("frames", "serial", "actor", "replay", "weights", "recovery"),
-    *("eval.every_frames", "eval.workers"),
+    *("eval.every_frames", "eval.workers", "data.share"),
 )
 
 
 @dataclass(frozen=True)
 class Workflow:
-    agents: tuple[str, ...]
     unused: tuple[str, ...]  # Keys and sections that mean nothing to it.
 
     def uses(self, key: str) -> bool:
@@ -32,10 +32,10 @@ class Workflow:
 
 
 WORKFLOWS = {
-    "train": Workflow(("drqv2", "rainbow"), ("updates", "data", "eval.every_updates")),
-    "pretrain": Workflow(("none",), (*_COLLECTING, "task", "env", "eval")),
-    "imitate": Workflow(("bc",), _COLLECTING),
-    "offline": Workflow(("td3bc", "cql", "iql", "bc", "dt"), _COLLECTING),
+    "train": Workflow(("updates", "eval.every_updates")),
+    "pretrain": Workflow((*_COLLECTING, "task", "env", "eval", "init_from")),
+    "imitate": Workflow(_COLLECTING),
+    "offline": Workflow(_COLLECTING),
 }
 
 
@@ -105,6 +105,13 @@ class RecoveryConfig(Section):
     report_wait_seconds: float = Field(30.0, gt=0, description="Longer waits are logged.")
 
 
+class LogConfig(Section):
+    trackers: list[Literal["wandb", "mlflow"]] = Field(
+        [], description="`wandb` and `mlflow`, beside the files that every run writes."
+    )
+    project: str = Field("paceline", min_length=1, description="Their project, or experiment.")
+
+
 class RunConfig(Section):
     format: int = Field(CONFIG_FORMAT, description="The version of this file's format.")
     workflow: str = Field("train", description="`train`, `pretrain`, `imitate` or `offline`.")
@@ -114,6 +121,7 @@ class RunConfig(Section):
     frames: int = Field(ge=1, description="Simulator frames to collect.")
     updates: int = Field(ge=1, description="Updates to make, when learning from data.")
     encoder: str | None = Field(None, description="A run whose encoder this one starts from.")
+    init_from: str | None = Field(None, description="A run whose weights this one starts from.")
     serial: bool = Field(False, description="One process, without Ray.")
     data: DataConfig
     env: EnvConfig
@@ -127,6 +135,21 @@ class RunConfig(Section):
     checkpoint: CheckpointConfig
     recovery: RecoveryConfig
     metrics: MetricsConfig
+    log: LogConfig
+
+    @property
+    def episodes_per_mark(self) -> int:
+        """Episode n is of task n, counted round and round."""
+        return self.eval.episodes * max(len(parse_task(self.task).members), 1)
+
+    def used_settings(self) -> dict[str, Any]:
+        """Without what means nothing to this run."""
+        uses, tree = WORKFLOWS[self.workflow].uses, self.model_dump(mode="json")
+        for name in ("eval", "data"):
+            tree[name] = {key: value for key, value in tree[name].items() if uses(f"{name}.{key}")}
+        if not self.data.paths:
+            del tree["data"]
+        return {name: value for name, value in tree.items() if uses(name)}
 
     @property
     def from_data(self) -> bool:

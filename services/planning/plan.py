@@ -3,18 +3,22 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from itertools import count
 
 import numpy as np
 
 from actors.tasks import Task, parse_task
-from learner.config import AGENT_CONFIGS, DrQV2Config, RainbowConfig, encoded_side
+from learner.agents.registry import AGENTS
+from learner.config import AgentConfig
+from learner.encoders.config import ENCODER_LAYERS, encoded_side
 from learner.plan import LearnerPlan
 from paceline_base.errors import InputError
 from replay.datasets.mixture import Mixture
+from replay.fields import Fields
 from replay.pacing import Pace
 from replay.shard import ROW_OVERHEAD_BYTES, ShardLayout
 from services.planning.cache_budget import asked_bytes, cache_budget_bytes, require_room
-from services.planning.config import WORKFLOWS, RunConfig
+from services.planning.config import RunConfig
 from services.planning.seeds import derive_seed
 from services.planning.task_facts import TaskFacts
 
@@ -23,19 +27,21 @@ _LEAST_WORKER_BYTES = 200 * 10**6  # Of its own, once it has imported torch.
 
 
 def fitting_agents(workflow: str, discrete: bool) -> list[str]:
-    """The first is the default."""
-    other_kind = DrQV2Config if discrete else RainbowConfig
-    return [a for a in WORKFLOWS[workflow].agents if not issubclass(AGENT_CONFIGS[a], other_kind)]
+    """Of the built-in ones. The first is the default."""
+    return [name for name in AGENTS if not _misfit(AGENTS.config_class(name), workflow, discrete)]
+
+
+def _misfit(agent: type[AgentConfig], workflow: str, discrete: bool, task: str = "") -> str | None:
+    actions = "discrete" if discrete else "continuous"
+    if workflow not in agent.workflows:
+        return f"`paceline {workflow}`"
+    return None if actions in agent.action_kinds else f"{task}, whose actions are {actions}"
 
 
 def check_agent_fits(workflow: str, agent: str, task: str, discrete: bool) -> None:
-    if agent not in (fitting := fitting_agents(workflow, discrete)):
-        misfit = f"{task}, whose actions are {'discrete' if discrete else 'continuous'}"
-        if agent not in WORKFLOWS[workflow].agents:
-            misfit = f"`paceline {workflow}`"
-        raise InputError(
-            f"The agent {agent} does not fit {misfit}. Use --agent {' or '.join(fitting)}."
-        )
+    if misfit := _misfit(AGENTS.config_class(agent), workflow, discrete, task):
+        fitting = " or ".join(fitting_agents(workflow, discrete))
+        raise InputError(f"The agent {agent} does not fit {misfit}. Use --agent {fitting}.")
 
 
 def learner_plan(config: RunConfig) -> LearnerPlan:
@@ -64,7 +70,7 @@ def plan_pace(config: RunConfig) -> Pace:
 
 
 def check_settings(config: RunConfig) -> None:
-    """Relations between sections, as far as they are known without the simulator."""
+    """Checks the settings against each other, as far as that needs no simulator."""
     plan_pace(config)
     learner_plan(config)
     if config.workflow == "pretrain" and config.aux.name == "none":
@@ -73,23 +79,57 @@ def check_settings(config: RunConfig) -> None:
         raise InputError(
             "Pretraining trains the encoder and has no heads. Drop agent.encoder_mode."
         )
-    encoder, size = config.agent.encoder, config.env.size
-    if encoded_side(encoder, size) < 1:
-        smallest = next(side for side in range(size, 1000) if encoded_side(encoder, side) >= 1)
-        raise InputError(
-            f"env.size={size} is too small for agent.encoder={encoder}. Use {smallest} or more."
-        )
-    if encoder == "simtpr" and size % 12:  # Its shortcuts have strides 3, 2 and 2.
-        raise InputError(
-            f"agent.encoder=simtpr needs an env.size that is a multiple of 12, not {size}. "
-            f"Use {size + -size % 12}."
-        )
+    if not config.task.startswith("gym:") and config.env.pixels is not False:
+        _check_image_side(config.agent.encoder, config.env.size, f"env.size={config.env.size}")
     if config.serial and (config.weights.store == "redis" or config.weights.redis_url):
         raise InputError("A serial run keeps its weights in process. Drop the Redis settings.")
 
 
+def _check_image_side(encoder: str, side: int, source: str) -> None:
+    """Other encoders are tried out, which needs torch."""
+    if encoder in ENCODER_LAYERS and encoded_side(encoder, side) < 1:
+        smallest = next(larger for larger in count(side) if encoded_side(encoder, larger) >= 1)
+        raise InputError(
+            f"{source} is too small for agent.encoder={encoder}. Use {smallest} or more."
+        )
+    if encoder == "simtpr" and side % 12:  # Its shortcuts have strides 3, 2 and 2.
+        raise InputError(
+            f"agent.encoder=simtpr needs an env.size that is a multiple of 12, not {side}. "
+            f"Use {side + -side % 12}."
+        )
+
+
+def _check_fields(config: RunConfig, fields: Fields) -> None:
+    for name, image in fields.images.items():
+        for side in (image.height, image.width):
+            source = f"The side of {side} pixels that {name} has (see env.keep_aspect)"
+            _check_image_side(
+                config.agent.encoder,
+                side,
+                f"env.size={side}" if side == config.env.size else source,
+            )
+    for aux in learner_plan(config).objectives.values():
+        if reason := aux.why_unfit(fields):
+            raise InputError(
+                f"The objective {aux.name} {reason}. The task has {fields}. Use one like taco."
+            )
+
+
+def with_decay_end(config: RunConfig) -> RunConfig:
+    """Written down, so that a run that is extended keeps its schedule."""
+    agent, pace = config.agent, plan_pace(config)
+    if agent.learning_rate_schedule == "constant" or agent.learning_rate_end_update:
+        return config
+    if pace.total_updates is None:
+        raise InputError(
+            "A free-running run has no known last update. Set agent.learning_rate_end_update."
+        )
+    agent = agent.model_copy(update={"learning_rate_end_update": max(pace.total_updates, 1)})
+    return config.model_copy(update={"agent": agent})
+
+
 def check_workers_fit(config: RunConfig, memory_bytes: int) -> None:
-    """For a Ray run that has one machine."""
+    """Refuses a Ray run on one machine whose workers would not fit in its memory."""
     actors, others = config.actor.count, (config.eval.workers or 1) + config.replay.shards + 1
     if (needed := (actors + others) * _LEAST_WORKER_BYTES) > memory_bytes:
         raise InputError(
@@ -137,6 +177,14 @@ def _replay_budget_bytes(
 
 
 @dataclass(frozen=True)
+class ShardPlan:
+    """All of the plan that a shard needs."""
+
+    layout: ShardLayout
+    run_seed: int
+
+
+@dataclass(frozen=True)
 class RunPlan:
     config: RunConfig
     facts: TaskFacts
@@ -148,12 +196,16 @@ class RunPlan:
     frame_cache_bytes: int | None  # None: what the GPU can spare.
     data: Mixture | None = None
     pretrained: Mapping[str, np.ndarray] | None = None  # The encoder's first weights.
+    initial_weights: Mapping[str, np.ndarray] | None = None  # Of any of the learner's modules.
+    demonstrations: Mixture | None = None  # Mixed into online batches, as one more shard.
 
     @classmethod
     def build(
         cls, config: RunConfig, facts: TaskFacts, memory_bytes: int, data: Mixture | None = None
     ) -> "RunPlan":
         check_agent_fits(config.workflow, config.agent.name, config.task, facts.spec.discrete)
+        _check_fields(config, facts.spec.fields)
+        data, demonstrations = (data, None) if config.from_data else (None, data)
         replay, learner, pace = config.replay, learner_plan(config), plan_pace(config)
         layout = ShardLayout(
             spec=facts.spec,
@@ -163,10 +215,11 @@ class RunPlan:
             priority_exponent=replay.priority_exponent,
         )
         if data:
-            rows = [sum(entry.steps + 1 for _, entry in own) for own in data.episodes.values()]
+            rows = data.rows_by_task
         else:
             most_steps = min(layout.capacity_steps, pace.total_steps)
             rows = [replace(layout, capacity_steps=most_steps).slots] * replay.shards
+            rows += demonstrations.rows_by_task if demonstrations else []
         whole_bytes = sum(rows) * math.prod(facts.spec.frame_shape)
         # A CPU's default is small, and comes out of the share that replay never gets.
         on_host = 0 if config.learner.on_cuda else asked_bytes(config.learner, whole_bytes)
@@ -178,11 +231,31 @@ class RunPlan:
             layout = replace(layout, max_bytes=budget // replay.shards)
         cache = cache_budget_bytes(config.learner, whole_bytes, memory_bytes)
         task = parse_task(config.task)
-        return cls(config, facts, task, pace, learner, layout, rows, cache, data)
+        return cls(
+            config,
+            facts,
+            task,
+            pace,
+            learner,
+            layout,
+            rows,
+            cache,
+            data,
+            demonstrations=demonstrations,
+        )
 
     @property
     def shards(self) -> int:
         return len(self.data.tasks) if self.data else self.config.replay.shards
+
+    @property
+    def for_shards(self) -> ShardPlan:
+        return ShardPlan(self.shard_layout, self.config.seed)
+
+    @property
+    def for_acting(self) -> "RunPlan":
+        """Without the weights and data that only the learner needs."""
+        return replace(self, pretrained=None, initial_weights=None, demonstrations=None)
 
     @property
     def tasks_text(self) -> str:

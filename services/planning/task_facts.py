@@ -5,13 +5,16 @@ import subprocess
 import sys
 import tempfile
 import traceback
-from dataclasses import asdict, dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from actors.config import EnvConfig
 from actors.tasks import parse_task
 from paceline_base.errors import EnvError, InputError, RunFailedError
 from paceline_base.packing import pack, unpack
+from replay.action_range import ActionRange
 from replay.spec import EnvSpec
 from services.system.processes import python_call, start_child
 
@@ -22,6 +25,16 @@ class TaskFacts:
     frame_bytes: int  # Compressed, under a random policy.
     gl_backend: str | None  # A value for MUJOCO_GL.
     renderer: str | None
+    actions: ActionRange | None = None
+    warnings: Sequence[str] = ()
+
+    def to_json(self) -> dict[str, Any]:
+        return vars(self) | {"spec": self.spec.to_json(), "actions": vars(self.actions)}
+
+    @classmethod
+    def from_json(cls, sent: dict[str, Any]) -> "TaskFacts":
+        spec, actions = EnvSpec.from_json(sent["spec"]), ActionRange(**sent["actions"])
+        return replace(cls(**sent), spec=spec, actions=actions)
 
 
 def probe_here(task_name: str, config: EnvConfig) -> TaskFacts:
@@ -32,23 +45,28 @@ def probe_here(task_name: str, config: EnvConfig) -> TaskFacts:
     task = parse_task(task_name)
     try:
         with make_env(task, config, seed=0) as env:
+            for number in range(len(task.members) * ("+" in task.name)):  # They may not be alike.
+                env.reset(options={"task": number})
             observations = [env.reset()[0]]
             while len(observations) < KEY_FRAME_INTERVAL:
                 observation, _, terminated, truncated, _ = env.step(env.action_space.sample())
                 observations.append(env.reset()[0] if terminated or truncated else observation)
     except EnvError as error:
         raise RunFailedError(f"{error}\n\n{traceback.format_exc()}") from error
-    frames = encode_frames([stack[-env.env_spec.channels :] for stack in observations])
+    frames = encode_frames([env.env_spec.newest_frame(stack) for stack in observations])
     gl = probe_gl() if task.uses_mujoco or env.simulator.found_gl else None
     frame_bytes = sum(map(len, frames)) // len(frames)
-    return TaskFacts(env.env_spec, frame_bytes, gl.name if gl else None, str(gl) if gl else None)
+    backend, renderer = (gl.name, str(gl)) if gl else (None, None)
+    return TaskFacts(
+        env.env_spec, frame_bytes, backend, renderer, env.simulator.actions, env.simulator.warnings
+    )
 
 
 def answer_request(path: str, *search_path: str) -> None:
     sys.path += search_path
     task, config = unpack(Path(path).read_bytes())
     try:
-        answer = asdict(probe_here(task, EnvConfig(**config)))
+        answer = probe_here(task, EnvConfig(**config)).to_json()
     except InputError as error:
         answer = {"input_error": str(error)}
     except RunFailedError as error:
@@ -83,4 +101,4 @@ def probe_in_child(task: str, config: EnvConfig, timeout_seconds: float = 600.0)
         raise InputError(answer["input_error"])
     if "failure" in answer:
         raise RunFailedError(answer["failure"])
-    return TaskFacts(**{**answer, "spec": EnvSpec(**answer["spec"])})
+    return TaskFacts.from_json(answer)

@@ -10,7 +10,7 @@ from services.records.figures import to_png
 
 def mean_returns(rows: Sequence[EvalRow]) -> dict[int, float]:
     by_frame = groupby(rows, lambda row: row.frame)
-    return {frame: fmean(row.episode_return for row in own) for frame, own in by_frame}
+    return {frame: fmean(row.episode_return for row in at_frame) for frame, at_frame in by_frame}
 
 
 def draw_curve(rows: Sequence[EvalRow], title: str, unit: str) -> bytes:

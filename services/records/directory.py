@@ -37,6 +37,8 @@ class RunDirectory:
         self.metrics = self.path / "metrics.jsonl"
         self.tensorboard = self.path / "tensorboard"
         self.policy = self.path / "policy.safetensors"
+        self.best_policy = self.path / "best-policy.safetensors"
+        self.tracker_ids = self.path / "trackers.json"
         self.encoder = self.path / "encoder.safetensors"
         self.checkpoints = self.path / "checkpoints"
         self.logs = self.path / "logs"

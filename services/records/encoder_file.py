@@ -2,29 +2,26 @@
 
 import json
 import logging
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from learner.config import AgentConfig
+from learner.encoders.config import EncoderConfig
 from learner.objectives.config import ObjectiveConfig
-from learner.objectives.registry import BUILT_IN
+from learner.objectives.registry import OBJECTIVES
 from paceline_base.errors import InputError
 from replay.spec import EnvSpec
 from services.records.directory import RunDirectory
-from services.records.policy_file import read_policy
+from services.records.policy_file import POLICY_FORMAT
 from services.records.tensor_file import Arrays, opened_tensors, write_tensors
 
 log = logging.getLogger(__name__)
-ENCODER_FORMAT = 1
+ENCODER_FORMAT = 2
 
 
 def _under(prefix: str, arrays: Arrays) -> Arrays:
     return {n.removeprefix(prefix): array for n, array in arrays.items() if n.startswith(prefix)}
-
-
-def _input_text(spec: EnvSpec) -> str:
-    colour = "grey" if spec.channels == 1 else "colour"
-    return f"{spec.frame_stack} {colour} frames of {spec.size}×{spec.size}"
 
 
 @dataclass(frozen=True)
@@ -37,8 +34,8 @@ class SavedEncoder:
     projector: Arrays = field(default_factory=dict)  # Named as within the objective.
 
     @property
-    def architecture(self) -> dict[str, str | int | None]:
-        return {"encoder": self.agent.encoder, "encoder_trunk": self.agent.encoder_trunk}
+    def architecture(self) -> dict[str, Any]:
+        return self.agent.model_dump(include=EncoderConfig.model_fields.keys() - {"encoder_mode"})
 
     def require_architecture(self, agent: AgentConfig) -> None:
         for key, value in self.architecture.items():
@@ -49,16 +46,19 @@ class SavedEncoder:
                 )
 
     def require_input(self, spec: EnvSpec, tasks: str, from_data: bool) -> None:
-        own = self.spec
-        if (own.frame_shape, own.frame_stack) != (spec.frame_shape, spec.frame_stack):
-            settings = f"env.size={own.size} env.grayscale={str(own.channels == 1).lower()}"
-            settings += f" env.frame_stack={own.frame_stack}"
-            fix = f"Use data collected with {settings}" if from_data else f"Add {settings}"
-            raise InputError(
-                f"The encoder in {self.path} takes {_input_text(own)}, shape "
-                f"{own.observation_shape}, but {tasks} gives {_input_text(spec)}, shape "
-                f"{spec.observation_shape}. {fix}, or pretrain on frames like these."
-            )
+        if (self.spec.fields, self.spec.frame_stack) == (spec.fields, spec.frame_stack):
+            return
+        settings = f"env.frame_stack={self.spec.frame_stack}"
+        if image := self.spec.fields.lone_uint8_image:
+            grey = str(image.channels == 1).lower()
+            settings = f"env.size={min(image.shape[1:])} env.grayscale={grey} {settings}"
+        else:
+            settings += " and that run's other env settings"
+        fix = f"Use data collected with {settings}" if from_data else f"Add {settings}"
+        raise InputError(
+            f"The encoder in {self.path} takes {self.spec.observation_text}, but {tasks} gives "
+            f"{spec.observation_text}. {fix}, or pretrain on frames like these."
+        )
 
 
 def write_encoder(
@@ -66,7 +66,7 @@ def write_encoder(
 ) -> None:
     """`weights` are named `encoder.*` and `aux.*`."""
     header = {"agent": agent.model_dump_json(), "aux": aux.model_dump_json()}
-    write_tensors(path, ENCODER_FORMAT, header | {"spec": json.dumps(asdict(spec))}, weights)
+    write_tensors(path, ENCODER_FORMAT, header | {"spec": json.dumps(spec.to_json())}, weights)
 
 
 def read_encoder(source: Path) -> SavedEncoder:
@@ -80,16 +80,14 @@ def read_encoder(source: Path) -> SavedEncoder:
             raise InputError(f"{source} has saved no encoder yet. Let it run, or resume it.")
         if (status := directory.read_status()["status"]) != "finished":
             log.warning("%s is %s, so its encoder is not fully trained.", source, status)
-    if path.name == RunDirectory(path.parent).policy.name:
-        policy = read_policy(path)
-        return SavedEncoder(path, policy.agent, policy.spec, _under("encoder.", policy.weights))
-    with opened_tensors(path, ENCODER_FORMAT) as (header, arrays):
-        agent, aux, spec = (json.loads(header[name]) for name in ("agent", "aux", "spec"))
+    is_policy = path.name.endswith(RunDirectory(path.parent).policy.name)
+    with opened_tensors(path, POLICY_FORMAT if is_policy else ENCODER_FORMAT) as (header, arrays):
+        agent, aux, spec = (json.loads(header.get(name, "{}")) for name in ("agent", "aux", "spec"))
         return SavedEncoder(
             path,
-            AgentConfig(**agent),
-            EnvSpec(**spec),
+            AgentConfig(**{key: agent[key] for key in agent.keys() & AgentConfig.model_fields}),
+            EnvSpec.from_json(spec),
             _under("encoder.", arrays),
-            BUILT_IN[aux["name"]][0](**aux) if aux["name"] in BUILT_IN else None,
+            OBJECTIVES.config_class(aux["name"])(**aux) if aux.get("name") in OBJECTIVES else None,
             _under("aux.", arrays),
         )

@@ -2,10 +2,14 @@
 
 import csv
 import io
+from collections.abc import Callable, Sequence
 from dataclasses import astuple, dataclass
+from itertools import cycle
+from pathlib import Path
 from statistics import fmean
 from typing import Any, NamedTuple
 
+from actors.tasks import Task
 from replay.pacing import NO_MARK
 from services.acting.evaluator import Scores
 from services.planning.plan import RunPlan
@@ -28,18 +32,54 @@ class EvalRow(NamedTuple):
     episode_return: float
     success: int | None
     wall_seconds: float
+    task: str | None = None  # If the run has several.
+
+
+def mean_scores(rows: Sequence[EvalRow]) -> dict[str, Any]:
+    has_success = any(row.success is not None for row in rows)
+    return {
+        "eval_return": fmean(row.episode_return for row in rows) if rows else None,
+        "eval_success": fmean(row.success or 0 for row in rows) if has_success else None,
+    }
+
+
+def scores_by_task(rows: Sequence[EvalRow]) -> dict[str, dict[str, Any]]:
+    tasks = dict.fromkeys(row.task for row in rows if row.task)
+    return {task: mean_scores([row for row in rows if row.task == task]) for task in tasks}
+
+
+def rows_of(scores: Scores, task: Task, frame: int, wall_seconds: float) -> list[EvalRow]:
+    names: list[str | None] = [str(member) for member in task.members] or [None]
+    return [
+        EvalRow(
+            frame,
+            episode.episode_return,
+            None if episode.success is None else int(episode.success),
+            wall_seconds,
+            name,
+        )
+        for episode, name in zip(scores.episodes, cycle(names))
+    ]
 
 
 class Evaluations:
     def __init__(
-        self, plan: RunPlan, directory: RunDirectory, state: dict[str, Any] | None
+        self,
+        plan: RunPlan,
+        directory: RunDirectory,
+        state: dict[str, Any] | None,
+        on_scores: Callable[[dict[str, Any]], None] = lambda _: None,
     ) -> None:
+        self._on_scores = on_scores
         self._plan = plan
         self._directory = directory
         self.last_mark: int = state["last_mark"] if state else NO_MARK
         self.pending = [Snapshot(*fields) for fields in state["pending"]] if state else []
         self.rows = [EvalRow(*fields) for fields in state["rows"]] if state else []
         self._scored = Snapshot(*state["scored"]) if state and state["scored"] else None
+        # The best of those before `_scored`, which a restarted learner may yet take back.
+        self._best_before = Snapshot(*state["best"]) if state and state.get("best") else None
+        self._written_best: Snapshot | None = None
         self._write()
 
     def state(self) -> dict[str, Any]:
@@ -48,6 +88,7 @@ class Evaluations:
             "pending": [astuple(snapshot) for snapshot in self.pending],
             "rows": list(self.rows),
             "scored": astuple(self._scored) if self._scored else None,
+            "best": astuple(self._best_before) if self._best_before else None,
         }
 
     @property
@@ -84,34 +125,53 @@ class Evaluations:
             self._write()
 
     def record(self, scores: Scores) -> None:
-        """The scores of the oldest pending snapshot."""
+        """Stores the scores of the oldest pending snapshot, and saves its policy."""
+        self._best_before = self._best()
         snapshot = self._scored = self.pending.pop(0)
-        for episode in scores.episodes:
-            success = None if episode.success is None else int(episode.success)
-            row = EvalRow(snapshot.frame, episode.episode_return, success, snapshot.wall_seconds)
-            self.rows.append(row)
+        rows = rows_of(scores, self._plan.task, snapshot.frame, snapshot.wall_seconds)
+        self.rows += rows
         self._write()
         if scores.observation_png:
             write_atomically(self._directory.observation, scores.observation_png)
-        if scores.video_mp4:
-            write_atomically(self._directory.videos / f"{snapshot.frame}.mp4", scores.video_mp4)
+        video = self._directory.videos / f"{snapshot.frame}.mp4" if scores.video_mp4 else None
+        if video and scores.video_mp4:
+            write_atomically(video, scores.video_mp4)
+        returns = [row.episode_return for row in rows]
+        self._on_scores(self.latest() | {"returns": returns, "video": video})
+
+    def _rows_at(self, frame: int | None) -> list[EvalRow]:
+        return [row for row in self.rows if row.frame == frame]
+
+    def _best(self) -> Snapshot | None:
+        """By the score that reports use, and then by return. Of equals, the later."""
+
+        def merit(snapshot: Snapshot) -> tuple[float, float]:
+            means = mean_scores(self._rows_at(snapshot.frame))
+            by_success = self._plan.task.suite == "metaworld"
+            return means["eval_success"] if by_success else 0, means["eval_return"]
+
+        return max(filter(None, (self._scored, self._best_before)), key=merit, default=None)
 
     def latest(self) -> dict[str, Any]:
-        rows = [row for row in self.rows if row.frame == self.rows[-1].frame]
-        has_success = any(row.success is not None for row in rows)
-        return {
-            "eval_frame": rows[0].frame if rows else None,
-            "eval_return": fmean(row.episode_return for row in rows) if rows else None,
-            "eval_success": fmean(row.success or 0 for row in rows) if has_success else None,
-        }
+        frame = self.rows[-1].frame if self.rows else None
+        rows, best = self._rows_at(frame), self._written_best
+        by_task = {"eval_by_task": scores_by_task(rows)} if self._plan.task.members else {}
+        best_frame = best and best.frame
+        return {"eval_frame": frame, **mean_scores(rows), "best_frame": best_frame, **by_task}
 
     def _write(self) -> None:
-        text = io.StringIO()
-        csv.writer(text, lineterminator="\n").writerows([EvalRow._fields, *self.rows])
+        text, columns = io.StringIO(), None if self._plan.task.members else -1
+        table = [EvalRow._fields, *self.rows]
+        csv.writer(text, lineterminator="\n").writerows(row[:columns] for row in table)
         write_atomically(self._directory.eval_csv, text.getvalue().encode())
         if self._scored is not None:
-            weights = decode_weights(self._scored.blob)[1]
-            agent, spec = self._plan.config.agent, self._plan.facts.spec
-            write_policy(
-                self._directory.policy, SavedPolicy(agent, spec, self._scored.frame, weights)
-            )
+            self._write_policy(self._directory.policy, self._scored)
+        if (best := self._best()) and best is not self._written_best:
+            self._write_policy(self._directory.best_policy, best)
+            self._written_best = best
+
+    def _write_policy(self, path: Path, snapshot: Snapshot) -> None:
+        agent, spec = self._plan.config.agent, self._plan.facts.spec
+        write_policy(
+            path, SavedPolicy(agent, spec, snapshot.frame, decode_weights(snapshot.blob)[1])
+        )

@@ -23,11 +23,11 @@ def ended_at_budget(settings: Mapping[str, Any], summary: Status) -> bool:
 
 
 def keep_finished(directory: RunDirectory, config_text: str, budget: int) -> RunDirectory:
-    """The copy is a run that `report` and `eval` can read."""
+    """Copies a finished run's records into a folder that `report` and `eval` can read as a run."""
     kept = RunDirectory(directory.finished / str(budget))
     video = directory.videos / f"{directory.last_record().get('eval_frame')}.mp4"
     records = (directory.summary, directory.eval_csv, directory.report, directory.curve)
-    for path in (*records, video, directory.policy, directory.encoder):
+    for path in (*records, video, directory.policy, directory.best_policy, directory.encoder):
         if path.is_file():
             copy = kept.path / path.relative_to(directory.path)
             write_atomically(copy, path.read_bytes(), durable=True)

@@ -1,19 +1,32 @@
 """Training metrics: `metrics.jsonl`, and the same rows as TensorBoard events."""
 
+import io
 import json
 import time
 from collections.abc import Mapping
 
+from tensorboard.compat.proto.event_pb2 import Event
+from tensorboard.compat.proto.summary_pb2 import Summary
+from tensorboard.summary.writer.record_writer import RecordWriter
+
 from services.records.directory import RunDirectory
-from services.records.tensorboard import header_record, scalars_record
 from services.system.files import write_atomically
 
 METRICS_FORMAT = 1
 
 
-def _event(row: Mapping[str, float]) -> bytes:
-    scalars = {name: v for name, v in row.items() if name not in ("format", "frame", "time")}
-    return scalars_record(row["time"], int(row["frame"]), scalars)
+def _records(*events: Event) -> bytes:
+    """TensorBoard's own file writer would hide a full disk, so it writes to memory."""
+    writer = RecordWriter(buffer := io.BytesIO())
+    for event in events:
+        writer.write(event.SerializeToString())
+    return buffer.getvalue()
+
+
+def _event(row: Mapping[str, float]) -> Event:
+    names = (name for name in row if name not in ("format", "frame", "time"))
+    summary = Summary(value=[Summary.Value(tag=name, simple_value=row[name]) for name in names])
+    return Event(wall_time=row["time"], step=int(row["frame"]), summary=summary)
 
 
 class MetricsLog:
@@ -29,9 +42,9 @@ class MetricsLog:
                 break
         self.rows = len(rows)
         self._last = rows[-1] if rows else {"frame": 0, "updates": 0}
-        header = header_record(time.time())
+        header = Event(wall_time=time.time(), file_version="brain.Event:2")
         write_atomically(self._path, "".join(json.dumps(row) + "\n" for row in rows).encode())
-        write_atomically(self._events, header + b"".join(map(_event, rows)))
+        write_atomically(self._events, _records(header, *map(_event, rows)))
 
     def accepts(self, frame: int, updates: int) -> bool:
         """Not while a restarted worker redoes what has been logged."""
@@ -42,5 +55,5 @@ class MetricsLog:
         with self._path.open("a") as file:
             file.write(json.dumps(self._last) + "\n")
         with self._events.open("ab") as file:
-            file.write(_event(self._last))
+            file.write(_records(_event(self._last)))
         self.rows += 1

@@ -1,18 +1,20 @@
 """`policy.safetensors`: the acting weights last evaluated, with all that is needed to run them."""
 
 import json
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from learner.config import AGENT_CONFIGS, AgentConfig
+from learner.agents.registry import AGENTS
+from learner.config import AgentConfig
 from paceline_base.errors import InputError
 from replay.spec import EnvSpec
 from services.records.tensor_file import opened_tensors, write_tensors
 
-POLICY_FORMAT = 1
+POLICY_FORMAT = 2
 
 
 @dataclass(frozen=True)
@@ -26,19 +28,23 @@ class SavedPolicy:
 def write_policy(path: Path, policy: SavedPolicy) -> None:
     header = {
         "agent": policy.agent.model_dump_json(),
-        "spec": json.dumps(asdict(policy.spec)),
+        "spec": json.dumps(policy.spec.to_json()),
         "frame": str(policy.frame),
     }
     write_tensors(path, POLICY_FORMAT, header, policy.weights)
 
 
-def read_policy(path: Path) -> SavedPolicy:
+def read_policy(
+    path: Path, check_agent: Callable[[dict[str, Any]], None] = lambda _: None
+) -> SavedPolicy:
+    """`check_agent` sees the agent's settings before any module that they name is imported."""
     if not path.is_file():
         raise InputError(
             f"{path} does not exist. A run writes it after its first evaluation; a pretraining "
             "run has only an encoder, for `paceline probe` and --encoder."
         )
     with opened_tensors(path, POLICY_FORMAT) as (header, weights):
-        agent, spec = json.loads(header["agent"]), EnvSpec(**json.loads(header["spec"]))
-        config = AGENT_CONFIGS[agent["name"]](**agent)
+        agent, spec = json.loads(header["agent"]), EnvSpec.from_json(json.loads(header["spec"]))
+        check_agent(agent)
+        config = AGENTS.config_class(agent["name"])(**agent)
         return SavedPolicy(config, spec, int(header["frame"]), weights)

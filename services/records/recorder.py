@@ -6,6 +6,7 @@ import time
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import astuple
+from functools import partial
 from statistics import fmean
 from typing import Any
 
@@ -17,6 +18,7 @@ from services.monitoring.exporter import Exporter, describe_run
 from services.monitoring.stopwatch import limiting_stage
 from services.monitoring.telemetry import Telemetry
 from services.planning.plan import RunPlan
+from services.records.callbacks import Callbacks
 from services.records.curve import draw_curve, mean_returns
 from services.records.directory import SUMMARY_FORMAT, RunDirectory, Status
 from services.records.evaluations import Evaluations
@@ -30,11 +32,12 @@ _METRICS_SECONDS = 5.0
 _RECENT_SECONDS = 12.0
 _RECENT_EPISODES = 20
 _UNLOGGED_VALUES = 10_000
+_MOST_METRICS = 256
 _FEATURE_MEASURES = ("feature_rank", "feature_similarity", CLIPPED_SHARE)
 
 
 class Recorder:
-    """Runners set its public attributes, and call `tick` often."""
+    """Writes the status, metrics and summary. Runners set its attributes, and call `tick` often."""
 
     def __init__(
         self,
@@ -43,14 +46,18 @@ class Recorder:
         saved: dict[str, Any] | None,
         on_status: Callable[[Status], None],
         exporter: Exporter,
+        callbacks: Callbacks,
     ) -> None:
         saved = saved or {}
         self._plan = plan
         self.directory = directory
         self._on_status = on_status
         self._exporter = exporter
+        self._callbacks = callbacks
         self.telemetry = Telemetry()
-        self.evaluations = Evaluations(plan, directory, saved.get("evaluations"))
+        self.evaluations = Evaluations(
+            plan, directory, saved.get("evaluations"), partial(callbacks.call, "on_evaluation")
+        )
         for mark_step, steps_stored, blob in saved.get("late_snapshots", []):
             self.evaluations.add(mark_step, steps_stored, blob, saved["wall_seconds"])
         self._feed = FeedStats(*saved["feed"]) if "feed" in saved else None
@@ -103,7 +110,7 @@ class Recorder:
         return self.updates if self._plan.data else self.frames
 
     def state(self) -> dict[str, Any]:
-        """For a checkpoint, which adds the learner's and the shards' own counts."""
+        """Its part of a checkpoint, to which the learner and the shards add their counts."""
         return {
             "config": self.directory.config.read_text(),
             "evaluations": self.evaluations.state(),
@@ -138,6 +145,9 @@ class Recorder:
         for episode in episodes:
             self._returns.append(episode.episode_return)
             self._unlogged["train_return"].append(episode.episode_return)
+            for name, value in episode.numbers.items():
+                if name in self._unlogged or len(self._unlogged) < _MOST_METRICS:
+                    self._unlogged[name].append(value)
             if episode.success is not None:
                 self._unlogged["train_success"].append(episode.success)
                 self._successes.append(episode.success)
@@ -193,6 +203,7 @@ class Recorder:
         write_json(self.directory.summary, summary)
         self.directory.live_status.unlink(missing_ok=True)
         self._on_status(summary)
+        self._callbacks.call("on_end", summary)
         return summary
 
     def _limit(self, seconds: Mapping[str, float]) -> str | None:
@@ -274,14 +285,14 @@ class Recorder:
         if status["eval_frame"] != self._logged_eval_frame:
             self._logged_eval_frame = status["eval_frame"]
             names += ["eval_frame", "eval_return", "eval_success"]
-        self._log.append(
-            {
-                "frame": self._position,
-                **{name: status[name] for name in names if status.get(name) is not None},
-                **{name: fmean(values) for name, values in self._unlogged.items()},
-                "replay/steps": sum(shard.steps_held for shard in self.shards),
-                "replay/bytes": sum(shard.bytes_held for shard in self.shards),
-                "replay/stale_updates": sum(shard.stale_updates for shard in self.shards),
-            }
-        )
+        row = {
+            "frame": self._position,
+            **{name: status[name] for name in names if status.get(name) is not None},
+            **{name: fmean(values) for name, values in self._unlogged.items()},
+            "replay/steps": sum(shard.steps_held for shard in self.shards),
+            "replay/bytes": sum(shard.bytes_held for shard in self.shards),
+            "replay/stale_updates": sum(shard.stale_updates for shard in self.shards),
+        }
+        self._log.append(row)
         self._unlogged.clear()
+        self._callbacks.call("on_metrics", row)

@@ -19,7 +19,7 @@ def read_records(folder: Path) -> dict[str, Record]:
         stored = json.loads(path.read_bytes())
         if stored["format"] <= SWEEP_FORMAT:
             keys = (*JOB_FIELDS, "error")
-            return {name: {key: own[key] for key in keys} for name, own in stored["jobs"].items()}
+            return {name: {key: job[key] for key in keys} for name, job in stored["jobs"].items()}
     except (ValueError, KeyError, TypeError, AttributeError):
         raise InputError(f"{path} is damaged. Restore it, or choose another --out.") from None
     raise InputError(f"{path} is from a newer Paceline. Upgrade Paceline.")

@@ -13,7 +13,7 @@ _PATIENCE_AFTER_STOP_SECONDS = 10.0
 
 
 class HangWatch:
-    """It ends no run unasked: someone may be in a debugger."""
+    """Logs long waits for the environment. It ends no run unasked: someone may be in a debugger."""
 
     def __init__(self, stop: threading.Event, report_wait_seconds: float) -> None:
         self._stop = stop

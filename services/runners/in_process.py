@@ -113,7 +113,10 @@ class InProcessRunner(ABC):
             if self._stop.is_set():
                 raise _StopRequested
 
-        episodes, video = range(self._plan.config.eval.episodes), evaluations.wants_video(snapshot)
+        episodes, video = (
+            range(self._plan.config.episodes_per_mark),
+            evaluations.wants_video(snapshot),
+        )
         weights = decode_weights(snapshot.blob)[1]
         try:
             with (

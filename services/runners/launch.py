@@ -5,7 +5,7 @@ import logging
 import signal
 import threading
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from types import FrameType
 
@@ -15,9 +15,11 @@ from services.checkpoints.store import Checkpoints
 from services.distributed.runtime import ray_for_run
 from services.monitoring.exporter import Exporter
 from services.planning.plan import RunPlan
+from services.records.callbacks import Callback, Callbacks
 from services.records.directory import RunDirectory, Status
 from services.records.logs import append_log
 from services.records.recorder import Recorder
+from services.records.trackers import Tracker
 
 log = logging.getLogger(__name__)
 _STORAGE_PATIENCE_SECONDS = 600.0
@@ -63,7 +65,9 @@ def explain(error: BaseException) -> str:
     return f"{error}\n\n{''.join(traceback.format_exception(error))}"
 
 
-def _warn_if_it_learns_nothing(plan: RunPlan) -> None:
+def _warn_of_surprises(plan: RunPlan) -> None:
+    for warning in plan.facts.warnings:
+        log.warning("%s", warning)
     if plan.pace.total_steps <= plan.pace.warmup_steps:
         log.warning("This run ends within replay.warmup_steps, so it will make no update.")
     if plan.config.learner.simulated_update_seconds:
@@ -80,6 +84,7 @@ def launch(
     on_status: Callable[[Status], None],
     stop: threading.Event,
     ray_address: str | None,
+    user_callbacks: Sequence[Callback] = (),
 ) -> Status:
     """Carry on from `checkpoints.current`, if any. The caller holds the lock and keeps the log.
 
@@ -90,13 +95,16 @@ def launch(
         cleanup.callback(exporter.close)
         if ray_address:  # Joined now, since the address may be wrong.
             cleanup.enter_context(ray_for_run(ray_address))
-        recorder = None
+        recorder, logging_config = None, plan.config.log
+        trackers = [Tracker(name, logging_config) for name in set(logging_config.trackers)]
+        callbacks = Callbacks([*user_callbacks, *trackers], stop)
         try:
             begin()
-            _warn_if_it_learns_nothing(plan)
+            _warn_of_surprises(plan)
             checkpoints.storage.patience_seconds = _STORAGE_PATIENCE_SECONDS
             saved = checkpoints.current.run if checkpoints.current else None
-            recorder = Recorder(plan, directory, saved, on_status, exporter)
+            recorder = Recorder(plan, directory, saved, on_status, exporter, callbacks)
+            callbacks.call("on_start", directory.path, plan.config.used_settings())
             recorder.tick()
             if plan.data is not None:
                 from services.runners.from_data import DataRunner
@@ -111,7 +119,9 @@ def launch(
                     from services.distributed.supervisor import Supervisor
 
                     finished = Supervisor(plan, recorder, checkpoints, stop, cluster).run()
-            summary = recorder.finish("finished" if finished else "interrupted")
+            summary = recorder.finish(
+                "finished" if finished else "stopped" if callbacks.have_stopped else "interrupted"
+            )
         except KeyboardInterrupt:
             if recorder is not None:
                 recorder.finish("interrupted")
@@ -125,6 +135,8 @@ def launch(
             if isinstance(error, InputError):
                 raise
             raise RunFailedError(message) from error
-    if not finished:
+    if callbacks.error is not None:
+        raise callbacks.error
+    if not (finished or callbacks.have_stopped):
         raise RunInterrupted("Stopped.")
     return summary

@@ -6,9 +6,9 @@ from typing import Any
 
 from actors.actor import Actor
 from actors.envs.factory import make_list
-from learner.policy import NetworkPolicy
+from learner.player import Player
 from replay.pacing import Pacer, Progress
-from services.acting.actor_policy import actor_policy
+from services.acting.actor_player import actor_player
 from services.acting.evaluator import Evaluator
 from services.checkpoints.shard_service import ShardService
 from services.checkpoints.store import Checkpoints
@@ -27,7 +27,7 @@ class SerialRunner(InProcessRunner):
         super().__init__(plan, recorder, checkpoints, stop)
         self._pacer = Pacer(plan.pace)
         self._actors: list[Actor] = []
-        self._policies: list[NetworkPolicy] = []
+        self._players: list[Player] = []
         self._updates_since_collection = 0
 
     def _build(self, cleanup: ExitStack) -> None:
@@ -39,7 +39,9 @@ class SerialRunner(InProcessRunner):
         self._incarnation = next_incarnation - 1 if exact else next_incarnation
 
         shards = config.replay.shards
-        self._shards = [ShardService(plan, index, self._incarnation) for index in range(shards)]
+        self._shards = [
+            ShardService(plan.for_shards, index, self._incarnation) for index in range(shards)
+        ]
         for index, shard in enumerate(self._shards):
             self._checkpoints.restore_shard(shard, index, shards)
             if not exact:
@@ -52,7 +54,7 @@ class SerialRunner(InProcessRunner):
         if saved_learner := self._checkpoints.read_learner():
             self._updater.restore(saved_learner)
         if exact:
-            self._source.sampler.restore(exact["sampler"])
+            self._source.restore(exact["sampler"])
             self._updates_since_collection = exact["updates_since_collection"]
             self._pacer = Pacer(plan.pace, exact.get("last_grants"))
         self._count()
@@ -67,7 +69,7 @@ class SerialRunner(InProcessRunner):
         seeds = whole_seeds(plan.seed("envs", index, incarnation), config.actor.envs)
         envs = make_list(plan.task, config.env, seeds)
         cleanup.callback(envs.close)
-        policy = actor_policy(plan, index, incarnation)
+        policy = actor_player(plan, index, incarnation)
         if saved:
             policy.restore(saved["policy"])
         state = saved["actor"] if saved else None
@@ -82,7 +84,7 @@ class SerialRunner(InProcessRunner):
                 config.replay.compress,
             )
         )
-        self._policies.append(policy)
+        self._players.append(policy)
 
     def _count(self) -> None:
         self._recorder.shards = [shard.stats() for shard in self._shards]
@@ -118,7 +120,7 @@ class SerialRunner(InProcessRunner):
         self._pacer.observe(dict.fromkeys(reports, self._incarnation), reports)
         self._pacer.grant(stored, drawable, updates, recorder.evaluations.last_mark)
         weights = self._updater.learner.acting_weights()
-        for actor, policy in zip(self._actors, self._policies, strict=True):
+        for actor, policy in zip(self._actors, self._players, strict=True):
             policy.load(weights)
             with self._watch("actor_step"), self._hangs.stepping():
                 while actor.steps < self._pacer.allowances[actor.index][1]:
@@ -139,12 +141,12 @@ class SerialRunner(InProcessRunner):
     def _save(self) -> None:
         serial = {
             "shape": self._shape(),
-            "sampler": self._source.sampler.state(),
+            "sampler": self._source.state(),
             "updates_since_collection": self._updates_since_collection,
             "last_grants": self._pacer.last_grants,
             "actors": [
                 {"actor": actor.state(), "policy": policy.state()}
-                for actor, policy in zip(self._actors, self._policies, strict=True)
+                for actor, policy in zip(self._actors, self._players, strict=True)
             ],
         }
         self._checkpoint(

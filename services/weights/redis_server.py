@@ -49,7 +49,7 @@ class RedisServer:
         return True
 
     def restart(self) -> None:
-        """On a new address."""
+        """Replaces the server with a new one, on a new address."""
         self.stop()
         self._start()
 

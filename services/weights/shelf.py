@@ -27,7 +27,7 @@ class ShelfPlace(NamedTuple):
 
 
 class Shelf:
-    """It has two places, so that one can be read while the other is written."""
+    """Writes weights to two places in turn, so that one can be read while the other is written."""
 
     def __init__(self) -> None:
         self._name = f"paceline-weights-{secrets.token_hex(8)}"

@@ -7,7 +7,7 @@ from actors.config import EnvConfig
 from actors.envs.factory import make_list
 from actors.tasks import parse_task
 from paceline_base.packing import pack, unpack
-from replay.batch import UserSettings, Window
+from replay.batch import BatchRequest, Window
 
 
 class RandomPolicy:
@@ -22,6 +22,8 @@ class RandomPolicy:
             actions = self.rng.uniform(-1, 1, (count, 1)).astype(np.float32)
         self.seen.append((observations.copy(), actions))
         return actions
+
+    begin_episodes = observe = staticmethod(lambda *_: None)
 
 
 def make_actor(task, state=None, **env):
@@ -53,7 +55,7 @@ def test_replay_returns_exactly_what_the_policy_saw_did_and_earned(task, steps, 
             after.tobytes(),
             over or info["life_lost"],
         )
-        for (observations, actions), outcomes in zip(actor._policy.seen, results, strict=True)
+        for (observations, actions), outcomes in zip(actor._player.seen, results, strict=True)
         for before, action, (after, _, over, _, info) in zip(
             observations, actions, outcomes, strict=True
         )
@@ -63,7 +65,7 @@ def test_replay_returns_exactly_what_the_policy_saw_did_and_earned(task, steps, 
     shard = make_shard(spec, horizon=1)
     assert all(shard.insert(chunk) and chunk.steps <= 7 for chunk in actor.outbox)
     assert shard.stats().drawable == actor.steps == 2 * steps
-    (batch,) = make_sampler(spec, [shard]).sample([UserSettings(4 * steps, Window((0, 1), 1))])
+    (batch,) = make_sampler(spec, [shard]).sample([BatchRequest(4 * steps, Window((0, 1), 1))])
     replayed = {
         (before.tobytes(), action.tobytes(), reward, after.tobytes(), terminal)
         for before, after, action, reward, terminal in zip(

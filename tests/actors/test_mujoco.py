@@ -21,7 +21,7 @@ def test_the_task_lists_are_the_simulators_own():
     from metaworld.env_dict import ALL_V3_ENVIRONMENTS
 
     assert set(DMC_TASKS.values()) == set(suite.ALL_TASKS)
-    assert {f"{name}-v3" for name in SUITES["metaworld"]} == set(ALL_V3_ENVIRONMENTS)
+    assert {f"{name}-v3" for name in SUITES["metaworld"].tasks} == set(ALL_V3_ENVIRONMENTS)
 
 
 @pytest.mark.parametrize(
@@ -99,7 +99,7 @@ def test_the_benchmarks_stock_renderer_is_untouched_by_a_cheap_camera_beside_it(
         render, _ = _stock("dmc:walker_run", env.simulator)
         for _ in range(2):
             assert np.array_equal(render(), exact)
-            env.simulator.frame()
+            env.simulator.observe()
 
 
 def test_cheaper_rendering_leaves_the_model_and_the_physics_alone():
@@ -141,7 +141,7 @@ def test_meta_world_goals_follow_the_seed_and_change_each_episode():
     "name",
     [
         pytest.param(n, marks=[] if n == "reach" else [pytest.mark.long])
-        for n in SUITES["metaworld"]
+        for n in SUITES["metaworld"].tasks
     ],
 )
 def test_meta_worlds_expert_solves_its_task(name):
@@ -183,7 +183,7 @@ def test_dmc_time_limits_truncate(name, steps):
 
 
 QUICK = ["dmc:lqr_lqr_2_1", "dmc:reacher_hard", "dmc:reach_duplo", "metaworld:pick-place"]
-EVERY = [f"{suite}:{name}" for suite in ("dmc", "metaworld") for name in SUITES[suite]]
+EVERY = [f"{suite}:{name}" for suite in ("dmc", "metaworld") for name in SUITES[suite].tasks]
 
 
 @pytest.mark.parametrize(

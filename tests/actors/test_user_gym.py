@@ -62,7 +62,6 @@ def test_a_faulty_environment_is_named_as_the_cause(fault, words):
 @pytest.mark.parametrize(
     ("task", "words"),
     [
-        ("gym:CartPole-v1", "needs uint8 images"),
         ("gym:toy_envs:Center-v0", "Did you mean Centre-v0"),
         ("gym:no_such_module:X", "Cannot import 'no_such_module'"),
         ("gym:toy_envs:Zebra-v0", "'Zebra-v0'. Importing toy_envs must register it"),
@@ -126,7 +125,7 @@ def test_actions_spread_evenly_over_a_box_of_any_type(low, high, dtype, expected
         spaces.Box(0, np.inf, (1,)),
         spaces.Box(-(2**31), 0, (1,), np.int32),
         spaces.Box(-np.inf, np.inf, (1,), np.int64),
-        spaces.MultiDiscrete([2, 2]),
+        spaces.Tuple([spaces.Discrete(2)]),
     ],
     ids=str,
 )

@@ -6,10 +6,11 @@ from small_learners import batches_for, make_batch, make_learner, moved_by
 from torch.distributions import Normal, kl_divergence
 from torch.nn import functional
 
-from learner.config import ENCODER_LAYERS, AgentConfig
+from learner.config import AgentConfig
+from learner.encoders.config import ENCODER_LAYERS
 from learner.objectives.base import ObjectiveContext
-from learner.objectives.generative import gaussian_kl, mirrored_decoder
-from learner.objectives.registry import BUILT_IN
+from learner.objectives.reconstruction import gaussian_kl, mirrored_decoder
+from learner.objectives.registry import OBJECTIVES
 from replay.batch import NEARBY
 from replay.spec import EnvSpec
 
@@ -19,22 +20,22 @@ ABLATIONS = [
     {"transition": "gru", "action_prediction": True},
     {"transition": "non-causal"},
 ]
-OBJECTIVES = [(name, {}) for name in list(BUILT_IN)[1:]] + [("simtpr", own) for own in ABLATIONS]
-OBJECTIVES += [("rssm", {"actions": True})]
+CASES = [(name, {}) for name in list(OBJECTIVES)[1:]] + [("simtpr", own) for own in ABLATIONS]
+CASES += [("rssm", {"actions": True})]
 STILL = {"agent_options": {"shift_pixels": 0}}
 WHOLE = (3,) * 6
 
 
 def losses(learner, batch):
     torch.manual_seed(0)
-    return learner.objective.losses(learner.encoder, batch)
+    return learner.objectives["aux"].losses(learner.encoder, batch)
 
 
 def values(learner, batch):
     return {name: loss.item() for name, loss in losses(learner, batch).items()}
 
 
-@pytest.mark.parametrize(("aux", "options"), OBJECTIVES)
+@pytest.mark.parametrize(("aux", "options"), CASES)
 def test_pretraining_moves_every_weight_and_lowers_the_loss(aux, options):
     learner = make_learner("none", aux, learning_rate=1e-3, **STILL, **options)
     batch = batches_for(learner)["agent"]
@@ -47,7 +48,7 @@ def test_pretraining_moves_every_weight_and_lowers_the_loss(aux, options):
 
 
 @pytest.mark.parametrize("agent", ["drqv2", "rainbow"])
-@pytest.mark.parametrize("aux", list(BUILT_IN)[3:])
+@pytest.mark.parametrize("aux", list(OBJECTIVES)[3:])
 def test_each_is_usable_online_and_restores_exactly(agent, aux):
     batches = batches_for(learner := make_learner(agent, aux))
     learner.update(batches, 0, 1)
@@ -59,7 +60,7 @@ def test_each_is_usable_online_and_restores_exactly(agent, aux):
     assert restored.weights_sha256() == learner.weights_sha256()
 
 
-@pytest.mark.parametrize(("aux", "options"), [own for own in OBJECTIVES if own[1] != ABLATIONS[1]])
+@pytest.mark.parametrize(("aux", "options"), [own for own in CASES if own[1] != ABLATIONS[1]])
 def test_padding_changes_no_loss(aux, options):
     learner, batch = make_learner("none", aux, **options), make_batch("none")
     expected = values(learner, batch)
@@ -73,7 +74,7 @@ def test_padding_changes_no_loss(aux, options):
 @pytest.mark.parametrize("form", ["binary", "softmax"])
 def test_premier_taco_against_torchs_own_losses(form):
     learner, batch = make_learner("none", "premier-taco", loss=form, **STILL), make_batch("none")
-    own = learner.objective
+    own = learner.objectives["aux"]
     state, positive, negative = (
         own.projection(learner.encoder(batch.states[k])) for k in (0, 3, NEARBY)
     )
@@ -106,7 +107,7 @@ def test_driml_is_taco_with_the_first_action_alone():
 @pytest.mark.parametrize(("aux", "offset"), [("curl", 0), ("atc", 3)])
 def test_contrast_with_a_momentum_encoder(aux, offset):
     learner, batch = make_learner("none", aux, **STILL), make_batch("none", WHOLE)
-    own, first = learner.objective, learner.encoder.layers[0].weight
+    own, first = learner.objectives["aux"], learner.encoder.layers[0].weight
     before = first.detach().clone()
     learner.update({"agent": batch}, 0, 1)
     torch.testing.assert_close(
@@ -125,7 +126,7 @@ def test_contrast_with_a_momentum_encoder(aux, offset):
 
 def test_spr_predicts_each_state_from_the_actions_before_it():
     learner, batch = make_learner("none", "spr", steps=2, **STILL), make_batch("none", WHOLE)
-    own, cosines = learner.objective, []
+    own, cosines = learner.objectives["aux"], []
     latent = own.projector(learner.encoder(batch.states[0]))
     for action, state in zip(
         batch.actions.unbind(1), (batch.states[1], batch.states[2]), strict=False
@@ -142,7 +143,7 @@ def test_spr_predicts_each_state_from_the_actions_before_it():
 def test_the_first_action_is_predicted_from_its_own_states(agent, oracle, aux, offsets):
     learner, batch = make_learner(agent, aux, **STILL), make_batch(agent)
     features = torch.cat([learner.encoder(batch.states[k]) for k in offsets], dim=1)
-    expected = oracle(learner.objective.head(features), batch.actions[:, 0])
+    expected = oracle(learner.objectives["aux"].head(features), batch.actions[:, 0])
     assert values(learner, batch) == pytest.approx({"action": expected.item()}, rel=1e-5)
 
 
@@ -155,7 +156,7 @@ def test_the_divergence_is_torchs():
 @pytest.mark.parametrize("size", [48, 84])
 @pytest.mark.parametrize("encoder", ENCODER_LAYERS)
 def test_a_decoder_mirrors_every_encoder(encoder, size):
-    spec = EnvSpec(3, size, 2, "repeat", False, 1)
+    spec = EnvSpec.of_square_image(3, size, 2, "repeat", False, 1)
     decoder = mirrored_decoder(5, ObjectiveContext(spec, AgentConfig(encoder=encoder), None))
     assert decoder(torch.zeros(2, 5)).shape == (2, 6, size, size)
 
@@ -164,12 +165,12 @@ def test_collapse_is_measured_and_warned_of_once(caplog):
     learner, batch = make_learner("none", "simtpr"), make_batch("none")
     learner.update({"agent": batch}, 0, 1)
     learner.measure_features(batch.states[0])
-    features = learner.objective.project(learner.encoder(batch.states[0]))
+    features = learner.objectives["aux"].project(learner.encoder(batch.states[0]))
     cosines = functional.cosine_similarity(features[:, None], features, dim=2)
     expected = (cosines.sum().item() - 6) / 30
     assert learner.take_metrics()["feature_similarity"] == pytest.approx(expected, rel=1e-5)
     assert not caplog.text
-    learner.objective.projector[0].weight.data.zero_()
+    learner.objectives["aux"].projector[0].weight.data.zero_()
     for _ in range(2):
         learner.measure_features(batch.states[0])
     assert caplog.text.count("may have collapsed: at update 1 its rank is 1 of 6") == 1

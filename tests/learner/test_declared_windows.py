@@ -5,14 +5,14 @@ from dataclasses import replace
 import pytest
 from small_learners import cut_to, make_batch, make_learner, make_plan
 
-from learner.config import AGENT_CONFIGS
-from learner.objectives.registry import BUILT_IN
+from learner.agents.registry import AGENTS
+from learner.objectives.registry import OBJECTIVES
 from replay.batch import Window
 
 WHOLE = Window(tuple(range(10)), 9, nearby=(3, 5))
 # Returns both shorter and longer than an objective's own three steps.
-CASES = [(agent, "none", 2) for agent in AGENT_CONFIGS if agent != "none"]
-CASES += [("none", aux, 2) for aux in list(BUILT_IN)[1:]] + [("none", "taco", 5)]
+CASES = [(agent, "none", 2) for agent in AGENTS if agent != "none"]
+CASES += [("none", aux, 2) for aux in list(OBJECTIVES)[1:]] + [("none", "taco", 5)]
 
 
 @pytest.mark.parametrize(("agent", "aux", "n_step"), CASES)

@@ -4,8 +4,8 @@ import pytest
 import torch
 from small_learners import BATCH, make_batch, make_learner, moved_by, owners
 
+from learner.agents.config import DrQV2Config
 from learner.agents.drqv2 import noisy_action
-from learner.config import DrQV2Config
 from learner.device_batch import DeviceBatch
 from learner.optimize import minimise
 

@@ -4,18 +4,18 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from learner.agents.registry import acting_network
+from learner.agents.config import RainbowConfig
 from learner.augment import Augment, shift, shift_by_rows
-from learner.config import RainbowConfig
 from learner.diagnostics.collapse import feature_rank
-from learner.networks.encoders import Encoder
+from learner.encoders.config import EncoderConfig
+from learner.encoders.encoder import make_encoder
 from learner.networks.noisy import NoisyLinear
 from learner.networks.transformer import sinusoids, transformer
-from learner.policy import NetworkPolicy
+from learner.player import Player, make_policy
 from learner.state import to_arrays
 from replay.spec import EnvSpec
 
-ATARI = EnvSpec(1, 84, 4, "zero", True, 6)
+ATARI = EnvSpec.of_square_image(1, 84, 4, "zero", True, 6)
 
 
 @pytest.mark.parametrize(
@@ -23,7 +23,7 @@ ATARI = EnvSpec(1, 84, 4, "zero", True, 6)
     [("drqv2", 39_200, 4), ("der", 576, 2), ("nature", 3136, 3), ("simtpr", 3136, 30)],
 )
 def test_encoders_have_their_published_sizes(name, features, convolutions):
-    encoder = Encoder(name, ATARI)
+    encoder = make_encoder(EncoderConfig(encoder=name), ATARI)
     assert encoder(torch.zeros(2, 4, 84, 84, dtype=torch.uint8)).shape == (2, features)
     assert encoder.feature_size == features
     assert sum(isinstance(layer, nn.Conv2d) for layer in encoder.modules()) == convolutions
@@ -32,14 +32,20 @@ def test_encoders_have_their_published_sizes(name, features, convolutions):
 @pytest.mark.parametrize("count", [2, 32])  # Torch's kernels, and ours.
 @pytest.mark.parametrize(("name", "offset"), [("drqv2", 0.5), ("der", 0.0)])
 def test_pixel_scaling_leaves_the_input_alone(name, offset, count):
-    encoder, images = Encoder(name, ATARI), torch.rand(count, 4, 84, 84) * 255
+    encoder, images = (
+        make_encoder(EncoderConfig(encoder=name), ATARI),
+        torch.rand(count, 4, 84, 84) * 255,
+    )
     expected = encoder.layers(images / 255 - offset).permute(0, 2, 3, 1).flatten(1)
     torch.testing.assert_close(encoder(images), expected)
     assert images.max() > 250
 
 
 def test_simtpr_blocks_start_as_their_shortcuts():
-    block, maps = Encoder("simtpr", ATARI).layers[1], torch.randn(2, 32, 28, 28)
+    block, maps = (
+        make_encoder(EncoderConfig(encoder="simtpr"), ATARI).layers[1],
+        torch.randn(2, 32, 28, 28),
+    )
     assert torch.equal(block(maps), maps)
 
 
@@ -108,10 +114,10 @@ def test_feature_rank_counts_raw_singular_values_above_a_hundredth():
 def test_an_actor_uses_the_learners_batch_statistics_and_leaves_them_alone():
     config, spec = (
         RainbowConfig(encoder="simtpr", hidden_size=8),
-        EnvSpec(1, 24, 2, "zero", True, 4),
+        EnvSpec.of_square_image(1, 24, 2, "zero", True, 4),
     )
-    weights = to_arrays(acting_network(config, spec).state_dict())
-    policy = NetworkPolicy(config, spec, np.random.SeedSequence(0))
+    weights = to_arrays(make_policy(config, spec).state_dict())
+    policy = Player(config, spec, np.random.SeedSequence(0))
     policy.load(weights)
     policy.explore(np.full((3, *spec.observation_shape), 200, np.uint8), 10**6)
-    np.testing.assert_equal(to_arrays(policy._network.state_dict()), weights)
+    np.testing.assert_equal(to_arrays(policy.policy.state_dict()), weights)

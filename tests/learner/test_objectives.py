@@ -1,11 +1,12 @@
 import math
+from types import SimpleNamespace
 
 import pytest
 import torch
 from small_learners import make_batch, make_learner, make_plan, owners
 from torch.nn import functional
 
-from learner.objectives.parts import cosine_distance, decorrelation, info_nce
+from learner.objectives.losses import cosine_distance, decorrelation, info_nce
 from replay.batch import Window
 
 WHOLE = (3,) * 6
@@ -37,7 +38,7 @@ def test_info_nce_by_hand():
 
 def test_taco_equals_its_formula():
     learner, batch = make_learner("drqv2", "taco", agent_options=STILL), make_batch("drqv2", WHOLE)
-    taco, labels = learner.objective, torch.arange(6)
+    taco, labels = learner.objectives["aux"], torch.arange(6)
     now, later = (taco.projection(learner.encoder(batch.states[k])) for k in (0, 3))
     codes = [taco.action_encoder(batch.actions[:, k]) for k in range(3)]
     assert codes[0].shape[1] == 6  # ⌊1.25 · 4⌋ + 1
@@ -54,7 +55,7 @@ def test_taco_equals_its_formula():
 @pytest.mark.parametrize("agent", ["drqv2", "rainbow"])
 def test_what_each_taco_loss_reaches(agent):
     learner = make_learner(agent, "taco")
-    losses = learner.objective.losses(learner.encoder, make_batch(agent))
+    losses = learner.objectives["aux"].losses(learner.encoder, make_batch(agent))
     state, actions = {"encoder", "projection"}, {"action_encoder", "sequence_encoder"}
     assert {name: gradient_owners(learner, loss) for name, loss in losses.items()} == {
         "curl": state | {"bilinear"},
@@ -66,7 +67,7 @@ def test_what_each_taco_loss_reaches(agent):
 def test_tacos_targets_pass_no_gradient():
     learner, batch = make_learner("drqv2", "taco", agent_options=STILL), make_batch("drqv2")
     batch.states = {k: state.float().requires_grad_() for k, state in batch.states.items()}
-    sum(learner.objective.losses(learner.encoder, batch).values()).backward()
+    sum(learner.objectives["aux"].losses(learner.encoder, batch).values()).backward()
     assert batch.states[0].grad.any()
     assert batch.states[3].grad is None
 
@@ -106,9 +107,11 @@ def test_similarity_and_decorrelation_by_hand():
 @pytest.mark.parametrize("with_actions", [False, True])
 def test_simtpr_equals_its_formula(with_actions):
     learner = make_learner("rainbow", "simtpr", action_prediction=with_actions)
-    simtpr, batch = learner.objective, make_batch("rainbow", WHOLE)
+    simtpr, batch = learner.objectives["aux"], make_batch("rainbow", WHOLE)
     views = iter([1.0, 0.5])
-    simtpr._augment = lambda images, shared_by: images * next(views)
+    simtpr._augment = SimpleNamespace(
+        two_views=lambda images, shared_by: torch.cat([images * next(views) for _ in range(2)])
+    )
     latents = [
         torch.stack(
             [simtpr.projector(learner.encoder(batch.states[k] * scale)) for k in range(4)], 1
@@ -146,7 +149,7 @@ def test_simtpr_equals_its_formula(with_actions):
 def test_what_each_simtpr_loss_reaches(agent):
     learner, batch = make_learner(agent, "simtpr", action_prediction=True), make_batch(agent, WHOLE)
     batch.states = {k: state.float().requires_grad_() for k, state in batch.states.items()}
-    losses = learner.objective.losses(learner.encoder, batch)
+    losses = learner.objectives["aux"].losses(learner.encoder, batch)
     sequence = {"encoder", "projector", "transformer", "action_embedding"}
     assert {name: gradient_owners(learner, loss) for name, loss in losses.items()} == {
         "similarity": sequence | {"predictor"},
@@ -172,7 +175,7 @@ def test_padding_changes_neither_losses_nor_gradients(aux, options):
             batch.actions[padding], batch.rewards[padding] = 1e4, 1e9
             for k in (1, 2, 3):
                 batch.states[k][padding[:, k - 1]] = 255
-        losses = learner.objective.losses(learner.encoder, batch)
+        losses = learner.objectives["aux"].losses(learner.encoder, batch)
         sum(losses.values()).backward()
         results.append((losses, [p.grad for p in learner.modules.parameters()]))
     torch.testing.assert_close(*results)
@@ -187,5 +190,5 @@ def test_an_objective_shares_the_agents_batch_unless_that_is_prioritized():
 
 
 def test_simtprs_action_embedding_starts_at_a_deviation_of_one():
-    simtpr = make_learner("rainbow", "simtpr", action_prediction=True, width=128).objective
+    simtpr = make_learner("rainbow", "simtpr", action_prediction=True, width=128).objectives["aux"]
     assert simtpr.action_embedding.weight.std().item() == pytest.approx(1, abs=0.15)

@@ -15,7 +15,7 @@ from small_learners import (
 from torch.distributions import Normal
 from torch.nn import functional
 
-from learner.policy import NetworkPolicy, scoring_policy
+from learner.player import Player
 
 # So slow that a loss taken after the critic's step is that of the weights before it.
 QUIET = {"noise_start": 0, "noise_end": 0, "shift_pixels": 0, "learning_rate": 1e-12}
@@ -101,16 +101,16 @@ def test_a_decision_transformer_acts_on_what_it_is_trained_on():
     options = {"dropout": 0, "shift_pixels": 0, "target_return": 5.0, "return_scale": 2.0}
     learner, batch = make_learner("dt", agent_options=options), make_batch("dt", lengths=(3,))
     policy, errors = (
-        scoring_policy(make_plan("dt", agent_options=options).agent, make_spec("dt")),
+        Player(make_plan("dt", agent_options=options).agent, make_spec("dt")),
         [],
     )
     policy.load(learner.acting_weights())
     for _ in range(2):
-        policy.begin_episode()
+        policy.begin_episodes()
         for step in range(3):
             taken = batch.actions[0, step].numpy()
             errors.append((policy.exploit(batch.states[step].numpy())[0] - taken) ** 2)
-            policy.observe(taken, batch.rewards[0, step].item())
+            policy.observe(taken[None], [batch.rewards[0, step].item()])
     assert learner.agent._loss(batch).item() == pytest.approx(np.mean(errors), rel=1e-5)
 
 
@@ -130,8 +130,8 @@ def test_a_frozen_encoder_keeps_its_weights_and_statistics(agent, aux, monkeypat
     learner.update({"agent": batch}, 0, 1)
     kept = learner.acting_weights()
     assert all(np.array_equal(kept[f"encoder.{name}"], weights[name]) for name in weights)
-    policy = NetworkPolicy(learner._plan.agent, make_spec(agent), np.random.SeedSequence(0))
-    assert not policy._network.train().encoder.layers.training
+    policy = Player(learner._plan.agent, make_spec(agent), np.random.SeedSequence(0))
+    assert not policy.policy.train().encoder.layers.training
 
 
 @pytest.mark.parametrize("agent", ["rainbow", "drqv2"])

@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from small_learners import BATCH, make_batch, make_learner, make_plan, make_spec, moved_by, owners
 
-from learner.agents.rainbow import project_distribution
-from learner.policy import NetworkPolicy, apex_epsilon
+from learner.agents.rainbow import apex_epsilon, project_distribution
+from learner.player import Player
 
 SUPPORT = torch.linspace(-10, 10, 51)
 
@@ -112,14 +112,14 @@ def test_each_actor_has_an_epsilon_of_its_own():
     config = make_plan("rainbow", agent_options={"noisy_std": 0, "actor_epsilons": True}).agent
     images, rates = np.zeros((4000, 2, 20, 20), np.uint8), []
     for actor in (0, 1):
-        policy = NetworkPolicy(config, make_spec("rainbow"), np.random.SeedSequence(0), 0, actor, 8)
+        policy = Player(config, make_spec("rainbow"), np.random.SeedSequence(0), 0, actor, 8)
         rates.append(1 - np.bincount(policy.explore(images, 0)).max() / 4000)
     assert rates == pytest.approx([0.4 * 0.75, 0.16 * 0.75], abs=0.03)
 
 
 def test_actors_resample_noise_and_evaluation_has_none():
     config = make_plan("rainbow", agent_options={"noisy_std": 2, "eval_epsilon": 0}).agent
-    policy = NetworkPolicy(config, make_spec("rainbow"), np.random.SeedSequence(0))
+    policy = Player(config, make_spec("rainbow"), np.random.SeedSequence(0))
     image = np.full((1, 2, 20, 20), 200, np.uint8)
     twin = copy.deepcopy(policy.state())
     explored = [policy.explore(image, 0).item() for _ in range(30)]

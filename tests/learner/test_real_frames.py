@@ -12,8 +12,8 @@ import torch
 from torch import nn
 
 import paceline
-from learner.config import ENCODER_LAYERS
-from learner.networks.encoders import Encoder
+from learner.encoders.config import ENCODER_LAYERS, EncoderConfig
+from learner.encoders.encoder import make_encoder
 
 LONG = pytest.mark.long
 
@@ -43,7 +43,7 @@ def relative_error(ours, exact):
 def test_features_gradients_and_statistics_match(name, task, count):
     spec, images = play(task, count)
     torch.manual_seed(0)
-    encoder = Encoder(name, spec)
+    encoder = make_encoder(EncoderConfig(encoder=name), spec)
     for layer in encoder.modules():
         if isinstance(layer, nn.BatchNorm2d):
             nn.init.ones_(layer.weight)  # At zero, a block's branch would not count.

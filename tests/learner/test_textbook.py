@@ -109,7 +109,7 @@ def test_rainbow(monkeypatch):
 def test_simtpr():
     plan = paper_plan(MS_PACMAN, "simtpr", {"agent.encoder": "simtpr", "aux.batch_size": 2})
     learner, textbook = Learner(plan, MS_PACMAN, CPU, 0), TextbookSimTpr(4, CPU)
-    aux, predictor = learner.objective, learner.objective.predictor
+    aux, predictor = learner.objectives["aux"], learner.objectives["aux"].predictor
     norm = torch.nn.ParameterList([predictor.scale, predictor.offset])
     parts = [learner.encoder, aux.projector, aux.transformer, predictor.hidden, norm]
     twins = Twins(learner, torch.nn.ModuleList([*parts, predictor.output]), textbook)

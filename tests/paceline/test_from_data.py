@@ -11,7 +11,7 @@ from runs import Command, eval_rows, metrics, summary
 
 import paceline
 from actors.tasks import TASK_SETS, parse_tasks
-from learner.objectives.registry import BUILT_IN
+from learner.objectives.registry import OBJECTIVES
 from paceline.probes.probing import split_episodes
 from paceline.settings.reading import parse_config
 from paceline.settings.resolve import Layer, UserSettings
@@ -196,7 +196,7 @@ def test_every_preset_resolves_for_every_agent_and_objective(workflow, preset):
             else {*WORKFLOWS[workflow].agents} - {"rainbow"}
         )
         for agent in fitting & {*WORKFLOWS[workflow].agents}:
-            for aux in list(BUILT_IN)[workflow == "pretrain" :]:
+            for aux in list(OBJECTIVES)[workflow == "pretrain" :]:
                 names = {
                     "workflow": workflow,
                     "preset": preset,
@@ -232,7 +232,7 @@ def test_every_objective_and_agent_runs_on_each_suite(task, tmp_path):
     data = paceline.collect_data(task, episodes=3, out=tmp_path / "data", serial=True, **SMOKE)[
         "path"
     ]
-    for name in list(BUILT_IN)[1:]:
+    for name in list(OBJECTIVES)[1:]:
         run = paceline.pretrain(data, objective=name, out=tmp_path / name, **SMOKE)
         assert paceline.probe(run, data, **SMOKE)["feature_rank"] > 0
     for agent in ("bc", "dt") if task.startswith("atari") else WORKFLOWS["offline"].agents:

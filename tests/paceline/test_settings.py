@@ -187,5 +187,5 @@ def test_rainbows_presets(preset, expected):
 @pytest.mark.parametrize("aux", ["none", "taco", "simtpr"])
 def test_every_preset_resolves_and_its_stored_config_repeats_it(preset, aux):
     for suite in ["atari"] if "agent" in load_preset(preset) else SUITES:
-        config = typed(f"{suite}:{SUITES[suite][0]}", f"aux={aux}", preset=preset)
+        config = typed(f"{suite}:{SUITES[suite].tasks[0]}", f"aux={aux}", preset=preset)
         assert resolve(Layer("file", parse_config(dump_config(config), "file"))) == config

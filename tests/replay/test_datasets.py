@@ -37,7 +37,7 @@ def stamped(folder, lengths, spec=None):
 
 def flat(folder, task, action_size=2, steps=5, size=4, level=0, successes=(None,), discrete=False):
     """Every pixel is `level`, and every action 1."""
-    spec = EnvSpec(1, size, 2, "repeat", discrete, action_size)
+    spec = EnvSpec.of_square_image(1, size, 2, "repeat", discrete, action_size)
     pixels = np.full((steps + 1, *spec.frame_shape), level, np.uint8)
     columns = np.ones((steps, *spec.action_shape)), np.ones(steps), np.zeros(steps)
     episodes = [
@@ -115,7 +115,7 @@ def test_each_game_owns_a_range_of_the_actions(tmp_path):
 def test_what_cannot_be_mixed_is_named(tmp_path):
     first = flat(tmp_path / "first", "dmc:walker_run")
     for others, options, words in [
-        ([flat(tmp_path / "large", "dmc:cup_catch", size=8)], {}, r"large dmc:cup_catch.*8, 8"),
+        ([flat(tmp_path / "large", "dmc:cup_catch", size=8)], {}, r"large dmc:cup_catch.*8×8"),
         ([flat(tmp_path / "keys", "atari:Pong", discrete=True)], {}, "discrete"),
         ([flat(tmp_path / "wide", "dmc:walker_run", 3)], {}, "other actions"),
         ([Dataset(first.path)], {}, "twice"),
@@ -139,7 +139,7 @@ def test_frames_stay_on_disk(tmp_path):
         memory = psutil.Process().memory_info()
         return memory.rss - memory.shared
 
-    spec = EnvSpec(1, 200, 1, "repeat", True, 2)
+    spec = EnvSpec.of_square_image(1, 200, 1, "repeat", True, 2)
     pixels = np.random.default_rng(0).integers(256, size=(51, *spec.frame_shape), dtype=np.uint8)
     episode = StoredEpisode.encode(spec, pixels, *np.zeros((3, 50)))
     tasks = {"gym:a": TaskInfo(spec=spec, env={})}

@@ -15,14 +15,15 @@ from replay.datasets.layouts.recognise import recognise
 from replay.datasets.store import TaskInfo
 from replay.spec import EnvSpec
 
-CONTROL = EnvSpec(3, 8, 3, "repeat", discrete=False, action_size=2)
-ATARI = EnvSpec(1, 8, 4, "zero", discrete=True, action_size=18)
+CONTROL = EnvSpec.of_square_image(3, 8, 3, "repeat", discrete=False, action_size=2)
+ATARI = EnvSpec.of_square_image(1, 8, 4, "zero", discrete=True, action_size=18)
 LENGTHS = [5, 9, 4]
 
 
 def frame(episode, step, spec=CONTROL):
     pixels = (
-        np.full(spec.frame_shape, 7, np.uint8) * np.uint8([1, 2, 3])[: spec.channels, None, None]
+        np.full(spec.frame_shape, 7, np.uint8)
+        * np.uint8([1, 2, 3])[: spec.frame_shape[0], None, None]
     )
     pixels[:, 0, :2] = episode + 1, step
     return pixels

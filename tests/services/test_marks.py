@@ -5,7 +5,7 @@ import torch
 from runs import STAMPED, assert_orderly, eval_rows, train
 
 import paceline
-from learner.agents.registry import acting_network
+from learner.player import make_policy
 from learner.state import to_arrays
 from paceline.runs.training import check_options
 from services.acting.evaluator import Evaluator, episode_batches
@@ -47,7 +47,7 @@ def lines(path):
 def test_a_score_depends_on_the_snapshot_and_the_episode_alone(task, options):
     config = check_options(task, {"preset": "smoke", "eval.envs": 3, **options})
     first, second = Evaluator(config), Evaluator(config)
-    weights = to_arrays(acting_network(config.agent, first.spec).state_dict())
+    weights = to_arrays(make_policy(config.agent, first.spec).state_dict())
 
     def returns(evaluator, episodes):
         return [own.episode_return for own in evaluator.score(weights, 8, episodes, False).episodes]

@@ -5,10 +5,11 @@ from dataclasses import replace
 import pytest
 import torch
 
-from learner.config import AGENT_CONFIGS, LearnerConfig
+from learner.agents.registry import AGENTS
+from learner.config import LearnerConfig
 from learner.device_batch import DeviceBatch
 from learner.learner import Learner
-from learner.objectives.registry import config_class
+from learner.objectives.registry import OBJECTIVES
 from learner.plan import LearnerPlan
 from replay.batch import NEARBY
 from replay.spec import EnvSpec
@@ -24,7 +25,7 @@ PAIRS = [(agent, aux) for agent in ("drqv2", "rainbow") for aux in ("none", "tac
 
 
 def make_spec(agent):
-    return EnvSpec(1, SIZE, 2, "repeat", discrete=agent == "rainbow", action_size=4)
+    return EnvSpec.of_square_image(1, SIZE, 2, "repeat", discrete=agent == "rainbow", action_size=4)
 
 
 def _small(kind):
@@ -36,8 +37,8 @@ def make_plan(
     agent, aux="none", agent_options=None, prioritized=False, learner_options=None, **aux_options
 ):
     options = {"encoder": "small", "hidden_size": 16, **(agent_options or {})}
-    agent_config = AGENT_CONFIGS[agent](**_small(AGENT_CONFIGS[agent]) | options)
-    kind = config_class(aux)
+    agent_config = AGENTS.config_class(agent)(**_small(AGENTS.config_class(agent)) | options)
+    kind = OBJECTIVES.config_class(aux)
     small = _small(kind) | (
         {"hidden_size": 16, "feature_size": 8} if "feature_size" in kind.model_fields else {}
     )

@@ -12,7 +12,7 @@ from replay.unpacking import Unpacker
 
 
 def make_spec(frame_stack=3, padding="repeat"):
-    return EnvSpec(1, 4, frame_stack, padding, discrete=True, action_size=10**6)
+    return EnvSpec.of_square_image(1, 4, frame_stack, padding, discrete=True, action_size=10**6)
 
 
 def stamped_frame(actor, episode, step):

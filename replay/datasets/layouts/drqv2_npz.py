@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from paceline_base.errors import InputError
 from paceline_base.names import slug
 from replay.chunk import STACK_START, TERMINAL
 from replay.datasets.episode import StoredEpisode, stack_frames
@@ -76,7 +77,12 @@ class DrQV2Npz(Layout):
 def write_episodes(
     out: Path, tasks: Mapping[str, TaskInfo], episodes: Iterable[tuple[str, StoredEpisode]]
 ) -> int:
-    """Returns how many. Of several tasks, each gets a folder. A discrete action is one number."""
+    """Writes a file for each episode, in a folder for each task if several. Returns how many."""
+    for name, info in tasks.items():
+        if not info.spec.fields.lone_uint8_image:
+            raise InputError(
+                f"DrQ-v2's npz holds one uint8 image, and {name} has {info.spec.fields}."
+            )
     stamp, counts = time.strftime("%Y%m%dT%H%M%S"), Counter[str]()
     with whole_or_absent(out) as root:
         for task, episode in episodes:

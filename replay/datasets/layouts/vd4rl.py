@@ -76,7 +76,7 @@ class Vd4rlHdf5(Layout):
                 raise _gap_before(piece.path)
             held.append(piece)
             if piece.ends:
-                rows = sum(len(own.columns[0]) for own in held)
+                rows = sum(len(part.columns[0]) for part in held)
                 if len(held) == 1:
                     uncut_rows.append(rows)
                 elif len(uncut_rows) > 1 and len(set(uncut_rows)) == 1 and rows != uncut_rows[0]:
@@ -96,7 +96,7 @@ def _gap_before(path: Path) -> InputError:
 
 def _joined(spec: EnvSpec, pieces: list[_Piece]) -> Iterator[StoredEpisode]:
     columns = [
-        np.concatenate(parts) for parts in zip(*(own.columns for own in pieces), strict=True)
+        np.concatenate(parts) for parts in zip(*(piece.columns for piece in pieces), strict=True)
     ]
     yield from _episode(spec, pieces[-1].path, columns, pieces[-1].ends)
 
@@ -104,7 +104,7 @@ def _joined(spec: EnvSpec, pieces: list[_Piece]) -> Iterator[StoredEpisode]:
 def _episode(
     spec: EnvSpec, path: Path, columns: list[np.ndarray], complete: bool
 ) -> Iterator[StoredEpisode]:
-    """None, if it was cut off before its first step."""
+    """Yields the episode, unless it was cut off before its first step."""
     pixels, actions, rewards, discounts = columns
     if not complete:
         log.warning(

@@ -11,7 +11,7 @@ from actors.envs.factory import make_group
 from actors.gl import probe_gl
 from learner.hardware.allocator import keep_freed_memory
 from replay.pacing import Progress
-from services.acting.actor_policy import actor_policy
+from services.acting.actor_player import actor_player
 from services.distributed.calls import CurrentStore, Proxy
 from services.distributed.messages import Assignment
 from services.distributed.roles.base import Role, Vitals
@@ -40,10 +40,10 @@ class ActorRole(Role):
                 f"{plan.task} is {envs.env_spec} here, but {plan.facts.spec} at the driver"
             )
         self._renderer = str(probe_gl()) if probes_here else None
-        self._policy = actor_policy(plan, index, incarnation)
+        self._player = actor_player(plan, index, incarnation)
         self._actor = Actor(
             envs,
-            self._policy,
+            self._player,
             index,
             incarnation,
             plan.pace.chunk_steps,
@@ -125,17 +125,17 @@ class ActorRole(Role):
         while outbox:
             shards = self.vitals.control.shards
             index = outbox[0].shard(len(shards))
-            own = [chunk for chunk in outbox if chunk.shard(len(shards)) == index]
+            chunks = [chunk for chunk in outbox if chunk.shard(len(shards)) == index]
             with self.vitals.watch("actor_send"):
-                Proxy(shards[index], f"shard {index}", self.vitals.waits_for).insert_all(own)
+                Proxy(shards[index], f"shard {index}", self.vitals.waits_for).insert_all(chunks)
             others = [chunk for chunk in outbox if chunk.shard(len(shards)) != index]
             outbox.clear()
             outbox.extend(others)
-            self._delivered += sum(chunk.steps for chunk in own)
+            self._delivered += sum(chunk.steps for chunk in chunks)
 
     def _sync(self) -> None:
         with self.vitals.watch("actor_sync"):
-            self._policy.set_rank(self._actor.index, self.vitals.control.actors_wanted)
+            self._player.set_rank(self._actor.index, self.vitals.control.actors_wanted)
             self._report_progress()
             version, orders = self._channel.poll()
             if orders is not None:
@@ -145,7 +145,7 @@ class ActorRole(Role):
                     self._allowance = max(self._allowance, allowance)
             will_act = self._actor.steps < self._allowance
             if will_act and version != self._version:
-                self._version = self._channel.fetch_weights(self._policy.load)
+                self._version = self._channel.fetch_weights(self._player.load)
 
     def _report_progress(self) -> None:
         progress = Progress(self._actor.incarnation, self._delivered, self._allowance)

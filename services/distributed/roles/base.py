@@ -6,13 +6,14 @@ from typing import Any
 
 from services.distributed.messages import Assignment, Control
 from services.monitoring.stopwatch import Stopwatch
+from services.planning.plan import RunPlan
 
 _SHORTEST_NAP_SECONDS = 0.005
 _LONGEST_NAP_SECONDS = 0.1
 
 
 class Vitals:
-    """Shared by a role's own thread and the one that answers the supervisor."""
+    """A worker's heartbeat, timings and latest orders. Its loop and its poll thread share them."""
 
     def __init__(self) -> None:
         self.control = Control()
@@ -26,11 +27,11 @@ class Vitals:
         self.waiting = None
 
     def excuse(self, seconds: float) -> None:
-        """The next beat may be this much later than usual."""
+        """Allows the next heartbeat to be this much later than usual."""
         self.last_beat = time.monotonic() + seconds
 
     def waits_for(self, what: str) -> float:
-        """A beat while waiting. Returns for how many seconds."""
+        """Sends a heartbeat that names what it waits for. Returns the seconds waited so far."""
         now = self.last_beat = time.monotonic()
         waiting = self.waiting
         if waiting is None or waiting[0] != what:
@@ -50,7 +51,7 @@ class Role:
 
     def __init__(self, assignment: Assignment, vitals: Vitals) -> None:
         self.assignment = assignment
-        self.plan = assignment.plan
+        self.plan: RunPlan = assignment.plan
         self.vitals = vitals
 
     def run(self) -> None:
@@ -60,5 +61,5 @@ class Role:
         """The supervisor's picture has changed. Called from another thread."""
 
     def news(self) -> dict[str, Any]:
-        """For the supervisor. Called from another thread."""
+        """The counters and results that the supervisor collects. Called from another thread."""
         return {}

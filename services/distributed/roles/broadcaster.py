@@ -69,7 +69,7 @@ class Broadcaster:
         if refresh := now - self._refreshed_at > _REFRESH_SECONDS:
             self._refreshed_at = now
         reports = self._channel.read_progress()
-        seen = ({actor: own.delivered for actor, own in reports.items()}, control)
+        seen = ({actor: of_actor.delivered for actor, of_actor in reports.items()}, control)
         if refresh or seen != self._seen:
             shards = control.shards
             self._stats = call_each(shards, "stats", [()] * len(shards), "a shard", self._blocked)
@@ -86,7 +86,9 @@ class Broadcaster:
             self._updates_for_grant = self._pacer.updates_for_grant(stored, updates, self.last_mark)
         orders = Orders(stored, updates, self._pacer.allowances)
         known = before.allowances if before else {}
-        raised = [actor for actor, own in orders.allowances.items() if own != known.get(actor)]
+        raised = [
+            actor for actor, of_actor in orders.allowances.items() if of_actor != known.get(actor)
+        ]
         if refresh or raised:
             self._channel.publish_orders(orders, raised)
             self._orders = orders

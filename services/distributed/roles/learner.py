@@ -68,7 +68,7 @@ class LearnerRole(Role):
         saved, snapshots = self._between_updates(
             lambda: (self._updater.save(), self._unrecorded_snapshots())
         )
-        return saved | {"late_snapshots": [_message(*own) for own in snapshots]}
+        return saved | {"late_snapshots": [_message(*snapshot) for snapshot in snapshots]}
 
     def on_control(self) -> None:
         for thread in (self._prefetcher, self._broadcaster, self._publisher):
@@ -160,7 +160,11 @@ class LearnerRole(Role):
         self._unsent_snapshots.append(snapshot)
 
     def _unrecorded_snapshots(self) -> list[tuple[Mark, ActingWeights]]:
-        return [own for own in self._snapshots if own[0].step > self.vitals.control.last_mark]
+        return [
+            snapshot
+            for snapshot in self._snapshots
+            if snapshot[0].step > self.vitals.control.last_mark
+        ]
 
     def _take_metrics(self) -> None:
         self._metrics.append(self._learner.take_metrics())

@@ -24,7 +24,7 @@ class ShardRole(_Served):
         from services.checkpoints.shard_service import ShardService
 
         super().__init__(assignment, vitals)
-        self._served = ShardService(self.plan, assignment.index, assignment.incarnation)
+        self._served = ShardService(assignment.plan, assignment.index, assignment.incarnation)
 
     def news(self) -> dict[str, Any]:
         for actor, incarnation in self.vitals.control.roster.items():

@@ -1,12 +1,12 @@
 """The policy that an actor explores with, in either runner."""
 
-from learner.policy import NetworkPolicy, SleepingPolicy
+from learner.player import Player, SleepingPlayer
 from services.planning.plan import RunPlan
 
 
-def actor_policy(plan: RunPlan, index: int, incarnation: int) -> NetworkPolicy:
+def actor_player(plan: RunPlan, index: int, incarnation: int) -> Player:
     config, spec, seed = plan.config, plan.facts.spec, plan.seed("policy", index, incarnation)
     if seconds := config.actor.simulated_forward_seconds:
-        return SleepingPolicy(config.agent, spec, seed, seconds)
+        return SleepingPlayer(config.agent, spec, seed, seconds)
     warmup = plan.pace.warmup_steps
-    return NetworkPolicy(config.agent, spec, seed, warmup, index, config.actor.count)
+    return Player(config.agent, spec, seed, warmup, index, config.actor.count)

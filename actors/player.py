@@ -1,0 +1,24 @@
+"""What actors and evaluators need of whatever chooses their actions."""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+import numpy as np
+
+
+class Player(Protocol):
+    """Observations and actions have a row for each environment."""
+
+    def begin_episodes(self, rows: Sequence[int] | None = None) -> None:
+        """In these rows, or in all."""
+
+    def explore(self, observations: np.ndarray, global_step: int) -> np.ndarray:
+        """Actions for training."""
+
+    def exploit(
+        self, observations: np.ndarray, rngs: Sequence[np.random.Generator] = ()
+    ) -> np.ndarray:
+        """Actions for evaluation. With `rngs`, each of the first rows draws from its own."""
+
+    def observe(self, actions: np.ndarray, rewards: Sequence[float]) -> None:
+        """The actions that were really taken, and their learning rewards."""

@@ -1,0 +1,64 @@
+"""The encoders' names and settings. It imports no torch."""
+
+from typing import Any, Literal
+
+from pydantic import Field, field_validator
+
+from paceline_base.registry import Entry, Registry
+from paceline_base.section import Section
+
+ENCODERS = Registry(
+    "encoder",
+    "torch.nn:Module",
+    {
+        "drqv2": Entry("learner.encoders.convolutions:DrQV2Convolutions"),
+        "small": Entry("learner.encoders.convolutions:SmallConvolutions"),
+        "der": Entry("learner.encoders.convolutions:DataEfficientConvolutions"),
+        "nature": Entry("learner.encoders.convolutions:NatureConvolutions"),
+        "simtpr": Entry("learner.encoders.simtpr:SimTprResNet"),
+        "impala": Entry("learner.encoders.impala:Impala"),
+        "resnet18": Entry("learner.encoders.resnet18:ResNet18", near_names="resnet"),
+    },
+)
+TRANSFORMERS_PREFIX = "transformers:"
+
+# (channels, kernel, stride) of each unpadded convolution. SimTPR's are its shortcuts.
+ENCODER_LAYERS: dict[str, tuple[tuple[int, int, int], ...]] = {
+    "drqv2": ((32, 3, 2), (32, 3, 1), (32, 3, 1), (32, 3, 1)),
+    "small": ((16, 4, 2), (32, 3, 2), (32, 3, 2)),
+    "der": ((32, 5, 5), (64, 5, 5)),
+    "nature": ((32, 8, 4), (64, 4, 2), (64, 3, 1)),
+    "simtpr": ((32, 3, 3), (64, 2, 2), (64, 2, 2)),
+}
+
+
+def encoded_side(encoder: str, size: int) -> int:
+    """The height and width of the last feature map; below 1 if the image is too small."""
+    for _, kernel, stride in ENCODER_LAYERS[encoder]:
+        size = (size - kernel) // stride + 1
+    return size
+
+
+class EncoderConfig(Section):
+    encoder: str = Field(
+        "drqv2",
+        description=f"`{'`, `'.join(ENCODERS)}`, `transformers:MODEL` or `module:Class`.",
+    )
+    encoder_kwargs: dict[str, Any] = Field({}, description="For the encoder's constructor.")
+    encoder_trunk: int | None = Field(
+        None, ge=2, le=16_384, description="Width of a trunk that ends the encoder. `null`: none."
+    )
+    encoder_mode: Literal["finetune", "frozen", "reset"] = Field(
+        "finetune", description="`finetune`, `frozen`, or `reset`: fine-tune, and reset the heads."
+    )
+    field_size: int = Field(
+        128,
+        ge=2,
+        le=16_384,
+        description="Features of each image, of each text, and of all vectors.",
+    )
+
+    @field_validator("encoder")
+    @classmethod
+    def _canonical(cls, name: str) -> str:
+        return name if name.startswith(TRANSFORMERS_PREFIX) else ENCODERS.canonical_name(name)

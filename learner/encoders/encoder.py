@@ -1,0 +1,158 @@
+"""The encoder of a whole observation: one network for each field, and their features joined."""
+
+import inspect
+from typing import Any, Self
+
+import torch
+from torch import Tensor, nn
+
+from learner.device_batch import Observations
+from learner.encoders.config import ENCODERS, TRANSFORMERS_PREFIX, EncoderConfig
+from learner.encoders.convolutions import ByteEncoder
+from learner.encoders.non_visual import TextEncoder, vector_encoder
+from learner.encoders.pretrained import PretrainedVision
+from learner.networks.layers import orthogonal, trunk
+from paceline_base.errors import InputError
+from replay.fields import Image, Text, Vector
+from replay.spec import EnvSpec
+
+
+class Encoder(nn.Module):
+    """Maps a batch of observations to (B, `feature_size`)."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._frozen: list[nn.Module] = []
+
+    def _end_with(self, features: int, trunk_size: int | None) -> None:
+        self.trunk = orthogonal(trunk(features, trunk_size)) if trunk_size else nn.Identity()
+        self.feature_size = trunk_size or features
+
+    def freeze(self) -> None:
+        """Only its pretrained vision models, if it has any: what follows them is untrained."""
+        pretrained = [part for part in self.modules() if getattr(part, "is_pretrained", False)]
+        self._frozen = [part.requires_grad_(False) for part in pretrained or self.children()]
+
+    def train(self, mode: bool = True) -> Self:
+        """Frozen parts keep their batch statistics too."""
+        super().train(mode)
+        for part in self._frozen:
+            part.eval()
+        return self
+
+
+class ImageEncoder(Encoder):
+    bf16 = False
+
+    def __init__(
+        self, config: EncoderConfig, image: Image, frame_stack: int, trunk_size: int | None
+    ) -> None:
+        super().__init__()
+        self._image = image
+        shape = (frame_stack * image.channels, image.height, image.width)
+        self.layers = _image_network(config, shape, image.channels)
+        self._end_with(self._trial_features(config.encoder, shape), trunk_size)
+        if getattr(self.layers, "starts_orthogonal", False):
+            orthogonal(self)
+        if config.encoder in ENCODERS:  # A user's network may `view` its maps, which this breaks.
+            self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+    def _trial_features(self, name: str, shape: tuple[int, int, int]) -> int:
+        try:
+            with torch.no_grad():
+                self.layers.eval()
+                return self._encode(torch.zeros(2, *shape)).shape[1]
+        except (RuntimeError, ValueError, AttributeError, TypeError, IndexError) as error:
+            raise InputError(
+                f"agent.encoder={name} does not turn images of shape {shape} into a tensor of "
+                f"features: {error}. Change env.size or env.keep_aspect, or use another encoder."
+            ) from error
+        finally:
+            self.layers.train()
+
+    def forward(self, images: Tensor) -> Tensor:
+        if not self.bf16:
+            return self.trunk(self._encode(images))
+        with torch.autocast(images.device.type, torch.bfloat16, cache_enabled=False):
+            maps = self._encode(images)
+        return self.trunk(maps.float())
+
+    def _encode(self, images: Tensor) -> Tensor:
+        if isinstance(self.layers, ByteEncoder):
+            is_bytes = self._image.dtype == "uint8"
+            return self.layers.encode(images if is_bytes else 255 * self._from_0_to_1(images))
+        pixels = self._from_0_to_1(images)
+        is_ours = type(self.layers).__module__.startswith("learner.")
+        return self.layers(pixels if is_ours else pixels.contiguous()).flatten(1)
+
+    def _from_0_to_1(self, images: Tensor) -> Tensor:
+        """Linearly between two bounds. Without them, as x / (1 + |x|) does."""
+        low, high = self._image.low, self._image.high
+        if low is None:
+            return (images / (1 + images.abs()) + 1) / 2
+        above = (images.float() - low).clamp(min=0) if self._image.dtype != "uint8" else images
+        return above / (1 + above if high is None else high - low)
+
+
+def _image_network(config: EncoderConfig, shape: tuple[int, int, int], channels: int) -> nn.Module:
+    name, options = config.encoder, config.encoder_kwargs
+    kind: Any = PretrainedVision
+    arguments: tuple[Any, ...] = (name.removeprefix(TRANSFORMERS_PREFIX), channels)
+    if not name.startswith(TRANSFORMERS_PREFIX):
+        kind = ENCODERS.load(name)
+        # It may take the shape whole, or as three numbers.
+        needed = [
+            parameter
+            for parameter in inspect.signature(kind).parameters.values()
+            if parameter.default is parameter.empty
+            and parameter.name not in options
+            and parameter.kind is parameter.POSITIONAL_OR_KEYWORD
+        ]
+        arguments = shape if len(needed) == len(shape) else (shape,)
+    try:
+        inspect.signature(kind).bind(*arguments, **options)
+    except TypeError as error:
+        raise InputError(
+            f"agent.encoder={name} cannot be built from an image's (channels, height, width) and "
+            f"agent.encoder_kwargs={options}: {error}."
+        ) from None
+    return kind(*arguments, **options)
+
+
+class FieldsEncoder(Encoder):
+    """Each image, each text and all vectors together give `field_size` features."""
+
+    def __init__(self, config: EncoderConfig, spec: EnvSpec) -> None:
+        super().__init__()
+        fields, size = spec.fields, config.field_size
+        self._names = list(fields)
+        vectors = {name: f.size for name, f in fields.items() if isinstance(f, Vector)}
+        texts = [name for name, field in fields.items() if isinstance(field, Text)]
+        self._inputs = [[name] for name in (*fields.images, *texts)] + [[*vectors]] * bool(vectors)
+        self.parts = nn.ModuleList(
+            ImageEncoder(config, image, spec.frame_stack, size) for image in fields.images.values()
+        )
+        self.parts.extend(TextEncoder(size) for _ in texts)
+        if vectors:
+            self.parts.append(vector_encoder(spec.frame_stack * sum(vectors.values()), size))
+        self._end_with(size * len(self.parts), config.encoder_trunk)
+
+    def forward(self, observations: Observations) -> Tensor:
+        values = observations if isinstance(observations, dict) else {self._names[0]: observations}
+        features = [
+            part(torch.cat([values[name] for name in names], 1) if names[1:] else values[names[0]])
+            for part, names in zip(self.parts, self._inputs, strict=True)
+        ]
+        return self.trunk(torch.cat(features, dim=1))
+
+
+def make_encoder(config: EncoderConfig, spec: EnvSpec) -> Encoder:
+    encoder: Encoder
+    if len(spec.fields) == 1 and spec.fields.images:
+        image = spec.fields.images["image"]
+        encoder = ImageEncoder(config, image, spec.frame_stack, config.encoder_trunk)
+    else:
+        encoder = FieldsEncoder(config, spec)
+    if config.encoder_mode == "frozen":
+        encoder.freeze()
+    return encoder.train()

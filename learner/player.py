@@ -1,0 +1,158 @@
+"""Runs a policy on the CPU for actors and evaluators, and keeps its state and random stream."""
+
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import torch
+
+from learner.agents.registry import AGENTS
+from learner.config import AgentConfig
+from learner.device_batch import Observations, unpack_observations
+from learner.policy import Mode, Policy, State
+from learner.state import to_arrays
+from replay.spec import EnvSpec
+
+
+def make_policy(config: AgentConfig, spec: EnvSpec) -> Policy:
+    return AGENTS.load(config.name).Policy(config, spec)
+
+
+class Player:
+    """Observations are stacked frames, one row for each environment."""
+
+    def __init__(
+        self,
+        config: AgentConfig,
+        spec: EnvSpec,
+        seed: np.random.SeedSequence | None = None,
+        warmup_steps: int = 0,
+        actor: int = 0,
+        actors: int = 1,
+    ) -> None:
+        self._spec = spec
+        self._random_until_step = warmup_steps if config.random_warmup else 0
+        self._mode = Mode(False, np.random.default_rng(seed or 0), 0, actor, actors)
+        with torch.random.fork_rng(devices=[]):  # Leave a learner in this process undisturbed.
+            self.policy = make_policy(config, spec).requires_grad_(False).eval()
+        self._weights = self.policy.state_dict()
+        self._state: State = {}
+        self._is_first = torch.ones(0, dtype=torch.bool)
+
+    def set_rank(self, actor: int, actors: int) -> None:
+        self._mode = replace(self._mode, actor=actor, actors=actors)
+
+    def reseed(self, seed: np.random.SeedSequence) -> None:
+        self._mode = replace(self._mode, rng=np.random.default_rng(seed))
+
+    def load(self, weights: Mapping[str, np.ndarray]) -> None:
+        for name in self._weights.keys() | weights.keys():
+            tensor, given = self._weights.get(name), weights.get(name)
+            if tensor is None or given is None or tensor.shape != given.shape:
+                raise ValueError(f"the weights do not fit the network at {name}")
+            if tensor.dtype == torch.bfloat16:  # NumPy has no such type.
+                tensor.copy_(torch.tensor(given))
+            else:
+                tensor.numpy()[...] = given
+
+    def begin_episodes(self, rows: Sequence[int] | None = None) -> None:
+        """In these rows, or in all."""
+        if len(self._is_first):
+            self._is_first[slice(None) if rows is None else list(rows)] = True
+
+    def explore(self, observations: np.ndarray, global_step: int) -> np.ndarray:
+        if global_step < self._random_until_step:
+            self._state, self._is_first = {}, self._is_first[:0]
+            return self._uniform(len(observations))
+        mode = replace(self._mode, explore=True, global_step=global_step)
+        return self.act(self._unpacked(observations), len(observations), mode)
+
+    def exploit(
+        self, observations: np.ndarray, rngs: Sequence[np.random.Generator] = ()
+    ) -> np.ndarray:
+        """With `rngs`, each of the first rows draws from a stream of its own."""
+        mode = replace(self._mode, episode_rngs=rngs)
+        return self.act(self._unpacked(observations), len(observations), mode)
+
+    def _unpacked(self, observations: np.ndarray) -> Observations:
+        return unpack_observations(self._spec.fields, torch.tensor(observations))
+
+    @torch.no_grad()
+    def act(self, observations: Observations, rows: int, mode: Mode | None = None) -> np.ndarray:
+        if len(self._is_first) != rows:
+            self._state = self.policy.initial_state(rows)
+            self._is_first = torch.ones(rows, dtype=torch.bool)
+        elif self._state and self._is_first.any():
+            self._state = self.restarted(self._state, self._is_first)
+        is_first, self._is_first = self._is_first, torch.zeros(rows, dtype=torch.bool)
+        actions, self._state = self.policy.act(
+            observations, self._state, is_first, mode or self._mode
+        )
+        return self._checked(np.asarray(actions), rows)
+
+    def restarted(self, state: State, is_first: torch.Tensor) -> State:
+        return {
+            name: torch.where(is_first.view(-1, *[1] * (initial.dim() - 1)), initial, state[name])
+            for name, initial in self.policy.initial_state(len(is_first)).items()
+        }
+
+    def _checked(self, actions: np.ndarray, rows: int) -> np.ndarray:
+        """So that replay stores the very action that the environment is given."""
+        spec = self._spec
+        if (
+            actions.shape != (rows, *spec.action_shape)
+            or (actions.dtype.kind == "f") == spec.discrete
+        ):
+            raise ValueError(
+                f"{type(self.policy).__name__}.act gave {actions.dtype} {actions.shape}, where the "
+                f"task takes {spec.action_dtype} {(rows, *spec.action_shape)}"
+            )
+        return actions if spec.discrete else actions.clip(-1, 1).astype(np.float32, copy=False)
+
+    @torch.no_grad()
+    def observe(self, actions: np.ndarray, rewards: Sequence[float]) -> None:
+        """The actions that were really taken, and their learning rewards."""
+        if self._state:
+            earned = torch.tensor(rewards, dtype=torch.float64)
+            self._state = self.policy.observe(self._state, torch.tensor(actions), earned)
+
+    def state(self) -> dict[str, Any]:
+        memory = {"memory": to_arrays(self._state), "is_first": self._is_first.numpy().copy()}
+        return {**self._mode.rng.bit_generator.state, **memory}
+
+    def restore(self, state: Mapping[str, Any]) -> None:
+        saved = dict(state)
+        self._state = {name: torch.tensor(array) for name, array in saved.pop("memory", {}).items()}
+        self._is_first = torch.tensor(saved.pop("is_first", []), dtype=torch.bool)
+        self._mode.rng.bit_generator.state = saved
+
+    def _uniform(self, count: int) -> np.ndarray:
+        rng, size = self._mode.rng, self._spec.action_size
+        if self._spec.discrete:
+            return rng.integers(size, size=count)
+        return rng.uniform(-1, 1, (count, size)).astype(np.float32)
+
+
+class SleepingPlayer(Player):
+    """For rehearsals: it loads weights as any other does, but sleeps and then acts at random."""
+
+    def __init__(
+        self,
+        config: AgentConfig,
+        spec: EnvSpec,
+        seed: np.random.SeedSequence | None,
+        seconds: float,
+    ) -> None:
+        super().__init__(config, spec, seed)
+        self._seconds = seconds
+
+    def explore(self, observations: np.ndarray, global_step: int) -> np.ndarray:
+        return self.exploit(observations)
+
+    def exploit(
+        self, observations: np.ndarray, rngs: Sequence[np.random.Generator] = ()
+    ) -> np.ndarray:
+        time.sleep(self._seconds)
+        return self._uniform(len(observations))

@@ -1,0 +1,1 @@
+"""Starting, resuming and rescaling runs."""

@@ -1,0 +1,81 @@
+"""`--init-from`: the weights of an earlier run, under the names that a new run's learner uses."""
+
+import logging
+from dataclasses import dataclass, replace
+
+import safetensors.numpy
+
+from learner.encoders.config import EncoderConfig
+from paceline.settings.reading import flatten, read_config
+from paceline.settings.resolve import UserSettings
+from paceline.trained.opening import open_policy
+from paceline_base.errors import InputError
+from services.checkpoints.store import Checkpoints
+from services.planning.config import RunConfig
+from services.planning.plan import RunPlan
+from services.records.directory import RunDirectory
+from services.records.policy_file import SavedPolicy
+from services.records.tensor_file import Arrays
+
+log = logging.getLogger(__name__)
+
+# The settings without which the weights would not fit, or would mean something else.
+_NETWORK_KEYS = EncoderConfig.model_fields.keys() - {"encoder_mode"} | {
+    *("hidden_size", "feature_size", "critic_layer_norm", "output"),
+    *("atoms", "value_min", "value_max", "noisy_std"),
+    *("context_steps", "layers", "heads"),
+}
+
+
+@dataclass(frozen=True)
+class EarlierRun:
+    directory: RunDirectory
+    policy: SavedPolicy
+
+    def start(self, plan: RunPlan) -> RunPlan:
+        if plan.facts.spec != self.policy.spec:
+            raise InputError(
+                f"{self.directory.path} was trained on {self.policy.spec}, but this run has "
+                f"{plan.facts.spec}. Give it that run's env settings, or use --encoder."
+            )
+        weights = self._all_networks(plan.config) or self._policy_alone(plan.config)
+        return replace(plan, initial_weights=weights)
+
+    def _all_networks(self, config: RunConfig) -> Arrays:
+        """Empty unless the run has a checkpoint of the same agent and objective."""
+        aux = read_config(self.directory.config).get("aux.name")
+        if (self.policy.agent.name, aux) != (config.agent.name, config.aux.name):
+            return {}
+        checkpoints = Checkpoints(self.directory.checkpoints)
+        checkpoints.load()
+        if (learner := checkpoints.read_learner()) is None:
+            log.warning("%s has no checkpoint, so only its policy is taken.", self.directory.path)
+            return {}
+        arrays = safetensors.numpy.load(learner).items()
+        return {name.removeprefix("model/"): a for name, a in arrays if name.startswith("model/")}
+
+    def _policy_alone(self, config: RunConfig) -> Arrays:
+        weights, layers = {}, config.agent.layers_from.get(self.policy.agent.name, {})
+        if layers and getattr(self.policy.agent, "output", None) == "linear":
+            log.warning(
+                "%s ends in no tanh and %s does, so its actions start smaller: 0.76 for 1. "
+                "To start exactly as the clone acts, make it with agent.output=tanh.",
+                *(self.directory.path, config.agent.name),
+            )
+        for name, array in self.policy.weights.items():
+            old = next(filter(name.startswith, layers), "")
+            weights[f"agent.acting.{layers.get(old, '')}{name.removeprefix(old)}"] = array
+        return weights
+
+
+def open_earlier_run(request: UserSettings, trust: bool) -> EarlierRun | None:
+    """It adds that run's network sizes to the request."""
+    if not (source := request.settings.get("init_from")):
+        return None
+    if request.settings.get("encoder"):
+        raise InputError("--init-from brings its own encoder. Drop it, or drop --encoder.")
+    directory, policy = open_policy(str(source), trust=trust)
+    request.settings["init_from"] = str(directory.path)
+    implied = policy.agent.model_dump(include=_NETWORK_KEYS) | {"random_warmup": False}
+    request.implied |= flatten({"agent": implied}, str(directory.policy))
+    return EarlierRun(directory, policy)

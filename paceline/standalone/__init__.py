@@ -1,0 +1,1 @@
+"""The replay service, for a training loop of the user's own."""

@@ -1,0 +1,43 @@
+"""Lays any array, or dictionary of arrays, out as a frame of bytes, and back. Nothing is lost."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from paceline_base.errors import InputError
+
+_LONE = "observation"
+
+
+def _by_name(observation: Any) -> dict[str, np.ndarray]:
+    parts = observation if isinstance(observation, Mapping) else {_LONE: observation}
+    return {name: np.asarray(part) for name, part in parts.items()}
+
+
+class RecordLayout:
+    def __init__(self, example: Any) -> None:
+        self._is_dictionary = isinstance(example, Mapping)
+        parts = _by_name(example)
+        if not all(part.dtype.kind in "biuf" for part in parts.values()):
+            raise InputError("Replay takes an array of numbers, or a flat dictionary of them.")
+        self.dtype = np.dtype([(name, part.dtype, part.shape) for name, part in parts.items()])
+
+    def to_frame(self, observation: Any) -> np.ndarray:
+        record, parts = np.zeros(1, self.dtype), _by_name(observation)
+        for name in {*parts, *(self.dtype.names or ())}:
+            if name not in (self.dtype.names or ()):
+                raise InputError(f"Replay was given {name}, which its example did not have.")
+            part, wanted = parts.get(name), self.dtype[name]
+            fits = part is not None and part.shape == wanted.shape
+            if not (fits and np.can_cast(parts[name].dtype, wanted.base, "same_kind")):
+                found = "nothing" if part is None else f"{part.dtype} {part.shape}"
+                raise InputError(f"Replay expects {wanted} as {name}, and was given {found}.")
+            record[name] = part
+        return record.view(np.uint8).reshape(1, 1, -1)
+
+    def from_frames(self, frames: np.ndarray) -> Any:
+        """Any leading axes stay."""
+        records = frames[..., 0, 0, :].view(self.dtype)[..., 0]
+        parts = {name: records[name].copy() for name in self.dtype.names or ()}
+        return parts if self._is_dictionary else parts[_LONE]

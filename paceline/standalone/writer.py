@@ -1,0 +1,70 @@
+"""Sends the episodes of one environment to the shards."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from paceline.standalone.records import RecordLayout
+from paceline_base.errors import InputError
+from replay.chunk import ChunkWriter, row_flags
+from replay.spec import EnvSpec
+from services.distributed.remote_shards import call_shards
+
+CHUNK_STEPS = 32
+
+
+class Writer:
+    """Steps are sent 32 at a time, and when an episode ends."""
+
+    def __init__(self, number: int, shards: list[Any], spec: EnvSpec, layout: RecordLayout) -> None:
+        self._number, self._shards, self._spec, self._layout = number, shards, spec, layout
+        self._incarnation = self._episodes = self._chunks = 0
+        self._rows: ChunkWriter | None = None
+
+    def reset(self, observation: Any) -> None:
+        """Begins an episode. One that is under way ends as at a time limit."""
+        if self._rows is not None:
+            self.flush()
+            self._incarnation += 1
+            call_shards(
+                self._shards, "retire", [(self._number, self._incarnation)] * len(self._shards)
+            )
+        self._episodes += 1
+        key = (self._number, self._incarnation, self._episodes)
+        self._rows = ChunkWriter(self._spec, key, self._layout.to_frame(observation))
+
+    def add(
+        self,
+        action: Any,
+        reward: float,
+        observation: Any,
+        terminated: bool,
+        truncated: bool = False,
+    ) -> None:
+        """An action, and what `env.step` returned for it."""
+        if self._rows is None:
+            raise InputError("No episode is under way. Call reset(observation) first.")
+        taken = np.array(action, np.float64)
+        is_valid = taken.size == math.prod(self._spec.action_shape) and np.isfinite(taken).all()
+        if not (is_valid and math.isfinite(reward)):
+            raise InputError(
+                f"The action {action!r} or reward {reward!r} has the wrong size or is not finite."
+            )
+        frame, flags = self._layout.to_frame(observation), row_flags(bool(terminated), False)
+        self._rows.add(taken.reshape(self._spec.action_shape), float(reward), frame, flags, 0)
+        if terminated or truncated or self._rows.steps >= CHUNK_STEPS:
+            self._send(self._rows, ends_episode=bool(terminated or truncated))
+
+    def flush(self) -> None:
+        """Sends the steps that it still holds."""
+        if self._rows is not None and self._rows.steps:
+            self._send(self._rows, ends_episode=False)
+
+    def _send(self, rows: ChunkWriter, ends_episode: bool) -> None:
+        chunk, self._chunks = rows.cut(self._chunks, ends_episode), self._chunks + 1
+        self._rows = None if ends_episode else rows
+        if not call_shards([self._shards[chunk.shard(len(self._shards))]], "insert", [(chunk,)])[0]:
+            raise InputError(
+                "Two copies of one writer are in use. Give each task a writer() of its own."
+            )

@@ -1,0 +1,22 @@
+"""`make_env`: a task's environment, as policies see it."""
+
+from typing import Any
+
+import gymnasium
+
+from actors.envs import factory
+from actors.envs.named_env import NamedObservations
+from paceline.settings.reading import flatten
+from paceline.settings.resolve import Layer, UserSettings
+
+
+def make_env(task: str, seed: int | None = None, **env_options: Any) -> gymnasium.Env:
+    """The Gymnasium environment that actors use under the `paper` preset.
+
+    Images are channels first, with the newest frame last. Several fields make a dictionary.
+    `env_options` are `env` settings.
+    """
+    settings = flatten({"task": task, "preset": "paper", "env": env_options}, "the options")
+    request = UserSettings(Layer(None, settings))
+    env = factory.make_env(request.task, request.env_config(), seed)
+    return env if env.env_spec.fields.lone_uint8_image else NamedObservations(env)

@@ -1,0 +1,101 @@
+"""`load_policy`: a run's policy as a function from observations to actions."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+
+from learner.device_batch import Observations
+from learner.player import Player
+from learner.policy import Mode, Policy, State
+from paceline.trained.opening import open_policy
+from paceline_base.arguments import PathLike
+from paceline_base.errors import InputError
+from replay.fields import Text
+from services.records.policy_file import SavedPolicy
+
+
+class TrainedPolicy(Policy):
+    """It acts as in evaluation. `frame` is when its weights were taken."""
+
+    def __init__(self, saved: SavedPolicy) -> None:
+        nn.Module.__init__(self)  # Its networks are those of `network`.
+        self.config, self.spec, self.frame = saved.agent, saved.spec, saved.frame
+        fields, stack = saved.spec.fields, saved.spec.frame_stack
+        self._shapes = {name: fields.stacked_shape(name, stack) for name in fields}
+        self.observation_shape = (
+            self._shapes if len(fields) > 1 else next(iter(self._shapes.values()))
+        )
+        self._player = Player(saved.agent, saved.spec)
+        self._player.load(saved.weights)
+        self.network = self._player.policy
+        self._last_actions: np.ndarray | None = None
+
+    def reset(self) -> None:
+        """Call it before each episode, if the policy has a memory."""
+        self._player.begin_episodes()
+
+    def forward(self, observation: Any, reward: Any = 0.0) -> Any:
+        """The action for one observation, or the actions for a batch. It keeps any state itself.
+
+        Only a Decision Transformer needs `reward`: the `learning_reward` of the step before.
+        """
+        tensors, rows = self._as_batch(observation)
+        if self._last_actions is not None:
+            rewards = np.resize(reward, len(self._last_actions)).tolist()
+            self._player.observe(self._last_actions, rewards)
+        actions = self._last_actions = self._player.act(tensors, rows or 1)
+        return actions if rows else actions[0]
+
+    def initial_state(self, batch: int) -> State:
+        return self.network.initial_state(batch)
+
+    @torch.no_grad()
+    def act(
+        self,
+        observations: Any,
+        state: Any = 0.0,
+        is_first: Any = None,
+        mode: Mode | None = None,
+        *,
+        reward: Any = None,
+    ) -> Any:
+        """As `Policy.act`, for a batch. Without `is_first` it is `forward(observation, reward)`."""
+        if is_first is None:
+            return self.forward(observations, state if reward is None else reward)
+        is_first = torch.as_tensor(is_first)
+        state = self._player.restarted(state, is_first)
+        return self.network.act(self._as_batch(observations)[0], state, is_first, mode or Mode())
+
+    def observe(self, state: State, actions: Any, rewards: Any) -> State:
+        return self.network.observe(state, torch.as_tensor(actions), torch.as_tensor(rewards))
+
+    def _as_batch(self, observation: Any) -> tuple[Observations, int | None]:
+        """And how many observations it was a batch of, if it was one."""
+        given, tensors, counts = self.spec.fields.by_name(observation), {}, set()
+        if not isinstance(given, Mapping) or given.keys() != self._shapes.keys():
+            raise InputError(f"This policy takes a dictionary of {', '.join(self._shapes)}.")
+        for name, field in self.spec.fields.items():
+            array, shape = np.asarray(given[name]), self._shapes[name]
+            if isinstance(field, Text) and array.dtype.kind == "U":
+                array = np.reshape([field.encode(text) for text in array.flat], (*array.shape, -1))
+            if field.dtype == "float32" and array.dtype.kind in "biuf":
+                array = array.astype(np.float32)
+            if array.dtype != field.dtype or shape not in (array.shape, array.shape[1:]):
+                raise InputError(
+                    f"This policy takes {field.dtype} observations of shape {shape} as its {name}, "
+                    f"not {array.dtype} of shape {array.shape}. Give `make_env` the run's `env` "
+                    "settings."
+                )
+            counts.add(None if array.shape == shape else len(array))
+            tensors[name] = torch.tensor(np.ascontiguousarray(array).reshape(-1, *shape))
+        if len(counts) > 1:
+            raise InputError("The fields differ in their number of observations.")
+        return tensors if len(tensors) > 1 else tensors.popitem()[1], counts.pop()
+
+
+def load_policy(run: PathLike, *, best: bool = False, trust: bool = False) -> TrainedPolicy:
+    """The weights that the run last evaluated, or those that scored best."""
+    return TrainedPolicy(open_policy(run, best, trust)[1])

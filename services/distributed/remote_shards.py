@@ -1,0 +1,32 @@
+"""Replay shards as Ray actors, for a training loop that is not Paceline's."""
+
+from typing import Any
+
+import numpy as np
+
+from paceline_base.errors import InputError
+from replay.shard import Shard, ShardLayout
+from services.distributed.runtime import is_ray_running
+from services.system.processes import CLAIM_PACKAGES_HOOK
+
+
+def start_remote_shard(layout: ShardLayout, seed: np.random.SeedSequence) -> Any:
+    if not is_ray_running():
+        raise InputError("on_ray=True needs a Ray. Use `with paceline.local_ray():`, or ray.init.")
+    import ray
+
+    hook = {"worker_process_setup_hook": CLAIM_PACKAGES_HOOK}
+    remote: Any = ray.remote(num_cpus=0, scheduling_strategy="SPREAD", runtime_env=hook)(Shard)
+    return remote.remote(layout, seed)
+
+
+def call_shards(shards: list[Any], method: str, arguments: list[tuple[Any, ...]]) -> list[Any]:
+    """Calls them all at once if they are remote, and in turn if they are here."""
+    calls = [
+        (getattr(shard, method), given) for shard, given in zip(shards, arguments, strict=True)
+    ]
+    if isinstance(shards[0], Shard):
+        return [function(*given) for function, given in calls]
+    import ray
+
+    return ray.get([function.remote(*given) for function, given in calls])

@@ -1,0 +1,61 @@
+"""Every kind of worker: what it needs, where it runs and how it restarts."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from services.planning.plan import RunPlan
+from services.weights.store import MEMORY_STORE_THREADS
+
+# Ray lowers every worker's priority. With this, a role gets a core before any actor does.
+_NORMAL_PRIORITY = {"RAY_worker_niceness": "0"}
+
+
+@dataclass(frozen=True)
+class RoleKind:
+    path: str  # By name, so that a process imports what its own role needs and nothing else.
+    part_of_plan: Callable[[RunPlan], Any]
+    count: Callable[[RunPlan], int] = lambda plan: 1  # At the start.
+    is_spread: bool = False  # Over the emptiest nodes. Otherwise it runs on the learner's.
+    is_restored: bool = False  # From the last checkpoint, when it starts or is replaced.
+    is_numbered: bool = False  # In its name, even if there is only one.
+    concurrent_calls: int = 1
+    variables: dict[str, str] = field(default_factory=dict)
+
+
+ROLES = {
+    "learner": RoleKind(
+        "services.distributed.roles.learner:LearnerRole",
+        lambda plan: plan,
+        is_restored=True,
+        concurrent_calls=2,  # A save waits for the update; a poll must not.
+        # Only glibc's main arena can keep large blocks, and updates run on another thread.
+        variables=_NORMAL_PRIORITY | {"MALLOC_ARENA_MAX": "1"},
+    ),
+    "store": RoleKind(
+        "services.distributed.roles.passive:StoreRole",
+        lambda plan: None,
+        concurrent_calls=MEMORY_STORE_THREADS,
+    ),
+    "shard": RoleKind(
+        "services.distributed.roles.passive:ShardRole",
+        lambda plan: plan.for_shards,
+        lambda plan: plan.config.replay.shards,
+        is_restored=True,
+        is_numbered=True,
+        variables=_NORMAL_PRIORITY,
+    ),
+    "actor": RoleKind(
+        "services.distributed.roles.actor:ActorRole",
+        lambda plan: plan.for_acting,
+        lambda plan: plan.config.actor.count,
+        is_spread=True,
+        is_numbered=True,
+    ),
+    "evaluator": RoleKind(
+        "services.distributed.roles.evaluator:EvaluatorRole",
+        lambda plan: plan.for_acting,
+        lambda plan: plan.config.eval.workers or 1,
+        is_spread=True,
+    ),
+}

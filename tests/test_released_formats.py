@@ -1,0 +1,50 @@
+"""What the last release stored, in `released/`, opens whole."""
+
+import json
+import runpy
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+import safetensors.numpy
+from runs import assert_orderly
+
+import paceline
+
+RELEASED = Path(__file__).with_name("released")
+EXPECTED = json.loads((RELEASED / "expected.json").read_text())
+WRITER = runpy.run_path(str(RELEASED / "write.py"))
+
+
+@pytest.fixture
+def old(tmp_path):
+    return shutil.copytree(RELEASED, tmp_path / "old")
+
+
+def test_a_run_acts_scores_and_resumes_as_its_release_would(old):
+    assert np.allclose(WRITER["actions"](old / "run"), EXPECTED["actions"], atol=1e-5)
+    score = json.loads((old / "run/summary.json").read_text())["eval_return"]
+    assert paceline.evaluate(old / "run", trust=True)["eval_return"] == pytest.approx(score, 1e-4)
+    paceline.resume(old / "run", frames=240, trust=True)
+    assert_orderly(old / "run", [100, 200, 240])
+    assert not np.allclose(EXPECTED["actions"], EXPECTED["actions_at_240"], atol=1e-2)
+    assert np.allclose(WRITER["actions"](old / "run"), EXPECTED["actions_at_240"], atol=1e-3)
+
+
+def test_its_config_makes_another_seed_of_the_same_experiment(old):
+    paceline.train(config=old / "run/config.yaml", seed=1, out=old / "new", trust=True)
+    table = paceline.report(old / "run", old / "new", out=old / "report").tables["scores"]
+    assert [row[table.columns.index("seeds")] for row in table.rows] == [2]
+
+
+def test_its_dataset_and_encoder_train_a_clone(old):
+    info = paceline.data_info(old / "data")
+    assert (info["format"], info["steps"], info["episodes"]) == (1, 60, 10)
+    assert info["by_task"][WRITER["TASK"]]["spec"].items() >= {"channels": 1, "size": 24}.items()
+    options = {"encoder": old / "encoder.safetensors", "agent.encoder_mode": "frozen"}
+    run = paceline.imitate(old / "data", preset="smoke", out=old / "clone", trust=True, **options)
+    stored = safetensors.numpy.load_file(old / "encoder.safetensors")
+    used = safetensors.numpy.load_file(run.path / "policy.safetensors")
+    names = [name for name in stored if name.startswith("encoder.")]
+    assert len(names) == 10 and all(np.array_equal(stored[name], used[name]) for name in names)
