@@ -7,7 +7,7 @@ ARGS ?=
 GPU_PYTHON ?= 3.12
 WHEELS ?= .gpu-wheels
 
-.PHONY: install demo bench lint test test-long test-tools gpu-wheels gpu-check generated constraints
+.PHONY: install demo bench lint lint-deploy test test-long test-tools gpu-wheels gpu-check generated constraints
 
 install: $(VENV)/installed
 	@scripts/system-packages.sh run
@@ -60,18 +60,19 @@ $(VENV)/wheels: $(VENV)/installed paceline/gpu_check/wheels.txt
 	$(BIN)/pip download --quiet -c constraints.txt -r paceline/gpu_check/wheels.txt -d $@
 	touch $@
 
-$(VENV)/extras: $(VENV)/installed
-	$(BIN)/pip install --quiet -c constraints.txt -e '.[onnx,transformers,wandb,mlflow]'
-	touch $@
-
-test-tools: install $(VENV)/extras $(VENV)/wheels $(VENV)/extras
+test-tools: install $(VENV)/extras $(VENV)/wheels
 	@scripts/system-packages.sh test
 
-test: lint test-tools
+lint-deploy: test-tools
+	shellcheck .ci/run deploy/*.sh scripts/*.sh tests/support/*.sh
+	$(BIN)/hadolint deploy/Dockerfile
+
+test: lint lint-deploy
 	$(BIN)/pytest --numprocesses 2 --dist worksteal $(ARGS)
 
 test-long: test-tools $(VENV)/peers
 	@scripts/system-packages.sh browser
+	@scripts/system-packages.sh slurm
 	$(BIN)/pip install --quiet -c constraints.txt -e '.[browser]'
 	$(BIN)/pip install --quiet -e '.[s3]'  # Unconstrained: it needs an older dateutil.
 	test -x $(VENV)/weed/bin/weed || micromamba create -qy -p $(abspath $(VENV))/weed -c conda-forge seaweedfs

@@ -2,6 +2,7 @@
 
 import logging
 from collections import deque
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,8 +10,9 @@ import numpy as np
 from actors.envs.groups import EnvGroup, EnvList
 from actors.episode_numbers import EpisodeNumbers
 from actors.evaluation import Episode
-from actors.player import Player
-from replay.chunk import Chunk, ChunkWriter, row_flags
+from actors.first_priorities import FirstPriorities, PriorityRule
+from actors.player import Explorer
+from replay.chunk import TERMINAL, Chunk, ChunkWriter, row_flags
 
 log = logging.getLogger(__name__)
 _MAX_UNREPORTED_EPISODES = 10_000
@@ -20,12 +22,13 @@ class Actor:
     def __init__(
         self,
         envs: EnvGroup,
-        player: Player,
+        player: Explorer,
         index: int,
         incarnation: int,
         chunk_steps: int,
         state: dict[str, Any] | None = None,
         compress: bool = True,
+        priority_rule: PriorityRule | None = None,
     ) -> None:
         self.index = index
         self.incarnation = incarnation
@@ -36,6 +39,8 @@ class Actor:
         self._player = player
         self._chunk_steps = chunk_steps
         self._compress = compress
+        self._priority_rule = priority_rule
+        self._priorities: dict[int, FirstPriorities] = {}  # By episode.
         self._chunks_cut = self._episodes_begun = 0
         self._observations = np.zeros((len(envs), *envs.env_spec.observation_shape), np.uint8)
         self._returns = np.zeros(len(envs))
@@ -59,6 +64,11 @@ class Actor:
             flags = row_flags(terminated or info["life_lost"], info["stack_restarted"])
             frame, writer = self.envs.env_spec.newest_frame(observation), self._writers[slot]
             writer.add(actions[slot], info["learning_reward"], frame, flags, weight_version)
+            if priorities := self._priorities.get(writer.key[2]):
+                values = None if (outputs := self._player.outputs) is None else outputs[slot]
+                priorities.add(
+                    values, actions[slot], info["learning_reward"], bool(flags & TERMINAL)
+                )
             self._observations[slot] = observation
             self._returns[slot] += reward
             self._numbers[slot].add(info.get("numbers", {}))
@@ -80,7 +90,12 @@ class Actor:
                 self._cut(writer, ends_episode=False)
 
     def _cut(self, writer: ChunkWriter, ends_episode: bool) -> None:
-        self.outbox.append(writer.cut(self._chunks_cut, ends_episode, self._compress))
+        chunk = writer.cut(self._chunks_cut, ends_episode, self._compress)
+        if priorities := self._priorities.get(chunk.episode):
+            chunk = replace(chunk, first_priorities=priorities.take())
+            if ends_episode:
+                del self._priorities[chunk.episode]
+        self.outbox.append(chunk)
         self._chunks_cut += 1
 
     def _begin_episode(
@@ -90,6 +105,8 @@ class Actor:
         key = (self.index, self.incarnation, episode)
         frame = self.envs.env_spec.newest_frame(observation)
         self._writers[slot] = ChunkWriter(self.envs.env_spec, key, frame, offset)
+        if self._priority_rule:
+            self._priorities[episode] = FirstPriorities(self._priority_rule)
 
     def state(self) -> dict[str, Any]:
         """For an exact resume. The actor must be flushed, and its outbox delivered."""
@@ -101,6 +118,7 @@ class Actor:
             "episodes_begun": self._episodes_begun,
             "returns": self._returns.copy(),
             "envs": [env.state() for env in self.envs.envs],
+            "priorities": {episode: list(p.steps) for episode, p in self._priorities.items()},
             # In order, which is the order of their chunks.
             "writers": [(slot, w.key[2], w.offset) for slot, w in self._writers.items()],
         }
@@ -117,6 +135,8 @@ class Actor:
         for slot, episode, offset in state["writers"]:
             if (observation := observations[slot]) is not None:
                 self._begin_episode(slot, observation, episode, offset)
+                if self._priority_rule:
+                    self._priorities[episode].steps = list(state["priorities"][episode])
             else:
                 self._returns[slot] = 0
                 log.warning(

@@ -44,6 +44,13 @@ class SimulatedConfig(Section):
 class ActorConfig(Section):
     count: int = Field(2, ge=1, le=4096, description="Actor processes.")
     envs: int = Field(1, ge=1, le=1024, description="Environments in each actor, batched.")
+    cpus: float = Field(1.0, ge=0, le=1024, description="What each reserves on a cluster.")
+    inference: Literal["local", "server"] = Field(
+        "local", description="Forward passes: `local`, or batched across actors on a `server`."
+    )
+    inference_wait_seconds: float = Field(
+        0.002, ge=0, le=1, description="How long the server waits for a batch to fill."
+    )
     simulated_forward_seconds: float | None = Field(
         None, gt=0, le=60, description="Every policy sleeps and acts at random, for a rehearsal."
     )

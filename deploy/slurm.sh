@@ -8,8 +8,9 @@
 #SBATCH --cpus-per-task=16
 #SBATCH --gpus-per-node=1
 #SBATCH --time=24:00:00
-#SBATCH --signal=B:TERM@300
+#SBATCH --signal=B:USR1@300
 #SBATCH --requeue
+#SBATCH --open-mode=append
 set -euo pipefail
 
 run=${1:?usage: sbatch deploy/slurm.sh RUN TASK [ARGUMENT...]}
@@ -19,9 +20,9 @@ export RAY_AUTH_MODE=token RAY_USAGE_STATS_ENABLED=0
 RAY_AUTH_TOKEN=$(python -c 'import secrets; print(secrets.token_hex(32))')
 export RAY_AUTH_TOKEN
 
-head=$(hostname)
-address=$head:$((20000 + SLURM_JOB_ID % 10000))
-start=(ray start --block --num-cpus="$SLURM_CPUS_PER_TASK")
+address=$(hostname):$((20000 + SLURM_JOB_ID % 10000))
+# Slurm sends SIGTERM to every process. Ray must outlast it, for the driver to save.
+start=(env --block-signal=TERM ray start --block --num-cpus="$SLURM_CPUS_PER_TASK")
 # Its own home holds the file that stops Ray from asking cloud metadata addresses where it is.
 ray_home=$(mktemp -d)
 trap 'rm -rf "$ray_home"' EXIT
@@ -31,15 +32,20 @@ head_process=$!
 until ray health-check --address="$address" 2>/dev/null; do kill -0 "$head_process"; sleep 1; done
 if [ "$SLURM_JOB_NUM_NODES" -gt 1 ]; then
   others=$((SLURM_JOB_NUM_NODES - 1))
-  srun --nodes="$others" --ntasks="$others" --exclude="$head" "${start[@]}" --address="$address" &
+  srun --nodes="$others" --ntasks="$others" --exclude="$SLURMD_NODENAME" \
+    "${start[@]}" --address="$address" &
 fi
 
-if [ -e "$run/config.yaml" ]; then
-  paceline resume "$run" --address "$address" &
-else
-  paceline train "$@" --out "$run" --address "$address" &
-fi
-driver=$!
-# Five minutes before the limit: save, then queue again.
-trap 'kill -TERM "$driver"; wait "$driver" || scontrol requeue "$SLURM_JOB_ID"; exit' TERM
-wait "$driver"
+for _ in 1 2 3; do
+  paceline train "$@" --out "$run" --address "$address" --or-resume &
+  driver=$!
+  # Five minutes before the time limit: save, then queue again.
+  trap 'kill -TERM "$driver"; wait "$driver" || scontrol requeue "$SLURM_JOB_ID"; exit' USR1
+  # Cancelled or preempted: save. Slurm itself requeues a job that it has preempted.
+  trap 'kill -TERM "$driver"; wait "$driver"; exit' TERM
+  code=0
+  wait "$driver" || code=$?
+  # Only a driver that a signal killed is started again. Any other has said why it ended.
+  [ "$code" -gt 130 ] || break
+done
+exit "$code"

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
+from learner import ranks
 from learner.agents.base import AgentStep
 from learner.config import LearnerConfig
 from learner.device_batch import DeviceBatch
@@ -99,11 +100,14 @@ class Accelerator:
                 with self._undone(on_cuda):
                     step = GraphedStep(self.eager, batches) if captured else self.eager
                 self._compare(self._trial(step, batches), expected)
-                return step, name
+                is_sound = True
             except Exception as error:
                 cause = f"{type(error).__name__}: {str(error).strip().partition(chr(10))[0]}"
                 log.warning("The %s update is not used, so training is slower (%s).", name, cause)
-                self.reset()
+                is_sound = False
+            if ranks.all_agree(is_sound):
+                return step, name
+            self.reset()
         return self.eager, "eager"
 
     def reset(self) -> None:

@@ -17,6 +17,9 @@ class LearnerConfig(Section):
         pattern=r"^(auto|cpu|cuda(:(0|[1-9][0-9]?))?)$",
         description="`auto`, `cpu`, `cuda` or `cuda:N`.",
     )
+    count: int = Field(
+        1, ge=1, le=1024, description="Data-parallel learners, which share each batch."
+    )
     threads: int | None = Field(None, ge=1, le=256, description="CPU threads. `null`: derived.")
     batch_size: int = Field(256, ge=2, le=65_536, description="Windows in each update.")
     prefetch_batches: int | None = Field(

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 from torch.utils._pytree import tree_leaves, tree_map_only
 
+from learner import ranks
 from replay.fields import Fields
 
 # One tensor if the task observes one field, else a dictionary of them by name. Images are
@@ -78,4 +79,5 @@ class DeviceBatch:
 
     def importance_weights(self, exponent: Tensor) -> Tensor:
         """(N·P)^-β over the batch's largest, in which N cancels."""
-        return ((self.probabilities.min() / self.probabilities) ** exponent).float()
+        (probabilities,) = ranks.whole_batch(self.probabilities)
+        return ((probabilities.min() / self.probabilities) ** exponent).float()

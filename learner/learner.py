@@ -9,10 +9,12 @@ import torch
 from torch import Tensor, nn
 from torch.utils._pytree import tree_leaves
 
+from learner import ranks
 from learner.acceleration import Accelerator, Batches, Step
 from learner.agents.base import Agent, AgentContext, AgentStep
 from learner.agents.drqv2 import DrQV2
 from learner.agents.registry import AGENTS
+from learner.data_parallel import DataParallel
 from learner.device_batch import DeviceBatch, Observations, map_fields
 from learner.diagnostics.clipping import CLIPPED_SHARE, ClippingWatch
 from learner.diagnostics.collapse import feature_rank, mean_similarity, warn_of_collapse
@@ -58,6 +60,7 @@ class Learner:
         self.agent: Agent = AGENTS.load(plan.agent.name)(plan.agent, agent_context).to(device)
         self.modules = nn.ModuleDict({"agent": self.agent, **self.objectives})
         self.optimizers = self._make_optimizers()
+        self.peers = DataParallel(self.modules, self.optimizers) if ranks.group.size > 1 else None
         for module in self.modules.modules():
             if isinstance(module, ImageEncoder):
                 module.bf16 = plan.learner.bf16
@@ -103,6 +106,8 @@ class Learner:
         if self._plan.learner.simulated_update_seconds:  # The updater lets the time pass.
             self.updates, self.update_path = self.updates + 1, "simulated"
             return torch.ones(len(batches["agent"].lengths))
+        if self.peers is not None:
+            self.peers.keep_together(self.updates)
         self.agent.before_update(global_step, self.updates)
         if self._has_schedule:
             share = self._plan.agent.learning_rate_share(self.updates)
@@ -146,6 +151,9 @@ class Learner:
                     is_taken = name in step.metrics
                     step.metrics[name.replace("/", f"/{owner}/", 1) if is_taken else name] = loss
         metrics = {name: torch.as_tensor(value).detach() for name, value in step.metrics.items()}
+        if self.peers is not None:
+            values = torch.stack([value.to(self.device).float() for value in metrics.values()])
+            metrics = dict(zip(metrics, ranks.mean(values), strict=True))
         return AgentStep(metrics, step.priorities.detach())
 
     def objective_step(self, batch: DeviceBatch, owner: str = "aux") -> AgentStep:

@@ -17,6 +17,13 @@ class LearnerPlan:
     prioritized: bool
 
     def __post_init__(self) -> None:
+        count, sizes = self.learner.count, [aux.batch_size for aux in self.objectives.values()]
+        for size in filter(None, [self.learner.batch_size, *sizes]):
+            if size % count:
+                raise InputError(
+                    f"{count} learners cannot share a batch of {size} equally. Use a number of "
+                    "learners that divides learner.batch_size, and any aux.batch_size."
+                )
         shares_all = not (self.prioritized or self.aux.batch_size or self.aux.learning_rate)
         shares_all &= len(self.objectives) == 1
         if self.fused and not (shares_all and isinstance(self.agent, DrQV2Config)):
@@ -45,8 +52,9 @@ class LearnerPlan:
     def rank_request(self) -> BatchRequest:
         return BatchRequest(self.learner.rank_states, Window((0,), 1))
 
-    def requests(self, updates: int) -> dict[str, BatchRequest]:
-        """The batches for the next update. Only "agent" counts toward the replay ratio."""
+    def requests(self, updates: int, measures_rank: bool = True) -> dict[str, BatchRequest]:
+        """One learner's batches for the next update. Only "agent" counts toward the ratio."""
+        learners = self.learner.count
         size, window = self.learner.batch_size, self.agent.window
         extra, objectives = {}, list(self.objectives.items())
         if self.agent.name == "none" and objectives:  # The first objective takes the agent's place.
@@ -56,9 +64,11 @@ class LearnerPlan:
             aux_window = aux.window(self.agent)
             # Prioritized duplicates would be false negatives in a contrastive loss.
             if self.prioritized or aux.batch_size or (window.nearby and aux_window.nearby):
-                extra[name] = BatchRequest(aux.batch_size or self.learner.batch_size, aux_window)
+                extra[name] = BatchRequest(
+                    (aux.batch_size or self.learner.batch_size) // learners, aux_window
+                )
             else:
                 window |= aux_window
-        if updates % self.learner.rank_every_updates == 0:
+        if measures_rank and updates % self.learner.rank_every_updates == 0:
             extra["rank"] = self.rank_request
-        return {"agent": BatchRequest(size, window, self.prioritized), **extra}
+        return {"agent": BatchRequest(size // learners, window, self.prioritized), **extra}

@@ -41,6 +41,10 @@ class Player:
         self._state: State = {}
         self._is_first = torch.ones(0, dtype=torch.bool)
 
+    @property
+    def outputs(self) -> np.ndarray | None:
+        return self.policy.last_output
+
     def set_rank(self, actor: int, actors: int) -> None:
         self._mode = replace(self._mode, actor=actor, actors=actors)
 
@@ -64,8 +68,8 @@ class Player:
 
     def explore(self, observations: np.ndarray, global_step: int) -> np.ndarray:
         if global_step < self._random_until_step:
-            self._state, self._is_first = {}, self._is_first[:0]
-            return self._uniform(len(observations))
+            self._state, self._is_first, self.policy.last_output = {}, self._is_first[:0], None
+            return self._spec.random_actions(self._mode.rng, len(observations))
         mode = replace(self._mode, explore=True, global_step=global_step)
         return self.act(self._unpacked(observations), len(observations), mode)
 
@@ -81,7 +85,7 @@ class Player:
 
     @torch.no_grad()
     def act(self, observations: Observations, rows: int, mode: Mode | None = None) -> np.ndarray:
-        if len(self._is_first) != rows:
+        if len(self._is_first) != rows or (not self._state and self._is_first.all()):
             self._state = self.policy.initial_state(rows)
             self._is_first = torch.ones(rows, dtype=torch.bool)
         elif self._state and self._is_first.any():
@@ -90,7 +94,7 @@ class Player:
         actions, self._state = self.policy.act(
             observations, self._state, is_first, mode or self._mode
         )
-        return self._checked(np.asarray(actions), rows)
+        return self.checked(np.asarray(actions), rows)
 
     def restarted(self, state: State, is_first: torch.Tensor) -> State:
         return {
@@ -98,7 +102,7 @@ class Player:
             for name, initial in self.policy.initial_state(len(is_first)).items()
         }
 
-    def _checked(self, actions: np.ndarray, rows: int) -> np.ndarray:
+    def checked(self, actions: np.ndarray, rows: int) -> np.ndarray:
         """So that replay stores the very action that the environment is given."""
         spec = self._spec
         if (
@@ -128,12 +132,6 @@ class Player:
         self._is_first = torch.tensor(saved.pop("is_first", []), dtype=torch.bool)
         self._mode.rng.bit_generator.state = saved
 
-    def _uniform(self, count: int) -> np.ndarray:
-        rng, size = self._mode.rng, self._spec.action_size
-        if self._spec.discrete:
-            return rng.integers(size, size=count)
-        return rng.uniform(-1, 1, (count, size)).astype(np.float32)
-
 
 class SleepingPlayer(Player):
     """For rehearsals: it loads weights as any other does, but sleeps and then acts at random."""
@@ -155,4 +153,4 @@ class SleepingPlayer(Player):
         self, observations: np.ndarray, rngs: Sequence[np.random.Generator] = ()
     ) -> np.ndarray:
         time.sleep(self._seconds)
-        return self._uniform(len(observations))
+        return self._spec.random_actions(self._mode.rng, len(observations))

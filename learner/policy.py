@@ -44,9 +44,11 @@ class Policy(nn.Module):
     """The networks that act. Their weights are all that actors are sent, and what a run saves.
 
     A subclass adds layers behind `encoder`, and defines `forward`: observations to a score for each
-    discrete action, or to continuous actions from -1 to 1. To explore otherwise it overrides `act`,
-    and for a memory `initial_state` too.
+    discrete action, or to continuous actions from -1 to 1. To explore otherwise it overrides
+    `choose_actions`, and for a memory `act` and `initial_state`.
     """
+
+    last_output: np.ndarray | None = None
 
     def __init__(self, config: Any, spec: EnvSpec) -> None:
         super().__init__()
@@ -59,16 +61,21 @@ class Policy(nn.Module):
     def act(
         self, observations: Observations, state: State, is_first: Tensor, mode: Mode
     ) -> tuple[np.ndarray, State]:
-        """The actions, and the next state. Rows that begin an episode come with the initial state.
+        """The actions, and the next state. A row that begins an episode has the initial state."""
+        self.draw_noise([mode], [len(is_first)])
+        self.last_output = output = self(observations).numpy()
+        return self.choose_actions(output, mode), state
 
-        It explores with an ε, or a Gaussian deviation, of 0.1.
-        """
-        output = self(observations).numpy()
+    def draw_noise(self, modes: Sequence[Mode], rows: Sequence[int]) -> None:
+        """For noise inside `forward`, whose next batch has so many rows of each mode in turn."""
+
+    def choose_actions(self, output: np.ndarray, mode: Mode) -> np.ndarray:
+        """From the output of `forward`. It explores with an ε, or a Gaussian deviation, of 0.1."""
         if mode.explore and self.spec.discrete:
-            return epsilon_greedy(output, _DEFAULT_EXPLORATION, mode), state
+            return epsilon_greedy(output, _DEFAULT_EXPLORATION, mode)
         if mode.explore:
             output = output + mode.rng.normal(0, _DEFAULT_EXPLORATION, output.shape)
-        return self.greedy(output), state
+        return self.greedy(output)
 
     def observe(self, state: State, actions: Tensor, rewards: Tensor) -> State:
         """The state once these actions were really taken, and earned these learning rewards."""

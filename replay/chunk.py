@@ -36,6 +36,8 @@ class Chunk:
     flags: np.ndarray
     ends_episode: bool
     compressed: bool = True
+    # From the actor, for the episode's latest steps, some of them in earlier chunks. NaN: none.
+    first_priorities: np.ndarray | None = None
 
     @property
     def steps(self) -> int:
@@ -47,9 +49,8 @@ class Chunk:
 
     def detached(self) -> "Chunk":
         """A copy with new arrays, since those that Ray hands over pin its object store."""
-        return replace(
-            self, actions=self.actions.copy(), rewards=self.rewards.copy(), flags=self.flags.copy()
-        )
+        actions, rewards, flags = self.actions.copy(), self.rewards.copy(), self.flags.copy()
+        return replace(self, actions=actions, rewards=rewards, flags=flags, first_priorities=None)
 
     def shard(self, shards: int) -> int:
         """The shard that stores it. All of an episode goes to one, which links its chunks."""

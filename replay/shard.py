@@ -114,10 +114,20 @@ class Shard:
         if (chunk.incarnation, chunk.number) <= self._last_chunk.get(chunk.actor, (-1, -1)):
             return False
         self.retire(chunk.actor, chunk.incarnation)
-        self._priorities.enable(self._drawable_slots(self._append(chunk)))
+        self._priorities.enable(self._drawable_slots(rows := self._append(chunk)))
+        if chunk.first_priorities is not None and len(rows):
+            waiting = 0 if chunk.ends_episode else self._layout.horizon_steps - 1
+            self._give_first_priorities(rows, chunk.first_priorities[: -waiting or None])
         self._last_chunk[chunk.actor] = (chunk.incarnation, chunk.number)
         self._steps_stored += chunk.steps
         return True
+
+    def _give_first_priorities(self, rows: np.ndarray, priorities: np.ndarray) -> None:
+        """The last of each belong together."""
+        if count := min(len(rows), len(priorities)):
+            rows, priorities = rows[-count:], priorities[-count:]
+            known = np.isfinite(priorities) & self._rows.have_history(rows)
+            self._priorities.update(rows[known] % self._rows.slots, priorities[known])
 
     def insert_all(self, chunks: list[Chunk]) -> None:
         for chunk in chunks:

@@ -65,6 +65,11 @@ class EnvSpec:
         planes, *sides = self.frame_shape
         return (self.frame_stack * planes, *sides)
 
+    def random_actions(self, rng: np.random.Generator, count: int) -> np.ndarray:
+        if self.discrete:
+            return rng.integers(self.action_size, size=count)
+        return rng.uniform(-1, 1, (count, self.action_size)).astype(np.float32)
+
     def newest_frame(self, observation: np.ndarray) -> np.ndarray:
         return observation[-self.frame_shape[0] :]
 

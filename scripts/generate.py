@@ -8,7 +8,7 @@ from learner.agents.registry import AGENTS
 from learner.config import AgentConfig, ProbeConfig
 from learner.objectives.config import ObjectiveConfig
 from learner.objectives.registry import OBJECTIVES
-from paceline.clusters import providers
+from paceline.clusters import providers, schedulers
 from paceline.settings.resolve import FIXED_SECTIONS
 from paceline_base.section import Section
 from services.dashboards.panels import DASHBOARDS, grafana_dashboard
@@ -60,6 +60,10 @@ def generated_files() -> dict[str, str]:
     files = {"docs/settings.md": settings_reference()}
     for name, text in clusters.items():  # For `ray up` from the checkout's root.
         files[f"deploy/{name}.yaml"] = text.replace(f": {ROOT}\n", ": .\n")
+    files["deploy/slurm.sh"] = schedulers.slurm()
+    files["deploy/kubernetes.yaml"] = schedulers.kubernetes(
+        ["dmc:walker_run", "--actors", "32"], "CHANGE-ME/paceline"
+    )
     for name in DASHBOARDS:
         dashboard = json.dumps(grafana_dashboard(name), indent=1)
         files[f"deploy/grafana/dashboards/{name}.json"] = dashboard + "\n"

@@ -63,6 +63,8 @@ class UserGym(Simulator):
                 )
             self.env.close()
             self.env = self._make(make, render_mode="rgb_array")
+        # The wrapper resets it with no seed, and Gymnasium's MuJoCo aims its camera at that state.
+        self._call("reset", self.env.reset, seed=0)
         return self._call("render", AddRenderObservation, self.env, not self._config.proprio)
 
     def _choose_fields(self) -> None:

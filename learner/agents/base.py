@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor, nn
 
-from learner import policy
+from learner import policy, ranks
 from learner.augment import Augment
 from learner.config import AgentConfig
 from learner.device_batch import DeviceBatch
@@ -74,3 +74,4 @@ class Agent(nn.Module, ABC):
         fresh = type(self)(self.config, context).state_dict()
         heads = {name: tensor for name, tensor in fresh.items() if ".encoder." not in name}
         self.load_state_dict(heads, strict=False)
+        ranks.copy_from_first(self.state_dict().values())

@@ -43,6 +43,9 @@ class RainbowConfig(AgentConfig):
     )
     noisy_std: float = Field(0.1, ge=0, description="σ₀ of the noisy layers; 0 makes them plain.")
     actor_epsilons: bool = Field(False, description="Ape-X's fixed ε for each actor.")
+    actor_priorities: bool = Field(
+        False, description="As in Ape-X: priorities are TD errors, and actors give the first."
+    )
     eval_epsilon: float = Field(0.001, ge=0, le=1, description="ε during evaluation.")
     target_every_updates: int = Field(2000, ge=1, description="Updates between target copies.")
     optimizer: Literal["adam", "rmsprop"] = Field("adam", description="`adam` or `rmsprop`.")
@@ -64,6 +67,8 @@ class RainbowConfig(AgentConfig):
             raise ValueError("to fit the range, set both value_min and value_max to null")
         if self.value_range and self.value_range[0] >= self.value_range[1]:
             raise ValueError("value_min must be below value_max")
+        if self.actor_priorities and not self.value_range:
+            raise ValueError("actor_priorities needs a fixed value_min and value_max")
         return self
 
     @property

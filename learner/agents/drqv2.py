@@ -14,7 +14,7 @@ from learner.device_batch import DeviceBatch, Observations
 from learner.encoders.encoder import Encoder
 from learner.networks.layers import mlp, orthogonal, trunk
 from learner.optimize import adam, minimise
-from learner.policy import Mode, Policy, State
+from learner.policy import Mode, Policy
 from replay.spec import EnvSpec
 
 ACTION_BOUND = 1 - 1e-6
@@ -44,14 +44,11 @@ class DrQV2Policy(Policy):
     def forward(self, observations: Observations) -> Tensor:
         return self.actor(self.encoder(observations)).tanh()
 
-    def act(
-        self, observations: Observations, state: State, is_first: Tensor, mode: Mode
-    ) -> tuple[np.ndarray, State]:
-        mean = self(observations).numpy()
+    def choose_actions(self, output: np.ndarray, mode: Mode) -> np.ndarray:
         if not mode.explore:
-            return mean, state
-        noise = mode.rng.normal(0, self.config.noise_at(mode.global_step), mean.shape)
-        return (mean + noise).clip(-ACTION_BOUND, ACTION_BOUND), state
+            return output
+        noise = mode.rng.normal(0, self.config.noise_at(mode.global_step), output.shape)
+        return (output + noise).clip(-ACTION_BOUND, ACTION_BOUND)
 
 
 class TwinCritic(nn.Module):

@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor, nn
 
+from learner import ranks
 from learner.agents.base import AgentContext
 from learner.agents.config import CqlConfig, IqlConfig, Td3BcConfig
 from learner.agents.drqv2 import DrQV2
@@ -20,7 +21,7 @@ class Td3Bc(DrQV2):
     def _policy_loss(self, features: Tensor, pre_tanh: Tensor, taken: Tensor) -> Tensor:
         action = self._sample_action(pre_tanh)
         value = self._value(features, action)
-        scale = value.detach().abs().mean().clamp(min=_SMALLEST_VALUE_SCALE)
+        scale = ranks.mean(value.detach().abs().mean()).clamp(min=_SMALLEST_VALUE_SCALE)
         cloning = action_errors(action, taken).mean()
         return cloning - self.config.value_weight * value.mean() / scale
 

@@ -1,7 +1,7 @@
 """Rainbow (Hessel et al., 2018): double, dueling, distributional, noisy, n-step, prioritized."""
 
 import copy
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import numpy as np
@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from learner import ranks
 from learner.agents.base import Agent, AgentContext, AgentStep
 from learner.agents.config import RainbowConfig
 from learner.agents.value_range import FittedRange
@@ -16,7 +17,7 @@ from learner.device_batch import DeviceBatch, Observations
 from learner.diagnostics.clipping import CLIPPED_SHARE
 from learner.networks.noisy import NoisyLinear
 from learner.optimize import adam, minimise
-from learner.policy import Mode, Policy, State, epsilon_greedy
+from learner.policy import Mode, Policy, epsilon_greedy
 from replay.spec import EnvSpec
 
 _RMSPROP_DECAY = 0.95
@@ -70,10 +71,17 @@ class RainbowPolicy(Policy):
     def _noisy_layers(self) -> list[NoisyLinear]:
         return [part for part in (*self.value, *self.advantage) if isinstance(part, NoisyLinear)]
 
-    def resample_noise(self, generator: torch.Generator | None = None) -> None:
-        for layer in self._noisy_layers():
-            if layer.is_noisy:
-                layer.resample(generator)
+    def resample_noise(self) -> None:
+        """One draw for the whole batch, whichever learners hold it."""
+        layers = [layer for layer in self._noisy_layers() if layer.is_noisy]
+        for layer in layers:
+            layer.resample()
+        if layers and ranks.group.size > 1:
+            shared = ranks.of_first(torch.cat([layer.noise for layer in layers]))
+            for layer, noise in zip(
+                layers, shared.split([len(n.noise) for n in layers]), strict=True
+            ):
+                layer.noise.copy_(noise)
 
     def draw_head(self) -> Callable[[Tensor], Tensor]:
         """Features to (B, actions, atoms) logits, under new noise."""
@@ -98,17 +106,20 @@ class RainbowPolicy(Policy):
     def forward(self, observations: Observations) -> Tensor:
         return self.logits(observations).softmax(2) @ self.support
 
-    def act(
-        self, observations: Observations, state: State, is_first: Tensor, mode: Mode
-    ) -> tuple[np.ndarray, State]:
+    def draw_noise(self, modes: Sequence[Mode], rows: Sequence[int]) -> None:
         """Only the noisy layers ever act as in training: batch norm keeps its statistics."""
+        seeds = [int(mode.rng.integers(2**63)) for mode in modes if mode.explore]
+        generators = [torch.Generator().manual_seed(seed) for seed in seeds]
         for layer in self._noisy_layers():
-            layer.training = mode.explore
+            layer.training = bool(generators)
+            if generators and layer.is_noisy:
+                layer.resample_rows(generators, rows)
+
+    def choose_actions(self, output: np.ndarray, mode: Mode) -> np.ndarray:
         epsilon = self.config.eval_epsilon
         if mode.explore:
-            self.resample_noise(torch.Generator().manual_seed(int(mode.rng.integers(2**63))))
             epsilon = apex_epsilon(mode.actor, mode.actors) * self.config.actor_epsilons
-        return epsilon_greedy(self(observations).numpy(), epsilon, mode), state
+        return epsilon_greedy(output, epsilon, mode)
 
 
 def _of_actions(logits: Tensor, actions: Tensor) -> Tensor:
@@ -151,10 +162,10 @@ class Rainbow(Agent):
                 self.fitted_range.follow_target_copy()
 
     def update(self, batch: DeviceBatch, weights: Tensor) -> AgentStep:
-        loss, cross_entropy, measures = self._loss(batch, weights)
+        loss, errors, measures = self._loss(batch, weights)
         gradient_norm = minimise(loss, self.optimizers["rainbow"], self.config.max_gradient_norm)
         metrics = {"loss/rainbow": loss, **measures, "gradient_norm": gradient_norm}
-        return AgentStep(metrics, cross_entropy.clamp(min=0))
+        return AgentStep(metrics, errors.clamp(min=0))
 
     def _loss(
         self, batch: DeviceBatch, weights: Tensor
@@ -172,7 +183,8 @@ class Rainbow(Agent):
             probabilities = _of_actions(self.target.logits(later), best_actions).softmax(1)
             reward, bootstrap = batch.n_step_return(config.n_step, config.discount)
             later_value = probabilities @ support
-            q_value = (log_probabilities.exp() @ support).mean()
+            values = log_probabilities.exp() @ support
+            q_value = values.mean()
             if self.fitted_range is not None:
                 reward, bootstrap = self.fitted_range.fit(reward, bootstrap, later_value)
                 q_value = q_value * self.fitted_range.limit
@@ -180,4 +192,7 @@ class Rainbow(Agent):
             clipped_share = _share_outside(reward + bootstrap * later_value, support)
         cross_entropy = -(target * log_probabilities).sum(1)
         measures = {"q_value": q_value, CLIPPED_SHARE: clipped_share}
-        return (weights * cross_entropy).mean(), cross_entropy.detach(), measures
+        errors = cross_entropy.detach()
+        if config.actor_priorities:  # On the scale of those that actors compute.
+            errors = (reward + bootstrap * later_value - values).abs()
+        return (weights * cross_entropy).mean(), errors, measures

@@ -3,6 +3,8 @@
 import torch
 from torch import Tensor, nn
 
+from learner import ranks
+
 _HEADROOM = 2.0  # For the spread of a return about its mean.
 _MAX_HORIZON_WINDOWS = 1000  # With no discount, a reward could otherwise add up without end.
 
@@ -33,6 +35,7 @@ class FittedRange(nn.Module):
         factor = bootstrap * self.target_limit
         with_headroom = _HEADROOM * (reward + factor * later_value).abs()
         if_repeated_for_ever = reward.abs() / (1 - bootstrap).clamp(min=1 / _MAX_HORIZON_WINDOWS)
-        limit = self.limit.maximum(with_headroom.minimum(if_repeated_for_ever).max())
+        (needed,) = ranks.whole_batch(with_headroom.minimum(if_repeated_for_ever))
+        limit = self.limit.maximum(needed.max())
         self.limit.copy_(limit)
         return reward / limit, factor / limit

@@ -3,6 +3,8 @@
 import torch
 from torch import Tensor, nn
 
+from learner import ranks
+
 _SLOWEST_RATE = 1e-3  # The statistics then follow about the last thousand batches.
 _LARGEST_DEVIATIONS = 10.0
 _BYTE_FEATURES, _WORD_BYTES = 16, 5
@@ -25,7 +27,7 @@ class RunningNormaliser(nn.Module):
         if self.training and torch.is_grad_enabled():
             self.batches += 1
             rate = (1 / self.batches).clamp(min=_SLOWEST_RATE)
-            variance, mean = torch.var_mean(vectors.detach(), 0, correction=0)
+            variance, mean = torch.var_mean(ranks.whole_batch(vectors.detach())[0], 0, correction=0)
             self.variance.lerp_(variance + (1 - rate) * (mean - self.mean).square(), rate)
             self.mean.lerp_(mean, rate)
         standard = (vectors - self.mean) * (self.variance + 1e-8).rsqrt()

@@ -6,6 +6,7 @@ from typing import TypeVar
 from torch import Tensor, nn
 from torch.nn import functional
 
+from learner import ranks
 from replay.spec import EnvSpec
 
 ModuleT = TypeVar("ModuleT", bound=nn.Module)
@@ -47,8 +48,13 @@ def action_errors(predicted: Tensor, actions: Tensor) -> Tensor:
     return functional.cross_entropy(predicted, actions, reduction="none")
 
 
-def masked_mean(values: Tensor, mask: Tensor) -> Tensor:
-    """The mean of (N, ...) values over the rows that the (N,) mask keeps; zero if it keeps none."""
+def masked_mean(values: Tensor, mask: Tensor, is_whole: bool = False) -> Tensor:
+    """The mean of (N, ...) values over the rows that the (N,) mask keeps; zero if it keeps none.
+
+    It is over the whole batch, unless the rows are those of all learners already.
+    """
     assert mask.shape == values.shape[:1], (mask.shape, values.shape)
-    kept = values.where(mask.view(-1, *[1] * (values.dim() - 1)), 0)
-    return kept.sum(0) / mask.sum().clamp(min=1)
+    total, count = values.where(mask.view(-1, *[1] * (values.dim() - 1)), 0).sum(0), mask.sum()
+    if not is_whole and ranks.group.size > 1:
+        total, count = (part.sum(0) for part in ranks.whole_batch(total[None], count[None]))
+    return total / count.clamp(min=1)

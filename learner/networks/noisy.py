@@ -1,5 +1,6 @@
 """Linear layers with factorised Gaussian noise (Fortunato et al., 2018)."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -20,6 +21,10 @@ class _AddScaled(torch.autograd.Function):
         return gradient, gradient * ctx.saved_tensors[0], None
 
 
+def _signed_root(normal: Tensor) -> Tensor:
+    return normal.sign() * normal.abs().sqrt()
+
+
 class NoisyLinear(nn.Module):
     noise: Tensor
 
@@ -34,12 +39,19 @@ class NoisyLinear(nn.Module):
             self.bias_std = nn.Parameter(torch.full((outputs,), initial_std * outputs**-0.5))
         self.register_buffer("noise", torch.zeros(inputs + outputs), persistent=False)
 
-    def resample(self, generator: torch.Generator | None = None) -> None:
-        normal = self.noise.normal_(generator=generator)
-        self.noise.copy_(normal.sign() * normal.abs().sqrt())
+    def resample(self) -> None:
+        self.noise.copy_(_signed_root(self.noise.normal_()))
+
+    def resample_rows(self, generators: Sequence[torch.Generator], rows: Sequence[int]) -> None:
+        """For acting: each generator draws the noise of so many rows of the next batch."""
+        size = sum(self.weight.shape)
+        noise = _signed_root(torch.stack([torch.randn(size, generator=g) for g in generators]))
+        if len(rows) > 1:
+            noise = noise.repeat_interleave(torch.tensor(rows), 0)
+        self.noise = noise.to(self.weight.device)
 
     def _split_noise(self) -> list[Tensor]:
-        return list(self.noise.split(list(self.weight.shape[::-1])))
+        return list(self.noise.split(list(self.weight.shape[::-1]), dim=-1))
 
     def merged(self) -> tuple[Tensor, Tensor]:
         """Weight and bias with the noise added: if used twice, cheaper than `forward`."""

@@ -71,6 +71,11 @@ BENCHMARKS = {
     "rehearsal-rainbow": Benchmark(
         "rehearsal:rehearsal", "the update alone", 0.8, _ATARI, {"agent": "rainbow"}
     ),
+    "learners-2": Benchmark("scaling:learners", "linear scaling", 0.85, _DMC, {"count": 2}),
+    "learners-4": Benchmark("scaling:learners", "linear scaling", 0.7, _DMC, {"count": 4}),
+    "actors-64": Benchmark("scaling:actors", "linear scaling", 0.9, _ATARI, {"count": 64}),
+    "control-plane": Benchmark("scaling:control_plane", "one core", 1),
+    "inference-server": Benchmark("scaling:inference", "local inference", None, _ATARI),
     "help": Benchmark("startup:help_seconds", "the limit", 1),
 }
 _CUDA_TARGET = 3.0

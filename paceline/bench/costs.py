@@ -106,12 +106,12 @@ def store_costs(plan: RunPlan) -> dict[str, object]:
             def pace(pacer: Pacer, roster: dict[int, int]) -> None:
                 pacer.observe(roster, channel.read_progress())
                 pacer.grant(10**5, 10**5, 0, 0)
-                channel.publish_orders(Orders(10**5, 0, pacer.allowances))
+                channel.publish_orders(Orders(10**5, 0, {0: pacer.allowances[0]}), [0])
 
             costs[f"pacing_round_ms_{actors}"] = cpu_ms(
                 partial(pace, pacer, roster), 100, redis=redis
             )
-            costs[f"orders_ms_{actors}"] = cpu_ms(channel.poll, 2000, redis=redis)
+            costs[f"orders_ms_{actors}"] = cpu_ms(partial(channel.poll, 0), 2000, redis=redis)
         return costs
     finally:
         server.stop()

@@ -39,13 +39,17 @@ def cpu_seconds_by_role(status: Status) -> Counter[str]:
     return used
 
 
-def steady_state(options: Options, agent: str, settings: dict[str, Any]) -> dict[str, float]:
+def steady_state(
+    options: Options, agent: str, settings: dict[str, Any], seconds: float = _SECONDS
+) -> dict[str, float]:
     """Per second: steps, updates, the seconds of each stage, and each role's `cpu_ROLE`."""
     stop, began = threading.Event(), []
     marks: list[Counter[str]] = []
 
     def watch(status: Status) -> None:
         if status["status"] != "running" or not status["updates"] or stop.is_set():
+            return
+        if not all(status["steps_by_actor"]):
             return
         began.append(now := status["wall_seconds"])
         if now - began[0] < _SETTLE_SECONDS * (not options.quick):
@@ -54,13 +58,14 @@ def steady_state(options: Options, agent: str, settings: dict[str, Any]) -> dict
         marks.append(Counter(status["totals"] | status["stage_seconds"] | cpu | {"wall": now}))
         done = marks[-1] - marks[0]
         if (
-            done["wall"] >= _seconds(options)
+            done["wall"] >= (1.0 if options.quick else seconds)
             and done["updates"] >= _LEAST_UPDATES
             and done["steps"]
         ):
             stop.set()
 
     merged: dict[str, Any] = {
+        "task": _TASKS[agent],
         "preset": "paper",
         "actors": 1,
         "learner.device": "cpu",
@@ -70,12 +75,14 @@ def steady_state(options: Options, agent: str, settings: dict[str, Any]) -> dict
     merged |= {"eval.every_frames": 10**9, "frames": 10**9, "checkpoint.url": None}
     with tempfile.TemporaryDirectory() as folder, suppress(RunInterrupted):
         watcher = Watcher(on_status=watch, stop=stop)
-        train(_TASKS[agent], out=folder, watcher=watcher, **merged | settings)
+        train(out=folder, watcher=watcher, **merged | settings)
     done = marks[-1] - marks[0]
     return {name: total / done["wall"] for name, total in done.items()}
 
 
-def _run(options: Options, agent: str, cores: int | None = None, **settings: Any) -> Counter[str]:
+def measured_run(
+    options: Options, agent: str, cores: int | None = None, **settings: Any
+) -> Counter[str]:
     return Counter(
         call_in_child("runs:steady_state", options, cores, agent=agent, settings=settings)
     )
@@ -83,7 +90,7 @@ def _run(options: Options, agent: str, cores: int | None = None, **settings: Any
 
 def _frames_per_second(options: Options, cores: int, **settings: Any) -> float:
     """From updates, one to a step of four frames: steps arrive in lumps."""
-    return 4 * _run(options, "rainbow", cores, **settings)["updates"]
+    return 4 * measured_run(options, "rainbow", cores, **settings)["updates"]
 
 
 def against_serial(options: Options) -> dict[str, Any]:
@@ -126,7 +133,7 @@ def overhead(options: Options, agent: str) -> dict[str, Any]:
     often: dict[str, Any] = (
         {"weights.publish_every_updates": 4} if agent == "drqv2" else {}
     )  # To see some.
-    runs = [_run(options, agent, **small | often) for _ in range(options.rounds_or(1))]
+    runs = [measured_run(options, agent, **small | often) for _ in range(options.rounds_or(1))]
     waiting = [run["learner_wait_batch"] + run["learner_wait_steps"] for run in runs]
     publishing = median(run["learner_snapshot"] for run in runs)
     actor = median(run["cpu_actor"] for run in runs)
@@ -155,7 +162,7 @@ def feed(options: Options, agent: str) -> dict[str, Any]:
     }
     if agent == "drqv2":  # DrQ-v2's usual batch, on a moving camera, which compresses worst.
         settings |= {"learner.batch_size": 256, "agent.n_step": 3}
-    runs = [_run(options, agent, **settings) for _ in range(options.rounds_or(1))]
+    runs = [measured_run(options, agent, **settings) for _ in range(options.rounds_or(1))]
     per_core = median(run["updates"] / (run["cpu_learner"] + run["cpu_shard"]) for run in runs)
     return Rates([run["updates"] for run in runs], [1 / _GPU_UPDATE_SECONDS] * len(runs)).row(
         "batches/s",

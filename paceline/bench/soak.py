@@ -3,7 +3,7 @@
 import argparse
 import re
 import time
-from collections import Counter, defaultdict
+from collections import defaultdict
 from contextlib import suppress
 from pathlib import Path
 from statistics import median
@@ -62,7 +62,7 @@ def main() -> None:
                 break
     summary = run.directory.read_status()
     size = max(1, len(samples) // 4)
-    quarters = [samples[i * size :][:size] or [Counter()] for i in range(4)]
+    quarters = [samples[i * size :][:size] or [defaultdict(float)] for i in range(4)]
     by_role = {
         role: [round(median(sample[role] for sample in quarter)) for quarter in quarters]
         for role in sorted({"total"}.union(*samples))

@@ -1,4 +1,4 @@
-"""`paceline cluster config`: prints a file for `ray up`."""
+"""`paceline cluster config`: prints a file for `ray up`, `kubectl apply` or `sbatch`."""
 
 from pathlib import Path
 from typing import Annotated, Any
@@ -8,7 +8,7 @@ from typer import Argument, Option
 
 from paceline.cli.common import exit_codes
 
-app = typer.Typer(help="Files for `ray up`.", no_args_is_help=True)
+app = typer.Typer(help="Files for `ray up`, Kubernetes and Slurm.", no_args_is_help=True)
 config = typer.Typer(help="Print a cluster file.", no_args_is_help=True)
 app.add_typer(config, name="config")
 
@@ -20,17 +20,19 @@ Venv = Annotated[
     str | None, Option(metavar="DIR", help="An environment that the nodes have. Installs nothing.")
 ]
 Bucket = Annotated[str, Option(metavar="URL", help="Where checkpoints outlive the cluster.")]
-Workers = Annotated[int, Option(help="Pre-emptible CPU nodes. Also the cap.")]
+Workers = Annotated[int, Option(help="CPU nodes for actors, kept even when idle.")]
+MaxWorkers = Annotated[int | None, Option(help="The most, as actors ask for more cores.")]
 Image = Annotated[str | None, Option(help="Default: Ubuntu 24.04 with NVIDIA's driver.")]
 Machine = Annotated[str | None, Option(metavar="TYPE", help="A machine type.")]
 
 
 def _print(provider: str, *arguments: Any, **options: Any) -> None:
     with exit_codes():
-        from paceline.clusters import providers
+        from paceline.clusters import providers, schedulers
 
         given = {name: value for name, value in options.items() if value is not None}
-        print(getattr(providers, provider)(*arguments, **given), end="")
+        module = providers if hasattr(providers, provider) else schedulers
+        print(getattr(module, provider)(*arguments, **given), end="")
 
 
 @config.command()
@@ -56,6 +58,7 @@ def aws(
     bucket: Bucket = "s3://CHANGE-ME/paceline",
     region: str = "us-west-2",
     workers: Workers = 2,
+    max_workers: MaxWorkers = None,
     head_type: Machine = None,
     worker_type: Machine = None,
     image: Image = None,
@@ -73,6 +76,7 @@ def gcp(
     bucket: Bucket = "gs://CHANGE-ME/paceline",
     zone: str = "us-central1-a",
     workers: Workers = 2,
+    max_workers: MaxWorkers = None,
     head_type: Machine = None,
     worker_type: Machine = None,
     image: Image = None,
@@ -82,3 +86,37 @@ def gcp(
 ) -> None:
     """A GPU head and spot workers on Compute Engine."""
     _print("gcp", **locals())
+
+
+@config.command()
+def kubernetes(
+    arguments: Annotated[
+        list[str], Argument(metavar="-- TASK [ARGUMENT...]", help="As for `paceline train`.")
+    ],
+    image: Annotated[str, Option(help="Built from deploy/Dockerfile.")],
+    gpus: Annotated[int, Option(help="Of the head.")] = 1,
+    cpus: Annotated[int, Option(help="Of each pod.")] = 16,
+    memory: Annotated[str, Option(help="Of the head.")] = "64Gi",
+    workers: Workers = 0,
+    max_workers: MaxWorkers = 8,
+    storage: Annotated[str, Option(help="Of the volume for the run.")] = "200Gi",
+    storage_class: Annotated[str | None, Option(help="Default: the cluster's.")] = None,
+    pod_monitor: Annotated[
+        bool, Option("--pod-monitor", help="For Prometheus's operator.")
+    ] = False,
+    name: Name = "paceline",
+) -> None:
+    """A KubeRay RayJob that resumes by itself, with a volume and a Prometheus scrape."""
+    _print("kubernetes", **locals())
+
+
+@config.command()
+def slurm(
+    nodes: int = 2,
+    cpus: Annotated[int, Option(help="Of each node.")] = 16,
+    gpus: Annotated[int, Option(help="Of each node.")] = 1,
+    time: Annotated[str, Option(help="The job's limit. It requeues itself.")] = "24:00:00",
+    name: Name = "paceline",
+) -> None:
+    """A script for `sbatch FILE RUN TASK [ARGUMENT...]`."""
+    _print("slurm", **locals())

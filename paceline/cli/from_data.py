@@ -28,7 +28,7 @@ Tasks = Annotated[
 ]
 
 
-_SHARED_FLAGS = "encoder preset config updates seed out trust"
+_SHARED_FLAGS = "encoder preset config updates learners seed out or_resume address trust"
 
 
 @with_flags(f"objective {_SHARED_FLAGS}")

@@ -52,9 +52,11 @@ class Display(logging.Handler):
             "Task": f"{config.task}, {config.frames:,} frames, seed {config.seed}",
             "Preset": config.preset,
             "Learner": f"{config.agent.name}, aux {config.aux.name}, on {config.learner.device}",
+            "Learners": config.learner.count > 1 and config.learner.count,
             "Workers": f"{counted(config.actor.count, 'actor')} × "
             f"{counted(config.actor.envs, 'environment')}, "
-            f"{counted(config.replay.shards, 'replay shard')}{', serial' * config.serial}",
+            f"{counted(config.replay.shards, 'replay shard')}{', serial' * config.serial}"
+            f"{', an inference server' * (config.actor.inference == 'server')}",
             "Pacing": "free-running" if ratio is None else f"{ratio:g} samples per insert",
             "Renderer": plan.facts.renderer and f"{plan.facts.renderer}; {config.env.render}",
             "Data": ", ".join(config.data.paths),

@@ -36,6 +36,7 @@ _OPTIONS: dict[str, tuple[str | None, Any]] = {
     ),
     "demos": ("data.demos", _text("N", "Episodes of the data to use. Default: all.")),
     "actors": ("actor.count", Actors),
+    "learners": ("learner.count", _text("N", "Data-parallel learners, a GPU each.")),
     "shards": ("replay.shards", _text("N", "Replay shards.")),
     "frames": ("frames", _text("N", "Frames in all, such as 100k or 1M.")),
     "updates": ("updates", _text("N", "Updates in all, when learning from data.")),
@@ -45,6 +46,10 @@ _OPTIONS: dict[str, tuple[str | None, Any]] = {
         Annotated[bool | None, Option("--serial", help="One process, repeatable, no Ray.")],
     ),
     "out": (None, _text("RUN", "Default: a new one in runs/.")),
+    "or_resume": (
+        None,
+        Annotated[bool, Option("--or-resume", help="If --out holds this run already, resume it.")],
+    ),
     "address": (None, Address),
     "trust": (None, Trust),
 }
@@ -56,7 +61,10 @@ def with_flags(names: str) -> Callable[[Command], Command]:
     def declare(command: Any) -> Command:
         *parameters, _ = inspect.signature(command).parameters.values()
         for name in names.split():
-            default, annotation = False if name == "trust" else None, _OPTIONS[name][1]
+            default, annotation = (
+                False if name in ("trust", "or_resume") else None,
+                _OPTIONS[name][1],
+            )
             kind = inspect.Parameter.KEYWORD_ONLY
             parameters.append(inspect.Parameter(name, kind, default=default, annotation=annotation))
             command.__annotations__[name] = annotation

@@ -12,7 +12,7 @@ from paceline_base.names import counted
 
 @with_flags(
     "preset config agent aux encoder encoder_mode init_from data demos actors shards frames seed "
-    "out serial address trust"
+    "learners out or_resume serial address trust"
 )
 def train(
     arguments: Annotated[
@@ -32,7 +32,7 @@ def train(
         run_in_terminal(training.train, overrides, flags | {"task": task})
 
 
-@with_flags("frames updates actors shards address trust")
+@with_flags("frames updates actors shards learners address trust")
 def resume(
     run: RunPath,
     overrides: Annotated[list[str] | None, Argument(metavar="[section.key=value ...]")] = None,

@@ -1,1 +1,1 @@
-"""Cluster files for `ray up`."""
+"""Cluster files for `ray up`, Kubernetes and Slurm."""

@@ -62,22 +62,29 @@ def local(
     return _render("local", name, content | node_sections(source, venv))
 
 
-def _cloud(
-    provider: dict[str, Any], head: dict[str, Any], worker: dict[str, Any], workers: int
-) -> dict[str, Any]:
+def worker_limits(workers: int, max_workers: int | None) -> tuple[int, int]:
+    """The fewest and the most that the autoscaler may keep."""
     if workers < 0:
         raise InputError("--workers cannot be negative.")
+    if max_workers is not None and max_workers < workers:
+        raise InputError(f"--max-workers {max_workers} is below --workers {workers}. Raise it.")
+    return workers, workers if max_workers is None else max_workers
+
+
+def _cloud(
+    provider: dict[str, Any], head: dict[str, Any], worker: dict[str, Any], limits: tuple[int, int]
+) -> dict[str, Any]:
     return {
-        "max_workers": workers,
+        "max_workers": limits[1],
         "provider": {**provider, "cache_stopped_nodes": False},
         "auth": {"ssh_user": "ubuntu"},
         "head_node_type": "learner",
         "available_node_types": {
             "learner": {"resources": {}, "node_config": head},
-            # A fixed number: Ray replaces those that are pre-empted.
+            # Ray replaces those that are pre-empted, and ends idle ones after five minutes.
             "actors": {
-                "min_workers": workers,
-                "max_workers": workers,
+                "min_workers": limits[0],
+                "max_workers": limits[1],
                 "resources": {},
                 "node_config": worker,
             },
@@ -97,6 +104,7 @@ def aws(
     region: str = "us-west-2",
     image: str | None = None,
     workers: int = 2,
+    max_workers: int | None = None,
     head_type: str = "g5.4xlarge",
     worker_type: str = "c6i.4xlarge",
     name: str = "paceline",
@@ -118,7 +126,12 @@ def aws(
         }
 
     spot = node(worker_type) | {"InstanceMarketOptions": {"MarketType": "spot"}}
-    content = _cloud({"type": "aws", "region": region}, node(head_type), spot, workers)
+    content = _cloud(
+        {"type": "aws", "region": region},
+        node(head_type),
+        spot,
+        worker_limits(workers, max_workers),
+    )
     nodes = node_sections(source, venv, _AWS_PACKAGES, _bucket(bucket, "s3"))
     if not image:
         # `ray up` sends that file afresh, and may skip either list of commands.
@@ -134,6 +147,7 @@ def gcp(
     zone: str = "us-central1-a",
     image: str | None = None,
     workers: int = 2,
+    max_workers: int | None = None,
     head_type: str = "g2-standard-16",
     worker_type: str = "c2d-highcpu-16",
     name: str = "paceline",
@@ -153,6 +167,8 @@ def gcp(
     provider = {"type": "gcp", "region": zone.rpartition("-")[0], "availability_zone": zone}
     head = node(head_type, {"onHostMaintenance": "TERMINATE"})
     spot = node(worker_type, {"provisioningModel": "SPOT", "instanceTerminationAction": "DELETE"})
-    content = _cloud(provider | {"project_id": project}, head, spot, workers)
+    content = _cloud(
+        provider | {"project_id": project}, head, spot, worker_limits(workers, max_workers)
+    )
     nodes = node_sections(source, venv, _GCP_PACKAGES, _bucket(bucket, "gs"))
     return _render("cloud", name, content | nodes)

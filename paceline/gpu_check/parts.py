@@ -19,6 +19,7 @@ except ModuleNotFoundError as error:
 
 _ROOT = Path(__file__).resolve().parents[2]
 _TEST_FILES = ["learner/test_acceleration.py", "learner/test_learner.py", "services/test_feed.py"]
+_TEST_FILES += ["learner/test_ranks.py", "services/test_inference.py"]
 _WHOLE_RUN_TESTS = "services/test_checkpoints.py"  # They need all of Paceline installed.
 _MOST_TEST_WORKERS = 12
 

@@ -15,7 +15,7 @@ _INCIDENTAL = (
     *("format", "seed", "checkpoint.", "metrics.", "recovery.", "data.tasks"),
     *("learner.threads", "learner.device", "learner.compile", "learner.cuda_graph"),
     *("learner.prefetch_batches", "weights.store", "weights.redis_url", "eval.video"),
-    *("learner.frame_cache_gb", "eval.workers", "eval.envs"),
+    *("learner.frame_cache_gb", "eval.workers", "eval.envs", "actor.cpus"),
     *("log.", "eval.random_score", "eval.expert_score", "learner.rank_"),
 )
 _MAX_KEYS_IN_A_LABEL = 3

@@ -22,10 +22,10 @@ from paceline_base.extras import require_extra
 from paceline_base.names import counted
 from replay.datasets.mixture import Mixture
 from services.checkpoints.store import Checkpoints
-from services.distributed.runtime import is_ray_running
+from services.distributed.runtime import is_ray_running, memory_for_shards
 from services.distributed.store_keeper import check_store
 from services.planning.config import RecoveryConfig, RunConfig
-from services.planning.plan import RunPlan, check_workers_fit
+from services.planning.plan import ReplayTooLargeError, RunPlan, check_workers_fit
 from services.planning.task_facts import probe_here, probe_in_child
 from services.planning.trial_build import try_building
 from services.records.callbacks import Callback
@@ -98,6 +98,10 @@ def saving_to(config: RunConfig, url: str | None) -> RunConfig:
 
 def _require_gpu(config: LearnerConfig) -> None:
     count = len(machine.gpu_ids())
+    if 0 < count < config.count:
+        raise InputError(
+            f"{config.count} learners need a GPU each, and torch finds {count}. Use fewer."
+        )
     if (config.gpu_index or 0) >= count:
         found, fix = (counted(count, "GPU"), f"cuda:{count - 1}") if count else ("no GPU", "cpu")
         raise InputError(
@@ -110,9 +114,9 @@ def plan_run(request: UserSettings, address: str | None, data: Mixture | None) -
     # A built-in task's settings can all be checked before its simulator is loaded.
     config = None if task.suite == "gym" else request.resolve(discrete=task.is_atari)
     if data is not None and request.workflow != "train":
-        if address:
-            raise InputError("A run on data uses no Ray, so it cannot take --address. Drop it.")
         config, facts = fit_to_data(request.resolve(data.spec.discrete), data)
+        if address and not config.uses_ray:
+            raise InputError("One learner on data uses no Ray, so it takes no --address. Drop it.")
     elif request.settings.get("serial") is True:
         if address:
             raise InputError("--serial runs without Ray, so it cannot take --address. Drop one.")
@@ -131,7 +135,13 @@ def plan_run(request: UserSettings, address: str | None, data: Mixture | None) -
     if not (config.serial or config.from_data or address or is_ray_running()):
         check_workers_fit(config, machine.memory_bytes())
     check_store(config.weights)
-    return RunPlan.build(config, facts, machine.memory_bytes(), data)
+    try:
+        return RunPlan.build(config, facts, machine.memory_bytes(), data)
+    except ReplayTooLargeError:
+        if not (config.uses_ray and (address or is_ray_running())):
+            raise
+    plan = RunPlan.build(config, facts, memory_for_shards(address, config.replay.shards), data)
+    return replace(plan, spreads_shards=True)
 
 
 def checkpoints_of(config: RunConfig, directory: RunDirectory) -> Checkpoints:

@@ -27,7 +27,7 @@ from paceline.settings.writing import dump_config
 from paceline_base.errors import InputError
 from paceline_base.registry import refuse_run_on_import
 from services.checkpoints.store import Checkpoint, Checkpoints
-from services.planning.config import CheckpointConfig
+from services.planning.config import CheckpointConfig, RunConfig
 from services.planning.plan import RunPlan
 from services.records.callbacks import Callback
 from services.records.directory import DamagedRecordError, RunDirectory, Status
@@ -42,7 +42,11 @@ _CHANGEABLE_ON_RESUME = (
     "data.paths",
     "actors",
     "shards",
+    "learners",
     "actor.count",
+    "actor.cpus",
+    "actor.inference",
+    "learner.count",
     "replay.shards",
     "replay.max_bytes",
     "learner.device",
@@ -142,6 +146,23 @@ def resume(
                 )
 
         return run_plan(plan, directory, target, address, watcher, callbacks, prepare)
+
+
+def resume_instead(directory: RunDirectory, asked: RunConfig, trust: bool, **arguments: Any) -> Run:
+    """For `train --or-resume`: resumes the run that an earlier try of that command began."""
+    then, now = read_config(directory.config), parse_config(dump_config(asked), "the settings")
+    free = (*_CHANGEABLE_ON_RESUME, "replay.importance_end_step", "agent.learning_rate_end_update")
+    for key, value in then.items():
+        if now.get(key) != value and not key.startswith(free):
+            raise InputError(
+                f"{directory.path} holds a run with {key}={value}, and this command has "
+                f"{now.get(key)}. Choose another --out, or use `paceline resume`."
+            )
+    key = budget_key(now)
+    longer = {key: now[key]} if now[key] > then[key] else {}
+    # The command names the same modules and addresses, so it vouches for them on a new machine.
+    is_vouched = all(then.get(key) == now.get(key) for key in IMPORT_KEYS + ADDRESS_KEYS)
+    return resume(directory.path, trust=trust or is_vouched, **arguments, **longer)
 
 
 def _last_record(directory: RunDirectory) -> Status:

@@ -18,11 +18,13 @@ from paceline.runs.launching import (
     plan_run,
     run_plan,
 )
+from paceline.runs.resuming import resume_instead
 from paceline.settings.inputs import open_data
 from paceline.settings.reading import flatten, read_config
 from paceline.settings.resolve import Layer, UserSettings
 from paceline.settings.trust import ADDRESS_KEYS, IMPORT_KEYS, require_trust
 from paceline_base.arguments import as_texts
+from paceline_base.errors import InputError
 from paceline_base.names import slug
 from paceline_base.registry import import_path, refuse_run_on_import
 from services.planning.config import CHECKPOINT_ROOT_VARIABLE, RunConfig
@@ -38,6 +40,7 @@ def train(
     out: str | os.PathLike[str] | None = None,
     address: str | None = None,
     trust: bool = False,
+    or_resume: bool = False,
     callbacks: Sequence[Callback] = (),
     watcher: Watcher | None = None,
     **options: Any,
@@ -46,7 +49,7 @@ def train(
 
     `task` is a name, or a function or class that makes a Gymnasium environment. `options` are the
     command's flags, any section as a dictionary, such as `replay={"capacity": 50_000}`, and any
-    dotted key.
+    dotted key. With `or_resume`, a run that an earlier try began in `out` is resumed.
     """
     refuse_run_on_import()
     given = _user_layer(task, options)
@@ -60,6 +63,13 @@ def train(
             require_trust(request, file.parent, IMPORT_KEYS + ADDRESS_KEYS * is_stored)
     data, start = open_data(request, trust), StartingPoint.open(request, trust)
     directory = RunDirectory(out or _default_directory(request))
+    if or_resume and not out:
+        raise InputError("--or-resume needs --out, the directory in which to look for the run.")
+    if or_resume and directory.config.exists():
+        asked = plan_run(request, address, data).config
+        return resume_instead(
+            directory, asked, trust, address=address, callbacks=callbacks, watcher=watcher
+        )
     directory.require_unused()
     if (
         root := os.environ.get(CHECKPOINT_ROOT_VARIABLE)

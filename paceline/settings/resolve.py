@@ -49,7 +49,7 @@ FIXED_SECTIONS: dict[str, type[Section]] = {
     "log": LogConfig,
 }
 _SECTION_NAMES = (*FIXED_SECTIONS, "agent", "aux")
-FLAG_KEYS = {"actors": "actor.count", "shards": "replay.shards"}
+FLAG_KEYS = {"actors": "actor.count", "shards": "replay.shards", "learners": "learner.count"}
 # What other libraries call some of the settings.
 _OTHER_KEY_NAMES = {
     "learning_rate": "lr",

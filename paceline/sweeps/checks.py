@@ -114,12 +114,13 @@ def check(job: Job, memory_bytes: int | None = None) -> Size:
     pace, actor_cores = plan_pace(config), 0
     if not (config.from_data or config.serial):  # Paced actors mostly wait.
         actor_cores = 1 if pace.updates_per_step else config.actor.count
-    cpus = job.cpus or actor_cores + (config.learner.threads or 1)
+    cpus = job.cpus or actor_cores + (config.learner.threads or 1) * config.learner.count
     settings: Flat = {"preset": config.preset, "learner.device": config.learner.device}
     return Size(
         frames=0 if config.from_data else config.frames,
         updates=pace.total_updates,
         cpus=cpus,
-        gpus=int(config.learner.on_cuda),
-        settings=settings | {"learner.threads": max(1, cpus - actor_cores)},
+        gpus=config.learner.on_cuda * config.learner.count,
+        settings=settings
+        | {"learner.threads": max(1, (cpus - actor_cores) // config.learner.count)},
     )

@@ -38,4 +38,6 @@ class ShardService(Shard):
             chunks.append(self._unsaved.pop())
             size += sum(map(len, chunks[-1].frames))
         records = [vars(chunk) | {"codec": CODEC_VERSION} for chunk in chunks]
+        for record in records:
+            del record["first_priorities"]  # They are among the masses by now.
         return (len(chunks), pack(records)) if chunks else None

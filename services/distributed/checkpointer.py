@@ -9,6 +9,7 @@ from typing import Any
 from services.checkpoints.storage import DamagedError
 from services.checkpoints.store import Checkpoint, Checkpoints
 from services.distributed.worker import Worker
+from services.records.tensor_file import Arrays
 from services.weights.store import UnavailableError
 
 log = logging.getLogger(__name__)
@@ -24,6 +25,7 @@ class Checkpointer:
         self._save: Future[Checkpoint] | None = None
         self._failed_saves = 0
         self.saves = 0
+        self.encoder: Arrays | None = None  # Of the last save, in a pretraining run.
         self.saved_at = time.monotonic()
         self.is_reading = False  # Whether a save has yet to fix what it will hold.
 
@@ -55,7 +57,7 @@ class Checkpointer:
 
         def save_learner() -> dict[str, Any]:  # The last part to be read.
             saved = learner.proxy.save()
-            self.is_reading = False
+            self.is_reading, self.encoder = False, saved.pop("encoder", None)
             return saved
 
         self.is_reading = True

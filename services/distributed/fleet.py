@@ -7,6 +7,7 @@ import sys
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import ray
@@ -14,9 +15,12 @@ from ray.exceptions import RayError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from paceline_base.errors import RunFailedError
+from replay.pacing import NO_MARK
 from services.distributed.awake_clock import AwakeClock
+from services.distributed.meeting_place import MeetingPlace, PeerLostError
 from services.distributed.messages import Assignment, Control, WorkerReport
 from services.distributed.placement import Placement
+from services.distributed.reservations import Reservations
 from services.distributed.restart_policy import RestartPolicy
 from services.distributed.roles.table import ROLES
 from services.distributed.runtime import Cluster
@@ -30,6 +34,7 @@ from services.system import machine
 
 log = logging.getLogger(__name__)
 _ANSWER_SECONDS = 0.25
+_ACTORS_PER_ROUND = 32
 _REMOTE_COUNT_SECONDS = 10.0
 
 
@@ -51,7 +56,14 @@ class Fleet:
         self.workers: dict[tuple[str, int], Worker] = {}
         self.roster: dict[int, int] = {}  # Each actor's lowest incarnation that may still act.
         self._versions = machine.versions()
-        self.store = StoreKeeper(plan.config.weights, cluster.driver_ip, self._run_token)
+        weights = plan.config.weights
+        if plan.data:  # It broadcasts nothing, and so needs no Redis.
+            weights = weights.model_copy(update={"store": "embedded"})
+        self.store = StoreKeeper(weights, cluster.driver_ip, self._run_token)
+        self.reservations = Reservations(self.placement.is_usable)
+        is_group = plan.config.learner.count > 1
+        self._meeting_place = MeetingPlace(cluster.driver_ip) if is_group else None
+        self._lean_control = Control()
 
     def start(self) -> None:
         incarnation = self._new_incarnation()
@@ -64,7 +76,12 @@ class Fleet:
         self.next_incarnation += 1
         return self.next_incarnation - 1
 
-    def spawn(self, role: str, index: int, incarnation: int | None = None) -> None:
+    def spawn(
+        self, role: str, index: int, incarnation: int | None = None, node: str | None = None
+    ) -> bool:
+        """False for an actor that has to wait for the cluster to grow."""
+        if (node := node or self._reserve_node(role, index)) is None:
+            return False
         assignment = Assignment(
             plan=ROLES[role].part_of_plan(self._plan),
             run_token=self._run_token,
@@ -73,15 +90,30 @@ class Fleet:
             incarnation=self._new_incarnation() if incarnation is None else incarnation,
             threads=self.placement.threads(role),
             search_path=tuple(map(os.path.abspath, sys.path)),
+            meeting_place=self._meeting_place.address if self._meeting_place else None,
         )
-        node = self.placement.learner_node
-        if ROLES[role].is_spread:
-            rivals = (worker for kind in {"actor", role} for worker in self.of_role(kind))
-            node = self.placement.emptiest_node(rival.node for rival in rivals)
         options = self.placement.options(role, node)
         self.workers[role, index] = Worker(assignment, options, node, self._cluster.driver_node)
         if role == "actor":
             self.roster[index] = assignment.incarnation
+        return True
+
+    def _reserve_node(self, role: str, index: int) -> str | None:
+        placement, key = self.placement, (role, index)
+        node = placement.node_for(role, index, self.nodes_of)
+        self.reservations.reserve(key, placement.resources(role, node), node)
+        reserved = self.reservations.node_of(key)
+        if role == "actor":
+            has_room = placement.has_room(node, self.nodes_of(role).count(node))
+            return reserved or (node if has_room else None)
+        if reserved and (reserved == node or ROLES[role].is_spread):
+            return reserved
+        # It will never move, so it must not make the cluster grow.
+        self.reservations.release(lambda other: other != key)
+        return node
+
+    def nodes_of(self, role: str) -> list[str]:
+        return [worker.node for worker in self.workers.values() if worker.role == role]
 
     def of_role(self, role: str) -> list[Worker]:
         return [self.workers[key] for key in sorted(self.workers) if key[0] == role]
@@ -92,8 +124,25 @@ class Fleet:
         live = sum(actor.news.get("delivered", 0) for actor in self.of_role("actor"))
         return self._steps_of_departed + live
 
-    def poll(self, control: Control, on_report: Callable[[Worker, WorkerReport], None]) -> None:
-        asked = {worker.ask(control): worker for worker in self.workers.values()}
+    def poll(
+        self, control: Control, on_report: Callable[[Worker, WorkerReport], None], everyone: bool
+    ) -> None:
+        """Unless it is for `everyone`, actors with no news to hear take turns."""
+        if (
+            lean := replace(control, roster={}, last_mark=NO_MARK, evaluator_behind=False)
+        ) != self._lean_control:
+            self._lean_control = lean
+        settled = (
+            []
+            if everyone
+            else [a for a in self.of_role("actor") if a.is_settled(self._lean_control)]
+        )
+        resting = set(sorted(settled, key=lambda actor: actor.asked_at)[_ACTORS_PER_ROUND:])
+        asked = {
+            worker.ask(control if ROLES[worker.role].sees_roster else self._lean_control): worker
+            for worker in self.workers.values()
+            if worker not in resting
+        }
         for answer in ray.wait(list(asked), num_returns=len(asked), timeout=_ANSWER_SECONDS)[0]:
             worker = asked[answer]
             if (report := worker.receive()) is not None:
@@ -137,17 +186,32 @@ class Fleet:
                 "Ray's raylet on the driver's node has died, and its workers with it. Look for a "
                 "lack of memory, then use `paceline resume`."
             )
-        for worker in failed:
-            assert worker.failure is not None
-            cause, trace = worker.failure
-            if trace is None:
-                self.placement.suspect(worker.node)
+        if lost_learners := [worker for worker in failed if worker.role == "learner"]:
+            self._replace_learners(lost_learners)
+        for worker in (worker for worker in failed if worker.role != "learner"):
+            self._note_loss(worker)
             self.dismiss(worker)
-            self._log(worker, f"Lost, because {trace or cause}")
-            self._note_restart(worker.role, worker.name, cause, trace)
-            if not worker.leaving:
+            if not (worker.leaving or worker.role == "relay"):  # The scaler places those.
                 self.spawn(worker.role, worker.index)
         return failed
+
+    def _note_loss(self, worker: Worker) -> None:
+        assert worker.failure is not None
+        cause, trace = worker.failure
+        if trace is None:
+            self.placement.suspect(worker.node)
+        self._log(worker, f"Lost, because {trace or cause}")
+        is_own_error = PeerLostError.__name__ not in cause
+        self._note_restart(worker.role, worker.name, cause, trace if is_own_error else None)
+
+    def _replace_learners(self, lost: list[Worker]) -> None:
+        """They fail and restart as one. One that only lost touch with another is not to blame."""
+        self._note_loss(min(lost, key=lambda w: PeerLostError.__name__ in str(w.failure)))
+        for worker in self.of_role("learner"):
+            self.dismiss(worker)
+        incarnation = self._new_incarnation()
+        for index in range(self._plan.config.learner.count):
+            self.spawn("learner", index, incarnation)
 
     def _explain_missing(self, worker: Worker) -> str:
         needs = {kind: worker.options.get(f"num_{kind.lower()}s", 0) for kind in ("CPU", "GPU")}
@@ -218,3 +282,7 @@ class Fleet:
         finally:
             self._awake_clock.close()
             self.store.close()
+            if self._meeting_place is not None:
+                self._meeting_place.close()
+            if self.placement.is_alive(self._cluster.driver_node):
+                self.reservations.release(lambda key: False)

@@ -50,7 +50,7 @@ class _PrintsToLog(io.TextIOBase):
 
 class Host:
     def __init__(self, assignment: Assignment) -> None:
-        self._vitals = Vitals()
+        self._vitals = Vitals(ray.get_runtime_context().get_node_id())
         self._logs = _LogBuffer()
         self._role: Role | None = None
         self._error: str | None = None
@@ -99,7 +99,7 @@ class Host:
             node_ip=self._node[0],
             node_id=self._node[1],
             ready=role is not None,
-            silent_seconds=now - vitals.last_beat if self._has_loop else 0.0,
+            silent_seconds=max(now - vitals.last_beat, 0.0) if self._has_loop else 0.0,
             waiting=(waiting[0], now - waiting[1]) if waiting else None,
             error=self._error,
             usage=own_usage(news.get("gpu_memory_bytes")),

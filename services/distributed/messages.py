@@ -17,6 +17,7 @@ class Assignment:
     incarnation: int
     threads: int
     search_path: tuple[str, ...]  # The driver's, on which the user's own modules are found.
+    meeting_place: str | tuple[str, int] | None = None  # If there are several learners.
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,9 @@ class Control:
     """The supervisor's picture of the run. It is sent again whenever it changes."""
 
     shards: tuple[Any, ...] = ()  # Ray handles; None for a shard that is not ready.
+    followers: tuple[Any, ...] = ()  # The same, for each learner but the first.
+    inference: Any = None
+    relays: frozenset[str] = frozenset()  # The nodes that have one.
     store: RedisAddress | Any = None  # Or the handle of the embedded store.
     roster: dict[int, int] = field(default_factory=dict)  # Each actor's current incarnation.
     actors_wanted: int = 0

@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import ray
@@ -10,13 +10,14 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from actors.gl import egl_variables
 from services.distributed.roles.table import ROLES
-from services.distributed.runtime import Cluster
-from services.planning.plan import RunPlan
+from services.distributed.runtime import Cluster, memory_bytes_of
+from services.planning.plan import RunPlan, actor_bytes
 from services.system import machine
 
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
 _GPU_LEARNER_THREADS = 4
 _SUSPICION_SECONDS = 60.0
+_ACTOR_MEMORY_SHARE = 0.5  # Of a node, for actors that have no core of their own.
 _INLINE_BYTES = 2 * 2**20
 
 
@@ -36,6 +37,10 @@ class Placement:
         return int(sum(resources.get("CPU", 0) for resources in self._nodes.values()))
 
     @property
+    def is_private(self) -> bool:
+        return self._cluster.is_private
+
+    @property
     def node_count(self) -> int:
         return len(self._nodes)
 
@@ -46,6 +51,10 @@ class Placement:
 
     def is_alive(self, node: str | None) -> bool:
         return node in self._nodes
+
+    def is_usable(self, node: str | None) -> bool:
+        suspected_at = self._suspected_at.get(str(node), float("-inf"))
+        return self.is_alive(node) and time.monotonic() - suspected_at > _SUSPICION_SECONDS
 
     @property
     def learner_node(self) -> str:
@@ -62,23 +71,53 @@ class Placement:
 
     def threads(self, role: str) -> int:
         config, cores = self._plan.config, machine.core_count()
+        if role == "learner" and config.learner.threads:
+            return config.learner.threads
         if role != "learner":
             return 1
-        if config.learner.threads:
-            return config.learner.threads
         # Threads that share a core with an actor hold up all the others.
-        spare = max(1, cores - min(config.actor.count, cores // 2))
-        return min(spare, _GPU_LEARNER_THREADS) if config.learner.on_cuda else spare
+        spare = cores - min(1 if config.from_data else config.actor.count, cores // 2)
+        share = max(1, spare // -(-config.learner.count // self.node_count))
+        return min(share, _GPU_LEARNER_THREADS) if config.learner.on_cuda else share
+
+    def resources(self, role: str, node: str) -> dict[str, float]:
+        """What a worker reserves on a shared cluster. Its GPU is in its `options`."""
+        config, has = self._plan.config, self._nodes.get(node, {})
+        if self._cluster.is_private or role in ("store", "relay"):
+            return {}
+        if role == "actor":
+            return {"CPU": config.actor.cpus}
+        if role == "shard":
+            return {"memory": min(self._plan.shard_bytes, has.get("memory", 0))}
+        return {"CPU": min(self.threads(role), has.get("CPU", 0))}
+
+    def node_for(self, role: str, index: int, nodes_by_role: Callable[[str], list[str]]) -> str:
+        """Where one more worker should run, given where the others do."""
+        if ROLES[role].is_spread:
+            return self.emptiest_node(n for kind in {"actor", role} for n in nodes_by_role(kind))
+        if role == "shard" and self._plan.spreads_shards:
+            return self._roomiest_node(memory_bytes_of, nodes_by_role(role))
+        if role == "learner" and index and not self._plan.config.learner.on_cuda:
+            return self._roomiest_node(lambda has: has.get("CPU", 0), nodes_by_role(role))
+        return self.learner_node  # Ray moves a learner whose GPU is taken here.
+
+    def _roomiest_node(self, amount: Callable[[dict[str, float]], float], taken: list[str]) -> str:
+        def share(node: str) -> tuple[float, bool]:
+            return amount(self._nodes[node]) / (taken.count(node) + 1), node == self.learner_node
+
+        return max(filter(self.is_usable, self._nodes), key=share)
+
+    def has_room(self, node: str, actors: int) -> bool:
+        """Whether a node with so many actors can take one that no core is reserved for."""
+        memory = _ACTOR_MEMORY_SHARE * memory_bytes_of(self._nodes.get(node, {}))
+        return self._cluster.is_private or actors * actor_bytes(self._plan.config) <= memory
 
     def _actor_cores(self) -> dict[str, float]:
         cores = {
             node: resources["CPU"]
             for node, resources in self._nodes.items()
-            if resources.get("CPU")
+            if resources.get("CPU") and self.is_usable(node)
         }
-        for node, then in self._suspected_at.items():
-            if time.monotonic() - then < _SUSPICION_SECONDS:
-                cores.pop(node, None)
         learner_cores = cores.get(self.learner_node, 0)
         if learner_cores or not cores:
             cores[self.learner_node] = max(1, learner_cores - self.threads("learner"))
@@ -107,13 +146,15 @@ class Placement:
             variables["MUJOCO_GL"] = self._plan.facts.gl_backend
             variables |= egl_variables()
         options: dict[str, Any] = {
-            "num_cpus": 0,  # More actors than cores should share them, not wait for ever.
+            "num_cpus": 0,  # Its cores are in a reservation, for which it need not wait.
             "runtime_env": {"env_vars": variables},
             "scheduling_strategy": NodeAffinitySchedulingStrategy(node, soft=True),
         }
         variables |= ROLES[role].variables
         if ROLES[role].concurrent_calls > 1:
             options["max_concurrency"] = ROLES[role].concurrent_calls
+        if role == "inference":  # It shares a learner's GPU.
+            variables["RAY_EXPERIMENTAL_NOSET_CUDA_VISIBLE_DEVICES"] = "1"
         if role == "learner":
             if self._plan.config.learner.gpu_index is not None:
                 # Ray reserves GPUs by count alone, and would hide the one that was named.

@@ -39,6 +39,7 @@ class Cluster:
     driver_ip: str
     driver_node: str
     worker_variables: Mapping[str, str]
+    is_private: bool  # Started for this run, and of a fixed size.
 
 
 @contextmanager
@@ -123,7 +124,7 @@ def local_ray() -> Iterator[Cluster]:
                 _temp_dir=home,
                 _system_config=dict.fromkeys(_UNUSED_FEATURES, False) | _NO_PING_TIMEOUT,
             )
-        yield _describe(real_home)
+        yield _describe(real_home, is_private=True)
 
 
 @contextmanager
@@ -152,17 +153,33 @@ def joined_ray(address: str | None) -> Iterator[Cluster]:
             cleanup.callback(ray.shutdown)
         # A cluster's workers inherit nothing from the shell that started the driver.
         forwarded = os.environ.keys() & {EGL_DEVICE_VARIABLE}
-        yield _describe({name: os.environ[name] for name in forwarded})
+        yield _describe({name: os.environ[name] for name in forwarded}, is_private=False)
 
 
-def _describe(worker_variables: Mapping[str, str]) -> Cluster:
+def _describe(worker_variables: Mapping[str, str], is_private: bool) -> Cluster:
     import ray
 
     return Cluster(
         driver_ip=ray.util.get_node_ip_address(),
         driver_node=ray.get_runtime_context().get_node_id(),
         worker_variables=worker_variables,
+        is_private=is_private,
     )
+
+
+def memory_bytes_of(resources: Mapping[str, float]) -> int:
+    """Of a node. Ray splits what was free when it started in two."""
+    return int(resources.get("memory", 0) + resources.get("object_store_memory", 0))
+
+
+def memory_for_shards(address: str | None, shards: int) -> int:
+    """The memory that so many equal shards have in all, when each must fit on one node."""
+    with ray_for_run(address):
+        import ray
+
+        nodes = [memory_bytes_of(node["Resources"]) for node in ray.nodes() if node["Alive"]]
+    shares = sorted(memory // count for memory in nodes for count in range(1, shards + 1))
+    return shards * shares[-shards]
 
 
 def is_ray_running() -> bool:

@@ -2,6 +2,7 @@
 
 import logging
 import time
+from itertools import count
 
 from paceline_base.errors import InputError
 from services.distributed.fleet import Fleet
@@ -19,6 +20,7 @@ class Scaler:
         self._fleet = fleet
         self._recorder = recorder
         self._looked_at = time.monotonic()
+        self._actors_waiting = 0
         self._warn_if_crowded()
 
     def step(self) -> None:
@@ -28,12 +30,44 @@ class Scaler:
             actor.leaving |= actor.index >= wanted
             if actor.leaving and actor.news.get("stopped"):
                 fleet.dismiss(actor)
-        for index in range(wanted):
-            if ("actor", index) not in fleet.workers:
-                fleet.spawn("actor", index)
+        self._start_missing_actors()
+        self._place_relays()
         if time.monotonic() - self._looked_at > _LOOK_AT_NODES_SECONDS:
             self._looked_at = time.monotonic()
             self._rebalance()
+
+    def _start_missing_actors(self) -> None:
+        fleet, wanted = self._fleet, self._recorder.actors
+        fleet.reservations.release(
+            lambda key: key in fleet.workers or key[1] < wanted * (key[0] == "actor")
+        )
+        node = fleet.placement.learner_node
+        waiting, resources = 0, fleet.placement.resources("actor", node)
+        for key in (
+            key for index in range(wanted) if (key := ("actor", index)) not in fleet.workers
+        ):
+            if waiting and not fleet.reservations.node_of(key):  # The one before found no room.
+                fleet.reservations.reserve(key, resources, node)
+                waiting += 1
+            else:
+                waiting += not fleet.spawn(*key)
+        if waiting and not self._actors_waiting:
+            log.warning("%d actors wait for the cluster to grow: it lacks the memory.", waiting)
+        self._actors_waiting = waiting
+
+    def _place_relays(self) -> None:
+        """One on each node that has actors, other than the first learner's."""
+        fleet = self._fleet
+        needed = set(fleet.nodes_of("actor")) - {fleet.workers["learner", 0].node}
+        if self._plan.config.actor.inference == "server":  # Then no actor needs weights.
+            needed.clear()
+        for relay in fleet.of_role("relay"):
+            if relay.node not in needed:
+                fleet.dismiss(relay)
+            needed.discard(relay.node)
+        for node in filter(fleet.placement.is_alive, sorted(needed)):
+            index = next(index for index in count() if ("relay", index) not in fleet.workers)
+            fleet.spawn("relay", index, node=node)
 
     def _take_request(self) -> None:
         request = self._recorder.directory.take_scale_request()
@@ -43,7 +77,7 @@ class Scaler:
         try:
             actor = config.actor.model_copy(update={"count": request["actors"]})
             plan_pace(scaled := config.model_copy(update={"actor": actor}))
-            if self._fleet.placement.node_count == 1:
+            if self._fleet.placement.is_private:
                 check_workers_fit(scaled, machine.memory_bytes())
         except InputError as refusal:
             error = str(refusal)
@@ -57,10 +91,14 @@ class Scaler:
         """Nodes that join late, such as replacements for pre-empted ones, get their share."""
         placement, actors = self._fleet.placement, self._fleet.of_role("actor")
         placement.refresh()
-        nodes = [actor.node for actor in actors]
-        settled = not any(actor.leaving for actor in actors)
-        if settled and (full := placement.overfull_node(nodes)):
-            mover = next(actor for actor in reversed(actors) if actor.node == full)
+        self._fleet.reservations.refresh()
+        if any(actor.leaving for actor in actors):
+            return
+        reserved = {a: self._fleet.reservations.node_of(("actor", a.index)) for a in actors}
+        movers = [actor for actor, node in reserved.items() if node not in (None, actor.node)]
+        if not movers and (full := placement.overfull_node([actor.node for actor in actors])):
+            movers = [actor for actor in actors if actor.node == full and not reserved[actor]][-1:]
+        for mover in movers:
             log.info("Moving %s to a node with more room.", mover.name)
             mover.leaving = True
 

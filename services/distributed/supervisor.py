@@ -20,6 +20,7 @@ from services.distributed.scaler import Scaler
 from services.distributed.worker import Worker
 from services.monitoring.telemetry import own_usage
 from services.planning.plan import RunPlan
+from services.records.encoder_file import write_encoder
 from services.records.recorder import Recorder
 
 log = logging.getLogger(__name__)
@@ -54,7 +55,7 @@ class Supervisor:
         self._recorded_mark = self._evaluations.last_mark
         self._evaluators = EvaluatorPool(plan, self._fleet, self._evaluations)
         self._stopping = False
-        self._counts_are_current = self._hurry = False
+        self._counts_are_current = self._has_final_counts = self._hurry = False
 
     def run(self) -> bool:
         """Whether the run finished, rather than being stopped."""
@@ -76,13 +77,16 @@ class Supervisor:
     def _announce(self) -> None:
         self._recorder.setup |= {
             "runner": "ray",
-            "weight_store": self._fleet.store.description,
             "learner_threads": self._fleet.placement.threads("learner"),
         }
+        if not self._plan.data:
+            self._recorder.setup["weight_store"] = self._fleet.store.description
 
     def _round(self) -> None:
         started, self._hurry = time.monotonic(), False
-        self._fleet.poll(self._current_control(), self._take_report)
+        self._has_final_counts = self._recorder.steps_stored >= self._plan.pace.total_steps
+        everyone = self._has_final_counts or self._stopping
+        self._fleet.poll(self._current_control(), self._take_report, everyone)
         for worker in self._fleet.replace_failed():
             if worker.role == "learner":
                 self._evaluations.reopen_final_mark()
@@ -94,6 +98,9 @@ class Supervisor:
         if saved := self._checkpointer.collect():
             log.info("Saved %s at update %d.", saved.folder, saved.run["updates"])
             self._recorder.weights_sha256 = saved.run["weights_sha256"]
+            if (encoder := self._checkpointer.encoder) is not None:
+                config, path = self._plan.config, self._recorder.directory.encoder
+                write_encoder(path, config.agent, config.aux, self._plan.facts.spec, encoder)
         self._describe_workers()
         self._recorder.tick()
         hurry = self._hurry or self._stopping or self._checkpointer.is_reading
@@ -105,12 +112,16 @@ class Supervisor:
         # A checkpoint that has begun gets any later snapshots from the learner, which keeps them.
         if not self._checkpointer.is_reading:
             self._recorded_mark = self._evaluations.last_mark
-        embedded = [store.handle for store in fleet.of_role("store") if store.serving]
+
+        def handles(role: str) -> list[Any]:
+            return [worker.handle if worker.serving else None for worker in fleet.of_role(role)]
+
         control = Control(
-            shards=tuple(
-                shard.handle if shard.serving else None for shard in fleet.of_role("shard")
-            ),
-            store=fleet.store.address or next(iter(embedded), None),
+            shards=tuple(handles("shard")),
+            followers=tuple(handles("learner")[1:]),
+            inference=next(iter(handles("inference")), None),
+            relays=frozenset(fleet.nodes_of("relay")),
+            store=fleet.store.address or next(iter(handles("store")), None),
             roster=dict(fleet.roster),
             actors_wanted=self._recorder.actors,
             leaving=frozenset(
@@ -141,7 +152,9 @@ class Supervisor:
             if news["renderer"] and not worker.news_before:
                 log.info("%s renders on %s with %s.", worker.name, report.node_ip, news["renderer"])
                 recorder.setup.setdefault("node_renderers", {})[report.node_ip] = news["renderer"]
-        elif worker.role == "learner":
+        elif worker.role == "inference":
+            recorder.setup["actors_per_pass"] = news["actors_per_pass"]
+        elif worker.role == "learner" and worker.index == 0:
             recorder.telemetry.updates += worker.gain("updates_made")
             self._take_learner_news(news)
         elif worker.role == "evaluator" and news["scores"]:
@@ -156,6 +169,7 @@ class Supervisor:
         for metrics in news["metrics"]:
             self._recorder.add_metrics(metrics)
         self._recorder.set_feed(news["feed"])
+        self._recorder.shards = news["datasets"] or self._recorder.shards
         for mark_step, steps_stored, blob in news["snapshots"]:
             self._evaluations.add(mark_step, steps_stored, blob, self._recorder.wall_seconds)
             self._hurry = True
@@ -163,8 +177,10 @@ class Supervisor:
     def _count_steps(self) -> None:
         """Shards are asked after actors, so a step that has settled and is not there is lost."""
         shards, recorder = self._fleet.of_role("shard"), self._recorder
-        self._counts_are_current = False
-        if not all(shard.serving and not shard.unanswered_seconds for shard in shards):
+        self._counts_are_current = not shards  # A run on datasets has none.
+        if not shards or not all(
+            shard.serving and not shard.unanswered_seconds for shard in shards
+        ):
             return
         try:
             asked = [shard.handle.call.remote("stats") for shard in shards]
@@ -189,10 +205,16 @@ class Supervisor:
         recorder.telemetry.processes["driver", 0, self._cluster.driver_ip] = own_usage()
 
     def _can_save(self) -> bool:
-        return self._counts_are_current and self._fleet.workers["learner", 0].serving
+        return self._counts_are_current and all(w.serving for w in self._fleet.of_role("learner"))
 
     def _is_complete(self) -> bool:
-        stored_all = self._recorder.steps_stored >= self._plan.pace.total_steps
+        if self._plan.data:
+            is_scored = self._evaluations.complete or self._plan.config.workflow == "pretrain"
+            has_learned = self._recorder.updates >= self._plan.pace.total_steps
+            return is_scored and has_learned and self._can_save()
+        stored_all = (
+            self._has_final_counts and self._recorder.steps_stored >= self._plan.pace.total_steps
+        )
         actors = [actor.news for actor in self._fleet.of_role("actor") if actor.news]
         all_delivered = all(news["steps"] == news["delivered"] for news in actors)
         return self._evaluations.complete and stored_all and all_delivered and self._can_save()

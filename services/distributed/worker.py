@@ -34,7 +34,7 @@ class Worker:
         is_numbered = ROLES[self.role].is_numbered or self.index > 0
         self.name = f"{self.role} {self.index}" if is_numbered else self.role
         self.options = options
-        self.handle: Any = _RemoteHost.options(**options).remote(assignment)
+        self.handle: Any = self._start(assignment)
         self.proxy = Proxy(self.handle, self.name)
         self.report: WorkerReport | None = None
         self.news_before: dict[str, Any] = {}
@@ -46,7 +46,10 @@ class Worker:
         self._process: psutil.Process | None = None
         self._control: Control | None = None
         self._answer: Any = None
-        self.born_at = self._asked_at = time.monotonic()
+        self.born_at = self.asked_at = time.monotonic()
+
+    def _start(self, assignment: Assignment) -> Any:
+        return _RemoteHost.options(**self.options).remote(assignment)
 
     @property
     def news(self) -> dict[str, Any]:
@@ -58,17 +61,23 @@ class Worker:
 
     @property
     def unanswered_seconds(self) -> float:
-        return time.monotonic() - self._asked_at if self._answer is not None else 0.0
+        return time.monotonic() - self.asked_at if self._answer is not None else 0.0
 
     @property
     def silent_seconds(self) -> float:
         return max(self.unanswered_seconds, self.report.silent_seconds if self.report else 0.0)
 
+    def is_settled(self, control: Control) -> bool:
+        """Whether it is at work under these orders, with no poll under way."""
+        return (
+            self.serving and not self.leaving and self._answer is None and control is self._control
+        )
+
     def ask(self, control: Control) -> Any:
         """Poll it, unless the last poll is still unanswered. Returns the answer to wait for."""
         if self._answer is None:
             self._answer = self.handle.poll.remote(None if control is self._control else control)
-            self._control, self._asked_at = control, time.monotonic()
+            self._control, self.asked_at = control, time.monotonic()
         return self._answer
 
     def receive(self) -> WorkerReport | None:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from learner import ranks
 from learner.device_batch import DeviceBatch, Observations
 from learner.divergence import NonFiniteError
 from learner.frame_cache import FrameCache, spare_bytes
@@ -60,12 +61,13 @@ class BatchSource:
             if self._pinned
             else Unpacker(spec)
         )
-        seed = plan.seed("sampler", incarnation)
+        stream = (incarnation, ranks.group.rank) if ranks.group.rank else (incarnation,)
+        seed = plan.seed("sampler", *stream)
         self._demonstrations: DatasetShard | None = None
         shards, share = plan.shards, 0.0
         if plan.demonstrations is not None:
             (self._demonstrations,) = plan.demonstrations.shards(
-                lambda _: plan.seed("demonstrations", incarnation)
+                lambda _: plan.seed("demonstrations", *stream)
             )
             shards, share = shards + 1, plan.config.data.share
             exchange = _with_local_shard(exchange, self._demonstrations)
@@ -104,7 +106,10 @@ class BatchSource:
             self._awaits_budget = False
             self._open_cache(spare_bytes(self._device))
         self.hand_over_priorities(wait=False)
-        needs = [self._plan.learner.requests(updates + ahead) for ahead in range(count)]
+        needs = [
+            self._plan.learner.requests(updates + ahead, ranks.group.rank == 0)
+            for ahead in range(count)
+        ]
         kinds = {name: request for of_update in needs for name, request in of_update.items()}
         requests = [
             replace(request, batches=sum(name in of_update for of_update in needs))

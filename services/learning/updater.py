@@ -8,6 +8,7 @@ from typing import Any
 import safetensors.numpy
 import torch
 
+from learner import ranks
 from learner.hardware.pinned import Event
 from learner.hardware.snapshots import WeightsCopy
 from learner.hardware.tuning import prepare_device
@@ -41,11 +42,18 @@ class Updater:
         self.device = prepare_device(config.device, threads, config.tf32)
         self._in_flight: deque[Event] = deque()
         seconds = config.simulated_update_seconds
-        self._simulated = SimulatedDevice(seconds) if seconds else None
+        self._simulated = SimulatedDevice(seconds / config.count) if seconds else None
         seed = whole_seeds(plan.seed("learner"), 1)[0]
         self.learner = Learner(plan.learner, plan.facts.spec, self.device, seed, plan.pretrained)
         if plan.initial_weights is not None:
             self.learner.start_from(plan.initial_weights)
+        self._part_from_peers()
+
+    def _part_from_peers(self) -> None:
+        """All ranks make the same networks, and then each must draw its own shifts and noise."""
+        if rank := ranks.group.rank:
+            stream = self._plan.seed("learner", self._incarnation, rank)
+            torch.manual_seed(whole_seeds(stream, 1)[0])
 
     @property
     def gpu_memory_bytes(self) -> int:
@@ -58,6 +66,8 @@ class Updater:
             for batch in drawn.batches.values():
                 for tensor in batch.tensors():
                     tensor.record_stream(stream)
+        if self.learner.peers is not None and self._plan.pace.updates_per_step is None:
+            steps_stored = int(ranks.of_first(torch.tensor(steps_stored)))
         step = self._plan.pace.step_of_update(self.learner.updates, steps_stored)
         priorities = self.learner.update(drawn.batches, step, self._plan.importance_exponent(step))
         on_host = None
@@ -66,6 +76,9 @@ class Updater:
         done: Event | None = stream.record_event() if stream else None
         if self._simulated is not None:
             done = self._simulated.queue_update()
+            if self.learner.peers is not None:  # As in a real update, nothing overlaps it.
+                done.synchronize()
+                self.learner.peers.exchange_stand_ins()
         if done is not None:
             self._in_flight.append(done)
             if len(self._in_flight) >= _MOST_IN_FLIGHT:  # Waking once for several costs less.
@@ -91,3 +104,4 @@ class Updater:
 
     def restore(self, saved: bytes) -> None:
         self.learner.restore(safetensors.numpy.load(saved))
+        self._part_from_peers()

@@ -18,7 +18,7 @@ CHECKPOINT_ROOT_VARIABLE = "PACELINE_CHECKPOINT_ROOT"
 REDIS_PASSWORD_VARIABLE = "PACELINE_REDIS_PASSWORD"
 
 _COLLECTING = (
-    *("frames", "serial", "actor", "replay", "weights", "recovery"),
+    *("frames", "serial", "actor", "replay", "weights"),
     *("eval.every_frames", "eval.workers", "data.share"),
 )
 
@@ -154,3 +154,7 @@ class RunConfig(Section):
     @property
     def from_data(self) -> bool:
         return self.workflow != "train"
+
+    @property
+    def uses_ray(self) -> bool:
+        return self.learner.count > 1 if self.from_data else not self.serial

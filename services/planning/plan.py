@@ -7,6 +7,7 @@ from itertools import count
 
 import numpy as np
 
+from actors.first_priorities import PriorityRule
 from actors.tasks import Task, parse_task
 from learner.agents.registry import AGENTS
 from learner.config import AgentConfig
@@ -24,6 +25,10 @@ from services.planning.task_facts import TaskFacts
 
 _REPLAY_MEMORY_SHARE = 0.7  # The rest is for Ray, networks and simulators.
 _LEAST_WORKER_BYTES = 200 * 10**6  # Of its own, once it has imported torch.
+
+
+class ReplayTooLargeError(InputError):
+    """For the memory that it was planned in."""
 
 
 def fitting_agents(workflow: str, discrete: bool) -> list[str]:
@@ -51,6 +56,8 @@ def learner_plan(config: RunConfig) -> LearnerPlan:
 
 
 def plan_pace(config: RunConfig) -> Pace:
+    if config.workflow == "pretrain":  # It has no policy to score.
+        return Pace.of_updates(config.updates, config.updates, mark_at_start=False)
     if config.from_data:
         return Pace.of_updates(config.updates, config.eval.every_updates, config.eval.at_start)
     repeat = config.env.action_repeat
@@ -83,6 +90,16 @@ def check_settings(config: RunConfig) -> None:
         _check_image_side(config.agent.encoder, config.env.size, f"env.size={config.env.size}")
     if config.serial and (config.weights.store == "redis" or config.weights.redis_url):
         raise InputError("A serial run keeps its weights in process. Drop the Redis settings.")
+    if config.serial and (config.learner.count > 1 or config.actor.inference == "server"):
+        raise InputError(
+            "A serial run is one process, so it has one learner and no inference server. Drop "
+            "--serial, or --learners and actor.inference."
+        )
+    if config.learner.count > 1 and config.learner.gpu_index is not None:
+        raise InputError(
+            "Each learner needs a GPU of its own. Use learner.device=cuda, and choose the GPUs "
+            "with CUDA_VISIBLE_DEVICES."
+        )
 
 
 def _check_image_side(encoder: str, side: int, source: str) -> None:
@@ -128,15 +145,26 @@ def with_decay_end(config: RunConfig) -> RunConfig:
     return config.model_copy(update={"agent": agent})
 
 
+def actor_bytes(config: RunConfig) -> int:
+    """The least memory that an actor takes. One that asks a server never imports torch."""
+    return _LEAST_WORKER_BYTES // (2 if config.actor.inference == "server" else 1)
+
+
 def check_workers_fit(config: RunConfig, memory_bytes: int) -> None:
     """Refuses a Ray run on one machine whose workers would not fit in its memory."""
-    actors, others = config.actor.count, (config.eval.workers or 1) + config.replay.shards + 1
-    if (needed := (actors + others) * _LEAST_WORKER_BYTES) > memory_bytes:
+    actors = config.actor.count
+    others = (config.eval.workers or 1) + config.replay.shards + config.learner.count
+    if (needed := actors * actor_bytes(config) + others * _LEAST_WORKER_BYTES) > memory_bytes:
         raise InputError(
             f"{actors} actors and {others} other workers need at least {needed / 1e9:.1f} GB, and "
             f"this machine has {memory_bytes / 1e9:.1f} GB. Use fewer of them, with more "
             "actor.envs, or a cluster."
         )
+
+
+def _step_bytes(config: RunConfig, facts: TaskFacts) -> int:
+    frame_bytes = facts.frame_bytes if config.replay.compress else math.prod(facts.spec.frame_shape)
+    return frame_bytes + ROW_OVERHEAD_BYTES
 
 
 def _replay_budget_bytes(
@@ -147,10 +175,10 @@ def _replay_budget_bytes(
     usable = int(_REPLAY_MEMORY_SHARE * memory_bytes)
     room = f"{usable / 1e9:.2f} GB ({_REPLAY_MEMORY_SHARE:.0%} of {memory_bytes / 1e9:.2f} GB)"
     raw_step_bytes = int(np.prod(spec.frame_shape)) + ROW_OVERHEAD_BYTES
-    step_bytes = facts.frame_bytes + ROW_OVERHEAD_BYTES if replay.compress else raw_step_bytes
+    step_bytes = _step_bytes(config, facts)
     if replay.max_bytes is None:
         if replay.capacity * step_bytes > usable:
-            raise InputError(
+            raise ReplayTooLargeError(
                 f"replay.capacity={replay.capacity} does not fit in memory: at about {step_bytes} "
                 f"bytes a step it needs {replay.capacity * step_bytes / 1e9:.2f} GB, and replay "
                 f"may use {room}. Set it to {usable // step_bytes} or less, or set "
@@ -160,7 +188,7 @@ def _replay_budget_bytes(
         require_room(config.learner, cache_bytes, left, "beside replay")
         return usable - cache_bytes
     if replay.max_bytes + replay.capacity * ROW_OVERHEAD_BYTES > memory_bytes:
-        raise InputError(
+        raise ReplayTooLargeError(
             f"replay.max_bytes={replay.max_bytes} and the index of replay.capacity="
             f"{replay.capacity} do not fit in {memory_bytes / 1e9:.2f} GB of memory. Lower them."
         )
@@ -198,6 +226,7 @@ class RunPlan:
     pretrained: Mapping[str, np.ndarray] | None = None  # The encoder's first weights.
     initial_weights: Mapping[str, np.ndarray] | None = None  # Of any of the learner's modules.
     demonstrations: Mixture | None = None  # Mixed into online batches, as one more shard.
+    spreads_shards: bool = False  # Over a cluster's nodes, since no one of them has the memory.
 
     @classmethod
     def build(
@@ -223,6 +252,7 @@ class RunPlan:
         whole_bytes = sum(rows) * math.prod(facts.spec.frame_shape)
         # A CPU's default is small, and comes out of the share that replay never gets.
         on_host = 0 if config.learner.on_cuda else asked_bytes(config.learner, whole_bytes)
+        on_host *= config.learner.count
         if data:
             usable = int(_REPLAY_MEMORY_SHARE * memory_bytes)
             require_room(config.learner, on_host, usable, "for it in memory")
@@ -249,13 +279,27 @@ class RunPlan:
         return len(self.data.tasks) if self.data else self.config.replay.shards
 
     @property
+    def shard_bytes(self) -> int:
+        """What a full shard is expected to take."""
+        step_bytes = _step_bytes(self.config, self.facts)
+        return min(self.shard_rows[0] * step_bytes, self.shard_layout.max_bytes)
+
+    @property
+    def priority_rule(self) -> PriorityRule | None:
+        """For actors that give first priorities."""
+        agent = self.config.agent
+        if not (getattr(agent, "actor_priorities", False) and self.learner.prioritized):
+            return None
+        return PriorityRule(agent.n_step, agent.discount, self.learner.horizon_steps)
+
+    @property
     def for_shards(self) -> ShardPlan:
         return ShardPlan(self.shard_layout, self.config.seed)
 
     @property
     def for_acting(self) -> "RunPlan":
         """Without the weights and data that only the learner needs."""
-        return replace(self, pretrained=None, initial_weights=None, demonstrations=None)
+        return replace(self, pretrained=None, initial_weights=None, demonstrations=None, data=None)
 
     @property
     def tasks_text(self) -> str:

@@ -249,6 +249,7 @@ class Recorder:
             "bottleneck": self._limit(self._stage_seconds),
             "stage_seconds": {name: round(s, 3) for name, s in sorted(self._stage_seconds.items())},
             "totals": self.telemetry.totals(),
+            "learners": config.learner.count,
             "actors": self.actors,
             "actors_running": self.actors_running,
             "actors_by_frame": self._actor_changes,

@@ -18,14 +18,18 @@ class DataRunner(InProcessRunner):
     def _build(self, cleanup: ExitStack) -> None:
         plan, checkpoint = self._plan, self._checkpoints.current
         assert plan.data is not None
-        self._shards = plan.data.shards(lambda index: plan.seed("shard", index))
-        self._build_learner(incarnation=0)
+        # Several learners leave no random streams to go on with, so one then starts new ones.
+        self._incarnation = checkpoint.run.get("next_incarnation", 0) if checkpoint else 0
+        stream = [self._incarnation] if self._incarnation else []
+        self._shards = plan.data.shards(lambda index: plan.seed("shard", index, *stream))
+        self._build_learner(self._incarnation)
         self._source.sampler.refresh()
         if self._has_policy:
             self._evaluator = Evaluator(plan.config)
             cleanup.callback(self._evaluator.close)
         if checkpoint and (saved_learner := self._checkpoints.read_learner()):
             self._updater.restore(saved_learner)
+        if checkpoint and "draws" in checkpoint.run:
             self._source.sampler.restore(checkpoint.run["sampler"])
             for shard, state in zip(self._shards, checkpoint.run["draws"], strict=True):
                 shard.rng.bit_generator.state = state
@@ -55,7 +59,7 @@ class DataRunner(InProcessRunner):
         plan, learner, sampler = self._plan, self._updater.learner, self._source.sampler
         # Taken before the draw below, so that a run that is extended goes on as a longer one would.
         draws = [shard.rng.bit_generator.state for shard in self._shards]
-        state = {"sampler": sampler.state(), "draws": draws}
+        state = {"sampler": sampler.state(), "draws": draws, "next_incarnation": self._incarnation}
         if self._is_finished():
             learner.measure_features(self._source.draw_states(plan.learner.rank_request))
         self._checkpoint([], state)

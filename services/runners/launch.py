@@ -106,7 +106,7 @@ def launch(
             recorder = Recorder(plan, directory, saved, on_status, exporter, callbacks)
             callbacks.call("on_start", directory.path, plan.config.used_settings())
             recorder.tick()
-            if plan.data is not None:
+            if plan.data is not None and not plan.config.uses_ray:
                 from services.runners.from_data import DataRunner
 
                 finished = DataRunner(plan, recorder, checkpoints, stop).run()

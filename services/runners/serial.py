@@ -82,6 +82,7 @@ class SerialRunner(InProcessRunner):
                 plan.pace.chunk_steps,
                 state,
                 config.replay.compress,
+                plan.priority_rule,
             )
         )
         self._players.append(policy)

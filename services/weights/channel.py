@@ -32,6 +32,8 @@ class Channel:
         """Without `uses_shelf` it reads weights as an actor on another machine does."""
         self._store = store
         self._shelf: Shelf | None = None
+        self._progress: dict[str, tuple[bytes, Progress]] = {}
+        self._relayed: dict[str, bytes] = {}
         self._shelf_reader = ShelfReader() if uses_shelf else None
         self._broadcast_key, self._progress_key = run_keys(run_token)
         self._progress_bell = f"{self._progress_key}:bell"
@@ -53,9 +55,24 @@ class Channel:
         found = self._store.read(self._broadcast_key, "version", "asked", "stored")
         return found.get("stored" if "asked" in found else "version") != pack(version)
 
+    def relay_weights(self, node: str) -> None:
+        """Puts any newer weights on a shelf of this process, for the actors on its node."""
+        version, place = f"version:{node}", f"shelf:{node}"
+        found = self._store.read(self._broadcast_key, "asked", "stored", version, place)
+        if "asked" not in found:
+            self._store.write(self._broadcast_key, {"asked": b""})
+        is_new = "stored" in found and found["stored"] != self._relayed.get(version)
+        if is_new and (fetched := self._fetch_stored()):
+            self._shelf = self._shelf or Shelf()
+            self._relayed = {version: pack(fetched[0]), place: pack(self._shelf.put(fetched[1]))}
+        if self._relayed and found.get(place) != self._relayed[place]:
+            self._store.write(self._broadcast_key, self._relayed)
+
     def publish_orders(self, orders: Orders, wake_actors: Iterable[int] = ()) -> None:
-        bells = [self._orders_bell(actor) for actor in wake_actors]
-        self._store.write(self._broadcast_key, {"orders": pack(vars(orders))}, bells)
+        """Each allowance is a field of its own, and those that are left out stand."""
+        message = {f"allowance:{actor}": pack(given) for actor, given in orders.allowances.items()}
+        message["counts"] = pack([orders.steps_stored, orders.updates])
+        self._store.write(self._broadcast_key, message, list(map(self._orders_bell, wake_actors)))
 
     def wait_for_orders(self, actor: int) -> bool:
         return self._store.wait(self._orders_bell(actor))
@@ -63,27 +80,37 @@ class Channel:
     def _orders_bell(self, actor: int) -> str:
         return f"{self._broadcast_key}:bell:{actor}"
 
-    def poll(self) -> tuple[Version | None, Orders | None]:
-        found = self._store.read(self._broadcast_key, "version", "orders")
+    def poll(self, actor: int, relay: str | None = None) -> tuple[Version | None, Orders | None]:
+        """The orders hold this actor's allowance alone. `relay` is its node, if that has one."""
+        version, allowance = f"version:{relay}" if relay else "version", f"allowance:{actor}"
+        message = self._store.read(self._broadcast_key, version, "counts", allowance)
+        found = {name: unpack(value) for name, value in message.items()}
+        allowances = {actor: tuple(found[allowance])} if allowance in found else {}
         return (
-            Version(*unpack(found["version"])) if "version" in found else None,
-            Orders(**unpack(found["orders"])) if "orders" in found else None,
+            Version(*found[version]) if version in found else None,
+            Orders(found["counts"][0], found["counts"][1], allowances)
+            if "counts" in found
+            else None,
         )
 
-    def fetch_weights(self, load: Load) -> Version | None:
+    def fetch_weights(self, load: Load, relay: str | None = None) -> Version | None:
         """After None, what has been loaded must not be used: ask again."""
-        if not (found := self._store.read(self._broadcast_key, "version", "shelf")):
+        version, shelf = (f"{name}:{relay}" if relay else name for name in ("version", "shelf"))
+        if not (found := self._store.read(self._broadcast_key, version, shelf)):
             return None
-        place = ShelfPlace(*unpack(found["shelf"]))
+        place = ShelfPlace(*unpack(found[shelf]))
         if self._shelf_reader and self._shelf_reader.reaches(place):
             is_whole = self._shelf_reader.read(place, load)
-            return Version(*unpack(found["version"])) if is_whole else None
-        if not (found := self._store.read(self._broadcast_key, *_PIECES)):
+            return Version(*unpack(found[version])) if is_whole else None
+        if not (fetched := self._fetch_stored()):
             self._store.write(self._broadcast_key, {"asked": b""})
             return None
-        version, weights = decode_weights(b"".join(found[name] for name in _PIECES))
-        load(weights)
-        return version
+        load(fetched[1])
+        return fetched[0]
+
+    def _fetch_stored(self) -> tuple[Version, dict[str, np.ndarray]] | None:
+        found = self._store.read(self._broadcast_key, *_PIECES)
+        return decode_weights(b"".join(found[name] for name in _PIECES)) if found else None
 
     def report_progress(self, actor: int, progress: Progress) -> None:
         message = {str(actor): pack(astuple(progress))}
@@ -93,5 +120,8 @@ class Channel:
         return self._store.wait(self._progress_bell)
 
     def read_progress(self) -> dict[int, Progress]:
-        found = self._store.read(self._progress_key)
-        return {int(actor): Progress(*unpack(message)) for actor, message in found.items()}
+        """Only the messages that have changed are decoded."""
+        for actor, message in self._store.read(self._progress_key).items():
+            if actor not in self._progress or self._progress[actor][0] != message:
+                self._progress[actor] = (message, Progress(*unpack(message)))
+        return {int(actor): progress for actor, (_, progress) in self._progress.items()}

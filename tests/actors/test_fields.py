@@ -99,6 +99,7 @@ def test_rendered_frames_need_no_wrapper():
     with paceline.make_env("gym:InvertedPendulum-v5", proprio=True, **options) as env:
         observation = env.reset(seed=3)[0]
     theirs = gymnasium.make("InvertedPendulum-v5", render_mode="rgb_array", width=32, height=32)
+    theirs.reset(seed=0)  # Its camera is aimed once, at the first state that it renders.
     with AddRenderObservation(theirs, render_only=False) as wrapped:
         expected = wrapped.reset(seed=3)[0]
     assert np.array_equal(observation["pixels"], expected["pixels"].transpose(2, 0, 1))

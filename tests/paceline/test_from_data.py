@@ -17,6 +17,7 @@ from paceline.settings.reading import parse_config
 from paceline.settings.resolve import Layer, UserSettings
 from paceline.settings.writing import dump_config
 from services.planning.config import WORKFLOWS
+from services.planning.plan import fitting_agents
 from services.records.encoder_file import read_encoder
 from services.records.policy_file import read_policy
 
@@ -190,12 +191,7 @@ def test_bad_input_names_the_fix(start, options, words, corridor, tmp_path):
 def test_every_preset_resolves_for_every_agent_and_objective(workflow, preset):
     for task in ("dmc:humanoid_run", "dmc:walker_run", "metaworld:hammer", "atari:Pong"):
         discrete = task.startswith("atari")
-        fitting = (
-            {"rainbow", "bc", "dt", "none"}
-            if discrete
-            else {*WORKFLOWS[workflow].agents} - {"rainbow"}
-        )
-        for agent in fitting & {*WORKFLOWS[workflow].agents}:
+        for agent in fitting_agents(workflow, discrete):
             for aux in list(OBJECTIVES)[workflow == "pretrain" :]:
                 names = {
                     "workflow": workflow,

@@ -61,7 +61,7 @@ def test_a_run_stays_on_loopback_and_keeps_its_secrets(server, tmp_path):
     with train(out, *arguments, wrapper=strace, env={"PACELINE_REDIS_PASSWORD": secret}) as run:
         run.until_updates()
         client = RedisStore(server.address)._client
-        assert len(client.keys("paceline:*")) == 2
+        assert {key.split(b":")[2] for key in client.keys("*")} == {b"broadcast", b"progress"}
         listeners, shown, tokens = [], "", set()
         for process in run.processes():
             with suppress(psutil.NoSuchProcess):

@@ -1,28 +1,39 @@
 import os
 import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 import yaml
+from hosts import in_namespaces
 from ray.autoscaler._private.util import prepare_config, validate_config
-from runs import Command
+from runs import CENTRE, Command
 
 from paceline.clusters import providers
 from paceline_base.errors import InputError
 from services.system.machine import version_differences
 
 ROOT = Path(__file__).parents[2]
-SUPPORT = ROOT / "tests" / "support"
 
 
 def test_ray_up_train_lose_a_host_and_ray_down(tmp_path):
-    root = [] if os.geteuid() == 0 else ["sudo", "-n", "--preserve-env=PYTHONPATH"]
-    namespaces = ["unshare", "-n", "-m", "-p", "-f", "--mount-proc", "--kill-child"]
-    walkthrough = [sys.executable, SUPPORT / "cluster_walkthrough.py", tmp_path]
-    program = [*root, *namespaces, "bash", SUPPORT / "two_hosts.sh", tmp_path]
-    with Command(*walkthrough, program=program) as hosts:
-        assert "walk-through complete" in hosts.finish().stdout
+    in_namespaces("two_hosts.sh", tmp_path, "cluster_walkthrough.py")
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("cluster", ["autoscaling", "slurm"])
+def test_on_a_cluster_that_grows_or_requeues(cluster, tmp_path):
+    in_namespaces("one_host.sh", tmp_path, f"{cluster}_walkthrough.py")
+
+
+@pytest.mark.long
+def test_weights_cross_once_for_each_node(tmp_path):
+    print(in_namespaces("two_hosts.sh", tmp_path, "far_hosts.py", "weights"))
+
+
+@pytest.mark.long
+def test_two_far_learners_survive_a_kill_and_a_partition(tmp_path):
+    arguments = ["far_hosts.py", "learning", *CENTRE, "--frames", 2400, "eval.every_frames=1200"]
+    in_namespaces("two_hosts.sh", tmp_path, *arguments, env={"ONE_WAY_DELAY_MS": "10"})
 
 
 @pytest.mark.parametrize("provider", ["local", "aws", "gcp"])

@@ -14,6 +14,7 @@ from learner.frame_cache import stack_on_device
 from paceline.settings.resolve import Layer, UserSettings
 from paceline_base.errors import InputError
 from replay.batch import Batch
+from replay.spec import EnvSpec
 from replay.stacking import stack_channels_last
 from services.learning import batch_source
 from services.learning.batch_source import BatchSource, Outcome
@@ -26,6 +27,7 @@ FRAME_BYTES, CAPACITY, SIZE = 16, 60, 8
 def make_plan(spec, memory_bytes=10**10, **settings):
     own = {"task": "gym:Stamped", "preset": "smoke", "learner.device": "cpu", "actors": 1}
     own |= {"learner.batch_size": SIZE, "learner.rank_every_updates": 7, "learner.rank_states": 5}
+    own |= {"agent.encoder": "impala"}  # It takes frames of any size.
     config = UserSettings(Layer(None, own | settings)).resolve(discrete=True)
     return RunPlan.build(config, TaskFacts(spec, FRAME_BYTES, None, None), memory_bytes)
 
@@ -187,7 +189,8 @@ def test_the_cpu_and_the_device_stack_frames_alike(channels, stack, cached):
 
 
 def test_the_memory_check_counts_the_cache():
-    spec = replace(make_spec(), size=100)  # 10 kB a frame, of which replay holds 216 bytes.
+    # 10 kB a frame, of which replay holds 216 bytes.
+    spec = EnvSpec.of_square_image(1, 100, 3, "repeat", True, action_size=2)
     large = {"frames": "1M", "replay.capacity": "1M"}
     with pytest.raises(InputError, match=r"take 7\.00 GB, and there are 6\.78 GB beside replay"):
         make_plan(spec, **large, **{"learner.frame_cache_gb": 7})

@@ -43,8 +43,8 @@ def test_large_weights_and_orders_reach_actors_and_runs_stay_apart(store):
     far, version = Channel(store, "one", uses_shelf=False), Version(1, 50)
     weights = {"w": np.random.default_rng(0).random((3000, 3000), np.float32), "n": np.array(7)}
     learner.publish_weights(version, weights)
-    learner.publish_orders(Orders(10, 50, {3: [0, 64]}))
-    assert near.poll() == (version, Orders(10, 50, {3: [0, 64]}))
+    learner.publish_orders(Orders(10, 50, {3: (0, 64), 4: (1, 8)}))
+    assert near.poll(3) == (version, Orders(10, 50, {3: (0, 64)}))
     np.testing.assert_equal(fetch(near), (version, weights))
     assert not learner.lacks_weights(version)
     assert fetch(far) == (None, {})  # The store has carried none so far.
@@ -52,7 +52,7 @@ def test_large_weights_and_orders_reach_actors_and_runs_stay_apart(store):
     learner.publish_weights(version, weights)
     np.testing.assert_equal(fetch(far), (version, weights))
     assert not learner.lacks_weights(version)
-    assert other_run.poll() == (None, None)
+    assert other_run.poll(3) == (None, None)
     assert (fetch(other_run), other_run.read_progress()) == ((None, {}), {})
 
 
@@ -87,3 +87,24 @@ def test_weights_of_both_formats_are_read_unless_they_are_damaged():
         np.testing.assert_equal(decode_weights(blob), ((1, 50), weights))
         with pytest.raises(ValueError, match="checksum"):
             decode_weights(blob.replace(weights["w"].tobytes(), np.float32([1, 3]).tobytes()))
+
+
+def test_a_relay_reads_each_version_from_the_store_once_for_all_its_actors():
+    class Counting(MemoryStore):
+        pulls = 0
+
+        def read(self, key, *fields):
+            self.pulls += "weights:0" in fields
+            return super().read(key, *fields)
+
+    store, seen = Counting(), []
+    learner, relay, *actors = (Channel(store, "run") for _ in range(6))
+    relay.relay_weights("far")
+    for updates in (1, 2):
+        learner.publish_weights(version := Version(0, updates), {"w": np.full(3, updates)})
+        assert actors[0].poll(0, "far")[0] != version
+        for actor in actors:
+            relay.relay_weights("far")
+            assert actor.poll(0, "far")[0] == version
+            assert actor.fetch_weights(lambda got: seen.append(got["w"][0]), "far") == version
+    assert (seen, store.pulls) == ([1] * 4 + [2] * 4, 2)

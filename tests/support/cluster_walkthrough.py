@@ -2,41 +2,24 @@
 
 import json
 import os
-import shlex
 import signal
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
-from runs import PACELINE, assert_orderly, wait_until
+from hosts import BIN, HEAD, WORKER, over_ssh, run, until_status
+from runs import PACELINE, assert_orderly
 from scene import MARKS, Scene, stored_stamps
 from toy_envs import logged_stamps
 
-HEAD, WORKER = "10.77.0.2", "10.77.0.3"
 folder = Path(sys.argv[1])
-RAY = Path(sys.executable).with_name("ray")
-SSH = ["ssh", "-i", folder / "key", "-o", "StrictHostKeyChecking=no", "-o", "LogLevel=ERROR"]
-
-
-def run(*command, code=0):
-    print("$", *command, flush=True)
-    done = subprocess.run(command, capture_output=True, text=True, stdin=subprocess.DEVNULL)
-    assert done.returncode == code, done.stdout + done.stderr
-    return done.stdout + done.stderr * bool(code)
-
-
-def on(host, *words):
-    return [*SSH, f"root@{host}", shlex.join(map(str, words))]
+RAY = BIN / "ray"
+on = partial(over_ssh, folder)
 
 
 def until(condition, what):
-    def met():
-        assert training.poll() is None, f"the run ended before {what}"
-        file = scene.run / "status.json"
-        return file.exists() and condition(json.loads(file.read_text()))
-
-    print("waiting for", what, flush=True)
-    wait_until(met, what)
+    until_status(scene.run, condition, what, training)
 
 
 def actors_on(status):

@@ -110,8 +110,8 @@ class Command:
 
         return psutil.Process(find(self.until(find, f"{role} {index}"))[0])
 
-    def finish(self, code=0):
-        wait_until(lambda: self._look() or self.process.poll() is not None, "the exit", 560)
+    def finish(self, code=0, seconds=560):
+        wait_until(lambda: self._look() or self.process.poll() is not None, "the exit", seconds)
         assert self.process.returncode == code, self.stdout + self.stderr
         wait_until(lambda: not self.processes(), "its processes to end", 30)
         return self

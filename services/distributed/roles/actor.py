@@ -4,14 +4,12 @@ import os
 import time
 from typing import Any
 
-import torch
-
 from actors.actor import Actor
 from actors.envs.factory import make_group
 from actors.gl import probe_gl
 from learner.hardware.allocator import keep_freed_memory
 from replay.pacing import Progress
-from services.acting.actor_player import actor_player
+from services.acting.remote_player import Question, RemotePlayer, Reply
 from services.distributed.calls import CurrentStore, Proxy
 from services.distributed.messages import Assignment
 from services.distributed.roles.base import Role, Vitals
@@ -22,6 +20,7 @@ from services.weights.channel import Channel, Orders
 from services.weights.store import BELL_SECONDS, UnavailableError
 
 _REPEAT_PROGRESS_SECONDS = 1.0
+_SERVER = "the inference server"
 _ALLOWANCE = "an allowance from the learner"
 
 
@@ -30,7 +29,16 @@ class ActorRole(Role):
         super().__init__(assignment, vitals)
         plan, config = self.plan, self.plan.config
         index, incarnation = assignment.index, assignment.incarnation
-        torch.set_num_threads(assignment.threads)
+        self._player: Any
+        if config.actor.inference == "server":
+            self._player = RemotePlayer(plan, index, incarnation, self._ask_server)
+        else:
+            import torch
+
+            from services.acting.actor_player import actor_player
+
+            torch.set_num_threads(assignment.threads)
+            self._player = actor_player(plan, index, incarnation)
         keep_freed_memory()  # Each pull of the weights fills buffers of their size.
         seeds = whole_seeds(plan.seed("envs", index, incarnation), config.actor.envs)
         probes_here = plan.task.uses_mujoco and "MUJOCO_GL" not in os.environ
@@ -40,7 +48,6 @@ class ActorRole(Role):
                 f"{plan.task} is {envs.env_spec} here, but {plan.facts.spec} at the driver"
             )
         self._renderer = str(probe_gl()) if probes_here else None
-        self._player = actor_player(plan, index, incarnation)
         self._actor = Actor(
             envs,
             self._player,
@@ -48,6 +55,7 @@ class ActorRole(Role):
             incarnation,
             plan.pace.chunk_steps,
             compress=config.replay.compress,
+            priority_rule=plan.priority_rule,
         )
         self._step_counter = StepCounter(assignment.run_token, index, incarnation)
         self._channel = Channel(CurrentStore(vitals, vitals.waits_for), assignment.run_token)
@@ -59,7 +67,7 @@ class ActorRole(Role):
 
     def run(self) -> None:
         actor, vitals = self._actor, self.vitals
-        while not vitals.control.roster:
+        while not vitals.control.actors_wanted:
             vitals.nap("its first orders")
         steps_since_sync = 0
         while True:
@@ -137,15 +145,24 @@ class ActorRole(Role):
         with self.vitals.watch("actor_sync"):
             self._player.set_rank(self._actor.index, self.vitals.control.actors_wanted)
             self._report_progress()
-            version, orders = self._channel.poll()
+            relay = self.vitals.node if self.vitals.node in self.vitals.control.relays else None
+            version, orders = self._channel.poll(self._actor.index, relay)
             if orders is not None:
                 self._orders = orders
                 incarnation, allowance = orders.allowances.get(self._actor.index, (None, 0))
                 if incarnation == self._actor.incarnation:
                     self._allowance = max(self._allowance, allowance)
             will_act = self._actor.steps < self._allowance
-            if will_act and version != self._version:
-                self._version = self._channel.fetch_weights(self._player.load)
+            if isinstance(self._player, RemotePlayer):
+                self._version = version  # The server fetches them.
+            elif will_act and version != self._version:
+                self._version = self._channel.fetch_weights(self._player.load, relay)
+
+    def _ask_server(self, question: Question) -> Reply:
+        server = Proxy(self.vitals.control.inference, _SERVER, self.vitals.waits_for)
+        if (reply := server.ask(question, self._version)) is None:
+            raise UnavailableError(f"weights for {_SERVER}")
+        return reply
 
     def _report_progress(self) -> None:
         progress = Progress(self._actor.incarnation, self._delivered, self._allowance)

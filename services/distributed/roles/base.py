@@ -15,7 +15,8 @@ _LONGEST_NAP_SECONDS = 0.1
 class Vitals:
     """A worker's heartbeat, timings and latest orders. Its loop and its poll thread share them."""
 
-    def __init__(self) -> None:
+    def __init__(self, node: str = "") -> None:
+        self.node = node
         self.control = Control()
         self.watch = Stopwatch()
         self.last_beat = time.monotonic()

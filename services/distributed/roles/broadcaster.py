@@ -5,7 +5,7 @@ import threading
 import time
 from collections.abc import Callable
 
-from replay.pacing import NO_MARK, Pacer
+from replay.pacing import NO_MARK, Pace, Pacer
 from replay.shard import ShardStats
 from services.distributed.calls import CurrentStore, call_each
 from services.distributed.messages import Assignment, Control
@@ -15,6 +15,8 @@ from services.weights.store import UnavailableError
 
 _REFRESH_SECONDS = 1.0  # All is read and sent again, in case the store or a shard was replaced.
 _RETRY_SECONDS = 0.1
+# With hundreds of actors, rounds would never pause, and would keep the interpreter from updates.
+_CHEAP_ROUND_SECONDS, _MOST_BUSY_SHARE = 0.002, 0.25
 
 
 class Broadcaster:
@@ -57,11 +59,14 @@ class Broadcaster:
     def run(self) -> None:
         while True:
             self.wake.clear()
+            started = time.thread_time()
             try:
                 self._round()
                 self.blocked_by = None
             except UnavailableError as error:
                 self.blocked_by, self._seen = str(error), None
+            if (spent := time.thread_time() - started) > _CHEAP_ROUND_SECONDS:
+                time.sleep(spent * (1 / _MOST_BUSY_SHARE - 1))
             self.wake.wait(_RETRY_SECONDS if self.blocked_by else _REFRESH_SECONDS)
 
     def _round(self) -> None:
@@ -90,8 +95,26 @@ class Broadcaster:
             actor for actor, of_actor in orders.allowances.items() if of_actor != known.get(actor)
         ]
         if refresh or raised:
-            self._channel.publish_orders(orders, raised)
+            sent = orders.allowances if refresh else {a: orders.allowances[a] for a in raised}
+            self._channel.publish_orders(Orders(stored, updates, sent), raised)
             self._orders = orders
 
     def _blocked(self, whom: str) -> None:
         self.blocked_by = whom
+
+
+class StoredData:
+    """Takes the broadcaster's place in a run on datasets, where every step is there already."""
+
+    def __init__(self, pace: Pace) -> None:
+        self._pace = pace
+        self.wake = threading.Event()
+        self.last_mark = NO_MARK
+        self.blocked_by: str | None = None
+
+    @property
+    def steps_stored(self) -> int:
+        return self._pace.next_mark(self.last_mark)
+
+    def count_updates(self, updates: int) -> None:
+        """No actor waits for them."""

@@ -1,7 +1,6 @@
 """The learner's loop, which only updates. Other threads draw, pace and publish."""
 
 import queue
-import sys
 import threading
 import time
 from collections import deque
@@ -10,31 +9,35 @@ from concurrent.futures import Future
 from functools import partial
 from typing import Any
 
-from services.distributed.calls import call_each
 from services.distributed.messages import Assignment
 from services.distributed.roles.base import Role, Vitals
-from services.distributed.roles.broadcaster import Broadcaster
+from services.distributed.roles.broadcaster import Broadcaster, StoredData
 from services.distributed.roles.prefetcher import Mark, Prefetcher
 from services.distributed.roles.publisher import Publisher
-from services.learning.batch_source import BatchSource, Drawn
-from services.learning.updater import ActingWeights, Updater
+from services.distributed.roles.ranks import FollowerRole, RankRole
+from services.learning.batch_source import Drawn
+from services.learning.updater import ActingWeights
 
 _METRICS_SECONDS = 1.0
 _MAX_UNSENT_METRICS = 600
 _UPDATE_TIME_SMOOTHING = 0.05
-# Python's 5 ms would let another thread keep the interpreter for several of a GPU's updates.
-_SWITCH_SECONDS = 0.001
 
 
-class LearnerRole(Role):
+def learner_role(assignment: Assignment, vitals: Vitals) -> Role:
+    return (FollowerRole if assignment.index else LearnerRole)(assignment, vitals)
+
+
+class LearnerRole(RankRole):
+    """The only learner, or the first. It alone paces, publishes and saves."""
+
     def __init__(self, assignment: Assignment, vitals: Vitals) -> None:
         super().__init__(assignment, vitals)
-        sys.setswitchinterval(_SWITCH_SECONDS)
-        plan, incarnation = self.plan, assignment.incarnation
-        self._updater = Updater(plan, incarnation, assignment.threads)
-        self._learner = self._updater.learner
-        self._source = BatchSource(plan, self._exchange, incarnation, self._updater.device)
-        self._broadcaster = Broadcaster(assignment, vitals, lambda: self._prefetcher.wake.set())
+        plan = self.plan
+        self._broadcaster: Broadcaster | StoredData = (
+            StoredData(plan.pace)
+            if plan.data
+            else Broadcaster(assignment, vitals, lambda: self._prefetcher.wake.set())
+        )
         self._prefetcher: Prefetcher = Prefetcher(plan, vitals, self._source, self._broadcaster)
         self._publisher = Publisher(assignment.run_token, vitals)
         self._calls_between_updates: queue.Queue[tuple[Callable[[], Any], Future[Any]]] = (
@@ -56,9 +59,10 @@ class LearnerRole(Role):
             broadcaster, updates = self._broadcaster, self._learner.updates
             broadcaster.last_mark = self.vitals.control.last_mark
             broadcaster.count_updates(updates)
-            prefetch = partial(self._prefetcher.run, updates)
-            for loop in (prefetch, broadcaster.run, broadcaster.listen, self._publisher.run):
-                self._in_background(loop)
+            self._in_background(partial(self._prefetcher.run, updates))
+            if isinstance(broadcaster, Broadcaster):
+                for loop in (broadcaster.run, broadcaster.listen, self._publisher.run):
+                    self._in_background(loop)
             self._started = True
 
         self._between_updates(begin)
@@ -66,9 +70,15 @@ class LearnerRole(Role):
     def save(self) -> dict[str, Any]:
         """With the snapshots that the supervisor lacked when it began the checkpoint."""
         saved, snapshots = self._between_updates(
-            lambda: (self._updater.save(), self._unrecorded_snapshots())
+            lambda: (self._save(), self._unrecorded_snapshots())
         )
         return saved | {"late_snapshots": [_message(*snapshot) for snapshot in snapshots]}
+
+    def _save(self) -> dict[str, Any]:
+        saved = self._updater.save()
+        if self.plan.config.workflow == "pretrain":
+            saved["encoder"] = self._learner.encoder_weights()
+        return saved
 
     def on_control(self) -> None:
         for thread in (self._prefetcher, self._broadcaster, self._publisher):
@@ -89,7 +99,7 @@ class LearnerRole(Role):
 
         threading.Thread(target=guarded, daemon=True).start()
 
-    def run(self) -> None:
+    def _loop(self) -> None:
         while self._failure is None:
             is_called = not self._calls_between_updates.empty()
             if self._started and not (is_called or self.vitals.control.paused):
@@ -149,10 +159,17 @@ class LearnerRole(Role):
             self._take_metrics()
 
     def _share_weights(self) -> None:
-        with self.vitals.watch("learner_snapshot"):
-            self._publisher.offer(self._updater.acting_weights())
+        if self.plan.data is None:
+            with self.vitals.watch("learner_snapshot"):
+                self._publisher.offer(self._updater.acting_weights())
 
     def _take_snapshot(self, mark: Mark) -> None:
+        plan = self.plan
+        if plan.data is not None and mark.step == plan.pace.total_steps:  # All draws are made.
+            self._learner.measure_features(self._source.draw_states(plan.learner.rank_request))
+        if plan.config.workflow == "pretrain":
+            self._take_metrics()
+            return
         with self.vitals.watch("learner_snapshot"):
             snapshot = (mark, self._updater.acting_weights())
         self._take_metrics()
@@ -170,9 +187,6 @@ class LearnerRole(Role):
         self._metrics.append(self._learner.take_metrics())
         self._metrics_at = time.monotonic()
 
-    def _exchange(self, calls: list[tuple[Any, ...]]) -> list[Any]:
-        return call_each(self.vitals.control.shards, "exchange", calls, "a shard")
-
     def news(self) -> dict[str, Any]:
         unsent = self._unsent_snapshots
         return {
@@ -181,6 +195,7 @@ class LearnerRole(Role):
             "update_path": self._learner.update_path,
             "updates_made": self._updates_made,
             "feed": self._source.feed,
+            "datasets": self._source.sampler.stats if self.plan.data else None,
             "gpu_memory_bytes": self._updater.gpu_memory_bytes,
             "metrics": [self._metrics.popleft() for _ in range(len(self._metrics))],
         }

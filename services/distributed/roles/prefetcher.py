@@ -5,8 +5,9 @@ import time
 from collections import deque
 from dataclasses import dataclass
 
+from services.distributed.calls import call_each
 from services.distributed.roles.base import Vitals
-from services.distributed.roles.broadcaster import Broadcaster
+from services.distributed.roles.broadcaster import Broadcaster, StoredData
 from services.learning.batch_source import BatchSource, Drawn
 from services.planning.plan import RunPlan
 from services.weights.store import UnavailableError
@@ -29,7 +30,11 @@ class Prefetcher:
     that are drawn already cannot see the new steps."""
 
     def __init__(
-        self, plan: RunPlan, vitals: Vitals, source: BatchSource, broadcaster: Broadcaster
+        self,
+        plan: RunPlan,
+        vitals: Vitals,
+        source: BatchSource,
+        broadcaster: Broadcaster | StoredData,
     ) -> None:
         self._plan = plan
         self._vitals = vitals
@@ -85,10 +90,19 @@ class Prefetcher:
         self._broadcaster.wake.set()
         self._vitals.wake.set()
 
+    def _peers_have(self, updates: int) -> bool:
+        """The other learners draw first, so a mark is passed only when all have drawn up to it."""
+        if self._plan.config.learner.count == 1:
+            return True
+        peers = self._vitals.control.followers
+        return all(call_each(peers, "draw_until", [(updates,)] * len(peers), "another learner"))
+
     def _draw(self, updates: int, count: int) -> int:
         try:
             with self._vitals.watch("learner_draw"):
-                drawn = self._source.draw(updates, count)
+                drawn = (
+                    self._source.draw(updates, count) if self._peers_have(updates + count) else []
+                )
         except UnavailableError:
             drawn = []
         if drawn:

@@ -17,6 +17,7 @@ class RoleKind:
     part_of_plan: Callable[[RunPlan], Any]
     count: Callable[[RunPlan], int] = lambda plan: 1  # At the start.
     is_spread: bool = False  # Over the emptiest nodes. Otherwise it runs on the learner's.
+    sees_roster: bool = False  # And the marks. They change often, so few roles are told.
     is_restored: bool = False  # From the last checkpoint, when it starts or is replaced.
     is_numbered: bool = False  # In its name, even if there is only one.
     concurrent_calls: int = 1
@@ -25,8 +26,10 @@ class RoleKind:
 
 ROLES = {
     "learner": RoleKind(
-        "services.distributed.roles.learner:LearnerRole",
+        "services.distributed.roles.learner:learner_role",
         lambda plan: plan,
+        lambda plan: plan.config.learner.count,
+        sees_roster=True,
         is_restored=True,
         concurrent_calls=2,  # A save waits for the update; a poll must not.
         # Only glibc's main arena can keep large blocks, and updates run on another thread.
@@ -35,27 +38,43 @@ ROLES = {
     "store": RoleKind(
         "services.distributed.roles.passive:StoreRole",
         lambda plan: None,
+        lambda plan: 0 if plan.data else 1,
         concurrent_calls=MEMORY_STORE_THREADS,
     ),
     "shard": RoleKind(
         "services.distributed.roles.passive:ShardRole",
         lambda plan: plan.for_shards,
-        lambda plan: plan.config.replay.shards,
+        lambda plan: 0 if plan.data else plan.config.replay.shards,
+        sees_roster=True,
         is_restored=True,
+        is_numbered=True,
+        variables=_NORMAL_PRIORITY,
+    ),
+    "inference": RoleKind(
+        "services.distributed.roles.inference:InferenceRole",
+        lambda plan: plan.for_acting,
+        lambda plan: int(plan.config.actor.inference == "server"),
+        concurrent_calls=128,  # A thread for each actor in a batch.
+        variables=_NORMAL_PRIORITY,
+    ),
+    "relay": RoleKind(
+        "services.distributed.roles.relay:RelayRole",
+        lambda plan: None,
+        lambda plan: 0,  # One joins the first actor on each other node.
         is_numbered=True,
         variables=_NORMAL_PRIORITY,
     ),
     "actor": RoleKind(
         "services.distributed.roles.actor:ActorRole",
         lambda plan: plan.for_acting,
-        lambda plan: plan.config.actor.count,
+        lambda plan: 0 if plan.data else plan.config.actor.count,
         is_spread=True,
         is_numbered=True,
     ),
     "evaluator": RoleKind(
         "services.distributed.roles.evaluator:EvaluatorRole",
         lambda plan: plan.for_acting,
-        lambda plan: plan.config.eval.workers or 1,
+        lambda plan: 0 if plan.config.workflow == "pretrain" else plan.config.eval.workers or 1,
         is_spread=True,
     ),
 }

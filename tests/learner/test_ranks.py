@@ -1,0 +1,52 @@
+"""Several learners, each in a process with its part of a batch, against one with all of it."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+import rank_updates
+import torch
+from small_learners import DEVICES
+
+
+def run_ranks(folder, size, device):
+    command = [sys.executable, rank_updates.__file__, folder]
+    variables = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
+    processes = [
+        subprocess.Popen([*command, str(r), str(size), device], env=variables) for r in range(size)
+    ]
+    try:
+        assert [process.wait(500) for process in processes] == [0] * size
+    finally:
+        for process in processes:
+            process.kill()
+    return [torch.load(folder / f"{rank}.pt", "cpu") for rank in range(size)]
+
+
+@pytest.mark.parametrize("size", [2, pytest.param(3, marks=pytest.mark.long)])
+@pytest.mark.parametrize("device", [DEVICES[0].values[0], DEVICES[1]])
+def test_ranks_make_the_update_that_one_learner_would(size, device, tmp_path, monkeypatch):
+    if device == "cuda" and torch.cuda.device_count() < size:
+        pytest.skip(f"needs {size} GPUs")
+    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
+    results = run_ranks(tmp_path, size, device)
+    assert len({result["drifted"] for result in results}) == 1
+    for case in rank_updates.CASES:
+        changes, metrics, priorities = rank_updates.updated(case, device=device)
+        first, found, _ = results[0][case]
+        found = {name: value for name, value in found.items() if not name.startswith("feature_")}
+        largest = max(change.abs().max().item() for change in changes.values())
+        assert largest > 1e-5, case
+        for name, change in changes.items():
+            allowed = 2e-7 + 0.01 * change.abs().max().item()
+            assert (first[name] - change.cpu()).abs().max() <= allowed, (case, name)
+            assert all(torch.equal(first[name], other[case][0][name]) for other in results), (
+                case,
+                name,
+            )
+        assert found == pytest.approx(
+            {name: metrics[name] for name in found}, rel=1e-3, abs=1e-5
+        ), case
+        joined = torch.cat([result[case][2] for result in results])
+        assert torch.allclose(joined, priorities.cpu(), 1e-3, 1e-5), case

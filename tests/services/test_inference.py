@@ -1,0 +1,63 @@
+"""The inference server's answers, against each actor's own forward passes."""
+
+import numpy as np
+import pytest
+import torch
+from small_learners import DEVICES
+
+from learner.state import to_arrays
+from paceline.settings.resolve import Layer, UserSettings
+from replay.spec import EnvSpec
+from services.acting.actor_player import actor_player
+from services.acting.inference import Inference
+from services.acting.remote_player import RemotePlayer
+from services.planning.plan import RunPlan
+from services.planning.task_facts import TaskFacts
+from services.weights.store import UnavailableError
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize(
+    ("task", "options"),
+    [
+        ("dmc:walker_run", {}),
+        ("atari:Pong", {"agent.noisy_std": 5}),
+        ("atari:Pong", {"agent.noisy_std": 0, "agent.actor_epsilons": True}),
+        ("atari:Pong", {"agent.name": "own_agents:Counting"}),
+    ],
+)
+def test_each_actor_acts_as_it_would_alone_whoever_shares_the_pass(task, options, device):
+    settings = {"preset": "smoke", "actors": 3, "actor.envs": 2, "agent.encoder": "small"}
+    spec = EnvSpec.of_square_image(1, 24, 2, "zero", task.startswith("atari"), action_size=6)
+    config = UserSettings(Layer(None, {"task": task} | settings | options)).resolve(spec.discrete)
+    plan = RunPlan.build(config, TaskFacts(spec, 99, None, None), 10**10)
+    alone = [actor_player(plan, index, 0) for index in range(3)]
+    weights, rng = to_arrays(alone[0].policy.state_dict()), np.random.default_rng(0)
+    questions, replies = [], []
+
+    def ask(question):
+        if not replies:  # As if the server were down: the actor must be left as it was.
+            questions.append(question)
+            raise UnavailableError
+        return replies.pop(0)
+
+    served, taken = [RemotePlayer(plan, index, 0, ask) for index in range(3)], set()
+    for step in range(12):
+        server = Inference(plan, torch.device(device))  # A new one each time: it keeps no state.
+        for player in (server, *alone):
+            player.load(weights)
+        images = rng.integers(256, size=(3, 2, *spec.observation_shape), dtype=np.uint8)
+        for index in range(3):
+            for player in (alone[index], served[index]) if step == 3 + 2 * index else ():
+                player.begin_episodes([1])
+            with pytest.raises(UnavailableError):
+                served[index].explore(images[index], 10**4)
+        replies += server.answer(questions)
+        questions.clear()
+        for local, remote, seen in zip(alone, served, images, strict=True):
+            actions = local.explore(seen, 10**4)
+            assert remote.explore(seen, 10**4) == pytest.approx(actions, abs=1e-3)
+            for player in (local, remote):
+                player.observe(actions, [0.0, 1.0])
+            taken |= set(actions.ravel().tolist())
+    assert len(taken) > 1

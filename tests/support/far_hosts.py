@@ -1,0 +1,83 @@
+"""far_hosts.py FOLDER weights|learning: two runs across the hosts of two_hosts.sh."""
+
+import json
+import secrets
+import subprocess
+import sys
+import time
+from functools import partial
+from pathlib import Path
+
+from hosts import BIN, HEAD, WORKER, over_ssh, run, until_status, workers_of
+from runs import assert_orderly
+
+folder, out = Path(sys.argv[1]), Path(sys.argv[1], "run")
+VARIABLES = ["RAY_AUTH_MODE=token", f"RAY_AUTH_TOKEN={secrets.token_hex(32)}"]
+VARIABLES += ["RAY_USAGE_STATS_ENABLED=0"]
+
+
+def on(host, program, *words):
+    return over_ssh(folder, host, "env", *VARIABLES, BIN / program, *words)
+
+
+def start(head_cpus, worker_cpus, *arguments):
+    (folder / "head/ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
+    small = ["--object-store-memory", 3 * 10**8, "--num-cpus"]
+    run(*on(HEAD, "ray", "start", "--head", "--include-dashboard=false", *small, head_cpus))
+    run(*on(WORKER, "ray", "start", f"--address={HEAD}:6379", *small, worker_cpus))
+    command = on(HEAD, "paceline", "train", *arguments, "--address", "auto", "--out", out)
+    process = subprocess.Popen(command, stdin=subprocess.DEVNULL)
+    return process, partial(until_status, out, process=process, seconds=3000)
+
+
+def weights():
+    """What leaves the head for each version of the weights, with 1 actor and with 16."""
+    arguments = ["simulated:Pong", "--preset", "paper", "--actors", 1, "--frames", "1e9"]
+    arguments += [
+        "replay.samples_per_insert=null",
+        "replay.warmup_steps=400",
+        "eval.at_start=false",
+    ]
+    arguments += ["learner.simulated_update_seconds=0.02", "actor.simulated_forward_seconds=0.001"]
+    _, until = start(1, 17, *arguments, "eval.every_frames=1e9", "learner.threads=1")
+
+    def sent_bytes():
+        (link,) = json.loads(subprocess.check_output(["ip", "-s", "-j", "link", "show", "to-head"]))
+        return link["stats64"]["rx"]["bytes"]
+
+    def bytes_per_version(actors):
+        run(*on(HEAD, "paceline", "scale", out, "--actors", actors))
+        first = until(lambda s: s["updates"] and s["steps_by_actor"][actors - 1 :] > [0], "actors")
+        assert {worker["node"] for worker in workers_of(first, "actor")} == {WORKER}
+        before = sent_bytes()
+        last = until(lambda status: status["updates"] > first["updates"] + 1000, "20 versions")
+        return (sent_bytes() - before) / ((last["updates"] - first["updates"]) / 50)
+
+    until(lambda status: status["updates"], "updates")
+    one, sixteen = bytes_per_version(1), bytes_per_version(16)
+    print(f"{one / 1e6:.2f} MB a version with 1 actor, and {sixteen / 1e6:.2f} MB with 16")
+    assert one > 5e6 and sixteen / one < 1.2
+
+
+def learning(*arguments):
+    """A learner on each host, and the inference server. One is killed, and then the link is cut."""
+    arguments += ("--learners", 2, "--actors", 2, "actor.inference=server")
+    process, until = start(3, 2, *arguments, "checkpoint.every_seconds=20")
+    status = until(lambda status: status["frames"] > status["total_frames"] / 4, "a quarter")
+    assert [worker["node"] for worker in workers_of(status, "learner")] == [HEAD, WORKER]
+    run(*over_ssh(folder, WORKER, "kill", "-KILL", workers_of(status, "learner")[1]["pid"]))
+    status = until(lambda status: status["frames"] > status["total_frames"] / 2, "half")
+    assert status["restarts_by_role"] == {"learner": 1}
+    print("The learners are now on", [worker["node"] for worker in workers_of(status, "learner")])
+    (folder / "cut").touch()
+    time.sleep(30)
+    (folder / "cut").unlink()
+    assert process.wait() == 0
+    result = json.loads((out / "summary.json").read_text())
+    marks = [frame for frame, _ in result["eval_curve"]]
+    episodes = (len((out / "eval.csv").read_text().splitlines()) - 1) // len(marks)
+    print(assert_orderly(out, marks, episodes)["eval_curve"], result["restarts_by_role"])
+
+
+{"weights": weights, "learning": learning}[sys.argv[2]](*sys.argv[3:])
+print("walk-through complete")
