@@ -1,8 +1,6 @@
-"""A real run whose actors are threads, many to a process. Each is polled and paced on its own."""
+"""A real run whose actors take turns, many to a process. Each is polled and paced on its own."""
 
-import os
-import time
-from functools import cache, partial
+from functools import partial
 from types import SimpleNamespace
 from typing import Any
 from unittest.mock import patch
@@ -13,37 +11,17 @@ import numpy as np
 from paceline.bench.rows import Options
 
 _PROCESSES = 4
-_STEP_SECONDS = 0.1
 _SECONDS = 60.0
 
 
-class Sleeper(gymnasium.Env):
+class Still(gymnasium.Env):
     observation_space = action_space = gymnasium.spaces.Box(-1, 1, (2,))
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[np.ndarray, dict]:
         return np.zeros(2, np.float32), {}
 
     def step(self, action: np.ndarray) -> tuple[np.ndarray, float, bool, bool, dict]:
-        time.sleep(_STEP_SECONDS)
         return np.zeros(2, np.float32), 0.0, False, False, {}
-
-
-class Crowd:
-    def __init__(self) -> None:
-        import learner.player  # noqa: F401 - before hundreds of threads would import it at once
-        from services.system import machine
-
-        machine.versions = cache(machine.versions)
-        os.nice(1)
-        self._hosts: dict[int, Any] = {}
-
-    def add(self, assignment: Any) -> None:
-        from services.distributed.host import Host
-
-        self._hosts[assignment.index] = Host(assignment)
-
-    def poll(self, index: int, control: Any) -> Any:
-        return self._hosts[index].poll(control)
 
 
 def crowded_run(options: Options, settings: dict[str, Any]) -> dict[str, float]:
@@ -53,6 +31,7 @@ def crowded_run(options: Options, settings: dict[str, Any]) -> dict[str, float]:
     with local_ray():  # It must be the first to import Ray.
         import ray
 
+        from paceline.bench.crowd_process import Crowd
         from services.distributed.worker import Worker
 
         remote: Any = ray.remote(num_cpus=0, enable_task_events=False)(Crowd)  # type: ignore[call-overload]

@@ -14,7 +14,7 @@ from paceline.bench.recordings import GAME
 from paceline.bench.rows import Options, Rates, interleave
 from paceline.runs.launching import Watcher
 from paceline.runs.training import train
-from paceline_base.errors import RunInterrupted
+from paceline_base.errors import RunFailedError, RunInterrupted
 from services.records.directory import Status
 
 _TASKS = {"rainbow": GAME, "drqv2": "dmc:walker_stand"}
@@ -47,6 +47,8 @@ def steady_state(
     marks: list[Counter[str]] = []
 
     def watch(status: Status) -> None:
+        if status.get("restarts"):
+            raise RunFailedError("A worker was replaced, so the run has no steady state.")
         if status["status"] != "running" or not status["updates"] or stop.is_set():
             return
         if not all(status["steps_by_actor"]):

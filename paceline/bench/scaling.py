@@ -64,15 +64,15 @@ def control_plane(options: Options) -> dict[str, Any]:
     """Actors for each core that the driver, Redis, Ray's own processes and the learner use."""
     from paceline.bench.children import call_in_child
 
-    count, batch_size, ratio = 40 if options.quick else 1000, 16, 6.4
+    count, batch_size, ratio = 40 if options.quick else 1000, 16, 1.6
     settings = {
-        "task": "gym:paceline.bench.crowd:Sleeper",
+        "task": "gym:paceline.bench.crowd:Still",
         "preset": "smoke",
         "actors": count,
-        "actor.simulated_forward_seconds": 0.001,
+        "actor.simulated_forward_seconds": 0.0001,
         "env.max_episode_frames": 1000,
         "learner.batch_size": batch_size,
-        "learner.simulated_update_seconds": 0.0025,
+        "learner.simulated_update_seconds": 0.01,
         "learner.rank_every_updates": 1000,
         "weights.store": "redis",
         "weights.publish_every_updates": 500,

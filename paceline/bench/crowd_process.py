@@ -1,0 +1,64 @@
+"""One process of the crowd. A thread for each actor would cost more than all that is measured."""
+
+import threading
+import time
+from contextlib import suppress
+from functools import cache
+from typing import ClassVar
+
+import services.acting.actor_player  # noqa: F401 - before hundreds of threads would import it
+from services.distributed import host
+from services.distributed.messages import Assignment, Control, WorkerReport
+from services.distributed.roles import actor
+from services.system import machine
+from services.weights.store import BELL_SECONDS, UnavailableError
+
+
+class _TurnTaker(actor.ActorRole):
+    """It reports and reads its orders as often as an idle actor does, but waits for no bell."""
+
+    everyone: ClassVar[list["_TurnTaker"]] = []
+
+    def run(self) -> None:
+        self.everyone.append(self)
+
+    def take_turn(self) -> None:
+        self._deliver()  # Whatever found its shard down.
+        self._sync()
+        if self._reason_to_wait() is None:
+            while self._reason_to_wait() is None:
+                self._actor.step(self._orders.steps_stored, 0)
+            self._step_counter.set(self._actor.steps)
+            self._actor.flush()
+            self._deliver()
+            self._sync()
+        self._stopped = self._is_dismissed()
+
+
+def _sleep_until(moment: float) -> None:
+    time.sleep(max(moment - time.monotonic(), 0))
+
+
+def _give_turns() -> None:
+    while True:
+        started = time.monotonic()
+        ready = [taker for taker in _TurnTaker.everyone if taker.vitals.control.actors_wanted]
+        for number, taker in enumerate(ready):
+            _sleep_until(started + BELL_SECONDS * number / len(ready))
+            with suppress(UnavailableError):
+                taker.take_turn()
+        _sleep_until(started + BELL_SECONDS)
+
+
+class Crowd:
+    def __init__(self) -> None:
+        machine.versions, host.own_usage = cache(machine.versions), cache(host.own_usage)
+        actor.ActorRole = _TurnTaker  # type: ignore[misc]
+        self._hosts: dict[int, host.Host] = {}
+        threading.Thread(target=_give_turns, daemon=True).start()
+
+    def add(self, assignment: Assignment) -> None:
+        self._hosts[assignment.index] = host.Host(assignment)
+
+    def poll(self, index: int, control: Control | None) -> WorkerReport:
+        return self._hosts[index].poll(control)
