@@ -25,10 +25,10 @@ address=$(hostname):$((20000 + SLURM_JOB_ID % 10000))
 start=(env --block-signal=TERM ray start --block --num-cpus="$SLURM_CPUS_PER_TASK")
 # Its own home holds the file that stops Ray from asking cloud metadata addresses where it is.
 ray_home=$(mktemp -d)
-trap 'rm -rf "$ray_home"' EXIT
 echo 'provider: {type: local}' > "$ray_home/ray_bootstrap_config.yaml"
-HOME=$ray_home "${start[@]}" --head --port="${address#*:}" --include-dashboard=false &
+HOME=$ray_home setsid "${start[@]}" --head --port="${address#*:}" --include-dashboard=false &
 head_process=$!
+trap 'kill -KILL -- "-$head_process" || true; rm -rf "$ray_home"' EXIT
 until ray health-check --address="$address" 2>/dev/null; do kill -0 "$head_process"; sleep 1; done
 if [ "$SLURM_JOB_NUM_NODES" -gt 1 ]; then
   others=$((SLURM_JOB_NUM_NODES - 1))

@@ -87,6 +87,7 @@ def play_on_ray(job: Job, actors: int | None, address: str | None) -> Played:
         variables = {"OMP_NUM_THREADS": "1", **cluster.worker_variables}
         remote: Any = ray.remote(
             num_cpus=0,
+            memory=1,  # Ray ignores the strategy of an actor that asks for nothing.
             max_restarts=_RESTARTS,
             max_task_retries=_RESTARTS,
             scheduling_strategy="SPREAD",

@@ -148,7 +148,8 @@ class Placement:
         options: dict[str, Any] = {
             "num_cpus": 0,  # Its cores are in a reservation, for which it need not wait.
             "runtime_env": {"env_vars": variables},
-            "scheduling_strategy": NodeAffinitySchedulingStrategy(node, soft=True),
+            # Given a soft wish, Ray puts an actor that asks for nothing on a node at random.
+            "scheduling_strategy": NodeAffinitySchedulingStrategy(node, soft=False),
         }
         variables |= ROLES[role].variables
         if ROLES[role].concurrent_calls > 1:

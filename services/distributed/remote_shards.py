@@ -16,8 +16,9 @@ def start_remote_shard(layout: ShardLayout, seed: np.random.SeedSequence) -> Any
     import ray
 
     hook = {"worker_process_setup_hook": CLAIM_PACKAGES_HOOK}
-    remote: Any = ray.remote(num_cpus=0, scheduling_strategy="SPREAD", runtime_env=hook)(Shard)
-    return remote.remote(layout, seed)
+    # Ray ignores the strategy of an actor that asks for nothing.
+    remote: Any = ray.remote(num_cpus=0, memory=1, scheduling_strategy="SPREAD", runtime_env=hook)
+    return remote(Shard).remote(layout, seed)
 
 
 def call_shards(shards: list[Any], method: str, arguments: list[tuple[Any, ...]]) -> list[Any]:

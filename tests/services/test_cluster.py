@@ -31,6 +31,11 @@ def test_weights_cross_once_for_each_node(tmp_path):
 
 
 @pytest.mark.long
+def test_shards_spread_when_one_node_lacks_the_memory(tmp_path):
+    in_namespaces("two_hosts.sh", tmp_path, "far_hosts.py", "shards")
+
+
+@pytest.mark.long
 def test_two_far_learners_survive_a_kill_and_a_partition(tmp_path):
     arguments = ["far_hosts.py", "learning", *CENTRE, "--frames", 2400, "eval.every_frames=1200"]
     in_namespaces("two_hosts.sh", tmp_path, *arguments, env={"ONE_WAY_DELAY_MS": "10"})

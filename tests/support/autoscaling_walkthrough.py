@@ -1,5 +1,6 @@
 """A run on Ray's own autoscaling cluster of local nodes, under one_host.sh."""
 
+import json
 import os
 import secrets
 import subprocess
@@ -13,19 +14,34 @@ os.environ["PATH"] = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
 import psutil
 import ray
 from hosts import run, until_status, workers_of
-from ray.cluster_utils import AutoscalingCluster
 from runs import PACELINE, wait_until
 from scene import Scene
 
-small = {"object_store_memory": 10**8}
-# Each node says that it has far more memory than this machine, which the driver goes by.
-worker = {"resources": {"CPU": 1, "memory": 10**12, **small}, "node_config": {}}
-AutoscalingCluster(
-    {"CPU": 2, "memory": 10**12, **small},
-    {"actors": worker | {"min_workers": 1, "max_workers": 2}},
-    idle_timeout_minutes=0.1,
-    autoscaler_v2=False,  # As under `ray up`.
-).start()
+sizes = {"object_store_memory": 10**8}
+node = {"node_config": {}, "resources": {"CPU": 1, **sizes}}
+cluster = {
+    "cluster_name": "test",
+    "max_workers": 2,
+    "idle_timeout_minutes": 0.1,
+    "upscaling_speed": 1.0,
+    "provider": {"type": "fake_multinode", "use_node_id_as_ip": True}
+    | {"disable_node_updaters": True, "disable_launch_config_check": True},
+    "head_node_type": "ray.head.default",
+    "available_node_types": {
+        "ray.head.default": node | {"resources": {"CPU": 2, **sizes}, "max_workers": 0},
+        "actors": node | {"min_workers": 1, "max_workers": 2},
+    },
+}
+cluster |= {key: {} for key in ("auth", "docker", "file_mounts")}
+cluster |= {f"{role}_start_ray_commands": [] for role in ("head", "worker")}
+cluster |= {f"{step}_commands": [] for step in ("initialization", "head_setup", "worker_setup")}
+cluster |= {"setup_commands": [], "cluster_synced_files": []}
+(config := Path(sys.argv[1], "cluster.json")).write_text(json.dumps(cluster))
+head = ["ray", "start", "--head", "--include-dashboard=false", "--num-cpus=2"]
+head.append("--object-store-memory=100000000")
+variables = {"RAY_FAKE_CLUSTER": "1", "AUTOSCALER_UPDATE_INTERVAL_S": "1"}
+variables["RAY_enable_autoscaler_v2"] = "0"  # As under `ray up`.
+subprocess.run([*head, f"--autoscaling-config={config}"], env=os.environ | variables, check=True)
 ray.init("auto")
 
 
@@ -47,11 +63,11 @@ def are_apart(status, role, count):
 
 wait_until(lambda: nodes() == 2, "the first worker")
 scene = Scene(Path(sys.argv[1]))
-arguments = [*scene.arguments, "replay.max_bytes=1.5e12", "learner.threads=1", "--actors", 2]
+arguments = [*scene.arguments, "learner.threads=1", "--actors", 2]
 command = [PACELINE, "train", *map(str, arguments), "--address", "auto", "--out", scene.run]
 until = partial(until_status, scene.run, process=(training := subprocess.Popen(command)))
 status = until(lambda status: status["updates"] and status["actors_running"] == 2, "updates")
-assert are_apart(status, "shard", 2) and are_apart(status, "actor", 2)
+assert are_apart(status, "actor", 2)
 wait_until(lambda: not ray.available_resources().get("CPU"), "every core to be reserved")
 assert nodes() == 2
 

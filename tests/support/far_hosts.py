@@ -1,4 +1,4 @@
-"""far_hosts.py FOLDER weights|learning: two runs across the hosts of two_hosts.sh."""
+"""far_hosts.py FOLDER weights|shards|learning: runs across the hosts of two_hosts.sh."""
 
 import json
 import secrets
@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 
 from hosts import BIN, HEAD, WORKER, over_ssh, run, until_status, workers_of
-from runs import assert_orderly
+from runs import CENTRE, assert_orderly
 
 folder, out = Path(sys.argv[1]), Path(sys.argv[1], "run")
 VARIABLES = ["RAY_AUTH_MODE=token", f"RAY_AUTH_TOKEN={secrets.token_hex(32)}"]
@@ -20,9 +20,9 @@ def on(host, program, *words):
     return over_ssh(folder, host, "env", *VARIABLES, BIN / program, *words)
 
 
-def start(head_cpus, worker_cpus, *arguments):
+def start(head_cpus, worker_cpus, *arguments, node_options=()):
     (folder / "head/ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
-    small = ["--object-store-memory", 3 * 10**8, "--num-cpus"]
+    small = [*node_options, "--object-store-memory", 3 * 10**8, "--num-cpus"]
     run(*on(HEAD, "ray", "start", "--head", "--include-dashboard=false", *small, head_cpus))
     run(*on(WORKER, "ray", "start", f"--address={HEAD}:6379", *small, worker_cpus))
     command = on(HEAD, "paceline", "train", *arguments, "--address", "auto", "--out", out)
@@ -53,10 +53,21 @@ def weights():
         last = until(lambda status: status["updates"] > first["updates"] + 1000, "20 versions")
         return (sent_bytes() - before) / ((last["updates"] - first["updates"]) / 50)
 
-    until(lambda status: status["updates"], "updates")
+    status = until(lambda status: status["updates"], "updates")
+    assert {w["node"] for role in ("learner", "shard") for w in workers_of(status, role)} == {HEAD}
     one, sixteen = bytes_per_version(1), bytes_per_version(16)
     print(f"{one / 1e6:.2f} MB a version with 1 actor, and {sixteen / 1e6:.2f} MB with 16")
     assert one > 5e6 and sixteen / one < 1.2
+
+
+def shards():
+    """Each node says that it has far more memory than this machine, and replay needs both."""
+    arguments = [*CENTRE, "--shards", 2, "--actors", 1, "replay.max_bytes=1.5e12"]
+    process, until = start(2, 2, *arguments, node_options=["--memory", 10**12])
+    status = until(lambda status: len(workers_of(status, "shard")) == 2, "the shards")
+    assert {worker["node"] for worker in workers_of(status, "shard")} == {HEAD, WORKER}
+    assert process.wait() == 0
+    assert_orderly(out, [200, 400])
 
 
 def learning(*arguments):
@@ -79,5 +90,5 @@ def learning(*arguments):
     print(assert_orderly(out, marks, episodes)["eval_curve"], result["restarts_by_role"])
 
 
-{"weights": weights, "learning": learning}[sys.argv[2]](*sys.argv[3:])
+{"weights": weights, "shards": shards, "learning": learning}[sys.argv[2]](*sys.argv[3:])
 print("walk-through complete")
