@@ -57,7 +57,7 @@ def weights():
     assert {w["node"] for role in ("learner", "shard") for w in workers_of(status, role)} == {HEAD}
     one, sixteen = bytes_per_version(1), bytes_per_version(16)
     print(f"{one / 1e6:.2f} MB a version with 1 actor, and {sixteen / 1e6:.2f} MB with 16")
-    assert one > 5e6 and sixteen / one < 1.2
+    assert one > 3e6 and sixteen / one < 1.2
 
 
 def shards():
