@@ -64,6 +64,7 @@ class Fleet:
         is_group = plan.config.learner.count > 1
         self._meeting_place = MeetingPlace(cluster.driver_ip) if is_group else None
         self._lean_control = Control()
+        self._nodes_heard_from: set[str] = set()  # In the latest round.
 
     def start(self) -> None:
         incarnation = self._new_incarnation()
@@ -143,9 +144,11 @@ class Fleet:
             for worker in self.workers.values()
             if worker not in resting
         }
+        self._nodes_heard_from.clear()
         for answer in ray.wait(list(asked), num_returns=len(asked), timeout=_ANSWER_SECONDS)[0]:
             worker = asked[answer]
             if (report := worker.receive()) is not None:
+                self._nodes_heard_from.add(report.node_id)
                 if report.versions is not None:
                     self._check_versions(report)
                     self._log(worker, f"Started as process {report.pid} on {report.node_ip}.")
@@ -198,7 +201,7 @@ class Fleet:
     def _note_loss(self, worker: Worker) -> None:
         assert worker.failure is not None
         cause, trace = worker.failure
-        if trace is None:
+        if trace is None and worker.node not in self._nodes_heard_from:
             self.placement.suspect(worker.node)
         self._log(worker, f"Lost, because {trace or cause}")
         is_own_error = PeerLostError.__name__ not in cause

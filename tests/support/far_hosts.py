@@ -79,7 +79,7 @@ def learning(*arguments):
     run(*over_ssh(folder, WORKER, "kill", "-KILL", workers_of(status, "learner")[1]["pid"]))
     status = until(lambda status: status["frames"] > status["total_frames"] / 2, "half")
     assert status["restarts_by_role"] == {"learner": 1}
-    print("The learners are now on", [worker["node"] for worker in workers_of(status, "learner")])
+    assert [worker["node"] for worker in workers_of(status, "learner")] == [HEAD, WORKER]
     (folder / "cut").touch()
     time.sleep(30)
     (folder / "cut").unlink()
