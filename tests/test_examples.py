@@ -35,6 +35,7 @@ def test_a_custom_agent_or_encoder_trains(name, loss, tmp_path):
     assert any(row.get(loss, 0) > 0 for row in metrics(run))
 
 
+@pytest.mark.long
 def test_a_task_that_needs_an_image_and_a_vector_is_learned(tmp_path):
     assert float(example("dict_observations.py", folder=tmp_path).split()[1]) > 3.5
 

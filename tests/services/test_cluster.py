@@ -15,6 +15,7 @@ from services.system.machine import version_differences
 ROOT = Path(__file__).parents[2]
 
 
+@pytest.mark.long
 def test_ray_up_train_lose_a_host_and_ray_down(tmp_path):
     in_namespaces("two_hosts.sh", tmp_path, "cluster_walkthrough.py")
 

@@ -11,6 +11,7 @@ import paceline
 from services.checkpoints.store import Checkpoints
 
 
+@pytest.mark.long
 def test_a_killed_rank_and_server_are_replaced_and_one_learner_resumes_the_run(tmp_path):
     scene = Scene(tmp_path)
     with train(scene.run, *scene.arguments, "--learners", 2, "actor.inference=server") as command:

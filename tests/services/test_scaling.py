@@ -3,6 +3,7 @@ import json
 import signal
 import time
 
+import pytest
 import yaml
 from runs import STAMPED, Command, train, wait_until
 from scene import Scene
@@ -65,6 +66,7 @@ def test_the_bottleneck_follows_whichever_stage_is_slowed(tmp_path):
         run.finish(130)
 
 
+@pytest.mark.long
 def test_an_interrupted_study_continues(tmp_path):
     arguments = ["study", "simulated:Pong", "--preset", "smoke", "--actors", "1,2", "--repeats", 1]
     arguments += ["--seconds", 2, "--settle-seconds", 0.5, "--out", tmp_path]
