@@ -25,8 +25,8 @@ _GPU_UPDATE_SECONDS = 0.0025
 _WAIT_LIMIT, _PUBLISH_LIMIT = 0.05, 0.01
 
 
-def _seconds(options: Options) -> float:
-    return 1.0 if options.quick else _SECONDS
+def _seconds(options: Options, usual: float = _SECONDS) -> float:
+    return 1.0 if options.quick else usual
 
 
 def cpu_seconds_by_role(status: Status) -> Counter[str]:
@@ -60,7 +60,7 @@ def steady_state(
         marks.append(Counter(status["totals"] | status["stage_seconds"] | cpu | {"wall": now}))
         done = marks[-1] - marks[0]
         if (
-            done["wall"] >= (1.0 if options.quick else seconds)
+            done["wall"] >= _seconds(options, seconds)
             and done["updates"] >= _LEAST_UPDATES
             and done["steps"]
         ):

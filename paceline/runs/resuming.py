@@ -148,16 +148,21 @@ def resume(
         return run_plan(plan, directory, target, address, watcher, callbacks, prepare)
 
 
+def _changed_key(then: dict[str, Any], now: dict[str, Any], also_free: str) -> str | None:
+    """The first setting that differs, of those that a resume may not change."""
+    free = (*_CHANGEABLE_ON_RESUME, "replay.importance_end_step", also_free)
+    changed = (key for key, value in then.items() if now.get(key) != value)
+    return next((key for key in changed if not key.startswith(free)), None)
+
+
 def resume_instead(directory: RunDirectory, asked: RunConfig, trust: bool, **arguments: Any) -> Run:
     """For `train --or-resume`: resumes the run that an earlier try of that command began."""
     then, now = read_config(directory.config), parse_config(dump_config(asked), "the settings")
-    free = (*_CHANGEABLE_ON_RESUME, "replay.importance_end_step", "agent.learning_rate_end_update")
-    for key, value in then.items():
-        if now.get(key) != value and not key.startswith(free):
-            raise InputError(
-                f"{directory.path} holds a run with {key}={value}, and this command has "
-                f"{now.get(key)}. Choose another --out, or use `paceline resume`."
-            )
+    if changed := _changed_key(then, now, also_free="agent.learning_rate_end_update"):
+        raise InputError(
+            f"{directory.path} holds a run with {changed}={then[changed]}, and this command has "
+            f"{now.get(changed)}. Choose another --out, or use `paceline resume`."
+        )
     key = budget_key(now)
     longer = {key: now[key]} if now[key] > then[key] else {}
     # The command names the same modules and addresses, so it vouches for them on a new machine.
@@ -214,13 +219,11 @@ def _keep_result(directory: RunDirectory, checkpoint: Checkpoint, plan: RunPlan)
 def _check_continues(plan: RunPlan, checkpoint: Checkpoint, directory: RunDirectory) -> None:
     then = parse_config(checkpoint.run["config"], checkpoint.folder)
     now = parse_config(dump_config(plan.config), "the settings")
-    free = (*_CHANGEABLE_ON_RESUME, "replay.importance_end_step", "aux.name")
-    for key, value in then.items():
-        if now.get(key) != value and not key.startswith(free):
-            raise InputError(
-                f"{directory.config} has {key}={now.get(key)}, but the run was trained with "
-                f"{value}. Change it back."
-            )
+    if changed := _changed_key(then, now, also_free="aux.name"):
+        raise InputError(
+            f"{directory.config} has {changed}={now.get(changed)}, but the run was trained with "
+            f"{then[changed]}. Change it back."
+        )
     key = budget_key(now)
     if plan.data is not None:
         done = done_steps = checkpoint.run["updates"]

@@ -71,10 +71,10 @@ class Placement:
 
     def threads(self, role: str) -> int:
         config, cores = self._plan.config, machine.core_count()
-        if role == "learner" and config.learner.threads:
-            return config.learner.threads
         if role != "learner":
             return 1
+        if config.learner.threads:
+            return config.learner.threads
         # Threads that share a core with an actor hold up all the others.
         spare = cores - min(1 if config.from_data else config.actor.count, cores // 2)
         share = max(1, spare // -(-config.learner.count // self.node_count))
