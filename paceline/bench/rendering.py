@@ -62,11 +62,11 @@ def _measure(task: str, quality: str, rounds: int, frames: int) -> tuple[Rates, 
         def baseline() -> float:
             for _ in range(_STEPS_BETWEEN_ROUNDS):
                 env.step(env.action_space.sample())
-            ours = env.simulator.frame().transpose(1, 2, 0).astype(float)
+            ours = env.simulator.observe().popitem()[1].transpose(1, 2, 0).astype(float)
             errors.append(np.abs(ours - stock()).mean())
             return stock_rate()
 
-        our_rate = timed(env.simulator.frame, 3 * frames, clock=time.process_time)
+        our_rate = timed(env.simulator.observe, 3 * frames, clock=time.process_time)
         rates = interleave(our_rate, baseline, rounds)
         free()
     return rates, float(np.mean(errors))
