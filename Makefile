@@ -53,7 +53,7 @@ else
 endif
 
 $(VENV)/extras: $(VENV)/installed
-	$(BIN)/pip install --quiet -c constraints.txt -e '.[onnx,transformers,wandb,mlflow]'
+	$(BIN)/pip install --quiet -c constraints.txt -e '.[lerobot,minari,onnx,transformers,wandb,mlflow]'
 	touch $@
 
 $(VENV)/wheels: $(VENV)/installed paceline/gpu_check/wheels.txt
@@ -70,7 +70,10 @@ lint-deploy: test-tools
 test: lint lint-deploy
 	$(BIN)/pytest --numprocesses 2 --dist worksteal $(ARGS)
 
-test-long: test-tools $(VENV)/peers
+$(VENV)/robots/installed: $(VENV)/installed scripts/robot-test-tools.sh
+	scripts/robot-test-tools.sh $(VENV)
+
+test-long: test-tools $(VENV)/peers $(VENV)/robots/installed
 	@scripts/system-packages.sh browser
 	@scripts/system-packages.sh slurm
 	$(BIN)/pip install --quiet -c constraints.txt -e '.[browser]'

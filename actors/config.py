@@ -17,7 +17,7 @@ class EnvConfig(Section):
         None, description="`false`: the state alone. `true`: a `gym:` task is rendered if need be."
     )
     cameras: list[Annotated[str, BeforeValidator(str)]] = Field(
-        [], max_length=16, description="DMC and Meta-World: names or numbers. `[]`: the usual one."
+        [], max_length=16, description="Names or numbers. `[]`: the usual ones."
     )
     proprio: bool = Field(False, description="Also observe the body's own positions.")
     grayscale: bool = Field(False, description="One channel instead of three.")

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from actors.player import Player
+from actors.tasks import Task
 
 if TYPE_CHECKING:
     from actors.envs.task_env import TaskEnv
@@ -19,6 +20,12 @@ class Episode:
     numbers: dict[str, float] = field(default_factory=dict)  # From the environment's `info`.
 
 
+def reset_options(task: Task, number: int) -> dict[str, int]:
+    """Numbered episodes go round a group's tasks, and round each task's fixed initial states."""
+    start, member = divmod(number, len(task.members) or 1)
+    return {"task": member, "start": start}
+
+
 def play_episodes(
     envs: Sequence["TaskEnv"],
     player: Player,
@@ -26,17 +33,17 @@ def play_episodes(
     rngs: Sequence[np.random.Generator],
     width: int,
     on_step: Callable[[int, np.ndarray], None],
-    tasks: Sequence[int] = (),
+    options: Sequence[dict[str, int]] = (),
 ) -> list[Episode]:
     """One for each seed, side by side, in forward passes that always have `width` rows.
 
-    `on_step` sees each episode's place and observation, the first included. `tasks` says which
-    of an environment's several tasks each episode is of.
+    `on_step` sees each episode's place and observation, the first included. `options` are
+    those of each episode's reset.
     """
     observations = np.zeros((width, *envs[0].env_spec.observation_shape), np.uint8)
     for place, seed in enumerate(seeds):
-        options = {"task": tasks[place]} if tasks else None
-        observations[place] = first = envs[place].reset(seed=seed, options=options)[0]
+        chosen = options[place] if options else None
+        observations[place] = first = envs[place].reset(seed=seed, options=chosen)[0]
         on_step(place, first)
     player.begin_episodes()
     returns, finished = [0.0] * len(seeds), dict[int, Episode]()

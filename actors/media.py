@@ -9,7 +9,7 @@ import numpy as np
 
 from replay.fields import Fields
 
-MAX_VIDEO_PICTURES = 2000
+_MOST_PICTURES = 2000
 _SMALLEST_SIDE = 192
 _STRIP_SIZE = (384, 192)
 
@@ -39,7 +39,34 @@ def encode_video(pictures: list[np.ndarray], pictures_per_second: float) -> byte
         return path.read_bytes()
 
 
-def _to_rgb(planes: np.ndarray) -> np.ndarray:
+class Video:
+    """An episode's pictures. A policy may have a view of its own to show beside each."""
+
+    def __init__(self) -> None:
+        self._pictures: list[np.ndarray] = []
+        self._views: list[np.ndarray] = []
+
+    @property
+    def has_room(self) -> bool:
+        return len(self._pictures) < _MOST_PICTURES
+
+    def add(self, picture: np.ndarray) -> None:
+        self._pictures.append(picture)
+
+    def show_beside_last(self, view: np.ndarray | None) -> None:
+        if view is not None and self._pictures:
+            height = len(self._pictures[-1])
+            size = (view.shape[2] * height // view.shape[1], height)
+            self._views.append(cv2.resize(to_rgb(view), size, interpolation=cv2.INTER_NEAREST))
+
+    def encode(self, pictures_per_second: float) -> bytes | None:
+        pictures = self._pictures
+        if self._views:  # No action is taken from the last picture, so it has no view.
+            pictures = [np.hstack(pair) for pair in zip(pictures, self._views, strict=False)]
+        return encode_video(pictures, pictures_per_second) if pictures else None
+
+
+def to_rgb(planes: np.ndarray) -> np.ndarray:
     """(C, H, W) as (H, W, 3) uint8. Floats are stretched, and odd channels laid side by side."""
     if planes.dtype != np.uint8:
         low, high = np.percentile(planes, [0, 99], method="lower")
@@ -53,14 +80,14 @@ def draw_fields(fields: Fields, stack: np.ndarray) -> np.ndarray:
     """A row for each image, with its oldest frame on the left. With no image, the numbers."""
     values = fields.by_name(fields.unpack(stack[None]))
     rows = [
-        np.hstack([_to_rgb(frame) for frame in values[name].reshape(-1, *image.shape)])
+        np.hstack([to_rgb(frame) for frame in values[name].reshape(-1, *image.shape)])
         for name, image in fields.images.items()
     ]
     if not rows:
         numbers = np.concatenate([batch[0] for batch in values.values()])
         shades = np.tanh(numbers.astype(np.float32))[None, None] * 127 + 128
         return cv2.resize(
-            _to_rgb(shades.astype(np.uint8)), _STRIP_SIZE, interpolation=cv2.INTER_NEAREST
+            to_rgb(shades.astype(np.uint8)), _STRIP_SIZE, interpolation=cv2.INTER_NEAREST
         )
     width = max(row.shape[1] for row in rows)
     return np.vstack([np.pad(row, ((0, 0), (0, width - row.shape[1]), (0, 0))) for row in rows])

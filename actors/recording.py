@@ -35,11 +35,16 @@ def uniform_action(spec: EnvSpec, rng: np.random.Generator) -> np.ndarray:
 
 
 def record_episode(
-    env: TaskEnv, player: Player, seed: int, noise: float, rng: np.random.Generator
+    env: TaskEnv,
+    player: Player,
+    seed: int,
+    noise: float,
+    rng: np.random.Generator,
+    options: dict[str, int] | None = None,
 ) -> StoredEpisode:
     """`noise` is a Gaussian's deviation, or for discrete actions the chance of a random one."""
     spec, episode_return, is_over = env.env_spec, 0.0, False
-    observation, info = env.reset(seed=seed)
+    observation, info = env.reset(seed=seed, options=options)
     player.begin_episodes()
     frames, actions, rewards, flags = [spec.newest_frame(observation).copy()], [], [], []
     while not is_over:

@@ -69,10 +69,15 @@ class Suite:
     trial_task: str  # For `paceline doctor`.
     uses_mujoco: bool = False  # If so, it offers cameras, proprioception and the state.
     groups: dict[str, list[str]] = field(default_factory=dict)  # Tasks that one agent learns.
+    scored_by_success: bool = False  # Rather than by return.
 
 
 _MT10 = """reach push pick-place door-open drawer-open drawer-close button-press-topdown
 peg-insert-side window-open window-close"""
+_LIBERO = {
+    f"libero_{name}": [f"libero_{name}/{number}" for number in range(90 if name == "90" else 10)]
+    for name in ("spatial", "object", "goal", "10", "90")
+}
 SUITES = {
     "dmc": Suite(
         "actors.envs.dmc:DeepMindControl",
@@ -89,10 +94,20 @@ SUITES = {
         "reach",
         uses_mujoco=True,
         groups={"MT10": _MT10.split(), "MT50": _METAWORLD_TASKS.split()},
+        scored_by_success=True,
+    ),
+    "libero": Suite(
+        "actors.envs.libero:Libero",
+        "libero",
+        [task for tasks in _LIBERO.values() for task in tasks],
+        "libero_goal/0",
+        uses_mujoco=True,
+        groups=_LIBERO,
+        scored_by_success=True,
     ),
 }
-# Premier-TACO's splits, and Atari 100k's games. The ten Meta-World pretraining tasks are our own
-# choice, since the paper's are unconfirmed.
+# Premier-TACO's and PRISE's splits, and Atari 100k's games. Premier-TACO's ten Meta-World
+# pretraining tasks are our own choice, since the paper's are unconfirmed.
 _SETS = {
     "dmc-pretrain": "acrobot_swingup finger_turn_hard hopper_stand walker_run humanoid_stand "
     "dog_walk",
@@ -102,6 +117,8 @@ _SETS = {
     "lever-pull pick-place push stick-push",
     "metaworld-unseen": "bin-picking disassemble hand-insert peg-insert-side pick-out-of-hole "
     "pick-place-wall shelf-place stick-pull",
+    "metaworld-prise-unseen": "hand-insert box-close stick-pull disassemble pick-place-wall",
+    "libero-unseen": " ".join(_LIBERO["libero_10"][:8]),
     "atari-100k": "Alien Amidar Assault Asterix BankHeist BattleZone Boxing Breakout "
     "ChopperCommand CrazyClimber DemonAttack Freeway Frostbite Gopher Hero Jamesbond Kangaroo "
     "Krull KungFuMaster MsPacman Pong PrivateEye Qbert RoadRunner Seaquest UpNDown",
@@ -110,6 +127,11 @@ TASK_SETS = {
     f"set:{name}": [f"{name.partition('-')[0]}:{task}" for task in tasks.split()]
     for name, tasks in _SETS.items()
 }
+TASK_SETS["set:metaworld-prise-pretrain"] = [
+    task
+    for name in _METAWORLD_TASKS.split()
+    if (task := f"metaworld:{name}") not in TASK_SETS["set:metaworld-prise-unseen"]
+]
 _ALIASES = {"dmc:ballincupcatch": "cup_catch"}
 _GYM_NAME = re.compile(r"([A-Za-z_][\w.]*:)?\w[\w./-]*")
 # What Gymnasium, ALE, Shimmy, Meta-World, Dreamer and TD-MPC put around a task's own name.
@@ -148,6 +170,11 @@ class Task:
         return [Task(self.suite, name) for name in names] if len(names) > 1 else []
 
     @property
+    def has_simulator(self) -> bool:
+        """A `robot:` task is known only from its recordings."""
+        return self.suite != "robot"
+
+    @property
     def is_atari(self) -> bool:
         return self.real_suite == "atari"
 
@@ -155,6 +182,11 @@ class Task:
     def module(self) -> str | None:
         """The user's module that registers a `gym:` task."""
         return self.name.rpartition(":")[0] or None
+
+
+def is_scored_by_success(task: str) -> bool:
+    suite = SUITES.get(task.partition(":")[0])
+    return suite is not None and suite.scored_by_success
 
 
 def parse_tasks(texts: Iterable[str]) -> list[str]:
@@ -175,6 +207,12 @@ def parse_task(text: str) -> Task:
         if not _GYM_NAME.fullmatch(name):
             raise InputError(f"Task {text!r} should look like gym:Id or gym:module:Id.")
         return Task(suite, name)
+    if suite == "robot":
+        if not re.fullmatch(r"\w[\w.-]{0,99}", name):
+            raise InputError(f"Task {text!r} should be robot:NAME, of letters, digits and . - _")
+        return Task(suite, name)
+    if suite == "libero" and not fold_name(name).startswith(suite):  # As in libero:goal/3.
+        name = f"libero_{name}"
     name = _ALIASES.get(f"{suite}:{fold_name(name)}", name)
     if suite in SUITES and "+" in name:
         members = [parse_task(f"{suite}:{member}") for member in name.split("+")]

@@ -1,14 +1,17 @@
 """Settings of the learner and of all agents. It imports no torch, so bad input fails at once."""
 
 import math
-from collections.abc import Callable
-from typing import ClassVar, Literal, Self
+from collections.abc import Callable, Mapping
+from typing import Any, ClassVar, Literal, Self
 
+import numpy as np
 from pydantic import Field, field_validator
 
 from learner.encoders.config import EncoderConfig
+from paceline_base.errors import InputError
 from paceline_base.section import MethodConfig, Section
 from replay.batch import Window
+from replay.fields import Fields
 
 
 class LearnerConfig(Section):
@@ -65,6 +68,12 @@ class AgentConfig(EncoderConfig, MethodConfig):
     workflows: ClassVar[tuple[str, ...]] = ("train", "imitate", "offline")
     # For `--init-from`: by another agent's name, what its policy's layers are called in this one's.
     layers_from: ClassVar[dict[str, dict[str, str]]] = {}
+    # `--init-from` takes these over: without them the weights would not fit, or not mean the same.
+    network_keys: ClassVar[str] = "hidden_size feature_size"
+    schedule_keys: ClassVar[tuple[str, ...]] = ("learning_rate_end_update",)  # See `fitted_to_run`.
+    usual_frame_stack: ClassVar[int | None] = None  # On data. None: that of the data.
+    needs_rewards: ClassVar[bool] = True
+    takes_objectives: ClassVar[bool] = True
 
     reset_every_updates: int = Field(40_000, ge=1, description="Updates between those resets.")
     hidden_size: int = Field(1024, ge=1, le=16_384, description="Width of the heads.")
@@ -99,6 +108,36 @@ class AgentConfig(EncoderConfig, MethodConfig):
         is_linear = self.learning_rate_schedule == "linear"
         left = 1 - done if is_linear else (1 + math.cos(math.pi * done)) / 2
         return end_share + (1 - end_share) * left
+
+    @property
+    def learns_from_videos(self) -> bool:
+        """Whether its update can tell, by `data_rows`, the windows that have no actions."""
+        return False
+
+    def why_unfit(self, fields: Fields) -> str | None:
+        """What it needs and these observations lack, as in "needs an image"."""
+        return None
+
+    def settings_to_continue(self) -> dict[str, Any]:
+        """For a run that starts from weights that were learned under these settings."""
+        keys = EncoderConfig.model_fields.keys() - {"encoder_mode"}
+        for kind in type(self).__mro__:
+            keys |= set(vars(kind).get("network_keys", "").split())
+        return self.model_dump(include=keys) | {"random_warmup": False}
+
+    def draw(self, weights: Mapping[str, np.ndarray]) -> dict[str, bytes]:
+        """PNG pictures of what its policy has learned, by name."""
+        return {}
+
+    def fitted_to_run(self, workflow: str, updates: int | None) -> Self:
+        """With the `schedule_keys` that follow from a run of so many updates, if that is known."""
+        if self.learning_rate_schedule == "constant" or self.learning_rate_end_update:
+            return self
+        if updates is None:
+            raise InputError(
+                "A free-running run has no known last update. Set agent.learning_rate_end_update."
+            )
+        return self.model_copy(update={"learning_rate_end_update": max(updates, 1)})
 
     def fitted_to_data(self, learning_returns: Callable[[], list[float]]) -> Self:
         """With whatever settings follow from the returns of a dataset's episodes."""

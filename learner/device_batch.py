@@ -9,6 +9,7 @@ from torch import Tensor
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 from learner import ranks
+from replay.batch import past
 from replay.fields import Fields
 
 # One tensor if the task observes one field, else a dictionary of them by name. Images are
@@ -39,6 +40,11 @@ def _interleave(*values: Tensor) -> Tensor:
     return images.flatten(0, 1).permute(0, 3, 1, 2)
 
 
+def interleave(observations: Sequence[Observations]) -> Observations:
+    """The first row of each, then the second row of each, and so on."""
+    return map_fields(_interleave, *observations)
+
+
 @dataclass
 class DeviceBatch:
     """B windows that start at some step t. See `replay.batch.Batch` for the padding."""
@@ -50,6 +56,7 @@ class DeviceBatch:
     terminal: Tensor  # (B,) whether the last real step ends the bootstrap.
     probabilities: Tensor  # (B,)
     returns_to_go: Tensor | None = None  # (B,)
+    data_rows: Tensor | None = None  # (B,) as `Demonstration.rows` counts them.
 
     def tensors(self) -> list[Tensor]:
         return [leaf for leaf in tree_leaves(vars(self)) if leaf is not None]
@@ -61,9 +68,10 @@ class DeviceBatch:
         for target, source in zip(self.tensors(), other.tensors(), strict=True):
             target.copy_(source)
 
-    def sequences(self, states: int) -> Observations:
-        """B·states observations: each window's first states, one after another."""
-        return map_fields(_interleave, *(self.states[offset] for offset in range(states)))
+    def sequences(self, states: int, past_states: int = 0) -> Observations:
+        """Each window's past and first states, oldest first, one window after another."""
+        keys = [*map(past, range(past_states, 0, -1)), *range(states)]
+        return interleave([self.states[key] for key in keys])
 
     def real_steps(self, steps: int) -> Tensor:
         """(B, steps): whether step t+k is real, rather than padding."""

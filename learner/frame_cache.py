@@ -63,7 +63,7 @@ class FrameCache:
     def gather(self, batch: Batch, parts: int = 1, pixels: bool = True) -> Iterator[DeviceBatch]:
         """Copies the observations of a batch out of the cache, in so many equal parts."""
         arrays = [batch.actions, batch.rewards, batch.lengths, batch.terminal, batch.probabilities]
-        arrays += [] if batch.returns_to_go is None else [batch.returns_to_go]
+        arrays += [array for array in (batch.returns_to_go, batch.data_rows) if array is not None]
         columns = zip(*(self._send(array).chunk(parts) for array in arrays), strict=True)
         states = self._states(batch, parts) if pixels else [{}] * parts
         return (DeviceBatch(first, *rest) for first, rest in zip(states, columns, strict=True))

@@ -123,12 +123,13 @@ class Learner:
             self._sums[name] = self._sums.get(name, 0) + value.float()
         self._summed_updates += 1
         self.updates += 1
+        self.agent.after_update(self.updates)
         return step.priorities
 
     def accelerate(self, eager: Step, batches: Batches) -> tuple[Step, str]:
         losses: list[tuple[nn.Module, str]] = [(self.agent, m) for m in self.agent.loss_methods]
         losses += [(objective, "losses") for objective in self.objectives.values()]
-        if not all(part.traceable for part in (self.agent, *self.objectives.values())):
+        if not all(getattr(part, "traceable", True) for part in self.modules.modules()):
             return eager, "eager"
         config = self._plan.learner
         accelerator = Accelerator(eager, losses, self.modules, self.optimizers, config)

@@ -45,6 +45,9 @@ class Player:
     def outputs(self) -> np.ndarray | None:
         return self.policy.last_output
 
+    def view(self, row: int) -> np.ndarray | None:
+        return self.policy.view(self._state, row) if self._state else None
+
     def set_rank(self, actor: int, actors: int) -> None:
         self._mode = replace(self._mode, actor=actor, actors=actors)
 

@@ -8,7 +8,7 @@ import numpy as np
 from torch import Tensor, nn
 
 from learner.device_batch import Observations
-from learner.encoders.encoder import make_encoder
+from learner.encoders.encoder import Encoder, make_encoder
 from replay.spec import EnvSpec
 
 State = dict[str, Tensor]  # What a policy remembers. Each tensor has a row for each environment.
@@ -25,6 +25,10 @@ class Mode:
     actor: int = 0
     actors: int = 1
     episode_rngs: Sequence[np.random.Generator] = ()  # In evaluation, one for each row in use.
+
+    def rng_of(self, row: int) -> np.random.Generator:
+        """Draw from it, so that an episode's score does not depend on those played beside it."""
+        return self.episode_rngs[row] if row < len(self.episode_rngs) else self.rng
 
 
 def epsilon_greedy(values: np.ndarray, epsilon: float, mode: Mode) -> np.ndarray:
@@ -50,10 +54,10 @@ class Policy(nn.Module):
 
     last_output: np.ndarray | None = None
 
-    def __init__(self, config: Any, spec: EnvSpec) -> None:
+    def __init__(self, config: Any, spec: EnvSpec, encoder: Encoder | None = None) -> None:
         super().__init__()
         self.config, self.spec = config, spec
-        self.encoder = make_encoder(config, spec)
+        self.encoder = make_encoder(config, spec) if encoder is None else encoder
 
     def initial_state(self, batch: int) -> State:
         return {}
@@ -80,6 +84,10 @@ class Policy(nn.Module):
     def observe(self, state: State, actions: Tensor, rewards: Tensor) -> State:
         """The state once these actions were really taken, and earned these learning rewards."""
         return state
+
+    def view(self, state: State, row: int) -> np.ndarray | None:
+        """A (C, H, W) uint8 image of what it last acted on, which videos show beside the scene."""
+        return None
 
     def greedy(self, output: Any) -> Any:
         """The best actions for an output of `forward`, as an array or a tensor."""

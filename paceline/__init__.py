@@ -8,16 +8,17 @@ from paceline import packages
 if TYPE_CHECKING:
     from learner.agents.base import Agent as Agent
     from learner.agents.base import AgentStep as AgentStep
+    from learner.agents.imitation.traces.trackers import PointTracker as PointTracker
     from learner.config import AgentConfig as AgentConfig
     from learner.objectives.base import Objective as Objective
     from learner.objectives.config import ObjectiveConfig as ObjectiveConfig
     from learner.optimize import minimise as minimise
     from learner.policy import Mode as Mode
     from learner.policy import Policy as Policy
-    from paceline.datasets import collect_data as collect_data
-    from paceline.datasets import data_info as data_info
-    from paceline.datasets import export_data as export_data
-    from paceline.datasets import import_data as import_data
+    from paceline.data.collecting import collect_data as collect_data
+    from paceline.data.exporting import export_data as export_data
+    from paceline.data.importing import import_data as import_data
+    from paceline.data.writing import data_info as data_info
     from paceline.probes.probing import probe as probe
     from paceline.reports.report import report as report
     from paceline.runs.launching import Run as Run
@@ -53,19 +54,20 @@ _HOMES = {
     "NEARBY": "replay.batch",
     "Objective": "learner.objectives.base",
     "ObjectiveConfig": "learner.objectives.config",
+    "PointTracker": "learner.agents.imitation.traces.trackers",
     "Policy": "learner.policy",
     "Replay": "paceline.standalone.buffer",
     "Run": "paceline.runs.launching",
     "RunFailedError": "paceline_base.errors",
     "RunInterrupted": "paceline_base.errors",
     "Window": "replay.batch",
-    "collect_data": "paceline.datasets",
-    "data_info": "paceline.datasets",
+    "collect_data": "paceline.data.collecting",
+    "data_info": "paceline.data.writing",
     "evaluate": "paceline.trained.evaluating",
     "export": "paceline.trained.exporting",
-    "export_data": "paceline.datasets",
+    "export_data": "paceline.data.exporting",
     "imitate": "paceline.runs.training_on_data",
-    "import_data": "paceline.datasets",
+    "import_data": "paceline.data.importing",
     "load_policy": "paceline.trained.loading",
     "local_ray": "services.distributed.runtime",
     "make_env": "paceline.trained.environment",

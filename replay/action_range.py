@@ -35,3 +35,18 @@ class ActionRange:
         low, high = self.low.astype(wide), self.high.astype(wide)
         scaled = low + (action.reshape(low.shape) + 1) / 2 * (high - low + self.is_whole)
         return np.clip(np.floor(scaled) if self.is_whole else scaled, low, high).astype(dtype)
+
+    def agent_actions(self, env_actions: np.ndarray) -> np.ndarray:
+        """The inverse of `env_action`, for a row of actions at each step."""
+        values = env_actions.reshape(len(env_actions), -1).astype(np.float64)
+        if values.shape[1] != self.low.size:
+            raise ValueError(
+                f"its actions have {values.shape[1]} numbers, and the task's have {self.low.size}"
+            )
+        low, high = (bound.ravel().astype(np.float64) for bound in (self.low, self.high))
+        if self.discrete:
+            if not ((values == values.round()) & (low <= values) & (values <= high)).all():
+                raise ValueError(f"it has an action that is not one of the task's {self.size}")
+            return np.ravel_multi_index(tuple((values - low).astype(int).T), tuple(self._counts))
+        span = high - low + self.is_whole
+        return (2 * values - low - high) / np.where(span, span, 1)

@@ -7,6 +7,11 @@ import numpy as np
 NEARBY = -1  # Stands for an offset: see `Window.nearby`.
 
 
+def past(steps: int) -> int:
+    """Stands for the offset of the state so many steps before t."""
+    return NEARBY - steps
+
+
 @dataclass(frozen=True)
 class Window:
     """The states wanted around a sampled step t, as offsets, and the steps that follow it."""
@@ -15,6 +20,7 @@ class Window:
     steps: int
     # (offset, reach): one more state, drawn from the others of that episode within reach of it.
     nearby: tuple[int, int] | None = None
+    past_states: int = 0  # Before t. Where the episode has fewer, its first is repeated.
 
     def __post_init__(self) -> None:
         if not self.states or min(self.states) < 0 or self.steps < max(1, *self.states):
@@ -24,11 +30,13 @@ class Window:
 
     def __or__(self, other: "Window") -> "Window":
         states = tuple(sorted({*self.states, *other.states}))
-        return Window(states, max(self.steps, other.steps), self.nearby or other.nearby)
+        steps, past_states = max(self.steps, other.steps), max(self.past_states, other.past_states)
+        return Window(states, steps, self.nearby or other.nearby, past_states)
 
     @property
     def keys(self) -> tuple[int, ...]:
-        return (*self.states, NEARBY) if self.nearby else self.states
+        earlier = map(past, range(1, self.past_states + 1))
+        return (*self.states, *[NEARBY] * bool(self.nearby), *earlier)
 
 
 @dataclass(frozen=True)
@@ -54,6 +62,7 @@ class Batch:
     probabilities: np.ndarray  # (B,) chance of this step in one draw, over all shards.
     keys: np.ndarray  # (B, 3): shard, its incarnation, row counter.
     returns_to_go: np.ndarray | None = None  # (B,) the rewards from t on. Only datasets know it.
+    data_rows: np.ndarray | None = None  # (B,) t's row among all those of a run's datasets.
 
     def take(self, windows: np.ndarray) -> "Batch":
         """A batch of just these windows, in this order."""

@@ -36,7 +36,11 @@ class DataConfig(Section):
     demos: int | None = Field(
         None, ge=1, description="Use only the first so many episodes, failures last. `null`: all."
     )
+    videos: list[str] = Field([], description="Datasets that are learned from without actions.")
     share: float = Field(
-        0.25, gt=0, lt=1, description="In `train`: the data's share of each batch."
+        0.25, gt=0, lt=1, description="Of each batch: the data's in `train`, else the videos'."
+    )
+    held_out_share: float = Field(
+        0.1, ge=0, lt=1, description="Of a `robot:` task's episodes, on which its loss is measured."
     )
     sha256: str | None = Field(None, description="Of the datasets' indexes. A run records it.")

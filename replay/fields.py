@@ -69,6 +69,7 @@ class Text:
         return f"a text of up to {self.max_bytes} bytes"
 
 
+INSTRUCTION = Text(256)  # One size, so that a policy for some instructions can be given others.
 Field = Image | Vector | Text
 _KINDS = {kind.__name__.lower(): kind for kind in (Image, Vector, Text)}
 

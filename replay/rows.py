@@ -131,6 +131,11 @@ class Rows:
         if window.nearby:
             offset, reach = window.nearby
             state_rows = np.vstack([state_rows, self._draw_nearby(chains[:, offset], reach, rng)])
+        earlier = rows
+        for _ in range(window.past_states):
+            before = self._previous[earlier % self.slots]
+            earlier = np.where(self.have_history(before), before, earlier)
+            state_rows = np.vstack([state_rows, earlier])
         stacks = _walk_back(
             state_rows.ravel(),
             self._previous,

@@ -51,7 +51,8 @@ class Draw:
     rows: np.ndarray
     probabilities: np.ndarray  # Within this shard.
     incarnation: int
-    returns_to_go: np.ndarray | None = None
+    returns_to_go: np.ndarray | None = None  # Only a dataset gives these two.
+    data_rows: np.ndarray | None = None
 
 
 @dataclass

@@ -1,11 +1,12 @@
 """What a task looks like to replay and to the learner."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, Self
 
 import numpy as np
 
+from replay.action_range import ActionRange
 from replay.fields import Fields, Image
 
 Padding = Literal["repeat", "zero"]  # What fills a stack before its first frame.
@@ -69,6 +70,13 @@ class EnvSpec:
         if self.discrete:
             return rng.integers(self.action_size, size=count)
         return rng.uniform(-1, 1, (count, self.action_size)).astype(np.float32)
+
+    def action_range(self, bounds: Sequence[Any] | None) -> ActionRange | None:
+        """From the lowest and the highest action, as a `robot:` task's files hold them."""
+        if bounds is None:
+            return None
+        low, high = (np.array(bound, self.action_dtype) for bound in bounds)
+        return ActionRange(low, high, self.discrete)
 
     def newest_frame(self, observation: np.ndarray) -> np.ndarray:
         return observation[-self.frame_shape[0] :]

@@ -122,7 +122,11 @@ class Unpacker:
             np.stack(np.broadcast_arrays(shard, part.incarnation, part.rows), axis=1)
             for shard, part in parts.items()
         ]
-        returns = [part.returns_to_go for part in parts.values() if part.returns_to_go is not None]
+        is_data = all(part.data_rows is not None for part in parts.values())
+        of_data = {
+            name: np.concatenate([getattr(part, name) for part in parts.values()])
+            for name in (("returns_to_go", "data_rows") if is_data else ())
+        }
         return Batch(
             window=window,
             frames=frames,
@@ -134,5 +138,5 @@ class Unpacker:
             # The share that was really used, so that a stale mass cannot bias the weights.
             probabilities=np.concatenate([shares[i] * p.probabilities for i, p in parts.items()]),
             keys=np.concatenate(keys),
-            returns_to_go=np.concatenate(returns) if len(returns) == len(parts) else None,
+            **of_data,
         )

@@ -10,10 +10,15 @@ from actors.envs.simulator import Simulator
 from actors.envs.task_env import TaskEnv
 from actors.gl import prepare_gl
 from actors.tasks import SUITES, Task
+from paceline_base.errors import InputError
 from paceline_base.extras import require_extra
 
 
 def _make_simulator(task: Task, config: EnvConfig, seed: int | None) -> Simulator:
+    if not task.has_simulator:
+        raise InputError(
+            f"{task} has no simulator. Learn from its data with `paceline imitate` or `offline`."
+        )
     if suite := SUITES.get(task.real_suite):
         require_extra(suite.package, task.real_suite, str(task))
     if task.uses_mujoco:

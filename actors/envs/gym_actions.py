@@ -14,7 +14,7 @@ UNBOUNDED = 1e9  # Such a bound stands for none, as the largest float32 or int32
 _MOST_COMBINATIONS = 256
 
 
-def action_range(space: spaces.Space, task: Task) -> ActionRange:
+def action_range(space: spaces.Space, task: Task | str) -> ActionRange:
     if isinstance(space, spaces.Discrete):
         first = np.array(space.start)
         return ActionRange(first, np.array(first + space.n - 1), discrete=True)

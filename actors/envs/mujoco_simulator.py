@@ -1,4 +1,4 @@
-"""What DeepMind Control and Meta-World share: cameras on a MuJoCo model."""
+"""What DeepMind Control, Meta-World and LIBERO share: cameras on a MuJoCo model."""
 
 import atexit
 import weakref
@@ -11,7 +11,7 @@ from actors.config import EnvConfig
 from actors.envs.camera import PICTURE_SIZE, Camera
 from actors.envs.simulator import Simulator, square_image, to_frame
 from paceline_base.errors import InputError
-from replay.fields import Fields, Vector
+from replay.fields import Field, Fields, Vector
 
 _open: weakref.WeakSet["MujocoSimulator"] = weakref.WeakSet()
 
@@ -27,20 +27,22 @@ class MujocoSimulator(Simulator):
         self._image = square_image(config)
         self._cameras: dict[tuple[str, int, str], Camera] = {}
 
-    def _declare_fields(self, model: Any, usual_camera: str) -> None:
+    def _declare_fields(self, model: Any, *usual_cameras: str) -> None:
         """A subclass calls it once it can give `_state` and `_proprioception`."""
         config, names = self._config, [model.camera(n).name or str(n) for n in range(model.ncam)]
         known = {str(number): name for number, name in enumerate(names)} | {n: n for n in names}
         for asked in config.cameras:
             if asked not in known:
                 raise InputError(f"There is no camera {asked!r}. This task has {', '.join(names)}.")
-        self._shown = [known[asked] for asked in config.cameras or [usual_camera]]
+        self._shown = [known[asked] for asked in config.cameras or usual_cameras]
         if len(set(self._shown)) < len(self._shown):
             raise InputError("env.cameras names one camera twice. Keep one.")
         self._camera_numbers = {name: number for number, name in enumerate(names)}
         self._observed = [] if config.pixels is False else self._shown
         vectors = {name: Vector(len(values)) for name, values in self._vectors().items()}
-        self.fields = Fields({**dict.fromkeys(self._observed, self._image), **vectors})
+        images = dict.fromkeys(self._observed, self._image)
+        self._named_fields: dict[str, Field] = {**images, **vectors}
+        self.fields = Fields(self._named_fields)
 
     @abstractmethod
     def _state(self) -> np.ndarray:

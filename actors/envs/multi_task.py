@@ -7,13 +7,13 @@ import numpy as np
 from actors.envs.simulator import Outcome, Simulator
 from actors.tasks import Task
 from paceline_base.errors import InputError
-from replay.fields import Fields, Vector
+from replay.fields import Fields, Text, Vector
 
 _MOST_OPEN_SIMULATORS = 10  # Each holds a model and a GL context.
 
 
 class MultiTask(Simulator):
-    """The field `task` is the one-hot number of the episode's task."""
+    """The field `task` is the one-hot number of the episode's task, unless a text tells it."""
 
     def __init__(self, task: Task, make: Callable[[Task], Simulator]) -> None:
         self._tasks, self._make = task.members, make
@@ -21,7 +21,10 @@ class MultiTask(Simulator):
         self._number = 0
         self._first = self._current = first = make(self._tasks[0])
         self._open = {0: first}
-        self.fields = Fields({**first.fields, "task": Vector(len(self._tasks))})
+        is_told = any(isinstance(field, Text) for field in first.fields.values())
+        numbered = {} if is_told else {"task": Vector(len(self._tasks))}
+        self.fields = Fields({**first.fields, **numbered})
+        self._start: int | None = None
         self.actions, self.padding = first.actions, first.padding
         self.clips_rewards, self.time_limit_frames = first.clips_rewards, first.time_limit_frames
         self.frames_per_second = first.frames_per_second
@@ -29,6 +32,9 @@ class MultiTask(Simulator):
 
     def choose_task(self, number: int | None) -> None:
         self._chosen = number
+
+    def choose_start(self, number: int | None) -> None:
+        self._start = number
 
     def _simulator(self, number: int) -> Simulator:
         if number not in self._open:
@@ -47,6 +53,7 @@ class MultiTask(Simulator):
         drawn = int(np.random.default_rng([seed, len(self._tasks)]).integers(len(self._tasks)))
         self._number = drawn if self._chosen is None else self._chosen
         self._current = self._simulator(self._number)
+        self._current.choose_start(self._start)
         self._current.reset(seed, reseed=True)  # So that nothing is carried between episodes.
 
     def advance(self, action: np.ndarray, frames_left: int) -> Outcome:

@@ -62,6 +62,9 @@ class Simulator(ABC):
     def choose_task(self, number: int | None) -> None:  # noqa: B027 - most have one task
         """Which of its tasks the next episode is of. None leaves that to the seed."""
 
+    def choose_start(self, number: int | None) -> None:  # noqa: B027 - most draw theirs
+        """Which of its fixed initial states the next episode has. None leaves that to the seed."""
+
     def carried_state(self) -> bytes:
         """Whatever outlives a reset."""
         return b""

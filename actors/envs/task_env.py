@@ -63,12 +63,13 @@ class TaskEnv(gymnasium.Env[np.ndarray, Any]):
             "seed": draw_seed(self.np_random) if seed is None else seed,
             "reseed": seed is not None,
             "carried": self.simulator.carried_state(),
-            "task": (options or {}).get("task"),
+            **{choice: (options or {}).get(choice) for choice in ("task", "start")},
         }
         return self._begin(start), {}
 
     def _begin(self, start: dict[str, Any]) -> np.ndarray:
         self.simulator.choose_task(start.get("task"))
+        self.simulator.choose_start(start.get("start"))
         self.simulator.reset(start["seed"], start["reseed"])
         self._start, self._actions, self._frames = start, [], 0
         self._success, self._needs_reset = None, False

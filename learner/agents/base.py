@@ -11,6 +11,7 @@ from learner import policy, ranks
 from learner.augment import Augment
 from learner.config import AgentConfig
 from learner.device_batch import DeviceBatch
+from replay.datasets.demonstrations import Demonstrations
 from replay.spec import EnvSpec
 
 
@@ -54,6 +55,12 @@ class Agent(nn.Module, ABC):
     @abstractmethod
     def update(self, batch: DeviceBatch, weights: Tensor) -> AgentStep:
         """One gradient step, with (B,) importance weights."""
+
+    def use_data(self, demonstrations: Demonstrations) -> None:
+        """In a run on data, it is called once, before any saved weights are loaded."""
+
+    def after_update(self, updates: int) -> None:
+        """Runs once so many updates are made, and before those weights are scored or saved."""
 
     def schedule(self, global_step: int, updates: int) -> None:
         """Runs before each update. What changes over time belongs here, and not in `update`."""

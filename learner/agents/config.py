@@ -16,6 +16,7 @@ class NoAgentConfig(AgentConfig):
 class DrQV2Config(AgentConfig):
     action_kinds, workflows = ("continuous",), ("train",)
     layers_from: ClassVar = {"bc": {"trunk.": "actor.0.", "head.": "actor.1."}}
+    network_keys = "critic_layer_norm"
 
     name: str = "drqv2"
     feature_size: int = Field(50, ge=2, le=16_384, description="Width of the trunks.")
@@ -34,6 +35,7 @@ class DrQV2Config(AgentConfig):
 
 class RainbowConfig(AgentConfig):
     action_kinds, workflows = ("discrete",), ("train",)
+    network_keys = "atoms value_min value_max noisy_std"
 
     name: str = "rainbow"
     atoms: int = Field(51, ge=2, le=1001, description="Atoms of the return distribution.")
@@ -104,7 +106,7 @@ class IqlConfig(DrQV2Config):
 
 
 class CloningConfig(AgentConfig):
-    workflows = ("imitate", "offline")
+    workflows, network_keys, needs_rewards = ("imitate", "offline"), "output", False
 
     name: str = "bc"
     feature_size: int = Field(
@@ -120,7 +122,7 @@ class CloningConfig(AgentConfig):
 
 
 class DecisionTransformerConfig(AgentConfig):
-    workflows = ("offline",)
+    workflows, network_keys = ("offline",), "context_steps layers heads"
 
     name: str = "dt"
     context_steps: int = Field(20, ge=1, le=1000, description="Steps that it looks back over.")

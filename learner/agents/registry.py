@@ -1,6 +1,7 @@
 """The built-in agents. Of those that fit a command and a task, the first is the default."""
 
 from learner.agents import config
+from learner.agents.imitation import config as imitation
 from paceline_base.registry import Entry, Registry
 
 AGENTS = Registry(
@@ -16,6 +17,18 @@ AGENTS = Registry(
         "cql": Entry("learner.agents.offline:Cql", config.CqlConfig),
         "iql": Entry("learner.agents.offline:Iql", config.IqlConfig),
         "bc": Entry("learner.agents.cloning:Cloning", config.CloningConfig),
+        "bc-transformer": Entry(
+            "learner.agents.imitation.transformer_cloning:TransformerCloning",
+            imitation.TransformerCloningConfig,
+            near_names="resnet-t",
+        ),
+        "prise": Entry("learner.agents.imitation.prise:Prise", imitation.PriseConfig),
+        "flare": Entry(
+            "learner.agents.imitation.flare:Flare", imitation.FlareConfig, near_names="flow"
+        ),
+        "tracevla": Entry(
+            "learner.agents.imitation.tracevla:TraceVla", imitation.TraceVlaConfig, near_names="vla"
+        ),
         "dt": Entry(
             "learner.agents.decision_transformer:DecisionTransformer",
             config.DecisionTransformerConfig,

@@ -18,6 +18,7 @@ ENCODERS = Registry(
         "simtpr": Entry("learner.encoders.simtpr:SimTprResNet"),
         "impala": Entry("learner.encoders.impala:Impala"),
         "resnet18": Entry("learner.encoders.resnet18:ResNet18", near_names="resnet"),
+        "resnet-film": Entry("learner.encoders.resnet_film:ResNetFilm"),
     },
 )
 TRANSFORMERS_PREFIX = "transformers:"
@@ -50,6 +51,14 @@ class EncoderConfig(Section):
     )
     encoder_mode: Literal["finetune", "frozen", "reset"] = Field(
         "finetune", description="`finetune`, `frozen`, or `reset`: fine-tune, and reset the heads."
+    )
+    patch_tokens: bool = Field(
+        False, description="A `transformers:` encoder gives a token for each patch, not their mean."
+    )
+    text_encoder: str = Field(
+        "bytes",
+        pattern=r"^(bytes|transformers:.+)$",
+        description="`bytes`, learned from scratch, or a frozen `transformers:MODEL`.",
     )
     field_size: int = Field(
         128,

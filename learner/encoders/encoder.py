@@ -9,20 +9,28 @@ from torch import Tensor, nn
 from learner.device_batch import Observations
 from learner.encoders.config import ENCODERS, TRANSFORMERS_PREFIX, EncoderConfig
 from learner.encoders.convolutions import ByteEncoder
-from learner.encoders.non_visual import TextEncoder, vector_encoder
+from learner.encoders.non_visual import text_encoder, vector_encoder
 from learner.encoders.pretrained import PretrainedVision
 from learner.networks.layers import orthogonal, trunk
 from paceline_base.errors import InputError
 from replay.fields import Image, Text, Vector
 from replay.spec import EnvSpec
 
+VECTORS = ""  # In `field_tokens`, the name of the one token that all vectors share.
+
 
 class Encoder(nn.Module):
     """Maps a batch of observations to (B, `feature_size`)."""
 
+    token_size: int
+
     def __init__(self) -> None:
         super().__init__()
         self._frozen: list[nn.Module] = []
+
+    def field_tokens(self, observations: Observations) -> dict[str, Tensor]:
+        """For a transformer: (B, N, `token_size`) for each field. N is 1, or an image's patches."""
+        raise NotImplementedError
 
     def _end_with(self, features: int, trunk_size: int | None) -> None:
         self.trunk = orthogonal(trunk(features, trunk_size)) if trunk_size else nn.Identity()
@@ -41,6 +49,14 @@ class Encoder(nn.Module):
         return self
 
 
+def _pooled(features: Tensor) -> Tensor:
+    return features.mean(1) if features.dim() == 3 else features
+
+
+def _as_tokens(features: Tensor) -> Tensor:
+    return features if features.dim() == 3 else features[:, None]
+
+
 class ImageEncoder(Encoder):
     bf16 = False
 
@@ -52,6 +68,7 @@ class ImageEncoder(Encoder):
         shape = (frame_stack * image.channels, image.height, image.width)
         self.layers = _image_network(config, shape, image.channels)
         self._end_with(self._trial_features(config.encoder, shape), trunk_size)
+        self.token_size = self.feature_size
         if getattr(self.layers, "starts_orthogonal", False):
             orthogonal(self)
         if config.encoder in ENCODERS:  # A user's network may `view` its maps, which this breaks.
@@ -61,7 +78,7 @@ class ImageEncoder(Encoder):
         try:
             with torch.no_grad():
                 self.layers.eval()
-                return self._encode(torch.zeros(2, *shape)).shape[1]
+                return self._encode(torch.zeros(2, *shape)).shape[-1]
         except (RuntimeError, ValueError, AttributeError, TypeError, IndexError) as error:
             raise InputError(
                 f"agent.encoder={name} does not turn images of shape {shape} into a tensor of "
@@ -71,19 +88,29 @@ class ImageEncoder(Encoder):
             self.layers.train()
 
     def forward(self, images: Tensor) -> Tensor:
+        return _pooled(self.features(images))
+
+    def field_tokens(self, observations: Observations) -> dict[str, Tensor]:
+        return {"image": _as_tokens(self.features(observations))}
+
+    def features(self, images: Tensor, language: Tensor | None = None) -> Tensor:
+        """(B, features), or (B, patches, features) from a network that `gives_patches`."""
         if not self.bf16:
-            return self.trunk(self._encode(images))
+            return self.trunk(self._encode(images, language))
         with torch.autocast(images.device.type, torch.bfloat16, cache_enabled=False):
-            maps = self._encode(images)
+            maps = self._encode(images, language)
         return self.trunk(maps.float())
 
-    def _encode(self, images: Tensor) -> Tensor:
+    def _encode(self, images: Tensor, language: Tensor | None = None) -> Tensor:
         if isinstance(self.layers, ByteEncoder):
             is_bytes = self._image.dtype == "uint8"
             return self.layers.encode(images if is_bytes else 255 * self._from_0_to_1(images))
         pixels = self._from_0_to_1(images)
+        if getattr(self.layers, "takes_language", False):
+            return self.layers(pixels, language)
         is_ours = type(self.layers).__module__.startswith("learner.")
-        return self.layers(pixels if is_ours else pixels.contiguous()).flatten(1)
+        output = self.layers(pixels if is_ours else pixels.contiguous())
+        return output if getattr(self.layers, "gives_patches", False) else output.flatten(1)
 
     def _from_0_to_1(self, images: Tensor) -> Tensor:
         """Linearly between two bounds. Without them, as x / (1 + |x|) does."""
@@ -97,9 +124,15 @@ class ImageEncoder(Encoder):
 def _image_network(config: EncoderConfig, shape: tuple[int, int, int], channels: int) -> nn.Module:
     name, options = config.encoder, config.encoder_kwargs
     kind: Any = PretrainedVision
-    arguments: tuple[Any, ...] = (name.removeprefix(TRANSFORMERS_PREFIX), channels)
+    arguments: tuple[Any, ...] = (
+        name.removeprefix(TRANSFORMERS_PREFIX),
+        channels,
+        config.patch_tokens,
+    )
     if not name.startswith(TRANSFORMERS_PREFIX):
         kind = ENCODERS.load(name)
+        if getattr(kind, "takes_language", False):
+            options = options | {"language_size": config.field_size}
         # It may take the shape whole, or as three numbers.
         needed = [
             parameter
@@ -128,22 +161,35 @@ class FieldsEncoder(Encoder):
         self._names = list(fields)
         vectors = {name: f.size for name, f in fields.items() if isinstance(f, Vector)}
         texts = [name for name, field in fields.items() if isinstance(field, Text)]
-        self._inputs = [[name] for name in (*fields.images, *texts)] + [[*vectors]] * bool(vectors)
+        self._images, self._texts, self._vectors = list(fields.images), texts, list(vectors)
+        self.token_size = size
         self.parts = nn.ModuleList(
             ImageEncoder(config, image, spec.frame_stack, size) for image in fields.images.values()
         )
-        self.parts.extend(TextEncoder(size) for _ in texts)
+        self.parts.extend(text_encoder(config.text_encoder, size) for _ in texts)
         if vectors:
             self.parts.append(vector_encoder(spec.frame_stack * sum(vectors.values()), size))
         self._end_with(size * len(self.parts), config.encoder_trunk)
 
-    def forward(self, observations: Observations) -> Tensor:
+    def _features(self, observations: Observations) -> dict[str, Tensor]:
         values = observations if isinstance(observations, dict) else {self._names[0]: observations}
-        features = [
-            part(torch.cat([values[name] for name in names], 1) if names[1:] else values[names[0]])
-            for part, names in zip(self.parts, self._inputs, strict=True)
-        ]
-        return self.trunk(torch.cat(features, dim=1))
+        parts: dict[str, Any] = dict(
+            zip([*self._images, *self._texts, VECTORS], self.parts, strict=False)
+        )
+        texts = {name: parts[name](values[name]) for name in self._texts}
+        language = next(iter(texts.values()), None)
+        features = {name: parts[name].features(values[name], language) for name in self._images}
+        features |= texts
+        if self._vectors:
+            vectors = torch.cat([values[name] for name in self._vectors], 1)
+            features[VECTORS] = parts[VECTORS](vectors)
+        return features
+
+    def forward(self, observations: Observations) -> Tensor:
+        return self.trunk(torch.cat(list(map(_pooled, self._features(observations).values())), 1))
+
+    def field_tokens(self, observations: Observations) -> dict[str, Tensor]:
+        return {name: _as_tokens(part) for name, part in self._features(observations).items()}
 
 
 def make_encoder(config: EncoderConfig, spec: EnvSpec) -> Encoder:

@@ -4,6 +4,8 @@ import torch
 from torch import Tensor, nn
 
 from learner import ranks
+from learner.encoders.config import TRANSFORMERS_PREFIX
+from learner.encoders.pretrained import PretrainedText
 
 _SLOWEST_RATE = 1e-3  # The statistics then follow about the last thousand batches.
 _LARGEST_DEVIATIONS = 10.0
@@ -49,3 +51,9 @@ class TextEncoder(nn.Module):
 
     def forward(self, codes: Tensor) -> Tensor:
         return self.norm(self.convolution(self.embedding(codes.long()).mT).amax(2)).tanh()
+
+
+def text_encoder(name: str, features: int) -> nn.Module:
+    if name.startswith(TRANSFORMERS_PREFIX):
+        return PretrainedText(name.removeprefix(TRANSFORMERS_PREFIX), features)
+    return TextEncoder(features)

@@ -100,7 +100,7 @@ def collect(
     """Play episodes, in parallel. The preset, or the run, decides what the frames look like."""
     tasks, overrides = split_arguments(arguments)
     with _writing() as progress:
-        from paceline.datasets import collect_data
+        from paceline.data.collecting import collect_data
 
         options: dict[str, Any] = {"task": tasks, "episodes": episodes, "out": out, "noise": noise}
         options |= {"policy": policy, "preset": preset, "seed": seed, "actors": actors}
@@ -111,16 +111,16 @@ def collect(
 
 @app.command()
 def export(
-    source: Annotated[str, Argument(metavar="RUN", help="A run; for npz, also a dataset.")],
+    source: Annotated[str, Argument(metavar="RUN", help="A run, or for another format a dataset.")],
     out: Out,
     frames: Annotated[str | None, Option(metavar="N", help="Only the run's first N.")] = None,
-    format: Annotated[str, Option(help="paceline, or DrQ-v2's npz.")] = "paceline",
+    format: Annotated[str, Option(help="paceline, lerobot, minari, or DrQ-v2's npz.")] = "paceline",
     trust: Trust = False,
     as_json: Json = False,
 ) -> None:
-    """Turn the replay in a run's last checkpoint into a dataset."""
+    """Turn a run's last saved replay into a dataset, or either into another project's format."""
     with _writing() as progress:
-        from paceline.datasets import export_data
+        from paceline.data.exporting import export_data
 
         found = export_data(
             source, out=out, frames=frames, format=format, trust=trust, on_episode=progress
@@ -131,19 +131,27 @@ def export(
 @app.command("import")
 def import_(
     source: Annotated[str, Argument(metavar="PATH", help="A file or a directory.")],
-    task: Annotated[str, Option("--task", metavar="TASK", help="What the episodes are of.")],
     out: Out,
     overrides: Annotated[list[str] | None, Argument(metavar="[env.key=value ...]")] = None,
+    task: Annotated[
+        str | None, Option("--task", metavar="TASK", help="Its simulator. Default: it has none.")
+    ] = None,
+    like: Annotated[
+        str | None, Option(metavar="DIR", help="A dataset whose frames and actions it must match.")
+    ] = None,
+    preset: Annotated[str | None, Option(help="For the frames' size. Default: paper.")] = None,
     checkpoints: Annotated[str, Option(metavar="3,4,5", help="DQN Replay: only these.")] = "",
     rows: Annotated[str | None, Option(metavar="N", help="DQN Replay: each one's first N.")] = None,
     as_json: Json = False,
 ) -> None:
-    """Read DQN Replay, DrQ-v2's or TACO's episode npz, or V-D4RL."""
+    """Read LeRobot, Minari, robomimic, LIBERO, videos, DQN Replay, DrQ-v2's npz or V-D4RL."""
     with _writing() as progress:
-        from paceline.datasets import import_data
+        from paceline.data.importing import import_data
 
         options: dict[str, Any] = {"source": source, "task": task, "out": out, "rows": rows}
         options |= {
+            "like": like,
+            "preset": preset,
             "checkpoints": whole_numbers(checkpoints, "--checkpoints"),
             "on_episode": progress,
         }
@@ -155,7 +163,7 @@ def import_(
 def info(data: Annotated[str, Argument(metavar="DIR")], as_json: Json = False) -> None:
     """Check a dataset, and say what it holds."""
     with exit_codes():
-        from paceline.datasets import data_info
+        from paceline.data.writing import data_info
 
         found = data_info(data)
     _show(found, as_json)

@@ -31,9 +31,9 @@ Tasks = Annotated[
 _SHARED_FLAGS = "encoder preset config updates learners seed out or_resume address trust"
 
 
-@with_flags(f"objective {_SHARED_FLAGS}")
+@with_flags(f"objective agent {_SHARED_FLAGS}")
 def pretrain(arguments: Data = None, task: Tasks = None, **flags: Any) -> None:
-    """Train an encoder on datasets, with representation objectives alone."""
+    """Train an encoder on datasets with objectives alone, or with --agent prise, learn skills."""
     data, overrides = split_arguments(arguments)
     with exit_codes():
         from paceline.runs import training_on_data
@@ -45,7 +45,8 @@ def pretrain(arguments: Data = None, task: Tasks = None, **flags: Any) -> None:
 def imitate(arguments: Data = None, task: Tasks = None, **flags: Any) -> None:
     """Clone a few demonstrations, and score the policy in the simulator.
 
-    With several tasks, or a set of them, each gets a run of its own inside --out.
+    The built-in agents are bc, bc-transformer, prise, flare and tracevla. With several tasks,
+    or a set of them, each gets a run of its own inside --out.
     """
     data, overrides = split_arguments(arguments)
     with exit_codes():

@@ -95,6 +95,7 @@ class Display(logging.Handler):
     def on_end(self, directory: RunDirectory) -> None:
         video = directory.videos / f"{self._eval_frame}.mp4"
         files = {"Curve": directory.curve, "Video": video, "Encoder": directory.encoder}
+        files |= {path.stem.capitalize(): path for path in directory.pictures.glob("*.png")}
         for name, path in (files | {"Report": directory.report}).items():
             if path.exists():
                 self._console.print(f"{name:<9}{path}")

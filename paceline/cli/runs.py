@@ -66,7 +66,10 @@ def evaluate(
         return
     place = f"{result['curve_unit'][:-1]} {result['frame']:,}"
     print(f"{result['task']} at {place}, over {counted(result['episodes'], 'episode')}")
-    print(f"Mean return: {result['eval_return']:,.1f}")
+    if "held_out_loss" in result:
+        print(f"Held-out loss: {result['held_out_loss']:.4g}")
+    else:
+        print(f"Mean return: {result['eval_return']:,.1f}")
     if result["eval_success"] is not None:
         print(f"Success rate: {result['eval_success']:.0%}")
     from paceline.cli.status_text import task_lines

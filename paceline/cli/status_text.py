@@ -38,6 +38,8 @@ def progress_lines(status: Status) -> list[str]:
         scores += f", train {_number(status['train_return'])}"
     elif status["workflow"] == "pretrain":
         scores = _features(status)
+    elif status["task"].startswith("robot:"):
+        scores = f"held-out loss {_number(status.get('held_out_loss'), '.4g')}"
     limit = f"time left {left}, limited by {status['bottleneck'] or '-'}"
     return [f"{done:,}/{total:,} {unit}", rates, scores, limit]
 
@@ -78,6 +80,9 @@ def result_lines(status: Status) -> list[str]:
         for frame, value in shown:
             bar = "#" * round(_CURVE_COLUMNS * (value - low) / (high - low or 1))
             lines.append(f"{frame:>12,} {value:>10,.1f} {bar}")
+    if held_out := status.get("held_out_curve"):
+        lines.append("Held-out loss by update:")
+        lines += [f"{update:>12,} {loss:>10.4g}" for update, loss in held_out[-_CURVE_ROWS:]]
     if status["eval_success"] is not None:
         lines.append(f"Success rate: {status['eval_success']:.0%}")
     lines += task_lines(status)

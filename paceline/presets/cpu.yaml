@@ -10,6 +10,9 @@ rules:
       env: {size: 48, grayscale: true, action_repeat: 4, render: draft}
   - task: metaworld:*
     set: {env.grayscale: false}  # Goals differ from objects by colour.
+  - task: libero:*
+    set: {env: {size: 48, render: draft}, agent.text_encoder: bytes}
+  - {task: "robot:*", set: {env.size: 48}}
   - task: gym:*
     set: {frames: 25k, env.size: 48}
   - unless_agent: rainbow
@@ -46,4 +49,33 @@ rules:
     set:
       agent: {hidden_size: 128, context_steps: 10, warmup_updates: 500}
       learner: {batch_size: 16}
+  - agent: transformerpolicy
+    set:
+      updates: 2000
+      learner: {batch_size: 32, rank_states: 640}
+      agent: {encoder_trunk: null, patch_tokens: false, field_size: 64, width: 64, heads: 4, layers: 2}
+  - {agent: historypolicy, set: {agent: {history_steps: 2, dropout: 0}}}
+  - {agent: prise, set: {agent: {code_share: 0.6, vocabulary_size: 40, max_token_steps: 5}}}
+  - agent: flare
+    set:
+      agent:
+        tokens_per_field: 4
+        fusion_layers: 0
+        embedding_tokens: 4
+        layers: 4
+        alignment_layer: 3
+        chunk_steps: 4
+        play_steps: 2
+        learning_rate: 1e-3
+        learning_rate_warmup_updates: 100
+  - agent: tracevla
+    set:
+      agent:
+        backbone: small
+        tokens_per_field: 2
+        action_bins: 31
+        trace_steps: 4
+        grid_side: 24
+        search_every_steps: 10
+        retry_steps: 2
   - {workflow: probe, set: {probe: {max_steps: 20k, epochs: 30}}}

@@ -41,8 +41,15 @@ rules:
       frames: 400k
       env: {protocol: atari100k, grayscale: true, frame_stack: 4, action_repeat: 4}
       eval: {every_frames: 100k}
-  - task: gym:*
+  - task: gym:* robot:*
     set: {env.action_repeat: 1}
+  - task: robot:*
+    set: {env: {proprio: true, frame_stack: 1}}
+  - task: libero:*
+    set:
+      env: {size: 128, proprio: true, frame_stack: 1, action_repeat: 1}
+      agent: {field_size: 64, text_encoder: "transformers:google-bert/bert-base-cased"}
+      eval: {episodes: 20, envs: 1, at_start: false, every_updates: 10k}
   # The published atoms, from -10 to 10, are for Atari's clipped rewards.
   - {task: "gym:*", agent: rainbow, set: {agent: {value_min: null, value_max: null}}}
 
@@ -67,9 +74,60 @@ rules:
   - {workflow: pretrain, aux: premier-taco, task: "metaworld:*", set: {learner.batch_size: 512}}
 
   # Premier-TACO's cloning, which shifts images only when it learns from scratch.
-  - workflow: imitate
-    set: {updates: 50k, agent: {feature_size: 100, output: linear}}
+  - {workflow: imitate, set: {updates: 50k}}
+  - {workflow: imitate, agent: bc, set: {agent: {feature_size: 100, output: linear}}}
   - {workflow: imitate, encoder: finetune frozen reset, set: {agent.shift_pixels: 0}}
+
+  # LIBERO's ResNet-T. 2,000 updates are about its 50 epochs of five demonstrations.
+  - agent: transformercloning
+    set:
+      updates: 2000
+      learner: {batch_size: 32}
+      agent:
+        encoder: resnet-film
+        history_steps: 10
+        mixture_modes: 5
+        shift_pixels: 4
+        weight_decay: 1e-4
+        learning_rate_schedule: cosine
+        learning_rate_end_share: 0.1
+  - agent: prise
+    set:
+      updates: 230k
+      learner: {batch_size: 512}
+      agent: {encoder_trunk: null, field_size: 64, shift_pixels: 4}
+      eval: {every_updates: 230k, at_start: false}
+  - {workflow: pretrain, agent: prise, set: {updates: 200k}}
+  - task: libero:*
+    agent: prise
+    set: {agent: {encoder: resnet-film, history_steps: 10, mixture_modes: 5, decoder_weight: 0.01}}
+  # FLARE's widths are unpublished.
+  - agent: flare
+    set:
+      updates: 80k
+      learner: {batch_size: 1024}
+      eval: {every_updates: 10k}
+      agent:
+        encoder: transformers:google/siglip2-base-patch16-256
+        patch_tokens: true
+        encoder_trunk: 768
+        field_size: 768
+        width: 768
+        heads: 12
+        layers: 8
+        alignment_layer: 6
+        weight_decay: 1e-5
+        learning_rate_schedule: cosine
+        learning_rate_warmup_updates: 4000
+  # TraceVLA tunes all of OpenVLA-7B at 1e-5. This is OpenVLA's rate for LoRA.
+  - agent: tracevla
+    set:
+      learner: {batch_size: 1024, rank_states: 32}
+      eval: {every_updates: 10k}
+      agent:
+        backbone: transformers:HuggingFaceTB/SmolVLM-256M-Instruct
+        backbone_pixels: 256
+        learning_rate: 5e-4
 
   # TACO's offline settings are unpublished. These are V-D4RL's, and IQL's and DT's own.
   - workflow: offline

@@ -45,7 +45,7 @@ def _differs(found: float | None, recorded: float | None) -> bool:
 
 def _scores_problem(summary: Status, marks: list[Mark]) -> str | None:
     last = marks[-1].frame if marks else None
-    if last != (expected := summary.get("eval_frame", last)):
+    if "held_out_loss" not in summary and last != (expected := summary.get("eval_frame", last)):
         return f"lacks the last scores: it ends at {last}, and the summary at {expected}"
     found = {mark.frame: mark.episode_return for mark in marks}
     recorded = dict(summary.get("eval_curve", found))

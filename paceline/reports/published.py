@@ -8,6 +8,7 @@ from typing import cast
 
 import numpy as np
 
+from actors.tasks import is_scored_by_success
 from paceline.reports.runs import Result
 from paceline.settings.resolve import Layer, UserSettings
 from paceline_base.errors import InputError
@@ -32,6 +33,7 @@ SCALES = {
     "atari": "human-normalised score",
     "dmc": "return over the largest possible",
     "metaworld": "success rate",
+    "libero": "success rate",
 }
 
 
@@ -57,7 +59,7 @@ def normalise(task: str, scores: np.ndarray, scale: Scale | None = None) -> np.n
     """None for a task with no known scale."""
     if scale is not None:
         return (scores - scale[0]) / (scale[1] - scale[0])
-    if task.startswith("metaworld:"):
+    if is_scored_by_success(task):
         return scores
     if task.startswith("dmc:"):
         return scores / (250 if task == "dmc:reach_duplo" else 1000)

@@ -28,7 +28,8 @@ _VIDEO_BYTES = 20 * 10**6
 _OWN_FILES = ("tables/*.csv", "tables/*.md", "tables/*.tex", "plots/*.png")
 _OWN_PAGE_MARK = b"default-src 'none'; img-src data:; media-src data:"
 _OWN_NAME = re.compile(
-    r"scores|tasks|improvement|probes|settings|stages|runs|curves-.+|aggregates(-\d+)?|profiles-\d+"
+    r"scores|tasks|held-out|improvement|probes|settings|stages|runs|aggregates(-\d+)?|profiles-\d+"
+    r"|curves-.+|learned-.+"
 )
 
 
@@ -40,10 +41,17 @@ class Report:
     warnings: list[str]
 
 
+def _first_finished(groups: list[Group]) -> Iterator[tuple[Group, Result]]:
+    for group in groups:
+        if finished := group.scored or [r for r in group.results if r.status == "finished"]:
+            yield group, finished[0]
+
+
 def _videos(groups: list[Group], warnings: list[str]) -> dict[str, bytes]:
     videos, room, skipped = {}, _VIDEO_BYTES, 0
-    for group, result in ((group, group.scored[0]) for group in groups if group.scored):
-        path = RunDirectory(result.path).videos / f"{int(result.curve[-1, 0])}.mp4"
+    for group, result in _first_finished(groups):
+        last_mark = int(result.curve[-1, 0]) if result.is_scored else result.summary["updates"]
+        path = RunDirectory(result.path).videos / f"{last_mark}.mp4"
         if path.is_file() and not path.is_symlink():
             if (size := path.stat().st_size) > room:
                 skipped += 1
@@ -66,6 +74,12 @@ def _plots(groups: list[Group], comparisons: list[Comparison]) -> dict[str, tupl
     for number, comparison in enumerate(comparisons, 1):
         plots[f"aggregates-{number}"] = (comparison.name, plotter.aggregates(comparison))
         plots[f"profiles-{number}"] = (comparison.name, plotter.profiles(comparison))
+    for group, result in _first_finished(groups):
+        for path in sorted(RunDirectory(result.path).pictures.glob("*.png")):
+            if not path.is_symlink():
+                caption = f"{group.task}, {group.label}, seed {result.seed}: {path.stem}"
+                name = slug(f"learned {len(plots)} {path.stem}")
+                plots[name] = (caption, path.read_bytes())
     return plots
 
 
@@ -117,6 +131,7 @@ def _build(results: list[Result], probes: list[dict[str, Any]], title: str) -> R
     tables = {
         "scores": summaries.scores(groups, names),
         "tasks": summaries.tasks(groups),
+        "held-out": summaries.held_out(groups),
         "aggregates": summaries.aggregates(comparisons),
         "improvement": summaries.improvements(comparisons),
         "probes": summaries.probes(probes, root),

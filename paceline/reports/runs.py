@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from actors.tasks import is_scored_by_success
 from learner.config import AgentConfig
 from paceline.reports.agreement import check_agreement
 from paceline.reports.eval_file import read_marks
@@ -46,7 +47,7 @@ class Result:
 
     @property
     def measure(self) -> str:
-        return "success rate" if self.task.startswith("metaworld:") else "return"
+        return "success rate" if is_scored_by_success(self.task) else "return"
 
     @property
     def cause(self) -> str | None:
@@ -73,6 +74,7 @@ def _name_inputs(settings: Flat, record: Record | None) -> None:
     """Names a run's encoder and data by their origin, since each seed's may have its own folder."""
     if record:
         named = {"encoder": "encoder", "init_from": "init_from", "data.paths": "data"}
+        named["data.videos"] = "data.videos"
         settings |= {k: record["options"][o] for k, o in named.items() if o in record["options"]}
         if str(settings.get("data.paths")).startswith("$"):  # An earlier stage's, seed by seed.
             settings.pop("data.sha256", None)

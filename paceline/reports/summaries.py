@@ -41,7 +41,7 @@ def scores(groups: list[Group], names: dict[Protocol, str]) -> Table:
     table, beside = Table([*columns, "normalised", "curve mean", _LATE, "seeds not counted"]), {}
     for group in groups:
         first = (group.scored or group.results)[0]
-        if first.workflow == "pretrain":
+        if first.workflow == "pretrain" or first.task.startswith("robot:"):
             continue
         lacking = ", ".join(f"{r.seed} {r.status}" for r in group.results if not r.is_scored)
         protocol, numbers = None, list[Cell]([None] * 6)
@@ -70,6 +70,17 @@ def tasks(groups: list[Group]) -> Table:
             seeds = np.array([run.summary["eval_by_task"][task][key] for run in group.scored])
             found = _cells(estimate(statistics.mean, [seeds]))
             table.rows.append([group.task, group.label, task, measure, len(seeds), *found])
+    return table
+
+
+def held_out(groups: list[Group]) -> Table:
+    """The last loss on held-out episodes, for tasks with no simulator."""
+    table = Table(["task", "method", "seeds", "held-out loss", *_INTERVAL])
+    for group in groups:
+        finished = [run.summary for run in group.results if run.status == "finished"]
+        if losses := [run["held_out_loss"] for run in finished if "held_out_loss" in run]:
+            found = _cells(estimate(statistics.mean, [np.array(losses)]))
+            table.rows.append([group.task, group.label, len(losses), *found])
     return table
 
 

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 
 import safetensors.numpy
 
-from learner.encoders.config import EncoderConfig
 from paceline.settings.reading import flatten, read_config
 from paceline.settings.resolve import UserSettings
 from paceline.trained.opening import open_policy
@@ -18,13 +17,6 @@ from services.records.policy_file import SavedPolicy
 from services.records.tensor_file import Arrays
 
 log = logging.getLogger(__name__)
-
-# The settings without which the weights would not fit, or would mean something else.
-_NETWORK_KEYS = EncoderConfig.model_fields.keys() - {"encoder_mode"} | {
-    *("hidden_size", "feature_size", "critic_layer_norm", "output"),
-    *("atoms", "value_min", "value_max", "noisy_std"),
-    *("context_steps", "layers", "heads"),
-}
 
 
 @dataclass(frozen=True)
@@ -76,6 +68,6 @@ def open_earlier_run(request: UserSettings, trust: bool) -> EarlierRun | None:
         raise InputError("--init-from brings its own encoder. Drop it, or drop --encoder.")
     directory, policy = open_policy(str(source), trust=trust)
     request.settings["init_from"] = str(directory.path)
-    implied = policy.agent.model_dump(include=_NETWORK_KEYS) | {"random_warmup": False}
+    implied = policy.agent.settings_to_continue()
     request.implied |= flatten({"agent": implied}, str(directory.policy))
     return EarlierRun(directory, policy)

@@ -40,6 +40,7 @@ _CHANGEABLE_ON_RESUME = (
     "frames",
     "updates",
     "data.paths",
+    "data.videos",
     "actors",
     "shards",
     "learners",
@@ -148,9 +149,9 @@ def resume(
         return run_plan(plan, directory, target, address, watcher, callbacks, prepare)
 
 
-def _changed_key(then: dict[str, Any], now: dict[str, Any], also_free: str) -> str | None:
+def _changed_key(then: dict[str, Any], now: dict[str, Any], *also_free: str) -> str | None:
     """The first setting that differs, of those that a resume may not change."""
-    free = (*_CHANGEABLE_ON_RESUME, "replay.importance_end_step", also_free)
+    free = (*_CHANGEABLE_ON_RESUME, "replay.importance_end_step", *also_free)
     changed = (key for key, value in then.items() if now.get(key) != value)
     return next((key for key in changed if not key.startswith(free)), None)
 
@@ -158,7 +159,7 @@ def _changed_key(then: dict[str, Any], now: dict[str, Any], also_free: str) -> s
 def resume_instead(directory: RunDirectory, asked: RunConfig, trust: bool, **arguments: Any) -> Run:
     """For `train --or-resume`: resumes the run that an earlier try of that command began."""
     then, now = read_config(directory.config), parse_config(dump_config(asked), "the settings")
-    if changed := _changed_key(then, now, also_free="agent.learning_rate_end_update"):
+    if changed := _changed_key(then, now, *(f"agent.{key}" for key in asked.agent.schedule_keys)):
         raise InputError(
             f"{directory.path} holds a run with {changed}={then[changed]}, and this command has "
             f"{now.get(changed)}. Choose another --out, or use `paceline resume`."
@@ -219,7 +220,7 @@ def _keep_result(directory: RunDirectory, checkpoint: Checkpoint, plan: RunPlan)
 def _check_continues(plan: RunPlan, checkpoint: Checkpoint, directory: RunDirectory) -> None:
     then = parse_config(checkpoint.run["config"], checkpoint.folder)
     now = parse_config(dump_config(plan.config), "the settings")
-    if changed := _changed_key(then, now, also_free="aux.name"):
+    if changed := _changed_key(then, now, "aux.name"):
         raise InputError(
             f"{directory.config} has {changed}={now.get(changed)}, but the run was trained with "
             f"{then[changed]}. Change it back."

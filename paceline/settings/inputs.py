@@ -4,10 +4,12 @@ from pathlib import Path
 
 from actors.config import EnvConfig
 from actors.tasks import parse_tasks
+from learner.agents.registry import AGENTS
 from paceline.settings.reading import flatten
-from paceline.settings.resolve import Layer, UserSettings
-from paceline.settings.trust import require_trust, require_trusted_agent
+from paceline.settings.resolve import UserSettings
+from paceline.settings.trust import require_trusted_agent, require_trusted_task
 from paceline_base.errors import InputError
+from paceline_base.registry import is_import_path
 from replay.config import DataConfig
 from replay.datasets.mixture import Mixture
 from replay.datasets.store import Dataset
@@ -17,7 +19,7 @@ from services.planning.task_facts import TaskFacts, probe_here
 from services.records.encoder_file import SavedEncoder, read_encoder
 
 # A policy that was scored under others would see something else than it learned from.
-_FIXED_BY_DATA = ("size", "grayscale", "frame_stack", "action_repeat", "cameras")
+_FIXED_BY_DATA = ("size", "grayscale", "action_repeat", "cameras")
 
 
 def open_encoder(request: UserSettings, trust: bool) -> SavedEncoder | None:
@@ -32,6 +34,16 @@ def open_encoder(request: UserSettings, trust: bool) -> SavedEncoder | None:
     return encoder
 
 
+def _frame_stack(request: UserSettings) -> int | None:
+    """The user's, or else the agent's own. None leaves that of the data."""
+    if "env.frame_stack" in request.settings:
+        given = {"frame_stack": request.settings["env.frame_stack"]}
+        return request.validate("env.", EnvConfig, given).frame_stack
+    name = str(request.settings.get("agent.name"))
+    known = name if is_import_path(name) else AGENTS.find(name)
+    return AGENTS.config_class(AGENTS.canonical_name(known)).usual_frame_stack if known else None
+
+
 def open_data(request: UserSettings, trust: bool) -> Mixture | None:
     config = request.section("data", DataConfig)
     if not config.paths:
@@ -40,24 +52,29 @@ def open_data(request: UserSettings, trust: bool) -> Mixture | None:
         raise InputError(f"`paceline {request.workflow}` needs a dataset. Name its directory.")
     named = config.tasks or ([str(request.task)] if request.settings.get("task") else [])
     datasets = [Dataset(path) for path in config.paths]
-    data = Mixture(datasets, parse_tasks(named), config.demos)
-    if config.sha256 not in (None, data.sha256):
-        raise InputError(
-            f"The data in {', '.join(config.paths)} is not what this run was made with. Give "
-            "data.paths=[DIR] if it has moved; for a new run on other data, remove data.sha256."
-        )
+    data = Mixture(
+        datasets,
+        parse_tasks(named),
+        config.demos,
+        videos=(videos := [Dataset(path) for path in config.videos]),
+        held_out_share=config.held_out_share * (request.workflow != "pretrain"),
+        frame_stack=_frame_stack(request),
+    )
+    data.require_checksum(config.sha256)
     (name, task), *others = data.tasks.items()
     if request.workflow != "pretrain":
         if others:
             raise InputError(f"The data has {', '.join(data.tasks)}. Choose one with --task.")
         for dataset in datasets if not (named or trust) else ():
-            source = UserSettings(Layer(str(dataset.path), {"task": name}))
-            require_trust(source, dataset.path, ("task",))
+            require_trusted_task(dataset, name)
     known = {key: value for key, value in task.env.items() if value is not None}
     implied = {"task": name, "env": known}
     if request.workflow == "train":  # Its own episodes may be longer than a demonstration.
         implied = {"env": {key: known[key] for key in known if key != "max_episode_frames"}}
+    if data.held_out:
+        implied["eval"] = {"episodes": len(data.held_out)}
     request.implied |= flatten(implied, str(datasets[0].path))
+    request.settings["data.videos"] = [str(dataset.path) for dataset in videos]
     request.settings |= {"data.paths": [str(d.path) for d in datasets], "data.sha256": data.sha256}
     return data
 
@@ -65,7 +82,10 @@ def open_data(request: UserSettings, trust: bool) -> Mixture | None:
 def fit_to_data(config: RunConfig, data: Mixture) -> tuple[RunConfig, TaskFacts]:
     if config.workflow == "pretrain":
         return config, TaskFacts(data.spec, 0, None, None)
-    facts = probe_here(config.task, config.env)
+    if config.uses_simulator:
+        facts = probe_here(config.task, config.env)
+    else:
+        facts = TaskFacts(data.spec, 0, None, None, data.tasks[config.task].action_range)
     require_like_data(config, facts.spec, data)
     agent = config.agent.fitted_to_data(data.learning_returns)
     return config.model_copy(update={"agent": agent}), facts

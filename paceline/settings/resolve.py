@@ -31,7 +31,7 @@ from services.planning.config import (
     RunConfig,
     WeightsConfig,
 )
-from services.planning.plan import check_agent_fits, check_settings, fitting_agents, with_decay_end
+from services.planning.plan import check_agent_fits, check_settings, fitting_agents, with_schedules
 from services.system import machine
 
 SectionT = TypeVar("SectionT", bound=Section)
@@ -49,6 +49,7 @@ FIXED_SECTIONS: dict[str, type[Section]] = {
     "log": LogConfig,
 }
 _SECTION_NAMES = (*FIXED_SECTIONS, "agent", "aux")
+CLASS_KEYS = ("aux.name", "agent.name", "agent.encoder", "agent.tracker")  # As `module:Class`.
 FLAG_KEYS = {"actors": "actor.count", "shards": "replay.shards", "learners": "learner.count"}
 # What other libraries call some of the settings.
 _OTHER_KEY_NAMES = {
@@ -90,7 +91,7 @@ def _as_text(key: str, value: Any) -> Any:
     """Python's callers may give classes for names, paths for text, and objectives as a list."""
     if key == "aux.name" and isinstance(value, list | tuple):
         return ",".join(_as_text(key, part) for part in value)
-    if key in ("agent.name", "agent.encoder", "aux.name") and isinstance(value, type):
+    if key in CLASS_KEYS and isinstance(value, type):
         return import_path(value)
     return os.fspath(value) if isinstance(value, os.PathLike) else value
 
@@ -195,6 +196,8 @@ class UserSettings:
         elif env.kwargs and task.suite != "gym":
             raise InputError(f"env.kwargs is for gym: tasks, not {task}. Remove it.")
         has_cameras = task.uses_mujoco and task.suite != "simulated"
+        if not task.has_simulator:  # Its settings only say how its recordings were imported.
+            return env
         offered = {
             "cameras": has_cameras,
             "pixels": has_cameras or task.suite == "gym" or env.pixels,
@@ -219,7 +222,7 @@ class UserSettings:
             and config.data != DataConfig.model_validate({})
         ):
             raise InputError("The data settings mean nothing to `paceline train` without --data.")
-        return with_decay_end(config)
+        return with_schedules(config)
 
     def assemble(self, discrete: bool) -> RunConfig:
         """Each section is valid, but whether they can train together is not checked."""

@@ -13,11 +13,12 @@ from pathlib import Path
 from typing import Any
 
 from paceline.settings.reading import Flat
-from paceline.settings.resolve import Layer, UserSettings
+from paceline.settings.resolve import CLASS_KEYS, Layer, UserSettings
 from paceline_base.errors import InputError
+from replay.datasets.store import Dataset
 
 log = logging.getLogger(__name__)
-IMPORT_KEYS = ("task", "aux.name", "agent.name", "agent.encoder")
+IMPORT_KEYS = ("task", *CLASS_KEYS, "agent.text_encoder", "agent.backbone")
 ADDRESS_KEYS = ("checkpoint.url", "weights.redis_url", "metrics.host")
 
 
@@ -46,8 +47,12 @@ def require_trust(request: UserSettings, folder: Path, keys: tuple[str, ...]) ->
 
 def require_trusted_agent(agent: Mapping[str, Any], file: Path) -> None:
     """For the agent's settings in a file of weights."""
-    names = {f"agent.{key}": agent[key] for key in ("name", "encoder") if key in agent}
+    names = {f"agent.{key}": value for key, value in agent.items()}
     require_trust(UserSettings(Layer(str(file), names)), file.parent, IMPORT_KEYS)
+
+
+def require_trusted_task(dataset: Dataset, task: str) -> None:
+    require_trust(UserSettings(Layer(str(dataset.path), {"task": task})), dataset.path, ("task",))
 
 
 def remember_trust(settings: Flat, folder: Path) -> None:

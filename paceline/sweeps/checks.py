@@ -4,9 +4,10 @@ import inspect
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import paceline
 from actors.tasks import parse_task
 from learner.config import ProbeConfig
-from paceline import datasets
+from paceline.data.writing import env_of
 from paceline.runs.training import check_options
 from paceline.settings.reading import Flat
 from paceline.settings.resolve import Layer, UserSettings
@@ -65,12 +66,12 @@ def _check_tool(job: Job) -> Size:
         request.preset_section("probe", ProbeConfig)
         return Size(cpus=cpus, gpus=int(machine.gpu_name() is not None), settings=preset)
     try:
-        bound = inspect.signature(getattr(datasets, DATA_FUNCTIONS[job.command])).bind(**options)
+        bound = inspect.signature(getattr(paceline, DATA_FUNCTIONS[job.command])).bind(**options)
     except TypeError as error:
         raise InputError(f"{job.command} cannot take these settings: {error}.") from None
     if job.command != "export":
         given = bound.arguments.get("options", {})
-        datasets.env_of(job.command, options["task"], preset["preset"], {}, given)
+        env_of(job.command, options.get("task", "robot:any"), preset["preset"], {}, given)
     if job.command != "collect":
         return Size(cpus=cpus)
     return Size(cpus=cpus, settings=preset | {"serial": cpus == 1, "actors": cpus})

@@ -23,6 +23,7 @@ _MOST_COMBINATIONS = 1000
 _REFERENCE = re.compile(r"\$([^/]+)(?:/(.+))?")
 _SHORT_KEYS = FLAG_KEYS | {"objective": "aux.name", "demos": "data.demos"}
 _SET_BY_THE_SWEEP = ("out", "task", "workflow", "address", "config", "trust", "watcher")
+_DATA_KEYS = ("data", "data.videos")  # Each takes several datasets.
 DATA_FUNCTIONS = {"collect": "collect_data", "export": "export_data", "import": "import_data"}
 RUN_COMMANDS = ("train", "pretrain", "imitate", "offline")
 
@@ -72,7 +73,7 @@ class Job:
         options = dict(self.options)
         for key, jobs in self.inputs.items():
             paths = [str(folder / job.name) for job in jobs]
-            options[key] = paths if key == "data" else paths[0]
+            options[key] = paths if key in _DATA_KEYS else paths[0]
         if self.task and self.command != "export":
             options["task"] = self.task
         if self.seed is not None and self.command not in ("export", "import"):
@@ -195,7 +196,7 @@ def _referred(job: Job, key: str, stage: str, method: str | None, earlier: list[
         found = [other for other in found if other.seed == job.seed]
     if len({other.method for other in found}) > 1:
         found = [other for other in found if other.method == job.method]
-    if not found or (len(found) > 1 and key != "data"):
+    if not found or (len(found) > 1 and key not in _DATA_KEYS):
         raise InputError(
             f"for {job.name}, {key}: {job.options[key]} matches {len(found)} jobs. Give both "
             f"stages the same tasks and seeds, or name a method, as in ${stage}/METHOD."

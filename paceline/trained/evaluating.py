@@ -7,7 +7,8 @@ from typing import Any
 from actors.tasks import parse_task
 from paceline.settings.reading import read_config
 from paceline.trained.opening import acting_config, open_policy, require_same_spec
-from services.acting.evaluator import Evaluator
+from paceline_base.errors import InputError
+from services.acting.held_out import HeldOutEvaluator, make_evaluator
 from services.records.evaluations import mean_scores, rows_of, scores_by_task
 from services.system.files import write_atomically
 
@@ -24,9 +25,14 @@ def evaluate(
     directory, saved = open_policy(run, best, trust)
     changes = {} if episodes is None else {"eval.episodes": episodes}
     config = acting_config(directory, saved, trust, changes)
-    with closing(Evaluator(config)) as evaluator:
+    with closing(make_evaluator(config)) as evaluator:
         require_same_spec(directory, saved, evaluator.spec)
-        scores = evaluator.score(saved.weights, saved.frame, range(config.episodes_per_mark), video)
+        count = config.episodes_per_mark
+        if isinstance(evaluator, HeldOutEvaluator) and not (
+            count := min(count, evaluator.episodes)
+        ):
+            raise InputError(f"{config.task} has no simulator, and this run held out no episode.")
+        scores = evaluator.score(saved.weights, saved.frame, range(count), video)
     path = directory.videos / f"eval-{saved.frame}.mp4"
     if scores.video_mp4:
         write_atomically(path, scores.video_mp4)
@@ -36,7 +42,8 @@ def evaluate(
         "task": config.task,
         "frame": saved.frame,
         "curve_unit": "frames" if workflow == "train" else "updates",
-        "episodes": len(rows),
+        "episodes": count,
+        **({"held_out_loss": scores.held_out_loss} if scores.held_out_errors else {}),
         **mean_scores(rows),
         **({"eval_by_task": by_task} if (by_task := scores_by_task(rows)) else {}),
         "returns": [row.episode_return for row in rows],

@@ -74,7 +74,8 @@ def _require_plain_function(player: Player, inputs: tuple[Tensor, ...], agent: s
     policy = player.policy
     observations = dict(zip(policy.spec.fields, inputs, strict=True)) if inputs[1:] else inputs[0]
     if policy.initial_state(1):
-        problem = "has a memory, and an exported file keeps no state"
+        memory = ", ".join(policy.initial_state(1)).replace("_", " ")
+        problem = f"has a memory ({memory}), and an exported file keeps no state"
     elif type(policy).forward is nn.Module.forward or not np.allclose(
         player.act(observations, _TRIAL_ROWS), policy.greedy(policy(observations)), atol=1e-5
     ):
@@ -138,9 +139,11 @@ def export(
         require_extra("onnxscript", "onnx", "--format onnx")
     directory, saved = open_policy(run, best, trust)
     config = acting_config(directory, saved, trust, {})
-    facts = probe_in_child(config.task, config.env)
-    require_same_spec(directory, saved, facts.spec)
-    assert facts.actions is not None
+    if (actions := saved.robot_actions) is None:
+        facts = probe_in_child(config.task, config.env)
+        require_same_spec(directory, saved, facts.spec)
+        actions = facts.actions
+    assert actions is not None
     never_random = {"eval_epsilon": 0.0} if hasattr(saved.agent, "eval_epsilon") else {}
     player, inputs = (
         Player(saved.agent.model_copy(update=never_random), saved.spec),
@@ -148,12 +151,12 @@ def export(
     )
     player.load(saved.weights)
     _require_plain_function(player, inputs, saved.agent.name)
-    description = _description(config, saved, facts.actions)
+    description = _description(config, saved, actions)
     any_batch = (tuple({0: torch.export.Dim("batch")} for _ in inputs),)
     with warnings.catch_warnings(action="ignore", category=FutureWarning):
         try:
             program = torch.export.export(
-                _Deployed(player.policy, facts.actions).eval(), inputs, dynamic_shapes=any_batch
+                _Deployed(player.policy, actions).eval(), inputs, dynamic_shapes=any_batch
             )
             data = (_onnx_bytes if kind == "onnx" else _torch_bytes)(program, description)
         except RuntimeError as error:

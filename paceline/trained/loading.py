@@ -31,6 +31,7 @@ class TrainedPolicy(Policy):
         self._player = Player(saved.agent, saved.spec)
         self._player.load(saved.weights)
         self.network = self._player.policy
+        self._robot_actions = saved.robot_actions
         self._last_actions: np.ndarray | None = None
 
     def reset(self) -> None:
@@ -41,12 +42,15 @@ class TrainedPolicy(Policy):
         """The action for one observation, or the actions for a batch. It keeps any state itself.
 
         Only a Decision Transformer needs `reward`: the `learning_reward` of the step before.
+        A `robot:` task's actions are in the units of its recordings.
         """
         tensors, rows = self._as_batch(observation)
         if self._last_actions is not None:
             rewards = np.resize(reward, len(self._last_actions)).tolist()
             self._player.observe(self._last_actions, rewards)
         actions = self._last_actions = self._player.act(tensors, rows or 1)
+        if self._robot_actions:
+            actions = np.array([self._robot_actions.env_action(action) for action in actions])
         return actions if rows else actions[0]
 
     def initial_state(self, batch: int) -> State:

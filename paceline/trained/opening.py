@@ -30,7 +30,12 @@ def acting_config(
 ) -> RunConfig:
     """Acting needs no objective, so a custom one is never imported."""
     stored = read_config(directory.config)
-    acting = {key: value for key, value in stored.items() if key.startswith("env.")}
+    if stored.get("workflow") == "pretrain":
+        raise InputError(
+            f"{directory.path} is a pretraining run, and has no task to act in. Start from it with "
+            "`paceline imitate --init-from`."
+        )
+    acting = {key: value for key, value in stored.items() if key.startswith(("env.", "data."))}
     acting |= {key: stored.get(key) for key in ("format", "task", "seed", "eval.episodes")}
     acting["eval.envs"] = stored.get("eval.envs", 1)  # Runs from before this key played singly.
     layers = Layer(str(directory.config), acting | {"preset": "paper"}), Layer(None, changes)

@@ -4,10 +4,12 @@ import hashlib
 import logging
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from itertools import accumulate
 
 import numpy as np
 
 from paceline_base.errors import InputError
+from replay.datasets.demonstrations import Demonstration, Demonstrations
 from replay.datasets.shard import DatasetShard
 from replay.datasets.store import Dataset, Entry, TaskInfo
 from replay.spec import EnvSpec
@@ -18,13 +20,18 @@ log = logging.getLogger(__name__)
 def _domain(task: str, spec: EnvSpec) -> tuple[str, int]:
     """Tasks of one domain move the same body, so their actions mean the same."""
     suite = task.partition(":")[0]
-    return {"dmc": task.partition("_")[0], "metaworld": suite}.get(suite, task), spec.action_size
+    return {"dmc": task.partition("_")[0], "metaworld": suite, "libero": suite}.get(
+        suite, task
+    ), spec.action_size
 
 
-def _looks(name: str, task: TaskInfo) -> str:
+def _frames(task: TaskInfo) -> str:
+    return str(task.spec.fields)
+
+
+def _frames_and_actions(task: TaskInfo) -> str:
     actions = "discrete" if task.spec.discrete else "continuous"
-    frames = task.spec.observation_text
-    return f"{name} has {frames} and {actions} actions"
+    return f"{task.spec.observation_text} and {actions} actions"
 
 
 class Mixture:
@@ -33,9 +40,15 @@ class Mixture:
         datasets: Sequence[Dataset],
         tasks: Sequence[str] = (),
         demos: int | None = None,
+        *,
+        videos: Sequence[Dataset] = (),
+        held_out_share: float = 0.0,
+        frame_stack: int | None = None,
     ) -> None:
-        """With no `tasks`, all of them. `demos` keeps so many episodes of each."""
-        self.datasets = datasets
+        """With no `tasks`, all of them. `demos` keeps so many episodes of each. Every episode of
+        `videos` is used, and none of its actions. Only `robot:` tasks have episodes held out."""
+        self.datasets, self._video_datasets = datasets, videos
+        self.held_out: list[tuple[Dataset, Entry]] = []
         self.tasks: dict[str, TaskInfo] = {}
         if len({dataset.sha256 for dataset in datasets}) < len(datasets):
             raise InputError("One dataset is given twice, which would double its weight. Drop one.")
@@ -46,7 +59,15 @@ class Mixture:
         if missing := [name for name in tasks if name not in self.tasks]:
             held = dict.fromkeys(name for dataset in datasets for name in dataset.tasks)
             raise InputError(f"The data has no {missing[0]}. It has {', '.join(held)}.")
-        self.episodes = {name: self._choose(name, demos) for name in self.tasks}
+        for dataset in videos:
+            for name, task in dataset.tasks.items():
+                self._require_alike(dataset, name, task, _frames)
+        self.videos = [(dataset, entry) for dataset in videos for entry in dataset.entries]
+        self.episodes = {name: self._choose(name, demos, held_out_share) for name in self.tasks}
+        for name, task in self.tasks.items():  # Frames are stored singly, so any stack can be made.
+            spec = replace(task.spec, frame_stack=frame_stack or task.spec.frame_stack)
+            env = task.env | {"frame_stack": spec.frame_stack}
+            self.tasks[name] = task.model_copy(update={"spec": spec, "env": env})
         first = next(iter(self.tasks.values())).spec
         self._starts: dict[tuple[str, int], int] = {}
         for name, task in self.tasks.items():
@@ -54,13 +75,23 @@ class Mixture:
         size = sum(size for _, size in self._starts)
         self.spec = replace(first, action_size=size)
 
-    def _add(self, dataset: Dataset, name: str, task: TaskInfo) -> None:
+    def _require_alike(
+        self, dataset: Dataset, name: str, task: TaskInfo, looks: Callable[[TaskInfo], str]
+    ) -> None:
         first_name, first = next(iter(self.tasks.items()), (name, task))
-        if _looks("", first) != _looks("", task):
+        if looks(first) != looks(task):
             raise InputError(
-                f"These cannot be mixed: {_looks(first_name, first)}, but in {dataset.path} "
-                f"{_looks(name, task)}. Collect both with the same env settings, or use --task."
+                f"These cannot be mixed: {first_name} has {looks(first)}, but in {dataset.path} "
+                f"{name} has {looks(task)}. Make both with the same env settings, or use --task."
             )
+
+    def _add(self, dataset: Dataset, name: str, task: TaskInfo) -> None:
+        if not task.has_actions:
+            raise InputError(
+                f"{dataset.path} has no actions. Give it as data.videos=[DIR], beside a dataset "
+                "that has some, to an agent such as flare."
+            )
+        self._require_alike(dataset, name, task, _frames_and_actions)
         known = self.tasks.setdefault(name, task)
         repeats = [info.env.get("action_repeat") for info in (known, task)]
         if known.spec.action_size != task.spec.action_size or repeats[0] != repeats[1]:
@@ -68,9 +99,29 @@ class Mixture:
                 f"{name} has other actions or another action repeat in {dataset.path} than in the "
                 "dataset before. Use one of the two."
             )
+        if known.action_bounds != task.action_bounds:
+            raise InputError(
+                f"{name}'s actions have another scale in {dataset.path} than in the dataset "
+                "before. Import one of them again, with --like and the other."
+            )
+        if not task.has_rewards:
+            self.tasks[name] = task
 
-    def _choose(self, task: str, demos: int | None) -> list[tuple[Dataset, Entry]]:
+    def _choose(
+        self, task: str, demos: int | None, held_out_share: float
+    ) -> list[tuple[Dataset, Entry]]:
         of_task = [(d, entry) for d in self.datasets for entry in d.entries if entry.task == task]
+        if held_out_share and self.tasks[task].action_bounds:
+            count = max(1, round(held_out_share * len(of_task)))
+            if count >= len(of_task):
+                raise InputError(
+                    f"With {count} of {task}'s {len(of_task)} episodes held out, none is left to "
+                    "learn from. Lower data.held_out_share, to 0 if need be."
+                )
+            # Spread out, since a recording drifts, and may take one task after another.
+            held = {(2 * number + 1) * len(of_task) // (2 * count) for number in range(count)}
+            self.held_out += [of_task[number] for number in sorted(held)]
+            of_task = [pair for number, pair in enumerate(of_task) if number not in held]
         if demos is None:
             return of_task
         whole = [pair for pair in of_task if pair[1].complete]
@@ -85,29 +136,65 @@ class Mixture:
 
     @property
     def sha256(self) -> str:
-        return hashlib.sha256("".join(d.sha256 for d in self.datasets).encode()).hexdigest()
+        checksums = (dataset.sha256 for dataset in (*self.datasets, *self._video_datasets))
+        return hashlib.sha256("".join(checksums).encode()).hexdigest()
+
+    def require_checksum(self, sha256: str | None) -> None:
+        if sha256 not in (None, self.sha256):
+            paths = ", ".join(str(d.path) for d in (*self.datasets, *self._video_datasets))
+            raise InputError(
+                f"The data in {paths} is not what this run was made with. Give data.paths=[DIR] "
+                "if it has moved; for a new run on other data, remove data.sha256."
+            )
 
     @property
     def entries(self) -> list[Entry]:
         return [entry for of_task in self.episodes.values() for _, entry in of_task]
 
     @property
-    def rows_by_task(self) -> list[int]:
-        return [sum(entry.steps + 1 for _, entry in pairs) for pairs in self.episodes.values()]
+    def rows_by_shard(self) -> list[int]:
+        shards = filter(None, [*self.episodes.values(), self.videos])
+        return [sum(entry.steps + 1 for _, entry in pairs) for pairs in shards]
 
     def learning_returns(self) -> list[float]:
         """Each episode's sum of the rewards that it stores."""
         pairs = (pair for of_task in self.episodes.values() for pair in of_task)
         return [float(dataset.read(entry)[1][2].sum(dtype=float)) for dataset, entry in pairs]
 
+    def _action_slice(self, name: str) -> tuple[int, int]:
+        """Each domain's actions get a slice of their own, and are zero elsewhere."""
+        return self._starts[_domain(name, self.tasks[name].spec)], self.spec.action_size
+
     def shards(self, seed_of: Callable[[int], np.random.SeedSequence]) -> list[DatasetShard]:
-        """One for each task. Each domain's actions get a slice of their own, and zero elsewhere."""
-        return [
+        """One for each task, and then one for any videos."""
+        first_rows = [0, *accumulate(self.rows_by_shard)]
+        shards = [
             DatasetShard(
-                task.spec,
-                self.episodes[name],
-                seed_of(index),
-                (self._starts[_domain(name, task.spec)], self.spec.action_size),
+                task.spec, self.episodes[name], seed_of(n), self._action_slice(name), first_rows[n]
             )
-            for index, (name, task) in enumerate(self.tasks.items())
+            for n, (name, task) in enumerate(self.tasks.items())
         ]
+        if self.videos:
+            last = len(shards)
+            shards.append(
+                DatasetShard(
+                    self.spec,
+                    self.videos,
+                    seed_of(last),
+                    None,
+                    first_rows[last],
+                    with_actions=False,
+                )
+            )
+        return shards
+
+    def demonstrations(self, on_episode: Callable[[], None] = lambda: None) -> Demonstrations:
+        """The episodes that are learned from with their actions."""
+        episodes, row = [], 0
+        for name, task in self.tasks.items():
+            for dataset, entry in self.episodes[name]:
+                rows = slice(row, row + entry.steps)
+                place = self._action_slice(name)
+                episodes.append(Demonstration(dataset, entry, task.spec, rows, place))
+                row = rows.stop + 1
+        return Demonstrations(episodes, row, on_episode)

@@ -23,8 +23,12 @@ class DatasetShard:
         episodes: Sequence[tuple[Dataset, Entry]],
         seed: np.random.SeedSequence,
         action_slice: tuple[int, int] | None = None,
+        first_row: int = 0,
+        with_actions: bool = True,
     ) -> None:
-        """`action_slice` is where its actions start in a mixture's, and how many those are."""
+        """`action_slice` is where its actions start in a mixture's, and how many those are.
+        `first_row` counts the rows of the shards before it. Without actions, all are zero."""
+        self._first_row = first_row
         self.rng = np.random.default_rng(seed)
         self._spec = spec
         self._episodes = episodes  # They own the mappings that `_rows` points into.
@@ -34,6 +38,8 @@ class DatasetShard:
         self.returns_to_go = np.zeros(self._rows.slots, np.float32)
         for dataset, entry in episodes:
             frames, (sizes, actions, rewards, flags) = dataset.read(entry)
+            if not with_actions:
+                actions = np.zeros((len(sizes), *spec.action_shape), spec.action_dtype)
             rows = self._rows.append_mapped(frames, sizes, actions, rewards, flags)[:-1]
             self.episode_rows.append(rows)
             self.returns_to_go[rows] = np.cumsum(rewards[:0:-1], dtype=np.float64)[::-1]
@@ -64,11 +70,18 @@ class DatasetShard:
 
     def draw(self, rows: np.ndarray, window: Window, mirror: Mirror | None = None) -> Draw:
         windows = self._rows.gather(rows, window, self.rng, mirror)
-        start, size = self._action_slice
-        if self._spec.discrete:
-            actions = windows.actions + start
-        else:
-            margins = (start, size - start - self._spec.action_size)
-            actions = np.pad(windows.actions, ((0, 0), (0, 0), margins))
+        windows = replace(
+            windows, actions=in_action_slice(self._spec, windows.actions, self._action_slice)
+        )
         chances = np.full(len(rows), 1 / len(self._drawable))
-        return Draw(replace(windows, actions=actions), rows, chances, 0, self.returns_to_go[rows])
+        return Draw(windows, rows, chances, 0, self.returns_to_go[rows], self._first_row + rows)
+
+
+def in_action_slice(spec: EnvSpec, actions: np.ndarray, place: tuple[int, int]) -> np.ndarray:
+    """A task's actions among a mixture's: `place` is where they start, and how many all are."""
+    start, size = place
+    if spec.discrete:
+        return actions + start
+    return np.pad(
+        actions, [(0, 0)] * (actions.ndim - 1) + [(start, size - start - spec.action_size)]
+    )

@@ -29,6 +29,7 @@ from pydantic import (
 
 from paceline_base.errors import InputError
 from paceline_base.packing import pack, unpack
+from replay.action_range import ActionRange
 from replay.datasets.episode import StoredEpisode, check_steps
 from replay.spec import EnvSpec
 
@@ -46,6 +47,15 @@ class TaskInfo(BaseModel):
     spec: Annotated[EnvSpec, PlainValidator(_as_spec), PlainSerializer(EnvSpec.to_json)]
     env: dict[str, Any]  # The settings under which it looks as its frames do.
     returns_clipped: bool = False  # Returns are sums of clipped rewards, not game scores.
+    has_rewards: bool = True  # Where one is missing, zeros stand in.
+    has_actions: bool = True
+    # Only a `robot:` task has these, since it has no simulator to ask.
+    action_bounds: tuple[Any, Any] | None = None  # What -1 and 1 stand for.
+    steps_per_second: float | None = None
+
+    @property
+    def action_range(self) -> ActionRange | None:
+        return self.spec.action_range(self.action_bounds)
 
 
 class Entry(BaseModel):
@@ -159,6 +169,10 @@ class Dataset:
     def _damaged(self, problem: str) -> InputError:
         return InputError(f"The dataset {self.path} is damaged: {problem}. Copy or make it again.")
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Another process maps the file anew, rather than being sent all of it."""
+        return {name: value for name, value in vars(self).items() if name != "_mapped"}
+
     @cached_property
     def _mapped(self) -> np.ndarray:
         """The system reads pages as they are touched, and drops them when memory is short."""
@@ -189,14 +203,14 @@ class Dataset:
 
     def describe(self) -> dict[str, Any]:
         by_task = {
-            name: _totals([entry for entry in self.entries if entry.task == name])
+            name: self._totals([entry for entry in self.entries if entry.task == name])
             | task.model_dump(mode="json")
             for name, task in self.tasks.items()
         }
         return {
             "format": self.format,
             "path": str(self.path),
-            **_totals(self.entries),
+            **self._totals(self.entries),
             "returns_clipped": any(task.returns_clipped for task in self.tasks.values()),
             "tasks": list(self.tasks),
             "size_bytes": self.bytes,
@@ -204,15 +218,15 @@ class Dataset:
             "origin": self.origin,
         }
 
-
-def _totals(entries: list[Entry]) -> dict[str, Any]:
-    """An episode whose end is missing has no return."""
-    whole = [entry for entry in entries if entry.complete]
-    successes = [entry.success for entry in whole if entry.success is not None]
-    return {
-        "episodes": len(entries),
-        "unfinished_episodes": len(entries) - len(whole),
-        "steps": sum(entry.steps for entry in entries),
-        "mean_return": fmean(entry.episode_return for entry in whole) if whole else None,
-        "success_rate": fmean(successes) if successes else None,
-    }
+    def _totals(self, entries: list[Entry]) -> dict[str, Any]:
+        """An episode whose end is missing has no return."""
+        whole = [entry for entry in entries if entry.complete]
+        returns = [entry.episode_return for entry in whole if self.tasks[entry.task].has_rewards]
+        successes = [entry.success for entry in whole if entry.success is not None]
+        return {
+            "episodes": len(entries),
+            "unfinished_episodes": len(entries) - len(whole),
+            "steps": sum(entry.steps for entry in entries),
+            "mean_return": fmean(returns) if returns else None,
+            "success_rate": fmean(successes) if successes else None,
+        }

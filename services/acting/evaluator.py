@@ -4,12 +4,13 @@ import logging
 import math
 import time
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from statistics import fmean
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from actors.evaluation import Episode, play_episodes
+from actors.evaluation import Episode, play_episodes, reset_options
 from actors.tasks import parse_task
 from services.planning.config import RunConfig
 from services.planning.seeds import derive_seed, whole_seeds
@@ -25,10 +26,19 @@ class Scores:
     episodes: list[Episode]
     video_mp4: bytes | None = None  # Both are of a snapshot's first episode.
     observation_png: bytes | None = None
+    held_out_errors: list[float] = field(default_factory=list)  # Of each step, with no simulator.
 
     @staticmethod
     def join(parts: Sequence["Scores"]) -> "Scores":
-        return replace(parts[0], episodes=[episode for part in parts for episode in part.episodes])
+        return replace(
+            parts[0],
+            episodes=[episode for part in parts for episode in part.episodes],
+            held_out_errors=[error for part in parts for error in part.held_out_errors],
+        )
+
+    @property
+    def held_out_loss(self) -> float | None:
+        return fmean(self.held_out_errors) if self.held_out_errors else None
 
 
 def episode_batches(episodes: range, envs: int) -> list[range]:
@@ -51,7 +61,6 @@ class Evaluator:
         else:
             self._player = Player(config.agent, self.spec)
         self._width = config.eval.envs
-        self._task_count = len(parse_task(config.task).members)
 
     def _make_env(self) -> "TaskEnv":
         from actors.envs.factory import make_env
@@ -75,13 +84,13 @@ class Evaluator:
             return Scores.join([self._play(frame, numbers, video, on_step) for numbers in batches])
 
     def _play(self, frame: int, numbers: range, video: bool, on_step: Callable[[], None]) -> Scores:
-        from actors.media import MAX_VIDEO_PICTURES, encode_observation, encode_video
+        from actors.media import Video, encode_observation
 
         while len(self._envs) < len(numbers):
             self._envs.append(self._make_env())
             on_step()
         first_env, seed = self._envs[0], self._config.seed
-        pictures: list[np.ndarray] = []
+        film = Video()
         opening: list[np.ndarray] = []
 
         may_be_endless = (
@@ -100,8 +109,9 @@ class Evaluator:
                     "never end, set env.max_episode_frames.",
                     *(frame, seconds),
                 )
-            if numbers[place] == 0 and video and len(pictures) < MAX_VIDEO_PICTURES:
-                pictures.append(first_env.render())
+            if numbers[place] == 0 and video and film.has_room:
+                film.show_beside_last(self._player.view(place))
+                film.add(first_env.render())
             if numbers[place] == 0 and len(opening) < 2 * self.spec.frame_stack:
                 opening.append(observation)
 
@@ -110,10 +120,10 @@ class Evaluator:
             np.random.default_rng(derive_seed(seed, "evaluation policy", frame, number))
             for number in numbers
         ]
-        tasks = [number % self._task_count for number in numbers if self._task_count]
+        options = [reset_options(parse_task(self._config.task), number) for number in numbers]
         return Scores(
-            play_episodes(self._envs, self._player, seeds, rngs, self._width, watch, tasks),
-            encode_video(pictures, first_env.metadata["render_fps"]) if pictures else None,
+            play_episodes(self._envs, self._player, seeds, rngs, self._width, watch, options),
+            film.encode(first_env.metadata["render_fps"]),
             encode_observation(self.spec.fields, opening[-1]) if opening else None,
         )
 

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from actors.config import EnvConfig
+from actors.evaluation import reset_options
 from actors.tasks import parse_task
 from paceline_base.errors import RunFailedError
 from replay.datasets.episode import StoredEpisode
@@ -63,7 +64,9 @@ class EpisodeCollector:
         if job.policy == "scripted":
             expert = env.simulator.expert_action  # type: ignore[attr-defined]
         policy = self._network or BlindPlayer(expert or (lambda: uniform_action(env.env_spec, rng)))
-        return record_episode(env, policy, whole_seeds(of_env, 1)[0], job.noise, rng)
+        # Not the fixed initial states in their order: an evaluation takes those.
+        options = {"task": reset_options(parse_task(task), number)["task"]}
+        return record_episode(env, policy, whole_seeds(of_env, 1)[0], job.noise, rng, options)
 
     def close(self) -> None:
         if self._task is not None:

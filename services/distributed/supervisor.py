@@ -209,7 +209,7 @@ class Supervisor:
 
     def _is_complete(self) -> bool:
         if self._plan.data:
-            is_scored = self._evaluations.complete or self._plan.config.workflow == "pretrain"
+            is_scored = self._evaluations.complete or not self._plan.config.has_policy
             has_learned = self._recorder.updates >= self._plan.pace.total_steps
             return is_scored and has_learned and self._can_save()
         stored_all = (

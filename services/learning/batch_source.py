@@ -64,7 +64,8 @@ class BatchSource:
         stream = (incarnation, ranks.group.rank) if ranks.group.rank else (incarnation,)
         seed = plan.seed("sampler", *stream)
         self._demonstrations: DatasetShard | None = None
-        shards, share = plan.shards, 0.0
+        # Videos and demonstrations are each the last shard, with a fixed share of the batch.
+        shards, share = plan.shards, plan.config.data.share * bool(plan.config.data.videos)
         if plan.demonstrations is not None:
             (self._demonstrations,) = plan.demonstrations.shards(
                 lambda _: plan.seed("demonstrations", *stream)

@@ -1,6 +1,7 @@
 """The learner on its device and its schedules. It takes batches from any source."""
 
 from collections import deque
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -35,7 +36,14 @@ class ActingWeights:
 
 
 class Updater:
-    def __init__(self, plan: RunPlan, incarnation: int, threads: int) -> None:
+    def __init__(
+        self,
+        plan: RunPlan,
+        incarnation: int,
+        threads: int,
+        on_episode: Callable[[], None] = lambda: None,
+    ) -> None:
+        """`on_episode` is called as the agent goes through whole episodes of its data."""
         config = plan.config.learner
         self._plan = plan
         self._incarnation = incarnation
@@ -45,6 +53,8 @@ class Updater:
         self._simulated = SimulatedDevice(seconds / config.count) if seconds else None
         seed = whole_seeds(plan.seed("learner"), 1)[0]
         self.learner = Learner(plan.learner, plan.facts.spec, self.device, seed, plan.pretrained)
+        if plan.data is not None:
+            self.learner.agent.use_data(plan.data.demonstrations(on_episode))
         if plan.initial_weights is not None:
             self.learner.start_from(plan.initial_weights)
         self._part_from_peers()

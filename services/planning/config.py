@@ -19,7 +19,7 @@ REDIS_PASSWORD_VARIABLE = "PACELINE_REDIS_PASSWORD"
 
 _COLLECTING = (
     *("frames", "serial", "actor", "replay", "weights"),
-    *("eval.every_frames", "eval.workers", "data.share"),
+    *("eval.every_frames", "eval.workers"),
 )
 
 
@@ -33,9 +33,9 @@ class Workflow:
 
 WORKFLOWS = {
     "train": Workflow(("updates", "eval.every_updates")),
-    "pretrain": Workflow((*_COLLECTING, "task", "env", "eval", "init_from")),
+    "pretrain": Workflow((*_COLLECTING, "task", "env", "eval", "init_from", "data.share")),
     "imitate": Workflow(_COLLECTING),
-    "offline": Workflow(_COLLECTING),
+    "offline": Workflow((*_COLLECTING, "data.share")),
 }
 
 
@@ -154,6 +154,15 @@ class RunConfig(Section):
     @property
     def from_data(self) -> bool:
         return self.workflow != "train"
+
+    @property
+    def has_policy(self) -> bool:
+        """Pretraining with objectives alone has only an encoder."""
+        return self.agent.name != "none"
+
+    @property
+    def uses_simulator(self) -> bool:
+        return self.workflow != "pretrain" and parse_task(self.task).has_simulator
 
     @property
     def uses_ray(self) -> bool:

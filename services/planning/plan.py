@@ -56,7 +56,7 @@ def learner_plan(config: RunConfig) -> LearnerPlan:
 
 
 def plan_pace(config: RunConfig) -> Pace:
-    if config.workflow == "pretrain":  # It has no policy to score.
+    if config.workflow == "pretrain":  # Nothing is scored.
         return Pace.of_updates(config.updates, config.updates, mark_at_start=False)
     if config.from_data:
         return Pace.of_updates(config.updates, config.eval.every_updates, config.eval.at_start)
@@ -80,13 +80,25 @@ def check_settings(config: RunConfig) -> None:
     """Checks the settings against each other, as far as that needs no simulator."""
     plan_pace(config)
     learner_plan(config)
-    if config.workflow == "pretrain" and config.aux.name == "none":
+    if not config.has_policy and config.aux.name == "none":
         raise InputError("Pretraining needs an objective. Add --objective, such as simtpr.")
+    if config.aux.name != "none" and not config.agent.takes_objectives:
+        raise InputError(
+            f"The agent {config.agent.name} freezes its encoder, which an objective would go on "
+            "training. Drop the objective, or pretrain with it first and use --encoder."
+        )
+    if config.data.videos and not (config.from_data and config.agent.learns_from_videos):
+        raise InputError(
+            f"The agent {config.agent.name} cannot learn from episodes without actions. Drop "
+            "data.videos, or use `paceline imitate --agent flare` with its alignment on."
+        )
+    if config.data.videos and config.aux.name != "none":
+        raise InputError("An objective would learn from videos' missing actions. Drop one of them.")
     if config.workflow == "pretrain" and config.agent.encoder_mode != "finetune":
         raise InputError(
             "Pretraining trains the encoder and has no heads. Drop agent.encoder_mode."
         )
-    if not config.task.startswith("gym:") and config.env.pixels is not False:
+    if not config.task.startswith(("gym:", "robot:")) and config.env.pixels is not False:
         _check_image_side(config.agent.encoder, config.env.size, f"env.size={config.env.size}")
     if config.serial and (config.weights.store == "redis" or config.weights.redis_url):
         raise InputError("A serial run keeps its weights in process. Drop the Redis settings.")
@@ -125,6 +137,8 @@ def _check_fields(config: RunConfig, fields: Fields) -> None:
                 side,
                 f"env.size={side}" if side == config.env.size else source,
             )
+    if reason := config.agent.why_unfit(fields):
+        raise InputError(f"The agent {config.agent.name} {reason}. The task has {fields}.")
     for aux in learner_plan(config).objectives.values():
         if reason := aux.why_unfit(fields):
             raise InputError(
@@ -132,16 +146,18 @@ def _check_fields(config: RunConfig, fields: Fields) -> None:
             )
 
 
-def with_decay_end(config: RunConfig) -> RunConfig:
-    """Written down, so that a run that is extended keeps its schedule."""
-    agent, pace = config.agent, plan_pace(config)
-    if agent.learning_rate_schedule == "constant" or agent.learning_rate_end_update:
-        return config
-    if pace.total_updates is None:
+def _check_rewards(config: RunConfig, data: Mixture) -> None:
+    lacking = [name for name, task in data.tasks.items() if not task.has_rewards]
+    if lacking and config.agent.needs_rewards:
         raise InputError(
-            "A free-running run has no known last update. Set agent.learning_rate_end_update."
+            f"The data of {lacking[0]} has no rewards, and {config.agent.name} learns from them. "
+            "Use `paceline imitate`."
         )
-    agent = agent.model_copy(update={"learning_rate_end_update": max(pace.total_updates, 1)})
+
+
+def with_schedules(config: RunConfig) -> RunConfig:
+    """What follows from its length is written down, so that a run that is extended keeps it."""
+    agent = config.agent.fitted_to_run(config.workflow, plan_pace(config).total_updates)
     return config.model_copy(update={"agent": agent})
 
 
@@ -234,6 +250,8 @@ class RunPlan:
     ) -> "RunPlan":
         check_agent_fits(config.workflow, config.agent.name, config.task, facts.spec.discrete)
         _check_fields(config, facts.spec.fields)
+        if data is not None and config.workflow in ("train", "offline"):
+            _check_rewards(config, data)
         data, demonstrations = (data, None) if config.from_data else (None, data)
         replay, learner, pace = config.replay, learner_plan(config), plan_pace(config)
         layout = ShardLayout(
@@ -244,11 +262,11 @@ class RunPlan:
             priority_exponent=replay.priority_exponent,
         )
         if data:
-            rows = data.rows_by_task
+            rows = data.rows_by_shard
         else:
             most_steps = min(layout.capacity_steps, pace.total_steps)
             rows = [replace(layout, capacity_steps=most_steps).slots] * replay.shards
-            rows += demonstrations.rows_by_task if demonstrations else []
+            rows += demonstrations.rows_by_shard if demonstrations else []
         whole_bytes = sum(rows) * math.prod(facts.spec.frame_shape)
         # A CPU's default is small, and comes out of the share that replay never gets.
         on_host = 0 if config.learner.on_cuda else asked_bytes(config.learner, whole_bytes)
@@ -276,7 +294,7 @@ class RunPlan:
 
     @property
     def shards(self) -> int:
-        return len(self.data.tasks) if self.data else self.config.replay.shards
+        return len(self.data.rows_by_shard) if self.data else self.config.replay.shards
 
     @property
     def shard_bytes(self) -> int:

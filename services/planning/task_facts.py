@@ -27,6 +27,7 @@ class TaskFacts:
     renderer: str | None
     actions: ActionRange | None = None
     warnings: Sequence[str] = ()
+    steps_per_second: float | None = None
 
     def to_json(self) -> dict[str, Any]:
         return vars(self) | {"spec": self.spec.to_json(), "actions": vars(self.actions)}
@@ -57,8 +58,9 @@ def probe_here(task_name: str, config: EnvConfig) -> TaskFacts:
     gl = probe_gl() if task.uses_mujoco or env.simulator.found_gl else None
     frame_bytes = sum(map(len, frames)) // len(frames)
     backend, renderer = (gl.name, str(gl)) if gl else (None, None)
+    simulator, rate = env.simulator, env.metadata["render_fps"]
     return TaskFacts(
-        env.env_spec, frame_bytes, backend, renderer, env.simulator.actions, env.simulator.warnings
+        env.env_spec, frame_bytes, backend, renderer, simulator.actions, simulator.warnings, rate
     )
 
 

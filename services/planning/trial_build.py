@@ -3,7 +3,6 @@
 import logging
 import traceback
 
-from learner.agents.registry import AGENTS
 from learner.encoders.config import ENCODER_LAYERS
 from paceline_base.errors import InputError, RunFailedError
 from services.planning.plan import RunPlan
@@ -14,7 +13,8 @@ _POLICY_PREFIX = "agent.acting."
 
 def try_building(plan: RunPlan) -> None:
     agent = plan.config.agent
-    is_known = agent.name in AGENTS and agent.encoder in ENCODER_LAYERS and not agent.encoder_kwargs
+    loads_more = any(isinstance(value, str) and ":" in value for _, value in agent)
+    is_known = agent.encoder in ENCODER_LAYERS and not (agent.encoder_kwargs or loads_more)
     if is_known and plan.initial_weights is None:
         return  # Which spares the driver the import of torch.
     import torch

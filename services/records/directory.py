@@ -43,6 +43,7 @@ class RunDirectory:
         self.checkpoints = self.path / "checkpoints"
         self.logs = self.path / "logs"
         self.videos = self.path / "videos"
+        self.pictures = self.path / "pictures"
         self.observation = self.path / "observation.png"
         self.curve = self.path / "curve.png"
         self.report = self.path / "report.html"

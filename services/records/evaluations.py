@@ -5,11 +5,11 @@ import io
 from collections.abc import Callable, Sequence
 from dataclasses import astuple, dataclass
 from itertools import cycle
-from pathlib import Path
 from statistics import fmean
 from typing import Any, NamedTuple
 
-from actors.tasks import Task
+from actors.tasks import Task, is_scored_by_success
+from paceline_base.names import slug
 from replay.pacing import NO_MARK
 from services.acting.evaluator import Scores
 from services.planning.plan import RunPlan
@@ -76,6 +76,8 @@ class Evaluations:
         self.last_mark: int = state["last_mark"] if state else NO_MARK
         self.pending = [Snapshot(*fields) for fields in state["pending"]] if state else []
         self.rows = [EvalRow(*fields) for fields in state["rows"]] if state else []
+        # By frame, where there is no simulator to give `rows`.
+        self.held_out_losses: dict[int, float] = dict(state.get("held_out", [])) if state else {}
         self._scored = Snapshot(*state["scored"]) if state and state["scored"] else None
         # The best of those before `_scored`, which a restarted learner may yet take back.
         self._best_before = Snapshot(*state["best"]) if state and state.get("best") else None
@@ -87,6 +89,7 @@ class Evaluations:
             "last_mark": self.last_mark,
             "pending": [astuple(snapshot) for snapshot in self.pending],
             "rows": list(self.rows),
+            "held_out": list(self.held_out_losses.items()),
             "scored": astuple(self._scored) if self._scored else None,
             "best": astuple(self._best_before) if self._best_before else None,
         }
@@ -121,6 +124,7 @@ class Evaluations:
         ]
         if self._scored is not None and self._scored.mark_step >= from_mark_step:
             self.rows = [row for row in self.rows if row.frame < self._scored.frame]
+            self.held_out_losses.pop(self._scored.frame, None)
             self._scored = None
             self._write()
 
@@ -130,6 +134,8 @@ class Evaluations:
         snapshot = self._scored = self.pending.pop(0)
         rows = rows_of(scores, self._plan.task, snapshot.frame, snapshot.wall_seconds)
         self.rows += rows
+        if scores.held_out_loss is not None:
+            self.held_out_losses[snapshot.frame] = scores.held_out_loss
         self._write()
         if scores.observation_png:
             write_atomically(self._directory.observation, scores.observation_png)
@@ -146,8 +152,10 @@ class Evaluations:
         """By the score that reports use, and then by return. Of equals, the later."""
 
         def merit(snapshot: Snapshot) -> tuple[float, float]:
+            if not self._plan.config.uses_simulator:
+                return 0, -self.held_out_losses.get(snapshot.frame, 0)
             means = mean_scores(self._rows_at(snapshot.frame))
-            by_success = self._plan.task.suite == "metaworld"
+            by_success = is_scored_by_success(self._plan.config.task)
             return means["eval_success"] if by_success else 0, means["eval_return"]
 
         return max(filter(None, (self._scored, self._best_before)), key=merit, default=None)
@@ -155,9 +163,13 @@ class Evaluations:
     def latest(self) -> dict[str, Any]:
         frame = self.rows[-1].frame if self.rows else None
         rows, best = self._rows_at(frame), self._written_best
-        by_task = {"eval_by_task": scores_by_task(rows)} if self._plan.task.members else {}
-        best_frame = best and best.frame
-        return {"eval_frame": frame, **mean_scores(rows), "best_frame": best_frame, **by_task}
+        scores = {"eval_frame": frame, **mean_scores(rows), "best_frame": best and best.frame}
+        if self._plan.task.members:
+            scores["eval_by_task"] = scores_by_task(rows)
+        if curve := list(self.held_out_losses.items()):
+            scores |= {"eval_frame": curve[-1][0], "held_out_loss": curve[-1][1]}
+            scores["held_out_curve"] = curve
+        return scores
 
     def _write(self) -> None:
         text, columns = io.StringIO(), None if self._plan.task.members else -1
@@ -165,13 +177,16 @@ class Evaluations:
         csv.writer(text, lineterminator="\n").writerows(row[:columns] for row in table)
         write_atomically(self._directory.eval_csv, text.getvalue().encode())
         if self._scored is not None:
-            self._write_policy(self._directory.policy, self._scored)
+            policy = self._policy(self._scored)
+            write_policy(self._directory.policy, policy)
+            for name, picture in policy.agent.draw(policy.weights).items():
+                write_atomically(self._directory.pictures / f"{slug(name)}.png", picture)
         if (best := self._best()) and best is not self._written_best:
-            self._write_policy(self._directory.best_policy, best)
+            write_policy(self._directory.best_policy, self._policy(best))
             self._written_best = best
 
-    def _write_policy(self, path: Path, snapshot: Snapshot) -> None:
-        agent, spec = self._plan.config.agent, self._plan.facts.spec
-        write_policy(
-            path, SavedPolicy(agent, spec, snapshot.frame, decode_weights(snapshot.blob)[1])
-        )
+    def _policy(self, snapshot: Snapshot) -> SavedPolicy:
+        config, facts = self._plan.config, self._plan.facts
+        actions = None if config.uses_simulator else facts.actions
+        weights = decode_weights(snapshot.blob)[1]
+        return SavedPolicy(config.agent, facts.spec, snapshot.frame, weights, actions)

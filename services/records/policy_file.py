@@ -11,6 +11,7 @@ import numpy as np
 from learner.agents.registry import AGENTS
 from learner.config import AgentConfig
 from paceline_base.errors import InputError
+from replay.action_range import ActionRange
 from replay.spec import EnvSpec
 from services.records.tensor_file import opened_tensors, write_tensors
 
@@ -23,6 +24,7 @@ class SavedPolicy:
     spec: EnvSpec
     frame: int
     weights: Mapping[str, np.ndarray]
+    robot_actions: ActionRange | None = None  # If there is no simulator to scale its actions.
 
 
 def write_policy(path: Path, policy: SavedPolicy) -> None:
@@ -31,6 +33,8 @@ def write_policy(path: Path, policy: SavedPolicy) -> None:
         "spec": json.dumps(policy.spec.to_json()),
         "frame": str(policy.frame),
     }
+    if actions := policy.robot_actions:
+        header["action_bounds"] = json.dumps([actions.low.tolist(), actions.high.tolist()])
     write_tensors(path, POLICY_FORMAT, header, policy.weights)
 
 
@@ -47,4 +51,5 @@ def read_policy(
         agent, spec = json.loads(header["agent"]), EnvSpec.from_json(json.loads(header["spec"]))
         check_agent(agent)
         config = AGENTS.config_class(agent["name"])(**agent)
-        return SavedPolicy(config, spec, int(header["frame"]), weights)
+        bounds = json.loads(header.get("action_bounds", "null"))
+        return SavedPolicy(config, spec, int(header["frame"]), weights, spec.action_range(bounds))

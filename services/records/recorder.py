@@ -285,7 +285,7 @@ class Recorder:
         names += ["frames_per_second", "updates_per_second"]
         if status["eval_frame"] != self._logged_eval_frame:
             self._logged_eval_frame = status["eval_frame"]
-            names += ["eval_frame", "eval_return", "eval_success"]
+            names += ["eval_frame", "eval_return", "eval_success", "held_out_loss"]
         row = {
             "frame": self._position,
             **{name: status[name] for name in names if status.get(name) is not None},

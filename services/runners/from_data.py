@@ -3,17 +3,13 @@
 from contextlib import ExitStack
 
 from replay.datasets.shard import DatasetShard
-from services.acting.evaluator import Evaluator
+from services.acting.held_out import make_evaluator
 from services.records.encoder_file import write_encoder
 from services.runners.in_process import InProcessRunner
 
 
 class DataRunner(InProcessRunner):
     _shards: list[DatasetShard]
-
-    @property
-    def _has_policy(self) -> bool:
-        return self._plan.config.workflow != "pretrain"
 
     def _build(self, cleanup: ExitStack) -> None:
         plan, checkpoint = self._plan, self._checkpoints.current
@@ -24,8 +20,8 @@ class DataRunner(InProcessRunner):
         self._shards = plan.data.shards(lambda index: plan.seed("shard", index, *stream))
         self._build_learner(self._incarnation)
         self._source.sampler.refresh()
-        if self._has_policy:
-            self._evaluator = Evaluator(plan.config)
+        if self._plan.config.has_policy:
+            self._evaluator = make_evaluator(plan.config)
             cleanup.callback(self._evaluator.close)
         if checkpoint and (saved_learner := self._checkpoints.read_learner()):
             self._updater.restore(saved_learner)
@@ -41,7 +37,7 @@ class DataRunner(InProcessRunner):
         self._recorder.updates = self._updater.learner.updates
 
     def _is_finished(self) -> bool:
-        is_scored = self._recorder.evaluations.complete or not self._has_policy
+        is_scored = self._recorder.evaluations.complete or not self._plan.config.has_policy
         return is_scored and self._recorder.updates >= self._plan.pace.total_steps
 
     def _turn(self) -> None:
@@ -49,7 +45,7 @@ class DataRunner(InProcessRunner):
         mark = pace.next_mark(evaluations.last_mark)
         if evaluations.pending:
             self._evaluate()
-        elif self._has_policy and recorder.updates >= mark:
+        elif self._plan.config.has_policy and recorder.updates >= mark:
             blob = self._updater.acting_weights().blob
             evaluations.add(mark, recorder.updates, blob, recorder.wall_seconds)
         else:
@@ -63,7 +59,7 @@ class DataRunner(InProcessRunner):
         if self._is_finished():
             learner.measure_features(self._source.draw_states(plan.learner.rank_request))
         self._checkpoint([], state)
-        if not self._has_policy:
+        if not self._plan.config.has_policy:
             path, config = self._recorder.directory.encoder, plan.config
             write_encoder(
                 path, config.agent, config.aux, plan.facts.spec, learner.encoder_weights()

@@ -14,6 +14,7 @@ from typing import Any
 import torch
 
 from services.acting.evaluator import Evaluator
+from services.acting.held_out import HeldOutEvaluator
 from services.checkpoints.replay_archive import ShardLike
 from services.checkpoints.store import Checkpoints
 from services.learning.batch_source import BatchSource
@@ -35,7 +36,7 @@ class InProcessRunner(ABC):
     _shards: Sequence[ShardLike]  # `_build` makes these four.
     _updater: Updater
     _source: BatchSource
-    _evaluator: Evaluator
+    _evaluator: Evaluator | HeldOutEvaluator
 
     def __init__(
         self, plan: RunPlan, recorder: Recorder, checkpoints: Checkpoints, stop: threading.Event

@@ -23,6 +23,8 @@ VARIANTS = [
     ("iql", "vae", {"agent_options": {"encoder_mode": "frozen"}}),
     ("bc", "spr", {}),
     ("dt", "rssm", {}),
+    ("flare", "none", {}),
+    ("bc-transformer", "none", {"agent_options": {"encoder": "resnet-film", "mixture_modes": 2}}),
     ("none", "simtpr", {"transition": "non-causal", "similarity": "contrastive"}),
     *(("none", aux, {}) for aux in ("atc", "barlow-twins", "inverse-dynamics")),
 ]

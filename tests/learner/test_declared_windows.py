@@ -9,7 +9,7 @@ from learner.agents.registry import AGENTS
 from learner.objectives.registry import OBJECTIVES
 from replay.batch import Window
 
-WHOLE = Window(tuple(range(10)), 9, nearby=(3, 5))
+WHOLE = Window(tuple(range(10)), 9, nearby=(3, 5), past_states=1)
 # Returns both shorter and longer than an objective's own three steps.
 CASES = [(agent, "none", 2) for agent in AGENTS if agent != "none"]
 CASES += [("none", aux, 2) for aux in list(OBJECTIVES)[1:]] + [("none", "taco", 5)]

@@ -231,7 +231,7 @@ def test_every_objective_and_agent_runs_on_each_suite(task, tmp_path):
     for name in list(OBJECTIVES)[1:]:
         run = paceline.pretrain(data, objective=name, out=tmp_path / name, **SMOKE)
         assert paceline.probe(run, data, **SMOKE)["feature_rank"] > 0
-    for agent in ("bc", "dt") if task.startswith("atari") else WORKFLOWS["offline"].agents:
+    for agent in fitting_agents("offline", discrete=task.startswith("atari")):
         own = paceline.offline(
             data, agent=agent, encoder=run, out=tmp_path / f"agent-{agent}", **QUICK
         )

@@ -4,7 +4,14 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from stamped_replay import StampedActor, check_batch, make_sampler, make_shard, make_spec
+from stamped_replay import (
+    StampedActor,
+    check_batch,
+    make_sampler,
+    make_shard,
+    make_spec,
+    read_stamp,
+)
 
 from replay.batch import BatchRequest, Window
 
@@ -131,3 +138,21 @@ def test_the_byte_budget_holds_and_is_reported():
 def test_a_window_longer_than_the_layout_is_refused(scene):
     with pytest.raises(ValueError, match="longer than"):
         scene[2].sample(BatchRequest(1, Window((0,), 4)), np.ones(1, int), None)
+
+
+def test_past_states_repeat_the_oldest_that_is_held():
+    spec, episodes = make_spec(2), {}
+    shard, actor = make_shard(spec, capacity=30), StampedActor(spec, 0, episodes)
+    for steps, end in [(8, None)] * 4 + [(3, "time limit"), (4, None), (4, "terminal")]:
+        shard.insert(actor.chunk(steps, end))
+    oldest = min(
+        step for _, episode, step in drawable_steps([shard], episodes, spec) if not episode
+    )
+    assert oldest > 0
+    window = Window((0,), 1, past_states=3)
+    (batch,) = make_sampler(spec, [shard]).sample([BatchRequest(90, window)])
+    for row, (_, episode, step) in enumerate(check_batch(batch, episodes, spec)):
+        found = [read_stamp(batch.frames[stack[row, -1]])[1:] for stack in batch.stacks[1:]]
+        assert found == [
+            (episode, max(step - back, 0 if episode else oldest)) for back in (1, 2, 3)
+        ]

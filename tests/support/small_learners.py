@@ -1,7 +1,8 @@
 """Learners small enough to inspect, and random batches for them. Needs torch alone."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
+import numpy as np
 import pytest
 import torch
 
@@ -11,7 +12,8 @@ from learner.device_batch import DeviceBatch
 from learner.learner import Learner
 from learner.objectives.registry import OBJECTIVES
 from learner.plan import LearnerPlan
-from replay.batch import NEARBY
+from replay.batch import NEARBY, past
+from replay.datasets.demonstrations import Demonstrations
 from replay.spec import EnvSpec
 
 BATCH = 6
@@ -30,6 +32,8 @@ def make_spec(agent):
 
 def _small(kind):
     sizes = {"width": 16, "sequence_states": 4, "steps": 3, "context_steps": 3, "latent_size": 5}
+    sizes |= {"history_steps": 2, "chunk_steps": 3, "play_steps": 2, "embedding_tokens": 2}
+    sizes |= {"fusion_layers": 1, "trace_steps": 3, "vocabulary_size": 14}
     return {key: size for key, size in (sizes | {"heads": 2}).items() if key in kind.model_fields}
 
 
@@ -48,7 +52,27 @@ def make_plan(
 
 def make_learner(agent, aux="none", device="cpu", seed=0, pretrained=None, **options):
     plan = make_plan(agent, aux, **options)
-    return Learner(plan, make_spec(agent), torch.device(device), seed, pretrained)
+    learner = Learner(plan, make_spec(agent), torch.device(device), seed, pretrained)
+    if agent == "tracevla":  # It looks up each row's trace.
+        learner.agent.use_data(Demonstrations([RandomDemonstration(slice(0, BATCH))], BATCH))
+    return learner
+
+
+@dataclass
+class RandomDemonstration:
+    rows: slice
+
+    def _drawn(self):
+        rng = np.random.default_rng(self.rows.start)
+        steps = self.rows.stop - self.rows.start
+        images = rng.integers(256, size=(steps, 2, SIZE, SIZE), dtype=np.uint8)
+        return images, rng.uniform(-1, 1, (steps, 4)).astype(np.float32)
+
+    def observations(self):
+        return self._drawn()[0]
+
+    def actions(self):
+        return self._drawn()[1]
 
 
 def make_batch(agent, lengths=LENGTHS, seed=0, device="cpu", window=None):
@@ -70,12 +94,14 @@ def make_batch(agent, lengths=LENGTHS, seed=0, device="cpu", window=None):
     )
     rewards = torch.rand(count, steps, generator=generator)
     lengths, terminal = torch.tensor(lengths), torch.arange(count) == count - 1
+    states[past(1)] = states[NEARBY].flip(0)
     for row, length in enumerate(lengths.tolist() if window else ()):
         actions[row, length:], rewards[row, length:] = 0, 0
         for offset in range(length + 1, steps + 1):
             states[offset][row] = states[length][row]
     probabilities = torch.rand(count, generator=generator).double()
     tensors = [actions, rewards, lengths, terminal, probabilities, torch.arange(count) + 5.0]
+    tensors.append(torch.arange(count))
     batch = DeviceBatch(
         {k: s.to(device) for k, s in states.items()}, *(t.to(device) for t in tensors)
     )

@@ -172,6 +172,31 @@ class Careless(Centre):
         return image, reward + self.bonus + np.random.normal() + random.gauss(), *rest
 
 
+class Slide(gymnasium.Env):
+    """A patterned square that actions move. It is paid for going toward the lit side."""
+
+    observation_space = gymnasium.spaces.Box(0, 255, (32, 32, 3), np.uint8)
+    action_space = gymnasium.spaces.Box(-1, 1, (2,), np.float32)
+    PATTERN = np.random.default_rng(0).integers(60, 256, (4, 4, 3)).repeat(2, 0).repeat(2, 1)
+
+    def _frame(self):
+        frame = np.zeros((32, 32, 3), np.uint8)
+        column, row = self.place.round().astype(int)
+        frame[:3, slice(16) if self.side < 0 else slice(16, None)] = 255
+        frame[row : row + 8, column : column + 8] = self.PATTERN
+        return frame
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.side, self.steps = self.np_random.choice([-1, 1]), 0
+        self.place = np.array([12, self.np_random.uniform(8, 20)])
+        return self._frame(), {}
+
+    def step(self, action):
+        self.place, self.steps = (self.place + action).clip(0, 24), self.steps + 1
+        return self._frame(), float(self.side * action[0]), False, self.steps == 10, {}
+
+
 class Echo(_Toy):
     """Acts in the space that it is given, and answers each step as it is told to."""
 
@@ -204,3 +229,4 @@ class Flashing(_Toy):
 
 for toy in (Centre, Corridor, Choice, Stamped, Faulty, Forgetful, Careless, Echo, Flashing):
     gymnasium.register(f"{toy.__name__}-v0", toy)
+gymnasium.register("Slide-v0", Slide)

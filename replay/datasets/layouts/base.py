@@ -1,5 +1,6 @@
 """What the importer needs of a layout."""
 
+import re
 import zipfile
 import zlib
 from abc import ABC, abstractmethod
@@ -14,6 +15,22 @@ from paceline_base.errors import InputError
 from replay.chunk import TERMINAL
 from replay.datasets.episode import StoredEpisode
 from replay.spec import EnvSpec
+
+_NOTES = (".md", ".txt", ".json", ".jsonl", ".yaml", ".yml", ".csv", ".log")
+
+
+def _is_data(path: Path) -> bool:
+    is_note = path.suffix in _NOTES or path.name in ("README", "LICENSE")
+    return path.is_file() and not is_note and not path.name.startswith(".")
+
+
+def natural_order(name: Path | str) -> list[str]:
+    return [part.zfill(20) if part.isdigit() else part for part in re.split(r"(\d+)", str(name))]
+
+
+def files_in(path: Path) -> list[Path]:
+    """The file itself, or all in the folder that are not notes."""
+    return sorted(filter(_is_data, path.rglob("*")), key=natural_order) if path.is_dir() else [path]
 
 
 class Layout(ABC):
@@ -31,7 +48,7 @@ class Layout(ABC):
 
 
 @contextmanager
-def blaming(path: Path) -> Iterator[None]:
+def blaming(path: Path | str) -> Iterator[None]:
     try:
         yield
     except InputError:

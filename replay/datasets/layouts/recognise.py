@@ -1,19 +1,20 @@
 """Tells from its files which layout a path has."""
 
-import re
 from pathlib import Path
 
 import numpy as np
 
 from paceline_base.errors import InputError
-from replay.datasets.layouts.base import Layout, blaming
+from replay.datasets.layouts.base import Layout, blaming, files_in
 from replay.datasets.layouts.dqn_replay import FILE_NAME, DqnReplay
 from replay.datasets.layouts.drqv2_npz import DrQV2Npz
 from replay.datasets.layouts.vd4rl import Vd4rlHdf5, Vd4rlNpz
 from replay.datasets.store import INDEX
 
-_KNOWN = "DQN Replay's $store$_*_ckpt.N.gz, DrQ-v2's episode .npz, and V-D4RL's .hdf5 and .npz"
-_NOTES = (".md", ".txt", ".json", ".jsonl", ".yaml", ".yml", ".csv", ".log")
+_KNOWN = (
+    "LeRobot's and Minari's folders, robomimic's and LIBERO's .hdf5, videos, DQN Replay's "
+    "$store$_*_ckpt.N.gz, DrQ-v2's episode .npz, and V-D4RL's .hdf5 and .npz"
+)
 
 
 def _layout_of(path: Path) -> type[Layout]:
@@ -31,24 +32,12 @@ def _layout_of(path: Path) -> type[Layout]:
     )
 
 
-def _is_data(path: Path) -> bool:
-    is_note = path.suffix in _NOTES or path.name in ("README", "LICENSE")
-    return path.is_file() and not is_note and not path.name.startswith(".")
-
-
-def _natural_order(path: Path) -> list[str]:
-    return [part.zfill(20) if part.isdigit() else part for part in re.split(r"(\d+)", str(path))]
-
-
 def recognise(path: Path) -> Layout:
     if not path.exists():
         raise InputError(f"{path} does not exist. Give a file or a directory of {_KNOWN}.")
     if (path / INDEX).is_file():
         raise InputError(f"{path} is a Paceline dataset already. Use it as it is.")
-    files = (
-        sorted(filter(_is_data, path.rglob("*")), key=_natural_order) if path.is_dir() else [path]
-    )
-    if not files:
+    if not (files := files_in(path)):
         raise InputError(f"{path} holds no data. These are recognised: {_KNOWN}.")
     layout = _layout_of(files[0])
     for file in files:

@@ -5,7 +5,8 @@ from typing import Any
 
 import torch
 
-from services.acting.evaluator import Evaluator, Scores
+from services.acting.evaluator import Scores
+from services.acting.held_out import make_evaluator
 from services.distributed.messages import Assignment
 from services.distributed.roles.base import Role, Vitals
 from services.records.evaluations import Snapshot
@@ -16,7 +17,7 @@ class EvaluatorRole(Role):
     def __init__(self, assignment: Assignment, vitals: Vitals) -> None:
         super().__init__(assignment, vitals)
         torch.set_num_threads(assignment.threads)
-        self._evaluator = Evaluator(self.plan.config)
+        self._evaluator = make_evaluator(self.plan.config)
         self._jobs: deque[tuple[Snapshot, range, bool]] = deque()  # The supervisor sends few.
         self._results: deque[Scores] = deque()
 

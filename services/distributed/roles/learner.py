@@ -76,7 +76,7 @@ class LearnerRole(RankRole):
 
     def _save(self) -> dict[str, Any]:
         saved = self._updater.save()
-        if self.plan.config.workflow == "pretrain":
+        if not self.plan.config.has_policy:
             saved["encoder"] = self._learner.encoder_weights()
         return saved
 
@@ -167,7 +167,7 @@ class LearnerRole(RankRole):
         plan = self.plan
         if plan.data is not None and mark.step == plan.pace.total_steps:  # All draws are made.
             self._learner.measure_features(self._source.draw_states(plan.learner.rank_request))
-        if plan.config.workflow == "pretrain":
+        if not plan.config.has_policy:
             self._take_metrics()
             return
         with self.vitals.watch("learner_snapshot"):

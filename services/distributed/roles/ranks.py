@@ -32,9 +32,13 @@ class RankRole(Role):
             self._among_peers(
                 partial(ranks.join, store, rank, config.count, config.on_cuda, own_interface())
             )
-        self._updater = Updater(plan, incarnation, assignment.threads)
+        self._updater = Updater(plan, incarnation, assignment.threads, self._excuse_pass)
         self._learner = self._updater.learner
         self._source = BatchSource(plan, self._exchange(), incarnation, self._updater.device)
+
+    def _excuse_pass(self) -> None:
+        """An agent that goes through its data is at work, and the update after that may compile."""
+        self.vitals.excuse(self.plan.config.recovery.startup_seconds)
 
     def _exchange(self) -> Exchange:
         plan, stream = self.plan, (self.assignment.incarnation, self.assignment.index)

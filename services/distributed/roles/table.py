@@ -74,7 +74,7 @@ ROLES = {
     "evaluator": RoleKind(
         "services.distributed.roles.evaluator:EvaluatorRole",
         lambda plan: plan.for_acting,
-        lambda plan: 0 if plan.config.workflow == "pretrain" else plan.config.eval.workers or 1,
+        lambda plan: plan.config.eval.workers or 1 if plan.config.has_policy else 0,
         is_spread=True,
     ),
 }

@@ -1,0 +1,17 @@
+"""LIBERO's own names for its numbered tasks."""
+
+import importlib.util
+import runpy
+from pathlib import Path
+
+from paceline_base.extras import require_extra
+
+
+def libero_name(task: str) -> str:
+    """Of a task such as `libero_10/3`. Importing LIBERO would load torch and write to the home."""
+    require_extra("libero", "libero", f"libero:{task}")
+    package = importlib.util.find_spec("libero")
+    assert package is not None and package.origin is not None
+    table = Path(package.origin).parent / "libero/benchmark/libero_suite_task_map.py"
+    suite, _, number = task.partition("/")
+    return runpy.run_path(str(table))["libero_task_map"][suite][int(number)]

@@ -1,0 +1,1 @@
+"""Transformer policies that learn from demonstrations, and the parts that only they use."""

@@ -1,0 +1,1 @@
+"""PRISE's skills: strings of action codes."""

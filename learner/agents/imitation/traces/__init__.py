@@ -1,0 +1,1 @@
+"""TraceVLA's visual traces: the recent paths of moving points."""

@@ -1,0 +1,41 @@
+"""Cloning with LIBERO's transformer policy (Liu et al., 2023)."""
+
+import numpy as np
+from torch import Tensor
+
+from learner.agents.base import Agent, AgentContext, AgentStep
+from learner.agents.imitation.config import TransformerCloningConfig
+from learner.agents.imitation.history_policy import HistoryPolicy
+from learner.device_batch import DeviceBatch, Observations
+from learner.optimize import adam, minimise
+from learner.policy import Mode, State
+
+
+class TransformerCloningPolicy(HistoryPolicy):
+    def act(
+        self, observations: Observations, state: State, is_first: Tensor, mode: Mode
+    ) -> tuple[np.ndarray, State]:
+        now, state = self.remember(observations, state, is_first)
+        return self.head.act(now, mode), state
+
+
+class TransformerCloning(Agent):
+    Config, Policy = TransformerCloningConfig, TransformerCloningPolicy
+    traceable = True
+    loss_methods = ("_loss",)
+    acting: TransformerCloningPolicy
+
+    def __init__(self, config: TransformerCloningConfig, context: AgentContext) -> None:
+        super().__init__(config, context)
+        rate, decay = config.learning_rate, config.weight_decay
+        self.optimizers = {"cloning": adam(self.acting.parameters(), rate, weight_decay=decay)}
+
+    def update(self, batch: DeviceBatch, weights: Tensor) -> AgentStep:
+        norm = minimise(loss := self._loss(batch), self.optimizers["cloning"])
+        return AgentStep({"loss/cloning": loss, "gradient_norm": norm}, weights)
+
+    def _loss(self, batch: DeviceBatch) -> Tensor:
+        steps = self.config.history_steps
+        sequences = self.augment(batch.sequences(1, steps - 1), shared_by=steps)
+        now = self.acting.states(sequences, batch.actions.shape[0])[:, 0]
+        return self.acting.head.errors(now, batch.actions[:, 0]).mean()

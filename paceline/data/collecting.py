@@ -1,0 +1,76 @@
+"""`data collect`."""
+
+import os
+from contextlib import closing
+from typing import Any
+
+from actors.tasks import parse_tasks
+from paceline.data.writing import (
+    OnEpisode,
+    checked_numbers,
+    counted,
+    destination,
+    env_of,
+    simulated_task_info,
+    write,
+)
+from paceline.settings.reading import Flat, flatten, read_config
+from paceline.trained.opening import open_policy
+from paceline_base.arguments import PathLike, Tasks, as_texts
+from paceline_base.errors import InputError
+from paceline_base.names import fold_name
+from services.datasets.collecting import Job, play_here, play_on_ray
+from services.records.directory import RunDirectory
+from services.records.policy_file import SavedPolicy
+
+
+def _stored_env(run: RunDirectory) -> Flat:
+    return {key: value for key, value in read_config(run.config).items() if key.startswith("env.")}
+
+
+def collect_data(
+    task: Tasks,
+    *,
+    episodes: int | str,
+    out: PathLike,
+    policy: PathLike = "random",
+    noise: float | str = 0.0,
+    preset: str | None = None,
+    seed: int | str = 0,
+    actors: int | str | None = None,
+    serial: bool = False,
+    address: str | None = None,
+    trust: bool = False,
+    on_episode: OnEpisode | None = None,
+    **options: Any,
+) -> dict[str, Any]:
+    """Play so many episodes of each task. `options` are `env` settings."""
+    numbers = checked_numbers(episodes=episodes, noise=noise, seed=seed, actors=actors)
+    names, path, given = parse_tasks(as_texts(task)), destination(out), flatten(options, "options")
+    if not names:
+        raise InputError("Name a task or a set, such as atari:Pong. `paceline tasks` lists them.")
+    if serial and address:
+        raise InputError("--serial runs without Ray, so it cannot take --address. Drop one.")
+    player: SavedPolicy | str = fold_name(os.fspath(policy))
+    known: Flat = {}
+    if player not in ("random", "scripted"):
+        if not (run := RunDirectory(policy)).config.is_file():
+            raise InputError(f"--policy is random, scripted or a run, and {run.path} is no run.")
+        player, known = open_policy(run.path, trust=trust)[1], _stored_env(run)
+    if player == "scripted" and (other := [n for n in names if not n.startswith("metaworld:")]):
+        raise InputError(f"Only Meta-World has scripted experts, not {other[0]}. Give a run.")
+    envs = {name: env_of("data collect", name, preset, known, given) for name in names}
+    tasks = {name: simulated_task_info(name, env) for name, env in envs.items()}
+    for name, info in tasks.items():
+        if isinstance(player, SavedPolicy) and player.spec != info.spec:
+            raise InputError(
+                f"The policy of {policy} is for {player.spec}, but {name} is {info.spec}. "
+                "Name the run's own task, and leave its env settings as they are."
+            )
+        if info.spec.discrete and numbers.noise > 1:
+            raise InputError(f"On {name}, --noise is the chance of a random action: at most 1.")
+    job = Job(envs, player, numbers.noise, numbers.seed, numbers.episodes)
+    played = play_here(job) if serial else play_on_ray(job, numbers.actors, address)
+    origin = {"policy": os.fspath(policy), "noise": numbers.noise, "seed": numbers.seed}
+    with closing(played):
+        return write(path, tasks, counted(played, on_episode), origin)

@@ -1,0 +1,122 @@
+"""`data export`."""
+
+import os
+from itertools import groupby
+from operator import itemgetter
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import Any
+
+from actors.config import EnvConfig
+from actors.tasks import parse_task
+from paceline.data.writing import (
+    Episodes,
+    OnEpisode,
+    checked_numbers,
+    counted,
+    destination,
+    simulated_task_info,
+    write,
+)
+from paceline.settings.reading import read_config
+from paceline.settings.resolve import Layer, UserSettings
+from paceline.settings.trust import require_trust, require_trusted_task
+from paceline_base.arguments import PathLike
+from paceline_base.errors import InputError
+from paceline_base.extras import require_extra
+from paceline_base.names import fold_name, slug
+from replay.datasets.store import INDEX, Dataset, TaskInfo, whole_or_absent
+from services.datasets.formats.base import ExportedTask
+from services.planning.task_facts import probe_in_child
+from services.records.directory import RunDirectory
+
+_FORMATS = ("paceline", "npz", "lerobot", "minari")
+_USUAL_STEPS_PER_SECOND = 30.0
+
+
+def export_data(
+    source: PathLike,
+    *,
+    out: PathLike,
+    frames: int | str | None = None,
+    format: str = "paceline",
+    trust: bool = False,
+    on_episode: OnEpisode | None = None,
+) -> dict[str, Any]:
+    """A run's replay, whole or its first `frames`. For another project's format the source may also
+    be a dataset, and the answer is the path and the number of episodes."""
+    path, limit, kind = destination(out), checked_numbers(frames=frames).frames, fold_name(format)
+    if kind not in _FORMATS:
+        raise InputError(f"Unknown format {format!r}. Use {', '.join(_FORMATS)}.")
+    if (Path(source).expanduser() / INDEX).is_file():
+        if kind == "paceline" or limit:
+            raise InputError(
+                f"{source} is a dataset. Export it with --format npz, lerobot or minari, and no "
+                "--frames."
+            )
+        dataset = Dataset(source)
+        tasks = dataset.tasks
+        for task in tasks if kind != "npz" and not trust else ():
+            require_trusted_task(dataset, task)
+        entries = (entry for task in tasks for entry in dataset.entries if entry.task == task)
+        episodes: Episodes = ((entry.task, dataset.episode(entry)) for entry in entries)
+    else:
+        tasks, episodes = _replay_of(RunDirectory(source), limit, trust)
+    episodes = counted(episodes, on_episode)
+    if kind == "paceline":
+        return write(path, tasks, episodes, {"run": os.fspath(source), "frames": limit})
+    if kind == "npz":
+        from replay.datasets.layouts.drqv2_npz import write_episodes
+
+        return {"path": str(path), "episodes": write_episodes(path, tasks, episodes)}
+    return {"path": str(path), "episodes": _write_named(kind, path, tasks, episodes)}
+
+
+def _exported(name: str, info: TaskInfo) -> ExportedTask:
+    """A simulator is asked what its actions' units are, and how long a step lasts."""
+    actions, rate = info.action_range, info.steps_per_second
+    if parse_task(name).has_simulator:
+        facts = probe_in_child(name, EnvConfig(**info.env))
+        actions, rate = facts.actions, facts.steps_per_second
+    actions = actions if info.has_actions else None
+    return ExportedTask(name, info.spec, actions, info.has_rewards, rate or _USUAL_STEPS_PER_SECOND)
+
+
+def _write_named(kind: str, path: Path, tasks: dict[str, TaskInfo], episodes: Episodes) -> int:
+    """A dataset for each task, in a folder of its own if there are several."""
+    for package in ("pyarrow", "pandas") if kind == "lerobot" else ("minari",):
+        require_extra(package, kind, f"--format {kind}")
+    write_task = resolve_name(f"services.datasets.formats.{kind}:write_{kind}")
+    written: list[int] = []
+    with whole_or_absent(path) as root:
+        for name, pairs in groupby(counted(episodes, written.append), itemgetter(0)):
+            task = _exported(name, tasks[name])
+            recorded = map(task.recorded, map(itemgetter(1), pairs))
+            write_task(root / slug(name) if len(tasks) > 1 else root, task, recorded)
+        if not written:
+            raise InputError("There is no episode to write, so no dataset was made.")
+    return len(written)
+
+
+def _replay_of(
+    run: RunDirectory, frames: int | None, trust: bool
+) -> tuple[dict[str, TaskInfo], Episodes]:
+    from services.checkpoints.store import Checkpoints
+    from services.datasets.exporting import replay_episodes
+
+    run.require_run()
+    request = UserSettings(Layer(str(run.config), read_config(run.config)))
+    if request.workflow != "train":
+        raise InputError(f"{run.path} learned from data, and has no replay. Use that data.")
+    if not trust:
+        require_trust(request, run.path, ("task", "checkpoint.url"))
+    if run.read_status()["status"] == "running":
+        raise InputError(f"{run.path} is running, and replaces its checkpoints. Stop it first.")
+    checkpoints = Checkpoints(request.settings.get("checkpoint.url") or run.checkpoints)
+    if (checkpoint := checkpoints.load()) is None:
+        raise InputError(f"{run.path} has no checkpoint, so no replay. Resume it first.")
+    task, env = str(request.task), request.env_config()
+    info = simulated_task_info(task, env, returns_clipped=True)
+    steps = frames and -(-frames // env.action_repeat)
+    episodes = replay_episodes(checkpoint, checkpoints.storage, info.spec, steps)
+    return {task: info}, ((task, episode) for episode in episodes)

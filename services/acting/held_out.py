@@ -1,0 +1,88 @@
+"""Scores a policy that has no simulator, by how well it acts in episodes that it never saw."""
+
+from collections.abc import Callable, Mapping
+
+import numpy as np
+
+from replay.datasets.episode import StoredEpisode, stack_frames
+from replay.datasets.mixture import Mixture
+from replay.datasets.store import Dataset
+from services.acting.evaluator import Evaluator, Scores
+from services.planning.config import RunConfig
+from services.planning.seeds import derive_seed
+
+_USUAL_STEPS_PER_SECOND = 20.0
+
+
+class HeldOutEvaluator:
+    """The policy is shown each recorded observation in turn. A step's error is the mean squared
+    difference from the recorded action, from -1 to 1; for discrete actions, 1 if they differ."""
+
+    def __init__(self, config: RunConfig) -> None:
+        from learner.player import Player
+
+        self._config, settings = config, config.data
+        is_pretraining = config.workflow == "pretrain"
+        self._data = Mixture(
+            [Dataset(path) for path in settings.paths],
+            [config.task],
+            videos=[Dataset(path) for path in settings.videos],
+            held_out_share=settings.held_out_share * (not is_pretraining),
+            frame_stack=config.env.frame_stack,
+        )
+        self._data.require_checksum(settings.sha256)
+        self.spec, self.episodes = self._data.spec, len(self._data.held_out)
+        self._player = Player(config.agent, self.spec)
+
+    def score(
+        self,
+        weights: Mapping[str, np.ndarray],
+        frame: int,
+        episodes: range,
+        video: bool,
+        on_step: Callable[[], None] = lambda: None,
+    ) -> Scores:
+        from learner.hardware.tuning import one_thread
+
+        parts = [Scores([])] if episodes.start >= self.episodes else []
+        for number in episodes[: max(self.episodes - episodes.start, 0)]:
+            self._player.load(weights)
+            dataset, entry = self._data.held_out[number]
+            rng = np.random.default_rng(derive_seed(self._config.seed, "held out", number))
+            with one_thread():
+                parts.append(self._play(dataset.episode(entry), rng, video and not number, on_step))
+        return Scores.join(parts)
+
+    def _play(
+        self,
+        episode: StoredEpisode,
+        rng: np.random.Generator,
+        video: bool,
+        on_step: Callable[[], None],
+    ) -> Scores:
+        from actors.media import Video, draw_fields, encode_observation
+
+        spec, film, errors = self.spec, Video(), []
+        observations = stack_frames(spec, episode.pixels(spec), episode.flags)
+        self._player.begin_episodes()
+        for step, recorded in enumerate(episode.actions[1:]):
+            on_step()
+            (action,) = self._player.exploit(observations[step][None], [rng])
+            self._player.observe(recorded[None], [episode.rewards[step + 1]])
+            errors.append(
+                float(np.mean(action != recorded if spec.discrete else (action - recorded) ** 2))
+            )
+            if video and film.has_room:
+                film.add(draw_fields(spec.fields, spec.newest_frame(observations[step])))
+                film.show_beside_last(self._player.view(0))
+        rate = self._data.tasks[self._config.task].steps_per_second or _USUAL_STEPS_PER_SECOND
+        return Scores(
+            [], film.encode(rate), encode_observation(spec.fields, observations[0]), errors
+        )
+
+    def close(self) -> None:
+        """It holds nothing open."""
+
+
+def make_evaluator(config: RunConfig) -> Evaluator | HeldOutEvaluator:
+    return Evaluator(config) if config.uses_simulator else HeldOutEvaluator(config)

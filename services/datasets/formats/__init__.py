@@ -1,0 +1,1 @@
+"""The formats of robot learners, whose observations have names."""

@@ -1,0 +1,71 @@
+"""What the importer needs of a format, and what an exporter is given."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+
+from replay.action_range import ActionRange
+from replay.chunk import TERMINAL
+from replay.datasets.episode import StoredEpisode
+from replay.fields import Text
+from replay.spec import EnvSpec
+
+
+@dataclass
+class RecordedEpisode:
+    """Action t is taken from observation t. The one after the last action may be missing."""
+
+    source: str  # For messages.
+    images: dict[
+        str, Iterable[np.ndarray]
+    ]  # Upright (H, W, C) uint8 frames, read as they are used.
+    vectors: dict[str, np.ndarray] = field(default_factory=dict)
+    texts: dict[str, list[str]] = field(default_factory=dict)
+    actions: np.ndarray | None = None  # In the environment's own units.
+    rewards: np.ndarray | None = None
+    is_terminal: bool = False  # Rather than cut off.
+    success: bool | None = None
+
+
+class Recording(ABC):
+    """A dataset in another project's format."""
+
+    name: ClassVar[str]
+    steps_per_second: float | None = None
+    action_range: ActionRange | None = None  # If the files state one.
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+
+    @abstractmethod
+    def episodes(self) -> Iterator[RecordedEpisode]: ...
+
+
+@dataclass(frozen=True)
+class ExportedTask:
+    name: str
+    spec: EnvSpec
+    actions: ActionRange | None  # None for videos.
+    has_rewards: bool
+    steps_per_second: float
+
+    def recorded(self, episode: StoredEpisode) -> RecordedEpisode:
+        """With the last observation too."""
+        fields = self.spec.fields
+        values: Mapping[str, Any] = fields.by_name(fields.unpack(episode.pixels(self.spec)))
+        texts = [name for name, kind in fields.items() if isinstance(kind, Text)]
+        actions = self.actions and list(map(self.actions.env_action, episode.actions[1:]))
+        return RecordedEpisode(
+            self.name,
+            {name: values[name].transpose(0, 2, 3, 1) for name in fields.images},
+            {name: values[name] for name in fields if name not in (*fields.images, *texts)},
+            {name: list(map(Text.decode, values[name])) for name in texts},
+            np.array(actions) if actions else None,
+            episode.rewards[1:] if self.has_rewards else None,
+            bool(episode.flags[-1] & TERMINAL),
+            episode.success,
+        )
