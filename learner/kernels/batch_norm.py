@@ -5,6 +5,7 @@ backgrounds of real frames its rounding adds up, to several percent of the outpu
 float64.
 """
 
+import math
 from typing import Any
 
 import numpy as np
@@ -14,51 +15,66 @@ from torch import Tensor, nn
 from learner.kernels.convolutions import in_parts
 from paceline_base.compiled import jit
 
+_PIXELS_IN_A_ROW = 16
+
 
 def normalise(maps: Tensor, norm: nn.BatchNorm2d) -> Tensor:
     """As `norm(maps)`, for float32 (N, C, H, W) maps. It moves the running statistics too."""
-    pixels = maps.permute(0, 2, 3, 1)
-    rows, mean, variance = _Normalise.apply(
-        pixels.reshape(-1, maps.shape[1]), norm.weight, norm.bias, norm.eps
-    )
+    normalised, mean, variance = _Normalise.apply(maps, norm.weight, norm.bias, norm.eps)
     running: Any = norm
+    pixels = maps.numel() // len(mean)
     running.running_mean.lerp_(mean, norm.momentum)
-    running.running_var.lerp_(variance * (len(rows) / (len(rows) - 1)), norm.momentum)
+    running.running_var.lerp_(variance * (pixels / (pixels - 1)), norm.momentum)
     running.num_batches_tracked += 1
-    return rows.view(pixels.shape).permute(0, 3, 1, 2)
+    return normalised
 
 
-def _means(first: Tensor, second: Tensor) -> np.ndarray:
+def _rows(maps: Tensor) -> Tensor:
+    """Several pixels to a row, since a loop over a few channels is too short to vectorise."""
+    channels = maps.shape[1]
+    pixels = math.gcd(maps.numel() // channels, _PIXELS_IN_A_ROW)
+    return maps.detach().permute(0, 2, 3, 1).reshape(-1, pixels * channels).contiguous()
+
+
+def _means(first: Tensor, second: Tensor) -> Tensor:
     """For each channel, of `first` and of its product with `second`."""
-    a, b = first.detach().numpy(), second.detach().numpy()
-    return np.sum(in_parts(lambda part: _sums(a[part], b[part]), first), axis=0) / len(a)
+    rows, channels = _rows(first), first.shape[1]
+    a, b = rows.numpy(), _rows(second).numpy()
+    sums = np.sum(in_parts(lambda part: _sums(a[part], b[part]), rows), axis=0)
+    return torch.from_numpy(sums.reshape(2, -1, channels).mean(1) / len(rows))
+
+
+def _weighted(first: Tensor, second: Tensor, *factors: Tensor) -> Tensor:
+    """a·first + b·second + c, by channel. It is no view, or a ReLU in place would cost copies."""
+    result = torch.empty_like(first, memory_format=torch.channels_last)
+    a, b, out = (_rows(maps).numpy() for maps in (first, second, result))
+    tiled = torch.stack(factors).float().repeat(1, a.shape[1] // first.shape[1]).numpy()
+    in_parts(lambda part: _combine(a[part], b[part], tiled, out[part]), _rows(result))
+    return result
 
 
 class _Normalise(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, rows: Tensor, weight: Tensor, bias: Tensor, eps: float) -> Any:
-        rows = rows.contiguous()
-        mean, mean_square = torch.from_numpy(_means(rows, rows))
+    def forward(ctx: Any, maps: Tensor, weight: Tensor, bias: Tensor, eps: float) -> Any:
+        maps = maps.contiguous(memory_format=torch.channels_last)
+        mean, mean_square = _means(maps, maps)
         variance = (mean_square - mean**2).clamp(min=0)
         inverse_std = (variance + eps).rsqrt()
         scale = weight * inverse_std
-        ctx.save_for_backward(rows, mean, inverse_std, scale)
+        ctx.save_for_backward(maps, mean, inverse_std, scale)
         statistics = mean.float(), variance.float()
         ctx.mark_non_differentiable(*statistics)
-        return (bias - mean * scale).float().addcmul(rows, scale.float()), *statistics
+        return _weighted(maps, maps, scale, 0 * scale, bias - mean * scale), *statistics
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor, *_: Tensor) -> Any:
-        rows, mean, inverse_std, scale = ctx.saved_tensors
-        gradient = gradient.contiguous()
-        of_bias, product = torch.from_numpy(_means(gradient, rows))
+        maps, mean, inverse_std, scale = ctx.saved_tensors
+        gradient = gradient.contiguous(memory_format=torch.channels_last)
+        of_bias, product = _means(gradient, maps)
         of_weight = (product - mean * of_bias) * inverse_std
-        slope = -scale * of_weight * inverse_std
-        factors = torch.stack([scale, slope, -scale * of_bias - slope * mean]).float().numpy()
-        of_rows = torch.empty_like(rows)
-        a, b, out = gradient.numpy(), rows.detach().numpy(), of_rows.numpy()
-        in_parts(lambda part: _combine(a[part], b[part], factors, out[part]), rows)
-        return of_rows, (of_weight * len(rows)).float(), (of_bias * len(rows)).float(), None
+        slope, pixels = -scale * of_weight * inverse_std, maps.numel() // len(mean)
+        of_maps = _weighted(gradient, maps, scale, slope, -scale * of_bias - slope * mean)
+        return of_maps, (of_weight * pixels).float(), (of_bias * pixels).float(), None
 
 
 @jit
