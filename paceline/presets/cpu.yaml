@@ -55,7 +55,10 @@ rules:
       learner: {batch_size: 32, rank_states: 640}
       agent: {encoder_trunk: null, patch_tokens: false, field_size: 64, width: 64, heads: 4, layers: 2}
   - {agent: historypolicy, set: {agent: {history_steps: 2, dropout: 0}}}
-  - {agent: prise, set: {agent: {code_share: 0.6, vocabulary_size: 40, max_token_steps: 5}}}
+  - agent: prise
+    set:
+      agent: {code_share: 0.6, vocabulary_size: 40, max_token_steps: 5}
+      eval: {every_updates: 2000}
   - agent: flare
     set:
       agent:
