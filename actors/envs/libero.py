@@ -82,8 +82,8 @@ class Libero(MujocoSimulator):
         return np.append(self._proprioception(), self._observation["object-state"])
 
     def _proprioception(self) -> np.ndarray:
-        joints = self.env.robots[0]._joint_positions
-        return np.append(joints, self._observation["robot0_gripper_qpos"])
+        seen = self._observation
+        return np.append(seen["robot0_joint_pos"], seen["robot0_gripper_qpos"])
 
     def _make_camera(self, number: int, size: int, quality: str) -> Camera:
         options = mujoco.MjvOption()

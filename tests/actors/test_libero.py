@@ -52,7 +52,8 @@ from libero.libero import benchmark
 from libero.libero.envs import OffScreenRenderEnv
 tasks = benchmark.get_benchmark("libero_goal")()
 env = OffScreenRenderEnv(bddl_file_name=tasks.get_task_bddl_file_path(0), hard_reset=False)
-env.seed(0), env.reset(), env.set_init_state(tasks.get_task_init_states(0)[0])
+np.random.set_bit_generator(np.random.MT19937(0))  # It places the furniture.
+env.reset(), env.set_init_state(tasks.get_task_init_states(0)[0])
 actions = np.vstack([np.zeros((5, 7)), np.tile([1, -1, 0.5, 0, 0, 0.3, 1], (5, 1))])
 seen = [env.step(action)[0] for action in actions][4:]
 keys = {"agentview_rgb": "agentview_image", "eye_in_hand_rgb": "robot0_eye_in_hand_image"}
@@ -83,7 +84,7 @@ def test_a_recording_by_libero_itself_plays_again_here_and_is_cloned(tmp_path):
             env.reset(options={"start": 0})[0],
             *(env.step(a)[0] for a in episode.actions[1:]),
         ]
-    assert np.allclose([step["proprio"] for step in played], recorded["proprio"], atol=2e-3)
+    assert np.abs([step["proprio"] for step in played] - recorded["proprio"]).max() < 1e-5
     assert played[0]["instruction"] == spec.fields["instruction"].decode(recorded["instruction"][0])
     for camera in spec.fields.images:
         errors = np.abs(np.array([step[camera] for step in played], int) - recorded[camera])

@@ -17,7 +17,12 @@ SLIDE, BEST_RETURN = "gym:toy_envs:Slide-v0", 10
 AGENTS = ["bc-transformer", "prise", "flare", "tracevla"]
 QUICK = {"preset": "smoke", "task": SLIDE, "eval.video": False}
 LEARNING = QUICK | {"updates": 200, "eval.every_updates": 200, "eval.episodes": 4}
-LEARNING |= {"agent.learning_rate": 2e-3, "agent.shift_pixels": 0}
+LEARNING |= {"agent.learning_rate": 5e-4, "agent.shift_pixels": 0, "agent.width": 32}
+TUNED = {
+    "bc-transformer": {"agent.mixture_modes": 0},
+    "prise": {"agent.code_updates": 120, "agent.learning_rate": 1e-3},
+    "flare": {"agent.learning_rate": 2e-3},
+}
 
 
 def demonstrations(folder, seed):
@@ -37,7 +42,7 @@ def data(tmp_path_factory):
 @pytest.mark.parametrize("agent", AGENTS)
 def test_it_learns_resumes_exactly_and_is_played_again(agent, data, tmp_path):
     options = LEARNING | {"agent": agent, "agent.learning_rate_end_update": 200}
-    options |= {"agent.code_updates": 120} if agent == "prise" else {}
+    options |= TUNED.get(agent, {})
     run = paceline.imitate(data, out=tmp_path / "run", **options)
     assert run.summary["eval_return"] > 0.7 * BEST_RETURN
     played = paceline.evaluate(run, video=agent == "tracevla")
@@ -137,7 +142,7 @@ def test_a_tracker_of_ones_own_draws_the_traces(data, tmp_path):
 @pytest.mark.long
 @pytest.mark.parametrize("agent", AGENTS[1:])
 def test_two_learners_learn_it(agent, data, tmp_path):
-    run = paceline.imitate(data, agent=agent, learners=2, out=tmp_path, **LEARNING)
+    run = paceline.imitate(data, agent=agent, learners=2, out=tmp_path, **LEARNING | TUNED.get(agent, {}))
     assert run.summary["eval_return"] > 0.7 * BEST_RETURN
     assert "came to differ" not in "".join(log.read_text() for log in tmp_path.glob("logs/*"))
 
