@@ -87,8 +87,11 @@ def test_a_recording_by_libero_itself_plays_again_here_and_is_cloned(tmp_path):
     assert np.abs([step["proprio"] for step in played] - recorded["proprio"]).max() < 1e-5
     assert played[0]["instruction"] == spec.fields["instruction"].decode(recorded["instruction"][0])
     for camera in spec.fields.images:
-        errors = np.abs(np.array([step[camera] for step in played], int) - recorded[camera])
-        assert errors.mean() < 1, (camera, errors.mean((1, 2, 3)))
+        images = np.array([step[camera] for step in played], int)
+        errors = np.abs(images - recorded[camera]).mean((1, 2, 3))
+        a_step_apart = np.abs(images[1:] - recorded[camera][:-1]).mean()
+        # A camera that moves differs a little more than one at rest.
+        assert errors[0] < 0.5 and errors.mean() < a_step_apart / 3, (camera, errors, a_step_apart)
 
     small = {"updates": 2, "learner.batch_size": 2, "learner.rank_states": 2, "preset": "paper"}
     encoder = paceline.pretrain(

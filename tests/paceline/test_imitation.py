@@ -142,7 +142,9 @@ def test_a_tracker_of_ones_own_draws_the_traces(data, tmp_path):
 @pytest.mark.long
 @pytest.mark.parametrize("agent", AGENTS[1:])
 def test_two_learners_learn_it(agent, data, tmp_path):
-    run = paceline.imitate(data, agent=agent, learners=2, out=tmp_path, **LEARNING | TUNED.get(agent, {}))
+    run = paceline.imitate(
+        data, agent=agent, learners=2, out=tmp_path, **LEARNING | TUNED.get(agent, {})
+    )
     assert run.summary["eval_return"] > 0.7 * BEST_RETURN
     assert "came to differ" not in "".join(log.read_text() for log in tmp_path.glob("logs/*"))
 
