@@ -88,5 +88,6 @@ def all_agree(verdict: bool) -> bool:
 @torch.no_grad()
 def copy_from_first(tensors: Iterable[Tensor]) -> None:
     for tensor in tensors if group.size > 1 else ():
-        distributed.broadcast(received := tensor.contiguous(), 0)
+        received = tensor.to(torch.uint8) if tensor.dtype == torch.bool else tensor.contiguous()
+        distributed.broadcast(received, 0)
         tensor.copy_(received)

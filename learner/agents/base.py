@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import torch
 from torch import Tensor, nn
@@ -11,8 +11,10 @@ from learner import policy, ranks
 from learner.augment import Augment
 from learner.config import AgentConfig
 from learner.device_batch import DeviceBatch
-from replay.datasets.demonstrations import Demonstrations
 from replay.spec import EnvSpec
+
+if TYPE_CHECKING:  # It loads the codec, and an update needs torch alone.
+    from replay.datasets.demonstrations import Demonstrations
 
 
 @dataclass
@@ -56,7 +58,7 @@ class Agent(nn.Module, ABC):
     def update(self, batch: DeviceBatch, weights: Tensor) -> AgentStep:
         """One gradient step, with (B,) importance weights."""
 
-    def use_data(self, demonstrations: Demonstrations) -> None:
+    def use_data(self, demonstrations: "Demonstrations") -> None:
         """In a run on data, it is called once, before any saved weights are loaded."""
 
     def after_update(self, updates: int) -> None:

@@ -11,6 +11,7 @@ from runs import Command, eval_rows, metrics, summary
 
 import paceline
 from actors.tasks import TASK_SETS, parse_tasks
+from learner.agents.registry import AGENTS
 from learner.objectives.registry import OBJECTIVES
 from paceline.probes.probing import split_episodes
 from paceline.settings.reading import parse_config
@@ -192,7 +193,8 @@ def test_every_preset_resolves_for_every_agent_and_objective(workflow, preset):
     for task in ("dmc:humanoid_run", "dmc:walker_run", "metaworld:hammer", "atari:Pong"):
         discrete = task.startswith("atari")
         for agent in fitting_agents(workflow, discrete):
-            for aux in list(OBJECTIVES)[workflow == "pretrain" :]:
+            takes_objectives = AGENTS.config_class(agent).takes_objectives
+            for aux in list(OBJECTIVES)[agent == "none" :] if takes_objectives else ["none"]:
                 names = {
                     "workflow": workflow,
                     "preset": preset,
@@ -208,8 +210,13 @@ def test_every_preset_resolves_for_every_agent_and_objective(workflow, preset):
     assert dump_config(again.resolve(discrete)) == dump_config(config)
 
 
-def test_no_task_is_in_two_of_the_named_sets():
-    assert len(parse_tasks(t for own in TASK_SETS.values() for t in own)) == 6 + 5 + 5 + 10 + 8 + 26
+def test_no_task_is_in_two_sets_of_one_split():
+    def distinct(names):
+        return len(parse_tasks(task for name in names for task in TASK_SETS[name]))
+
+    prise = [name for name in TASK_SETS if "prise" in name]
+    assert distinct(TASK_SETS.keys() - prise) == 6 + 5 + 5 + 10 + 8 + 8 + 26
+    assert [distinct([name]) for name in prise] == [5, 45] and distinct(prise) == 50
 
 
 @pytest.mark.parametrize("max_steps", [10, 95, 10_000])

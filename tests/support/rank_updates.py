@@ -57,7 +57,9 @@ def updated(case, rank=0, size=1, device="cpu"):
         for batches in whole:
             parts = {name: DeviceBatch(**tree_map(part, vars(b))) for name, b in batches.items()}
             priorities = learner.update(parts, 0, 0.6)
-    changes = {name: now - before[name] for name, now in learner.modules.state_dict().items()}
+    changes = {
+        name: 1 * now - 1 * before[name] for name, now in learner.modules.state_dict().items()
+    }
     return changes, learner.take_metrics(), priorities
 
 
