@@ -14,7 +14,7 @@ from replay.datasets.store import TaskInfo, write_dataset
 from services.records.policy_file import read_policy
 
 SLIDE, BEST_RETURN = "gym:toy_envs:Slide-v0", 10
-AGENTS = ["bc-transformer", "prise", "flare", "tracevla"]
+AGENTS = ["prise", "flare", "tracevla"]
 QUICK = {"preset": "smoke", "task": SLIDE, "eval.video": False}
 LEARNING = QUICK | {"updates": 200, "eval.every_updates": 200, "eval.episodes": 4}
 LEARNING |= {"agent.learning_rate": 5e-4, "agent.shift_pixels": 0, "agent.width": 32}
@@ -39,7 +39,7 @@ def data(tmp_path_factory):
     return demonstrations(tmp_path_factory.mktemp("data"), 0)
 
 
-@pytest.mark.parametrize("agent", AGENTS)
+@pytest.mark.parametrize("agent", [pytest.param("bc-transformer", marks=pytest.mark.long), *AGENTS])
 def test_it_learns_resumes_exactly_and_is_played_again(agent, data, tmp_path):
     options = LEARNING | {"agent": agent, "agent.learning_rate_end_update": 200}
     options |= TUNED.get(agent, {})
@@ -132,7 +132,7 @@ def test_bad_settings_name_their_fix(options, words, data, tmp_path):
 
 
 def test_a_tracker_of_ones_own_draws_the_traces(data, tmp_path):
-    options = {"agent": "tracevla", "agent.tracker": "own_agents:Rising", "updates": 1}
+    options = {"agent": "tracevla", "agent.tracker": "own_trackers:Rising", "updates": 1}
     policy = paceline.load_policy(paceline.imitate(data, out=tmp_path, **QUICK | options))
     for _ in range(4):
         policy(np.zeros(policy.observation_shape, np.uint8))
@@ -140,7 +140,7 @@ def test_a_tracker_of_ones_own_draws_the_traces(data, tmp_path):
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("agent", AGENTS[1:])
+@pytest.mark.parametrize("agent", AGENTS)
 def test_two_learners_learn_it(agent, data, tmp_path):
     run = paceline.imitate(
         data, agent=agent, learners=2, out=tmp_path, **LEARNING | TUNED.get(agent, {})

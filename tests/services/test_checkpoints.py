@@ -278,6 +278,7 @@ exit $code
 """
 
 
+@pytest.mark.long
 def test_a_really_full_disk_ends_a_ray_run_clearly(tmp_path):
     (tmp_path / "disk").mkdir()
     wrapper = ["unshare", "--map-root-user", "--mount", "bash", "-c", FILL_A_REAL_DISK, "bash"]

@@ -36,6 +36,7 @@ def test_a_live_run_grows_and_shrinks_with_its_books_and_ratio_intact(tmp_path):
         assert "is not running" in command.finish(2).stderr
 
 
+@pytest.mark.long
 def test_the_bottleneck_follows_whichever_stage_is_slowed(tmp_path):
     brakes = {
         stage: tmp_path / name

@@ -23,8 +23,3 @@ class Counting(Dqn):
 
 class Unfinished(paceline.Agent):
     pass
-
-
-class Rising(paceline.PointTracker):
-    def track(self, frames, points):
-        return points[:, None] - [[0, step] for step in range(len(frames))]
