@@ -13,6 +13,7 @@ from learner import ranks
 from learner.agents.base import AgentStep
 from learner.config import LearnerConfig
 from learner.device_batch import DeviceBatch
+from learner.optimize import clear_moments
 from learner.state import Optimizers
 
 log = logging.getLogger(__name__)
@@ -147,8 +148,7 @@ class Accelerator:
                 yield
         finally:
             self.modules.zero_grad()
+            clear_moments(self.optimizers.values())  # Some may have been made meanwhile.
             with torch.no_grad():
-                for moment in self._moments():
-                    moment.zero_()  # For one made meanwhile, the same as not having it.
                 for tensor, before in saved.items():
                     tensor.copy_(before)

@@ -77,7 +77,7 @@ class DeviceBatch:
         """(B, steps): whether step t+k is real, rather than padding."""
         return torch.arange(steps, device=self.lengths.device) < self.lengths[:, None]
 
-    def n_step_return(self, steps: int, discount: float) -> tuple[Tensor, Tensor]:
+    def n_step_return(self, steps: int, discount: float | Tensor) -> tuple[Tensor, Tensor]:
         """The discounted reward sum, and the factor on the value of `states[steps]`."""
         powers = discount ** torch.arange(steps, device=self.rewards.device)
         rewards = torch.where(self.real_steps(steps), self.rewards[:, :steps], 0)

@@ -1,6 +1,6 @@
 """Optimiser steps that never synchronise with the host."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import torch
@@ -29,19 +29,42 @@ def scale_learning_rates(optimizers: Iterable[torch.optim.Optimizer], share: flo
             group["lr"].fill_(rate)
 
 
+def clear_moments(optimizers: Iterable[torch.optim.Optimizer]) -> None:
+    """As if new, but in place, where a captured graph expects them."""
+    for state in (state for optimizer in optimizers for state in optimizer.state.values()):
+        for moment in filter(torch.is_tensor, state.values()):
+            moment.zero_()
+
+
 def minimise(
-    loss: Tensor, optimizer: torch.optim.Optimizer, max_gradient_norm: float | None = None
+    loss: Tensor,
+    optimizer: torch.optim.Optimizer,
+    max_gradient_norm: float | None = None,
+    clipped_apart: Sequence[Sequence[nn.Parameter]] = (),
 ) -> Tensor:
-    """Step the optimiser's own parameters, and no others. Returns the norm before clipping."""
+    """Step the optimiser's own parameters, and no others. Returns the norm before clipping.
+
+    With `clipped_apart`, just those sets are clipped, each alone, and the norm is the first's.
+    """
     parameters = [p for group in optimizer.param_groups for p in group["params"]]
     optimizer.zero_grad()  # A user's own step may have left some on the encoder.
     loss.backward(inputs=parameters)
-    gradients = [p.grad for p in parameters if p.grad is not None]
-    norm = nn.utils.get_total_norm(gradients)
-    # A CPU can look at the norm for nothing, and so skip multiplying by one.
-    if max_gradient_norm is not None and not (norm.is_cpu and norm < max_gradient_norm):
-        nn.utils.clip_grads_with_norm_(parameters, max_gradient_norm, norm)
+    norms = [_clip(together, max_gradient_norm) for together in clipped_apart or [parameters]]
     optimizer.step()
     for parameter in parameters:
         parameter.grad = None
+    return norms[0]
+
+
+def _clip(parameters: Sequence[nn.Parameter], max_norm: float | None) -> Tensor:
+    norm = nn.utils.get_total_norm([p.grad for p in parameters if p.grad is not None])
+    # A CPU can look at the norm for nothing, and so skip multiplying by one.
+    if max_norm is not None and not (norm.is_cpu and norm < max_norm):
+        nn.utils.clip_grads_with_norm_(parameters, max_norm, norm)
     return norm
+
+
+@torch.no_grad()
+def follow(target: nn.Module, source: nn.Module, rate: float) -> None:
+    """Moves a target network's parameters this share of the way to its source's."""
+    torch._foreach_lerp_([*target.parameters()], [*source.parameters()], rate)  # type: ignore[arg-type]

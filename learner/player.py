@@ -34,7 +34,9 @@ class Player:
     ) -> None:
         self._spec = spec
         self._random_until_step = warmup_steps if config.random_warmup else 0
-        self._mode = Mode(False, np.random.default_rng(seed or 0), 0, actor, actors)
+        self._mode = Mode(
+            False, np.random.default_rng(seed or 0), 0, actor, actors, (), warmup_steps
+        )
         with torch.random.fork_rng(devices=[]):  # Leave a learner in this process undisturbed.
             self.policy = make_policy(config, spec).requires_grad_(False).eval()
         self._weights = self.policy.state_dict()

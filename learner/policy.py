@@ -25,6 +25,7 @@ class Mode:
     actor: int = 0
     actors: int = 1
     episode_rngs: Sequence[np.random.Generator] = ()  # In evaluation, one for each row in use.
+    warmup_steps: int = 0  # Agent steps before the run's first update.
 
     def rng_of(self, row: int) -> np.random.Generator:
         """Draw from it, so that an episode's score does not depend on those played beside it."""

@@ -16,7 +16,7 @@ class NoAgentConfig(AgentConfig):
 class DrQV2Config(AgentConfig):
     action_kinds, workflows = ("continuous",), ("train",)
     layers_from: ClassVar = {"bc": {"trunk.": "actor.0.", "head.": "actor.1."}}
-    network_keys = "critic_layer_norm"
+    network_keys = "critic_layer_norm critic_dropout"
 
     name: str = "drqv2"
     feature_size: int = Field(50, ge=2, le=16_384, description="Width of the trunks.")
@@ -27,15 +27,43 @@ class DrQV2Config(AgentConfig):
     noise_clip: float = Field(0.3, ge=0, description="Bound on the noise in updates.")
     action_penalty: float = Field(0.0, ge=0, description="Weight of the squared pre-tanh action.")
     critic_layer_norm: bool = Field(False, description="Normalise the critic's hidden layers.")
+    critic_dropout: float = Field(0.0, ge=0, lt=1, description="In the critic's hidden layers.")
 
     def noise_at(self, global_step: int) -> float:
         progress = min(global_step / self.noise_decay_steps, 1.0)
         return self.noise_start + progress * (self.noise_end - self.noise_start)
 
 
+class DrmConfig(DrQV2Config):
+    name: str = "drm"
+    dormant_threshold: float = Field(
+        0.025, ge=0, description="A unit is dormant below this share of its layer's mean output."
+    )
+    target_dormant_ratio: float = Field(0.2, ge=0, le=1, description="Below it the actor is awake.")
+    exploration_sharpness: float = Field(10.0, ge=0, description="Of σ against the dormant ratio.")
+    perturb_every_updates: int = Field(50_000, ge=1, description="Updates between perturbations.")
+    least_kept_share: float = Field(
+        0.2, ge=0, le=1, description="Of the weights, at each of those."
+    )
+    most_kept_share: float = Field(1.0, ge=0, le=1, description="α_max: its upper bound.")
+    expectile: float = Field(0.9, gt=0, lt=1, description="Of the values that V fits.")
+    exploitation_weight: float = Field(
+        0.6, ge=0, le=1, description="The most that λ, V's share of a target, is."
+    )
+    exploitation_sharpness: float | None = Field(
+        50.0, ge=0, description="Of λ against the dormant ratio. `null`: λ is constant."
+    )
+
+    @model_validator(mode="after")
+    def _kept_shares_are_ordered(self) -> Self:
+        if self.least_kept_share > self.most_kept_share:
+            raise ValueError("least_kept_share must be at most most_kept_share")
+        return self
+
+
 class RainbowConfig(AgentConfig):
     action_kinds, workflows = ("discrete",), ("train",)
-    network_keys = "atoms value_min value_max noisy_std"
+    network_keys = "atoms value_min value_max noisy_std shared_hidden"
 
     name: str = "rainbow"
     atoms: int = Field(51, ge=2, le=1001, description="Atoms of the return distribution.")
@@ -44,6 +72,11 @@ class RainbowConfig(AgentConfig):
         10.0, description="The highest. Both `null`: fitted to the rewards."
     )
     noisy_std: float = Field(0.1, ge=0, description="σ₀ of the noisy layers; 0 makes them plain.")
+    shared_hidden: bool = Field(False, description="Value and advantage share one hidden layer.")
+    train_epsilon: float = Field(0.0, ge=0, le=1, description="ε while collecting.")
+    epsilon_decay_steps: int = Field(
+        0, ge=0, description="After warm-up, ε falls to it from 1 over so many agent steps."
+    )
     actor_epsilons: bool = Field(False, description="Ape-X's fixed ε for each actor.")
     actor_priorities: bool = Field(
         False, description="As in Ape-X: priorities are TD errors, and actors give the first."
@@ -53,7 +86,9 @@ class RainbowConfig(AgentConfig):
     optimizer: Literal["adam", "rmsprop"] = Field("adam", description="`adam` or `rmsprop`.")
     optimizer_epsilon: float = Field(1.5e-4, gt=0, description="The optimiser's ε.")
     weight_decay: float = Field(0.0, ge=0, description="Weight decay; decoupled under Adam.")
-    max_gradient_norm: float = Field(10.0, gt=0, description="Gradients are clipped to this.")
+    max_gradient_norm: float | None = Field(
+        10.0, gt=0, description="Gradients are clipped to this. `null`: they are not."
+    )
     encoder_gradient_scale: float = Field(1.0, ge=0, description="Factor from head to encoder.")
 
     @model_validator(mode="before")
@@ -79,6 +114,83 @@ class RainbowConfig(AgentConfig):
         if self.value_min is None or self.value_max is None:
             return None
         return self.value_min, self.value_max
+
+    def epsilon_at(self, steps_since_warmup: int) -> float:
+        if not self.epsilon_decay_steps:
+            return self.train_epsilon
+        progress = min(max(steps_since_warmup / self.epsilon_decay_steps, 0.0), 1.0)
+        return 1 - progress * (1 - self.train_epsilon)
+
+
+class SprConfig(RainbowConfig):
+    network_keys = "transition_batch_norm acts_with_target"
+
+    name: str = "spr"
+    predicted_steps: int = Field(5, ge=1, le=100, description="K: latent states that it predicts.")
+    prediction_weight: float = Field(5.0, ge=0, description="Of their mean squared distance.")
+    transition_batch_norm: bool = Field(True, description="Within the transition model.")
+    target_every_updates: int = Field(1, ge=1, description="Updates between the target's moves.")
+    target_rate: float = Field(1.0, gt=0, le=1, description="τ: how far it moves.")
+    acts_with_target: bool = Field(False, description="The target network collects and is scored.")
+
+    @property
+    def window(self) -> Window:
+        return super().window | Window(tuple(range(self.predicted_steps + 1)), self.predicted_steps)
+
+
+class BbfConfig(SprConfig):
+    schedule_keys = (*SprConfig.schedule_keys, "last_reset_update")
+
+    name: str = "bbf"
+    reset_every_updates: int = Field(40_000, ge=1, description="Updates between resets.")
+    last_reset_update: int | None = Field(
+        None, ge=0, description="No reset comes later. `null`: one interval before the run's end."
+    )
+    kept_share: float = Field(
+        0.5, ge=0, le=1, description="Of the encoder and the transition model, at a reset."
+    )
+    anneal_updates: int = Field(
+        10_000, ge=1, description="After each reset, n and γ move for these."
+    )
+    n_step: int = Field(10, ge=1, le=1000, description="Steps in a return, just after a reset.")
+    n_step_end: int = Field(3, ge=1, description="And after annealing.")
+    discount_start: float = Field(0.97, ge=0, le=1, description="γ just after a reset.")
+    discount: float = Field(0.997, ge=0, le=1, description="And after annealing.")
+
+    @model_validator(mode="after")
+    def _returns_only_shorten(self) -> Self:
+        if self.n_step_end > self.n_step:
+            raise ValueError("n_step_end must be at most n_step")
+        return self
+
+    @property
+    def bootstrap_offsets(self) -> tuple[int, ...]:
+        return tuple(range(self.n_step_end, self.n_step + 1))
+
+    @property
+    def window(self) -> Window:
+        return super().window | Window(self.bootstrap_offsets, self.n_step)
+
+    def updates_since_reset(self, updates: int) -> int:
+        last = updates if self.last_reset_update is None else min(updates, self.last_reset_update)
+        return updates - last // self.reset_every_updates * self.reset_every_updates
+
+    def annealed(self, updates: int) -> tuple[int, float]:
+        """n and γ for the update that follows so many. n and 1 - γ both move geometrically."""
+        progress = min(self.updates_since_reset(updates) / self.anneal_updates, 1.0)
+
+        def between(start: float, end: float) -> float:
+            return start ** (1 - progress) * end**progress
+
+        n_step = round(between(self.n_step, self.n_step_end))
+        return n_step, 1 - between(1 - self.discount_start, 1 - self.discount)
+
+    def fitted_to_run(self, workflow: str, updates: int | None) -> Self:
+        fitted = super().fitted_to_run(workflow, updates)
+        if updates is None or self.last_reset_update is not None:
+            return fitted
+        last_reset_update = max(updates - self.reset_every_updates, 0)
+        return fitted.model_copy(update={"last_reset_update": last_reset_update})
 
 
 class Td3BcConfig(DrQV2Config):

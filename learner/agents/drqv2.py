@@ -13,7 +13,7 @@ from learner.agents.config import DrQV2Config
 from learner.device_batch import DeviceBatch, Observations
 from learner.encoders.encoder import Encoder
 from learner.networks.layers import mlp, orthogonal, trunk
-from learner.optimize import adam, minimise
+from learner.optimize import adam, follow, minimise
 from learner.policy import Mode, Policy
 from replay.spec import EnvSpec
 
@@ -47,8 +47,11 @@ class DrQV2Policy(Policy):
     def choose_actions(self, output: np.ndarray, mode: Mode) -> np.ndarray:
         if not mode.explore:
             return output
-        noise = mode.rng.normal(0, self.config.noise_at(mode.global_step), output.shape)
+        noise = mode.rng.normal(0, self.exploration_std(mode), output.shape)
         return (output + noise).clip(-ACTION_BOUND, ACTION_BOUND)
+
+    def exploration_std(self, mode: Mode) -> float:
+        return self.config.noise_at(mode.global_step)
 
 
 class TwinCritic(nn.Module):
@@ -56,7 +59,10 @@ class TwinCritic(nn.Module):
         super().__init__()
         sizes = (config.feature_size + action_size, config.hidden_size, config.hidden_size, 1)
         self.trunk = trunk(encoder_size, config.feature_size)
-        self.heads = nn.ModuleList(mlp(*sizes, layer_norm=config.critic_layer_norm) for _ in "12")
+        self.heads = nn.ModuleList(
+            mlp(*sizes, layer_norm=config.critic_layer_norm, dropout=config.critic_dropout)
+            for _ in "12"
+        )
         orthogonal(self)
 
     def forward(self, features: Tensor, actions: Tensor) -> Tensor:
@@ -69,11 +75,22 @@ class TwinCritic(nn.Module):
         return torch.cat([head(inputs) for head in self.heads], dim=-1)
 
 
+def value_network(config: DrQV2Config, encoder_size: int, layer_norm: bool) -> nn.Sequential:
+    """Features to a state's (B, 1) value."""
+    size, hidden = config.feature_size, config.hidden_size
+    head = mlp(size, hidden, hidden, 1, layer_norm=layer_norm)
+    return orthogonal(nn.Sequential(trunk(encoder_size, size), head))
+
+
+def expectile_errors(advantage: Tensor, expectile: float) -> Tensor:
+    return torch.where(advantage > 0, expectile, 1 - expectile) * advantage.square()
+
+
 class DrQV2(Agent):
     Config: ClassVar[type[DrQV2Config]] = DrQV2Config
     Policy = DrQV2Policy
     traceable = True
-    loss_methods = ("_critic_loss", "_actor_loss")
+    loss_methods: ClassVar[tuple[str, ...]] = ("_critic_loss", "_actor_loss")
     acting: DrQV2Policy
     noise_std: Tensor
 
@@ -111,19 +128,23 @@ class DrQV2(Agent):
         group["params"] += [parameter for parameter in parameters if parameter not in owned]
 
     def update(self, batch: DeviceBatch, weights: Tensor) -> AgentStep:
-        total, features, step = self._critic_loss(batch, weights)
-        step.metrics["gradient_norm"] = minimise(total, self.optimizers["critic"])
+        return self._step_critic_and_actor(batch, *self._critic_loss(batch, weights))
+
+    def _step_critic_and_actor(
+        self, batch: DeviceBatch, critic_loss: Tensor, features: Tensor, step: AgentStep
+    ) -> AgentStep:
+        step.metrics["gradient_norm"] = minimise(critic_loss, self.optimizers["critic"])
         step.metrics["loss/actor"] = actor_loss = self._actor_loss(features, batch.actions[:, 0])
         minimise(actor_loss, self.optimizers["actor"])
-        with torch.no_grad():
-            targets, sources = list(self.target_critic.parameters()), list(self.critic.parameters())
-            torch._foreach_lerp_(targets, sources, self.config.target_rate)  # type: ignore[arg-type]
+        follow(self.target_critic, self.critic, self.config.target_rate)
         return step
 
-    def _critic_loss(self, batch: DeviceBatch, weights: Tensor) -> tuple[Tensor, Tensor, AgentStep]:
+    def _critic_loss(
+        self, batch: DeviceBatch, weights: Tensor, features: Tensor | None = None
+    ) -> tuple[Tensor, Tensor, AgentStep]:
         """What to minimise, and the detached features."""
         config, encoder = self.config, self.acting.encoder
-        features = encoder(self.augment(batch.states[0]))
+        features = encoder(self.augment(batch.states[0])) if features is None else features
         values = self.critic(features, self._encode_action(batch.actions[:, 0]))
         with torch.no_grad():
             later = encoder(self.augment(batch.states[config.n_step]))

@@ -6,8 +6,8 @@ from torch import Tensor, nn
 from learner import ranks
 from learner.agents.base import AgentContext
 from learner.agents.config import CqlConfig, IqlConfig, Td3BcConfig
-from learner.agents.drqv2 import DrQV2
-from learner.networks.layers import action_errors, mlp, orthogonal, trunk
+from learner.agents.drqv2 import DrQV2, expectile_errors, value_network
+from learner.networks.layers import action_errors
 
 _SMALLEST_VALUE_SCALE = 1e-6
 _LOG_STD_BOUNDS = (-5.0, 2.0)
@@ -52,9 +52,8 @@ class Iql(DrQV2):
 
     def __init__(self, config: IqlConfig, context: AgentContext) -> None:
         super().__init__(config, context)
-        acting, size, hidden = self.acting, config.feature_size, config.hidden_size
-        head = mlp(size, hidden, hidden, 1, layer_norm=config.critic_layer_norm)
-        self.value = orthogonal(nn.Sequential(trunk(acting.encoder.feature_size, size), head))
+        acting = self.acting
+        self.value = value_network(config, acting.encoder.feature_size, config.critic_layer_norm)
         self.log_std = nn.Parameter(torch.zeros(acting.action_size))
         self.to(context.device)
         self._also_train("critic", self.value.parameters())
@@ -69,9 +68,8 @@ class Iql(DrQV2):
         return target - self.value(features.detach())[:, 0]
 
     def _further_losses(self, features: Tensor, later: Tensor, taken: Tensor) -> dict[str, Tensor]:
-        advantage, expectile = self._advantage(features, taken), self.config.expectile
-        weights = torch.where(advantage > 0, expectile, 1 - expectile)
-        return {"value": (weights * advantage.square()).mean()}
+        errors = expectile_errors(self._advantage(features, taken), self.config.expectile)
+        return {"value": errors.mean()}
 
     def _policy_loss(self, features: Tensor, pre_tanh: Tensor, taken: Tensor) -> Tensor:
         config, log_std = self.config, self.log_std.clamp(*_LOG_STD_BOUNDS)

@@ -1,8 +1,9 @@
 """Rainbow (Hessel et al., 2018): double, dueling, distributional, noisy, n-step, prioritized."""
 
 import copy
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import torch
@@ -55,21 +56,30 @@ class RainbowPolicy(Policy):
     def __init__(self, config: RainbowConfig, spec: EnvSpec) -> None:
         super().__init__(config, spec)
 
-        def stream(outputs: int) -> nn.Sequential:
-            return nn.Sequential(
-                NoisyLinear(self.encoder.feature_size, config.hidden_size, config.noisy_std),
-                nn.ReLU(inplace=True),
-                NoisyLinear(config.hidden_size, outputs, config.noisy_std),
+        features, hidden = self.encoder.feature_size, config.hidden_size
+        self.shared = nn.Sequential(*self._hidden_layer(features) if config.shared_hidden else ())
+        self.value, self.advantage = (
+            nn.Sequential(
+                *() if config.shared_hidden else self._hidden_layer(features),
+                NoisyLinear(hidden, outputs, config.noisy_std),
             )
-
-        self.value = stream(config.atoms)
-        self.advantage = stream(spec.action_size * config.atoms)
+            for outputs in (config.atoms, spec.action_size * config.atoms)
+        )
         lowest, highest = config.value_range or (-1.0, 1.0)
         support = torch.linspace(lowest, highest, config.atoms)
         self.register_buffer("support", support, persistent=False)
 
+    def _hidden_layer(self, features: int) -> tuple[nn.Module, ...]:
+        config = self.config
+        return NoisyLinear(features, config.hidden_size, config.noisy_std), nn.ReLU(inplace=True)
+
     def _noisy_layers(self) -> list[NoisyLinear]:
-        return [part for part in (*self.value, *self.advantage) if isinstance(part, NoisyLinear)]
+        parts = (*self.shared, *self.value, *self.advantage)
+        return [part for part in parts if isinstance(part, NoisyLinear)]
+
+    def features(self, observations: Observations) -> Tensor:
+        """What the head reads."""
+        return self.encoder(observations)
 
     def resample_noise(self) -> None:
         """One draw for the whole batch, whichever learners hold it."""
@@ -89,9 +99,12 @@ class RainbowPolicy(Policy):
         return partial(self._merged_logits, [layer.merged() for layer in self._noisy_layers()])
 
     def _merged_logits(self, layers: list[tuple[Tensor, Tensor]], features: Tensor) -> Tensor:
+        if self.config.shared_hidden:
+            hidden = functional.linear(features, *layers[0]).relu_()
+            return self._duel(*(functional.linear(hidden, *output) for output in layers[1:]))
         value, advantage = (
-            functional.linear(functional.linear(features, *hidden).relu_(), *output)
-            for hidden, output in (layers[:2], layers[2:])
+            functional.linear(functional.linear(features, *first).relu_(), *output)
+            for first, output in (layers[:2], layers[2:])
         )
         return self._duel(value, advantage)
 
@@ -100,7 +113,7 @@ class RainbowPolicy(Policy):
         return advantage + (value - advantage.mean(1))[:, None]
 
     def logits(self, observations: Observations) -> Tensor:
-        features = self.encoder(observations)
+        features = self.shared(self.features(observations))
         return self._duel(self.value(features), self.advantage(features))
 
     def forward(self, observations: Observations) -> Tensor:
@@ -117,8 +130,10 @@ class RainbowPolicy(Policy):
 
     def choose_actions(self, output: np.ndarray, mode: Mode) -> np.ndarray:
         epsilon = self.config.eval_epsilon
-        if mode.explore:
-            epsilon = apex_epsilon(mode.actor, mode.actors) * self.config.actor_epsilons
+        if mode.explore and self.config.actor_epsilons:
+            epsilon = apex_epsilon(mode.actor, mode.actors)
+        elif mode.explore:
+            epsilon = self.config.epsilon_at(mode.global_step - mode.warmup_steps)
         return epsilon_greedy(output, epsilon, mode)
 
 
@@ -126,62 +141,107 @@ def _of_actions(logits: Tensor, actions: Tensor) -> Tensor:
     return logits.take_along_dim(actions[:, None, None], dim=1)[:, 0]
 
 
+class Networks(NamedTuple):
+    """A tuple, so that an agent saves each under the name that it gives it besides."""
+
+    online: Any
+    target: Any
+
+
+class Returns(NamedTuple):
+    """For each window: its target is `reward` + `bootstrap` · the value of the `later` state."""
+
+    later: Observations
+    reward: Tensor
+    bootstrap: Tensor
+
+
+class ValueErrors(NamedTuple):
+    cross_entropy: Tensor  # (B,)
+    priorities: Tensor  # (B,)
+    measures: dict[str, Tensor]
+
+
 class Rainbow(Agent):
-    Config, Policy = RainbowConfig, RainbowPolicy
+    Config: ClassVar[type[RainbowConfig]] = RainbowConfig
+    Policy = RainbowPolicy
     traceable = True
     loss_methods = ("_loss",)
     acting: RainbowPolicy
 
     def __init__(self, config: RainbowConfig, context: AgentContext) -> None:
         super().__init__(config, context)
-        acting, device = self.acting, context.device
-        self.target = copy.deepcopy(acting).requires_grad_(False)
+        self.target = copy.deepcopy(self.acting).requires_grad_(False)
+        self.networks = Networks(self.acting, self.target)
         self.fitted_range = None if config.value_range else FittedRange()
-        self.to(device)
+        self.to(context.device)
+        self.optimizers = {"rainbow": self._make_optimizer(self.acting.parameters())}
+
+    def _make_optimizer(self, parameters: Iterable[nn.Parameter]) -> torch.optim.Optimizer:
+        config = self.config
         rate, epsilon, decay = config.learning_rate, config.optimizer_epsilon, config.weight_decay
-        optimizer = (
-            adam(acting.parameters(), rate, eps=epsilon, weight_decay=decay)
-            if config.optimizer == "adam"
-            else torch.optim.RMSprop(
-                [parameter for parameter in acting.parameters() if parameter.requires_grad],
-                rate,
-                _RMSPROP_DECAY,
-                epsilon,
-                decay,
-                centered=True,
-                foreach=True,
-                capturable=device.type == "cuda",
-            )
+        if config.optimizer == "adam":
+            return adam(parameters, rate, eps=epsilon, weight_decay=decay)
+        return torch.optim.RMSprop(
+            [parameter for parameter in parameters if parameter.requires_grad],
+            rate,
+            _RMSPROP_DECAY,
+            epsilon,
+            decay,
+            centered=True,
+            foreach=True,
+            capturable=self.context.device.type == "cuda",
         )
-        self.optimizers = {"rainbow": optimizer}
 
     def schedule(self, global_step: int, updates: int) -> None:
         if updates % self.config.target_every_updates == 0:
             self.target.load_state_dict(self.acting.state_dict())
             if self.fitted_range is not None:
-                self.fitted_range.follow_target_copy()
+                self.fitted_range.follow_target(1.0)
 
     def update(self, batch: DeviceBatch, weights: Tensor) -> AgentStep:
-        loss, errors, measures = self._loss(batch, weights)
-        gradient_norm = minimise(loss, self.optimizers["rainbow"], self.config.max_gradient_norm)
-        metrics = {"loss/rainbow": loss, **measures, "gradient_norm": gradient_norm}
-        return AgentStep(metrics, errors.clamp(min=0))
+        loss, step = self._loss(batch, weights)
+        step.metrics["gradient_norm"] = self._minimise(loss)
+        return step
 
-    def _loss(
-        self, batch: DeviceBatch, weights: Tensor
-    ) -> tuple[Tensor, Tensor, dict[str, Tensor]]:
-        config, support = self.config, self.acting.support
-        head = self.acting.draw_head()
-        self.target.resample_noise()
-        features = self.acting.encoder(self.augment(batch.states[0]))
+    def _minimise(self, loss: Tensor) -> Tensor:
+        return minimise(loss, self.optimizers["rainbow"], self.config.max_gradient_norm)
+
+    def _loss(self, batch: DeviceBatch, weights: Tensor) -> tuple[Tensor, AgentStep]:
+        online, target = self.networks
+        head = online.draw_head()
+        target.resample_noise()
+        features = online.features(self.augment(batch.states[0]))
+        errors = self._value_errors(head, features, batch)
+        losses = {"rainbow": errors.cross_entropy, **self._further_errors(features, batch)}
+        losses = {f"loss/{name}": (weights * each).mean() for name, each in losses.items()}
+        step = AgentStep(losses | errors.measures, errors.priorities.clamp(min=0))
+        return torch.stack(list(losses.values())).sum(), step
+
+    def _further_errors(self, features: Tensor, batch: DeviceBatch) -> dict[str, Tensor]:
+        """What another agent adds to each window's loss."""
+        return {}
+
+    def _returns(self, batch: DeviceBatch) -> Returns:
+        steps = self.config.n_step
+        return Returns(batch.states[steps], *batch.n_step_return(steps, self.config.discount))
+
+    def _priorities(self, cross_entropy: Tensor, target: Tensor) -> Tensor:
+        return cross_entropy
+
+    def _value_errors(
+        self, head: Callable[[Tensor], Tensor], features: Tensor, batch: DeviceBatch
+    ) -> ValueErrors:
+        config, (online, target_network) = self.config, self.networks
+        support = online.support
         if (scale := config.encoder_gradient_scale) != 1:
             features = features.detach().lerp(features, scale)
         log_probabilities = _of_actions(head(features), batch.actions[:, 0]).log_softmax(1)
         with torch.no_grad():
-            later = self.augment(batch.states[config.n_step])
-            best_actions = (head(self.acting.encoder(later)).softmax(2) @ support).argmax(1)
-            probabilities = _of_actions(self.target.logits(later), best_actions).softmax(1)
-            reward, bootstrap = batch.n_step_return(config.n_step, config.discount)
+            later, reward, bootstrap = self._returns(batch)
+            later = self.augment(later)
+            best_actions = (head(online.features(later)).softmax(2) @ support).argmax(1)
+            probabilities = _of_actions(target_network.logits(later), best_actions).softmax(1)
             later_value = probabilities @ support
             values = log_probabilities.exp() @ support
             q_value = values.mean()
@@ -191,8 +251,9 @@ class Rainbow(Agent):
             target = project_distribution(probabilities, reward, bootstrap, support)
             clipped_share = _share_outside(reward + bootstrap * later_value, support)
         cross_entropy = -(target * log_probabilities).sum(1)
-        measures = {"q_value": q_value, CLIPPED_SHARE: clipped_share}
-        errors = cross_entropy.detach()
         if config.actor_priorities:  # On the scale of those that actors compute.
-            errors = (reward + bootstrap * later_value - values).abs()
-        return (weights * cross_entropy).mean(), errors, measures
+            priorities = (reward + bootstrap * later_value - values).abs()
+        else:
+            priorities = self._priorities(cross_entropy.detach(), target)
+        measures = {"q_value": q_value, CLIPPED_SHARE: clipped_share}
+        return ValueErrors(cross_entropy, priorities, measures)

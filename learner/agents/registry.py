@@ -13,6 +13,9 @@ AGENTS = Registry(
         "rainbow": Entry(
             "learner.agents.rainbow:Rainbow", config.RainbowConfig, near_names="dqn c51 der apex"
         ),
+        "drm": Entry("learner.agents.drm:Drm", config.DrmConfig),
+        "spr": Entry("learner.agents.spr:Spr", config.SprConfig),
+        "bbf": Entry("learner.agents.bbf:Bbf", config.BbfConfig, near_names="sr-spr"),
         "td3bc": Entry("learner.agents.offline:Td3Bc", config.Td3BcConfig),
         "cql": Entry("learner.agents.offline:Cql", config.CqlConfig),
         "iql": Entry("learner.agents.offline:Iql", config.IqlConfig),

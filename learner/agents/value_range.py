@@ -24,8 +24,9 @@ class FittedRange(nn.Module):
         for name in ("limit", "target_limit"):
             self.register_buffer(name, torch.tensor(torch.finfo(torch.float32).tiny))
 
-    def follow_target_copy(self) -> None:
-        self.target_limit.copy_(self.limit)
+    def follow_target(self, rate: float) -> None:
+        """For a target network that has moved this share of the way to the online one."""
+        self.target_limit.lerp_(self.limit, rate)
 
     def fit(self, reward: Tensor, bootstrap: Tensor, later_value: Tensor) -> tuple[Tensor, Tensor]:
         """Widen it for these (B,) targets, whose `later_value` is in the target network's unit.

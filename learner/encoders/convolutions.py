@@ -9,6 +9,7 @@ from torch.nn import functional
 
 from learner.encoders.config import ENCODER_LAYERS, encoded_side
 from learner.hardware.tuning import can_use_cpu_kernels, is_eager_on_cpu
+from learner.networks.layers import xavier
 
 _FEWEST_KERNEL_IMAGES = 32  # An actor's few would gain less than numba costs to load.
 
@@ -69,6 +70,20 @@ class SmallConvolutions(_Convolutions):
 
 class NatureConvolutions(_Convolutions):
     name = "nature"
+
+
+class PaddedNatureConvolutions(ByteEncoder):
+    """As Dopamine has them: a layer's side is that of its input over its stride, rounded up."""
+
+    def __init__(self, shape: tuple[int, int, int]) -> None:
+        super().__init__()
+        channels, *sides = shape
+        for width, kernel, stride in ENCODER_LAYERS["nature"]:
+            rows, columns = (-side % stride + kernel - stride for side in sides)
+            edges = (columns // 2, columns - columns // 2, rows // 2, rows - rows // 2)
+            layer = nn.Conv2d(channels, width, kernel, stride)
+            self.extend([nn.ZeroPad2d(edges), xavier(layer), nn.ReLU(inplace=True)])
+            channels, sides = width, [-(-side // stride) for side in sides]
 
 
 class DataEfficientConvolutions(_Convolutions):

@@ -1,6 +1,7 @@
 """The encoder of a whole observation: one network for each field, and their features joined."""
 
 import inspect
+from dataclasses import dataclass
 from typing import Any, Self
 
 import torch
@@ -19,6 +20,25 @@ from replay.spec import EnvSpec
 VECTORS = ""  # In `field_tokens`, the name of the one token that all vectors share.
 
 
+@dataclass(frozen=True)
+class MapLayout:
+    """How an encoder's feature maps lie in its flat output."""
+
+    channels: int
+    height: int = 1
+    width: int = 1
+    channels_last: bool = False
+
+    def maps(self, features: Tensor) -> Tensor:
+        """(B, C, H, W)."""
+        if self.channels_last:
+            return features.unflatten(1, (self.height, self.width, -1)).permute(0, 3, 1, 2)
+        return features.unflatten(1, (-1, self.height, self.width))
+
+    def features(self, maps: Tensor) -> Tensor:
+        return (maps.permute(0, 2, 3, 1) if self.channels_last else maps).flatten(1)
+
+
 class Encoder(nn.Module):
     """Maps a batch of observations to (B, `feature_size`)."""
 
@@ -31,6 +51,10 @@ class Encoder(nn.Module):
     def field_tokens(self, observations: Observations) -> dict[str, Tensor]:
         """For a transformer: (B, N, `token_size`) for each field. N is 1, or an image's patches."""
         raise NotImplementedError
+
+    def map_layout(self) -> MapLayout:
+        """Features that are not those of one image's convolutions count as maps of one pixel."""
+        return MapLayout(self.feature_size)
 
     def _end_with(self, features: int, trunk_size: int | None) -> None:
         self.trunk = orthogonal(trunk(features, trunk_size)) if trunk_size else nn.Identity()
@@ -65,7 +89,7 @@ class ImageEncoder(Encoder):
     ) -> None:
         super().__init__()
         self._image = image
-        shape = (frame_stack * image.channels, image.height, image.width)
+        self._shape = shape = (frame_stack * image.channels, image.height, image.width)
         self.layers = _image_network(config, shape, image.channels)
         self._end_with(self._trial_features(config.encoder, shape), trunk_size)
         self.token_size = self.feature_size
@@ -86,6 +110,21 @@ class ImageEncoder(Encoder):
             ) from error
         finally:
             self.layers.train()
+
+    def map_layout(self) -> MapLayout:
+        shapes: list[torch.Size] = []
+        images = next(self.parameters(), torch.empty(0)).new_zeros(2, *self._shape).float()
+        is_bytes, was_training = isinstance(self.layers, ByteEncoder), self.training
+        with (
+            torch.no_grad(),
+            self.layers.register_forward_hook(lambda *io: shapes.append(io[2].shape)),
+        ):
+            self.eval()
+            (self.layers if is_bytes else self._encode)(images)
+        self.train(was_training)
+        if len(shapes[0]) != 4 or not isinstance(self.trunk, nn.Identity):
+            return super().map_layout()
+        return MapLayout(*shapes[0][1:4], channels_last=is_bytes)  # type: ignore[misc]
 
     def forward(self, images: Tensor) -> Tensor:
         return _pooled(self.features(images))

@@ -2,6 +2,8 @@
 
 from torch import Tensor, nn
 
+from learner.networks.layers import xavier
+
 _WIDTHS = (16, 32, 32)
 
 
@@ -24,3 +26,11 @@ class Impala(nn.Sequential):
             self.extend([_Residual(width), _Residual(width)])
             channels = width
         self.append(nn.ReLU())
+
+
+class WideImpala(Impala):
+    """BBF's: four times as wide, and Xavier-initialised."""
+
+    def __init__(self, shape: tuple[int, int, int]) -> None:
+        super().__init__(shape, width_scale=4)
+        xavier(self)

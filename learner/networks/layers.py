@@ -22,10 +22,21 @@ def orthogonal(module: ModuleT) -> ModuleT:
     return module
 
 
-def mlp(*sizes: int, layer_norm: bool = False) -> nn.Sequential:
+def xavier(module: ModuleT) -> ModuleT:
+    """Dopamine's and BBF's initialisation, of any layer that has a weight matrix and a bias."""
+    for name, parameter in module.named_parameters():
+        if name.endswith("weight") and parameter.dim() > 1:
+            nn.init.xavier_uniform_(parameter)
+        elif name.endswith("bias"):
+            nn.init.zeros_(parameter)
+    return module
+
+
+def mlp(*sizes: int, layer_norm: bool = False, dropout: float = 0.0) -> nn.Sequential:
     layers: list[nn.Module] = []
     for inputs, outputs in pairwise(sizes[:-1]):
         layers.append(nn.Linear(inputs, outputs))
+        layers += [nn.Dropout(dropout)] if dropout else []
         layers += [nn.LayerNorm(outputs)] if layer_norm else []
         layers.append(nn.ReLU(inplace=True))
     return nn.Sequential(*layers, nn.Linear(sizes[-2], sizes[-1]))

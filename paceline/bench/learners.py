@@ -17,9 +17,12 @@ CHEETAH = EnvSpec.of_square_image(3, 84, 3, "repeat", discrete=False, action_siz
 MS_PACMAN = EnvSpec.of_square_image(1, 84, 4, "zero", discrete=True, action_size=9)
 
 
-def paper_plan(spec: EnvSpec, aux: str, changes: dict[str, Any]) -> LearnerPlan:
-    task, agent = ("atari:MsPacman", "rainbow") if spec.discrete else ("dmc:cheetah_run", "drqv2")
-    settings = preset_settings("paper", task=task, agent=agent, aux=aux) | changes
+def paper_plan(
+    spec: EnvSpec, aux: str, changes: dict[str, Any], agent: str | None = None
+) -> LearnerPlan:
+    task, usual = ("atari:MsPacman", "rainbow") if spec.discrete else ("dmc:cheetah_run", "drqv2")
+    kind = AGENTS.config_class(agent or usual)
+    settings = preset_settings("paper", task=task, agent=kind.families(), aux=aux) | changes
 
     def section(name: str) -> dict[str, Any]:
         prefix = f"{name}."
@@ -27,7 +30,7 @@ def paper_plan(spec: EnvSpec, aux: str, changes: dict[str, Any]) -> LearnerPlan:
 
     return LearnerPlan(
         LearnerConfig(**section("learner")),
-        AGENTS.config_class(agent)(**section("agent")),
+        kind(**section("agent")),
         OBJECTIVES.config_class(aux)(name=aux, **section("aux")),
         prioritized=bool(settings.get("replay.priority_exponent")),
     )

@@ -29,6 +29,16 @@ rules:
         action_penalty: 1e-3
         critic_layer_norm: true
       replay: {samples_per_insert: 32, warmup_steps: 1000}
+  - {agent: drm, set: {agent.perturb_every_updates: 2500}}
+  - agent: spr
+    set:
+      agent: {encoder: der, hidden_size: 256}
+      replay: {samples_per_insert: 32}
+  - {agent: bbf, set: {agent: {hidden_size: 512, reset_every_updates: 20k, anneal_updates: 5000}}}
+  - task: gym:*
+    agent: spr
+    set: {agent: {encoder: small, shift_pixels: 2}}
+  - {task: "gym:*", agent: bbf, set: {agent: {reset_every_updates: 5000, anneal_updates: 1250}}}
   - {aux: taco, set: {aux: {hidden_size: 256, feature_size: 50}}}
   - {aux: premier-taco, set: {aux.hidden_size: 256}}
   - {aux: comparison, set: {aux.width: 128}}

@@ -29,6 +29,36 @@ rules:
     aux: taco spr atc
     set: {learner.batch_size: 1024, replay.samples_per_insert: 512, aux.action_encoder: true}
 
+  # DrM. Its medium DMC tasks have DrQ-v2's settings, and so here do those that it did not run.
+  - {agent: drm, task: "dmc:quadruped_walk", set: {replay.capacity: 100k}}
+  - {agent: drm, task: "dmc:walker_run", set: {agent.n_step: 3}}
+  - agent: drm
+    task: >-
+      dmc:dog_stand dmc:dog_walk dmc:dog_trot dmc:dog_run dmc:humanoid_stand dmc:humanoid_walk
+      dmc:humanoid_run dmc:manipulator_bring_ball dmc:acrobot_swingup_sparse
+    set: {frames: 30.1M, agent: {noise_decay_steps: 2M, most_kept_share: 0.9}}
+  - agent: drm
+    task: dmc:dog_stand dmc:dog_walk dmc:dog_trot dmc:dog_run
+    set: {agent: {feature_size: 100, learning_rate: 8e-5}}
+  - {agent: drm, task: "dmc:manipulator_bring_ball", set: {agent.learning_rate: 8e-5}}
+  - agent: drm
+    task: dmc:dog_stand dmc:dog_walk dmc:dog_run dmc:humanoid_run
+    set: {agent.most_kept_share: 0.6}
+  - agent: drm
+    task: metaworld:*
+    set:
+      agent:
+        n_step: 10
+        discount: 0.97
+        critic_layer_norm: true
+        critic_dropout: 0.01
+        most_kept_share: 0.95
+        exploitation_weight: 0.5
+        exploitation_sharpness: null
+  - agent: drm
+    task: metaworld:sweep-into
+    set: {agent: {most_kept_share: 0.9, exploitation_weight: 0.6}}
+
   # Data-efficient Rainbow, with SimTPR's limit on the length of a game.
   - agent: rainbow
     set:
@@ -36,11 +66,37 @@ rules:
       agent: {encoder: der, hidden_size: 256, n_step: 20, shift_pixels: 0, random_warmup: false}
       learner: {batch_size: 32}
       replay: {capacity: 100k, samples_per_insert: 32, warmup_steps: 1600, priority_exponent: 0.5}
+  - agent: spr
+    set:
+      agent:
+        encoder: nature
+        n_step: 10
+        noisy_std: 0.5
+        shift_pixels: 4
+        intensity_noise: 0.05
+        random_warmup: true
+      replay: {samples_per_insert: 64, warmup_steps: 2000}
+  # BBF's headline has eight updates a step. Its released config has two: samples_per_insert 64.
+  - agent: bbf
+    set:
+      agent:
+        encoder: impala-x4
+        hidden_size: 2048
+        shared_hidden: true
+        noisy_std: 0
+        epsilon_decay_steps: 2001
+        transition_batch_norm: false
+        target_rate: 0.005
+        acts_with_target: true
+        weight_decay: 0.1
+        max_gradient_norm: null
+      replay: {samples_per_insert: 256, importance_start: 0.5, importance_end: 0.5}
   - task: atari:* simulated:[A-Z]*
     set:
       frames: 400k
       env: {protocol: atari100k, grayscale: true, frame_stack: 4, action_repeat: 4}
       eval: {every_frames: 100k}
+  - {task: "atari:*", agent: spr, set: {eval: {episodes: 100, every_frames: 400k, at_start: false}}}
   - task: gym:* robot:*
     set: {env.action_repeat: 1}
   - task: robot:*

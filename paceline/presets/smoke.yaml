@@ -16,6 +16,11 @@ rules:
     set: {frames: 400, eval.every_frames: 200, env.max_episode_frames: 200}
   - agent: rainbow
     set: {agent: {n_step: 3, target_every_updates: 20}}
+  - {agent: spr, set: {agent: {predicted_steps: 2, target_every_updates: 1}}}
+  - agent: bbf
+    set:
+      agent: {n_step_end: 2, reset_every_updates: 10, anneal_updates: 5, epsilon_decay_steps: 50}
+  - {agent: drm, set: {agent.perturb_every_updates: 20}}
   - {aux: taco premier-taco, set: {aux.hidden_size: 32}}
   - {aux: simtpr comparison, set: {aux.width: 32}}
   - {aux: simtpr rssm, set: {aux.sequence_states: 4}}

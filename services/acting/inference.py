@@ -16,9 +16,9 @@ from services.planning.plan import RunPlan
 
 class Inference:
     def __init__(self, plan: RunPlan, device: torch.device) -> None:
-        self._spec = plan.facts.spec
+        self._spec, self._warmup_steps = plan.facts.spec, plan.pace.warmup_steps
         self._simulated_seconds = plan.config.actor.simulated_forward_seconds
-        self._player = Player(plan.config.agent, self._spec)
+        self._player = Player(plan.config.agent, self._spec, None, self._warmup_steps)
         self._network = policy = self._player.policy
         # An `act` of its own takes one actor's mode, and computes on the CPU.
         self.is_batched = type(policy).act is Policy.act and not policy.initial_state(1)
@@ -36,7 +36,15 @@ class Inference:
         if not self.is_batched:
             return [self._answer_alone(question) for question in questions]
         modes = [
-            Mode(True, np.random.default_rng(0), q.global_step, q.actor, q.actors)
+            Mode(
+                True,
+                np.random.default_rng(0),
+                q.global_step,
+                q.actor,
+                q.actors,
+                (),
+                self._warmup_steps,
+            )
             for q in questions
         ]
         for mode, question in zip(modes, questions, strict=True):

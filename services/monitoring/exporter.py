@@ -34,6 +34,8 @@ _FROM_LEARNER = {
     "gradient_norm": "Of the critic's or Rainbow's step, before clipping.",
     "feature_rank": "Singular values above 0.01 of the representation.",
     "feature_similarity": "Mean cosine between the representations of two states.",
+    "dormant_ratio": "DrM: the share of the actor's units that are dormant.",
+    "exploration_std": "DrM: the deviation of its action noise.",
 }
 _FROM_SHARDS = {
     "replay_steps": ("steps_held", "Steps held."),

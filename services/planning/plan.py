@@ -12,6 +12,7 @@ from actors.tasks import Task, parse_task
 from learner.agents.registry import AGENTS
 from learner.config import AgentConfig
 from learner.encoders.config import ENCODER_LAYERS, encoded_side
+from learner.objectives.registry import OBJECTIVES
 from learner.plan import LearnerPlan
 from paceline_base.errors import InputError
 from replay.datasets.mixture import Mixture
@@ -46,7 +47,11 @@ def _misfit(agent: type[AgentConfig], workflow: str, discrete: bool, task: str =
 def check_agent_fits(workflow: str, agent: str, task: str, discrete: bool) -> None:
     if misfit := _misfit(AGENTS.config_class(agent), workflow, discrete, task):
         fitting = " or ".join(fitting_agents(workflow, discrete))
-        raise InputError(f"The agent {agent} does not fit {misfit}. Use --agent {fitting}.")
+        flag = "--objective" if workflow == "pretrain" else "--aux"
+        namesake = f" For the objective, use {flag} {agent}." if agent in OBJECTIVES else ""
+        raise InputError(
+            f"The agent {agent} does not fit {misfit}. Use --agent {fitting}.{namesake}"
+        )
 
 
 def learner_plan(config: RunConfig) -> LearnerPlan:

@@ -5,7 +5,7 @@ import sys
 import numpy as np
 import pytest
 import torch
-from small_learners import PAIRS, make_batch, make_learner
+from small_learners import LIKE_BBF, PAIRS, make_batch, make_learner
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map
 
@@ -18,6 +18,9 @@ VARIANTS = [
     ("rainbow", "none", {"agent_options": {"encoder": "der"}}),
     ("rainbow", "none", {"agent_options": {"value_min": None, "value_max": None}}),
     ("rainbow", "simtpr", {"action_prediction": True, "agent_options": {"encoder": "simtpr"}}),
+    ("spr", "none", {}),
+    ("bbf", "taco", {"agent_options": {"reset_every_updates": 2, **LIKE_BBF}}),
+    ("drm", "simtpr", {"agent_options": {"perturb_every_updates": 2}}),
     ("td3bc", "premier-taco", {}),
     ("cql", "curl", {}),
     ("iql", "vae", {"agent_options": {"encoder_mode": "frozen"}}),

@@ -2,6 +2,8 @@
 
 import pytest
 import torch
+from textbook_agents import TextbookBbf, TextbookDrm, TextbookSpr
+from twins import Twins, assert_same_losses, channel_major, seeded
 
 from learner.learner import Learner
 from paceline.bench.learners import CHEETAH, MS_PACMAN, paper_plan, random_batch
@@ -10,61 +12,6 @@ from paceline.bench.textbook.rainbow import NoisyLayer, TextbookRainbow
 from paceline.bench.textbook.simtpr import TextbookSimTpr
 
 CPU = torch.device("cpu")
-MAP_CHANNELS = {39_200: 32, 576: 64, 3136: 64}
-
-
-def channel_major(tensor):
-    """Layers that take flattened maps have their columns in another order."""
-    if tensor.dim() == 2 and (channels := MAP_CHANNELS.get(tensor.shape[1])):
-        return tensor.view(len(tensor), -1, channels).transpose(1, 2).flatten(1)
-    return tensor
-
-
-class Twins:
-    """Records the gradient behind every step. Ours must update first; the textbook follows it."""
-
-    def __init__(self, learner, ours, theirs):
-        self.pairs = list(zip(ours.parameters(), theirs.parameters(), strict=True))
-        self.gradients = {p: [] for pair in self.pairs for p in pair}
-        for optimizer in [*learner.optimizers.values(), *theirs.optimizers.values()]:
-            optimizer.register_step_pre_hook(self._record)
-            optimizer.register_step_post_hook(self._follow)
-        self.stepped = {ours: [] for ours in learner.modules.parameters()}
-        with torch.no_grad():
-            for ours, theirs in self.pairs:
-                ours += 0.1 * ours.abs().mean().clamp(0.01, 1) * torch.randn_like(ours)
-                theirs.copy_(channel_major(ours))
-
-    def _record(self, optimizer, *_):
-        for parameter in optimizer.param_groups[0]["params"]:
-            self.gradients[parameter].append(parameter.grad.clone())
-
-    @torch.no_grad()
-    def _follow(self, optimizer, *_):
-        """Adam's first step is the gradient's sign, so rounding would drive the two apart."""
-        twin = {theirs: ours for ours, theirs in self.pairs}
-        for parameter in optimizer.param_groups[0]["params"]:
-            if parameter in self.stepped:
-                self.stepped[parameter].append(parameter.clone())
-            else:
-                parameter.copy_(channel_major(self.stepped[twin[parameter]].pop(0)))
-
-    def assert_same_gradients(self, tolerance):
-        largest = max(g.norm() for own in self.gradients.values() for g in own)
-        for ours, theirs in self.pairs:
-            for mine, expected in zip(self.gradients[ours], self.gradients[theirs], strict=True):
-                error = (channel_major(mine) - expected).norm()
-                assert error <= tolerance * expected.norm() + 1e-6 * largest, ours.shape
-
-
-def seeded(update, *arguments):
-    torch.manual_seed(1)
-    return update(*arguments)
-
-
-def assert_same_losses(metrics, expected):
-    for name, loss in expected.items():
-        assert float(metrics[f"loss/{name}"]) == pytest.approx(loss.item(), rel=1e-4), name
 
 
 @pytest.mark.parametrize("aux", ["none", "taco"])
@@ -83,12 +30,17 @@ def test_drqv2(aux):
         torch.testing.assert_close(channel_major(ours), theirs, atol=3e-6, rtol=1e-5)
 
 
-def test_rainbow(monkeypatch):
+@pytest.fixture
+def _noise_in_our_column_order(monkeypatch):
     def resample_in_our_column_order(layer, resample=NoisyLayer.resample):
         resample(layer)
         layer.weight_noise.copy_(channel_major(layer.weight_noise))
 
     monkeypatch.setattr(NoisyLayer, "resample", resample_in_our_column_order)
+
+
+@pytest.mark.usefixtures("_noise_in_our_column_order")
+def test_rainbow():
     plan = paper_plan(MS_PACMAN, "none", {})
     learner, textbook = Learner(plan, MS_PACMAN, CPU, 0), TextbookRainbow(4, 9, CPU)
     twins = Twins(learner, learner.modules, textbook)
@@ -104,6 +56,62 @@ def test_rainbow(monkeypatch):
     assert_same_losses(learner.take_metrics(), {"rainbow": loss})
     torch.testing.assert_close(priorities, cross_entropy)
     twins.assert_same_gradients(1e-4)
+
+
+@pytest.mark.usefixtures("_noise_in_our_column_order")
+@pytest.mark.parametrize(
+    ("name", "hidden", "updates"),
+    [
+        ("spr", 256, 1),
+        ("bbf", 64, 45_000),
+        pytest.param("bbf", 2048, 1, marks=pytest.mark.long),
+        pytest.param("bbf", 2048, 70_000, marks=pytest.mark.long),
+    ],
+)
+def test_spr_and_bbf(name, hidden, updates):
+    changes = {"learner.batch_size": 4, "agent.hidden_size": hidden}
+    if name == "spr":  # So low that both parts are clipped.
+        changes["agent.max_gradient_norm"] = 0.01
+    learner = Learner(plan := paper_plan(MS_PACMAN, "none", changes, name), MS_PACMAN, CPU, 0)
+    textbook = TextbookSpr(9, max_norm=0.01) if name == "spr" else TextbookBbf(9, hidden, updates)
+    agent, learner.updates = learner.agent, updates
+    parts = torch.nn.ModuleList([*agent.networks, agent.transition, agent.predictor])
+    twins = Twins(learner, parts, textbook)
+    batch = random_batch(MS_PACMAN, plan.requests(1)["agent"], CPU)
+    # One window ends its game at once, one is cut by a time limit, and one ends after 7 steps.
+    batch.lengths[:3], batch.terminal[:3] = torch.tensor([1, 4, 7]), torch.tensor([1, 0, 1])
+    for offset, states in batch.states.items():
+        for row, length in enumerate(batch.lengths.tolist()):
+            if offset > length:
+                states[row] = batch.states[length if length in batch.states else 5][row].clone()
+    weights = batch.probabilities**-0.4
+    priorities = seeded(learner.update, {"agent": batch}, 0, 0.4)
+    losses, expected = seeded(textbook.update, batch, (weights / weights.max()).float())
+    assert_same_losses(learner.take_metrics(), losses)
+    torch.testing.assert_close(priorities, expected, atol=1e-4, rtol=1e-4)
+    twins.assert_same_gradients(5e-3)
+    targets = agent.networks.target.parameters(), textbook.target.parameters()
+    for ours, theirs in zip(*targets, strict=True):
+        torch.testing.assert_close(channel_major(ours), theirs, atol=1e-6, rtol=1e-5)
+
+
+@pytest.mark.parametrize("silenced_units", [380, 440])
+def test_drm(silenced_units):
+    plan = paper_plan(CHEETAH, "none", {"learner.batch_size": 16}, "drm")
+    learner, textbook = Learner(plan, CHEETAH, CPU, 0), TextbookDrm(9, 6)
+    twins, learner.updates = Twins(learner, learner.modules, textbook), 1
+    with torch.no_grad():  # Dormant ratios on either side of 0.2, where σ and λ are steep.
+        for actor in (learner.agent.acting.actor, textbook.actor):
+            for tensor in actor[1][0].parameters():
+                tensor[:silenced_units] *= 1e-3
+    batch = random_batch(CHEETAH, plan.requests(1)["agent"], CPU)
+    seeded(learner.update, {"agent": batch}, 3000, 1)
+    metrics = learner.take_metrics()
+    arguments = (batch.states[0], batch.actions, batch.rewards, batch.states[3], 3000)
+    assert_same_losses(metrics, seeded(textbook.update, *arguments))
+    assert metrics["dormant_ratio"] == pytest.approx(silenced_units / 2104) == textbook.ratio
+    assert metrics["exploration_std"] == pytest.approx(textbook.noise_std)
+    twins.assert_same_gradients(2e-2)  # One ReLU that rounds the other way makes about 1%.
 
 
 def test_simtpr():

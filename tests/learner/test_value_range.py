@@ -70,7 +70,7 @@ def test_the_unit_of_reward_changes_no_weight_and_survives_a_restore():
 def test_the_limit_by_hand(reward, bootstrap, later_value, limit):
     fitted = FittedRange()
     fitted.fit(torch.tensor([10.0]), torch.zeros(1), torch.zeros(1))
-    fitted.follow_target_copy()
+    fitted.follow_target(1.0)
     for _ in range(2):  # A wider range does not raise the target network's values.
         scaled = fitted.fit(*(torch.tensor([x]) for x in (reward, bootstrap, later_value)))
         assert fitted.limit.item() == pytest.approx(limit)

@@ -5,7 +5,7 @@ from operator import itemgetter
 from unittest.mock import patch
 
 import torch
-from small_learners import batches_for, make_learner
+from small_learners import LIKE_BBF, batches_for, make_learner
 from torch.distributed import FileStore
 from torch.utils._pytree import tree_map
 
@@ -24,6 +24,9 @@ CASES = {
     "flare": ("flare", "none", {}, {}),
     "fused": ("drqv2", "taco", {}, {"fused": True}),
     "rainbow": ("rainbow", "none", {"max_gradient_norm": 0.01}, {"prioritized": True}),
+    "spr-agent": ("spr", "none", {"max_gradient_norm": 0.01}, {"prioritized": True}),
+    "bbf": ("bbf", "none", LIKE_BBF | {"reset_every_updates": 1}, {"prioritized": True}),
+    "drm": ("drm", "none", {"perturb_every_updates": 1, "dormant_threshold": 0.7}, {}),
     "fitted": ("rainbow", "taco", {"value_min": None, "value_max": None}, {"prioritized": True}),
     "batch-norm": ("drqv2", "simtpr", {"encoder": "resnet18"}, {"projector_batch_norm": True}),
 }

@@ -23,17 +23,20 @@ DEVICES = [
     pytest.param("cuda", marks=pytest.mark.gpu),
 ]
 LENGTHS = (3, 3, 3, 3, 2, 1)
+DISCRETE_AGENTS = ("rainbow", "spr", "bbf")
+LIKE_BBF = {"shared_hidden": True, "noisy_std": 0, "acts_with_target": True, "target_rate": 0.1}
 PAIRS = [(agent, aux) for agent in ("drqv2", "rainbow") for aux in ("none", "taco", "simtpr")]
 
 
 def make_spec(agent):
-    return EnvSpec.of_square_image(1, SIZE, 2, "repeat", discrete=agent == "rainbow", action_size=4)
+    return EnvSpec.of_square_image(1, SIZE, 2, "repeat", agent in DISCRETE_AGENTS, action_size=4)
 
 
 def _small(kind):
     sizes = {"width": 16, "sequence_states": 4, "steps": 3, "context_steps": 3, "latent_size": 5}
     sizes |= {"history_steps": 2, "chunk_steps": 3, "play_steps": 2, "embedding_tokens": 2}
     sizes |= {"fusion_layers": 1, "trace_steps": 3, "vocabulary_size": 14}
+    sizes |= {"predicted_steps": 2, "n_step": 3, "n_step_end": 1, "anneal_updates": 2}
     return {key: size for key, size in (sizes | {"heads": 2}).items() if key in kind.model_fields}
 
 
@@ -89,7 +92,7 @@ def make_batch(agent, lengths=LENGTHS, seed=0, device="cpu", window=None):
     }
     actions = (
         torch.randint(4, (count, steps), generator=generator)
-        if agent == "rainbow"
+        if agent in DISCRETE_AGENTS
         else torch.rand(count, steps, 4, generator=generator) * 2 - 1
     )
     rewards = torch.rand(count, steps, generator=generator)
