@@ -8,30 +8,34 @@ from gymnasium import spaces
 
 import paceline
 
-CELLS, CELL_PIXELS = 5, 8
+SIDE_PIXELS = 40
 
 
 class Catch(gymnasium.Env):
     """A ball falls, and a paddle must be under it."""
 
-    observation_space = spaces.Box(0, 255, (CELLS * CELL_PIXELS,) * 2, np.uint8)
+    observation_space = spaces.Box(0, 255, (SIDE_PIXELS, SIDE_PIXELS), np.uint8)
     action_space = spaces.Discrete(3)  # Left, stay, right.
+
+    def __init__(self, cells: int = 5) -> None:  # A run sets it with env.kwargs.cells.
+        self.cells = cells
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[np.ndarray, dict]:
         super().reset(seed=seed)  # Draw from `np_random` alone, so that a run can be repeated.
-        self.row, self.column, self.paddle = 0, self.np_random.integers(CELLS), CELLS // 2
+        self.row, self.column, self.paddle = 0, self.np_random.integers(self.cells), self.cells // 2
         return self._picture(), {}
 
     def step(self, action: int) -> tuple[np.ndarray, float, bool, bool, dict]:
-        self.row, self.paddle = self.row + 1, np.clip(self.paddle + action - 1, 0, CELLS - 1)
-        landed = self.row == CELLS - 1
+        self.row, self.paddle = self.row + 1, np.clip(self.paddle + action - 1, 0, self.cells - 1)
+        landed = self.row == self.cells - 1
         caught = bool(landed and self.paddle == self.column)
         return self._picture(), float(caught), landed, False, {"success": caught}
 
     def _picture(self) -> np.ndarray:
-        cells = np.zeros((CELLS, CELLS), np.uint8)
-        cells[-1, self.paddle], cells[self.row, self.column] = 128, 255
-        return cells.repeat(CELL_PIXELS, 0).repeat(CELL_PIXELS, 1)
+        grid = np.zeros((self.cells, self.cells), np.uint8)
+        grid[-1, self.paddle], grid[self.row, self.column] = 128, 255
+        cell_of_pixel = np.arange(SIDE_PIXELS) * self.cells // SIDE_PIXELS
+        return grid[cell_of_pixel][:, cell_of_pixel]
 
 
 if __name__ == "__main__":

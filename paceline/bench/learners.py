@@ -6,7 +6,7 @@ import torch
 
 from learner.agents.registry import AGENTS
 from learner.config import LearnerConfig
-from learner.device_batch import DeviceBatch
+from learner.device_batch import DeviceBatch, Observations, unpack_observations
 from learner.objectives.registry import OBJECTIVES
 from learner.plan import LearnerPlan
 from paceline.settings.presets import preset_settings
@@ -40,12 +40,16 @@ def random_batch(spec: EnvSpec, request: BatchRequest, device: torch.device) -> 
     """Whole windows. An update's time does not depend on what the pixels show."""
     count, steps = request.size, request.window.steps
     shape = (count, *spec.observation_shape)
-    states = {
-        offset: torch.randint(256, shape, dtype=torch.uint8, device=device).contiguous(
-            memory_format=torch.channels_last
-        )
-        for offset in request.window.states
-    }
+    # Other fields hold floats, which any four bytes below 64 keep finite.
+    limit = 256 if spec.fields.lone_uint8_image else 64
+
+    def observations() -> Observations:
+        stacks = torch.randint(limit, shape, dtype=torch.uint8, device=device)
+        if spec.fields.lone_uint8_image:
+            return stacks.contiguous(memory_format=torch.channels_last)
+        return unpack_observations(spec.fields, stacks.view(count, spec.frame_stack, 1, -1))
+
+    states = {key: observations() for key in request.window.keys}
     others = (
         torch.randint(spec.action_size, (count, steps))
         if spec.discrete
@@ -54,5 +58,7 @@ def random_batch(spec: EnvSpec, request: BatchRequest, device: torch.device) -> 
         torch.full((count,), steps),
         torch.zeros(count, dtype=torch.bool),
         torch.rand(count).double() + 0.1,
+        torch.zeros(count),
+        torch.arange(count),
     )
     return DeviceBatch(states, *(tensor.to(device) for tensor in others))

@@ -2,6 +2,7 @@
 
 import sys
 import time
+from collections import Counter
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -48,9 +49,40 @@ def _list_jobs(sweep: "Sweep") -> None:
         updates = "free-running" if size.updates is None else f"{size.updates:,}"
         sizes = f"{size.frames:>12,} {updates:>12} {size.cpus:>5} {size.gpus:>5}"
         print(f"{name:<{width}} {sizes}  {sweep.states[name]}")
+    _list_costs(sweep)
     frames = sum(size.frames for size in sweep.sizes.values())
     total = sum(size.updates or 0 for size in sweep.sizes.values())
     print(f"{counted(len(sweep.sizes), 'job')}: {frames:,} frames and {total:,} updates")
+
+
+def _list_costs(sweep: "Sweep") -> None:
+    from services.system import machine
+
+    known = {
+        label: [cost for cost in costs.values() if not isinstance(cost, str)]
+        for label, costs in sweep.costs.items()
+    }
+    known = {label: costs for label, costs in known.items() if costs}
+    if len(known) > 1:
+        known["in all"] = [cost for costs in known.values() for cost in costs]
+    width = max(map(len, ["method", *known]))
+    if known:
+        on_gpu = any(size.gpus for size in sweep.sizes.values())
+        device = machine.gpu_name() if on_gpu else "this CPU; a GPU machine would give GPU-hours"
+        print(f"\nEstimated on {device}. Without start-up and evaluation; memory is one job's.")
+        print(f"{'method':<{width}}  jobs  ms/update  GPU-hours  core-hours  GPU GB  host GB")
+    for label, costs in known.items():
+        print(
+            f"{label:<{width}} {len(costs):>5}"
+            f" {1000 * max(cost.update_seconds for cost in costs):>10,.1f}"
+            f" {sum(cost.gpu_hours for cost in costs):>10,.2f}"
+            f" {sum(cost.core_hours for cost in costs):>11,.2f}"
+            f" {max(cost.gpu_bytes for cost in costs) / 1e9:>7.1f}"
+            f" {max(cost.host_bytes for cost in costs) / 1e9:>8.1f}"
+        )
+    for label, by_job in sweep.costs.items():
+        for reason, count in Counter(c for c in by_job.values() if isinstance(c, str)).items():
+            print(f"Not estimated: {counted(count, 'job')} of {label}: {reason.rstrip('.')}.")
 
 
 def sweep(
@@ -61,7 +93,12 @@ def sweep(
     out: Annotated[
         str | None, Option(metavar="DIR", help="Default: runs/ and the file's name.")
     ] = None,
-    dry_run: Annotated[bool, Option("--dry-run", help="Check and list the jobs.")] = False,
+    dry_run: Annotated[
+        bool, Option("--dry-run", help="Check and list the jobs, and estimate their cost.")
+    ] = False,
+    no_trial: Annotated[
+        bool, Option("--no-trial", help="A dry run times nothing, and estimates no cost.")
+    ] = False,
     cpus: Annotated[int | None, Option(metavar="N", help="Cores to fill. Default: all.")] = None,
     address: Address = None,
 ) -> None:
@@ -73,6 +110,7 @@ def sweep(
         arguments: dict[str, Any] = {"file": file, "out": out or Path("runs", Path(file).stem)}
         arguments |= {
             "dry_run": dry_run,
+            "trial": not no_trial,
             "cpus": cpus,
             "address": address,
             "on_progress": _Progress(),
@@ -101,6 +139,7 @@ def report(
         from paceline.reports import report as reports
 
         built = reports.report(*sources, out=out)
-    if "scores" in built.tables:
-        print(built.tables["scores"].markdown())
+    for name in ("scores", "published"):
+        if name in built.tables:
+            print(built.tables[name].markdown())
     print(Path(out, "report.html"))

@@ -1,5 +1,8 @@
 """A report's pictures, as PNG. A method has one colour in all of them."""
 
+from collections.abc import Sequence
+from typing import Any
+
 import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
@@ -10,14 +13,38 @@ from matplotlib.ticker import EngFormatter
 from paceline.reports import statistics
 from paceline.reports.comparison import Comparison
 from paceline.reports.groups import Group
+from paceline.reports.reference import BAND_PERCENTILES, references_of
 from services.records.figures import to_png
 
 _PALETTE = matplotlib.color_sequences["tab10"] + matplotlib.color_sequences["Dark2"]
 _DOTS_PER_INCH = 130
+_PUBLISHED_MARKERS = "os^vD*"
 
 
 def _plain(text: str) -> str:
     return text.replace("$", r"\$")
+
+
+def _draw_published(axes: Axes, groups: list[Group]) -> list[Line2D]:
+    """Each published method's band, as far as our curves go. Returns their lines."""
+    references = {found.name: found for group in groups for found in references_of(group)}
+    last_frames = max(run.curve[-1, 0] for g in groups for run in g.results if len(run.curve))
+    lines: list[Line2D] = []
+    for name, reference in references.items():
+        if not (marks := [frames for frames in reference.scores if frames <= last_frames]):
+            continue
+        scores = [np.percentile(reference.scores[frames], BAND_PERCENTILES) for frames in marks]
+        low, median, high = np.transpose(scores)
+        style: dict[str, Any] = {"color": "0.35", "zorder": 1}
+        if len(marks) == 1:  # Just past the mark, so that several hide neither it nor each other.
+            marks = [marks[0] + (len(lines) + 1) * int(last_frames) // 50]
+            axes.vlines(marks, low, high, lw=7, alpha=0.25, **style)
+        else:
+            axes.fill_between(marks, low, high, lw=0, alpha=0.15, **style)
+        label = f"{name}, {len(next(iter(reference.scores.values())))} runs"
+        marker = _PUBLISHED_MARKERS[len(lines)]
+        lines += axes.plot(marks, median, ":", marker=marker, ms=5, label=label, **style)
+    return lines
 
 
 class Plotter:
@@ -26,15 +53,17 @@ class Plotter:
             label: _PALETTE[n % len(_PALETTE)] for n, label in enumerate(sorted({*labels}))
         }
 
-    def _finish(self, figure: Figure, title: str, labels: list[str]) -> bytes:
+    def _finish(
+        self, figure: Figure, title: str, labels: list[str], others: Sequence[Line2D] = ()
+    ) -> bytes:
         figure.suptitle(_plain(title))
         for axes in figure.axes:
             axes.grid(alpha=0.25)
             axes.spines[["top", "right"]].set_visible(False)
         if labels:
-            lines = [Line2D([], [], color=self._colours[label]) for label in labels]
-            columns = max(1, min(len(labels), 100 // (8 + max(map(len, labels)))))
-            names = [_plain(label) for label in labels]
+            lines = [Line2D([], [], color=self._colours[label]) for label in labels] + [*others]
+            names = [_plain(label) for label in labels] + [str(line.get_label()) for line in others]
+            columns = max(1, min(len(names), 100 // (8 + max(map(len, names)))))
             figure.legend(lines, names, loc="outside lower center", ncols=columns, frameon=False)
         return to_png(figure, _DOTS_PER_INCH)
 
@@ -49,7 +78,8 @@ class Plotter:
         by_mark.set(xlabel=first.unit, ylabel=f"evaluation {first.measure}")
         by_mark.xaxis.set_major_formatter(EngFormatter(sep=""))
         by_time.set(xlabel="wall time, minutes")
-        return self._finish(figure, first.task, [group.label for group in groups])
+        bands = _draw_published(by_mark, groups)
+        return self._finish(figure, first.task, [group.label for group in groups], bands)
 
     def _draw_group(self, axes: Axes, group: Group, column: int, divisor: float) -> None:
         colour = self._colours[group.label]

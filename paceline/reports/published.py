@@ -69,15 +69,20 @@ def normalise(task: str, scores: np.ndarray, scale: Scale | None = None) -> np.n
     return (scores - known["Random"]) / (known["Human"] - known["Random"])
 
 
+def has_env_of(preset: str, result: Result) -> bool:
+    env = UserSettings(Layer(None, {"task": result.task, "preset": preset})).env_config()
+    needed = env.model_dump(exclude={"kwargs"})
+    return all(result.settings.get(f"env.{key}") == value for key, value in needed.items())
+
+
 def published_beside(result: Result) -> list[tuple[str, float]]:
     """Credited names and scores, of those measured under this run's protocol and budget."""
     found = []
     for row in _rows(result.task):
         if row["budget"] and (condition := _CONDITIONS.get((row["source"], row["suite"]))):
             preset, shared, factor = condition
-            env = UserSettings(Layer(None, {"task": result.task, "preset": preset})).env_config()
-            needed = shared | {f"env.{k}": v for k, v in env.model_dump(exclude={"kwargs"}).items()}
-            if all(result.settings.get(key) == value for key, value in needed.items()):
+            is_alike = all(result.settings.get(key) == value for key, value in shared.items())
+            if is_alike and has_env_of(preset, result):
                 name = f"{row['method']} (published: {_PAPERS[row['source']]})"
                 found.append((name, float(row["score"]) * factor))
     return found

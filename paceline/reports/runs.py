@@ -10,7 +10,9 @@ from typing import Any
 import numpy as np
 
 from actors.tasks import is_scored_by_success
+from learner.agents.registry import AGENTS
 from learner.config import AgentConfig
+from learner.objectives.registry import OBJECTIVES
 from paceline.reports.agreement import check_agreement
 from paceline.reports.eval_file import read_marks
 from paceline.settings.reading import Flat, read_config
@@ -87,7 +89,11 @@ def _name_inputs(settings: Flat, record: Record | None) -> None:
 def _normalise_settings(settings: Flat) -> None:
     """Only what tells experiments apart. A key that an older release lacked has its default."""
     sections = {key.partition(".")[0] for key in settings}
-    for section, kind in (FIXED_SECTIONS | {"agent": AgentConfig}).items():
+    kinds = FIXED_SECTIONS | {"agent": AgentConfig}
+    for section, built_in in (("agent", AGENTS), ("aux", OBJECTIVES)):
+        if (name := str(settings.get(f"{section}.name"))) in built_in:
+            kinds[section] = built_in.config_class(name)
+    for section, kind in kinds.items():
         for name, declared in kind.model_fields.items() if section in sections else ():
             if declared.default != {}:
                 settings.setdefault(f"{section}.{name}", declared.default)

@@ -4,6 +4,7 @@ Scores are a list with each task's (..., seeds) array. Every task weighs the sam
 seeds it has; with equal numbers these are rliable's definitions.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -11,6 +12,8 @@ import numpy as np
 
 Scores = Sequence[np.ndarray]
 RESAMPLES = 5000
+SHUFFLES = 20_000
+_ROUNDING = 1e-9
 
 
 def _task_means(scores: Scores) -> np.ndarray:
@@ -48,6 +51,25 @@ def improvement(first: Scores, second: Scores) -> np.ndarray:
     """The chance that a run of the first beats one of the second on a task. Ties count half."""
     signs = (np.sign(a[..., None] - b[..., None, :]) for a, b in zip(first, second, strict=True))
     return mean([of_task.mean(-1) for of_task in signs]) / 2 + 0.5
+
+
+def rank_test(first: Scores, second: Scores) -> tuple[float, float]:
+    """The two-sided p-value of `improvement`, and the least that so many runs could give.
+
+    It shuffles each task's runs between the sides. With one task it is Mann and Whitney's test.
+    """
+    rng, shuffled, ways = np.random.default_rng(0), [], 1
+    for ours, theirs in zip(first, second, strict=True):
+        pooled = np.concatenate([ours, theirs])
+        # Over one side's runs, these add up to its wins less its losses.
+        margins = np.sign(pooled[:, None] - pooled).sum(1)
+        drawn = rng.permuted(np.tile(margins, (SHUFFLES, 1)), axis=1)[:, : len(ours)]
+        shuffled.append(drawn.mean(1) / len(theirs) / 2 + 0.5)
+        ways *= math.comb(len(pooled), len(ours))
+    excess = np.mean(shuffled, axis=0) - improvement(first, second)
+    rarer_side = min((excess <= _ROUNDING).sum(), (excess >= -_ROUNDING).sum())
+    least = min(2 / ways, 1.0)
+    return float(np.clip(2 * (rarer_side + 1) / (SHUFFLES + 1), least, 1)), least
 
 
 AGGREGATES = {"IQM": iqm, "median": median, "mean": mean, "optimality gap": optimality_gap}

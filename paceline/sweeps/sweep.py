@@ -11,6 +11,7 @@ from typing import Any
 
 from paceline.settings.reading import flatten
 from paceline.sweeps.checks import Size, check, check_places
+from paceline.sweeps.cost import Cost, estimate_costs
 from paceline.sweeps.grid import Job, read_sweep
 from paceline.sweeps.ledger import Ledger
 from paceline_base.errors import InputError, RunInterrupted
@@ -33,6 +34,8 @@ class Sweep:
     states: dict[str, str]  # `waiting`, `running`, `finished` or `failed`.
     shares: dict[str, float]  # How much is done.
     errors: dict[str, str] = field(default_factory=dict)
+    # From a trial: by stage and method, each unfinished job's cost, or why it has none.
+    costs: dict[str, dict[str, Cost | str]] = field(default_factory=dict)
 
     def __fspath__(self) -> str:
         return str(self.path)
@@ -49,12 +52,16 @@ def sweep(
     *,
     out: str | os.PathLike[str],
     dry_run: bool = False,
+    trial: bool = False,
     cpus: int | None = None,
     address: str | None = None,
     on_progress: Callable[[Sweep], None] = lambda progress: None,
     **options: Any,
 ) -> Sweep:
-    """As `paceline sweep`. A job that fails is in `errors`. `options` go to every run."""
+    """As `paceline sweep`. A job that fails is in `errors`. `options` go to every run.
+
+    With `trial`, a dry run also estimates the `costs`.
+    """
     if cpus is not None and (address or cpus < 1):
         raise InputError(
             "--cpus is a count of this machine's cores. A cluster has its own: drop it."
@@ -67,6 +74,8 @@ def sweep(
     ledger = Ledger(directory.path, jobs)
     if dry_run:
         _read_progress(result, ledger, jobs)
+        unfinished = [job for job in jobs if result.states[job.name] != "finished"]
+        result.costs = estimate_costs(unfinished, result.sizes) if trial else {}
         return result
     stop = threading.Event()
     with directory.locked(), stop_on_signals(stop), open_pool(result.path, cpus, address) as pool:

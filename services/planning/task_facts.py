@@ -4,11 +4,14 @@ import os
 import subprocess
 import sys
 import tempfile
+import time
 import traceback
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from actors.config import EnvConfig
 from actors.tasks import parse_task
@@ -27,7 +30,8 @@ class TaskFacts:
     renderer: str | None
     actions: ActionRange | None = None
     warnings: Sequence[str] = ()
-    steps_per_second: float | None = None
+    steps_per_second: float | None = None  # In the task's own time.
+    step_wall_seconds: float | None = None  # What one takes here.
 
     def to_json(self) -> dict[str, Any]:
         return vars(self) | {"spec": self.spec.to_json(), "actions": vars(self.actions)}
@@ -48,10 +52,11 @@ def probe_here(task_name: str, config: EnvConfig) -> TaskFacts:
         with make_env(task, config, seed=0) as env:
             for number in range(len(task.members) * ("+" in task.name)):  # They may not be alike.
                 env.reset(options={"task": number})
-            observations = [env.reset()[0]]
+            observations, times = [env.reset()[0]], [time.perf_counter()]
             while len(observations) < KEY_FRAME_INTERVAL:
                 observation, _, terminated, truncated, _ = env.step(env.action_space.sample())
                 observations.append(env.reset()[0] if terminated or truncated else observation)
+                times.append(time.perf_counter())
     except EnvError as error:
         raise RunFailedError(f"{error}\n\n{traceback.format_exc()}") from error
     frames = encode_frames([env.env_spec.newest_frame(stack) for stack in observations])
@@ -59,9 +64,10 @@ def probe_here(task_name: str, config: EnvConfig) -> TaskFacts:
     frame_bytes = sum(map(len, frames)) // len(frames)
     backend, renderer = (gl.name, str(gl)) if gl else (None, None)
     simulator, rate = env.simulator, env.metadata["render_fps"]
-    return TaskFacts(
+    facts = TaskFacts(
         env.env_spec, frame_bytes, backend, renderer, simulator.actions, simulator.warnings, rate
     )
+    return replace(facts, step_wall_seconds=float(np.median(np.diff(times))))
 
 
 def answer_request(path: str, *search_path: str) -> None:

@@ -39,9 +39,8 @@ def test_ranks_make_the_update_that_one_learner_would(size, device, tmp_path, mo
         largest = max(change.abs().max().item() for change in changes.values())
         assert largest > 1e-5, case
         for name, change in changes.items():
-            # Over the whole tensor, since a ReLU that rounds the other way moves a few weights more.
-            allowed = 2e-7 * change.numel() ** 0.5 + 0.01 * change.double().norm().item()
-            assert (first[name] - change.cpu()).double().norm() <= allowed, (case, name)
+            allowed = 2e-7 + 0.01 * change.abs().max().item()
+            assert (first[name] - change.cpu()).abs().max() <= allowed, (case, name)
             assert all(torch.equal(first[name], other[case][0][name]) for other in results), (
                 case,
                 name,

@@ -1,53 +1,21 @@
 """Reports on run directories whose scores the tests choose."""
 
-import csv
-import json
 import shutil
 from pathlib import Path
 from statistics import fmean
 
 import pytest
 from runs import Command
+from written_runs import columns, report_on, write_run
 
 import paceline
 from paceline.reports import summaries
 from paceline.reports.groups import group_results
 from paceline.reports.runs import find_results, read_run
 from paceline.reports.tables import Table
-from paceline.runs.training import check_options
-from paceline.settings.writing import dump_config
 
 WALKER, HOPPER = "dmc:walker_run", "dmc:hopper_hop"
 HOSTILE = '=<script>document.title="run"</script>$x_|&%'
-
-
-def write_run(path, task, seed, scores, status="finished", summary=None, **options):
-    """Each mark has two episodes, whose mean is that mark's score."""
-    config = check_options(task, {"preset": "paper", "seed": seed, **options})
-    marks = [config.frames * n // (len(scores) - 1) for n in range(len(scores))]
-    path.mkdir(parents=True, exist_ok=True)
-    (path / "config.yaml").write_text(dump_config(config))
-    rows = [
-        f"{mark},{score + spread},{int(score > 0)},{mark / 1000}\n"
-        for mark, score in zip(marks, scores, strict=True)
-        for spread in (-1, 1)
-    ]
-    (path / "eval.csv").write_text("frame,episode_return,success,wall_seconds\n" + "".join(rows))
-    facts = {"format": 1, "status": status, "eval_frame": marks[-1], "task": task}
-    facts |= {"eval_curve": list(zip(marks, scores, strict=True)), **(summary or {})}
-    (path / "summary.json").write_text(json.dumps(facts))
-    return path
-
-
-def report_on(folder):
-    """The report, and its tables as they are written to CSV."""
-    built = paceline.report(folder, out=folder / "out")
-    files = (folder / "out/tables").glob("*.csv")
-    return built, {file.stem: list(csv.DictReader(file.read_text().splitlines())) for file in files}
-
-
-def columns(rows, *names):
-    return [tuple(row[name] for name in names) for row in rows]
 
 
 def test_the_command_gives_last_scores_and_their_aggregates_in_every_form(tmp_path):

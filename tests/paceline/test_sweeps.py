@@ -113,7 +113,9 @@ def test_a_job_that_is_given_no_gpu_keeps_the_preset_that_was_checked(tmp_path, 
 
 
 def test_a_dry_run_lists_sizes_and_writes_nothing(tmp_path):
-    with Command("sweep", SHIPPED / "smoke.yaml", "frames=3200", "--dry-run", cwd=tmp_path) as own:
+    with Command(
+        "sweep", SHIPPED / "smoke.yaml", "frames=3200", "--dry-run", "--no-trial", cwd=tmp_path
+    ) as own:
         lines = own.finish().stdout.splitlines()
     assert lines[1].split()[:3] == ["dmc-cartpole_balance/drqv2/seed-1", "3,200", "160"]
     assert lines[-1] == "8 jobs: 25,600 frames and 1,280 updates"

@@ -11,6 +11,7 @@ from torch.utils._pytree import tree_map
 
 from learner import ranks
 from learner.device_batch import DeviceBatch
+from learner.encoders.batch_norm import BatchNorm
 from learner.objectives.registry import OBJECTIVES
 
 LENGTHS = (3, 3, 3, 1, 2, 1)  # So the parts have different numbers of whole windows.
@@ -28,8 +29,16 @@ CASES = {
     "bbf": ("bbf", "none", LIKE_BBF | {"reset_every_updates": 1}, {"prioritized": True}),
     "drm": ("drm", "none", {"perturb_every_updates": 1, "dormant_threshold": 0.7}, {}),
     "fitted": ("rainbow", "taco", {"value_min": None, "value_max": None}, {"prioritized": True}),
-    "batch-norm": ("drqv2", "simtpr", {"encoder": "resnet18"}, {"projector_batch_norm": True}),
+    "batch-norm": ("drqv2", "none", {"encoder": "rank_updates:NormalisedEncoder"}, {}),
+    "projector-norm": ("drqv2", "simtpr", {}, {"projector_batch_norm": True}),
 }
+
+
+class NormalisedEncoder(torch.nn.Sequential):
+    """Shallow and smooth. On six images a ResNet magnifies rounding to several percent."""
+
+    def __init__(self, shape):
+        super().__init__(torch.nn.Conv2d(shape[0], 4, 4, 4), BatchNorm(4), torch.nn.Tanh())
 
 
 def updated(case, rank=0, size=1, device="cpu"):

@@ -1,0 +1,51 @@
+"""The table that says whether our runs are consistent with published ones."""
+
+from collections import defaultdict
+
+import numpy as np
+
+from paceline.reports import statistics
+from paceline.reports.groups import Protocol, protocol_of
+from paceline.reports.reference import BAND_PERCENTILES, Reference
+from paceline.reports.tables import Cell, Table
+
+_SIGNIFICANCE = 0.05
+
+
+def _judged(references: list[Reference]) -> list[Cell]:
+    """Our mean percentile among their runs, its p-value, and what that means."""
+    ours, theirs = zip(*(reference.both_sides() for reference in references), strict=True)
+    percentile = 100 * float(statistics.improvement(ours, theirs))
+    p_value, least = statistics.rank_test(ours, theirs)
+    if least >= _SIGNIFICANCE:
+        return [percentile, p_value, "too few runs to tell"]
+    side = "above them" if percentile > 50 else "below them"
+    return [percentile, p_value, side if p_value < _SIGNIFICANCE else "consistent"]
+
+
+def _differences(references: list[Reference]) -> str | None:
+    keys = dict.fromkeys(key for reference in references for key in reference.differences())
+    return ", ".join(keys) or None
+
+
+def standing(references: list[Reference]) -> Table:
+    """A row for each task, and one for all those of a method together."""
+    columns = ["task", "method", "published", "frames", "our runs", "our mean", "their runs"]
+    columns += ["their 5%", "their median", "their 95%", "our percentile", "p", "verdict"]
+    table = Table([*columns, "our settings differ in"])
+    together: dict[tuple[str, str, Protocol], list[Reference]] = defaultdict(list)
+    for reference in (reference for reference in references if reference.shared_frames):
+        group, (ours, theirs) = reference.group, reference.both_sides()
+        row: list[Cell] = [group.task, group.label, reference.name, reference.shared_frames]
+        row += [len(ours), float(ours.mean()), len(theirs)]
+        row += np.percentile(theirs, BAND_PERCENTILES).tolist()
+        table.rows.append([*row, *_judged([reference]), _differences([reference])])
+        together[group.label, reference.name, protocol_of(group.scored[0])].append(reference)
+    for (label, name, _), several in together.items():
+        if len(several) > 1:
+            our_runs, their_runs = np.sum(
+                [[*map(len, r.both_sides())] for r in several], 0
+            ).tolist()
+            row = [f"all {len(several)} tasks", label, name, None, our_runs, None, their_runs]
+            table.rows.append([*row, *[None] * 3, *_judged(several), _differences(several)])
+    return table

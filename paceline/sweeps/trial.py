@@ -1,0 +1,84 @@
+"""Times a run's updates on random batches, and sees how much memory they take."""
+
+import math
+import resource
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from learner.plan import LearnerPlan
+from paceline_base.errors import InputError
+from replay.spec import EnvSpec
+
+_TIMED_SECONDS = 2.0
+_MOST_CPU_STATES = 192  # A published batch may take a CPU minutes, and all of its memory.
+
+
+@dataclass(frozen=True)
+class Trial:
+    update_seconds: float
+    host_bytes: float
+    gpu_bytes: float
+    forward_seconds: float = 0.0  # Of one actor's environments, on one core.
+
+
+def _mean_seconds(
+    work: Callable[[], object], least_seconds: float, wait: Callable[[], None]
+) -> float:
+    work()  # The first may compile.
+    wait()
+    calls, began = 0, time.perf_counter()
+    while calls < 2 or time.perf_counter() - began < least_seconds:
+        work()
+        calls += 1
+    wait()
+    return (time.perf_counter() - began) / calls
+
+
+def try_updates(plan: LearnerPlan, spec: EnvSpec, threads: int, acting_envs: int) -> Trial:
+    """Call it in a process of its own, whose peak memory it reads."""
+    import torch
+
+    from learner.agents.base import Agent
+    from learner.hardware.tuning import one_thread, prepare_device
+    from learner.learner import Learner
+    from learner.player import Player
+    from paceline.bench.learners import random_batch
+
+    device = prepare_device(plan.learner.device, threads, plan.learner.tf32)
+    learner, requests = Learner(plan, spec, device, 0), plan.requests(1, measures_rank=False)
+    if type(learner.agent).use_data is not Agent.use_data:
+        raise InputError(f"{plan.agent.name} cannot update without its data")
+    on_cuda = device.type == "cuda"
+
+    def measure(share: float) -> list[float]:
+        """With so much of each batch."""
+        batches = {
+            name: random_batch(
+                spec, replace(asked, size=max(2, math.ceil(share * asked.size))), device
+            )
+            for name, asked in requests.items()
+        }
+        wait = torch.cuda.synchronize if on_cuda else lambda: None
+        seconds = _mean_seconds(lambda: learner.update(batches, 0, 1.0), _TIMED_SECONDS, wait)
+        host_bytes = 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+        return [seconds, host_bytes, torch.cuda.max_memory_reserved() if on_cuda else 0]
+
+    states = sum(asked.size * len(asked.window.keys) for asked in requests.values())
+    if on_cuda or (share := _MOST_CPU_STATES / states) >= 1:
+        trial = Trial(*measure(1))
+    else:
+        smaller, larger = np.array([measure(share / 2), measure(share)])
+        growth = (larger - smaller).clip(min=0) / (share / 2)
+        trial = Trial(*(larger + (1 - share) * growth).tolist())
+    if not acting_envs:
+        return trial
+    player = Player(plan.agent, spec)
+    stacks = np.zeros((acting_envs, *spec.observation_shape), np.uint8)
+    with one_thread():
+        seconds = _mean_seconds(
+            lambda: player.explore(stacks, 0), _TIMED_SECONDS / 10, lambda: None
+        )
+    return replace(trial, forward_seconds=seconds)
