@@ -9,5 +9,6 @@ rules:
         shared_hidden: true
         n_step: 10
         train_epsilon: 0.01
+        max_gradient_norm: null
       replay: {importance_start: 0.5, importance_end: 0.5}
       eval: {episodes: 100, every_frames: 400k, at_start: false}

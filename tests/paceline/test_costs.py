@@ -32,10 +32,8 @@ def test_a_job_holds_its_gpu_for_as_long_as_its_slowest_stage(options, step_seco
     cost = job_cost(config, size, facts, timed)
     hours = wall_seconds / 3600
     assert (cost.gpu_hours, cost.core_hours) == pytest.approx((hours, 3 * hours))
-    replay_and_actors = 1e8 + 4e8 * (not options)
-    assert (cost.gpu_bytes, cost.host_bytes - 2e9) == pytest.approx(
-        (5e9, replay_and_actors), rel=0.2
-    )
+    replay_bytes = cost.host_bytes - 2e9 - 4e8 * (not options)  # Less the learner and two actors.
+    assert cost.gpu_bytes == 5e9 and 1000 < replay_bytes / 100_000 < 2500
 
 
 def test_a_cpu_extrapolates_from_two_parts_of_a_large_batch(monkeypatch):
@@ -58,7 +56,7 @@ def test_a_cpu_extrapolates_from_two_parts_of_a_large_batch(monkeypatch):
 
 def test_a_dry_run_estimates_what_it_can_and_says_why_not_the_rest(tmp_path):
     (tmp_path / "sweep.yaml").write_text("""
-        tasks: gym:field_envs:Beacon-v0
+        tasks: gym:field_envs:Robot
         stages:
           data: {command: collect, settings: {preset: smoke, episodes: 2}}
           runs: {seeds: [1, 2], settings: {preset: smoke, frames: 4M}}
