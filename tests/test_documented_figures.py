@@ -1,0 +1,160 @@
+"""The learning figures in the docs, computed again from the runs in results/."""
+
+import json
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from paceline.reports import summaries
+from paceline.reports.groups import group_results
+from paceline.reports.published import published_beside
+from paceline.reports.reference import references_of
+from paceline.reports.runs import find_results, read_run
+from paceline.reports.standing import standing
+
+ROOT = Path(__file__).parent.parent
+RESULTS = ROOT / "results"
+PAGES = {
+    name: " ".join((ROOT / name).read_text().replace("**", "").split())
+    for name in ("docs/results.md", "README.md")
+}
+
+
+def assert_stated(text, page="docs/results.md"):
+    assert text in PAGES[page], text
+
+
+def assert_row(*cells):
+    """A table's row, or its first cells."""
+    assert_stated(f"| {' | '.join(cells)} |")
+
+
+@cache
+def groups_in(folder):
+    return group_results(find_results([RESULTS / folder])[0])
+
+
+def group(folder, label, task=""):
+    (found,) = [g for g in groups_in(folder) if g.label == label and g.task.endswith(task)]
+    return found
+
+
+def each(values, form=",.0f"):
+    return ", ".join(format(value, form) for value in values)
+
+
+def mean(values, form=",.0f"):
+    return format(np.mean(values), form)
+
+
+def each_and_mean(values, form=",.0f"):
+    return f"{each(values, form)}: {mean(values, form)}"
+
+
+def late(found):
+    return [run.late_score for run in found.scored]
+
+
+def curve_mean(found):
+    return mean([summaries._area(run) for run in found.scored])
+
+
+def minutes(runs):
+    spent = [run.summary["wall_seconds"] / 60 for run in runs]
+    return f"{min(spent):.0f} to {max(spent):.0f}"
+
+
+@pytest.mark.parametrize(
+    ("cells", "label"),
+    [
+        (("None", "1"), "drqv2"),
+        (("TACO", "1"), "taco"),
+        (("SimTPR", "1"), "simtpr"),
+        (("None", "4"), "drqv2-4-actors"),
+    ],
+)
+def test_cartpole(cells, label):
+    found = group("cartpole", label)
+    scores = [each(late(found)), mean(late(found)), each(found.scores), mean(found.scores)]
+    assert_row(*cells, *scores, curve_mean(found), minutes(found.scored))
+    assert_stated(f" {mean(late(found))}", "README.md")
+
+
+def test_cartpoles_training_episodes():
+    labels = ("drqv2", "taco", "simtpr", "drqv2-4-actors")
+    *first, last = (
+        mean([run.summary["train_return"] for run in group("cartpole", label).scored])
+        for label in labels
+    )
+    assert_stated(f"average {', '.join(first)} and {last}")
+
+
+def test_the_frame_cache():
+    first, second = (read_run(RESULTS / f"frame-cache/demo-seed-{n}").late_score for n in (21, 22))
+    assert_stated(f"score {first:.0f} and {second:.0f}")
+    untrained, *_, last = read_run(RESULTS / "frame-cache/freeway-seed-2").curve[:, 2]
+    assert_stated(f"from {untrained:.1f} to {last:.1f}")
+
+
+@pytest.mark.parametrize(
+    ("name", "label"), [("None", "drqv2"), ("TACO", "taco"), ("SimTPR", "simtpr")]
+)
+def test_finger_spin(name, label):
+    found = group("finger-spin", label)
+    assert_row(name, each(found.scores), mean(found.scores), mean(late(found)), curve_mean(found))
+
+
+def test_window_close():
+    ((run,),) = [found.scored for found in groups_in("metaworld")]
+    first_of_the_perfect = run.curve[np.flatnonzero(run.curve[:, 2] < 1)[-1] + 1, 0]
+    episodes = run.settings["eval.episodes"]
+    assert_stated(f"all {episodes} episodes at every mark from {first_of_the_perfect / 1000:.0f}k")
+
+
+def test_atari():
+    references = [found for game in groups_in("atari") for found in references_of(game)]
+    table = standing(references)
+    *rows, together = (dict(zip(table.columns, row, strict=True)) for row in table.rows)
+    for reference, row in zip(references, rows, strict=True):
+        (run,), form = reference.group.scored, ",.1f" if "Freeway" in row["task"] else ",.0f"
+        band = each([row[f"their {name}"] for name in ("5%", "median", "95%")], form)
+        ours = [f"{run.curve[0, 2]:.0f}", format(row["our mean"], form)]
+        theirs = [band, f"{row['our percentile']:.0f}", format(published_beside(run)[0][1], form)]
+        assert_row(row["task"].removeprefix("atari:"), *ours, *theirs)
+    assert_stated(f"percentile {together['our percentile']:.0f}, which is {together['verdict']}")
+    assert_stated(f"(p = {together['p']:.2f})")
+    *first, last = (f"{row['our percentile']:.0f}" for row in rows)
+    assert_stated(f"percentiles {', '.join(first)} and {last}", "README.md")
+    assert_stated(minutes([reference.group.scored[0] for reference in references]))
+
+
+@pytest.mark.parametrize(
+    ("name", "method"),
+    [("With decorrelation", "decorrelated"), ("Without", "plain"), ("Random", "plain")],
+)
+def test_simtprs_probes(name, method):
+    files = sorted(RESULTS.glob(f"simtpr-rank/probes/*/{method}/*/probe.json"))
+    probes = [json.loads(file.read_text()) for file in files]
+    probes = [probe["random"] if name == "Random" else probe for probe in probes]
+    assert_row(name, each_and_mean([probe["feature_rank"] for probe in probes]))
+    assert_row(
+        *(each([probe[key] for probe in probes], ".2f") for key in ("reward_f1", "action_f1"))
+    )
+
+
+@pytest.mark.parametrize("task", ["disassemble", "hand-insert"])
+def test_few_shot(task):
+    found = (group("few-shot", f"few-shot/{label}", task) for label in ("premier-taco", "scratch"))
+    assert_row(f"`{task}`", *(each_and_mean(method.scores, ".0%") for method in found))
+
+
+@pytest.mark.parametrize(
+    ("name", "label"), [("BC", "bc"), ("TD3+BC", "td3bc"), ("TD3+BC with TACO", "td3bc+taco")]
+)
+def test_offline(name, label):
+    found = group("offline", f"offline/{label}")
+    interval = f"{found.scores.min():.0f} to {found.scores.max():.0f}"
+    scores = [each(found.scores), mean(found.scores), interval, mean(late(found))]
+    assert_row(name, *scores, minutes(found.scored))
