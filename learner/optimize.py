@@ -67,4 +67,4 @@ def _clip(parameters: Sequence[nn.Parameter], max_norm: float | None) -> Tensor:
 @torch.no_grad()
 def follow(target: nn.Module, source: nn.Module, rate: float) -> None:
     """Moves a target network's parameters this share of the way to its source's."""
-    torch._foreach_lerp_([*target.parameters()], [*source.parameters()], rate)  # type: ignore[arg-type]
+    torch._foreach_lerp_([*target.parameters()], [*source.parameters()], rate)

@@ -31,7 +31,8 @@ def _shrink_and_perturb(network: nn.Module, fresh: nn.Module, kept_share: float)
 
 
 class Bbf(Spr):
-    Config, Policy = BbfConfig, BbfPolicy
+    Config = BbfConfig
+    Policy = BbfPolicy
     n_step: Tensor
     discount: Tensor
 

@@ -39,7 +39,8 @@ class DrmPolicy(DrQV2Policy):
 
 
 class Drm(DrQV2):
-    Config, Policy = DrmConfig, DrmPolicy
+    Config = DrmConfig
+    Policy = DrmPolicy
     loss_methods = ("_value_loss", *DrQV2.loss_methods)
     acting: DrmPolicy
     dormant_ratio: Tensor

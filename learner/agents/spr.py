@@ -1,6 +1,6 @@
 """SPR (Schwarzer et al., 2021): Rainbow that also predicts its own later latent states."""
 
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor, nn
@@ -31,8 +31,8 @@ class SprPolicy(RainbowPolicy):
 
     def projection(self, features: Tensor) -> Tensor:
         """The head's first layer, of both streams if each has one, without noise or ReLU."""
-        firsts = self.shared[:1] or [self.value[0], self.advantage[0]]
-        return torch.cat([functional.linear(features, f.weight, f.bias) for f in firsts], 1)  # type: ignore[arg-type]
+        firsts: list[Any] = [self.shared[0]] if self.shared else [self.value[0], self.advantage[0]]
+        return torch.cat([functional.linear(features, f.weight, f.bias) for f in firsts], 1)
 
 
 class Transition(nn.Module):

@@ -124,7 +124,7 @@ class ImageEncoder(Encoder):
         self.train(was_training)
         if len(shapes[0]) != 4 or not isinstance(self.trunk, nn.Identity):
             return super().map_layout()
-        return MapLayout(*shapes[0][1:4], channels_last=is_bytes)  # type: ignore[misc]
+        return MapLayout(*shapes[0][1:4], channels_last=is_bytes)
 
     def forward(self, images: Tensor) -> Tensor:
         return _pooled(self.features(images))

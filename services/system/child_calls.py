@@ -41,6 +41,7 @@ def call_in_new_process(name: str, function: Callable[..., ResultT], *arguments:
 def answer(path: str, *search_path: str) -> None:
     sys.path += search_path
     function, arguments = pickle.loads(Path(path).read_bytes())
+    reply: tuple[str | None, Any]
     try:
         reply = None, function(*arguments)
     except InputError as error:

@@ -77,13 +77,13 @@ def _space(field: Field) -> spaces.Space:
         low = -np.inf if field.low is None else field.low
         high = np.inf if field.high is None else field.high
         shape = (field.height, field.width, field.channels)
-        return spaces.Box(low, high, shape, np.dtype(field.dtype).type)
+        return spaces.Box(low, high, shape, np.uint8 if field.dtype == "uint8" else np.float32)
     return spaces.Box(-np.inf, np.inf, field.shape, np.float32)
 
 
 def _action_space(actions: ActionRange) -> spaces.Space:
     if not actions.discrete:
-        return spaces.Box(actions.low, actions.high, dtype=actions.low.dtype.type)  # type: ignore[arg-type]
+        return spaces.Box(actions.low, actions.high, dtype=actions.low.dtype.type)
     if actions.low.shape:
         return spaces.MultiDiscrete(actions.high - actions.low + 1, start=actions.low)
     return spaces.Discrete(actions.size, start=int(actions.low))
