@@ -88,7 +88,7 @@ def expectile_errors(advantage: Tensor, expectile: float) -> Tensor:
 
 class DrQV2(Agent):
     Config: ClassVar[type[DrQV2Config]] = DrQV2Config
-    Policy = DrQV2Policy
+    Policy: ClassVar[type[DrQV2Policy]] = DrQV2Policy
     traceable = True
     loss_methods: ClassVar[tuple[str, ...]] = ("_critic_loss", "_actor_loss")
     acting: DrQV2Policy

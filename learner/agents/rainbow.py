@@ -164,7 +164,7 @@ class ValueErrors(NamedTuple):
 
 class Rainbow(Agent):
     Config: ClassVar[type[RainbowConfig]] = RainbowConfig
-    Policy = RainbowPolicy
+    Policy: ClassVar[type[RainbowPolicy]] = RainbowPolicy
     traceable = True
     loss_methods = ("_loss",)
     acting: RainbowPolicy

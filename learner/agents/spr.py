@@ -58,7 +58,7 @@ class Transition(nn.Module):
 
 class Spr(Rainbow):
     Config: ClassVar[type[SprConfig]] = SprConfig
-    Policy = SprPolicy
+    Policy: ClassVar[type[SprPolicy]] = SprPolicy
 
     def __init__(self, config: SprConfig, context: AgentContext) -> None:
         super().__init__(config, context)
