@@ -67,15 +67,12 @@ class Spr(Rainbow):
             del self.target
         self.transition, self.predictor = self._draw_model()
         self.to(context.device)
-        trained = nn.ModuleList([self.networks.online, self.transition, self.predictor])
-        matrices, biases = (
-            [p for p in trained.parameters() if (p.dim() > 1) == is_matrix]
-            for is_matrix in (True, False)
-        )
-        self.optimizers = {"rainbow": (optimizer := self._make_optimizer(matrices))}
-        optimizer.add_param_group(
-            {"params": [p for p in biases if p.requires_grad], "weight_decay": 0.0}
-        )
+        parts = nn.ModuleList([self.networks.online, self.transition, self.predictor])
+        trained = [parameter for parameter in parts.parameters() if parameter.requires_grad]
+        optimizer = self._make_optimizer(weight for weight in trained if weight.dim() > 1)
+        biases = [bias for bias in trained if bias.dim() <= 1]
+        optimizer.add_param_group({"params": biases, "weight_decay": 0.0})
+        self.optimizers = {"rainbow": optimizer}
 
     def _draw_model(self) -> tuple[nn.Module, nn.Module]:
         """An untrained transition model and predictor."""
