@@ -38,14 +38,12 @@ class Scaler:
 
     def _start_missing_actors(self) -> None:
         fleet, wanted = self._fleet, self._recorder.actors
-        fleet.reservations.release(
-            lambda key: key in fleet.workers or key[1] < wanted * (key[0] == "actor")
-        )
+        asked_for = [("actor", index) for index in range(wanted)]
+        kept = {*fleet.workers, *asked_for}
+        fleet.reservations.release(lambda key: key in kept)
         node = fleet.placement.learner_node
         waiting, resources = 0, fleet.placement.resources("actor", node)
-        for key in (
-            key for index in range(wanted) if (key := ("actor", index)) not in fleet.workers
-        ):
+        for key in [key for key in asked_for if key not in fleet.workers]:
             if waiting and not fleet.reservations.node_of(key):  # The one before found no room.
                 fleet.reservations.reserve(key, resources, node)
                 waiting += 1
