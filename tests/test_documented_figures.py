@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from paceline.reports import summaries
+from paceline.reports import statistics, summaries
 from paceline.reports.groups import group_results
 from paceline.reports.published import published_beside
 from paceline.reports.reference import references_of
@@ -158,3 +158,23 @@ def test_offline(name, label):
     interval = f"{found.scores.min():.0f} to {found.scores.max():.0f}"
     scores = [each(found.scores), mean(found.scores), interval, mean(late(found))]
     assert_row(name, *scores, minutes(found.scored))
+
+
+@pytest.mark.parametrize(
+    ("name", "label"),
+    [
+        ("Cloning", "cloning"),
+        ("PRISE", "prise"),
+        ("PRISE without BPE", "prise-no-bpe"),
+        ("FLARE", "flare"),
+        ("FLARE without alignment", "flare-no-alignment"),
+        ("TraceVLA", "tracevla"),
+        ("TraceVLA without traces", "tracevla-no-traces"),
+    ],
+)
+def test_imitation(name, label):
+    scores = [group("imitation", f"policies/{label}", t).scores for t in ("disassemble", "hammer")]
+    both = statistics.estimate(statistics.mean, scores)
+    interval = " to ".join(f"{edge:.0%}" for edge in both.interval)
+    by_task = [each_and_mean(of_task, ".0%") for of_task in scores]
+    assert_row(name, *by_task, f"{both.value:.0%}", interval)
