@@ -178,3 +178,33 @@ def test_imitation(name, label):
     interval = " to ".join(f"{edge:.0%}" for edge in both.interval)
     by_task = [each_and_mean(of_task, ".0%") for of_task in scores]
     assert_row(name, *by_task, f"{both.value:.0%}", interval)
+
+
+def test_door_open():
+    runs = [read_run(RESULTS / "door-open" / agent) for agent in ("prise", "flare", "tracevla")]
+    prise, flare, tracevla = (f"{run.curve[-1, 2]:.0%}" for run in runs)
+    assert_stated(
+        f"PRISE succeeds in {prise} of 20 episodes, FLARE in {flare} and TraceVLA in {tracevla}"
+    )
+    assert_stated(f"Each takes {minutes(runs)} minutes")
+
+
+@pytest.mark.parametrize(
+    ("name", "folder"),
+    [
+        ("One learner", "one-learner"),
+        ("Two learners", "learners-alone"),
+        ("The inference server", "server-alone"),
+        ("Both", "one-host"),
+        ("Both, on two hosts", "two-hosts"),
+    ],
+)
+def test_two_learners(name, folder):
+    cells = (
+        PAGES["docs/results.md"]
+        .partition("| Last three marks | Seed 1")[2]
+        .partition(f"| {name} |")[2]
+        .split("|")
+    )
+    runs = find_results([RESULTS / "two-learners" / folder])[0]
+    assert [cells[run.seed - 1].strip() for run in runs] == [f"{r.late_score:.0f}" for r in runs]
