@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from runs import metrics
 
 from paceline.reports import statistics, summaries
 from paceline.reports.groups import group_results
@@ -208,3 +209,12 @@ def test_two_learners(name, folder):
     )
     runs = find_results([RESULTS / "two-learners" / folder])[0]
     assert [cells[run.seed - 1].strip() for run in runs] == [f"{r.late_score:.0f}" for r in runs]
+
+
+def test_smolvlm():
+    losses = [
+        row["loss/action_tokens"]
+        for row in metrics(RESULTS / "smolvlm")
+        if "loss/action_tokens" in row
+    ]
+    assert_stated(f"from {losses[0]:.2f} to {losses[-1]:.2f} in 100 updates")

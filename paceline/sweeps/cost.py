@@ -7,12 +7,11 @@ from typing import Any
 from actors.tasks import parse_task
 from paceline.sweeps.checks import Size, resolve_run
 from paceline.sweeps.grid import RUN_COMMANDS, Job
-from paceline.sweeps.trial import Trial, try_updates
+from paceline.sweeps.trial import Trial, run_trial
 from paceline_base.errors import InputError, RunFailedError
 from services.planning.config import RunConfig
 from services.planning.plan import RunPlan, actor_bytes, learner_plan
 from services.planning.task_facts import TaskFacts, probe_in_child
-from services.system.child_calls import call_in_new_process
 
 _ANY_MEMORY_BYTES = 10**15
 _SECONDS_PER_HOUR = 3600
@@ -70,11 +69,9 @@ class _Estimator:
         if isinstance(facts, str):
             return facts
         plan, threads = learner_plan(config), size.settings["learner.threads"]
-        envs = 0 if config.from_data else config.actor.envs
         costly = plan.agent.model_dump(exclude={"noise_decay_steps", *plan.agent.schedule_keys})
-        kind = [costly, plan.aux, plan.learner, facts.spec.observation_shape, threads, envs]
-        arguments = (plan, facts.spec, threads, envs)
-        trial = self._once(kind, call_in_new_process, "its trial", try_updates, *arguments)
+        kind = [costly, plan.aux, plan.learner, config.actor, facts.spec.observation_shape, threads]
+        trial = self._once(kind, run_trial, config, facts.spec, threads)
         return trial if isinstance(trial, str) else job_cost(config, size, facts, trial)
 
     def _once(self, key: list[Any], work: Callable[..., Any], *arguments: Any) -> Any:

@@ -4,13 +4,19 @@ import math
 import resource
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from learner.plan import LearnerPlan
+from paceline.settings.reading import Flat, flatten
+from paceline.settings.resolve import Layer, UserSettings
 from paceline_base.errors import InputError
 from replay.spec import EnvSpec
+from services.planning.config import RunConfig
+from services.planning.plan import learner_plan
+from services.system.child_calls import call_in_new_process
 
 _TIMED_SECONDS = 2.0
 _MOST_CPU_STATES = 192  # A published batch may take a CPU minutes, and all of its memory.
@@ -37,8 +43,24 @@ def _mean_seconds(
     return (time.perf_counter() - began) / calls
 
 
+def run_trial(config: RunConfig, spec: EnvSpec, threads: int) -> Trial:
+    """In a process of its own, whose peak memory is the learner's."""
+    settings = flatten(config.used_settings(), "the settings")
+    arguments = (config.task, settings, spec.to_json(), threads)
+    return Trial(**call_in_new_process("its trial", f"{__name__}:answer", *arguments))
+
+
+def answer(
+    task: str, settings: Flat, stored_spec: dict[str, Any], threads: int
+) -> dict[str, float]:
+    request, spec = UserSettings(Layer(None, settings)), EnvSpec.from_json(stored_spec)
+    request.implied["task"] = task  # Pretraining has it from its data.
+    config = request.assemble(spec.discrete)
+    acting_envs = 0 if config.from_data else config.actor.envs
+    return asdict(try_updates(learner_plan(config), spec, threads, acting_envs))
+
+
 def try_updates(plan: LearnerPlan, spec: EnvSpec, threads: int, acting_envs: int) -> Trial:
-    """Call it in a process of its own, whose peak memory it reads."""
     import torch
 
     from learner.agents.base import Agent

@@ -121,7 +121,7 @@ def test_a_run_whose_output_nobody_reads_still_finishes(tmp_path):
 
 def test_listings_and_doctor():
     assert output_of("tasks", "Kung-Fu")[0] == "atari:KungFuMaster\n"
-    assert len(json.loads(output_of("tasks", "--json")[0])) == 52 + 104 + 50
+    assert len(json.loads(output_of("tasks", "--json")[0])) == 52 + 104 + 50 + 130
     assert {"paper", "cpu", "throughput", "smoke"} <= set(
         json.loads(output_of("presets", "--json")[0])
     )
