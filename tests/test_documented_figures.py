@@ -218,3 +218,17 @@ def test_smolvlm():
         if "loss/action_tokens" in row
     ]
     assert_stated(f"from {losses[0]:.2f} to {losses[-1]:.2f} in 100 updates")
+
+
+def test_drm():
+    found = group("drm", "drm")
+    scores = [each(late(found)), mean(late(found)), each(found.scores), mean(found.scores)]
+    assert_row("DrM", *scores, curve_mean(found), minutes(found.scored))
+
+
+@pytest.mark.parametrize("name", ["Rainbow", "SPR", "BBF"])
+def test_catch(name):
+    found = group("catch", name.lower())
+    untrained = mean([run.curve[0, 2] for run in found.scored], ".0%")
+    scores = [untrained, each_and_mean(found.scores, ".0%"), mean(late(found), ".0%")]
+    assert_row(name, *scores, minutes(found.scored))
