@@ -7,13 +7,13 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 import torch
-from torch import Tensor, nn
+from torch import nn
 
 from learner import ranks
 from learner.agents.base import AgentStep
 from learner.config import LearnerConfig
 from learner.device_batch import DeviceBatch
-from learner.optimize import clear_moments
+from learner.optimize import clear_moments, moments
 from learner.state import Optimizers
 
 log = logging.getLogger(__name__)
@@ -132,16 +132,14 @@ class Accelerator:
             if not math.isclose(values[name], value, rel_tol=tolerance, abs_tol=_NEGLIGIBLE):
                 raise ArithmeticError(f"{name} is {values[name]:.6g}, and {value:.6g} when eager")
 
-    def _moments(self) -> list[Tensor]:
-        states = (
-            state for optimizer in self.optimizers.values() for state in optimizer.state.values()
-        )
-        return [moment for state in states for moment in state.values() if torch.is_tensor(moment)]
-
     @contextmanager
     def _undone(self, on_cuda: bool) -> Iterator[None]:
         """Puts everything back in place, where a captured graph expects it."""
-        tensors = [*self.modules.parameters(), *self.modules.buffers(), *self._moments()]
+        tensors = [
+            *self.modules.parameters(),
+            *self.modules.buffers(),
+            *moments(self.optimizers.values()),
+        ]
         saved = {tensor: tensor.detach().clone() for tensor in tensors}
         try:
             with torch.random.fork_rng([torch.cuda.current_device()] if on_cuda else []):

@@ -29,11 +29,15 @@ def scale_learning_rates(optimizers: Iterable[torch.optim.Optimizer], share: flo
             group["lr"].fill_(rate)
 
 
+def moments(optimizers: Iterable[torch.optim.Optimizer]) -> list[Tensor]:
+    states = (state for optimizer in optimizers for state in optimizer.state.values())
+    return [moment for state in states for moment in state.values() if torch.is_tensor(moment)]
+
+
 def clear_moments(optimizers: Iterable[torch.optim.Optimizer]) -> None:
     """As if new, but in place, where a captured graph expects them."""
-    for state in (state for optimizer in optimizers for state in optimizer.state.values()):
-        for moment in filter(torch.is_tensor, state.values()):
-            moment.zero_()
+    for moment in moments(optimizers):
+        moment.zero_()
 
 
 def minimise(

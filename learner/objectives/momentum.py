@@ -11,6 +11,7 @@ from learner.objectives.base import ObjectiveContext
 from learner.objectives.comparison import Projecting
 from learner.objectives.config import MomentumConfig
 from learner.objectives.losses import cosine_nce
+from learner.optimize import follow
 
 
 class Momentum(Projecting):
@@ -20,8 +21,7 @@ class Momentum(Projecting):
         self.target = copy.deepcopy(online).requires_grad_(False)
 
     def after_step(self, encoder: Encoder) -> None:
-        online = [*encoder.parameters(), *self.projector.parameters()]
-        torch._foreach_lerp_([*self.target.parameters()], online, self.config.target_rate)  # type: ignore[arg-type]
+        follow(self.target, nn.Sequential(encoder, self.projector), self.config.target_rate)
 
     def _contrast(self, queries: Tensor, views: Observations, mask: Tensor) -> Tensor:
         """Symmetric: each view's queries against the keys of the other view."""

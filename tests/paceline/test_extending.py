@@ -11,6 +11,7 @@ import torch
 from custom_agent import Dqn
 from custom_encoder import Keypoints
 from field_envs import Cue, Robot
+from own_callbacks import StopAtFirstScore
 from runs import Command, assert_orderly, eval_rows, metrics, summary
 
 import paceline
@@ -255,11 +256,6 @@ def test_exports_act_as_the_policy_does_in_the_environments_own_range(actions, a
         found, stated = json.loads(subprocess.check_output(command, cwd=tmp_path))
         assert np.array(found) == pytest.approx(np.array(given), abs=1e-4)
         assert (stated["frame_stack"], stated["action_repeat"]) == ("3", "1")
-
-
-class StopAtFirstScore(paceline.Callback):
-    def on_evaluation(self, scores):
-        raise LookupError("enough")
 
 
 def test_a_policy_with_a_memory_starts_each_episode_afresh_and_resumes_exactly(tmp_path):

@@ -4,17 +4,13 @@ from functools import partial
 
 import pytest
 from field_envs import Robot
+from own_callbacks import StopAtFirstScore
 from runs import assert_orderly, metrics, train
 
 import paceline
 
 SERIAL = {"preset": "smoke", "actors": 1, "serial": True, "env.size": 24, "eval.video": False}
 OWN_METRIC = {"spr": "loss/prediction", "bbf": "loss/prediction", "drm": "dormant_ratio"}
-
-
-class StopAtFirstScore(paceline.Callback):
-    def on_evaluation(self, scores):
-        raise LookupError("enough")
 
 
 @pytest.mark.parametrize("agent", [pytest.param("spr", marks=pytest.mark.long), "bbf", "drm"])

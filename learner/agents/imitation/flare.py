@@ -17,7 +17,7 @@ from learner.device_batch import DeviceBatch, Observations
 from learner.encoders.encoder import VECTORS
 from learner.networks.layers import masked_mean, mlp
 from learner.networks.transformer import INITIAL_STD, transformer
-from learner.optimize import adam, minimise
+from learner.optimize import adam, follow, minimise
 from learner.policy import Mode, Policy, State
 from replay.datasets.demonstrations import Demonstrations
 from replay.spec import EnvSpec
@@ -156,8 +156,7 @@ class Flare(Agent):
         losses, measures = self._losses(batch)
         norm = minimise(torch.stack(list(losses.values())).sum(), self.optimizers["flare"])
         if self.config.alignment_weight:
-            online = [parameter.detach() for parameter in self._online().parameters()]
-            torch._foreach_lerp_([*self.target.parameters()], online, self.config.target_rate)
+            follow(self.target, self._online(), self.config.target_rate)
         return AgentStep(losses | measures | {"gradient_norm": norm}, weights)
 
     def _losses(self, batch: DeviceBatch) -> tuple[dict[str, Tensor], dict[str, Tensor]]:
