@@ -23,6 +23,7 @@ from services.records.curve import draw_curve, mean_returns
 from services.records.directory import SUMMARY_FORMAT, RunDirectory, Status
 from services.records.evaluations import Evaluations
 from services.records.metrics_log import MetricsLog
+from services.records.rates import Progress, RecentRates
 from services.system import machine
 from services.system.files import write_atomically, write_json
 
@@ -83,7 +84,10 @@ class Recorder:
         self._returns: deque[float] = deque(saved.get("returns", []), maxlen=_RECENT_EPISODES)
         self._features: dict[str, float] = saved.get("features", {})
         self._successes: deque[bool] = deque(maxlen=_RECENT_EPISODES)
-        self._history: deque[tuple[float, int, int, Counter[str]]] = deque()
+        self._history: deque[tuple[Progress, Counter[str]]] = deque()
+        burst_steps = 0 if plan.data else plan.pace.slack_steps
+        self._rates = RecentRates(burst_steps * plan.config.env.action_repeat)
+        self._logged_progress = self._progress
         self._logged_at = self._reported_at = float("-inf")
         self._logged_eval_frame = self.evaluations.latest()["eval_frame"]
         self._warned_of_bytes = False
@@ -103,6 +107,10 @@ class Recorder:
     @property
     def frames(self) -> int:
         return self.steps_stored * self._plan.config.env.action_repeat
+
+    @property
+    def _progress(self) -> Progress:
+        return Progress(self.wall_seconds, self.frames, self.updates)
 
     @property
     def _position(self) -> int:
@@ -173,10 +181,8 @@ class Recorder:
                 sum(shard.steps_held for shard in self.shards),
                 self._plan.config.replay.capacity,
             )
-        self._history.append((now, self.frames, self.updates, self._stage_seconds.copy()))
-        while len(self._history) > 2 and now - self._history[0][0] > _RECENT_SECONDS:
-            self._history.popleft()
-        status = self._status("running") | self._recent()
+        status = self._status("running") | self._rates.measure(self._progress)
+        status["bottleneck"] = self._recent_limit()
         if now - self._logged_at >= _METRICS_SECONDS:
             self._log_metrics(status)
         self._exporter.families = list(
@@ -265,30 +271,31 @@ class Recorder:
             status["data_steps"] = sum(entry.steps for entry in entries)
         return status
 
-    def _recent(self) -> Status:
-        (start, frames, updates, seconds), now = self._history[0], self._history[-1][0]
-        span = max(now - start, 1e-9)
+    def _recent_limit(self) -> str | None:
+        now, history = self._progress, self._history
+        history.append((now, self._stage_seconds.copy()))
+        while len(history) > 2 and now.wall_seconds - history[0][0].wall_seconds > _RECENT_SECONDS:
+            history.popleft()
+        start, seconds = history[0]
         # The time of an episode is counted at its end, and one may never end.
-        only_scoring = self.evaluations.pending and (frames, updates) == (self.frames, self.updates)
-        limit = "evaluator" if only_scoring else self._limit(self._stage_seconds - seconds)
-        return {
-            "frames_per_second": max(self.frames - frames, 0) / span,
-            "updates_per_second": max(self.updates - updates, 0) / span,
-            "bottleneck": limit,
-        }
+        if self.evaluations.pending and (start.frames, start.updates) == (now.frames, now.updates):
+            return "evaluator"
+        return self._limit(self._stage_seconds - seconds)
 
     def _log_metrics(self, status: Status) -> None:
         if not self._log.accepts(self._position, self.updates):
             return
-        self._logged_at = self.wall_seconds
+        earlier, self._logged_progress = self._logged_progress, self._progress
+        self._logged_at = self._logged_progress.wall_seconds
+        status = status | {"wall_seconds": round(self._logged_at, 2)}
         names = ["updates", "wall_seconds", "samples_per_insert"]
-        names += ["frames_per_second", "updates_per_second"]
         if status["eval_frame"] != self._logged_eval_frame:
             self._logged_eval_frame = status["eval_frame"]
             names += ["eval_frame", "eval_return", "eval_success", "held_out_loss"]
         row = {
             "frame": self._position,
             **{name: status[name] for name in names if status.get(name) is not None},
+            **self._logged_progress.rates_since(earlier),
             **{name: fmean(values) for name, values in self._unlogged.items()},
             "replay/steps": sum(shard.steps_held for shard in self.shards),
             "replay/bytes": sum(shard.bytes_held for shard in self.shards),

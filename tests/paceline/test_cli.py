@@ -5,7 +5,7 @@ import sys
 
 import numpy as np
 import pytest
-from runs import CENTRE, PACELINE, TOY, Command, assert_orderly, summary, train
+from runs import CENTRE, PACELINE, TOY, Command, assert_orderly, metrics, summary, train
 
 import paceline
 from paceline.cli.doctor import examine
@@ -82,6 +82,15 @@ def test_status_and_eval_of_a_finished_run(run):
     assert (result["frame"], len(result["returns"])) == (400, 3)
     assert result["returns"][0] == summary(run)["eval_return"]
     assert os.path.getsize(result["video"]) > 0
+
+
+def test_logged_rates_add_up_to_the_runs_counts(run):
+    rows = metrics(run)
+    seconds = np.diff([0, *(row["wall_seconds"] for row in rows)])
+    for name, counter in (("frames", "frame"), ("updates", "updates")):
+        rates = np.array([row[f"{name}_per_second"] for row in rows])
+        rounding = 0.02 * rates.sum()
+        assert rates @ seconds == pytest.approx(rows[-1][counter], abs=rounding)
 
 
 def test_a_loaded_policy_takes_one_observation_or_many(run):
