@@ -46,6 +46,7 @@ class Measurer:
 
     def on_start(self, plan: RunPlan, directory: RunDirectory) -> None:
         self._config, self._directory = plan.config, directory
+        self._updates_per_step = plan.pace.updates_per_step
 
     def on_status(self, status: Status) -> None:
         if status["status"] != "running" or not self.counts_left:
@@ -72,15 +73,22 @@ class Measurer:
         seconds = last["wall_seconds"] - first["wall_seconds"]
         done = {name: total - first["totals"][name] for name, total in last["totals"].items()}
         stages: Counter[str] = Counter(last["stage_seconds"]) - Counter(first["stage_seconds"])
+        bottleneck = limiting_stage(stages, actors, last["pacing"] == "free-running") or ""
+        steps, updates = done["steps"], done["updates"]
+        # The side that waits works in bursts, of which a window may hold one more or one less.
+        if self._updates_per_step and bottleneck == "learner":
+            steps = updates / float(self._updates_per_step)
+        elif self._updates_per_step and bottleneck == "actors":
+            updates = steps * float(self._updates_per_step)
         return Sample(
             mode=last["pacing"],
             shards=self._config.replay.shards,
             actors=actors,
             repeat=self._repeat,
-            frames_per_second=done["steps"] * self._config.env.action_repeat / seconds,
-            updates_per_second=done["updates"] / seconds,
+            frames_per_second=steps * self._config.env.action_repeat / seconds,
+            updates_per_second=updates / seconds,
             policy_lag=done["lag_updates"] / done["steps"],
-            bottleneck=limiting_stage(stages, actors, last["pacing"] == "free-running") or "",
+            bottleneck=bottleneck,
             cores=last["cores"],
             learner_threads=last["learner_threads"],
             stage_seconds_per_second={name: spent / seconds for name, spent in stages.items()},

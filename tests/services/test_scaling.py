@@ -2,13 +2,15 @@ import csv
 import json
 import signal
 import time
+from fractions import Fraction
+from types import SimpleNamespace
 
 import pytest
 import yaml
 from runs import STAMPED, Command, train, wait_until
 from scene import Scene
 
-from paceline.studies.measuring import Sample
+from paceline.studies.measuring import Measurer, Sample
 from paceline.studies.results import summarise, verdict
 
 
@@ -89,6 +91,29 @@ def test_an_interrupted_study_continues(tmp_path):
     assert (tmp_path / "study.png").read_bytes().startswith(b"\x89PNG")
     with Command(*arguments, "env.size=42") as study:
         assert "other settings" in study.finish(2).stderr
+
+
+@pytest.mark.parametrize(
+    ("ratio", "busy", "steps", "updates", "rates"),
+    [
+        (Fraction(1, 2), "learner_update", 128, 10, (8, 1)),
+        (Fraction(1, 2), "actor_step", 20, 16, (8, 1)),
+        (None, "actor_step", 20, 16, (8, 1.6)),
+    ],
+)
+def test_a_burst_of_the_side_that_waits_does_not_count_as_speed(ratio, busy, steps, updates, rates):
+    samples = []
+    measurer = Measurer([1], 0, settle_seconds=0, seconds=10, on_sample=samples.append)
+    config = SimpleNamespace(replay=SimpleNamespace(shards=1), env=SimpleNamespace(action_repeat=4))
+    plan = SimpleNamespace(config=config, pace=SimpleNamespace(updates_per_step=ratio))
+    measurer.on_start(plan, None)
+    steady = {"status": "running", "pacing": "fixed" if ratio else "free-running", "updates": 1}
+    steady |= {"actors_running": 1, "restarts": 0, "cores": 2, "learner_threads": 1}
+    for share in (0, 1):
+        totals = {"steps": share * steps, "updates": share * updates, "lag_updates": 0}
+        moving = {"wall_seconds": share * 10, "totals": totals, "stage_seconds": {busy: share * 9}}
+        measurer.on_status(steady | moving)
+    assert [(sample.frames_per_second, sample.updates_per_second) for sample in samples] == [rates]
 
 
 def test_a_studys_table_and_verdict():
