@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import safetensors.numpy
 
+from learner.agents.config import RainbowConfig, SprConfig
 from paceline.settings.reading import flatten, read_config
 from paceline.settings.resolve import UserSettings
 from paceline.trained.opening import open_policy
@@ -53,6 +54,16 @@ class EarlierRun:
                 "%s ends in no tanh and %s does, so its actions start smaller: 0.76 for 1. "
                 "To start exactly as the clone acts, make it with agent.output=tanh.",
                 *(self.directory.path, config.agent.name),
+            )
+        agents = (self.policy.agent, config.agent)
+        if {isinstance(a, SprConfig) for a in agents if isinstance(a, RainbowConfig)} == {
+            True,
+            False,
+        }:
+            log.warning(
+                "SPR and BBF scale the encoder's features from 0 to 1 and Rainbow does not, so the "
+                "head from %s will not act as it did. To take the encoder alone, use --encoder.",
+                self.directory.path,
             )
         for name, array in self.policy.weights.items():
             old = next(filter(name.startswith, layers), "")

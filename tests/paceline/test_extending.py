@@ -321,6 +321,14 @@ def test_a_run_starts_as_the_clone_or_the_run_that_it_names(tmp_path):
     assert not (tmp_path / "third").exists()
 
 
+def test_a_head_that_would_read_features_on_another_scale_is_warned_of(tmp_path, caplog):
+    task, options = "gym:examples.custom_environment:Catch-v0", SERIAL | {"frames": 8}
+    earlier = paceline.train(task, agent="spr", out=tmp_path / "first", **options)
+    for agent, is_warned in (("bbf", False), ("rainbow", True)):
+        paceline.train(task, agent=agent, init_from=earlier, out=tmp_path / agent, **options)
+        assert ("will not act as it did" in caplog.text) == is_warned
+
+
 def test_the_best_policy_is_kept_through_a_resume(tmp_path, monkeypatch):
     from actors.evaluation import Episode
 
