@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 import torch
 from torch import Tensor
+from torch.utils._pytree import tree_leaves
 
 from learner.config import AgentConfig
 from learner.diagnostics.probes import Split
@@ -53,10 +54,17 @@ class Representation:
         """The features, actions and rewards of these rows, unaugmented and on the CPU."""
         unpacker, stacker = Unpacker(self._spec), FrameCache(self._spec.fields, self._device)
         features, actions, rewards = torch.empty(len(rows), self.encoder.feature_size), [], []
+        hashes: list[int] = []
         for start in range(0, len(rows), _SLICE_STATES):
             part = slice(start, start + _SLICE_STATES)
             batch = unpacker.merge(_STEP, {0: shard.draw(rows[part], _STEP)}, np.ones(1))
-            features[part] = self.encoder(next(stacker.gather(batch)).states[0])
+            states = next(stacker.gather(batch)).states[0]
+            features[part] = self.encoder(states)
+            fields = (field.cpu().numpy() for field in tree_leaves(states))
+            hashes += (
+                hash(b"".join(row.tobytes() for row in state))
+                for state in zip(*fields, strict=True)
+            )
             actions.append(torch.from_numpy(batch.actions[:, 0]))
             rewards.append(torch.from_numpy(batch.rewards[:, 0]))
-        return Split(features, torch.cat(actions), torch.cat(rewards))
+        return Split(features, torch.cat(actions), torch.cat(rewards), hashes)

@@ -1,7 +1,8 @@
 """Linear probes on frozen features, after SimTPR's. Each fits one split and scores another."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from statistics import fmean
 
 import torch
 from torch import Tensor, nn
@@ -21,6 +22,13 @@ class Split:
     features: Tensor
     actions: Tensor
     rewards: Tensor
+    state_hashes: Sequence[int] = ()
+
+
+def repeated_share(fitted: Split, held_out: Split) -> float:
+    """Of the held-out states, those that are among the fitted ones too."""
+    known = set(fitted.state_hashes)
+    return fmean(state in known for state in held_out.state_hashes)
 
 
 def f1(predicted: Tensor, actual: Tensor) -> float:
@@ -32,6 +40,13 @@ def macro_f1(predicted: Tensor, actual: Tensor) -> float:
     """The mean F1 score of the classes that occur in either."""
     classes = torch.cat([predicted, actual]).unique()
     return sum(f1(predicted == label, actual == label) for label in classes) / len(classes)
+
+
+def auc(scores: Tensor, actual: Tensor) -> float:
+    """The chance that a true row has a higher score than a false one, with ties as half."""
+    others = scores[~actual].sort().values
+    beaten = (torch.searchsorted(others, scores[actual], right=ties) for ties in (False, True))
+    return torch.cat(list(beaten)).double().mean().item() / len(others)
 
 
 def r2(predicted: Tensor, actual: Tensor) -> float | None:
@@ -106,11 +121,11 @@ def reward_labels(fitted: Tensor, held_out: Tensor) -> tuple[str, Tensor, Tensor
     return "reward is not 0", fitted != 0, held_out != 0
 
 
-def reward_f1(fitted: Split, held_out: Split, iterations: int) -> float | None:
-    """The F1 score of a logistic probe for rewards. None unless both splits have both labels."""
+def reward_scores(fitted: Split, held_out: Split, iterations: int) -> dict[str, float | None]:
+    """Of a logistic probe for rewards. They are None unless both splits have both labels."""
     _, labels, expected = reward_labels(fitted.rewards, held_out.rewards)
     if any(split.all() or not split.any() for split in (labels, expected)):
-        return None
+        return {"reward_f1": None, "reward_auc": None}
     inputs, scored = (
         functional.normalize(split.features - split.features.mean(1, keepdim=True))
         for split in (fitted, held_out)
@@ -120,4 +135,5 @@ def reward_f1(fitted: Split, held_out: Split, iterations: int) -> float | None:
         error = functional.binary_cross_entropy_with_logits(inputs @ weights, labels.float())
         return error + _REWARD_PENALTY * weights.square().sum()
 
-    return f1(scored @ _fit_lbfgs(loss, inputs.shape[1:], iterations) > 0, expected)
+    logits = scored @ _fit_lbfgs(loss, inputs.shape[1:], iterations)
+    return {"reward_f1": f1(logits > 0, expected), "reward_auc": auc(logits, expected)}

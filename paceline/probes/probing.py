@@ -31,6 +31,8 @@ log = logging.getLogger(__name__)
 PROBE_FORMAT = 1
 _PLOTTED_STEPS = 3000
 _FLOAT_BYTES = 4
+_MOST_REPEATED_SHARE = 0.25  # An Atari game's opening, which is always the same, is less.
+_COMPARED = ("action_f1", "action_r2", "reward_f1", "reward_auc", "feature_rank")
 
 
 def split_episodes(
@@ -78,7 +80,8 @@ def _score(
         )
     else:
         scores["action_r2"] = probes.action_r2(fitted, held_out, config.iterations)
-    scores["reward_f1"] = probes.reward_f1(fitted, held_out, config.iterations)
+    scores |= probes.reward_scores(fitted, held_out, config.iterations)
+    scores["repeated_share"] = probes.repeated_share(fitted, held_out)
     scores["reward_label"] = probes.reward_labels(fitted.rewards, held_out.rewards)[0]
     rows = np.random.default_rng(config.seed).permutation(len(held_out.features))
     projected = representation.project(held_out.features[rows[: config.rank_states]])
@@ -131,6 +134,12 @@ def probe(
         log.warning(
             "There is no reward_f1: in a split, '%s' is always or never so.", scores["reward_label"]
         )
+    if scores["repeated_share"] > _MOST_REPEATED_SHARE:
+        log.warning(
+            "%.0f%% of the held-out states are among the fitted ones too, so these scores reward "
+            "memory. If the episodes repeat one another, collect them with --noise.",
+            100 * scores["repeated_share"],
+        )
     folder = Path(out).expanduser().absolute() if out else saved.path.parent / "probe"
     samples = {kind: sample for kind, (_, sample) in results.items()}
     plots = {"similarity": draw_similarity(samples), "embedding": draw_embedding(samples)}
@@ -142,9 +151,7 @@ def probe(
         "data": [str(dataset.path) for dataset in datasets],
         "task": name,
         **scores,
-        "random": {
-            key: baseline[key] for key in baseline if key.endswith(("_f1", "_r2", "e_rank"))
-        },
+        "random": {key: baseline[key] for key in _COMPARED if key in baseline},
         "fitted_steps": sum(map(len, splits[0])),
         "held_out_steps": sum(map(len, splits[1])),
         "held_out_episodes": len(splits[1]),

@@ -17,6 +17,10 @@ def test_scores_are_scikit_learns():
     predicted, actual = torch.randint(4, (50,)), torch.randint(1, 6, (50,))
     expected = metrics.f1_score(actual, predicted, average="macro")
     assert probes.macro_f1(predicted, actual) == pytest.approx(expected)
+    tied_scores, labels = (predicted + actual).float(), actual > 3
+    assert probes.auc(tied_scores, labels) == pytest.approx(
+        metrics.roc_auc_score(labels, tied_scores)
+    )
     predicted, actual = torch.randn(2, 50, 3) * torch.tensor([1, 2, 3])
     expected = metrics.r2_score(actual, predicted, multioutput="variance_weighted")
     assert probes.r2(predicted, actual) == pytest.approx(expected)
@@ -38,11 +42,14 @@ def test_the_reward_probe_is_logistic_regression():
     inputs = [own / own.norm(dim=1, keepdim=True) for own in inputs]
     model = LogisticRegression(C=1e5, fit_intercept=False).fit(inputs[0], fitted.rewards != 0)
     expected = metrics.f1_score(held_out.rewards != 0, model.predict(inputs[1]))
-    assert probes.reward_f1(fitted, held_out, 100) == pytest.approx(expected, abs=0.01)
+    ranked = metrics.roc_auc_score(held_out.rewards != 0, model.decision_function(inputs[1]))
+    found = probes.reward_scores(fitted, held_out, 100)
+    assert found == pytest.approx({"reward_f1": expected, "reward_auc": ranked}, abs=0.01)
 
 
 def test_dense_rewards_are_split_at_the_median_and_constant_ones_have_no_score():
     fitted, held_out = splits(lambda f: f, lambda f: 3 + f[:, 0] - f[:, 1])
     assert "median" in probes.reward_labels(fitted.rewards, held_out.rewards)[0]
-    assert probes.reward_f1(fitted, held_out, 100) > 0.9
-    assert probes.reward_f1(*splits(lambda f: f, lambda f: torch.ones(len(f))), 100) is None
+    assert probes.reward_scores(fitted, held_out, 100)["reward_f1"] > 0.9
+    constant = splits(lambda f: f, lambda f: torch.ones(len(f)))
+    assert probes.reward_scores(*constant, 100) == {"reward_f1": None, "reward_auc": None}

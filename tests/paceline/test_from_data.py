@@ -84,7 +84,8 @@ def test_the_commands_from_several_tasks_to_a_cloned_policy(centre, tmp_path):
     assert "only an encoder" in command("eval", run, code=2)
 
     found = json.loads(command("probe", run, "--data", centre, *smoke, "--json"))
-    assert found["random"].keys() == {"action_r2", "reward_f1", "feature_rank"} < found.keys()
+    assert found["random"].keys() == {"action_r2", "reward_f1", "reward_auc", "feature_rank"}
+    assert found["random"].keys() < found.keys()
     assert found["action_r2"] < 0.05 < 0.5 < found["reward_f1"]  # Its actions are random.
     assert all(open(path, "rb").read(4) == b"\x89PNG" for path in found["plots"].values())  # noqa: SIM115
 
@@ -227,6 +228,13 @@ def test_a_probes_splits_share_no_episode(max_steps):
     assert sum(map(len, fitted + held_out)) <= max_steps + 1
     assert len({rows[0] for rows in fitted + held_out}) == len(fitted + held_out)
     assert {rows[0] for rows in fitted + held_out} <= {rows[0] for rows in episodes}
+
+
+@pytest.mark.parametrize(("task", "share"), [(CORRIDOR, 1), ("gym:toy_envs:Stamped-v0", 0)])
+def test_a_probe_warns_if_its_splits_share_states(task, share, encoder, tmp_path, caplog):
+    data = collect(tmp_path / "data", task, 40)
+    assert paceline.probe(encoder, data, out=tmp_path, **SMOKE)["repeated_share"] == share
+    assert ("100% of the held-out states" in caplog.text) == bool(share)
 
 
 @pytest.mark.long
