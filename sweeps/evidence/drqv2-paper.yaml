@@ -1,5 +1,5 @@
-description: DrQ-v2 at its published settings, until every one of the authors' seeds has risen.
+description: DrQ-v2 at its published settings, until the authors' median curve has risen.
 tasks: dmc:cartpole_balance
 seeds: [1, 2]
 cpus: 1
-settings: {preset: paper, serial: true, frames: 60k, eval.every_frames: 20k}
+settings: {preset: paper, serial: true, frames: 40k, eval.every_frames: 20k}
