@@ -1,17 +1,18 @@
 """The learning figures in the docs, computed again from the runs in results/."""
 
 import json
+from collections import Counter
 from functools import cache
 from pathlib import Path
 
 import numpy as np
 import pytest
-from runs import metrics
+from runs import eval_rows, metrics
 
 from paceline.reports import statistics, summaries
 from paceline.reports.groups import group_results
 from paceline.reports.published import published_beside
-from paceline.reports.reference import references_of
+from paceline.reports.reference import BAND_PERCENTILES, references_of
 from paceline.reports.runs import find_results, read_run
 from paceline.reports.standing import standing
 
@@ -64,7 +65,38 @@ def curve_mean(found):
 
 def minutes(runs):
     spent = [run.summary["wall_seconds"] / 60 for run in runs]
-    return f"{min(spent):.0f} to {max(spent):.0f}"
+    return " to ".join(dict.fromkeys(f"{edge(spent):.0f}" for edge in (min, max)))
+
+
+def band(scores):
+    return each(np.percentile(scores, BAND_PERCENTILES))
+
+
+def test_drqv2_at_its_published_settings():
+    (found,) = groups_in("drqv2-paper")
+    (reference,) = references_of(found)
+    assert reference.differences() == []
+    for mark, frames in enumerate(found.scored[0].curve[:, 0].astype(int)):
+        ours = [run.curve[mark, 2] for run in found.scored]
+        assert_row(f"{frames:,}", each(ours), band(reference.scores[frames]))
+    assert_stated(f"A run takes {minutes(found.scored)} minutes")
+    assert_stated(f"reaches {each(ours)} of 1,000", "README.md")
+    assert_stated(f"median is {np.median(reference.scores[frames]):.0f}", "README.md")
+
+
+def test_dopamines_settings():
+    for found in groups_in("der-five-games"):
+        (reference,) = references_of(found)
+        assert reference.differences() == ["agent.encoder"]
+        table = standing([reference])
+        percentile = table.rows[0][table.columns.index("our percentile")]
+        ours, theirs = reference.both_sides()
+        training = each(run.summary["train_return"] for run in found.scored)
+        scores = [each(ours), band(theirs), f"{percentile:.0f}", training]
+        assert_row(found.task.removeprefix("atari:"), *scores, minutes(found.scored))
+    games = eval_rows(RESULTS / "der-five-games/atari-MsPacman/seed-1")
+    commonest = Counter(game["episode_return"] for game in games).most_common(4)
+    assert_stated(f"{sum(count for _, count in commonest)} of them ended on one of four scores")
 
 
 @pytest.mark.parametrize(
@@ -120,9 +152,9 @@ def test_atari():
     *rows, together = (dict(zip(table.columns, row, strict=True)) for row in table.rows)
     for reference, row in zip(references, rows, strict=True):
         (run,), form = reference.group.scored, ",.1f" if "Freeway" in row["task"] else ",.0f"
-        band = each([row[f"their {name}"] for name in ("5%", "median", "95%")], form)
+        edges = each([row[f"their {name}"] for name in ("5%", "median", "95%")], form)
         ours = [f"{run.curve[0, 2]:.0f}", format(row["our mean"], form)]
-        theirs = [band, f"{row['our percentile']:.0f}", format(published_beside(run)[0][1], form)]
+        theirs = [edges, f"{row['our percentile']:.0f}", format(published_beside(run)[0][1], form)]
         assert_row(row["task"].removeprefix("atari:"), *ours, *theirs)
     assert_stated(f"percentile {together['our percentile']:.0f}, which is {together['verdict']}")
     assert_stated(f"(p = {together['p']:.2f})")

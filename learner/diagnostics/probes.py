@@ -1,7 +1,7 @@
 """Linear probes on frozen features, after SimTPR's. Each fits one split and scores another."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import fmean
 
 import torch
@@ -10,6 +10,7 @@ from torch.nn import functional
 
 _FOCAL_EXPONENT = 2
 _BATCH_SIZE = 256
+_LEAST_DEVIATION_SHARE = 0.01  # Of the mean deviation. A unit that seldom fires is not blown up.
 _REWARD_PENALTY = 4e-9
 _RIDGE_PENALTIES = (1e-4, 1e-3, 1e-2, 1e-1, 1.0)
 _RIDGE_FITTING_SHARE = 0.8
@@ -23,6 +24,14 @@ class Split:
     actions: Tensor
     rewards: Tensor
     state_hashes: Sequence[int] = ()
+
+
+def standardised(fitted: Split, held_out: Split) -> tuple[Split, Split]:
+    """Both, by each feature's mean and deviation in the fitted split."""
+    deviations, means = torch.std_mean(fitted.features, 0)
+    deviations = deviations.clamp(min=_LEAST_DEVIATION_SHARE * deviations.mean() + 1e-12)
+    first, second = ((split.features - means).div_(deviations) for split in (fitted, held_out))
+    return replace(fitted, features=first), replace(held_out, features=second)
 
 
 def repeated_share(fitted: Split, held_out: Split) -> float:

@@ -26,6 +26,10 @@ stages:
     command: probe
     seeds: [1, 2, 3]
     settings: {preset: paper, run: $encoders, data: $probe-data}
+  standardised-probes:
+    command: probe
+    seeds: [1, 2, 3]
+    settings: {preset: paper, run: $encoders, data: $probe-data, probe.standardise: true}
   games:
     seeds: [1, 2, 3]
     settings:

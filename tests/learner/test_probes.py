@@ -1,7 +1,10 @@
+from dataclasses import replace
+
 import pytest
 import torch
 from sklearn import metrics
 from sklearn.linear_model import LogisticRegression
+from sklearn.preprocessing import StandardScaler
 
 from learner.diagnostics import probes
 
@@ -34,6 +37,16 @@ def test_action_probes_find_what_is_there_and_nothing_else():
     half_noise = splits(lambda f: 5 + f[:, :2] + torch.randn(len(f), 2))
     assert probes.action_r2(*half_noise, 50) == pytest.approx(0.5, abs=0.06)
     assert probes.action_r2(*splits(lambda f: torch.randn(len(f), 2), width=2000), 20) < 0
+
+
+def test_standardising_makes_the_action_probe_blind_to_scale():
+    fitted, held_out = splits(lambda f: f[:, :3].argmax(1))
+    faint = [replace(split, features=1 + split.features / 1000) for split in (fitted, held_out)]
+    assert probes.action_f1(*faint, 3, epochs=30) < 0.5
+    scaled = probes.standardised(*faint)
+    assert probes.action_f1(*scaled, 3, epochs=30) > 0.95
+    expected = StandardScaler().fit(fitted.features.numpy()).transform(held_out.features.numpy())
+    assert scaled[1].features.numpy() == pytest.approx(expected, abs=0.01)
 
 
 def test_the_reward_probe_is_logistic_regression():
