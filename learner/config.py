@@ -148,7 +148,9 @@ class ProbeConfig(Section):
     max_steps: int = Field(100_000, ge=10, description="Steps used, at most.")
     max_feature_bytes: int = Field(2 * 10**9, ge=10**6, description="Fewer are, if they need more.")
     held_out_share: float = Field(0.2, gt=0, lt=1, description="Of the episodes.")
-    standardise: bool = Field(False, description="Fit on features of mean 0 and deviation 1.")
+    standardise: bool = Field(
+        False, description="Give the action probe features of mean 0 and deviation 1."
+    )
     epochs: int = Field(50, ge=1, description="Of the probe for discrete actions.")
     iterations: int = Field(300, ge=1, description="Of L-BFGS, in the other probes.")
     rank_states: int = Field(640, ge=2, le=65_536, description="States for the feature rank.")

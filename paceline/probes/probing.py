@@ -73,22 +73,22 @@ def _score(
     fitted, held_out = (
         representation.encode(shard, np.concatenate(episodes)) for episodes in splits
     )
-    rows = np.random.default_rng(config.seed).permutation(len(held_out.features))
-    projected = representation.project(held_out.features[rows[: config.rank_states]])
-    plotted = representation.project(held_out.features[:_PLOTTED_STEPS])
-    if config.standardise:
-        fitted, held_out = probes.standardised(fitted, held_out)
+    # Never for rewards: that probe has no intercept, and so needs the features' mean.
+    for_actions = (
+        probes.standardised(fitted, held_out) if config.standardise else (fitted, held_out)
+    )
     scores: dict[str, Any] = {}
     if data.spec.discrete:
-        scores["action_f1"] = probes.action_f1(
-            fitted, held_out, data.spec.action_size, config.epochs
-        )
+        scores["action_f1"] = probes.action_f1(*for_actions, data.spec.action_size, config.epochs)
     else:
-        scores["action_r2"] = probes.action_r2(fitted, held_out, config.iterations)
+        scores["action_r2"] = probes.action_r2(*for_actions, config.iterations)
     scores |= probes.reward_scores(fitted, held_out, config.iterations)
     scores["repeated_share"] = probes.repeated_share(fitted, held_out)
     scores["reward_label"] = probes.reward_labels(fitted.rewards, held_out.rewards)[0]
+    rows = np.random.default_rng(config.seed).permutation(len(held_out.features))
+    projected = representation.project(held_out.features[rows[: config.rank_states]])
     scores |= {"feature_rank": feature_rank(projected).item(), "max_rank": min(projected.shape)}
+    plotted = representation.project(held_out.features[:_PLOTTED_STEPS])
     return scores, _sample(plotted, splits[1], config.max_gap_steps)
 
 
