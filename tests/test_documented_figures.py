@@ -177,6 +177,37 @@ def test_simtprs_probes(name, method):
     )
 
 
+def with_interval(values, form):
+    estimate = statistics.estimate(statistics.mean, [np.array(values)])
+    edges = " to ".join(format(edge, form) for edge in estimate.interval)
+    return f"{estimate.value:{form}} ({edges})"
+
+
+@pytest.mark.parametrize(
+    ("name", "stage", "key", "form"),
+    [
+        ("Projector's rank, of 128", "probes", "feature_rank", ".0f"),
+        ("Action F1", "probes", "action_f1", ".3f"),
+        ("Action F1, standardised", "standardised-probes", "action_f1", ".3f"),
+        ("Reward F1", "probes", "reward_f1", ".3f"),
+        ("Reward AUC", "probes", "reward_auc", ".3f"),
+    ],
+)
+def test_probes_after_pretraining_on_a_replay(name, stage, key, form):
+    files = RESULTS.glob(f"simtpr-replay/{stage}/*/*/probe.json")
+    trained = [json.loads(file.read_text()) for file in files]
+    sides = (trained, [probe["random"] for probe in trained])
+    assert_row(name, *(with_interval([probe[key] for probe in side], form) for side in sides))
+    assert_stated(f"{trained[0]['repeated_share']:.0%} of the held-out states")
+
+
+def test_fine_tuning_after_pretraining_on_a_replay():
+    sides = [group("simtpr-replay", f"games/{label}") for label in ("pretrained", "scratch")]
+    assert_row("Score after fine-tuning", *(with_interval(side.scores, ",.0f") for side in sides))
+    training = ([run.summary["train_return"] for run in side.scored] for side in sides)
+    assert_row("Last 20 training games", *(with_interval(returns, ",.0f") for returns in training))
+
+
 @pytest.mark.parametrize("task", ["disassemble", "hand-insert"])
 def test_few_shot(task):
     found = (group("few-shot", f"few-shot/{label}", task) for label in ("premier-taco", "scratch"))
