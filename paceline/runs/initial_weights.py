@@ -55,11 +55,9 @@ class EarlierRun:
                 "To start exactly as the clone acts, make it with agent.output=tanh.",
                 *(self.directory.path, config.agent.name),
             )
-        agents = (self.policy.agent, config.agent)
-        if {isinstance(a, SprConfig) for a in agents if isinstance(a, RainbowConfig)} == {
-            True,
-            False,
-        }:
+        earlier, later = self.policy.agent, config.agent
+        share_head = isinstance(earlier, RainbowConfig) and isinstance(later, RainbowConfig)
+        if share_head and isinstance(earlier, SprConfig) != isinstance(later, SprConfig):
             log.warning(
                 "SPR and BBF scale the encoder's features from 0 to 1 and Rainbow does not, so the "
                 "head from %s will not act as it did. To take the encoder alone, use --encoder.",
