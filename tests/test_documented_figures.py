@@ -3,10 +3,10 @@
 import json
 from collections import Counter
 from functools import cache
-from pathlib import Path
 
 import numpy as np
 import pytest
+from documented import RESULTS, assert_row, assert_stated, each, text_of
 from runs import eval_rows, metrics
 
 from paceline.reports import statistics, summaries
@@ -15,22 +15,6 @@ from paceline.reports.published import published_beside
 from paceline.reports.reference import BAND_PERCENTILES, references_of
 from paceline.reports.runs import find_results, read_run
 from paceline.reports.standing import standing
-
-ROOT = Path(__file__).parent.parent
-RESULTS = ROOT / "results"
-PAGES = {
-    name: " ".join((ROOT / name).read_text().replace("**", "").split())
-    for name in ("docs/results.md", "README.md")
-}
-
-
-def assert_stated(text, page="docs/results.md"):
-    assert text in PAGES[page], text
-
-
-def assert_row(*cells):
-    """A table's row, or its first cells."""
-    assert_stated(f"| {' | '.join(cells)} |")
 
 
 @cache
@@ -41,10 +25,6 @@ def groups_in(folder):
 def group(folder, label, task=""):
     (found,) = [g for g in groups_in(folder) if g.label == label and g.task.endswith(task)]
     return found
-
-
-def each(values, form=",.0f"):
-    return ", ".join(format(value, form) for value in values)
 
 
 def mean(values, form=",.0f"):
@@ -124,6 +104,14 @@ def test_cartpoles_training_episodes():
     assert_stated(f"average {', '.join(first)} and {last}")
 
 
+def test_cartpoles_runs_did_the_same_work_and_agree_across_actor_counts():
+    runs = [run for found in groups_in("cartpole") for run in found.scored]
+    ((updates, ratio),) = {(r.summary["updates"], r.summary["samples_per_insert"]) for r in runs}
+    assert_stated(f"Every run made {updates:,} updates, at exactly its ratio of {ratio:g}")
+    one, four = (int(curve_mean(group("cartpole", name))) for name in ("drqv2", "drqv2-4-actors"))
+    assert_stated(f"the curve means agree within {abs(four / one - 1):.0%}")
+
+
 def test_the_frame_cache():
     first, second = (read_run(RESULTS / f"frame-cache/demo-seed-{n}").late_score for n in (21, 22))
     assert_stated(f"score {first:.0f} and {second:.0f}")
@@ -144,6 +132,8 @@ def test_window_close():
     first_of_the_perfect = run.curve[np.flatnonzero(run.curve[:, 2] < 1)[-1] + 1, 0]
     episodes = run.settings["eval.episodes"]
     assert_stated(f"all {episodes} episodes at every mark from {first_of_the_perfect / 1000:.0f}k")
+    random = json.loads((RESULTS / "metaworld/random-policy.json").read_text())
+    assert_stated(f"in {random['success_rate'] * random['episodes']:.0f} of {random['episodes']}")
 
 
 def test_atari():
@@ -171,7 +161,10 @@ def test_simtprs_probes(name, method):
     files = sorted(RESULTS.glob(f"simtpr-rank/probes/*/{method}/*/probe.json"))
     probes = [json.loads(file.read_text()) for file in files]
     probes = [probe["random"] if name == "Random" else probe for probe in probes]
-    assert_row(name, each_and_mean([probe["feature_rank"] for probe in probes]))
+    encoders = RESULTS.glob(f"simtpr-rank/encoders/*/{method}/*/summary.json")
+    cosines = [json.loads(file.read_text())["feature_similarity"] for file in encoders]
+    cosine = [] if name == "Random" else [mean(cosines, ".3f")]
+    assert_row(name, each_and_mean([probe["feature_rank"] for probe in probes]), *cosine)
     assert_row(
         *(each([probe[key] for probe in probes], ".2f") for key in ("reward_f1", "action_f1"))
     )
@@ -212,6 +205,12 @@ def test_fine_tuning_after_pretraining_on_a_replay():
 def test_few_shot(task):
     found = (group("few-shot", f"few-shot/{label}", task) for label in ("premier-taco", "scratch"))
     assert_row(f"`{task}`", *(each_and_mean(method.scores, ".0%") for method in found))
+
+
+def test_few_shot_over_both_marks():
+    found = (group("few-shot", f"few-shot/{m}", "disassemble") for m in ("premier-taco", "scratch"))
+    pretrained, scratch = (mean([run.curve[-2:, 2] for run in f.scored], ".0%") for f in found)
+    assert_stated(f"leads by only {pretrained} to {scratch}")
 
 
 @pytest.mark.parametrize(
@@ -265,13 +264,18 @@ def test_door_open():
 )
 def test_two_learners(name, folder):
     cells = (
-        PAGES["docs/results.md"]
+        text_of("docs/results.md")
         .partition("| Last three marks | Seed 1")[2]
         .partition(f"| {name} |")[2]
         .split("|")
     )
     runs = find_results([RESULTS / "two-learners" / folder])[0]
     assert [cells[run.seed - 1].strip() for run in runs] == [f"{r.late_score:.0f}" for r in runs]
+
+
+def test_steps_lost_on_two_hosts():
+    runs = find_results([RESULTS / "two-learners/two-hosts"])[0]
+    assert_stated(f"lost at most {max(run.summary['steps_lost'] for run in runs)} steps")
 
 
 def test_smolvlm():

@@ -9,6 +9,7 @@ from paceline.bench.children import call_in_child
 from paceline.bench.rows import Options
 from paceline_base.errors import InputError
 from paceline_base.names import did_you_mean, fold_name
+from services.system import machine
 
 _EXTRAS = {
     "ale_py": "atari",
@@ -131,4 +132,6 @@ def measure(name: str, options: Options) -> dict[str, Any]:
         "judged_by": benchmark.judged_by,
         "met": met,
         "quick": options.quick,
+        "hardware": machine.hardware(),
+        "versions": machine.versions(),
     }

@@ -36,6 +36,8 @@ class Rates:
             "baseline_range": [min(self.baseline), max(self.baseline)],
             "ratio_range": [min(ratios), max(ratios)],
             "rounds": len(ratios),
+            "ours_by_round": self.ours,
+            "baseline_by_round": self.baseline,
             **details,
         }
 

@@ -24,6 +24,7 @@ def bench(*arguments, **options):
     for row in rows:
         assert 0 < row["ours"] < math.inf and 0 < row["baseline"] < math.inf
         assert (row["met"], row["quick"], bool(row["unit"])) == (None, True, True)
+        assert row["hardware"]["cores"] >= 1 and row["versions"]["torch"].startswith("2.")
     return rows
 
 
@@ -92,3 +93,4 @@ def test_sides_take_turns_and_the_warm_up_is_left_out():
     assert "".join(order) == "abbaabba"
     assert (row["ours"], row["baseline"], row["ratio"]) == (6, 2, 3)
     assert row["ratio_range"] == [2, 10]
+    assert (row["ours_by_round"], row["baseline_by_round"]) == ([4, 6, 50], [2, 1, 5])
