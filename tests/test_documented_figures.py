@@ -95,6 +95,12 @@ def test_cartpole(cells, label):
     assert_stated(f" {mean(late(found))}", "README.md")
 
 
+def test_fused_taco():
+    found = group("fused-taco", "taco-fused")
+    scores = [each(late(found)), mean(late(found)), each(found.scores), mean(found.scores)]
+    assert_row("Fused TACO", "1", *scores, curve_mean(found), minutes(found.scored))
+
+
 def test_cartpoles_training_episodes():
     labels = ("drqv2", "taco", "simtpr", "drqv2-4-actors")
     *first, last = (
