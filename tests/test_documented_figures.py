@@ -52,6 +52,12 @@ def band(scores):
     return each(np.percentile(scores, BAND_PERCENTILES))
 
 
+def with_interval(values, form):
+    estimate = statistics.estimate(statistics.mean, [np.array(values)])
+    edges = " to ".join(format(edge, form) for edge in estimate.interval)
+    return f"{estimate.value:{form}} ({edges})"
+
+
 def test_drqv2_at_its_published_settings():
     (found,) = groups_in("drqv2-paper")
     (reference,) = references_of(found)
@@ -60,7 +66,13 @@ def test_drqv2_at_its_published_settings():
         ours = [run.curve[mark, 2] for run in found.scored]
         assert_row(f"{frames:,}", each(ours), band(reference.scores[frames]))
     assert_stated(f"A run takes {minutes(found.scored)} minutes")
-    assert_stated(f"reaches {each(ours)} of 1,000", "README.md")
+    table = standing([reference])
+    row = dict(zip(table.columns, table.rows[0], strict=True))
+    assert_stated(
+        f"a mean of {with_interval(ours, '.0f')}, at percentile {row['our percentile']:.0f}, "
+        f"which is {row['verdict']} with those runs (p = {row['p']:.2f})"
+    )
+    assert_stated("reaches {:.0f} and {:.0f} of 1,000".format(*ours), "README.md")
     assert_stated(f"median is {np.median(reference.scores[frames]):.0f}", "README.md")
 
 
@@ -174,12 +186,6 @@ def test_simtprs_probes(name, method):
     assert_row(
         *(each([probe[key] for probe in probes], ".2f") for key in ("reward_f1", "action_f1"))
     )
-
-
-def with_interval(values, form):
-    estimate = statistics.estimate(statistics.mean, [np.array(values)])
-    edges = " to ".join(format(edge, form) for edge in estimate.interval)
-    return f"{estimate.value:{form}} ({edges})"
 
 
 @pytest.mark.parametrize(
