@@ -207,6 +207,25 @@ def test_the_costs_of_traffic_and_what_they_come_to():
     assert_stated(f"in one round of {10_000 * ms / 1000:.0f} s", SCALING)
 
 
+def test_chaos():
+    run = read("reliability/chaos.json")
+    assert all(run["checks"].values())
+    kills = run["kills"]
+    assert_stated(
+        f"{sum(kills.values())} kills: {kills['actor']} of an actor, {kills['shard']} of a shard, "
+        f"{kills['redis']} of Redis and {kills['learner']} of the learner"
+    )
+    assert_stated(
+        f"{run['restarts']} restarts, at exactly its ratio of {run['samples_per_insert']:g}, "
+        f"and with a return of {run['eval_curve'][-1][1]:.0f}"
+    )
+    assert_stated(
+        f"Of {run['steps_produced']:,} steps produced, {run['steps_stored']:,} were stored "
+        f"and {run['steps_lost']:,} lost"
+    )
+    assert_stated(f"had {sum(kills.values())} of its processes killed", "README.md")
+
+
 def test_soak():
     run = read("reliability/soak.json")
     assert all(run["checks"].values())
