@@ -48,6 +48,11 @@ def minutes(runs):
     return " to ".join(dict.fromkeys(f"{edge(spent):.0f}" for edge in (min, max)))
 
 
+def cartpole_cells(found):
+    scores = [each(late(found)), mean(late(found)), each(found.scores), mean(found.scores)]
+    return [*scores, curve_mean(found), minutes(found.scored)]
+
+
 def band(scores):
     return each(np.percentile(scores, BAND_PERCENTILES))
 
@@ -102,15 +107,13 @@ def test_dopamines_settings():
 )
 def test_cartpole(cells, label):
     found = group("cartpole", label)
-    scores = [each(late(found)), mean(late(found)), each(found.scores), mean(found.scores)]
-    assert_row(*cells, *scores, curve_mean(found), minutes(found.scored))
+    assert_row(*cells, *cartpole_cells(found))
     assert_stated(f" {mean(late(found))}", "README.md")
 
 
 def test_fused_taco():
     found = group("fused-taco", "taco-fused")
-    scores = [each(late(found)), mean(late(found)), each(found.scores), mean(found.scores)]
-    assert_row("Fused TACO", "1", *scores, curve_mean(found), minutes(found.scored))
+    assert_row("Fused TACO", "1", *cartpole_cells(found))
 
 
 def test_cartpoles_training_episodes():
@@ -301,8 +304,7 @@ def test_smolvlm():
 
 def test_drm():
     found = group("drm", "drm")
-    scores = [each(late(found)), mean(late(found)), each(found.scores), mean(found.scores)]
-    assert_row("DrM", *scores, curve_mean(found), minutes(found.scored))
+    assert_row("DrM", *cartpole_cells(found))
 
 
 @pytest.mark.parametrize("name", ["Rainbow", "SPR", "BBF"])
