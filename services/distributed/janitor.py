@@ -8,7 +8,6 @@ import os
 import select
 import shutil
 import sys
-from collections import defaultdict
 from contextlib import suppress
 
 import psutil
@@ -16,19 +15,20 @@ import psutil
 _LOOK_SECONDS = 1.0
 
 
+def _is_rays(process: psutil.Process, folder: str) -> bool:
+    return process.pid != os.getpid() and folder in " ".join(process.cmdline())
+
+
 def _ray_processes(driver: psutil.Process, folder: str) -> set[psutil.Process]:
     """The driver's children that name the folder, and all of theirs."""
-    children = defaultdict(list)
-    for process in psutil.process_iter(["ppid"]):
-        children[process.info["ppid"]].append(process)
-    found = []
-    for child in children[driver.pid] if driver.is_running() else []:
-        with suppress(psutil.Error):
-            if child.pid != os.getpid() and folder in " ".join(child.cmdline()):
-                found.append(child)
-    for process in found:  # Grows as it goes.
-        found.extend(children.pop(process.pid, []))
-    return set(found)
+    found: dict[int, psutil.Process] = {}
+    with suppress(psutil.NoSuchProcess):
+        for process in driver.children(recursive=True):  # Each comes after its parent.
+            with suppress(psutil.Error):
+                parent = process.ppid()
+                if parent in found or (parent == driver.pid and _is_rays(process, folder)):
+                    found[process.pid] = process
+    return set(found.values())
 
 
 def main() -> None:
