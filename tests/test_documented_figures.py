@@ -63,6 +63,18 @@ def with_interval(values, form):
     return f"{estimate.value:{form}} ({edges})"
 
 
+def standing_rows(references):
+    table = standing(references)
+    return [dict(zip(table.columns, row, strict=True)) for row in table.rows]
+
+
+def assert_standing(row):
+    assert_stated(
+        f"at percentile {row['our percentile']:.0f}, "
+        f"which is {row['verdict']} with those runs (p = {row['p']:.2f})"
+    )
+
+
 def test_drqv2_at_its_published_settings():
     (found,) = groups_in("drqv2-paper")
     (reference,) = references_of(found)
@@ -71,29 +83,32 @@ def test_drqv2_at_its_published_settings():
         ours = [run.curve[mark, 2] for run in found.scored]
         assert_row(f"{frames:,}", each(ours), band(reference.scores[frames]))
     assert_stated(f"A run takes {minutes(found.scored)} minutes")
-    table = standing([reference])
-    row = dict(zip(table.columns, table.rows[0], strict=True))
-    assert_stated(
-        f"a mean of {with_interval(ours, '.0f')}, at percentile {row['our percentile']:.0f}, "
-        f"which is {row['verdict']} with those runs (p = {row['p']:.2f})"
-    )
+    assert_stated(f"a mean of {with_interval(ours, '.0f')}")
+    assert_standing(standing_rows([reference])[0])
     assert_stated("reaches {:.0f} and {:.0f} of 1,000".format(*ours), "README.md")
     assert_stated(f"median is {np.median(reference.scores[frames]):.0f}", "README.md")
 
 
 def test_dopamines_settings():
-    for found in groups_in("der-five-games"):
-        (reference,) = references_of(found)
+    references = [found for game in groups_in("der-five-games") for found in references_of(game)]
+    *rows, together = standing_rows(references)
+    for reference, row in zip(references, rows, strict=True):
         assert reference.differences() == ["agent.encoder"]
-        table = standing([reference])
-        percentile = table.rows[0][table.columns.index("our percentile")]
         ours, theirs = reference.both_sides()
-        training = each(run.summary["train_return"] for run in found.scored)
-        scores = [each(ours), band(theirs), f"{percentile:.0f}", training]
-        assert_row(found.task.removeprefix("atari:"), *scores, minutes(found.scored))
+        training = each(run.summary["train_return"] for run in reference.group.scored)
+        scores = [each(ours), band(theirs), f"{row['our percentile']:.0f}", training]
+        assert_row(row["task"].removeprefix("atari:"), *scores)
+    assert_standing(together)
+    assert_stated(f"at percentile {together['our percentile']:.0f} of", "README.md")
+    runs = [run for reference in references for run in reference.group.scored]
+    assert_stated(f"{len(runs)} of the sweep's 15 runs")
+    assert_stated(f"took {minutes(runs)} minutes")
+
+
+def test_a_greedy_policy_repeats_itself():
     games = eval_rows(RESULTS / "der-five-games/atari-MsPacman/seed-1")
     commonest = Counter(game["episode_return"] for game in games).most_common(4)
-    assert_stated(f"{sum(count for _, count in commonest)} of them ended on one of four scores")
+    assert_stated(f"{sum(count for _, count in commonest)} of MsPacman's ended on one of four")
 
 
 @pytest.mark.parametrize(
@@ -159,18 +174,14 @@ def test_window_close():
 
 def test_atari():
     references = [found for game in groups_in("atari") for found in references_of(game)]
-    table = standing(references)
-    *rows, together = (dict(zip(table.columns, row, strict=True)) for row in table.rows)
+    *rows, together = standing_rows(references)
     for reference, row in zip(references, rows, strict=True):
         (run,), form = reference.group.scored, ",.1f" if "Freeway" in row["task"] else ",.0f"
         edges = each([row[f"their {name}"] for name in ("5%", "median", "95%")], form)
         ours = [f"{run.curve[0, 2]:.0f}", format(row["our mean"], form)]
         theirs = [edges, f"{row['our percentile']:.0f}", format(published_beside(run)[0][1], form)]
         assert_row(row["task"].removeprefix("atari:"), *ours, *theirs)
-    assert_stated(f"percentile {together['our percentile']:.0f}, which is {together['verdict']}")
-    assert_stated(f"(p = {together['p']:.2f})")
-    *first, last = (f"{row['our percentile']:.0f}" for row in rows)
-    assert_stated(f"percentiles {', '.join(first)} and {last}", "README.md")
+    assert_standing(together)
     assert_stated(minutes([reference.group.scored[0] for reference in references]))
 
 
