@@ -99,7 +99,13 @@ def test_dopamines_settings():
         scores = [each(ours), band(theirs), f"{row['our percentile']:.0f}", training]
         assert_row(row["task"].removeprefix("atari:"), *scores)
     assert_standing(together)
-    assert_stated(f"at percentile {together['our percentile']:.0f} of", "README.md")
+    *first, last = (f"{row['our percentile']:.0f}" for row in rows)
+    assert_stated(f"percentiles {', '.join(first)} and {last}", "README.md")
+    for row in rows:
+        if row["verdict"] == "above them":
+            game = row["task"].removeprefix("atari:")
+            assert_stated(f"{game} alone is above all of theirs (p = {row['p']:.2f})")
+            assert round(row["our percentile"]) == 100
     runs = [run for reference in references for run in reference.group.scored]
     assert_stated(f"{len(runs)} of the sweep's 15 runs")
     assert_stated(f"took {minutes(runs)} minutes")
