@@ -63,13 +63,17 @@ def with_interval(values, form):
     return f"{estimate.value:{form}} ({edges})"
 
 
+def references_in(folder):
+    return [found for game in groups_in(folder) for found in references_of(game)]
+
+
 def standing_rows(references):
     table = standing(references)
     return [dict(zip(table.columns, row, strict=True)) for row in table.rows]
 
 
-def assert_standing(row):
-    assert_stated(
+def standing_in_words(row):
+    return (
         f"at percentile {row['our percentile']:.0f}, "
         f"which is {row['verdict']} with those runs (p = {row['p']:.2f})"
     )
@@ -83,14 +87,14 @@ def test_drqv2_at_its_published_settings():
         ours = [run.curve[mark, 2] for run in found.scored]
         assert_row(f"{frames:,}", each(ours), band(reference.scores[frames]))
     assert_stated(f"A run takes {minutes(found.scored)} minutes")
-    assert_stated(f"a mean of {with_interval(ours, '.0f')}")
-    assert_standing(standing_rows([reference])[0])
+    (row,) = standing_rows([reference])
+    assert_stated(f"a mean of {with_interval(ours, '.0f')}, {standing_in_words(row)}")
     assert_stated("reaches {:.0f} and {:.0f} of 1,000".format(*ours), "README.md")
     assert_stated(f"median is {np.median(reference.scores[frames]):.0f}", "README.md")
 
 
 def test_dopamines_settings():
-    references = [found for game in groups_in("der-five-games") for found in references_of(game)]
+    references = references_in("der-five-games")
     *rows, together = standing_rows(references)
     for reference, row in zip(references, rows, strict=True):
         assert reference.differences() == ["agent.encoder"]
@@ -98,7 +102,7 @@ def test_dopamines_settings():
         training = each(run.summary["train_return"] for run in reference.group.scored)
         scores = [each(ours), band(theirs), f"{row['our percentile']:.0f}", training]
         assert_row(row["task"].removeprefix("atari:"), *scores)
-    assert_standing(together)
+    assert_stated(standing_in_words(together))
     *first, last = (f"{row['our percentile']:.0f}" for row in rows)
     assert_stated(f"percentiles {', '.join(first)} and {last}", "README.md")
     for row in rows:
@@ -114,7 +118,8 @@ def test_dopamines_settings():
 def test_a_greedy_policy_repeats_itself():
     games = eval_rows(RESULTS / "der-five-games/atari-MsPacman/seed-1")
     commonest = Counter(game["episode_return"] for game in games).most_common(4)
-    assert_stated(f"{sum(count for _, count in commonest)} of MsPacman's ended on one of four")
+    repeats = sum(count for _, count in commonest)
+    assert_stated(f"{repeats} of MsPacman's ended on one of four scores")
 
 
 @pytest.mark.parametrize(
@@ -179,7 +184,7 @@ def test_window_close():
 
 
 def test_atari():
-    references = [found for game in groups_in("atari") for found in references_of(game)]
+    references = references_in("atari")
     *rows, together = standing_rows(references)
     for reference, row in zip(references, rows, strict=True):
         (run,), form = reference.group.scored, ",.1f" if "Freeway" in row["task"] else ",.0f"
@@ -187,7 +192,7 @@ def test_atari():
         ours = [f"{run.curve[0, 2]:.0f}", format(row["our mean"], form)]
         theirs = [edges, f"{row['our percentile']:.0f}", format(published_beside(run)[0][1], form)]
         assert_row(row["task"].removeprefix("atari:"), *ours, *theirs)
-    assert_standing(together)
+    assert_stated(standing_in_words(together))
     assert_stated(minutes([reference.group.scored[0] for reference in references]))
 
 
