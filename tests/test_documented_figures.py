@@ -115,6 +115,12 @@ def test_dopamines_settings():
     assert_stated(f"took {minutes(runs)} minutes")
 
 
+def test_kung_fu_master_in_gymnasiums_wrappers():
+    games = RESULTS / "der-five-games/atari-KungFuMaster/seed-1/gymnasium.csv"
+    scores = np.genfromtxt(games, delimiter=",", names=True)["episode_return"]
+    assert_stated(f"averages {mean(scores)} over {len(scores)} games")
+
+
 def test_a_greedy_policy_repeats_itself():
     games = eval_rows(RESULTS / "der-five-games/atari-MsPacman/seed-1")
     commonest = Counter(game["episode_return"] for game in games).most_common(4)
