@@ -4,6 +4,8 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+LONG_TEST_SECONDS = 1800  # Only to catch a hang: a busy core takes ten minutes over some.
+
 settings.register_profile(
     "seeded",
     derandomize=True,
@@ -23,6 +25,18 @@ def _private_environment(tmp_path_factory):
         for folder in (Path(__file__).parent / "support", Path(__file__).parents[1] / "examples"):
             patch.setenv("PYTHONPATH", str(folder), prepend=os.pathsep)
         yield
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.get_closest_marker("long"):
+            item.add_marker(pytest.mark.timeout(LONG_TEST_SECONDS))
+
+
+@pytest.fixture(autouse=True)
+def _long_tests_wait_longer(request, monkeypatch):
+    if request.node.get_closest_marker("long"):
+        monkeypatch.setattr("runs.Command.exit_seconds", LONG_TEST_SECONDS - 40)
 
 
 def pytest_runtest_setup(item):

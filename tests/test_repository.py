@@ -47,7 +47,6 @@ def test_the_sweeps_in_the_docs_are_valid(tmp_path):
 
 
 @pytest.mark.long
-@pytest.mark.timeout(1800)
 @pytest.mark.parametrize("kind", ["wheel", "git"])
 def test_an_installed_copy_runs_from_any_directory(kind, tmp_path):
     subprocess.run([sys.executable, "-m", "venv", tmp_path / "venv"], check=True)

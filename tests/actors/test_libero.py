@@ -68,7 +68,6 @@ with h5py.File(f"{sys.argv[1]}/{tasks.get_task(0).name}_demo.hdf5", "w") as file
 
 
 @pytest.mark.long
-@pytest.mark.timeout(1200)
 @pytest.mark.usefixtures("libero")
 def test_a_recording_by_libero_itself_plays_again_here_and_is_cloned(tmp_path):
     with Command("-c", RECORD, tmp_path, program=[sys.executable]) as recording:

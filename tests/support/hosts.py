@@ -14,7 +14,7 @@ SUPPORT = Path(__file__).parent
 BIN = Path(sys.executable).parent
 
 
-def in_namespaces(setting, folder, script, *arguments, seconds=560, **options):
+def in_namespaces(setting, folder, script, *arguments, **options):
     """There is no route out, and no process outside can be seen, so `ray stop` reaches none."""
     kept = "--preserve-env=PYTHONPATH,ONE_WAY_DELAY_MS"
     root = [] if os.geteuid() == 0 else ["sudo", "-n", kept]
@@ -23,7 +23,7 @@ def in_namespaces(setting, folder, script, *arguments, seconds=560, **options):
     with Command(
         sys.executable, SUPPORT / script, folder, *arguments, program=program, **options
     ) as inside:
-        output = inside.finish(seconds=seconds).stdout
+        output = inside.finish().stdout
     assert "walk-through complete" in output
     return output
 

@@ -33,6 +33,8 @@ def wait_until(condition, what, seconds=240):
 
 
 class Command:
+    exit_seconds = 560  # Within the test's own limit, so that the command is cleaned up.
+
     def __init__(self, *arguments, run=None, wrapper=(), program=(PACELINE,), **options):
         self.run = run
         self._seen, self._looked_at = set(), 0.0
@@ -110,7 +112,8 @@ class Command:
 
         return psutil.Process(find(self.until(find, f"{role} {index}"))[0])
 
-    def finish(self, code=0, seconds=560):
+    def finish(self, code=0, seconds=None):
+        seconds = seconds or self.exit_seconds
         wait_until(lambda: self._look() or self.process.poll() is not None, "the exit", seconds)
         assert self.process.returncode == code, self.stdout + self.stderr
         wait_until(lambda: not self.processes(), "its processes to end", 30)
