@@ -53,12 +53,14 @@ def cartpole_cells(found):
     return [*scores, curve_mean(found), minutes(found.scored)]
 
 
-def band(scores):
-    return each(np.percentile(scores, BAND_PERCENTILES))
+def band(scores, form=",.0f"):
+    return each(np.percentile(scores, BAND_PERCENTILES), form)
 
 
 def with_interval(values, form):
     estimate = statistics.estimate(statistics.mean, [np.array(values)])
+    if estimate.interval is None:
+        return format(estimate.value, form)
     edges = " to ".join(format(edge, form) for edge in estimate.interval)
     return f"{estimate.value:{form}} ({edges})"
 
@@ -70,6 +72,10 @@ def references_in(folder):
 def standing_rows(references):
     table = standing(references)
     return [dict(zip(table.columns, row, strict=True)) for row in table.rows]
+
+
+def in_short(row):
+    return f"{row['verdict']} (p = {row['p']:.2f})"
 
 
 def standing_in_words(row):
@@ -99,20 +105,17 @@ def test_dopamines_settings():
     for reference, row in zip(references, rows, strict=True):
         assert reference.differences() == ["agent.encoder"]
         ours, theirs = reference.both_sides()
-        training = each(run.summary["train_return"] for run in reference.group.scored)
-        scores = [each(ours), band(theirs), f"{row['our percentile']:.0f}", training]
-        assert_row(row["task"].removeprefix("atari:"), *scores)
+        form = ".1f" if np.median(theirs) < 100 else ",.0f"
+        ((_, van_hasselts),) = published_beside(reference.group.scored[0])
+        cells = [each(ours, form), with_interval(ours, form), band(theirs, form)]
+        cells += [f"{row['our percentile']:.0f}", in_short(row), format(van_hasselts, form)]
+        assert_row(row["task"].removeprefix("atari:"), *cells)
     assert_stated(standing_in_words(together))
-    *first, last = (f"{row['our percentile']:.0f}" for row in rows)
-    assert_stated(f"percentiles {', '.join(first)} and {last}", "README.md")
-    for row in rows:
-        if row["verdict"] == "above them":
-            game = row["task"].removeprefix("atari:")
-            assert_stated(f"{game} alone is above all of theirs (p = {row['p']:.2f})")
-            assert round(row["our percentile"]) == 100
     runs = [run for reference in references for run in reference.group.scored]
     assert_stated(f"{len(runs)} of the sweep's 15 runs")
     assert_stated(f"took {minutes(runs)} minutes")
+    assert_stated(f"Over {len(runs)} runs on five Atari games", "README.md")
+    assert_stated(f"at percentile {together['our percentile']:.0f} of", "README.md")
 
 
 def test_kung_fu_master_in_gymnasiums_wrappers():
