@@ -74,7 +74,7 @@ def standing_rows(references):
     return [dict(zip(table.columns, row, strict=True)) for row in table.rows]
 
 
-def in_short(row):
+def verdict_with_p(row):
     return f"{row['verdict']} (p = {row['p']:.2f})"
 
 
@@ -108,7 +108,7 @@ def test_dopamines_settings():
         form = ".1f" if np.median(theirs) < 100 else ",.0f"
         ((_, van_hasselts),) = published_beside(reference.group.scored[0])
         cells = [each(ours, form), with_interval(ours, form), band(theirs, form)]
-        cells += [f"{row['our percentile']:.0f}", in_short(row), format(van_hasselts, form)]
+        cells += [f"{row['our percentile']:.0f}", verdict_with_p(row), format(van_hasselts, form)]
         assert_row(row["task"].removeprefix("atari:"), *cells)
     assert_stated(standing_in_words(together))
     runs = [run for reference in references for run in reference.group.scored]
@@ -116,6 +116,11 @@ def test_dopamines_settings():
     assert_stated(f"took {minutes(runs)} minutes")
     assert_stated(f"Over {len(runs)} runs on five Atari games", "README.md")
     assert_stated(f"at percentile {together['our percentile']:.0f} of", "README.md")
+    above, below = (
+        " and ".join(row["task"].removeprefix("atari:") for row in rows if row["verdict"] == side)
+        for side in ("above them", "below them")
+    )
+    assert_stated(f"above them on {above}, and below on {below}.", "README.md")
 
 
 def test_kung_fu_master_in_gymnasiums_wrappers():

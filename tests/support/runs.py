@@ -112,9 +112,10 @@ class Command:
 
         return psutil.Process(find(self.until(find, f"{role} {index}"))[0])
 
-    def finish(self, code=0, seconds=None):
-        seconds = seconds or self.exit_seconds
-        wait_until(lambda: self._look() or self.process.poll() is not None, "the exit", seconds)
+    def finish(self, code=0):
+        wait_until(
+            lambda: self._look() or self.process.poll() is not None, "the exit", self.exit_seconds
+        )
         assert self.process.returncode == code, self.stdout + self.stderr
         wait_until(lambda: not self.processes(), "its processes to end", 30)
         return self
