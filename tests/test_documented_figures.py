@@ -11,7 +11,7 @@ from runs import eval_rows, metrics
 
 from paceline.reports import statistics, summaries
 from paceline.reports.groups import group_results
-from paceline.reports.published import published_beside
+from paceline.reports.published import normalise, published_beside
 from paceline.reports.reference import BAND_PERCENTILES, references_of
 from paceline.reports.runs import find_results, read_run
 from paceline.reports.standing import standing
@@ -58,7 +58,10 @@ def band(scores, form=",.0f"):
 
 
 def with_interval(values, form):
-    estimate = statistics.estimate(statistics.mean, [np.array(values)])
+    return estimate_in_words(statistics.estimate(statistics.mean, [np.array(values)]), form)
+
+
+def estimate_in_words(estimate, form):
     if estimate.interval is None:
         return format(estimate.value, form)
     edges = " to ".join(format(edge, form) for edge in estimate.interval)
@@ -75,7 +78,8 @@ def standing_rows(references):
 
 
 def verdict_with_p(row):
-    return f"{row['verdict']} (p = {row['p']:.2f})"
+    p_value = "< 0.01" if row["p"] < 0.005 else f"= {row['p']:.2f}"
+    return f"{row['verdict']} (p {p_value})"
 
 
 def standing_in_words(row):
@@ -121,6 +125,20 @@ def test_dopamines_settings():
         for side in ("above them", "below them")
     )
     assert_stated(f"above them on {above}, and below on {below}.", "README.md")
+
+
+@pytest.mark.parametrize(("side", "name"), [(0, "Ours"), (1, "Theirs")])
+def test_dopamines_settings_over_all_games(side, name):
+    scores = [
+        normalise(reference.group.task, reference.both_sides()[side])
+        for reference in references_in("der-five-games")
+    ]
+    iqm, *others = (
+        estimate_in_words(statistics.estimate(statistic, scores), ".3f")
+        for statistic in statistics.AGGREGATES.values()
+    )
+    assert_row(name, str(sum(map(len, scores))), iqm, *others)
+    assert_stated(iqm, "README.md")
 
 
 def test_kung_fu_master_in_gymnasiums_wrappers():
