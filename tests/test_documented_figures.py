@@ -120,11 +120,9 @@ def test_dopamines_settings():
     assert_stated(f"took {minutes(runs)} minutes")
     assert_stated(f"Over {len(runs)} runs on five Atari games", "README.md")
     assert_stated(f"at percentile {together['our percentile']:.0f} of", "README.md")
-    above, below = (
-        " and ".join(row["task"].removeprefix("atari:") for row in rows if row["verdict"] == side)
-        for side in ("above them", "below them")
-    )
-    assert_stated(f"above them on {above}, and below on {below}.", "README.md")
+    (unlike,) = [row for row in rows if row["verdict"] != "consistent"]
+    game = unlike["task"].removeprefix("atari:")
+    assert_stated(f"every game but {game}, where it is {unlike['verdict']}.", "README.md")
 
 
 @pytest.mark.parametrize(("side", "name"), [(0, "Ours"), (1, "Theirs")])
