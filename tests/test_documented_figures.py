@@ -116,7 +116,7 @@ def test_dopamines_settings():
         assert_row(row["task"].removeprefix("atari:"), *cells)
     assert_stated(standing_in_words(together))
     runs = [run for reference in references for run in reference.group.scored]
-    assert_stated(f"{len(runs)} of the sweep's 15 runs")
+    assert_stated(f"All {len(runs)} runs were scored")
     assert_stated(f"took {minutes(runs)} minutes")
     assert_stated(f"Over {len(runs)} runs on five Atari games", "README.md")
     assert_stated(f"at percentile {together['our percentile']:.0f} of", "README.md")
