@@ -122,7 +122,7 @@ def test_dopamines_settings():
     assert_stated(f"at percentile {together['our percentile']:.0f} of", "README.md")
     (unlike,) = [row for row in rows if row["verdict"] != "consistent"]
     game = unlike["task"].removeprefix("atari:")
-    assert_stated(f"every game but {game}, where it is {unlike['verdict']}.", "README.md")
+    assert_stated(f"every game but {game}, where it is {unlike['verdict']}:", "README.md")
 
 
 @pytest.mark.parametrize(("side", "name"), [(0, "Ours"), (1, "Theirs")])
@@ -137,6 +137,16 @@ def test_dopamines_settings_over_all_games(side, name):
     )
     assert_row(name, str(sum(map(len, scores))), iqm, *others)
     assert_stated(iqm, "README.md")
+
+
+def test_breakout_on_the_whole_screen():
+    (found,) = groups_in("der-breakout-whole-screen")
+    assert references_of(found) == []
+    (reference,) = [r for r in references_in("der-five-games") if r.group.task == found.task]
+    _, theirs = reference.both_sides()
+    reached = sum(score >= np.percentile(theirs, BAND_PERCENTILES[0]) for score in found.scores)
+    assert_stated(f"{reached} of {len(found.scores)} reach their band")
+    assert_stated(f"{each(found.scores, '.1f')}, a mean of {with_interval(found.scores, '.1f')}.")
 
 
 def test_kung_fu_master_in_gymnasiums_wrappers():
