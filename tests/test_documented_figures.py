@@ -122,7 +122,7 @@ def test_dopamines_settings():
     assert_stated(f"at percentile {together['our percentile']:.0f} of", "README.md")
     (unlike,) = [row for row in rows if row["verdict"] != "consistent"]
     game = unlike["task"].removeprefix("atari:")
-    assert_stated(f"every game but {game}, where it is {unlike['verdict']}:", "README.md")
+    assert_stated(f"every game but {game}, where it is {unlike['verdict']},", "README.md")
 
 
 @pytest.mark.parametrize(("side", "name"), [(0, "Ours"), (1, "Theirs")])
