@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from actors.envs.groups import step_together
 from actors.player import Player
 from actors.tasks import Task
 
@@ -49,8 +50,10 @@ def play_episodes(
     returns, finished = [0.0] * len(seeds), dict[int, Episode]()
     while len(finished) < len(seeds):
         actions, learning_rewards = player.exploit(observations, rngs), [0.0] * width
-        for place in [place for place in range(len(seeds)) if place not in finished]:
-            observation, reward, terminated, truncated, info = envs[place].step(actions[place])
+        playing = [place for place in range(len(seeds)) if place not in finished]
+        results = step_together([envs[place] for place in playing], actions[playing])
+        for place, result in zip(playing, results, strict=True):
+            observation, reward, terminated, truncated, info = result
             learning_rewards[place] = info["learning_reward"]
             observations[place] = observation
             returns[place] += reward

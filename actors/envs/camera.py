@@ -5,6 +5,7 @@ from typing import Any
 import mujoco
 import numpy as np
 
+from actors.envs.canvas import Canvas, Tile
 from actors.envs.meshes import coarse_meshes
 
 PICTURE_SIZE = 256
@@ -18,7 +19,7 @@ _MESH_CELL_PIXELS = {"exact": 0.0, "fast": 0.2, "draft": 1.0}  # At a distance o
 
 
 class Camera:
-    """Makes its own GL context current for each image, so that cameras can share a thread."""
+    """Has meshes, textures and buffers of its own, within the context of its thread's canvas."""
 
     def __init__(
         self, model: Any, data: Any, camera: int, size: int, quality: str, options: Any
@@ -43,37 +44,38 @@ class Camera:
         originals = [(owner, name, getattr(owner, name)) for owner, name, _ in changes]
         for change in changes:
             setattr(*change)
-        self._gl = mujoco.GLContext(model.vis.global_.offwidth, model.vis.global_.offheight)
-        self._gl.make_current()
+        self.canvas = Canvas.acquire()
+        self.canvas.make_current()
         pixel_metres = np.radians(model.cam_fovy[camera]) / size
         with coarse_meshes(model, _MESH_CELL_PIXELS[quality] * pixel_metres):
             self._context = mujoco.MjrContext(model, mujoco.mjtFontScale.mjFONTSCALE_50)
-        mujoco.mjr_setBuffer(mujoco.mjtFramebuffer.mjFB_OFFSCREEN, self._context)
+        self._is_open = True
         for original in originals:
             setattr(*original)
 
-    def render(self) -> np.ndarray:
-        self._gl.make_current()
+    def draw(self) -> Tile:
+        """Draws the scene as it is now, without waiting for the pixels."""
+        self.canvas.make_current()
+        mujoco.mjr_setBuffer(mujoco.mjtFramebuffer.mjFB_OFFSCREEN, self._context)
         everything = mujoco.mjtCatBit.mjCAT_ALL
         mujoco.mjv_updateScene(
             self.model, self._data, self._options, None, self._view, everything, self._scene
         )
         mujoco.mjr_render(self._viewport, self._scene, self._context)
-        image = np.empty((self._viewport.height, self._viewport.width, 3), np.uint8)
-        mujoco.mjr_readPixels(image, None, self._viewport, self._context)
-        return image[::-1]
+        return self.canvas.add_tile(self._context, self._viewport.width)
 
     def reload_terrain(self) -> None:
         for field in range(self.model.nhfield):
-            self._gl.make_current()
+            self.canvas.make_current()
             mujoco.mjr_uploadHField(self.model, self._context, field)
 
     def close(self) -> None:
-        # Freed under another context, its buffers' numbers would delete another camera's.
-        self._gl.make_current()
+        self._is_open = False
+        # Freed under another context, its buffers' numbers would delete that one's.
+        self.canvas.make_current()
         self._context.free()
-        self._gl.free()
+        self.canvas.release()
 
     def __del__(self) -> None:
-        if getattr(getattr(self, "_gl", None), "_context", None) and hasattr(self, "_context"):
+        if getattr(self, "_is_open", False) and self.canvas.is_open:
             self.close()

@@ -32,6 +32,10 @@ class DeepMindControl(MujocoSimulator):
             self._env = suite.load(domain, task, task_kwargs={"random": 0})
             self._random = self._env.task.random
             camera = "2" if domain == "quadruped" else "0"
+        if self.physics.model.nhfield:
+            # At each reset dm_control would upload the terrain for a renderer of its own. It takes
+            # its context to be current still, and so would overwrite another camera's terrain.
+            self.physics._make_rendering_contexts = lambda: None
         spec = self._env.action_spec()
         self.frames_per_second = 1 / self._env.control_timestep()
         bounded = np.abs(spec.maximum) < mujoco.mjMAXVAL
@@ -74,4 +78,4 @@ class DeepMindControl(MujocoSimulator):
 
     def close(self) -> None:
         super().close()
-        self.physics.free()  # Terrain tasks open a context of their own.
+        self.physics.free()

@@ -22,6 +22,12 @@ class EnvGroup(Protocol):
     def close(self) -> None: ...
 
 
+def step_together(envs: Sequence["TaskEnv"], actions: np.ndarray) -> list["StepResult"]:
+    """Steps each environment, and reads all of their rendered frames back at once."""
+    begun = [env.begin_step(action) for env, action in zip(envs, actions, strict=True)]
+    return [finish() for finish in begun]
+
+
 class EnvList:
     def __init__(self, envs: Sequence["TaskEnv"]) -> None:
         self.envs = envs
@@ -34,7 +40,7 @@ class EnvList:
         return self.envs[index].reset()[0]
 
     def step(self, actions: np.ndarray) -> list["StepResult"]:
-        return [env.step(action) for env, action in zip(self.envs, actions, strict=True)]
+        return step_together(self.envs, actions)
 
     def close(self) -> None:
         for env in self.envs:

@@ -75,8 +75,8 @@ class Libero(MujocoSimulator):
         success = bool(self.env.check_success())
         return Outcome(float(success), terminated=success, success=success)
 
-    def observe(self) -> dict[str, np.ndarray]:
-        return super().observe() | {"instruction": self._instruction}
+    def _other_fields(self) -> dict[str, np.ndarray]:
+        return super()._other_fields() | {"instruction": self._instruction}
 
     def _state(self) -> np.ndarray:
         return np.append(self._proprioception(), self._observation["object-state"])

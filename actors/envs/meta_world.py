@@ -67,6 +67,5 @@ class MetaWorld(MujocoSimulator):
     def _make_camera(self, number: int, size: int, quality: str) -> Camera:
         return Camera(self.env.model, self.env.data, number, size, quality, mujoco.MjvOption())
 
-    def _render(self, camera: str, size: int, quality: str) -> np.ndarray:
-        image = super()._render(camera, size, quality)
-        return image[::-1, ::-1] if camera.startswith("corner") else image  # Mounted upside down.
+    def _upright(self, camera: str, image: np.ndarray) -> np.ndarray:
+        return image[::-1, ::-1] if camera.startswith("corner") else image

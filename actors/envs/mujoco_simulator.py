@@ -3,6 +3,7 @@
 import atexit
 import weakref
 from abc import abstractmethod
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -60,23 +61,37 @@ class MujocoSimulator(Simulator):
             return {"state": self._state()}
         return {"proprio": self._proprioception()} if self._config.proprio else {}
 
-    def _render(self, camera: str, size: int, quality: str) -> np.ndarray:
+    def _upright(self, camera: str, image: np.ndarray) -> np.ndarray:
+        """Turns the image of a camera that is mounted upside down."""
+        return image
+
+    def _draw(self, camera: str, size: int, quality: str) -> Callable[[], np.ndarray]:
+        """Draws a camera's view now, and returns a function that reads the image."""
         if (key := (camera, size, quality)) not in self._cameras:
             self._cameras[key] = self._make_camera(self._camera_numbers[camera], size, quality)
             # Contexts must go before EGL's own exit handler, which the first one registers.
             _open.add(self)
             atexit.unregister(_close_all)
             atexit.register(_close_all)
-        return self._cameras[key].render()
+        tile = self._cameras[key].draw()
+        return lambda: self._upright(camera, tile.image())
+
+    def begin_observation(self) -> Callable[[], dict[str, np.ndarray]]:
+        size, quality, others = self._config.size, self._config.render, self._other_fields()
+        drawn = {camera: self._draw(camera, size, quality) for camera in self._observed}
+        return lambda: {c: to_frame(read(), self._image) for c, read in drawn.items()} | others
+
+    def _other_fields(self) -> dict[str, np.ndarray]:
+        """Returns the value of each field that is no image."""
+        return self._vectors()
 
     def observe(self) -> dict[str, np.ndarray]:
-        size, quality = self._config.size, self._config.render
-        images = {c: to_frame(self._render(c, size, quality), self._image) for c in self._observed}
-        return images | self._vectors()
+        return self.begin_observation()()
 
     def picture(self) -> np.ndarray:
         quality = "draft" if self._config.render == "draft" else "fast"
-        return np.hstack([self._render(camera, PICTURE_SIZE, quality) for camera in self._shown])
+        drawn = [self._draw(camera, PICTURE_SIZE, quality) for camera in self._shown]
+        return np.hstack([read() for read in drawn])
 
     def _close_cameras(self) -> None:
         while self._cameras:

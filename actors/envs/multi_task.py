@@ -9,7 +9,7 @@ from actors.tasks import Task
 from paceline_base.errors import InputError
 from replay.fields import Fields, Text, Vector
 
-_MOST_OPEN_SIMULATORS = 10  # Each holds a model and a GL context.
+_MOST_OPEN_SIMULATORS = 10  # Each holds a model, and its meshes and textures in the GL context.
 
 
 class MultiTask(Simulator):
@@ -59,10 +59,16 @@ class MultiTask(Simulator):
     def advance(self, action: np.ndarray, frames_left: int) -> Outcome:
         return self._current.advance(action, frames_left)
 
+    def begin_observation(self) -> Callable[[], dict[str, np.ndarray]]:
+        finish = self._current.begin_observation()
+        return lambda: self._with_task(finish())
+
     def observe(self) -> dict[str, np.ndarray]:
-        values, names = self._current.observe(), self._current.fields
+        return self._with_task(self._current.observe())
+
+    def _with_task(self, values: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
         if len(values) == 1:
-            values = dict(zip(names, values.values(), strict=True))
+            values = dict(zip(self._current.fields, values.values(), strict=True))
         return values | {"task": np.arange(len(self._tasks)) == self._number}
 
     def expert_action(self) -> np.ndarray:

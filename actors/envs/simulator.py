@@ -1,7 +1,7 @@
 """The interface that each suite implements: single frames, one agent step at a time."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from numbers import Real
 from typing import Any
@@ -51,6 +51,14 @@ class Simulator(ABC):
     @abstractmethod
     def observe(self) -> dict[str, np.ndarray]:
         """The value of each field now, in arrays that are never reused."""
+
+    def begin_observation(self) -> Callable[[], dict[str, np.ndarray]]:
+        """Starts to draw what `observe` would give now, and returns a function that finishes.
+
+        When several simulators begin before any finishes, their frames are read back together.
+        """
+        values = self.observe()
+        return lambda: values
 
     @abstractmethod
     def picture(self) -> np.ndarray:

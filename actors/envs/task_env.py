@@ -1,6 +1,7 @@
 """The Gymnasium environment that actors and the evaluator step."""
 
 import zlib
+from collections.abc import Callable
 from typing import Any
 
 import gymnasium
@@ -73,12 +74,13 @@ class TaskEnv(gymnasium.Env[np.ndarray, Any]):
         self.simulator.reset(start["seed"], start["reseed"])
         self._start, self._actions, self._frames = start, [], 0
         self._success, self._needs_reset = None, False
-        return self._stack.restart(self._frame())
-
-    def _frame(self) -> np.ndarray:
-        return self.env_spec.fields.pack(self.simulator.observe())
+        return self._stack.restart(self.env_spec.fields.pack(self.simulator.observe()))
 
     def step(self, action: Any) -> StepResult:
+        return self.begin_step(action)()
+
+    def begin_step(self, action: Any) -> Callable[[], StepResult]:
+        """Takes the step and starts to draw its frame. Returns the function that finishes it."""
         if self._needs_reset:
             raise gymnasium.error.ResetNeeded("No episode is under way: call reset() first.")
         action = self._checked(action)
@@ -96,8 +98,7 @@ class TaskEnv(gymnasium.Env[np.ndarray, Any]):
                 self._needs_reset = True
                 break
         restart = life_lost and self.simulator.restarts_stack_on_life_loss
-        frame = self._frame()
-        observation = self._stack.restart(frame) if restart else self._stack.push(frame)
+        finish_observation = self.simulator.begin_observation()
         info: dict[str, Any] = {
             "learning_reward": float(np.sign(reward)) if self.simulator.clips_rewards else reward,
             "life_lost": life_lost,
@@ -108,7 +109,13 @@ class TaskEnv(gymnasium.Env[np.ndarray, Any]):
         if outcome.numbers:
             info["numbers"] = outcome.numbers
         terminated = bool(outcome.terminated)
-        return observation, reward, terminated, bool(out_of_time) and not terminated, info
+
+        def finish() -> StepResult:
+            frame = self.env_spec.fields.pack(finish_observation())
+            observation = self._stack.restart(frame) if restart else self._stack.push(frame)
+            return observation, reward, terminated, bool(out_of_time) and not terminated, info
+
+        return finish
 
     def _checked(self, action: Any) -> np.ndarray:
         spec = self.env_spec

@@ -5,8 +5,10 @@ import numpy as np
 import pytest
 
 import paceline
+from actors.config import EnvConfig
+from actors.envs.factory import make_env, make_list
 from actors.gl import prepare_gl
-from actors.tasks import DMC_TASKS, SUITES
+from actors.tasks import DMC_TASKS, SUITES, parse_task
 from paceline_base.packing import pack, unpack
 
 prepare_gl()
@@ -126,6 +128,37 @@ def test_environments_in_one_process_do_not_disturb_each_other():
         make("door-open").reset()  # Left to the garbage collector.
         together.append(env.step(np.ones(4))[0])
     assert np.array_equal(alone, together)
+
+
+@pytest.mark.parametrize(
+    ("task", "settings"),
+    [
+        ("dmc:cheetah_run", {}),
+        ("dmc:quadruped_escape", {"render": "fast"}),  # Each environment has its own terrain.
+        ("metaworld:hammer", {"render": "draft", "cameras": ["corner2", "topview"], "size": 31}),
+        ("metaworld:reach+hammer", {"render": "draft", "size": 480}),  # Eight tiles fill a sheet.
+    ],
+)
+def test_an_actors_frames_share_a_context_and_a_read_back_and_equal_lone_ones(task, settings):
+    config, count = EnvConfig(**settings), 9 if settings.get("size") == 480 else 3
+    envs = make_list(parse_task(task), config, range(count))
+    actions = np.random.default_rng(0).uniform(-1, 1, (count, envs.env_spec.action_size))
+    for index in [*range(count), 1]:
+        envs.reset(index)
+    from actors.envs.canvas import Canvas
+
+    canvas = Canvas.acquire()
+    before = canvas.read_backs
+    together = [result[0] for result in envs.step(actions)]
+    assert canvas.read_backs - before == (2 if count == 9 else 1)
+    canvas.release()
+    envs.close()
+    for index in (0, 1, count - 1):
+        with make_env(parse_task(task), config, index) as alone:
+            for _ in range(2 if index == 1 else 1):
+                alone.reset()
+            assert np.array_equal(alone.step(actions[index])[0], together[index])
+    assert not np.array_equal(together[0], together[1])
 
 
 def test_meta_world_goals_follow_the_seed_and_change_each_episode():
