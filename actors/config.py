@@ -6,6 +6,9 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from paceline_base.section import Section
 
+MOST_ACTORS = 4096
+_FIRST_AUTO_ACTORS = 2
+
 
 class EnvConfig(Section):
     size: int = Field(84, ge=8, le=480, description="Height and width of a frame, in pixels.")
@@ -42,8 +45,18 @@ class SimulatedConfig(Section):
 
 
 class ActorConfig(Section):
-    count: int = Field(2, ge=1, le=4096, description="Actor processes.")
-    envs: int = Field(1, ge=1, le=1024, description="Environments in each actor, batched.")
+    count: Annotated[int, Field(ge=1, le=MOST_ACTORS)] | Literal["auto"] = Field(
+        _FIRST_AUTO_ACTORS,
+        description="Actor processes. `auto`, the default on a GPU: as many as feed the learner.",
+    )
+    envs: Annotated[int, Field(ge=1, le=1024)] | Literal["auto"] = Field(
+        1,
+        description="Environments in each actor, batched. `auto`, the default under "
+        "`actor.count=auto`: one, or more if that saves cores that the run lacks.",
+    )
+    core_budget: int | None = Field(
+        None, ge=1, description="Cores that `auto` may fill with the whole run. `null`: all."
+    )
     cpus: float = Field(1.0, ge=0, le=1024, description="What each reserves on a cluster.")
     inference: Literal["local", "server"] = Field(
         "local", description="Forward passes: `local`, or batched across actors on a `server`."
@@ -54,6 +67,28 @@ class ActorConfig(Section):
     simulated_forward_seconds: float | None = Field(
         None, gt=0, le=60, description="Every policy sleeps and acts at random, for a rehearsal."
     )
+    simulated_row_seconds: float = Field(
+        0.0, ge=0, le=60, description="A simulated forward pass sleeps this for each further row."
+    )
+
+    @property
+    def is_auto(self) -> bool:
+        """Whether the run chooses its number of actors as it goes."""
+        return self.count == "auto"
+
+    @property
+    def first_count(self) -> int:
+        """The number of actors that a new run starts with, and that a serial run keeps."""
+        return _FIRST_AUTO_ACTORS if self.count == "auto" else self.count
+
+    @property
+    def first_envs(self) -> int:
+        """The environments of an actor that has not been widened. Marks are multiples of it."""
+        return 1 if self.envs == "auto" else self.envs
+
+    def simulated_pass_seconds(self, rows: int) -> float:
+        """Returns how long a simulated forward pass over so many environments sleeps."""
+        return (self.simulated_forward_seconds or 0) + (rows - 1) * self.simulated_row_seconds
 
 
 class EvalConfig(Section):
@@ -61,6 +96,11 @@ class EvalConfig(Section):
     envs: int = Field(5, ge=1, le=1024, description="Episodes that an evaluator plays at once.")
     workers: int | None = Field(
         None, ge=1, le=1024, description="Evaluator processes. `null`: enough to keep up."
+    )
+    device: Literal["auto", "cpu", "cuda"] = Field(
+        "auto",
+        description="Evaluators' forward passes run on the `cpu`, on the learner's GPU (`cuda`), "
+        "or where a measurement finds it better (`auto`).",
     )
     every_frames: int = Field(10_000, ge=1, description="Frames between marks.")
     every_updates: int = Field(1000, ge=1, description="The same, when learning from data.")

@@ -23,6 +23,12 @@ class LearnerConfig(Section):
     count: int = Field(
         1, ge=1, le=1024, description="Data-parallel learners, which share each batch."
     )
+    gpu_share: float = Field(
+        1.0,
+        ge=0.01,
+        le=1,
+        description="The fraction of one GPU, and of its memory, that the run takes.",
+    )
     threads: int | None = Field(None, ge=1, le=256, description="CPU threads. `null`: derived.")
     batch_size: int = Field(256, ge=2, le=65_536, description="Windows in each update.")
     prefetch_batches: int | None = Field(
@@ -54,6 +60,11 @@ class LearnerConfig(Section):
     @property
     def on_cuda(self) -> bool:
         return self.device.startswith("cuda")
+
+    @property
+    def is_gpu_paced(self) -> bool:
+        """Whether updates run on a GPU, or a rehearsal's sleeps stand for one."""
+        return self.on_cuda or self.simulated_update_seconds is not None
 
     @property
     def gpu_index(self) -> int | None:

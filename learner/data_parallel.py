@@ -6,7 +6,7 @@ from types import MethodType
 from typing import Any
 
 import torch
-from torch import Tensor, distributed, nn
+from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm
 
 from learner import ranks
@@ -23,8 +23,7 @@ def average_in_place(gradients: Sequence[Tensor]) -> None:
         is_large = gradient.numel() >= _LARGE_NUMBERS and gradient.is_contiguous()
         (large if is_large else small).append(gradient)
     messages = [*large, torch.cat([gradient.flatten() for gradient in small])] if small else large
-    for sent in [distributed.all_reduce(message, async_op=True) for message in messages]:
-        sent.wait()
+    ranks.sum_in_place(messages)
     torch._foreach_div_(messages, ranks.group.size)
     if small:
         for gradient, part in zip(
@@ -80,6 +79,10 @@ class DataParallel:
         reached, self._reached = sorted(set(self._reached), key=self._numbers.__getitem__), []
         if reached:
             average_in_place([parameter.grad for parameter in reached])
+
+    def forget_gradients(self) -> None:
+        """Drops the gradients noted by a backward pass that raised before it could average them."""
+        self._reached = []
 
     def exchange_stand_ins(self) -> None:
         """For a simulated update: the traffic of each optimiser's gradients."""

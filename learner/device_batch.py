@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch.utils._pytree import tree_leaves, tree_map_only
+from torch.utils._pytree import tree_map_only
 
 from learner import ranks
 from replay.batch import past
@@ -26,6 +27,14 @@ def map_fields(function: Callable[..., Tensor], *observations: Observations) -> 
 
 def concatenate(observations: Sequence[Observations]) -> Observations:
     return map_fields(lambda *values: torch.cat(values), *observations)
+
+
+def split_rows(observations: Observations, rows: int) -> list[Observations]:
+    """Cuts a batch of observations into consecutive views of so many rows each."""
+    if not isinstance(observations, dict):
+        return list(observations.split(rows))
+    parts = zip(*(value.split(rows) for value in observations.values()), strict=True)
+    return [dict(zip(observations, part, strict=True)) for part in parts]
 
 
 def unpack_observations(fields: Fields, stacks: Tensor) -> Observations:
@@ -59,14 +68,13 @@ class DeviceBatch:
     data_rows: Tensor | None = None  # (B,) as `Demonstration.rows` counts them.
 
     def tensors(self) -> list[Tensor]:
-        return [leaf for leaf in tree_leaves(vars(self)) if leaf is not None]
+        """Lists every tensor, the states' first. It runs at each update, so it avoids pytrees."""
+        states, *columns = vars(self).values()
+        fields = (s.values() if isinstance(s, dict) else (s,) for s in states.values())
+        return [*chain.from_iterable(fields), *(c for c in columns if c is not None)]
 
     def clone(self) -> "DeviceBatch":
         return DeviceBatch(**tree_map_only(Tensor, Tensor.clone, vars(self)))
-
-    def copy_from(self, other: "DeviceBatch") -> None:
-        for target, source in zip(self.tensors(), other.tensors(), strict=True):
-            target.copy_(source)
 
     def sequences(self, states: int, past_states: int = 0) -> Observations:
         """Each window's past and first states, oldest first, one window after another."""

@@ -1,23 +1,33 @@
 """Decoded frames on the learner's device, and the batches that are gathered from them."""
 
+import math
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from learner.device_batch import DeviceBatch, Observations, map_fields, unpack_observations
+from learner.device_batch import (
+    DeviceBatch,
+    Observations,
+    map_fields,
+    split_rows,
+    unpack_observations,
+)
+from learner.hardware.gpu_share import allocator_bytes
 from replay.batch import Batch
 from replay.fields import Fields
 from replay.stacking import stack_channels_last
 
 _SPARE_SHARE = 0.8  # Of a GPU's free memory. The rest is for batches drawn ahead, and snapshots.
+_GATHER_BYTES = 2**27  # Of stacked frames in one gather, whose temporaries are as large again.
 
 
-def spare_bytes(device: torch.device) -> int:
+def spare_bytes(device: torch.device, gpu_share: float) -> int:
     """What a GPU can give the cache. Ask after an update, which has then taken what it needs."""
-    return int(_SPARE_SHARE * torch.cuda.mem_get_info(device)[0])
+    free_bytes, total_bytes = torch.cuda.mem_get_info(device)
+    unused_bytes = allocator_bytes(total_bytes, gpu_share) - torch.cuda.memory_reserved(device)
+    return int(_SPARE_SHARE * max(min(free_bytes, unused_bytes), 0))
 
 
 def stack_on_device(cached: Tensor, frames: Tensor | None, stacks: Tensor) -> Tensor:
@@ -65,27 +75,37 @@ class FrameCache:
         arrays = [batch.actions, batch.rewards, batch.lengths, batch.terminal, batch.probabilities]
         arrays += [array for array in (batch.returns_to_go, batch.data_rows) if array is not None]
         columns = zip(*(self._send(array).chunk(parts) for array in arrays), strict=True)
-        states = self._states(batch, parts) if pixels else [{}] * parts
+        states = self._states(batch, parts) if pixels else self._empty_states(batch, parts)
         return (DeviceBatch(first, *rest) for first, rest in zip(states, columns, strict=True))
+
+    def _empty_states(self, batch: Batch, parts: int) -> list[dict[int, Observations]]:
+        """Tensors of no size, which cost the host what real ones do, and the device nothing."""
+        empty = torch.empty((len(batch.lengths) // parts, 0), dtype=torch.uint8)
+        return [dict.fromkeys(batch.window.keys, empty)] * parts
 
     def _states(self, batch: Batch, parts: int) -> list[dict[int, Observations]]:
         cached, keys = self._frames, batch.window.keys
         if cached.is_cpu and self._fields.lone_uint8_image:
-            indices: Any = np.split(batch.stacks, parts, axis=1)
-
-            def stack(stacks: Any) -> Observations:
-                images = stack_channels_last(cached.numpy(), batch.frames, stacks)
-                return torch.from_numpy(images).movedim(3, 1)
-
+            by_key = [self._stack_on_cpu(batch, stacks, parts) for stacks in batch.stacks]
         else:
             frames = self._send(batch.frames) if len(batch.frames) > 1 or not len(cached) else None
-            indices = self._send(batch.stacks).chunk(parts, dim=1)
+            by_key = [self._stack(frames, stacks, parts) for stacks in self._send(batch.stacks)]
+        return [dict(zip(keys, part, strict=True)) for part in zip(*by_key, strict=True)]
 
-            def stack(stacks: Any) -> Observations:
-                stacked = stack_on_device(cached, frames, stacks)
-                return map_fields(_images_channels_last, unpack_observations(self._fields, stacked))
+    def _stack_on_cpu(self, batch: Batch, stacks: np.ndarray, parts: int) -> list[Observations]:
+        cached = self._frames.numpy()
+        images = (stack_channels_last(cached, batch.frames, s) for s in np.split(stacks, parts))
+        return [torch.from_numpy(part).movedim(3, 1) for part in images]
 
-        return [dict(zip(keys, map(stack, part), strict=True)) for part in indices]
+    def _stack(self, frames: Tensor | None, stacks: Tensor, parts: int) -> list[Observations]:
+        """Gathers several parts at a time, which spares the host a launch for each."""
+        rows, observations = len(stacks) // parts, []
+        part_bytes = rows * stacks.shape[1] * math.prod(self._fields.frame_shape)
+        for together in stacks.split(rows * max(_GATHER_BYTES // part_bytes, 1)):
+            stacked = stack_on_device(self._frames, frames, together)
+            fields = map_fields(_images_channels_last, unpack_observations(self._fields, stacked))
+            observations += split_rows(fields, rows)
+        return observations
 
     def _send(self, array: np.ndarray) -> Tensor:
         tensor = torch.from_numpy(array)

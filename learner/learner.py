@@ -1,6 +1,7 @@
 """Turns batches into updates. It knows neither where they come from nor where weights go."""
 
 import hashlib
+import time
 from collections.abc import Mapping
 from operator import itemgetter
 
@@ -21,6 +22,7 @@ from learner.diagnostics.collapse import feature_rank, mean_similarity, warn_of_
 from learner.divergence import require_finite
 from learner.encoders.encoder import ImageEncoder
 from learner.hardware.snapshots import WeightsCopy
+from learner.metric_sums import MetricSums
 from learner.objectives.base import Objective, ObjectiveContext
 from learner.objectives.registry import OBJECTIVES
 from learner.objectives.taco import Taco
@@ -49,6 +51,8 @@ class Learner:
         self._plan = plan
         policy = make_policy(plan.agent, spec)
         self.encoder = policy.encoder
+        # Read now: an agent may go on to freeze a whole policy that it still changes, as a target.
+        self.frozen_names = {name for name, p in policy.named_parameters() if not p.requires_grad}
         if pretrained is not None:  # Before any target network copies it.
             load_arrays(self.encoder, pretrained)
         context = ObjectiveContext(spec, plan.agent, self.encoder)
@@ -67,12 +71,12 @@ class Learner:
         agent = plan.agent
         self._has_schedule = agent.learning_rate_share(0) != 1 or agent.learning_rate_end_update
         self._importance_exponent = torch.zeros((), device=device)
-        self._sums: dict[str, Tensor] = {}
-        self._summed_updates = 0
+        self._sums = MetricSums()
         self._measured: dict[str, float] = {}
         self._has_collapsed = False
         self._clipping = ClippingWatch()
         self.update_path: str | None = None  # Chosen at the first update, which is slow.
+        self.first_update_seconds: float | None = None  # Compiling and capturing included.
         self._chosen_step: Step | None = None
 
     def _critic_action_encoder(self) -> tuple[nn.Module, int] | None:
@@ -102,26 +106,30 @@ class Learner:
     def update(
         self, batches: Mapping[str, DeviceBatch], global_step: int, importance_exponent: float
     ) -> Tensor:
-        """One update on the batches of `LearnerPlan.requests`. Returns the new priorities."""
-        if self._plan.learner.simulated_update_seconds:  # The updater lets the time pass.
-            self.updates, self.update_path = self.updates + 1, "simulated"
-            return torch.ones(len(batches["agent"].lengths))
+        """One update on the batches of `LearnerPlan.requests`.
+
+        Returns the (B,) new priorities, in a tensor that the next update may write over.
+        """
         if self.peers is not None:
             self.peers.keep_together(self.updates)
         self.agent.before_update(global_step, self.updates)
         if self._has_schedule:
             share = self._plan.agent.learning_rate_share(self.updates)
             scale_learning_rates(self.optimizers.values(), share)
-        self._importance_exponent.fill_(importance_exponent)
+        if self._plan.prioritized:
+            self._importance_exponent.fill_(importance_exponent)
         if "rank" in batches:
             self.measure_features(batches["rank"].states[0])
         ordered = tuple(batches.get(name, batches["agent"]) for name in ("agent", *self.objectives))
         if self._chosen_step is None:
-            self._chosen_step, self.update_path = self.accelerate(self._step, ordered)
-        step = self._chosen_step(*ordered)
-        for name, value in step.metrics.items():
-            self._sums[name] = self._sums.get(name, 0) + value.float()
-        self._summed_updates += 1
+            started = time.monotonic()
+            with self._sums.undone():
+                self._chosen_step, self.update_path = self.accelerate(self._step, ordered)
+            step = self._chosen_step(*ordered)
+            self.first_update_seconds = time.monotonic() - started
+        else:
+            step = self._chosen_step(*ordered)
+        self._sums.count(step.metrics)
         self.updates += 1
         self.agent.after_update(self.updates)
         return step.priorities
@@ -132,7 +140,8 @@ class Learner:
         if not all(getattr(part, "traceable", True) for part in self.modules.modules()):
             return eager, "eager"
         config = self._plan.learner
-        accelerator = Accelerator(eager, losses, self.modules, self.optimizers, config)
+        on_failure = self.peers.forget_gradients if self.peers else lambda: None
+        accelerator = Accelerator(eager, losses, self.modules, self.optimizers, config, on_failure)
         accelerator.reset()
         return accelerator.choose(batches)
 
@@ -155,6 +164,7 @@ class Learner:
         if self.peers is not None:
             values = torch.stack([value.to(self.device).float() for value in metrics.values()])
             metrics = dict(zip(metrics, ranks.mean(values), strict=True))
+        self._sums.add(metrics)
         return AgentStep(metrics, step.priorities.detach())
 
     def objective_step(self, batch: DeviceBatch, owner: str = "aux") -> AgentStep:
@@ -187,18 +197,15 @@ class Learner:
 
     def take_metrics(self) -> dict[str, float]:
         """Means since the last call. It waits for the device, so call it rarely."""
-        require_finite(self._sums, {})
-        metrics = {name: total.item() / self._summed_updates for name, total in self._sums.items()}
+        updates, metrics = self._sums.updates, self._sums.take_means()
         if CLIPPED_SHARE in metrics:
-            metrics[CLIPPED_SHARE] = self._clipping.add(
-                metrics[CLIPPED_SHARE], self._summed_updates
-            )
-        metrics |= self._measured
-        self._sums, self._summed_updates, self._measured = {}, 0, {}
+            metrics[CLIPPED_SHARE] = self._clipping.add(metrics[CLIPPED_SHARE], updates)
+        metrics, self._measured = metrics | self._measured, {}
         return metrics
 
     def copy_acting_weights(self) -> WeightsCopy:
-        return WeightsCopy(self.agent.acting.state_dict(), self._sums, self.device)
+        tensors = self.agent.acting.state_dict(keep_vars=True)
+        return WeightsCopy(tensors, self._sums.totals, self.device)
 
     def acting_weights(self) -> dict[str, np.ndarray]:
         return self.copy_acting_weights().arrays()
@@ -240,5 +247,5 @@ class Learner:
         return digest.hexdigest()
 
     def _finite(self, arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-        require_finite(self._sums, arrays)
+        require_finite(self._sums.totals, arrays)
         return arrays

@@ -72,3 +72,10 @@ def _clip(parameters: Sequence[nn.Parameter], max_norm: float | None) -> Tensor:
 def follow(target: nn.Module, source: nn.Module, rate: float) -> None:
     """Moves a target network's parameters this share of the way to its source's."""
     torch._foreach_lerp_([*target.parameters()], [*source.parameters()], rate)
+
+
+@torch.no_grad()
+def copy_state(target: nn.Module, source: nn.Module) -> None:
+    """Gives a target network its source's parameters and saved buffers, in one call to torch."""
+    targets, sources = ([*m.state_dict(keep_vars=True).values()] for m in (target, source))
+    torch._foreach_copy_(targets, sources)

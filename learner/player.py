@@ -1,7 +1,7 @@
-"""Runs a policy on the CPU for actors and evaluators, and keeps its state and random stream."""
+"""Runs a policy on any device for actors and evaluators, and keeps its state and random stream."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -21,7 +21,10 @@ def make_policy(config: AgentConfig, spec: EnvSpec) -> Policy:
 
 
 class Player:
-    """Observations are stacked frames, one row for each environment."""
+    """Observations are stacked frames, one row for each environment.
+
+    It starts on the CPU. Arrays go in and come out on the host, whichever device it is moved to.
+    """
 
     def __init__(
         self,
@@ -39,9 +42,22 @@ class Player:
         )
         with torch.random.fork_rng(devices=[]):  # Leave a learner in this process undisturbed.
             self.policy = make_policy(config, spec).requires_grad_(False).eval()
+        self.device = torch.device("cpu")
         self._weights = self.policy.state_dict()
         self._state: State = {}
         self._is_first = torch.ones(0, dtype=torch.bool)
+
+    def move_to(self, device: torch.device) -> None:
+        """Moves the policy, and forgets the episodes that are under way."""
+        self.device, self._weights = device, self.policy.to(device).state_dict()
+        self._state, self._is_first = {}, self._is_first[:0]
+
+    def on_device(self, state: Mapping[str, Any]) -> State:
+        """Returns a state of tensors or arrays as tensors on the policy's device."""
+        return {
+            name: (part if torch.is_tensor(part) else torch.tensor(part)).to(self.device)
+            for name, part in state.items()
+        }
 
     @property
     def outputs(self) -> np.ndarray | None:
@@ -57,14 +73,19 @@ class Player:
         self._mode = replace(self._mode, rng=np.random.default_rng(seed))
 
     def load(self, weights: Mapping[str, np.ndarray]) -> None:
-        for name in self._weights.keys() | weights.keys():
-            tensor, given = self._weights.get(name), weights.get(name)
-            if tensor is None or given is None or tensor.shape != given.shape:
+        if missing := self._weights.keys() - weights.keys():
+            raise ValueError(f"the weights do not fit the network at {min(missing)}")
+        self.load_part(weights)
+
+    def load_part(self, weights: Mapping[str, np.ndarray]) -> None:
+        """Loads the weights that are given, and leaves the others as they are."""
+        for name, given in weights.items():
+            if (tensor := self._weights.get(name)) is None or tensor.shape != given.shape:
                 raise ValueError(f"the weights do not fit the network at {name}")
-            if tensor.dtype == torch.bfloat16:  # NumPy has no such type.
-                tensor.copy_(torch.tensor(given))
-            else:
+            if tensor.is_cpu and tensor.dtype != torch.bfloat16:  # NumPy has no such type.
                 tensor.numpy()[...] = given
+            else:
+                tensor.copy_(torch.tensor(given))
 
     def begin_episodes(self, rows: Sequence[int] | None = None) -> None:
         """In these rows, or in all."""
@@ -76,35 +97,36 @@ class Player:
             self._state, self._is_first, self.policy.last_output = {}, self._is_first[:0], None
             return self._spec.random_actions(self._mode.rng, len(observations))
         mode = replace(self._mode, explore=True, global_step=global_step)
-        return self.act(self._unpacked(observations), len(observations), mode)
+        return self.act(self.unpacked(observations), len(observations), mode)
 
     def exploit(
         self, observations: np.ndarray, rngs: Sequence[np.random.Generator] = ()
     ) -> np.ndarray:
         """With `rngs`, each of the first rows draws from a stream of its own."""
         mode = replace(self._mode, episode_rngs=rngs)
-        return self.act(self._unpacked(observations), len(observations), mode)
+        return self.act(self.unpacked(observations), len(observations), mode)
 
-    def _unpacked(self, observations: np.ndarray) -> Observations:
-        return unpack_observations(self._spec.fields, torch.tensor(observations))
+    def unpacked(self, observations: np.ndarray) -> Observations:
+        """Returns stacked frames as the tensors that the policy takes, on its device."""
+        return unpack_observations(self._spec.fields, torch.tensor(observations).to(self.device))
 
     @torch.no_grad()
     def act(self, observations: Observations, rows: int, mode: Mode | None = None) -> np.ndarray:
         if len(self._is_first) != rows or (not self._state and self._is_first.all()):
-            self._state = self.policy.initial_state(rows)
+            self._state = self.on_device(self.policy.initial_state(rows))
             self._is_first = torch.ones(rows, dtype=torch.bool)
         elif self._state and self._is_first.any():
-            self._state = self.restarted(self._state, self._is_first)
+            self._state = self.restarted(self._state, self._is_first.to(self.device))
         is_first, self._is_first = self._is_first, torch.zeros(rows, dtype=torch.bool)
         actions, self._state = self.policy.act(
-            observations, self._state, is_first, mode or self._mode
+            observations, self._state, is_first.to(self.device), mode or self._mode
         )
         return self.checked(np.asarray(actions), rows)
 
     def restarted(self, state: State, is_first: torch.Tensor) -> State:
         return {
             name: torch.where(is_first.view(-1, *[1] * (initial.dim() - 1)), initial, state[name])
-            for name, initial in self.policy.initial_state(len(is_first)).items()
+            for name, initial in self.on_device(self.policy.initial_state(len(is_first))).items()
         }
 
     def checked(self, actions: np.ndarray, rows: int) -> np.ndarray:
@@ -124,8 +146,12 @@ class Player:
     def observe(self, actions: np.ndarray, rewards: Sequence[float]) -> None:
         """The actions that were really taken, and their learning rewards."""
         if self._state:
-            earned = torch.tensor(rewards, dtype=torch.float64)
-            self._state = self.policy.observe(self._state, torch.tensor(actions), earned)
+            self._state = self.observed(self._state, actions, rewards)
+
+    def observed(self, state: State, actions: np.ndarray, rewards: Sequence[float]) -> State:
+        """Returns the state once these actions were taken, and earned these learning rewards."""
+        earned = torch.tensor(rewards, dtype=torch.float64).to(self.device)
+        return self.policy.observe(state, torch.tensor(actions).to(self.device), earned)
 
     def state(self) -> dict[str, Any]:
         memory = {"memory": to_arrays(self._state), "is_first": self._is_first.numpy().copy()}
@@ -133,7 +159,7 @@ class Player:
 
     def restore(self, state: Mapping[str, Any]) -> None:
         saved = dict(state)
-        self._state = {name: torch.tensor(array) for name, array in saved.pop("memory", {}).items()}
+        self._state = self.on_device(saved.pop("memory", {}))
         self._is_first = torch.tensor(saved.pop("is_first", []), dtype=torch.bool)
         self._mode.rng.bit_generator.state = saved
 
@@ -146,10 +172,10 @@ class SleepingPlayer(Player):
         config: AgentConfig,
         spec: EnvSpec,
         seed: np.random.SeedSequence | None,
-        seconds: float,
+        seconds_for_rows: Callable[[int], float],
     ) -> None:
         super().__init__(config, spec, seed)
-        self._seconds = seconds
+        self._seconds_for_rows = seconds_for_rows
 
     def explore(self, observations: np.ndarray, global_step: int) -> np.ndarray:
         return self.exploit(observations)
@@ -157,5 +183,5 @@ class SleepingPlayer(Player):
     def exploit(
         self, observations: np.ndarray, rngs: Sequence[np.random.Generator] = ()
     ) -> np.ndarray:
-        time.sleep(self._seconds)
+        time.sleep(self._seconds_for_rows(len(observations)))
         return self._spec.random_actions(self._mode.rng, len(observations))

@@ -66,9 +66,12 @@ class Policy(nn.Module):
     def act(
         self, observations: Observations, state: State, is_first: Tensor, mode: Mode
     ) -> tuple[np.ndarray, State]:
-        """The actions, and the next state. A row that begins an episode has the initial state."""
+        """The actions, and the next state. A row that begins an episode has the initial state.
+
+        The tensors are on the policy's device, which may be a GPU: use `numpy(force=True)`.
+        """
         self.draw_noise([mode], [len(is_first)])
-        self.last_output = output = self(observations).numpy()
+        self.last_output = output = self(observations).numpy(force=True)
         return self.choose_actions(output, mode), state
 
     def draw_noise(self, modes: Sequence[Mode], rows: Sequence[int]) -> None:

@@ -12,14 +12,15 @@ Optimizers = Mapping[str, torch.optim.Optimizer]
 
 def to_arrays(tensors: Mapping[str, Tensor]) -> dict[str, np.ndarray]:
     """Contiguous copies, which later updates cannot change."""
-    return {name: _to_array(tensor.detach()) for name, tensor in tensors.items()}
+    return {name: on_host(tensor.detach(), copy=True) for name, tensor in tensors.items()}
 
 
-def _to_array(tensor: Tensor) -> np.ndarray:
+def on_host(tensor: Tensor, copy: bool = False) -> np.ndarray:
+    """Returns the tensor as a contiguous array. Without `copy` the two may share their memory."""
     # NumPy has no bfloat16. float32 holds it exactly, and loading casts it back.
     dtype = torch.float32 if tensor.dtype == torch.bfloat16 else tensor.dtype
-    copy = tensor.to("cpu", dtype, memory_format=torch.contiguous_format, copy=True)
-    return copy.contiguous().numpy()
+    moved = tensor.to("cpu", dtype, memory_format=torch.contiguous_format, copy=copy)
+    return moved.contiguous().numpy()
 
 
 def load_arrays(module: nn.Module, arrays: Mapping[str, np.ndarray], strict: bool = True) -> None:

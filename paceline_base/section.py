@@ -3,7 +3,7 @@
 import inspect
 import re
 from decimal import Decimal
-from typing import Any, Literal, get_args, get_origin
+from typing import Annotated, Any, Literal, get_args, get_origin
 
 from pydantic import BaseModel, ConfigDict, ValidationInfo, field_validator
 
@@ -33,18 +33,23 @@ class Section(BaseModel):
     @classmethod
     def _read_as_typed(cls, value: Any, info: ValidationInfo) -> Any:
         annotation = cls.model_fields[str(info.field_name)].annotation
-        kinds = (annotation, *get_args(annotation))
+        kinds = [
+            get_args(kind)[0] if get_origin(kind) is Annotated else kind
+            for kind in (annotation, *get_args(annotation))
+        ]
+        is_list = get_origin(annotation) is list
+        choices = [c for kind in kinds if get_origin(kind) is Literal for c in get_args(kind)]
+        for choice in choices if isinstance(value, str) and not is_list else ():
+            if fold_name(choice) == fold_name(value):
+                return choice
         if int in kinds or float in kinds:
             if isinstance(value, bool):
                 raise ValueError("expected a number")
             if isinstance(value, int) and abs(value) >= _LARGEST_WHOLE:
                 raise ValueError("the number is too large")
             return parse_number(value) if isinstance(value, str) else value
-        if get_origin(annotation) is list and isinstance(value, str | int):  # As in `a,b`.
+        if is_list and isinstance(value, str | int):  # As in `a,b`.
             return [item.strip() for item in str(value).split(",")]
-        if isinstance(value, str):
-            choices = [c for kind in kinds if get_origin(kind) is Literal for c in get_args(kind)]
-            return {fold_name(choice): choice for choice in choices}.get(fold_name(value), value)
         return value
 
 

@@ -23,6 +23,12 @@ class ReplayConfig(Section):
         None, ge=1, description="How far actors may run ahead of the learner. `null`: derived."
     )
     priority_exponent: float = Field(0.0, ge=0, le=1, description="α; 0 samples uniformly.")
+    max_priority_lag_updates: int = Field(
+        64,
+        ge=0,
+        le=1024,
+        description="A prioritized batch lacks the priorities of at most so many earlier updates.",
+    )
     importance_start: float = Field(0.4, ge=0, le=1, description="β at the end of warm-up.")
     importance_end: float = Field(1.0, ge=0, le=1, description="β after annealing.")
     importance_end_step: int | None = Field(

@@ -33,7 +33,7 @@ class Pace:
     updates_per_step: Fraction | None  # None: free-running.
     slack_steps: int
     chunk_steps: int
-    envs_per_actor: int  # An actor steps all of its environments at once.
+    envs_per_actor: int  # An actor steps all of its environments at once. A widened one has more.
 
     @classmethod
     def plan(
@@ -126,12 +126,14 @@ class Pace:
             return steps_stored
         return self.warmup_steps + math.ceil(updates / self.updates_per_step)
 
-    def grant_steps(self, actors: int) -> int:
-        """The steps in one grant, chosen so that two grants for each actor fit in the slack."""
+    def grant_steps_per_env(self, envs: int) -> int:
+        """Returns each environment's steps in one grant, when the actors have so many in all.
+
+        It is chosen so that two grants for each actor fit in the slack.
+        """
         if self.updates_per_step is None:
-            return _FREE_RUNNING_CHUNKS * self.chunk_steps * self.envs_per_actor
-        share = self.slack_steps // (2 * actors * self.envs_per_actor)
-        return self.envs_per_actor * max(1, min(self.chunk_steps, share))
+            return _FREE_RUNNING_CHUNKS * self.chunk_steps
+        return max(1, min(self.chunk_steps, self.slack_steps // (2 * envs)))
 
 
 @dataclass(frozen=True)
@@ -141,6 +143,7 @@ class Progress:
     incarnation: int
     delivered: int  # Acknowledged by shards.
     allowance: int  # The largest it has seen, which a restarted learner must honour.
+    envs: int = 1  # Its environments, and so the steps that it takes at once.
 
 
 class Pacer:
@@ -175,6 +178,7 @@ class Pacer:
                     report.incarnation,
                     max(known.delivered, report.delivered),
                     max(known.allowance, report.allowance),
+                    report.envs,
                 )
 
     def grant(self, steps_stored: int, drawable: int, updates: int, last_mark: int) -> None:
@@ -183,7 +187,7 @@ class Pacer:
         if not self._actors:
             return
         pace = self._pace
-        size = pace.grant_steps(len(self._actors))
+        per_env, largest_grant = self._grant_sizes()
         limit = barrier = self._barrier(steps_stored, last_mark)
         if pace.updates_per_step is not None:
             limit = min(limit, pace.step_of_update(updates + 1, steps_stored) + pace.slack_steps)
@@ -191,23 +195,34 @@ class Pacer:
         owed_updates = updates < pace.updates_due(steps_stored, last_mark)
         if owed_updates and not drawable and committed == steps_stored:
             # Losses left no whole window: only more steps can free the learner.
-            barrier = limit = max(limit, committed + size)
+            barrier = limit = max(limit, committed + largest_grant)
         # Whoever has least left to do comes first, and then whoever has waited longest.
         queue = [
-            (progress.allowance - progress.delivered, self.last_grants.get(index, 0), index)
-            for index, progress in self._actors.items()
+            ((p.allowance - p.delivered) / p.envs, self.last_grants.get(index, 0), index)
+            for index, p in self._actors.items()
         ]
         heapq.heapify(queue)
-        while committed < limit and (limit - committed >= size or limit == barrier):
+        while queue and committed < limit:
             outstanding, _, index = queue[0]
-            if outstanding > size:
+            progress = self._actors[index]
+            size = per_env * progress.envs
+            if outstanding > per_env or (limit - committed < size and limit != barrier):
                 return
             steps = _round_up(min(size, limit - committed), pace.envs_per_actor)
-            progress = self._actors[index]
+            # A widened actor leaves the last few steps before a mark to one that is not.
+            if not (steps := steps - steps % progress.envs):
+                heapq.heappop(queue)
+                continue
             self._actors[index] = replace(progress, allowance=progress.allowance + steps)
             self.last_grants[index] = self._grants = self._grants + 1
-            heapq.heapreplace(queue, (outstanding + steps, self._grants, index))
+            heapq.heapreplace(queue, (outstanding + steps / progress.envs, self._grants, index))
             committed += steps
+
+    def _grant_sizes(self) -> tuple[int, int]:
+        """Returns the steps of a grant for each environment, and for the widest actor."""
+        widths = [progress.envs for progress in self._actors.values()]
+        per_env = self._pace.grant_steps_per_env(sum(widths))
+        return per_env, per_env * max(widths)
 
     def updates_for_grant(self, steps_stored: int, updates: int, last_mark: int) -> float:
         """The update count at which another grant becomes possible, or infinity if more updates
@@ -215,7 +230,7 @@ class Pacer:
         pace = self._pace
         if pace.updates_per_step is None or not self._actors:
             return math.inf
-        wanted = steps_stored + self.steps_outstanding + pace.grant_steps(len(self._actors))
+        wanted = steps_stored + self.steps_outstanding + self._grant_sizes()[1]
         step = min(wanted, self._barrier(steps_stored, last_mark)) - pace.slack_steps
         needed = math.floor((step - pace.warmup_steps - 1) * pace.updates_per_step)
         return needed if needed > updates else math.inf

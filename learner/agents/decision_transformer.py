@@ -59,7 +59,8 @@ class SequencePolicy(Policy):
     def act(
         self, observations: Observations, state: State, is_first: Tensor, mode: Mode
     ) -> tuple[np.ndarray, State]:
-        context_steps, rows = self.config.context_steps, torch.arange(len(is_first))
+        context_steps = self.config.context_steps
+        rows = torch.arange(len(is_first), device=is_first.device)
         is_full, newest = (
             state["steps"] == context_steps,
             state["steps"].clamp(max=context_steps - 1),
@@ -71,11 +72,12 @@ class SequencePolicy(Policy):
         history["states"][rows, newest] = self.embed(observations)
         actions = self.greedy(self(*history.values())[rows, newest])
         history["actions"][rows, newest] = actions
-        return actions.numpy(), state | history | {"steps": newest + 1}
+        return actions.numpy(force=True), state | history | {"steps": newest + 1}
 
     def observe(self, state: State, actions: Tensor, rewards: Tensor) -> State:
         taken = state["actions"].clone()
-        taken[torch.arange(len(taken)), state["steps"] - 1] = actions.to(taken.dtype)
+        rows = torch.arange(len(taken), device=taken.device)
+        taken[rows, state["steps"] - 1] = actions.to(taken.dtype)
         return state | {"actions": taken, "return_to_go": state["return_to_go"] - rewards}
 
 

@@ -17,7 +17,7 @@ from learner.agents.value_range import FittedRange
 from learner.device_batch import DeviceBatch, Observations
 from learner.diagnostics.clipping import CLIPPED_SHARE
 from learner.networks.noisy import NoisyLinear
-from learner.optimize import adam, minimise
+from learner.optimize import adam, copy_state, minimise
 from learner.policy import Mode, Policy, epsilon_greedy
 from replay.spec import EnvSpec
 
@@ -195,7 +195,7 @@ class Rainbow(Agent):
 
     def schedule(self, global_step: int, updates: int) -> None:
         if updates % self.config.target_every_updates == 0:
-            self.target.load_state_dict(self.acting.state_dict())
+            copy_state(self.target, self.acting)
             if self.fitted_range is not None:
                 self.fitted_range.follow_target(1.0)
 

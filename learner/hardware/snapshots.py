@@ -1,13 +1,15 @@
 """Copies of weights that the next update need not wait for."""
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Set
+from contextlib import contextmanager
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from learner.divergence import require_finite
+from learner.state import on_host
 
 
 @functools.cache
@@ -22,20 +24,36 @@ class WeightsCopy:
         self, tensors: Mapping[str, Tensor], losses: Mapping[str, Tensor], device: torch.device
     ) -> None:
         layout = torch.contiguous_format
-        self._tensors = {
-            name: tensor.clone(memory_format=layout) for name, tensor in tensors.items()
-        }
-        self._losses = dict(losses)
+        with torch.no_grad():
+            self._tensors = {name: t.clone(memory_format=layout) for name, t in tensors.items()}
+        self._losses = {name: total.clone() for name, total in losses.items()}
         self._stream = _side_stream(device) if device.type == "cuda" else None
         self._made = torch.cuda.current_stream(device).record_event() if self._stream else None
 
-    def arrays(self) -> dict[str, np.ndarray]:
+    @contextmanager
+    def _beside_updates(self) -> Iterator[None]:
+        """On the updates' own stream, a transfer would queue behind some and hold up the rest."""
         if self._made is not None:
             self._made.synchronize()
-        # On the updates' own stream, the transfer would queue behind some and hold up the rest.
         with torch.cuda.stream(self._stream):
+            yield
+
+    @property
+    def names(self) -> Set[str]:
+        return self._tensors.keys()
+
+    def arrays(self, names: Set[str] | None = None) -> dict[str, np.ndarray]:
+        """Brings the tensors of these names, or all, to the host, if they are finite."""
+        with self._beside_updates():
             arrays = {
-                name: tensor.cpu().contiguous().numpy() for name, tensor in self._tensors.items()
+                name: on_host(tensor)
+                for name, tensor in self._tensors.items()
+                if names is None or name in names
             }
             require_finite(self._losses, arrays)
         return arrays
+
+    def unchanged_since(self, earlier: "WeightsCopy", names: Set[str]) -> set[str]:
+        """Returns those of the names whose tensors are equal in both copies, on the device."""
+        with self._beside_updates():
+            return {n for n in names if torch.equal(self._tensors[n], earlier._tensors[n])}

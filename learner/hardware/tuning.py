@@ -9,6 +9,7 @@ import numpy as np
 import torch
 
 from learner.hardware.allocator import keep_freed_memory
+from learner.hardware.gpu_share import allocator_bytes
 from paceline_base.errors import InputError
 
 # The one switch for `learner/kernels`. Without it, torch's own kernels do the same sums.
@@ -34,21 +35,36 @@ def one_thread() -> Iterator[None]:
         torch.set_num_threads(threads)
 
 
-def prepare_device(name: str, threads: int, tf32: bool = True) -> torch.device:
+def prepare_device(
+    name: str, threads: int, tf32: bool = True, gpu_share: float = 1.0
+) -> torch.device:
     torch.set_num_threads(threads)
     # Adam's moments decay into denormal numbers, on which CPUs are many times slower.
     np.finfo(np.float32), np.finfo(np.float64)  # NumPy warns if it first asks afterwards.
     torch.set_flush_denormal(True)
     keep_freed_memory()
     device = torch.device(name)
-    if device.type == "cuda":
-        if not torch.cuda.is_available():
-            raise InputError("learner.device=cuda, but torch finds no GPU. Use learner.device=cpu.")
-        if (device.index or 0) >= (count := torch.cuda.device_count()):
-            raise InputError(f"learner.device={name}, but the last GPU here is cuda:{count - 1}.")
-        # With its number, since other threads have a current device of their own.
-        device = torch.device("cuda", device.index or 0)
-        torch.cuda.set_device(device)
-        torch.backends.cudnn.benchmark = True
-        torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = tf32
+    if device.type != "cuda":
+        return device
+    if not torch.cuda.is_available():
+        raise InputError("learner.device=cuda, but torch finds no GPU. Use learner.device=cpu.")
+    if (device.index or 0) >= (count := torch.cuda.device_count()):
+        raise InputError(f"learner.device={name}, but the last GPU here is cuda:{count - 1}.")
+    # It picks kernels by timing them, so other runs on the GPU could change how this one rounds.
+    torch.backends.cudnn.benchmark = gpu_share == 1
+    return prepare_gpu(device.index or 0, tf32, gpu_share)
+
+
+def prepare_gpu(index: int, tf32: bool, gpu_share: float) -> torch.device:
+    """Makes a GPU current, and keeps this process within its share of that GPU's memory.
+
+    So a run that needs too much raises an error itself, and takes nothing from its neighbours.
+    """
+    # With its number, since other threads have a current device of their own.
+    torch.cuda.set_device(device := torch.device("cuda", index))
+    torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = tf32
+    gpu_bytes = torch.cuda.get_device_properties(device).total_memory
+    if gpu_share < 1:
+        fraction = allocator_bytes(gpu_bytes, gpu_share) / gpu_bytes
+        torch.cuda.set_per_process_memory_fraction(fraction, device)
     return device

@@ -36,7 +36,7 @@ class Benchmark:
 
     @property
     def uses_device(self) -> bool:
-        return self.function.startswith("updates:")
+        return self.function.startswith(("updates:", "compiling:"))
 
 
 BENCHMARKS = {
@@ -56,6 +56,7 @@ BENCHMARKS = {
     "actor-atari": Benchmark("acting:atari", "Gymnasium's wrappers", 2, _ATARI),
     "render-fast": Benchmark("rendering:render", "stock", 2, _MUJOCO, {"quality": "fast"}),
     "render-draft": Benchmark("rendering:render", "stock", 15, _MUJOCO, {"quality": "draft"}),
+    "render-tiles": Benchmark("tiles:against_lone_frames", "a context for each", 1, _DMC),
     "end-to-end-rllib": Benchmark("runs:against_rllib", "RLlib", 2.4, (*_ATARI, "tree", "pyarrow")),
     "end-to-end-serial": Benchmark("runs:against_serial", "serial, one core", 1.1, _ATARI),
     "overhead-rainbow": Benchmark("runs:overhead", "the limit", 1, _ATARI, {"agent": "rainbow"}),
@@ -67,16 +68,17 @@ BENCHMARKS = {
     "feed-bytes": Benchmark("rehearsal:feed_bytes", "no frame cache", 100, _DMC),
     "feed-torchrl": Benchmark("feeding:against_torchrl", "TorchRL", 1, (*_ATARI, "torchrl")),
     "rehearsal-drqv2": Benchmark(
-        "rehearsal:rehearsal", "the update alone", 0.9, _DMC, {"agent": "drqv2"}
+        "rehearsal:rehearsal", "the update alone", 0.95, _DMC, {"agent": "drqv2"}
     ),
     "rehearsal-rainbow": Benchmark(
-        "rehearsal:rehearsal", "the update alone", 0.8, _ATARI, {"agent": "rainbow"}
+        "rehearsal:rehearsal", "the update alone", 0.9, _ATARI, {"agent": "rainbow"}
     ),
     "learners-2": Benchmark("scaling:learners", "linear scaling", 0.85, _DMC, {"count": 2}),
     "learners-4": Benchmark("scaling:learners", "linear scaling", 0.7, _DMC, {"count": 4}),
     "actors-64": Benchmark("scaling:actors", "linear scaling", 0.9, _ATARI, {"count": 64}),
     "control-plane": Benchmark("scaling:control_plane", "one core", 1),
     "inference-server": Benchmark("scaling:inference", "local inference", None, _ATARI),
+    "first-update": Benchmark("compiling:first_update", "a cold cache", None),
     "help": Benchmark("startup:help_seconds", "the limit", 1),
 }
 _CUDA_TARGET = 3.0
@@ -117,7 +119,7 @@ def measure(name: str, options: Options) -> dict[str, Any]:
     """In a process of its own, since allocator, thread and GL settings last."""
     benchmark = BENCHMARKS[name]
     row = call_in_child(benchmark.function, options=options, **benchmark.arguments)
-    target = _CUDA_TARGET if options.device == "cuda" else benchmark.target
+    target = _CUDA_TARGET if options.device == "cuda" and benchmark.target else benchmark.target
     within_limits = row.pop("within_limits", True)
     met = (
         None

@@ -1,35 +1,23 @@
-"""Whole `paper` runs through Ray and Redis, in which only what better hardware would absorb is a
-sleep: the update with its gather, the simulator's step, and the policies' forward pass."""
+"""The default command through Ray and Redis, as on a GPU. Only what better hardware would absorb
+is a sleep: the update's kernels with its gather, the simulator's step, and the forward pass."""
 
 import tempfile
-from collections import Counter
 from statistics import median
 from typing import Any
 
 from paceline.bench.children import call_in_child
+from paceline.bench.paced_run import paced_run
 from paceline.bench.rows import Options, Rates
-from paceline.bench.runs import cpu_seconds_by_role
-from paceline.runs.launching import Watcher
-from paceline.runs.training import train
-from services.records.directory import Status
 
 _UPDATE_SECONDS = {"drqv2": 0.0025, "rainbow": 0.001}
-_STEP_SECONDS = _FORWARD_SECONDS = 0.0005
+_STEP_SECONDS = 0.0005
+# A forward pass of one row and of five, on one thread of a 2.6 GHz Xeon. A faster machine sleeps
+# for as long all the same, so that its figure is not the easier one.
+_LEAST_FORWARD_SECONDS = {"drqv2": (0.0034, 0.0085), "rainbow": (0.0017, 0.0025)}
+_EVALUATION_ROWS = 5
 _RUNS: dict[str, dict[str, Any]] = {
-    # Ten of the paper's marks. Shadows cost nothing once recorded, and frames compress worse.
-    "drqv2": {"task": "simulated:walker_walk", "frames": 100_000, "env.render": "fast"},
+    "drqv2": {"task": "simulated:cheetah_run", "frames": 200_000},  # Twenty of the paper's marks.
     "rainbow": {"task": "simulated:MsPacman"},
-}
-_SETTINGS: dict[str, Any] = {
-    "preset": "paper",
-    "actors": 3,  # Two that sleep for so long could not supply a thousand steps a second.
-    "learner.device": "cpu",
-    "learner.frame_cache_gb": 3,  # As a GPU would, it holds every frame.
-    "actor.simulated_forward_seconds": _FORWARD_SECONDS,
-    "env.kwargs.step_seconds": _STEP_SECONDS,
-    "weights.store": "redis",
-    "checkpoint.every_seconds": 30,  # So that a run of a minute or two has some.
-    "checkpoint.url": None,
 }
 _QUICK: dict[str, Any] = {
     "frames": 8000,
@@ -41,34 +29,34 @@ _QUICK: dict[str, Any] = {
 }
 
 
-def whole_run(options: Options, agent: str, settings: dict[str, Any]) -> dict[str, Any]:
-    """Rates run from the first status that has an update to the last that lacks the final one."""
-    seen: list[tuple[Status, Counter[str]]] = []
+def forward_seconds(options: Options, agent: str) -> list[float]:
+    """Times the agent's real forward pass on one thread, for one row and for five."""
+    from learner.hardware.allocator import keep_freed_memory
+    from learner.player import Player
+    from paceline.bench.learners import CHEETAH, MS_PACMAN, paper_plan
+    from services.acting.device_choice import pass_seconds
 
-    def watch(status: Status) -> None:
-        if status["status"] == "running" and status["updates"]:
-            seen.append((status, cpu_seconds_by_role(status)))
+    keep_freed_memory()  # As an actor does.
+    spec = CHEETAH if agent == "drqv2" else MS_PACMAN
+    player = Player(paper_plan(spec, "none", {}).agent, spec)
+    return [pass_seconds(player, rows, passes=51) for rows in (1, _EVALUATION_ROWS)]
 
-    merged = _SETTINGS | _RUNS[agent] | (_QUICK if options.quick else {}) | settings
-    merged["learner.simulated_update_seconds"] = _UPDATE_SECONDS[agent]
-    with tempfile.TemporaryDirectory() as folder:
-        summary = train(out=folder, watcher=Watcher(on_status=watch), **merged).summary
-    (first, cpu_before), *later = seen
-    unfinished = [pair for pair in later if pair[0]["updates"] < summary["updates"]]
-    last, cpu = (unfinished or later)[-1]
-    seconds = last["wall_seconds"] - first["wall_seconds"]
-    stages: Counter[str] = Counter(last["stage_seconds"]) - Counter(first["stage_seconds"])
+
+def _sleeps(options: Options, agent: str) -> dict[str, float]:
+    measured = call_in_child("rehearsal:forward_seconds", options, agent=agent)
+    one, several = map(max, measured, _LEAST_FORWARD_SECONDS[agent])
     return {
-        "updates_per_second": (last["updates"] - first["updates"]) / seconds,
-        "seconds": seconds,
-        "seconds_before": first["wall_seconds"],
-        "seconds_after": summary["wall_seconds"] - last["wall_seconds"],
-        "cores": {role: round(used / seconds, 3) for role, used in (cpu - cpu_before).items()},
-        "stage_shares": {stage: round(spent / seconds, 3) for stage, spent in stages.items()},
-        "marks": len(summary["eval_curve"]),
-        "evaluators": sum(worker["role"] == "evaluator" for worker in last["workers"]),
-        **{key: summary[key] for key in ("updates", "feed", "feed_bytes_per_update", "restarts")},
+        "learner.simulated_update_seconds": _UPDATE_SECONDS[agent],
+        "env.kwargs.step_seconds": _STEP_SECONDS,
+        "actor.simulated_forward_seconds": one,
+        "actor.simulated_row_seconds": max(several - one, 0) / (_EVALUATION_ROWS - 1),
     }
+
+
+def whole_run(options: Options, agent: str, settings: dict[str, Any]) -> dict[str, Any]:
+    merged = _RUNS[agent] | (_QUICK if options.quick else {}) | settings
+    with tempfile.TemporaryDirectory() as folder:
+        return {"settings": merged, **paced_run(merged | {"out": folder})}
 
 
 def _run(options: Options, agent: str, **settings: Any) -> dict[str, Any]:
@@ -76,17 +64,19 @@ def _run(options: Options, agent: str, **settings: Any) -> dict[str, Any]:
 
 
 def rehearsal(options: Options, agent: str) -> dict[str, Any]:
-    runs = [_run(options, agent) for _ in range(options.rounds_or(1))]
+    sleeps = _sleeps(options, agent)
+    runs = [_run(options, agent, **sleeps) for _ in range(options.rounds_or(1))]
     cores = median(sum(run["cores"].values()) for run in runs)
     rates = [run["updates_per_second"] for run in runs]
     return Rates(rates, [1 / _UPDATE_SECONDS[agent]] * len(runs)).row(
-        "updates/s", runs=runs, note=f"{runs[0]['updates']:,} updates, on {cores:.2f} cores"
+        "updates/s", runs=runs, note=f"{runs[0]['actors']} actors chosen, on {cores:.2f} cores"
     )
 
 
 def feed_bytes(options: Options) -> dict[str, Any]:
     """DrQ-v2's traffic from shards to learner, with the frame cache and with none."""
     short: dict[str, Any] = {"eval.episodes": 1, "eval.at_start": False, "eval.video": False}
+    short |= _sleeps(options, "drqv2") | {"task": "simulated:walker_walk", "env.render": "fast"}
     on = _run(options, "drqv2", frames=5000 if options.quick else 10_000, **short)
     short |= {"learner.frame_cache_gb": 0, "frames": 800 if options.quick else 5000}
     off = _run(options, "drqv2", **short)

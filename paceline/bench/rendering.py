@@ -20,7 +20,7 @@ _SIZE = 84
 _STEPS_BETWEEN_ROUNDS = 10
 
 
-def _stock_dmc(physics: Any, camera: int) -> np.ndarray:
+def stock_dmc(physics: Any, camera: int) -> np.ndarray:
     # dm_control takes its context to be current still, and would draw with our cheap settings.
     context = physics.contexts.gl
     with context.make_current() as executor:
@@ -31,7 +31,7 @@ def _stock_dmc(physics: Any, camera: int) -> np.ndarray:
 def _stock(task: str, simulator: Any) -> tuple[Callable[[], np.ndarray], Callable[[], None]]:
     """How to render, and how to free the renderer."""
     if task.startswith("dmc:"):
-        return partial(_stock_dmc, simulator.physics, 2 if "quadruped" in task else 0), lambda: None
+        return partial(stock_dmc, simulator.physics, 2 if "quadruped" in task else 0), lambda: None
     from gymnasium.envs.mujoco.mujoco_rendering import MujocoRenderer
 
     env = simulator.env

@@ -11,7 +11,10 @@ import typer
 from typer import Argument, Option
 
 RunPath = Annotated[str, Argument(metavar="RUN", help="A run directory.")]
-Actors = Annotated[str | None, Option(metavar="N", help="Actor processes.")]
+Actors = Annotated[
+    str | None,
+    Option(metavar="N", help="Actor processes, or auto. Default: auto on a GPU, else 2."),
+]
 Address = Annotated[str | None, Option(metavar="RAY", help="Join a Ray cluster: auto, or IP:PORT.")]
 Preset = Annotated[str | None, Option(help="Default: paper with a GPU, else cpu.")]
 Seed = Annotated[str | None, Option(metavar="N", help="Default: 0.")]

@@ -47,7 +47,7 @@ def _list_jobs(sweep: "Sweep") -> None:
     print(f"{'job':<{width}} {'frames':>12} {'updates':>12} {'CPUs':>5} {'GPUs':>5}  state")
     for name, size in sweep.sizes.items():
         updates = "free-running" if size.updates is None else f"{size.updates:,}"
-        sizes = f"{size.frames:>12,} {updates:>12} {size.cpus:>5} {size.gpus:>5}"
+        sizes = f"{size.frames:>12,} {updates:>12} {size.cpus:>5} {size.gpus:>5.3g}"
         print(f"{name:<{width}} {sizes}  {sweep.states[name]}")
     _list_costs(sweep)
     frames = sum(size.frames for size in sweep.sizes.values())
@@ -68,7 +68,8 @@ def _list_costs(sweep: "Sweep") -> None:
     width = max(map(len, ["method", *known]))
     if known:
         on_gpu = any(size.gpus for size in sweep.sizes.values())
-        device = machine.gpu_name() if on_gpu else "this CPU; a GPU machine would give GPU-hours"
+        gpu = machine.gpu_name() or "the cluster's GPU"
+        device = gpu if on_gpu else "this CPU; a GPU machine would give GPU-hours"
         print(f"\nEstimated on {device}. Without start-up and evaluation; memory is one job's.")
         print(f"{'method':<{width}}  jobs  ms/update  GPU-hours  core-hours  GPU GB  host GB")
     for label, costs in known.items():
@@ -100,6 +101,9 @@ def sweep(
         bool, Option("--no-trial", help="A dry run times nothing, and estimates no cost.")
     ] = False,
     cpus: Annotated[int | None, Option(metavar="N", help="Cores to fill. Default: all.")] = None,
+    runs_per_gpu: Annotated[
+        str | None, Option(metavar="N|auto", help="Runs that share each GPU. Default: 1.")
+    ] = None,
     address: Address = None,
 ) -> None:
     """Run a grid. Running it again skips what is finished, and resumes the rest."""
@@ -112,6 +116,7 @@ def sweep(
             "dry_run": dry_run,
             "trial": not no_trial,
             "cpus": cpus,
+            "runs_per_gpu": runs_per_gpu,
             "address": address,
             "on_progress": _Progress(),
         }

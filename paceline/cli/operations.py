@@ -14,13 +14,16 @@ from paceline.cli.common import Address, RunPath, exit_codes, settings_from, who
 from paceline_base.names import counted
 
 
-def scale(run: RunPath, actors: Annotated[str, Option(metavar="N", help="The new count.")]) -> None:
+def scale(
+    run: RunPath, actors: Annotated[str, Option(metavar="N", help="The new count, or auto.")]
+) -> None:
     """Grow or shrink a live run."""
     with exit_codes():
         from paceline.runs import scaling
 
         status = scaling.scale(run, actors)
-    print(f"{run} has {counted(status['actors'], 'actor')}, on {counted(status['cores'], 'core')}.")
+    has = f"{run} has {counted(status['actors'], 'actor')}, on {counted(status['cores'], 'core')}"
+    print(f"{has}, and now chooses the number itself." if status.get("actor_choice") else f"{has}.")
 
 
 def study(

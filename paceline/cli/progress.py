@@ -48,13 +48,16 @@ class Display(logging.Handler):
     def on_start(self, plan: RunPlan, directory: RunDirectory) -> None:
         config, self.directory = plan.config, directory
         ratio = config.replay.samples_per_insert
+        actor = config.actor
+        actors = (
+            f"{counted(actor.first_count, 'actor')} × {counted(actor.first_envs, 'environment')}"
+        )
         facts = {
             "Task": f"{config.task}, {config.frames:,} frames, seed {config.seed}",
             "Preset": config.preset,
             "Learner": f"{config.agent.name}, aux {config.aux.name}, on {config.learner.device}",
             "Learners": config.learner.count > 1 and config.learner.count,
-            "Workers": f"{counted(config.actor.count, 'actor')} × "
-            f"{counted(config.actor.envs, 'environment')}, "
+            "Workers": f"{actors}{' at first (auto)' * (actor.is_auto and not config.serial)}, "
             f"{counted(config.replay.shards, 'replay shard')}{', serial' * config.serial}"
             f"{', an inference server' * (config.actor.inference == 'server')}",
             "Pacing": "free-running" if ratio is None else f"{ratio:g} samples per insert",

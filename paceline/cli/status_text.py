@@ -63,6 +63,18 @@ def _count_lines(status: Status) -> list[str]:
     ]
 
 
+def _setup_lines(status: Status) -> list[str]:
+    """Says what the run chose by itself. Runs of earlier releases have none of these keys."""
+    lines = []
+    if choice := status.get("actor_choice"):
+        wide = f" of up to {choice['envs']} environments" * (choice["envs"] > 1)
+        lines.append(f"Chose {counted(choice['actors'], 'actor')}{wide}: {choice['reason']}")
+    if cache := status.get("compiler_cache"):
+        seconds, path = status["first_update_seconds"], status["update_path"]
+        lines.append(f"Updates are {path}. The first took {seconds:,.1f} s, with a {cache} cache")
+    return lines
+
+
 def task_lines(scores: Status) -> list[str]:
     return [
         f"  {task:<32} return {means['eval_return']:>9,.1f}"
@@ -72,7 +84,7 @@ def task_lines(scores: Status) -> list[str]:
 
 
 def result_lines(status: Status) -> list[str]:
-    lines = _count_lines(status)
+    lines = _count_lines(status) + _setup_lines(status)
     if curve := status["eval_curve"]:
         shown = curve[:: -max(1, -(-len(curve) // _CURVE_ROWS))][::-1]
         low, high = min(0, *(value for _, value in shown)), max(value for _, value in shown)

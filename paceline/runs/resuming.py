@@ -46,11 +46,13 @@ _CHANGEABLE_ON_RESUME = (
     "learners",
     "actor.count",
     "actor.cpus",
+    "actor.core_budget",
     "actor.inference",
     "learner.count",
     "replay.shards",
     "replay.max_bytes",
     "learner.device",
+    "learner.gpu_share",
     "learner.threads",
     "learner.prefetch_batches",
     "learner.frame_cache_gb",
@@ -159,7 +161,10 @@ def _changed_key(then: dict[str, Any], now: dict[str, Any], *also_free: str) -> 
 def resume_instead(directory: RunDirectory, asked: RunConfig, trust: bool, **arguments: Any) -> Run:
     """For `train --or-resume`: resumes the run that an earlier try of that command began."""
     then, now = read_config(directory.config), parse_config(dump_config(asked), "the settings")
-    if changed := _changed_key(then, now, *(f"agent.{key}" for key in asked.agent.schedule_keys)):
+    free = [f"agent.{key}" for key in asked.agent.schedule_keys]
+    if {then.get("actor.envs"), now["actor.envs"]} == {1, "auto"}:  # Both start with one.
+        free.append("actor.envs")
+    if changed := _changed_key(then, now, *free):
         raise InputError(
             f"{directory.path} holds a run with {changed}={then[changed]}, and this command has "
             f"{now.get(changed)}. Choose another --out, or use `paceline resume`."

@@ -32,7 +32,10 @@ def _live_status(directory: RunDirectory) -> dict[str, Any]:
 
 
 def scale(run: str | os.PathLike[str], actors: int | str) -> dict[str, Any]:
-    """Grow or shrink a live run, and return its status once that many actors are up."""
+    """Grow or shrink a live run, and return its status once that many actors are up.
+
+    With "auto" the run chooses its number from now on, and the call returns once it has agreed.
+    """
     count = UserSettings(Layer(None, {"actor.count": actors})).section("actor", ActorConfig).count
     directory = RunDirectory(run)
     _live_status(directory)
@@ -49,6 +52,8 @@ def scale(run: str | os.PathLike[str], actors: int | str) -> dict[str, Any]:
             config = parse_yaml(directory.config.read_text(), str(directory.config))
             config["actor"]["count"] = count
             write_atomically(directory.config, dump_yaml(config).encode(), durable=True)
+        if accepted and count == "auto":
+            return status
         if accepted and status["actors"] != count:
             raise RunFailedError(f"Meanwhile, someone asked for {status['actors']} actors.")
         listed = sum(worker["role"] == "actor" for worker in status["workers"])

@@ -150,9 +150,10 @@ class UserSettings:
     @property
     def preset(self) -> str:
         named = self.settings.get("preset") is not None
-        return self._named(
-            "preset", canonical_preset, "paper" if named or machine.gpu_name() else "cpu"
+        is_paper = (
+            named or self.settings.get("learner.simulated_update_seconds") or machine.gpu_name()
         )
+        return self._named("preset", canonical_preset, "paper" if is_paper else "cpu")
 
     @property
     def workflow(self) -> str:
@@ -249,6 +250,8 @@ class UserSettings:
         settings["workflow"] = workflow
         if fold_name(str(settings.get("learner.device", "auto"))) == "auto":
             settings["learner.device"] = "cuda" if machine.gpu_name() else "cpu"
+        if WORKFLOWS[workflow].uses("actor"):
+            self._default_to_auto_actors(settings)
         classes = FIXED_SECTIONS | {"agent": AGENTS.config_class(agent)}
         classes |= {section: OBJECTIVES.config_class(name) for section, name in objectives.items()}
         self._check_keys(settings, classes)
@@ -258,6 +261,16 @@ class UserSettings:
             sections["aux"] = CombinedConfig.model_validate({"name": aux, "parts": parts})
         top = {key: value for key, value in settings.items() if "." not in key}
         return self.validate("", RunConfig, top | sections)
+
+    def _default_to_auto_actors(self, settings: Flat) -> None:
+        """Only where neither the user nor the preset gave a number."""
+        is_gpu_paced = str(settings["learner.device"]).lower().startswith("cuda") or settings.get(
+            "learner.simulated_update_seconds"
+        )
+        if is_gpu_paced and not settings.get("serial"):
+            settings.setdefault("actor.count", "auto")
+        if fold_name(str(settings.get("actor.count"))) == "auto":
+            settings.setdefault("actor.envs", "auto")
 
     def require_only(self, command: str, *allowed: str) -> None:
         """For a command that is not a run, and takes just some keys and sections."""

@@ -1,6 +1,8 @@
 """Resolves every job's settings before any starts, and says how large each is."""
 
 import inspect
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -15,6 +17,7 @@ from paceline.sweeps.grid import DATA_FUNCTIONS, RUN_COMMANDS, Job
 from paceline_base.errors import InputError
 from replay.datasets.store import Dataset
 from replay.spec import EnvSpec
+from services.distributed.gpu_host import GpuHost
 from services.planning.config import CHECKPOINT_ROOT_VARIABLE, RunConfig
 from services.planning.plan import RunPlan, plan_pace
 from services.planning.task_facts import TaskFacts, probe_in_child
@@ -26,7 +29,7 @@ class Size:
     frames: int = 0
     updates: int | None = 0  # None: free-running, so not known.
     cpus: int = 1
-    gpus: int = 0
+    gpus: float = 0  # Whole GPUs, or a share of one.
     # Settled here, since a job sees only its own share of the machine, or another node.
     settings: Flat = field(default_factory=dict)
 
@@ -77,8 +80,10 @@ def _check_tool(job: Job) -> Size:
     return Size(cpus=cpus, settings=preset | {"serial": cpus == 1, "actors": cpus})
 
 
-def _check_memory(config: RunConfig, memory_bytes: int) -> None:
+def check_memory(config: RunConfig, memory_bytes: int | None) -> None:
     """Loading every task would be slow, so one is tried only if even empty frames do not fit."""
+    if not memory_bytes or config.from_data:
+        return
     discrete, env = "discrete" in config.agent.action_kinds, config.env
     least = EnvSpec.of_square_image(1, env.size, env.frame_stack, "repeat", discrete, 1)
     try:
@@ -97,31 +102,53 @@ def check_places(jobs: list[Job]) -> None:
             )
 
 
-def check(job: Job, memory_bytes: int | None = None) -> Size:
-    """`memory_bytes` is that of the machine that will run it, where that is known."""
-    try:
+def check(job: Job, memory_bytes: int | None = None) -> RunConfig | Size:
+    """Returns a run's settings, or the size of any other job. It raises if the job cannot work.
+
+    `memory_bytes` is that of the machine that will run it, where that is known.
+    """
+    with naming(job):
         if job.command not in RUN_COMMANDS:
             return _check_tool(job)
         config = resolve_run(job)
         if config.learner.gpu_index is not None:
             raise InputError(
-                "a sweep gives each job a GPU of its own. Use learner.device=cuda, and choose "
+                "a sweep chooses each job's GPU itself. Use learner.device=cuda, and choose "
                 "among GPUs with CUDA_VISIBLE_DEVICES."
             )
-        if memory_bytes and not config.from_data:
-            _check_memory(config, memory_bytes)
+        check_memory(config, memory_bytes)
+        return config
+
+
+@contextmanager
+def naming(job: Job) -> Iterator[None]:
+    """Says in any refusal which job it is about."""
+    try:
+        yield
     except InputError as error:
         raise InputError(f"In {job.name}: {error}") from None
-    pace, actor_cores = plan_pace(config), 0
-    if not (config.from_data or config.serial):  # Paced actors mostly wait.
-        actor_cores = 1 if pace.updates_per_step else config.actor.count
-    cpus = job.cpus or actor_cores + (config.learner.threads or 1) * config.learner.count
-    settings: Flat = {"preset": config.preset, "learner.device": config.learner.device}
-    return Size(
-        frames=0 if config.from_data else config.frames,
-        updates=pace.total_updates,
-        cpus=cpus,
-        gpus=config.learner.on_cuda * config.learner.count,
-        settings=settings
-        | {"learner.threads": max(1, (cpus - actor_cores) // config.learner.count)},
-    )
+
+
+def size_of_run(job: Job, config: RunConfig, host: GpuHost) -> Size:
+    """Returns what a run takes of its machine, with the settings that keep it within that."""
+    pace, learner, actor = plan_pace(config), config.learner, config.actor
+    gpus = learner.on_cuda * learner.count * learner.gpu_share
+    has_actors = not (config.from_data or config.serial)
+    # Paced actors mostly wait.
+    actor_cores = has_actors * (1 if pace.updates_per_step else actor.first_count)
+    cpus = actor_cores + (learner.threads or 1) * learner.count
+    if gpus:
+        with_its_gpus = max(int(host.cores_per_gpu * gpus + 1e-9), 1)
+        if has_actors and actor.is_auto:
+            cpus = actor.core_budget or with_its_gpus
+        elif gpus < 1:  # Or the cores would let fewer runs share the GPU than were asked for.
+            cpus = min(cpus, with_its_gpus)
+    cpus = job.cpus or cpus
+    settings: Flat = {"preset": config.preset, "learner.device": learner.device}
+    if has_actors and actor.is_auto:  # The run divides its cores itself.
+        settings["actor.core_budget"] = actor.core_budget or cpus
+    else:
+        settings["learner.threads"] = max(1, (cpus - actor_cores) // learner.count)
+    if learner.on_cuda:
+        settings["learner.gpu_share"] = learner.gpu_share
+    return Size(0 if config.from_data else config.frames, pace.total_updates, cpus, gpus, settings)

@@ -12,10 +12,12 @@ import paceline
 from paceline.sweeps.grid import DATA_FUNCTIONS
 from services.records.directory import RunDirectory
 
+_SIZES = ("learner.gpu_share", "actor.core_budget")  # A sweep may go on with another packing.
+
 
 def _run(command: str, options: dict[str, Any]) -> None:
     if RunDirectory(options["out"]).config.exists():
-        paceline.resume(options["out"])
+        paceline.resume(options["out"], **{key: options[key] for key in _SIZES if key in options})
     else:
         getattr(paceline, DATA_FUNCTIONS.get(command, command))(**options)
 

@@ -1,26 +1,33 @@
 """Runs a sweep's jobs as their inputs and the machine allow."""
 
 import json
+import logging
 import os
 import threading
 import time
 from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from paceline.settings.reading import flatten
-from paceline.sweeps.checks import Size, check, check_places
-from paceline.sweeps.cost import Cost, estimate_costs
+from paceline.sweeps.checks import Size, check, check_memory, check_places, naming, size_of_run
+from paceline.sweeps.cost import Cost, Estimator, estimate_costs
 from paceline.sweeps.grid import Job, read_sweep
 from paceline.sweeps.ledger import Ledger
+from paceline.sweeps.sharing import RunsPerGpu, read_runs_per_gpu, with_share
 from paceline_base.errors import InputError, RunInterrupted
+from services.distributed.gpu_host import GpuHost
 from services.distributed.job_pools import Order, Pool, Started, open_pool
+from services.distributed.runtime import ray_for_run
+from services.planning.config import RunConfig
 from services.records.directory import RunDirectory
 from services.runners.launch import stop_on_signals
 from services.system import machine
 from services.system.processes import python_call
 
+log = logging.getLogger(__name__)
 _ROUND_SECONDS = 0.25
 _LOG_TAIL_BYTES = 2000
 
@@ -54,37 +61,71 @@ def sweep(
     dry_run: bool = False,
     trial: bool = False,
     cpus: int | None = None,
+    runs_per_gpu: int | str | None = None,
     address: str | None = None,
     on_progress: Callable[[Sweep], None] = lambda progress: None,
     **options: Any,
 ) -> Sweep:
     """As `paceline sweep`. A job that fails is in `errors`. `options` go to every run.
 
-    With `trial`, a dry run also estimates the `costs`.
+    With `trial`, a dry run also estimates the `costs`. `runs_per_gpu` is a number or "auto".
     """
     if cpus is not None and (address or cpus < 1):
         raise InputError(
             "--cpus is a count of this machine's cores. A cluster has its own: drop it."
         )
+    sharing = None if runs_per_gpu is None else read_runs_per_gpu(runs_per_gpu)
     jobs = read_sweep(Path(file).expanduser(), flatten(options, "the options"))
     directory = RunDirectory(out)
     memory_bytes = None if address else machine.memory_bytes()
-    result = Sweep(directory.path, {job.name: check(job, memory_bytes) for job in jobs}, {}, {})
+    checked = {job.name: check(job, memory_bytes) for job in jobs}
+    configs = {name: config for name, config in checked.items() if isinstance(config, RunConfig)}
     check_places(jobs)
-    ledger = Ledger(directory.path, jobs)
-    if dry_run:
-        _read_progress(result, ledger, jobs)
-        unfinished = [job for job in jobs if result.states[job.name] != "finished"]
-        result.costs = estimate_costs(unfinished, result.sizes) if trial else {}
-        return result
-    stop = threading.Event()
-    with directory.locked(), stop_on_signals(stop), open_pool(result.path, cpus, address) as pool:
-        ledger.save()
-        _read_progress(result, ledger, jobs)
-        _Scheduler(result, ledger, pool).run(jobs, stop, on_progress)
+    ledger, stop = Ledger(directory.path, jobs), threading.Event()
+    if not (uses_gpu := any(config.learner.on_cuda for config in configs.values())) and sharing:
+        log.warning("No run of this sweep uses a GPU, so --runs-per-gpu changes nothing.")
+    with ExitStack() as cleanup:
+        host = GpuHost.of_this_machine(cpus)
+        if address and uses_gpu:
+            cleanup.enter_context(ray_for_run(address))
+            host = GpuHost.of_cluster()
+        estimator, result = Estimator(host), Sweep(directory.path, {}, {}, {})
+        for job in jobs:
+            if isinstance(size := checked[job.name], RunConfig):
+                configs[job.name] = _shared(job, size, sharing, estimator, memory_bytes)
+                size = size_of_run(job, configs[job.name], host)
+            result.sizes[job.name] = size
+        if dry_run:
+            _read_progress(result, ledger, jobs)
+            left = [job for job in jobs if result.states[job.name] != "finished"]
+            result.costs = estimate_costs(left, configs, result.sizes, estimator) if trial else {}
+            return result
+        with (
+            directory.locked(),
+            stop_on_signals(stop),
+            open_pool(result.path, cpus, address) as pool,
+        ):
+            ledger.save()
+            _read_progress(result, ledger, jobs)
+            _Scheduler(result, ledger, pool).run(jobs, stop, on_progress)
     if stop.is_set():
         raise RunInterrupted("Stopped.")
     return result
+
+
+def _shared(
+    job: Job,
+    config: RunConfig,
+    runs_per_gpu: RunsPerGpu | None,
+    estimator: Estimator,
+    memory_bytes: int | None,
+) -> RunConfig:
+    """Returns a run's settings with its share of a GPU, once it is known to fit in that share."""
+    shared = with_share(config, runs_per_gpu, estimator) if runs_per_gpu else config
+    if shared != config:
+        with naming(job):
+            check_memory(shared, memory_bytes)
+    return shared
 
 
 def _read_progress(result: Sweep, ledger: Ledger, jobs: list[Job]) -> None:
@@ -127,10 +168,10 @@ class _Scheduler:
                     self._fail(job, self._last_words(job, code))
 
     def _last_words(self, job: Job, code: int) -> str:
-        log = self._result.log(job.name)
-        if code != 1 or not log.exists():
+        path = self._result.log(job.name)
+        if code != 1 or not path.exists():
             return f"its process ended with code {code}"
-        tail = log.read_bytes()[-_LOG_TAIL_BYTES:].decode(errors="replace")
+        tail = path.read_bytes()[-_LOG_TAIL_BYTES:].decode(errors="replace")
         return tail.strip().rpartition("\n")[2]
 
     def _fail(self, job: Job, error: str) -> None:
@@ -151,6 +192,9 @@ class _Scheduler:
 
     def _order(self, job: Job) -> Order:
         size = self._result.sizes[job.name]
-        message = [os.getcwd(), job.command, size.settings | job.arguments(self._result.path)]
+        options = size.settings | job.arguments(self._result.path)
+        if "learner.gpu_share" in size.settings:  # `--runs-per-gpu` wins over the file.
+            options["learner.gpu_share"] = size.settings["learner.gpu_share"]
+        message = [os.getcwd(), job.command, options]
         arguments = python_call("paceline.sweeps.child:main", json.dumps(message))
         return Order(arguments, self._result.log(job.name), size.cpus, size.gpus)

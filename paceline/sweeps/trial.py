@@ -28,6 +28,7 @@ class Trial:
     host_bytes: float
     gpu_bytes: float
     forward_seconds: float = 0.0  # Of one actor's environments, on one core.
+    gpu_total_bytes: float = 0.0  # All the memory of the GPU that it ran on.
 
 
 def _mean_seconds(
@@ -56,7 +57,7 @@ def answer(
     request, spec = UserSettings(Layer(None, settings)), EnvSpec.from_json(stored_spec)
     request.implied["task"] = task  # Pretraining has it from its data.
     config = request.assemble(spec.discrete)
-    acting_envs = 0 if config.from_data else config.actor.envs
+    acting_envs = 0 if config.from_data else config.actor.first_envs
     return asdict(try_updates(learner_plan(config), spec, threads, acting_envs))
 
 
@@ -95,6 +96,8 @@ def try_updates(plan: LearnerPlan, spec: EnvSpec, threads: int, acting_envs: int
         smaller, larger = np.array([measure(share / 2), measure(share)])
         growth = (larger - smaller).clip(min=0) / (share / 2)
         trial = Trial(*(larger + (1 - share) * growth).tolist())
+    if on_cuda:
+        trial = replace(trial, gpu_total_bytes=torch.cuda.mem_get_info(device)[1])
     if not acting_envs:
         return trial
     player = Player(plan.agent, spec)

@@ -25,7 +25,9 @@ def evaluate(
     directory, saved = open_policy(run, best, trust)
     changes = {} if episodes is None else {"eval.episodes": episodes}
     config = acting_config(directory, saved, trust, changes)
-    with closing(make_evaluator(config)) as evaluator:
+    # On the device that the run scored on, if it is here, since another rounds differently.
+    on_gpu = config.learner.on_cuda and directory.last_record().get("eval_device") == "cuda"
+    with closing(make_evaluator(config, "cuda" if on_gpu else "cpu")) as evaluator:
         require_same_spec(directory, saved, evaluator.spec)
         count = config.episodes_per_mark
         if isinstance(evaluator, HeldOutEvaluator) and not (

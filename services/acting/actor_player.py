@@ -6,7 +6,7 @@ from services.planning.plan import RunPlan
 
 def actor_player(plan: RunPlan, index: int, incarnation: int) -> Player:
     config, spec, seed = plan.config, plan.facts.spec, plan.seed("policy", index, incarnation)
-    if seconds := config.actor.simulated_forward_seconds:
-        return SleepingPlayer(config.agent, spec, seed, seconds)
+    if config.actor.simulated_forward_seconds:
+        return SleepingPlayer(config.agent, spec, seed, config.actor.simulated_pass_seconds)
     warmup = plan.pace.warmup_steps
-    return Player(config.agent, spec, seed, warmup, index, config.actor.count)
+    return Player(config.agent, spec, seed, warmup, index, config.actor.first_count)

@@ -56,10 +56,11 @@ class Evaluator:
         self._config = config
         self._envs = [self._make_env()]
         self.spec = self._envs[0].env_spec
-        if seconds := config.actor.simulated_forward_seconds:
-            self._player: Player = SleepingPlayer(config.agent, self.spec, None, seconds)
+        if config.actor.simulated_forward_seconds:
+            seconds = config.actor.simulated_pass_seconds
+            self.player: Player = SleepingPlayer(config.agent, self.spec, None, seconds)
         else:
-            self._player = Player(config.agent, self.spec)
+            self.player = Player(config.agent, self.spec)
         self._width = config.eval.envs
 
     def _make_env(self) -> "TaskEnv":
@@ -78,7 +79,7 @@ class Evaluator:
         """Plays the episodes of these numbers, which start at a multiple of `eval.envs`."""
         from learner.hardware.tuning import one_thread
 
-        self._player.load(weights)
+        self.player.load(weights)
         with one_thread():
             batches = episode_batches(episodes, self._width)
             return Scores.join([self._play(frame, numbers, video, on_step) for numbers in batches])
@@ -110,7 +111,7 @@ class Evaluator:
                     *(frame, seconds),
                 )
             if numbers[place] == 0 and video and film.has_room:
-                film.show_beside_last(self._player.view(place))
+                film.show_beside_last(self.player.view(place))
                 film.add(first_env.render())
             if numbers[place] == 0 and len(opening) < 2 * self.spec.frame_stack:
                 opening.append(observation)
@@ -122,7 +123,7 @@ class Evaluator:
         ]
         options = [reset_options(parse_task(self._config.task), number) for number in numbers]
         return Scores(
-            play_episodes(self._envs, self._player, seeds, rngs, self._width, watch, options),
+            play_episodes(self._envs, self.player, seeds, rngs, self._width, watch, options),
             film.encode(first_env.metadata["render_fps"]),
             encode_observation(self.spec.fields, opening[-1]) if opening else None,
         )

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 
+from paceline_base.errors import InputError
 from replay.datasets.episode import StoredEpisode, stack_frames
 from replay.datasets.mixture import Mixture
 from replay.datasets.store import Dataset
@@ -32,7 +33,7 @@ class HeldOutEvaluator:
         )
         self._data.require_checksum(settings.sha256)
         self.spec, self.episodes = self._data.spec, len(self._data.held_out)
-        self._player = Player(config.agent, self.spec)
+        self.player = Player(config.agent, self.spec)
 
     def score(
         self,
@@ -46,7 +47,7 @@ class HeldOutEvaluator:
 
         parts = [Scores([])] if episodes.start >= self.episodes else []
         for number in episodes[: max(self.episodes - episodes.start, 0)]:
-            self._player.load(weights)
+            self.player.load(weights)
             dataset, entry = self._data.held_out[number]
             rng = np.random.default_rng(derive_seed(self._config.seed, "held out", number))
             with one_thread():
@@ -64,17 +65,17 @@ class HeldOutEvaluator:
 
         spec, film, errors = self.spec, Video(), []
         observations = stack_frames(spec, episode.pixels(spec), episode.flags)
-        self._player.begin_episodes()
+        self.player.begin_episodes()
         for step, recorded in enumerate(episode.actions[1:]):
             on_step()
-            (action,) = self._player.exploit(observations[step][None], [rng])
-            self._player.observe(recorded[None], [episode.rewards[step + 1]])
+            (action,) = self.player.exploit(observations[step][None], [rng])
+            self.player.observe(recorded[None], [episode.rewards[step + 1]])
             errors.append(
                 float(np.mean(action != recorded if spec.discrete else (action - recorded) ** 2))
             )
             if video and film.has_room:
                 film.add(draw_fields(spec.fields, spec.newest_frame(observations[step])))
-                film.show_beside_last(self._player.view(0))
+                film.show_beside_last(self.player.view(0))
         rate = self._data.tasks[self._config.task].steps_per_second or _USUAL_STEPS_PER_SECOND
         return Scores(
             [], film.encode(rate), encode_observation(spec.fields, observations[0]), errors
@@ -84,5 +85,24 @@ class HeldOutEvaluator:
         """It holds nothing open."""
 
 
-def make_evaluator(config: RunConfig) -> Evaluator | HeldOutEvaluator:
-    return Evaluator(config) if config.uses_simulator else HeldOutEvaluator(config)
+def make_evaluator(config: RunConfig, device: str | None = None) -> Evaluator | HeldOutEvaluator:
+    """Returns the run's kind of evaluator, with its policy on the device that it will act on.
+
+    `device` is the `eval.device` to use in place of the setting, once `auto` has been decided.
+    """
+    from learner.hardware.tuning import prepare_gpu
+    from services.acting.device_choice import is_slow_on_cpu, move_if_able, move_if_faster
+
+    evaluator = Evaluator(config) if config.uses_simulator else HeldOutEvaluator(config)
+    player, rows = evaluator.player, config.eval.envs if config.uses_simulator else 1
+    device = device or config.evaluation_device
+    if device == "cpu" or (device == "auto" and not is_slow_on_cpu(player, rows)):
+        return evaluator
+    learner = config.learner
+    gpu = prepare_gpu(learner.gpu_index or 0, learner.tf32, config.process_gpu_share)
+    if device == "auto":
+        move_if_faster(player, gpu, rows)
+    elif problem := move_if_able(player, gpu):
+        evaluator.close()
+        raise InputError(f"{problem}. Use eval.device=cpu, or `numpy(force=True)` in its `act`.")
+    return evaluator

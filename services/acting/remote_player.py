@@ -33,13 +33,18 @@ class Reply:
 
 class RemotePlayer:
     def __init__(
-        self, plan: RunPlan, index: int, incarnation: int, ask: Callable[[Question], Reply]
+        self,
+        plan: RunPlan,
+        index: int,
+        incarnation: int,
+        envs: int,
+        ask: Callable[[Question], Reply],
     ) -> None:
         self._spec, self._ask = plan.facts.spec, ask
         self._rng = np.random.default_rng(plan.seed("policy", index, incarnation))
         self._random_until_step = plan.pace.warmup_steps * plan.config.agent.random_warmup
-        self._rank = (index, plan.config.actor.count)
-        self._is_first = np.ones(plan.config.actor.envs, bool)
+        self._rank = (index, plan.config.actor.first_count)
+        self._is_first = np.ones(envs, bool)
         self._memory: dict[str, np.ndarray] = {}
         self._last_step: tuple[np.ndarray, Sequence[float]] | None = None
         self.outputs: np.ndarray | None = None

@@ -3,12 +3,14 @@
 import logging
 import time
 from dataclasses import dataclass
+from typing import Any
 
 from services.acting.evaluator import Scores, episode_batches
 from services.distributed.fleet import Fleet
 from services.distributed.worker import Worker
 from services.planning.plan import RunPlan
-from services.records.evaluations import Evaluations, Snapshot
+from services.records.evaluations import Snapshot
+from services.records.recorder import Recorder
 
 log = logging.getLogger(__name__)
 _FEWEST_PENDING_SNAPSHOTS = 3
@@ -25,10 +27,15 @@ class _Job:
 
 
 class EvaluatorPool:
-    def __init__(self, plan: RunPlan, fleet: Fleet, evaluations: Evaluations) -> None:
+    def __init__(self, plan: RunPlan, fleet: Fleet, recorder: Recorder) -> None:
         self._config = plan.config.eval
         self._fleet = fleet
-        self._evaluations = evaluations
+        self._recorder, self._evaluations = recorder, recorder.evaluations
+        # A share of a GPU is divided among a fixed number of processes.
+        shares_gpu = plan.config.learner.gpu_share < 1 and self._config.device == "cuda"
+        self._may_grow = self._config.workers is None and not shares_gpu
+        self._core_budget = plan.config.actor.core_budget
+        self._fewest_workers = (self._config.workers or 1) * plan.config.has_policy
         self._batches = episode_batches(range(plan.config.episodes_per_mark), self._config.envs)
         self._jobs: list[_Job] = []  # In the order of their snapshots.
         self._sent: dict[Worker, list[_Job]] = {}  # And not answered, oldest first.
@@ -40,11 +47,16 @@ class EvaluatorPool:
         in_hand = _JOBS_PER_WORKER * len(self._fleet.of_role("evaluator")) // len(self._batches)
         return len(self._evaluations.pending) > max(_FEWEST_PENDING_SNAPSHOTS, in_hand)
 
-    def take_scores(self, worker: Worker, results: list[Scores]) -> None:
-        for scores in results:
+    def take_news(self, worker: Worker, news: dict[str, Any]) -> None:
+        self._recorder.eval_device = news["device"]
+        for scores in news["scores"]:
             self._sent[worker].pop(0).scores = scores
 
     def step(self) -> None:
+        # All act on one device, or a score would depend on who played it. The first chooses it.
+        for index in range(self._fewest_workers) if self._recorder.eval_device != "auto" else ():
+            if ("evaluator", index) not in self._fleet.workers:
+                self._fleet.spawn("evaluator", index)
         workers = self._fleet.of_role("evaluator")
         self._sent = {worker: self._sent.get(worker, []) for worker in workers}
         if not all(worker.serving for worker in workers):
@@ -74,8 +86,9 @@ class EvaluatorPool:
 
     def _grow(self, workers: int) -> None:
         is_settled = time.monotonic() - self._all_serving_since > _SETTLING_SECONDS
-        if self._config.workers is None and is_settled:
-            for index in range(workers, min(2 * workers, self._fleet.placement.cores)):
+        if self._may_grow and is_settled:
+            most = min(2 * workers, self._core_budget or self._fleet.placement.cores)
+            for index in range(workers, most):
                 log.info("Evaluation is falling behind, so evaluator %d starts.", index)
                 self._fleet.spawn("evaluator", index)
 

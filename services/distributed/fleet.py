@@ -55,6 +55,8 @@ class Fleet:
         self.next_incarnation = first_incarnation
         self.workers: dict[tuple[str, int], Worker] = {}
         self.roster: dict[int, int] = {}  # Each actor's lowest incarnation that may still act.
+        self.actor_envs = plan.config.actor.first_envs  # Of each new actor but the first.
+        self._awaiting_gpu: set[tuple[str, int]] = set()  # Until the learner says which it has.
         self._versions = machine.versions()
         weights = plan.config.weights
         if plan.data:  # It broadcasts nothing, and so needs no Redis.
@@ -80,7 +82,16 @@ class Fleet:
     def spawn(
         self, role: str, index: int, incarnation: int | None = None, node: str | None = None
     ) -> bool:
-        """False for an actor that has to wait for the cluster to grow."""
+        """Returns False if the worker must wait for the cluster to grow, or the learner's GPU."""
+        visible_gpus = None
+        if self._uses_learners_gpu(role):
+            learner = self.workers["learner", 0]
+            if learner.report is None:
+                self._awaiting_gpu.add((role, index))
+                return False
+            node, visible_gpus = learner.node, learner.report.visible_gpus
+            self.reservations.reserve((role, index), self.placement.resources(role, node), node)
+            self._release_unless_at((role, index), node)
         if (node := node or self._reserve_node(role, index)) is None:
             return False
         assignment = Assignment(
@@ -92,12 +103,31 @@ class Fleet:
             threads=self.placement.threads(role),
             search_path=tuple(map(os.path.abspath, sys.path)),
             meeting_place=self._meeting_place.address if self._meeting_place else None,
+            envs=self.envs_of(index),
+            eval_device=self._recorder.eval_device,
         )
-        options = self.placement.options(role, node)
+        options = self.placement.options(role, node, visible_gpus)
+        self._awaiting_gpu.discard((role, index))
         self.workers[role, index] = Worker(assignment, options, node, self._cluster.driver_node)
         if role == "actor":
             self.roster[index] = assignment.incarnation
         return True
+
+    def _uses_learners_gpu(self, role: str) -> bool:
+        if role == "evaluator":
+            return self._recorder.eval_device != "cpu"
+        return role == "inference" and self._plan.config.learner.on_cuda
+
+    def envs_of(self, actor: int) -> int:
+        """The first actor is never widened, so it can take the last few steps before a mark."""
+        return self.actor_envs if actor else self._plan.config.actor.first_envs
+
+    def usable_cores(self) -> int:
+        """Returns the cores that the run has. On a shared cluster, that leaves out other jobs'."""
+        if self.placement.is_private:
+            return self.placement.cores
+        free = ray.available_resources().get("CPU", 0)
+        return max(round(min(free + self.reservations.granted_cores, self.placement.cores)), 1)
 
     def _reserve_node(self, role: str, index: int) -> str | None:
         placement, key = self.placement, (role, index)
@@ -109,9 +139,13 @@ class Fleet:
             return reserved or (node if has_room else None)
         if reserved and (reserved == node or ROLES[role].is_spread):
             return reserved
-        # It will never move, so it must not make the cluster grow.
-        self.reservations.release(lambda other: other != key)
+        self._release_unless_at(key, node)
         return node
+
+    def _release_unless_at(self, key: tuple[str, int], node: str) -> None:
+        """A worker that will never move must not make the cluster grow."""
+        if self.reservations.node_of(key) != node:
+            self.reservations.release(lambda other: other != key)
 
     def nodes_of(self, role: str) -> list[str]:
         return [worker.node for worker in self.workers.values() if worker.role == role]
@@ -158,6 +192,8 @@ class Fleet:
         for worker in self.workers.values():
             worker.check_heartbeat(self._plan.config.recovery, self._awake_clock)
             self._log_long_wait(worker)
+        for key in sorted(self._awaiting_gpu):
+            self.spawn(*key)
 
     def _check_versions(self, report: WorkerReport) -> None:
         if report.node_id != self._cluster.driver_node and (

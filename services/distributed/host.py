@@ -98,6 +98,7 @@ class Host:
             pid=os.getpid(),
             node_ip=self._node[0],
             node_id=self._node[1],
+            visible_gpus=os.environ.get("CUDA_VISIBLE_DEVICES"),
             ready=role is not None,
             silent_seconds=max(now - vitals.last_beat, 0.0) if self._has_loop else 0.0,
             waiting=(waiting[0], now - waiting[1]) if waiting else None,

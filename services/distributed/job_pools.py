@@ -1,6 +1,7 @@
 """Starts commands as CPUs and GPUs come free, on this machine or on a Ray cluster."""
 
 import logging
+import math
 import os
 import secrets
 import signal
@@ -13,12 +14,13 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from paceline_base.errors import InputError
-from services.distributed.runtime import ray_for_run
+from services.distributed.runtime import gpu_resource, ray_for_run
 from services.system import machine
 from services.system.processes import start_child
 
 log = logging.getLogger(__name__)
 _LOST_CODE = -signal.SIGKILL
+_FULL = 1 + 1e-9  # Of a GPU. N shares of 1/N may add up to a little over one.
 
 
 @dataclass(frozen=True)
@@ -26,7 +28,7 @@ class Order:
     arguments: list[str]  # For the Python of the node that runs it.
     log: Path
     cpus: int
-    gpus: int
+    gpus: float  # Whole GPUs, or a share of one.
 
 
 class Started(Protocol):
@@ -66,18 +68,24 @@ class LocalPool:
     def __init__(self, cpus: int | None = None, gpus: list[str] | None = None) -> None:
         self._cpus = cpus or machine.core_count()
         self._gpus = machine.gpu_ids() if gpus is None else gpus
-        self._running: list[tuple[_Process, int, list[str]]] = []
+        self._running: list[tuple[_Process, Order, list[str]]] = []
 
     def start(self, order: Order) -> Started | None:
         """One that needs more than there is runs alone."""
         self._running = [entry for entry in self._running if entry[0].poll() is None]
-        free_cpus = self._cpus - sum(cpus for _, cpus, _ in self._running)
-        taken = {gpu for _, _, gpus in self._running for gpu in gpus}
-        gpus = [gpu for gpu in self._gpus if gpu not in taken][: order.gpus]
+        free_cpus = self._cpus - sum(other.cpus for _, other, _ in self._running)
+        taken, share = dict.fromkeys(self._gpus, 0.0), min(order.gpus, 1)
+        for _, other, its_gpus in self._running:
+            taken |= {gpu: taken[gpu] + min(other.gpus, 1) for gpu in its_gpus}
+        # The emptiest first, so that the last few jobs of a sweep each have a GPU to themselves.
+        with_room = [
+            gpu for gpu in sorted(taken, key=taken.__getitem__) if taken[gpu] + share < _FULL
+        ]
+        gpus = with_room[: math.ceil(order.gpus)]
         if self._running and (order.cpus > free_cpus or len(gpus) < order.gpus):
             return None
         process = _Process(order, {"CUDA_VISIBLE_DEVICES": ",".join(gpus)})
-        self._running.append((process, order.cpus, gpus))
+        self._running.append((process, order, gpus))
         return process
 
 
@@ -147,7 +155,7 @@ class _RayPool:
             raise InputError("No node that can see --out has a GPU. Use learner.device=cpu.")
         remote: Any = ray.remote(
             num_cpus=min(order.cpus, max(entry.get("CPU", 0) for entry in able.values())),
-            num_gpus=order.gpus,
+            num_gpus=gpu_resource(order.gpus),
             label_selector={"ray.io/node-id": f"in({','.join(able)})"},
         )(_Process)
         self._newest = _RemoteProcess(remote.remote(order, self._variables))

@@ -18,6 +18,8 @@ class Assignment:
     threads: int
     search_path: tuple[str, ...]  # The driver's, on which the user's own modules are found.
     meeting_place: str | tuple[str, int] | None = None  # If there are several learners.
+    envs: int = 1  # An actor's environments.
+    eval_device: str = "cpu"  # Where an evaluator acts. It is `auto` until the first has chosen.
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,7 @@ class WorkerReport:
     pid: int
     node_ip: str
     node_id: str
+    visible_gpus: str | None  # Its CUDA_VISIBLE_DEVICES, by which Ray gives a learner its GPU.
     ready: bool
     silent_seconds: float
     waiting: tuple[str, float] | None  # For what, and for how long.

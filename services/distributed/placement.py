@@ -10,7 +10,7 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from actors.gl import egl_variables
 from services.distributed.roles.table import ROLES
-from services.distributed.runtime import Cluster, memory_bytes_of
+from services.distributed.runtime import Cluster, gpu_resource, memory_bytes_of
 from services.planning.plan import RunPlan, actor_bytes
 from services.system import machine
 
@@ -70,13 +70,15 @@ class Placement:
         return driver
 
     def threads(self, role: str) -> int:
-        config, cores = self._plan.config, machine.core_count()
+        config = self._plan.config
+        cores = config.actor.core_budget or machine.core_count()
         if role != "learner":
             return 1
         if config.learner.threads:
             return config.learner.threads
         # Threads that share a core with an actor hold up all the others.
-        spare = cores - min(1 if config.from_data else config.actor.count, cores // 2)
+        actors = cores if config.actor.is_auto else config.actor.first_count
+        spare = cores - min(1 if config.from_data else actors, cores // 2)
         share = max(1, spare // -(-config.learner.count // self.node_count))
         return min(share, _GPU_LEARNER_THREADS) if config.learner.on_cuda else share
 
@@ -136,8 +138,8 @@ class Placement:
         share = load[fullest] / cores[fullest]
         return fullest if share > max(1, (load[emptiest] + 1) / cores[emptiest]) else None
 
-    def options(self, role: str, node: str) -> dict[str, Any]:
-        """For Ray's `options`."""
+    def options(self, role: str, node: str, visible_gpus: str | None) -> dict[str, Any]:
+        """Returns Ray's `options`. `visible_gpus` is for a worker on the learner's GPU."""
         variables = dict.fromkeys(_THREAD_VARIABLES, str(self.threads(role)))
         # Ray's object store costs more than it saves on a chunk or a draw.
         variables["RAY_max_direct_call_object_size"] = str(_INLINE_BYTES)
@@ -154,14 +156,16 @@ class Placement:
         variables |= ROLES[role].variables
         if ROLES[role].concurrent_calls > 1:
             options["max_concurrency"] = ROLES[role].concurrent_calls
-        if role == "inference":  # It shares a learner's GPU.
+        if role in ("inference", "evaluator"):  # Ray would hide the learner's GPU from it.
             variables["RAY_EXPERIMENTAL_NOSET_CUDA_VISIBLE_DEVICES"] = "1"
+        if visible_gpus is not None:
+            variables["CUDA_VISIBLE_DEVICES"] = visible_gpus
         if role == "learner":
             if self._plan.config.learner.gpu_index is not None:
                 # Ray reserves GPUs by count alone, and would hide the one that was named.
                 variables["RAY_EXPERIMENTAL_NOSET_CUDA_VISIBLE_DEVICES"] = "1"
             elif self._plan.config.learner.on_cuda:
-                options["num_gpus"] = 1
+                options["num_gpus"] = gpu_resource(self._plan.config.learner.gpu_share)
                 # Follow a free GPU, if this node's is taken.
                 options["scheduling_strategy"] = NodeAffinitySchedulingStrategy(
                     node, soft=True, _spill_on_unavailable=True

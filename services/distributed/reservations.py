@@ -25,6 +25,7 @@ _MOST_LOOKS = 32
 @dataclass
 class _Reservation:
     group: PlacementGroup
+    cores: float
     node: str | None = None
 
 
@@ -39,7 +40,7 @@ class Reservations:
         if key in self._held or not (wanted := {k: v for k, v in resources.items() if v}):
             return
         group = placement_group([wanted], "STRICT_PACK", _soft_target_node_id=preferred_node)
-        self._held[key] = reservation = _Reservation(group)
+        self._held[key] = reservation = _Reservation(group, wanted.get("CPU", 0))
         if key[0] == "actor" and time.monotonic() - self._refused_at < _STAYS_FULL_SECONDS:
             return
         deadline = time.monotonic() + _VERDICT_SECONDS
@@ -49,6 +50,10 @@ class Reservations:
             time.sleep(0.005)
         if key[0] == "actor":
             self._refused_at = time.monotonic()
+
+    @property
+    def granted_cores(self) -> float:
+        return sum(held.cores for held in self._held.values() if self._is_usable(held.node))
 
     def node_of(self, key: Key) -> str | None:
         reservation = self._held.get(key)

@@ -1,6 +1,7 @@
 """Starts a private Ray that is closed to the network, or joins a cluster."""
 
 import logging
+import math
 import os
 import secrets
 import signal
@@ -170,6 +171,11 @@ def _describe(worker_variables: Mapping[str, str], is_private: bool) -> Cluster:
 def memory_bytes_of(resources: Mapping[str, float]) -> int:
     """Of a node. Ray splits what was free when it started in two."""
     return int(resources.get("memory", 0) + resources.get("object_store_memory", 0))
+
+
+def gpu_resource(gpu_share: float) -> float:
+    """Returns the GPUs to ask Ray for. Ray counts ten-thousandths, and N shares of 1/N must fit."""
+    return math.floor(gpu_share * 10_000 + 1e-6) / 10_000
 
 
 def memory_for_shards(address: str | None, shards: int) -> int:

@@ -5,8 +5,10 @@ import time
 from itertools import count
 
 from paceline_base.errors import InputError
+from services.distributed.auto_actors import AutoActors
+from services.distributed.cost_meter import CostMeter
 from services.distributed.fleet import Fleet
-from services.planning.plan import RunPlan, check_workers_fit, plan_pace
+from services.planning.plan import RunPlan, check_workers_fit, with_actors
 from services.records.recorder import Recorder
 from services.system import machine
 
@@ -21,13 +23,19 @@ class Scaler:
         self._recorder = recorder
         self._looked_at = time.monotonic()
         self._actors_waiting = 0
+        self.meter = CostMeter(plan.pace)
+        self._auto: AutoActors | None = None
+        if plan.config.actor.is_auto and not plan.data:
+            self._auto = AutoActors(plan, fleet, recorder, self.meter)
         self._warn_if_crowded()
 
     def step(self) -> None:
         self._take_request()
+        if self._auto is not None:
+            self._auto.step()
         fleet, wanted = self._fleet, self._recorder.actors
         for actor in fleet.of_role("actor"):
-            actor.leaving |= actor.index >= wanted
+            actor.leaving |= actor.index >= wanted or actor.envs != fleet.envs_of(actor.index)
             if actor.leaving and actor.news.get("stopped"):
                 fleet.dismiss(actor)
         self._start_missing_actors()
@@ -39,7 +47,9 @@ class Scaler:
     def _start_missing_actors(self) -> None:
         fleet, wanted = self._fleet, self._recorder.actors
         asked_for = [("actor", index) for index in range(wanted)]
-        kept = {*fleet.workers, *asked_for}
+        reserved = self._auto.actors_to_reserve if self._auto else wanted
+        hoped_for = [("actor", index) for index in range(wanted, reserved)]
+        kept = {*fleet.workers, *asked_for, *hoped_for}
         fleet.reservations.release(lambda key: key in kept)
         node = fleet.placement.learner_node
         waiting, resources = 0, fleet.placement.resources("actor", node)
@@ -49,6 +59,8 @@ class Scaler:
                 waiting += 1
             else:
                 waiting += not fleet.spawn(*key)
+        for key in hoped_for:
+            fleet.reservations.reserve(key, resources, node)
         if waiting and not self._actors_waiting:
             log.warning("%d actors wait for the cluster to grow: it lacks the memory.", waiting)
         self._actors_waiting = waiting
@@ -71,19 +83,28 @@ class Scaler:
         request = self._recorder.directory.take_scale_request()
         if request is None:
             return
-        config, error = self._plan.config, None
-        try:
-            actor = config.actor.model_copy(update={"count": request["actors"]})
-            plan_pace(scaled := config.model_copy(update={"actor": actor}))
-            if self._fleet.placement.is_private:
-                check_workers_fit(scaled, machine.memory_bytes())
-        except InputError as refusal:
-            error = str(refusal)
+        error = None
+        if request["actors"] == "auto":
+            self._auto = self._auto or AutoActors(
+                self._plan, self._fleet, self._recorder, self.meter
+            )
         else:
-            log.info("Scaling from %d to %d actors.", self._recorder.actors, actor.count)
-            self._recorder.set_actors(actor.count)
-            self._warn_if_crowded()
+            try:
+                self._fix_count(request["actors"])
+            except InputError as refusal:
+                error = str(refusal)
         self._recorder.setup["scale_reply"] = {"id": request["id"], "error": error}
+
+    def _fix_count(self, actors: int) -> None:
+        """The user's number ends `auto`, and with it any widening."""
+        scaled = with_actors(self._plan.config, self._plan.facts.spec, actors)
+        if self._fleet.placement.is_private:
+            check_workers_fit(scaled, machine.memory_bytes())
+        log.info("Scaling from %d to %d actors.", self._recorder.actors, actors)
+        self._auto = self._recorder.actor_choice = None
+        self._fleet.actor_envs = scaled.actor.first_envs
+        self._recorder.set_actors(actors)
+        self._warn_if_crowded()
 
     def _rebalance(self) -> None:
         """Nodes that join late, such as replacements for pre-empted ones, get their share."""
@@ -103,5 +124,5 @@ class Scaler:
     def _warn_if_crowded(self) -> None:
         actors, cores = self._recorder.actors, self._fleet.placement.cores
         self._recorder.setup["cores"] = cores
-        if actors > cores:
+        if actors > cores and self._auto is None:
             log.warning("There are more actors (%d) than cores (%d).", actors, cores)

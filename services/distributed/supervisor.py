@@ -53,7 +53,7 @@ class Supervisor:
         self._scaler = Scaler(plan, self._fleet, recorder)
         self._control = Control()
         self._recorded_mark = self._evaluations.last_mark
-        self._evaluators = EvaluatorPool(plan, self._fleet, self._evaluations)
+        self._evaluators = EvaluatorPool(plan, self._fleet, recorder)
         self._stopping = False
         self._counts_are_current = self._has_final_counts = self._hurry = False
 
@@ -145,6 +145,7 @@ class Supervisor:
                 self._checkpointer.load(worker)
         else:
             worker.serving = True
+        self._scaler.meter.add(worker, report)
         if worker.role == "actor":
             recorder.add_episodes(news["episodes"])
             recorder.add_steps(worker.index, worker.gain("steps"))
@@ -157,15 +158,15 @@ class Supervisor:
         elif worker.role == "learner" and worker.index == 0:
             recorder.telemetry.updates += worker.gain("updates_made")
             self._take_learner_news(news)
-        elif worker.role == "evaluator" and news["scores"]:
-            self._evaluators.take_scores(worker, news["scores"])
-            self._hurry = True
+        elif worker.role == "evaluator":
+            self._evaluators.take_news(worker, news)
+            self._hurry |= bool(news["scores"])
 
     def _take_learner_news(self, news: dict[str, Any]) -> None:
         if news["updates"] is not None:
             self._recorder.updates = news["updates"]
-        if news["update_path"] is not None:
-            self._recorder.setup["update_path"] = news["update_path"]
+        if news["first_update"]["first_update_seconds"] is not None:
+            self._recorder.setup |= news["first_update"]
         for metrics in news["metrics"]:
             self._recorder.add_metrics(metrics)
         self._recorder.set_feed(news["feed"])

@@ -30,7 +30,7 @@ class Worker:
     ) -> None:
         self.node = node  # The one asked for, until its first report.
         self.role, self.index = assignment.role, assignment.index
-        self.incarnation = assignment.incarnation
+        self.incarnation, self.envs = assignment.incarnation, assignment.envs
         is_numbered = ROLES[self.role].is_numbered or self.index > 0
         self.name = f"{self.role} {self.index}" if is_numbered else self.role
         self.options = options

@@ -29,6 +29,7 @@ class Drawn:
     batches: dict[str, DeviceBatch]
     keys: np.ndarray
     copied: "torch.cuda.Event | None"
+    priority_lag_updates: int  # Earlier updates whose priorities replay lacked at this draw.
 
 
 @dataclass
@@ -75,9 +76,10 @@ class BatchSource:
         self.sampler = Sampler(self._unpacker, shards, exchange, seed, share)
         self.is_streaming = True  # Whether the last draw had frames that were not cached.
         self._outcomes: deque[Outcome] = deque()
+        # Counts of updates. Only `take_outcome` changes the second, so each has one thread.
+        self._batches_drawn = self._outcomes_taken = self._outcomes_handed_over = 0
         self._cache = FrameCache(spec.fields, device)
         self._awaits_budget = plan.frame_cache_bytes is None
-        self._has_updated = False
         if plan.frame_cache_bytes is not None:
             self._open_cache(plan.frame_cache_bytes)
 
@@ -101,12 +103,26 @@ class BatchSource:
                 self._cache = FrameCache(fields, self._device, slots)
             self._unpacker.cache_in(self._cache)
 
+    @property
+    def room_for_batches(self) -> float:
+        """How many more batches may be drawn before an update is made, within the priority lag."""
+        if not self._plan.learner.prioritized:
+            return math.inf
+        unused = self._batches_drawn - self._outcomes_taken
+        return self._plan.config.replay.max_priority_lag_updates + 1 - unused
+
     def draw(self, updates: int, count: int = 1) -> list[Drawn]:
-        """Batches for the `count` updates that follow `updates`. Empty if replay is."""
-        if self._awaits_budget and self._has_updated:
+        """Batches for the `count` updates that follow `updates`, or as many as there is room for.
+
+        The list is empty if replay is.
+        """
+        if self._awaits_budget and self._outcomes_taken:
             self._awaits_budget = False
-            self._open_cache(spare_bytes(self._device))
-        self.hand_over_priorities(wait=False)
+            self._open_cache(spare_bytes(self._device, self._plan.config.process_gpu_share))
+        if (count := int(min(count, self.room_for_batches))) < 1:
+            return []
+        most_lag = self._plan.config.replay.max_priority_lag_updates
+        self._hand_over_priorities(at_least=self._batches_drawn + count - 1 - most_lag)
         needs = [
             self._plan.learner.requests(updates + ahead, ranks.group.rank == 0)
             for ahead in range(count)
@@ -123,9 +139,12 @@ class BatchSource:
             return []
         self.is_streaming = any(len(batch.frames) > 1 for batch in batches)
         parts = dict(zip(kinds, gathered, strict=True))
+        first_lag = self._batches_drawn - self._outcomes_handed_over
+        self._batches_drawn += count
+        keys = batches[0].keys.reshape(count, -1, 3)
         return [
-            Drawn({name: next(parts[name]) for name in of_update}, keys, copied)
-            for of_update, keys in zip(needs, batches[0].keys.reshape(count, -1, 3), strict=True)
+            Drawn({name: next(parts[name]) for name in of_update}, keys[n], copied, first_lag + n)
+            for n, of_update in enumerate(needs)
         ]
 
     def draw_states(self, request: BatchRequest) -> Observations:
@@ -150,19 +169,24 @@ class BatchSource:
         return batches, gathered, copied
 
     def take_outcome(self, outcome: Outcome) -> None:
-        self._has_updated = True
         if outcome.priorities is not None:
             self._outcomes.append(outcome)
+        self._outcomes_taken += 1
 
-    def hand_over_priorities(self, wait: bool = True) -> None:
-        """Passes priorities to the sampler. Without `wait`, only those that the GPU has ready."""
+    def hand_over_priorities(self) -> None:
+        """Passes the priorities of all updates so far to the sampler. It waits for the GPU."""
+        self._hand_over_priorities(at_least=self._outcomes_taken)
+
+    def _hand_over_priorities(self, at_least: int) -> None:
+        """Passes on what the GPU has ready, and waits for that of the first `at_least` updates."""
         keys, priorities = [], []
         while self._outcomes:
             if (done := self._outcomes[0].done) is not None:
-                if not (wait or done.query()):
+                if self._outcomes_handed_over >= at_least and not done.query():
                     break
                 done.synchronize()
             outcome = self._outcomes.popleft()
+            self._outcomes_handed_over += 1
             assert outcome.priorities is not None
             keys.append(outcome.keys)
             priorities.append(outcome.priorities.numpy())

@@ -34,6 +34,7 @@ _FROM_LEARNER = {
     "gradient_norm": "Of the critic's or Rainbow's step, before clipping.",
     "feature_rank": "Singular values above 0.01 of the representation.",
     "feature_similarity": "Mean cosine between the representations of two states.",
+    "priority_lag_updates": "Earlier updates whose priorities a batch's draw lacked, on average.",
     "dormant_ratio": "DrM: the share of the actor's units that are dormant.",
     "exploration_std": "DrM: the deviation of its action noise.",
 }

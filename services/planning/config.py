@@ -165,5 +165,24 @@ class RunConfig(Section):
         return self.workflow != "pretrain" and parse_task(self.task).has_simulator
 
     @property
+    def evaluation_device(self) -> str:
+        """`eval.device`, with `auto` made `cpu` wherever there is nothing to measure.
+
+        A timing on a shared GPU would let the other runs decide how this run's scores round.
+        """
+        learner = self.learner
+        may_use_gpu = learner.on_cuda and learner.gpu_share == 1
+        is_open = may_use_gpu and not self.actor.simulated_forward_seconds
+        return "cpu" if self.eval.device == "auto" and not is_open else self.eval.device
+
+    @property
+    def process_gpu_share(self) -> float:
+        """The part of `learner.gpu_share` that each of the run's processes on the GPU may take."""
+        if (share := self.learner.gpu_share) == 1 or not self.uses_ray:
+            return share
+        evaluators = (self.eval.workers or 1) * (self.has_policy and self.eval.device == "cuda")
+        return share / (1 + evaluators + (self.actor.inference == "server"))
+
+    @property
     def uses_ray(self) -> bool:
         return self.learner.count > 1 if self.from_data else not self.serial

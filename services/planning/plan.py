@@ -19,6 +19,7 @@ from replay.datasets.mixture import Mixture
 from replay.fields import Fields
 from replay.pacing import Pace
 from replay.shard import ROW_OVERHEAD_BYTES, ShardLayout
+from replay.spec import EnvSpec
 from services.planning.cache_budget import asked_bytes, cache_budget_bytes, require_room
 from services.planning.config import RunConfig
 from services.planning.seeds import derive_seed
@@ -72,12 +73,11 @@ def plan_pace(config: RunConfig) -> Pace:
         total_steps=-(-config.frames // repeat),
         mark_every_steps=-(-config.eval.every_frames // repeat),
         mark_at_start=config.eval.at_start,
-        actors=config.actor.count,
-        envs_per_actor=config.actor.envs,
+        actors=config.actor.first_count,
+        envs_per_actor=config.actor.first_envs,
         horizon_steps=learner_plan(config).horizon_steps,
         frame_stack=config.env.frame_stack,
-        fast_learner=not config.serial
-        and (config.learner.on_cuda or config.learner.simulated_update_seconds is not None),
+        fast_learner=not config.serial and config.learner.is_gpu_paced,
     )
 
 
@@ -116,6 +116,16 @@ def check_settings(config: RunConfig) -> None:
         raise InputError(
             "Each learner needs a GPU of its own. Use learner.device=cuda, and choose the GPUs "
             "with CUDA_VISIBLE_DEVICES."
+        )
+    if config.learner.count > 1 and config.learner.gpu_share < 1 and config.learner.on_cuda:
+        raise InputError(
+            "Several learners need a whole GPU each, since NCCL refuses two on one. Drop "
+            "learner.gpu_share, or --learners."
+        )
+    if config.eval.device == "cuda" and not config.learner.on_cuda:
+        raise InputError(
+            "eval.device=cuda uses the learner's GPU, and this learner runs on the CPU. Use "
+            "eval.device=auto, or learner.device=cuda."
         )
 
 
@@ -173,7 +183,7 @@ def actor_bytes(config: RunConfig) -> int:
 
 def check_workers_fit(config: RunConfig, memory_bytes: int) -> None:
     """Refuses a Ray run on one machine whose workers would not fit in its memory."""
-    actors = config.actor.count
+    actors = config.actor.first_count
     others = (config.eval.workers or 1) + config.replay.shards + config.learner.count
     if (needed := actors * actor_bytes(config) + others * _LEAST_WORKER_BYTES) > memory_bytes:
         raise InputError(
@@ -192,10 +202,12 @@ def _replay_budget_bytes(
     config: RunConfig, facts: TaskFacts, memory_bytes: int, cache_bytes: int = 0
 ) -> int:
     """`cache_bytes` is what a frame cache takes of the same memory."""
-    replay, spec = config.replay, facts.spec
-    usable = int(_REPLAY_MEMORY_SHARE * memory_bytes)
-    room = f"{usable / 1e9:.2f} GB ({_REPLAY_MEMORY_SHARE:.0%} of {memory_bytes / 1e9:.2f} GB)"
-    raw_step_bytes = int(np.prod(spec.frame_shape)) + ROW_OVERHEAD_BYTES
+    replay = config.replay
+    # Runs that share a GPU also share its machine, where one must not crowd out the others.
+    share = config.learner.gpu_share if config.learner.on_cuda else 1.0
+    usable = int(_REPLAY_MEMORY_SHARE * share * memory_bytes)
+    whole = f"{memory_bytes / 1e9:.2f} GB{f', times learner.gpu_share={share:g}' * (share < 1)}"
+    room = f"{usable / 1e9:.2f} GB ({_REPLAY_MEMORY_SHARE:.0%} of {whole})"
     step_bytes = _step_bytes(config, facts)
     if replay.max_bytes is None:
         if replay.capacity * step_bytes > usable:
@@ -215,14 +227,27 @@ def _replay_budget_bytes(
         )
     left = memory_bytes - replay.max_bytes - replay.capacity * ROW_OVERHEAD_BYTES
     require_room(config.learner, cache_bytes, left, "beside replay")
+    _check_windows_fit(config, facts.spec)
+    return replay.max_bytes
+
+
+def _check_windows_fit(config: RunConfig, spec: EnvSpec) -> None:
+    replay, envs = config.replay, config.actor.first_count * config.actor.first_envs
     window_steps = learner_plan(config).horizon_steps + spec.frame_stack + 2 * replay.chunk_steps
-    least = replay.shards * config.actor.count * config.actor.envs * window_steps * raw_step_bytes
-    if replay.max_bytes < least:
+    least = replay.shards * envs * window_steps * (math.prod(spec.frame_shape) + ROW_OVERHEAD_BYTES)
+    if replay.max_bytes is not None and replay.max_bytes < least:
         raise InputError(
             f"replay.max_bytes={replay.max_bytes} may not hold a whole window from every "
             f"environment. Set it to {least} or more."
         )
-    return replay.max_bytes
+
+
+def with_actors(config: RunConfig, spec: EnvSpec, count: int) -> RunConfig:
+    """Returns the settings with another number of actors. It raises if replay cannot serve them."""
+    scaled = config.model_copy(update={"actor": config.actor.model_copy(update={"count": count})})
+    plan_pace(scaled)
+    _check_windows_fit(scaled, spec)
+    return scaled
 
 
 @dataclass(frozen=True)
@@ -282,7 +307,7 @@ class RunPlan:
         else:
             budget = _replay_budget_bytes(config, facts, memory_bytes, on_host)
             layout = replace(layout, max_bytes=budget // replay.shards)
-        cache = cache_budget_bytes(config.learner, whole_bytes, memory_bytes)
+        cache = cache_budget_bytes(config, whole_bytes, memory_bytes)
         task = parse_task(config.task)
         return cls(
             config,

@@ -113,7 +113,7 @@ class RunDirectory:
         with self._lock.open() as file:
             return None if _try_lock(file.fileno(), fcntl.LOCK_SH) else file.read()
 
-    def request_scale(self, actors: int) -> str:
+    def request_scale(self, actors: int | str) -> str:
         """Returns the id that the run's `scale_reply` will carry."""
         request = {"format": SUMMARY_FORMAT, "id": secrets.token_hex(8), "actors": actors}
         write_json(self._scale_request, request)

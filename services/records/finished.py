@@ -17,6 +17,7 @@ def ended_at_budget(settings: Mapping[str, Any], summary: Status) -> bool:
     budget, total = settings.get(key), summary.get(f"total_{key}", summary.get("eval_frame"))
     # The total is rounded up to a step of all of an actor's environments.
     factors = [settings.get(name, 1) for name in ("env.action_repeat", "actor.envs")]
+    factors = [1 if factor == "auto" else factor for factor in factors]
     if not all(isinstance(number, int) for number in (budget, total, *factors)):
         return False
     return 0 <= total - settings[key] < (factors[0] * factors[1] if key == "frames" else 1)

@@ -71,7 +71,15 @@ class Recorder:
         self.shards: list[ShardStats] = []
         self.workers: list[dict[str, Any]] = []
         self.setup: dict[str, Any] = {"renderer": plan.facts.renderer, "update_path": None}
-        self.actors = 0 if plan.data else plan.config.actor.count
+        # What `auto` chose. A resumed run starts from it, and scores on the same device.
+        is_auto = plan.config.actor.is_auto and plan.config.uses_ray
+        self.actor_choice: dict[str, Any] | None = saved.get("actor_choice") if is_auto else None
+        self.eval_device: str = plan.config.evaluation_device
+        if self.eval_device == "auto":
+            self.eval_device = saved.get("eval_device", "auto")
+        self.actors = 0 if plan.data else plan.config.actor.first_count
+        if self.actor_choice is not None:
+            self.actors = self.actor_choice["actors"]
         self.actors_running = 0
         self._actor_changes: list[list[int]] = saved.get("actor_changes", [])
         self.set_actors(self.actors)
@@ -128,6 +136,8 @@ class Recorder:
             "wall_seconds": self.wall_seconds,
             "metric_rows": self._log.rows,
             "actor_changes": list(self._actor_changes),
+            "actor_choice": self.actor_choice,
+            "eval_device": self.eval_device,
             "returns": list(self._returns),
             "features": self._features,
             "steps_by_actor": list(self._steps_by_actor),
@@ -259,6 +269,8 @@ class Recorder:
             "actors": self.actors,
             "actors_running": self.actors_running,
             "actors_by_frame": self._actor_changes,
+            "actor_choice": self.actor_choice,
+            "eval_device": self.eval_device,
             "metrics_url": self._exporter.url if outcome == "running" else None,
             "driver_pid": os.getpid(),
             "workers": self.workers,

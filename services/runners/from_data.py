@@ -3,7 +3,6 @@
 from contextlib import ExitStack
 
 from replay.datasets.shard import DatasetShard
-from services.acting.held_out import make_evaluator
 from services.records.encoder_file import write_encoder
 from services.runners.in_process import InProcessRunner
 
@@ -21,8 +20,7 @@ class DataRunner(InProcessRunner):
         self._build_learner(self._incarnation)
         self._source.sampler.refresh()
         if self._plan.config.has_policy:
-            self._evaluator = make_evaluator(plan.config)
-            cleanup.callback(self._evaluator.close)
+            self._build_evaluator(cleanup)
         if checkpoint and (saved_learner := self._checkpoints.read_learner()):
             self._updater.restore(saved_learner)
         if checkpoint and "draws" in checkpoint.run:

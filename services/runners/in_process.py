@@ -14,7 +14,7 @@ from typing import Any
 import torch
 
 from services.acting.evaluator import Evaluator
-from services.acting.held_out import HeldOutEvaluator
+from services.acting.held_out import HeldOutEvaluator, make_evaluator
 from services.checkpoints.replay_archive import ShardLike
 from services.checkpoints.store import Checkpoints
 from services.learning.batch_source import BatchSource
@@ -89,6 +89,11 @@ class InProcessRunner(ABC):
         self._updater = Updater(self._plan, incarnation, threads)
         self._source = BatchSource(self._plan, self._exchange, incarnation, self._updater.device)
 
+    def _build_evaluator(self, cleanup: ExitStack) -> None:
+        self._evaluator = make_evaluator(self._plan.config, self._recorder.eval_device)
+        cleanup.callback(self._evaluator.close)
+        self._recorder.eval_device = self._evaluator.player.device.type
+
     def _exchange(self, calls: list[tuple[Any, ...]]) -> list[Any]:
         return [shard.exchange(*call) for shard, call in zip(self._shards, calls, strict=True)]
 
@@ -134,8 +139,8 @@ class InProcessRunner(ABC):
 
     def _report(self) -> None:
         self._count()
-        self._recorder.add_metrics(self._updater.learner.take_metrics())
-        self._recorder.setup["update_path"] = self._updater.learner.update_path
+        self._recorder.add_metrics(self._updater.take_metrics())
+        self._recorder.setup |= self._updater.describe_first_update()
         self._recorder.set_feed(self._source.feed)
         self._recorder.add_seconds(self._watch.take())
         usage = own_usage(self._updater.gpu_memory_bytes)

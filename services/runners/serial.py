@@ -9,7 +9,6 @@ from actors.envs.factory import make_list
 from learner.player import Player
 from replay.pacing import Pacer, Progress
 from services.acting.actor_player import actor_player
-from services.acting.evaluator import Evaluator
 from services.checkpoints.shard_service import ShardService
 from services.checkpoints.store import Checkpoints
 from services.planning.plan import RunPlan
@@ -47,9 +46,8 @@ class SerialRunner(InProcessRunner):
             if not exact:
                 shard.close_episodes()
         self._build_learner(self._incarnation)
-        self._evaluator = Evaluator(config)
-        cleanup.callback(self._evaluator.close)
-        for index in range(config.actor.count):
+        self._build_evaluator(cleanup)
+        for index in range(config.actor.first_count):
             self._add_actor(index, exact["actors"][index] if exact else None, cleanup)
         if saved_learner := self._checkpoints.read_learner():
             self._updater.restore(saved_learner)
@@ -59,14 +57,14 @@ class SerialRunner(InProcessRunner):
             self._pacer = Pacer(plan.pace, exact.get("last_grants"))
         self._count()
         self._recorder.setup |= {"runner": "serial", "weight_store": "embedded (in process)"}
-        self._recorder.actors_running = config.actor.count
+        self._recorder.actors_running = config.actor.first_count
 
     def _shape(self) -> list[int]:
-        return [self._plan.config.actor.count, self._plan.config.replay.shards]
+        return [self._plan.config.actor.first_count, self._plan.config.replay.shards]
 
     def _add_actor(self, index: int, saved: dict[str, Any] | None, cleanup: ExitStack) -> None:
         plan, config, incarnation = self._plan, self._plan.config, self._incarnation
-        seeds = whole_seeds(plan.seed("envs", index, incarnation), config.actor.envs)
+        seeds = whole_seeds(plan.seed("envs", index, incarnation), config.actor.first_envs)
         envs = make_list(plan.task, config.env, seeds)
         cleanup.callback(envs.close)
         policy = actor_player(plan, index, incarnation)
@@ -117,7 +115,9 @@ class SerialRunner(InProcessRunner):
     def _collect(self, drawable: int) -> None:
         recorder = self._recorder
         stored, updates = recorder.steps_stored, recorder.updates
-        reports = {a.index: Progress(a.incarnation, a.steps, a.steps) for a in self._actors}
+        reports = {
+            a.index: Progress(a.incarnation, a.steps, a.steps, len(a.envs)) for a in self._actors
+        }
         self._pacer.observe(dict.fromkeys(reports, self._incarnation), reports)
         self._pacer.grant(stored, drawable, updates, recorder.evaluations.last_mark)
         weights = self._updater.learner.acting_weights()

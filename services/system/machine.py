@@ -37,10 +37,24 @@ def memory_bytes(
     return min([psutil.virtual_memory().total, *(int(n) for (n,) in limits if n.isdigit())])
 
 
-def core_count() -> int:
+def core_count(
+    cgroup_root: Path = Path("/sys/fs/cgroup"), membership: Path = Path("/proc/self/cgroup")
+) -> int:
+    """Returns the cores that this process may use, within any container's CPU quota."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    quotas = _cgroup_values(("cpu.max",), Path("/sys/fs/cgroup"), Path("/proc/self/cgroup"))
+    quotas = _cgroup_values(("cpu.max",), cgroup_root, membership)
+    # Version 1 of the control groups has a file for the quota, and another for its period.
+    older = _cgroup_values(("cpu.cfs_quota_us", "cpu.cfs_period_us"), cgroup_root, membership)
+    quotas += [quota + period for quota, period in zip(older[::2], older[1::2], strict=True)]
     return min([cores or 1, *(math.ceil(int(n) / int(per)) for n, per in quotas if n.isdigit())])
+
+
+def core_wait_seconds(thread_id: int) -> float:
+    """Returns how long a thread of this process has been ready to run, and had no core."""
+    try:
+        return int(Path(f"/proc/self/task/{thread_id}/schedstat").read_text().split()[1]) / 1e9
+    except OSError:  # The thread has ended, or the kernel keeps no such statistics.
+        return 0.0
 
 
 @functools.cache

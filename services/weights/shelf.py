@@ -26,6 +26,10 @@ class ShelfPlace(NamedTuple):
     arrays: list[Any]  # The name, shape, dtype and offset of each.
 
 
+def _place_bytes(weights: Mapping[str, np.ndarray]) -> int:
+    return _STAMP.size + sum(array.nbytes for array in weights.values())
+
+
 class Shelf:
     """Writes weights to two places in turn, so that one can be read while the other is written."""
 
@@ -34,11 +38,15 @@ class Shelf:
         descriptor, path = tempfile.mkstemp(prefix=self._name)
         os.unlink(path)
         self._file = open(descriptor, "wb", 0)  # noqa: SIM115 - it lasts as long as the shelf
-        self._stamp = 0
+        self._stamp = self._place_bytes = 0
+
+    def fits(self, weights: Mapping[str, np.ndarray]) -> bool:
+        """Returns whether these weights are as large as the first that were put here."""
+        return self._place_bytes in (0, _place_bytes(weights))
 
     def put(self, weights: Mapping[str, np.ndarray]) -> ShelfPlace:
         self._stamp += 1
-        place_bytes = _STAMP.size + sum(array.nbytes for array in weights.values())
+        place_bytes = self._place_bytes = _place_bytes(weights)
         if self._stamp == 1:  # Readers map it once, so it never grows.
             self._file.truncate(2 * place_bytes)
         start = self._file.seek(self._stamp % 2 * place_bytes)

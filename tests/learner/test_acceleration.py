@@ -5,11 +5,11 @@ import sys
 import numpy as np
 import pytest
 import torch
-from small_learners import LIKE_BBF, PAIRS, make_batch, make_learner
+from small_learners import LIKE_BBF, PAIRS, make_batch, make_learner, replaying
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map
 
-from learner import acceleration
+from learner import acceleration, ranks
 from learner.hardware.pinned import DoubleBuffer
 
 VARIANTS = [
@@ -111,6 +111,39 @@ def test_each_loss_is_one_graph_that_is_never_recompiled(agent, aux, options, gr
     assert train(learner, agent) == pytest.approx(expected, rel=1e-4)
     assert learner.update_path == "compiled"
     assert len(graphs) == len(learner.agent.loss_methods) + (aux != "none" and not fused)
+
+
+@pytest.mark.parametrize(
+    ("agent", "aux", "options"),
+    [
+        ("rainbow", "taco", {"agent_options": {"value_min": None, "value_max": None}}),
+        ("spr", "simtpr", {}),  # It has batch norm.
+        ("td3bc", "barlow-twins", {}),
+    ],
+)
+def test_every_rank_traces_the_same_graphs(agent, aux, options, graphs, monkeypatch):
+    monkeypatch.setattr(ranks, "numbers_of_all", lambda number: [number])
+    by_rank = []
+    for rank in range(2):
+        monkeypatch.setattr(ranks, "group", ranks.Group(rank, size=2))
+        torch.compiler.reset()
+        learner = make_learner(agent, aux, learner_options={"compile": True}, **options)
+        learner.accelerate(learner._step, (make_batch(agent),) * 2)
+        parts = (part for graph in graphs for part in graph.modules())
+        by_rank.append([part.code for part in parts if hasattr(part, "code")])
+        graphs.clear()
+    assert by_rank[0] == by_rank[1]
+    assert "_over_ranks" in "".join(by_rank[0])
+
+
+@pytest.mark.parametrize(("agent", "aux"), PAIRS)
+def test_a_replayed_update_gives_the_eager_ones_weights_and_metrics(agent, aux, monkeypatch):
+    plain = make_learner(agent, aux, prioritized=True)
+    expected = [train(plain, agent) for _ in range(2)]
+    monkeypatch.setattr(acceleration, "capture_for", lambda _: replaying)
+    learner = make_learner(agent, aux, prioritized=True)
+    assert [train(learner, agent) for _ in range(2)] == expected
+    assert (learner.update_path, learner.weights_sha256()) == ("captured", plain.weights_sha256())
 
 
 def refusing(loss):

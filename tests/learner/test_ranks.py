@@ -5,13 +5,14 @@ import subprocess
 import sys
 
 import pytest
+import rank_faults
 import rank_updates
 import torch
 from small_learners import DEVICES
 
 
-def run_ranks(folder, size, device):
-    command = [sys.executable, rank_updates.__file__, folder]
+def run_ranks(folder, size, device, script=rank_updates):
+    command = [sys.executable, script.__file__, folder]
     variables = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
     processes = [
         subprocess.Popen([*command, str(r), str(size), device], env=variables) for r in range(size)
@@ -50,3 +51,21 @@ def test_ranks_make_the_update_that_one_learner_would(size, device, tmp_path, mo
         ), case
         joined = torch.cat([result[case][2] for result in results])
         assert torch.allclose(joined, priorities.cpu(), 1e-3, 1e-5), case
+
+
+def test_when_the_fast_path_fails_on_one_rank_all_fall_back_together(tmp_path, capfd):
+    first, second = run_ranks(tmp_path, 2, "cpu", rank_faults)
+    assert first == second
+    assert {fault: path for fault, (path, _) in first.items()} == {
+        "none": "compiled and captured",
+        "failing_at_once": "eager",
+        "failing_after_a_message": "eager",
+        "failing_in_the_backward_pass": "eager",
+        "sending_one_more_message": "eager",
+        "compiler alone": "captured",
+        "failing_capture": "compiled",
+        "wrong_capture": "compiled",
+    }
+    assert len({weights for _, weights in first.values()}) == 1  # No trial left a trace.
+    warnings = capfd.readouterr().err
+    assert "it failed on learner 1" in warnings and "the same messages" in warnings

@@ -45,12 +45,12 @@ class Network:
 
 
 class SimulatedActor:
-    def __init__(self, index, incarnation, pace):
+    def __init__(self, index, incarnation, pace, widening=1):
         self.index, self.incarnation, self.pace = index, incarnation, pace
         self.steps = self.delivered = self.allowance = self.unflushed = self.chunks = 0
         self.streams = [
             StampedActor(SPEC, index, {}, incarnation, first_episode=1000 * env)
-            for env in range(pace.envs_per_actor)
+            for env in range(pace.envs_per_actor * (widening if index else 1))
         ]
         self.outbox = deque()
 
@@ -74,10 +74,10 @@ class SimulatedActor:
                 self.unflushed = 0
 
 
-def simulate(pace, actor_count, shards, rng, crashes):
+def simulate(pace, actor_count, shards, rng, crashes, widening=1):
     """Returns (mark, steps stored, updates) at each mark."""
     network, pacer = Network(rng), Pacer(pace)
-    actors = [SimulatedActor(index, 0, pace) for index in range(actor_count)]
+    actors = [SimulatedActor(index, 0, pace, widening) for index in range(actor_count)]
     updates, last_mark, marks, inbox = 0, NO_MARK, [], {}
 
     def insert(actor, chunk):
@@ -88,14 +88,16 @@ def simulate(pace, actor_count, shards, rng, crashes):
         network.tick()
         if crashes and rng.random() < 0.02:
             crashes, index = crashes - 1, rng.randrange(actor_count)
-            actors[index] = SimulatedActor(index, actors[index].incarnation + 1, pace)
+            actors[index] = SimulatedActor(index, actors[index].incarnation + 1, pace, widening)
             for shard in shards:
                 shard.retire(index, actors[index].incarnation)
         for actor in actors:
             actor.work()
             if actor.outbox:
                 network.send(lambda a=actor, c=actor.outbox[0]: insert(a, c))
-            progress = Progress(actor.incarnation, actor.delivered, actor.allowance)
+            progress = Progress(
+                actor.incarnation, actor.delivered, actor.allowance, len(actor.streams)
+            )
             network.send(lambda i=actor.index, p=progress: inbox.update({i: p}))
         pacer.observe({actor.index: actor.incarnation for actor in actors}, inbox)
         stored = sum(shard.stats().steps_stored for shard in shards)
@@ -148,6 +150,27 @@ def test_every_setting_progresses_or_is_refused(
         assert 0 <= stored - mark < (envs if crashes else 1)
         if ratio is not None:
             assert updates == max(0, (mark - pace.warmup_steps) * round(ratio * 10) // (10 * batch))
+
+
+@settings(max_examples=40)
+@given(
+    ratio=st.sampled_from([None, 1, 32]),
+    actors=st.integers(2, 4),
+    widening=st.sampled_from([4, 8]),
+    every=st.sampled_from([101, 150, 333]),
+    crashes=st.sampled_from([0, 5]),
+    seed=st.integers(0, 999),
+)
+def test_marks_and_ratio_stay_exact_when_actors_are_widened(
+    ratio, actors, widening, every, crashes, seed
+):
+    """Even after a crash, and though no mark is a multiple of the width."""
+    pace = plan(every=every, total=401, samples_per_insert=ratio)
+    shards = [make_shard(SPEC, 5000, 3)]
+    marks = simulate(pace, actors, shards, random.Random(seed), crashes, widening)
+    assert [stored for _, stored, _ in marks] == [*range(0, 401, every), 401]
+    if ratio is not None:
+        assert marks[-1][2] == 301 * ratio // 32
 
 
 def test_slack_does_not_grow_with_the_actor_count():

@@ -10,7 +10,7 @@ import torch
 from small_learners import DEVICES
 from stamped_replay import StampedActor, check_batch, make_shard, make_spec
 
-from learner.frame_cache import stack_on_device
+from learner.frame_cache import FrameCache, stack_on_device
 from paceline.settings.resolve import Layer, UserSettings
 from paceline_base.errors import InputError
 from replay.batch import Batch
@@ -35,9 +35,9 @@ def make_plan(spec, memory_bytes=10**10, **settings):
 class Scene:
     """Two small shards that evict all the time, and a source that draws from them."""
 
-    def __init__(self, device, slots, padding="repeat", compress=True):
+    def __init__(self, device, slots, padding="repeat", compress=True, most_lag=1024):
         self.spec, self.episodes, self.rng = make_spec(padding=padding), {}, random.Random(0)
-        plan = make_plan(self.spec, shards=2)
+        plan = make_plan(self.spec, shards=2, **{"replay.max_priority_lag_updates": most_lag})
         budget = None if slots is None else slots * FRAME_BYTES
         self.plan = replace(plan, shard_rows=[2 * CAPACITY] * 2, frame_cache_bytes=budget)
         self.device = torch.device(device)
@@ -139,7 +139,7 @@ def test_the_cache_survives_a_lost_shard_and_a_new_learner_refills_it_as_it_goes
 @pytest.mark.parametrize("device", DEVICES)
 def test_a_gpus_default_budget_is_what_is_spare_after_an_update(device, monkeypatch):
     if device == "cpu":
-        monkeypatch.setattr(batch_source, "spare_bytes", lambda device: 10**6)
+        monkeypatch.setattr(batch_source, "spare_bytes", lambda device, share: 10**6)
     scene = Scene(device, slots=None)
     scene.collect(2)
     (first,) = scene.draw(1)
@@ -159,6 +159,50 @@ def test_every_batch_of_one_draw_is_spread_over_the_whole_of_replay():
             rows = drawn.keys[drawn.keys[:, 0] == shard, 2]
             assert list(rows) == sorted(rows)
             assert np.ptp(rows) >= drawable[shard] * (len(rows) - 2) / len(rows) - 1
+
+
+class LateEvent:
+    """Stands for an update that a GPU finishes only once someone waits for it."""
+
+    is_done = False
+
+    def query(self):
+        return self.is_done
+
+    def synchronize(self):
+        self.is_done = True
+
+
+@pytest.mark.parametrize("most_lag", [0, 3, 64])
+def test_no_draw_lacks_the_priorities_of_more_updates_than_the_bound(most_lag):
+    """Update n gives the priority n + 1, so the shards' largest counts those they have got."""
+    scene, waiting, lags = Scene("cpu", 0, most_lag=most_lag), [], []
+    scene.collect(4)
+    for update in range(200):
+        first = scene.updates
+        for number, drawn in enumerate(scene.draw(100), first):
+            heard_of = round(max(shard.stats().max_priority for shard in scene.shards) ** 2)
+            lags.append(number - heard_of)
+            assert drawn.priority_lag_updates == lags[-1]
+            waiting.append(drawn)
+        priorities = torch.full((SIZE,), update + 1.0)
+        scene.source.take_outcome(Outcome(waiting.pop(0).keys, priorities, LateEvent()))
+    assert max(lags) == most_lag
+
+
+def test_a_gpus_gather_of_several_batches_at_once_gives_each_its_own(monkeypatch):
+    monkeypatch.setattr("learner.frame_cache._GATHER_BYTES", 3 * SIZE * 3 * FRAME_BYTES)
+    monkeypatch.setattr(
+        FrameCache,
+        "_stack_on_cpu",
+        lambda cache, batch, stacks, parts: cache._stack(
+            torch.from_numpy(batch.frames), torch.from_numpy(stacks), parts
+        ),
+    )
+    scene = Scene("cpu", 14)
+    scene.collect(3)
+    stamps = [scene.check(drawn)[0] for drawn in scene.draw(8)]
+    assert len({tuple(of_batch) for of_batch in stamps}) == 8
 
 
 def test_priorities_outlast_a_shard_that_is_down():
@@ -207,3 +251,35 @@ def test_a_cpus_default_is_small_and_takes_nothing_from_replay(memory_bytes, cac
     plan = make_plan(make_spec(), memory_bytes)
     assert plan.frame_cache_bytes == cache_bytes
     assert plan.shard_layout.max_bytes == 0.7 * memory_bytes
+
+
+def on_a_gpu(monkeypatch, gpu_bytes=80 * 10**9):
+    monkeypatch.setattr("services.system.machine.gpu_memory_bytes", lambda index: gpu_bytes)
+    return {"learner.device": "cuda", "frames": "10M", "replay.capacity": "10M"}
+
+
+def test_the_memory_checks_respect_a_share_of_the_gpu(monkeypatch):
+    spec = EnvSpec.of_square_image(1, 100, 3, "repeat", True, action_size=2)
+    whole = on_a_gpu(monkeypatch) | {"learner.frame_cache_gb": 30}
+    quarter = whole | {"learner.gpu_share": 0.25}
+    assert make_plan(spec, 10**11, **whole).frame_cache_bytes == 30 * 10**9
+    with pytest.raises(InputError, match=r"there are 19\.00 GB within learner.gpu_share=0.25"):
+        make_plan(spec, 10**11, **quarter)
+    with pytest.raises(InputError, match=r"there are 9\.00 GB within"):  # The server has half.
+        make_plan(spec, 10**11, **quarter, **{"actor.inference": "server"})
+    with pytest.raises(InputError, match="Give the run a larger share"):
+        make_plan(spec, 10**12, **whole | {"learner.gpu_share": 0.01})
+    with pytest.raises(InputError, match=r"may use 1\.75 GB .* times learner.gpu_share=0.25"):
+        make_plan(spec, 10**10, **quarter | {"learner.frame_cache_gb": 1})
+
+
+@pytest.mark.parametrize(
+    ("share", "free_gb", "spare_gb"), [(1, 70, 56), (0.25, 70, 12), (0.25, 5, 4), (0.05, 70, 0)]
+)
+def test_the_default_cache_takes_only_what_is_left_of_the_share(
+    share, free_gb, spare_gb, monkeypatch
+):
+    """Of a quarter of 80 GB, CUDA has 1 GB and the update 4. The cache gets 80% of the rest."""
+    monkeypatch.setattr(torch.cuda, "mem_get_info", lambda _: (free_gb * 10**9, 80 * 10**9))
+    monkeypatch.setattr(torch.cuda, "memory_reserved", lambda _: 4 * 10**9)
+    assert batch_source.spare_bytes(torch.device("cuda"), share) == spare_gb * 10**9

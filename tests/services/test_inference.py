@@ -2,8 +2,7 @@
 
 import numpy as np
 import pytest
-import torch
-from small_learners import DEVICES
+from pretend_gpu import OTHER_DEVICES, other_device
 
 from learner.state import to_arrays
 from paceline.settings.resolve import Layer, UserSettings
@@ -16,17 +15,24 @@ from services.planning.task_facts import TaskFacts
 from services.weights.store import UnavailableError
 
 
-@pytest.mark.parametrize("device", DEVICES)
+@pytest.fixture(params=["cpu", *OTHER_DEVICES])
+def device(request):
+    with other_device(request.param) as device:
+        yield device
+
+
 @pytest.mark.parametrize(
-    ("task", "options"),
+    ("task", "options", "passes"),
     [
-        ("dmc:walker_run", {}),
-        ("atari:Pong", {"agent.noisy_std": 5}),
-        ("atari:Pong", {"agent.noisy_std": 0, "agent.actor_epsilons": True}),
-        ("atari:Pong", {"agent.name": "own_agents:Counting"}),
+        ("dmc:walker_run", {}, 1),
+        ("atari:Pong", {"agent.noisy_std": 5}, 1),
+        ("atari:Pong", {"agent.noisy_std": 0, "agent.actor_epsilons": True}, 1),
+        ("atari:Pong", {"agent.name": "own_agents:Counting"}, 1),
+        ("atari:Pong", {"agent.name": "own_agents:Remembering"}, 1),
+        ("atari:Pong", {"agent.name": "own_agents:Laddered"}, 3),
     ],
 )
-def test_each_actor_acts_as_it_would_alone_whoever_shares_the_pass(task, options, device):
+def test_each_actor_acts_as_it_would_alone_whoever_shares_the_pass(task, options, passes, device):
     settings = {"preset": "smoke", "actors": 3, "actor.envs": 2, "agent.encoder": "small"}
     spec = EnvSpec.of_square_image(1, 24, 2, "zero", task.startswith("atari"), action_size=6)
     config = UserSettings(Layer(None, {"task": task} | settings | options)).resolve(spec.discrete)
@@ -41,9 +47,9 @@ def test_each_actor_acts_as_it_would_alone_whoever_shares_the_pass(task, options
             raise UnavailableError
         return replies.pop(0)
 
-    served, taken = [RemotePlayer(plan, index, 0, ask) for index in range(3)], set()
+    served, taken = [RemotePlayer(plan, index, 0, 2, ask) for index in range(3)], set()
     for step in range(12):
-        server = Inference(plan, torch.device(device))  # A new one each time: it keeps no state.
+        server = Inference(plan, device)  # A new one each time: it keeps no state.
         for player in (server, *alone):
             player.load(weights)
         images = rng.integers(256, size=(3, 2, *spec.observation_shape), dtype=np.uint8)
@@ -53,6 +59,9 @@ def test_each_actor_acts_as_it_would_alone_whoever_shares_the_pass(task, options
             with pytest.raises(UnavailableError):
                 served[index].explore(images[index], 10**4)
         replies += server.answer(questions)
+        assert server.passes == passes
+        is_for_the_cpu = options.get("agent.name") == "own_agents:Counting"
+        assert server.device.type == ("cpu" if is_for_the_cpu else device.type)
         questions.clear()
         for local, remote, seen in zip(alone, served, images, strict=True):
             actions = local.explore(seen, 10**4)

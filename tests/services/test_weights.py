@@ -1,11 +1,18 @@
 """How weights, orders and bells pass between learner and actors."""
 
 import threading
+from collections import Counter
 
 import numpy as np
 import pytest
+import torch
+from small_learners import batches_for, make_learner
 
+from learner.hardware.snapshots import WeightsCopy
 from replay.pacing import Progress
+from services.distributed.roles.base import Vitals
+from services.distributed.roles.publisher import Publisher
+from services.learning.updater import ActingWeights
 from services.weights.blob import Version, decode_weights, encode_weights
 from services.weights.channel import Channel, Orders
 from services.weights.redis_server import RedisServer
@@ -106,5 +113,49 @@ def test_a_relay_reads_each_version_from_the_store_once_for_all_its_actors():
         for actor in actors:
             relay.relay_weights("far")
             assert actor.poll(0, "far")[0] == version
-            assert actor.fetch_weights(lambda got: seen.append(got["w"][0]), "far") == version
+            assert (
+                actor.fetch_weights(lambda got: seen.extend(w[0] for w in got.values()), "far")
+                == version
+            )
     assert (seen, store.pulls) == ([1] * 4 + [2] * 4, 2)
+
+
+@pytest.mark.parametrize("is_far", [False, True])
+def test_frozen_parameters_travel_once_unless_one_changes_or_the_learner_is_new(is_far, store):
+    actor, received, held = Channel(store, "run", uses_shelf=not is_far), Counter(), {}
+    vitals = Vitals()
+
+    def load(part):
+        received.update(part.keys())
+        held.update({name: array.copy() for name, array in part.items()})
+
+    def send(publisher, learner, version):
+        weights = ActingWeights(version, learner.copy_acting_weights())
+        for _ in range(3):  # A far actor first has to ask, and any drops an old learner's part.
+            if publisher._channel.lacks_weights(version):
+                publisher.publish(weights)
+            if actor.fetch_weights(load) == version:
+                return np.testing.assert_equal(held, learner.acting_weights())
+        raise AssertionError("the weights never arrived")
+
+    for incarnation in range(2):
+        frozen = {"encoder_mode": "frozen"}
+        learner = make_learner("drqv2", seed=incarnation, agent_options=frozen)
+        publisher = Publisher("run", vitals, learner.frozen_names)
+        publisher._channel = Channel(store, "run")
+        send(publisher, learner, Version(incarnation, 0))
+        received.clear()
+        for updates in (1, 2, 3):
+            learner.update(batches_for(learner), 0, 1.0)
+            if updates == 3:  # As an agent's own target network would.
+                next(learner.encoder.parameters()).data += 1
+            send(publisher, learner, Version(incarnation, updates))
+        changed, *untouched = (f"encoder.{name}" for name, _ in learner.encoder.named_parameters())
+        assert {received[name] for name in held if name.startswith("actor.")} == {3}
+        assert (received[changed], {received[name] for name in untouched}) == (1, {0})
+
+
+def test_weights_in_bfloat16_are_published_exactly():
+    tensor = torch.tensor([1.0078125, -3e38]).bfloat16()
+    (array,) = WeightsCopy({"w": tensor}, {}, tensor.device).arrays().values()
+    assert torch.equal(torch.from_numpy(array).bfloat16(), tensor)

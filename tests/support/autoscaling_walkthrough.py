@@ -80,4 +80,14 @@ scene.brake.unlink()
 assert training.wait() == 0
 assert scene.assert_books()["restarts"] == 0
 wait_until(lambda: ray.available_resources().get("CPU") == 3, "the reservations to end")
+
+# An actor makes 10 steps a second, and the learner could take 25: four actors, on three cores.
+starved = ["simulated:Pong", "--preset", "smoke", "--frames", "1M", "learner.threads=1"]
+starved += ["learner.simulated_update_seconds=0.16", "actor.simulated_forward_seconds=0.09"]
+auto_run = Path(sys.argv[1], "auto")
+training = subprocess.Popen([PACELINE, "train", *starved, "--address", "auto", "--out", auto_run])
+until_status(auto_run, lambda status: status["actors_running"] > 2, "actors", process=training)
+wait_until(lambda: nodes() == 3, "a node for the actors that the run chose")
+training.terminate()
+assert training.wait() == 130
 print("walk-through complete")

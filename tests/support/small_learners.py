@@ -5,7 +5,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pytest
 import torch
+from torch.utils._python_dispatch import _disable_current_modes
 
+from learner import ranks
 from learner.agents.registry import AGENTS
 from learner.config import LearnerConfig
 from learner.device_batch import DeviceBatch
@@ -129,6 +131,21 @@ def batches_for(learner, lengths=LENGTHS, seed=0):
         name: make_batch(plan.agent.name, lengths, seed, learner.device, request.window)
         for name, request in plan.requests(learner.updates).items()
     }
+
+
+def replaying(work):
+    """Stands for a CUDA graph on a CPU: each replay runs the work, and writes over one result."""
+    with ranks.alone():
+        result = work()
+
+    def replay():
+        with _disable_current_modes():  # A graph's kernels are no calls from the host.
+            fresh = work()
+            result.priorities.copy_(fresh.priorities)
+            for name, value in fresh.metrics.items():
+                result.metrics[name].copy_(value)
+
+    return replay, result
 
 
 def moved_by(module, action):

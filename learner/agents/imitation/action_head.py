@@ -35,8 +35,10 @@ class ActionHead(nn.Module):
     def act(self, features: Tensor, mode: Mode) -> np.ndarray:
         """A mixture is sampled."""
         if not self._modes:
-            return self.layers(features).numpy()
-        log_chances, means, deviations = (part.numpy() for part in self._mixture(features))
+            return self.layers(features).numpy(force=True)
+        log_chances, means, deviations = (
+            part.numpy(force=True) for part in self._mixture(features)
+        )
         actions = []
         for row in range(len(features)):
             rng = mode.rng_of(row)

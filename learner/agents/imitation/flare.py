@@ -102,7 +102,7 @@ class FlowPolicy(Policy):
         embedding, state = self.perceive(observations)
         chunk, count = noise, self.config.flow_steps
         for step in range(count):
-            times = torch.full((len(noise),), step / count)
+            times = torch.full((len(noise),), step / count, device=noise.device)
             chunk = chunk + self.velocity(embedding, state, chunk, times)[0] / count
         return chunk
 
@@ -117,13 +117,14 @@ class FlowPolicy(Policy):
     ) -> tuple[np.ndarray, State]:
         chunk, played = state["action_chunk"], state["steps_played"]
         if (is_due := played >= self.config.play_steps).any():
-            noise = torch.zeros_like(chunk)
-            for row in is_due.nonzero()[:, 0].tolist():
-                noise[row] = torch.tensor(mode.rng_of(row).standard_normal(chunk.shape[1:]))
+            drawn = np.zeros(chunk.shape, np.float32)
+            for row in np.flatnonzero(is_due.numpy(force=True)):
+                drawn[row] = mode.rng_of(row).standard_normal(chunk.shape[1:])
+            noise = torch.from_numpy(drawn).to(chunk.device)
             chunk = torch.where(is_due[:, None, None], self.integrate(observations, noise), chunk)
             played = played.where(~is_due, 0)
-        actions = chunk[torch.arange(len(chunk)), played]
-        return actions.numpy(), {"action_chunk": chunk, "steps_played": played + 1}
+        actions = chunk[torch.arange(len(chunk), device=chunk.device), played]
+        return actions.numpy(force=True), {"action_chunk": chunk, "steps_played": played + 1}
 
 
 class Flare(Agent):

@@ -130,15 +130,16 @@ class TraceVlaPolicy(Policy):
     def act(
         self, observations: Observations, state: State, is_first: Tensor, mode: Mode
     ) -> tuple[np.ndarray, State]:
-        frames = self.newest_frames(observations).numpy()
-        state = _as_state([self.tracer.step(_trace(state, row), f) for row, f in enumerate(frames)])
-        tracks = state["tracks"].numpy()
+        frames, device = self.newest_frames(observations).numpy(force=True), is_first.device
+        traces = [self.tracer.step(_trace(state, row), frame) for row, frame in enumerate(frames)]
+        tracks = np.stack([trace.tracks for trace in traces])
+        state = {name: column.to(device) for name, column in _as_state(traces).items()}
         pairs = interleave([observations, self.with_traces(observations, tracks)])
-        prompt, is_real = self.prompt(pairs, torch.tensor(is_traced(tracks)))
-        chosen = torch.zeros(len(frames), 0, dtype=torch.int64)
+        prompt, is_real = self.prompt(pairs, torch.tensor(is_traced(tracks)).to(device))
+        chosen = torch.zeros(len(frames), 0, dtype=torch.int64, device=device)
         for _ in range(self.spec.action_size):
             chosen = torch.cat([chosen, self.logits(prompt, is_real, chosen)[:, -1:].argmax(2)], 1)
-        return self.bins.decode(chosen).numpy(), state
+        return self.bins.decode(chosen).numpy(force=True), state
 
     def view(self, state: State, row: int) -> np.ndarray:
         trace = _trace(state, row)
@@ -151,7 +152,7 @@ def _as_state(traces: Sequence[Trace]) -> State:
 
 
 def _trace(state: State, row: int) -> Trace:
-    return Trace(*(state[name][row].numpy() for name in Trace._fields))
+    return Trace(*(state[name][row].numpy(force=True) for name in Trace._fields))
 
 
 class TraceVla(Agent):

@@ -1,6 +1,7 @@
 """An actor's loop: step within the allowance, deliver chunks, follow the weights."""
 
 import os
+import threading
 import time
 from typing import Any
 
@@ -15,6 +16,7 @@ from services.distributed.messages import Assignment
 from services.distributed.roles.base import Role, Vitals
 from services.distributed.step_counter import StepCounter
 from services.planning.seeds import whole_seeds
+from services.system import machine
 from services.weights.blob import Version
 from services.weights.channel import Channel, Orders
 from services.weights.store import BELL_SECONDS, UnavailableError
@@ -31,7 +33,7 @@ class ActorRole(Role):
         index, incarnation = assignment.index, assignment.incarnation
         self._player: Any
         if config.actor.inference == "server":
-            self._player = RemotePlayer(plan, index, incarnation, self._ask_server)
+            self._player = RemotePlayer(plan, index, incarnation, assignment.envs, self._ask_server)
         else:
             import torch
 
@@ -40,7 +42,7 @@ class ActorRole(Role):
             torch.set_num_threads(assignment.threads)
             self._player = actor_player(plan, index, incarnation)
         keep_freed_memory()  # Each pull of the weights fills buffers of their size.
-        seeds = whole_seeds(plan.seed("envs", index, incarnation), config.actor.envs)
+        seeds = whole_seeds(plan.seed("envs", index, incarnation), assignment.envs)
         probes_here = plan.task.uses_mujoco and "MUJOCO_GL" not in os.environ
         envs = make_group(plan.task, config.env, seeds)
         if envs.env_spec != plan.facts.spec:
@@ -64,6 +66,7 @@ class ActorRole(Role):
         self._allowance = self._delivered = self._summed_lag_updates = 0
         self._reported: tuple[Progress | None, float] = (None, 0.0)
         self._stopped = False
+        self._thread_id = threading.get_native_id()
 
     def run(self) -> None:
         actor, vitals = self._actor, self.vitals
@@ -156,7 +159,7 @@ class ActorRole(Role):
             if isinstance(self._player, RemotePlayer):
                 self._version = version  # The server fetches them.
             elif will_act and version != self._version:
-                self._version = self._channel.fetch_weights(self._player.load, relay)
+                self._version = self._channel.fetch_weights(self._player.load_part, relay)
 
     def _ask_server(self, question: Question) -> Reply:
         server = Proxy(self.vitals.control.inference, _SERVER, self.vitals.waits_for)
@@ -165,7 +168,8 @@ class ActorRole(Role):
         return reply
 
     def _report_progress(self) -> None:
-        progress = Progress(self._actor.incarnation, self._delivered, self._allowance)
+        envs = self.assignment.envs
+        progress = Progress(self._actor.incarnation, self._delivered, self._allowance, envs)
         last, sent_at = self._reported
         if progress != last or time.monotonic() - sent_at > _REPEAT_PROGRESS_SECONDS:
             self._channel.report_progress(self._actor.index, progress)
@@ -178,6 +182,7 @@ class ActorRole(Role):
             "steps": self._actor.steps,
             "delivered": self._delivered,
             "lag_updates": self._summed_lag_updates,
+            "core_wait_seconds": machine.core_wait_seconds(self._thread_id),
             "episodes": [episodes.popleft() for _ in range(len(episodes))],
             "renderer": self._renderer,
         }

@@ -17,7 +17,7 @@ class EvaluatorRole(Role):
     def __init__(self, assignment: Assignment, vitals: Vitals) -> None:
         super().__init__(assignment, vitals)
         torch.set_num_threads(assignment.threads)
-        self._evaluator = make_evaluator(self.plan.config)
+        self._evaluator = make_evaluator(self.plan.config, assignment.eval_device)
         self._jobs: deque[tuple[Snapshot, range, bool]] = deque()  # The supervisor sends few.
         self._results: deque[Scores] = deque()
 
@@ -43,4 +43,5 @@ class EvaluatorRole(Role):
 
     def news(self) -> dict[str, Any]:
         """Scores come in the order of their jobs."""
-        return {"scores": [self._results.popleft() for _ in range(len(self._results))]}
+        scores = [self._results.popleft() for _ in range(len(self._results))]
+        return {"scores": scores, "device": self._evaluator.player.device.type}

@@ -29,15 +29,14 @@ class _Waiting(NamedTuple):
 class InferenceRole(Role):
     def __init__(self, assignment: Assignment, vitals: Vitals) -> None:
         super().__init__(assignment, vitals)
-        config = self.plan.config.learner
-        self._inference = Inference(
-            self.plan, prepare_device(config.device, assignment.threads, config.tf32)
-        )
+        config, share = self.plan.config.learner, self.plan.config.process_gpu_share
+        device = prepare_device(config.device, assignment.threads, config.tf32, share)
+        self._inference = Inference(self.plan, device)
         self._channel = Channel(CurrentStore(vitals, vitals.waits_for), assignment.run_token)
         self._queue: queue.SimpleQueue[_Waiting] = queue.SimpleQueue()
         self._asked_at: dict[int, float] = {}
         self._version: Version | None = None
-        self._passes = self._questions = 0
+        self._questions = 0
 
     def ask(self, question: Question, version: Version) -> Reply | None:
         """None if those weights cannot be had now."""
@@ -53,7 +52,7 @@ class InferenceRole(Role):
             if self._has_weights(max(waiting.version for waiting in batch)):
                 with self.vitals.watch("inference_forward"):
                     replies = self._inference.answer([waiting.question for waiting in batch])
-                self._passes, self._questions = self._passes + 1, self._questions + len(batch)
+                self._questions += len(batch)
             for waiting, reply in zip(batch, replies, strict=True):
                 waiting.reply.set_result(reply)
 
@@ -80,4 +79,5 @@ class InferenceRole(Role):
         return self._version is not None
 
     def news(self) -> dict[str, Any]:
-        return {"actors_per_pass": self._questions / self._passes if self._passes else None}
+        passes = self._inference.passes
+        return {"actors_per_pass": self._questions / passes if passes else None}

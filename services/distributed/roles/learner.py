@@ -20,7 +20,6 @@ from services.learning.updater import ActingWeights
 
 _METRICS_SECONDS = 1.0
 _MAX_UNSENT_METRICS = 600
-_UPDATE_TIME_SMOOTHING = 0.05
 
 
 def learner_role(assignment: Assignment, vitals: Vitals) -> Role:
@@ -39,7 +38,7 @@ class LearnerRole(RankRole):
             else Broadcaster(assignment, vitals, lambda: self._prefetcher.wake.set())
         )
         self._prefetcher: Prefetcher = Prefetcher(plan, vitals, self._source, self._broadcaster)
-        self._publisher = Publisher(assignment.run_token, vitals)
+        self._publisher = Publisher(assignment.run_token, vitals, self._learner.frozen_names)
         self._calls_between_updates: queue.Queue[tuple[Callable[[], Any], Future[Any]]] = (
             queue.Queue(1)
         )
@@ -143,14 +142,17 @@ class LearnerRole(RankRole):
 
     def _update(self, drawn: Drawn) -> None:
         vitals, prefetcher = self.vitals, self._prefetcher
-        if self._learner.update_path is None:  # It may have to compile.
+        if is_first := self._learner.update_path is None:  # It may have to compile.
+            vitals.beat()  # Its wait for a batch is over.
             vitals.excuse(self.plan.config.recovery.startup_seconds)
         started = time.monotonic()
-        with vitals.watch("learner_update"):
+        with vitals.watch("learner_first_update" if is_first else "learner_update"):
             self._source.take_outcome(self._updater.update(drawn, self._broadcaster.steps_stored))
         vitals.beat()
-        change = vitals.last_beat - started - prefetcher.update_seconds
-        prefetcher.update_seconds += _UPDATE_TIME_SMOOTHING * change
+        if prefetcher.awaits_update:
+            prefetcher.wake.set()
+        if not is_first:
+            prefetcher.time_update(vitals.last_beat - started)
         self._updates_made += 1
         if self._learner.updates % self.plan.config.weights.publish_every_updates == 0:
             self._share_weights()
@@ -184,7 +186,7 @@ class LearnerRole(RankRole):
         ]
 
     def _take_metrics(self) -> None:
-        self._metrics.append(self._learner.take_metrics())
+        self._metrics.append(self._updater.take_metrics())
         self._metrics_at = time.monotonic()
 
     def news(self) -> dict[str, Any]:
@@ -192,8 +194,9 @@ class LearnerRole(RankRole):
         return {
             "snapshots": [_message(*unsent.popleft()) for _ in range(len(unsent))],
             "updates": self._learner.updates if self._started else None,
-            "update_path": self._learner.update_path,
+            "first_update": self._updater.describe_first_update(),
             "updates_made": self._updates_made,
+            "device_seconds": self._updater.device_seconds,
             "feed": self._source.feed,
             "datasets": self._source.sampler.stats if self.plan.data else None,
             "gpu_memory_bytes": self._updater.gpu_memory_bytes,

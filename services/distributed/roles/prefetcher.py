@@ -9,6 +9,7 @@ from services.distributed.calls import call_each
 from services.distributed.roles.base import Vitals
 from services.distributed.roles.broadcaster import Broadcaster, StoredData
 from services.learning.batch_source import BatchSource, Drawn
+from services.learning.updater import MOST_IN_FLIGHT
 from services.planning.plan import RunPlan
 from services.weights.store import UnavailableError
 
@@ -17,6 +18,7 @@ _IDLE_SECONDS = 1.0
 _AHEAD_SECONDS = 0.25
 _FEWEST_AHEAD, _MOST_AHEAD = 4, 128
 _MAX_UNRECORDED_MARKS = 3
+_UPDATE_TIME_SMOOTHING = 0.05
 
 
 @dataclass(frozen=True)
@@ -42,18 +44,27 @@ class Prefetcher:
         self._broadcaster = broadcaster
         self.queue: deque[Drawn | Mark] = deque()
         self.wake = threading.Event()
-        self.update_seconds = 1.0  # Of late. The updater's thread sets it.
+        self._update_seconds = 1.0  # Of late.
+        self.awaits_update = False  # Another draw now would exceed the priority lag.
         self.is_held = False  # At a mark, until the evaluators have caught up.
         self._unrecorded: deque[int] = deque()  # The marks passed that the supervisor lacks.
+
+    def time_update(self, seconds: float) -> None:
+        """Notes how long an update took. The updater's thread calls it."""
+        self._update_seconds += _UPDATE_TIME_SMOOTHING * (seconds - self._update_seconds)
 
     @property
     def depth(self) -> int:
         """Batches kept ahead. A round trip to the shards is worth sharing among fast updates."""
-        if fixed := self._plan.config.learner.prefetch_batches:
+        config = self._plan.config
+        if fixed := config.learner.prefetch_batches:
             return fixed
         if self._source.is_streaming:  # Then each batch is large.
             return _FEWEST_AHEAD
-        return min(max(int(_AHEAD_SECONDS / self.update_seconds), _FEWEST_AHEAD), _MOST_AHEAD)
+        depth = min(int(_AHEAD_SECONDS / self._update_seconds), _MOST_AHEAD)
+        if self._plan.learner.prioritized:  # So that a draw need not wait for updates in flight.
+            depth = min(depth, config.replay.max_priority_lag_updates - MOST_IN_FLIGHT)
+        return max(depth, _FEWEST_AHEAD)
 
     @property
     def has_room(self) -> bool:
@@ -72,10 +83,16 @@ class Prefetcher:
                 self.wake.wait(_IDLE_SECONDS)
             elif at_mark:
                 self._pass(Mark(pace.next_mark(last_mark), stored))
-            elif due > 0 and self.has_room:
-                updates += self._draw(updates, int(min(due, self.depth - len(self.queue))))
+            elif due > 0 and self.has_room and (room := self._room_within_lag()) > 0:
+                updates += self._draw(updates, int(min(due, room, self.depth - len(self.queue))))
             else:
                 self.wake.wait(_IDLE_SECONDS)
+
+    def _room_within_lag(self) -> float:
+        self.awaits_update = True  # First, so that an update that ends just now still wakes it.
+        room = self._source.room_for_batches
+        self.awaits_update = room < 1
+        return room
 
     def _must_hold(self) -> bool:
         control = self._vitals.control

@@ -1,8 +1,11 @@
 """The learner's thread that brings acting weights to the store, so that updates never wait."""
 
 import threading
+from collections.abc import Set
 from contextlib import suppress
+from functools import partial
 
+from learner.hardware.snapshots import WeightsCopy
 from services.distributed.calls import CurrentStore
 from services.distributed.roles.base import Vitals
 from services.learning.updater import ActingWeights
@@ -13,9 +16,14 @@ _CHECK_SECONDS = 1.0  # A store that was replaced is empty.
 
 
 class Publisher:
-    def __init__(self, run_token: str, vitals: Vitals) -> None:
+    """Frozen parameters go out once. Each version is compared with them on the learner's device,
+    since an agent may change one all the same, as it does a target network's."""
+
+    def __init__(self, run_token: str, vitals: Vitals, frozen_names: Set[str]) -> None:
         self._vitals = vitals
         self._channel = Channel(CurrentStore(vitals), run_token)
+        self._frozen_names = self._unchanged_names = frozen_names
+        self._first: WeightsCopy | None = None
         self._latest: ActingWeights | None = None
         self.wake = threading.Event()
 
@@ -30,5 +38,14 @@ class Publisher:
             with suppress(UnavailableError):
                 if (weights := self._latest) and self._channel.lacks_weights(weights.version):
                     with self._vitals.watch("learner_publish"):
-                        self._channel.publish_weights(weights.version, weights.copy.arrays())
+                        self.publish(weights)
             self.wake.wait(_CHECK_SECONDS)
+
+    def publish(self, weights: ActingWeights) -> None:
+        copy, first = weights.copy, self._first or weights.copy
+        self._first = first
+        self._unchanged_names = copy.unchanged_since(first, self._unchanged_names & copy.names)
+        changing = copy.arrays(copy.names - self._unchanged_names)
+        self._channel.publish_weights(
+            weights.version, changing, partial(first.arrays, self._frozen_names)
+        )

@@ -67,14 +67,15 @@ ROLES = {
     "actor": RoleKind(
         "services.distributed.roles.actor:ActorRole",
         lambda plan: plan.for_acting,
-        lambda plan: 0 if plan.data else plan.config.actor.count,
+        # Under `auto` the scaler starts them, since a resumed run has as many as it had.
+        lambda plan: 0 if plan.data or plan.config.actor.is_auto else plan.config.actor.first_count,
         is_spread=True,
         is_numbered=True,
     ),
     "evaluator": RoleKind(
         "services.distributed.roles.evaluator:EvaluatorRole",
         lambda plan: plan.for_acting,
-        lambda plan: plan.config.eval.workers or 1 if plan.config.has_policy else 0,
+        lambda plan: int(plan.config.has_policy),  # The pool of evaluators starts any others.
         is_spread=True,
     ),
 }

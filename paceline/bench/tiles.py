@@ -1,0 +1,57 @@
+"""An actor's frames as tiles that are read back at once, against a context for each camera."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from actors.envs.factory import make_list
+from actors.envs.groups import EnvList
+from actors.gl import prepare_gl, probe_gl
+from actors.tasks import parse_task
+from paceline.bench.recordings import paper_env
+from paceline.bench.rows import Options, interleave, timed
+
+TASK, ENVS = "dmc:cheetah_run", 8
+Draw = Callable[[], list[np.ndarray]]  # Gives one (C, H, W) frame of each environment.
+
+
+def cheetahs(count: int) -> EnvList:
+    """Returns environments at the `paper` settings, each in a pose of its own."""
+    envs = make_list(parse_task(TASK), paper_env(TASK), range(count))
+    for index in range(count):
+        envs.reset(index)
+    return envs
+
+
+def as_tiles(envs: EnvList) -> Draw:
+    def draw() -> list[np.ndarray]:
+        begun = [env.simulator.begin_observation() for env in envs.envs]
+        return [finish().popitem()[1] for finish in begun]
+
+    return draw
+
+
+def one_by_one(envs: EnvList) -> Draw:
+    """Draws with dm_control's own renderer: a context and a read-back for each frame."""
+    from paceline.bench.rendering import stock_dmc
+
+    simulators: list[Any] = [env.simulator for env in envs.envs]
+    return lambda: [stock_dmc(simulator.physics, 0).transpose(2, 0, 1) for simulator in simulators]
+
+
+def against_lone_frames(options: Options) -> dict[str, Any]:
+    prepare_gl()
+    envs = cheetahs(count := 2 if options.quick else ENVS)
+    ours, stock = as_tiles(envs), one_by_one(envs)
+    error = float(np.abs(np.array(ours(), float) - stock()).max())
+    calls = 1 if options.quick else 4
+    rates = interleave(timed(ours, calls, count), timed(stock, calls, count), options.rounds_or(7))
+    envs.close()
+    return rates.row(
+        "frames/s",
+        renderer=str(probe_gl()),
+        largest_pixel_error=error,
+        note=f"{count} environments; largest pixel error {error:g}",
+        within_limits=error == 0,
+    )

@@ -1,0 +1,72 @@
+"""How many calls to torch the host makes for each update, outside the captured graph."""
+
+import pytest
+from small_learners import DEVICES, replaying
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from learner import acceleration
+from paceline.bench.learners import CHEETAH, MS_PACMAN, random_batch
+from paceline.settings.resolve import Layer, UserSettings
+from services.learning.batch_source import Drawn
+from services.learning.updater import Updater
+from services.planning.plan import RunPlan
+from services.planning.task_facts import TaskFacts
+
+MOST_CALLS = 8
+# The dispatcher sees neither the graph's launch, nor the event that follows it, nor either of
+# the wait for a new draw and the two events that time an update now and then.
+UNSEEN_CALLS = 3
+
+
+class Calls(TorchDispatchMode):
+    def __init__(self):
+        super().__init__()
+        self.names = []
+
+    def __torch_dispatch__(self, operation, types, arguments=(), options=None):
+        self.names.append(str(operation))
+        return operation(*arguments, **options or {})
+
+
+def calls_of_updates(task, settings, device):
+    spec = MS_PACMAN if task.startswith("atari") else CHEETAH
+    own = {"task": task, "preset": "paper", "learner.device": device, "learner.compile": False}
+    own |= {"learner.batch_size": 4, "agent.hidden_size": 16, "replay.capacity": 10_000}
+    config = UserSettings(Layer(None, own | settings)).resolve(spec.discrete)
+    plan = RunPlan.build(config, TaskFacts(spec, 99, None, None), 10**11)
+    updater, counted = Updater(plan, 0, 1), []
+    requests = plan.learner.requests(1)
+    batches = {name: random_batch(spec, asked, updater.device) for name, asked in requests.items()}
+    updater.update(drawn := Drawn(batches, None, None, 0), 0)
+    for _ in range(4):
+        with Calls() as calls:
+            updater.update(drawn, 0)
+        counted.append(calls.names)
+    return updater.learner.update_path, counted
+
+
+CASES = [
+    ("dmc:cheetah_run", {}),
+    ("dmc:cheetah_run", {"aux.name": "taco"}),
+    ("atari:MsPacman", {"agent.target_every_updates": 2}),
+    ("atari:MsPacman", {"agent.name": "spr"}),
+]
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize(("task", "settings"), CASES)
+def test_an_update_takes_the_host_eight_calls_at_most(task, settings, device, monkeypatch):
+    if device == "cpu":
+        monkeypatch.setattr(acceleration, "capture_for", lambda _: replaying)
+    path, counted = calls_of_updates(task, settings, device)
+    assert path == "captured"
+    for names in counted:
+        assert 0 < len(names) <= MOST_CALLS - UNSEEN_CALLS, names
+
+
+@pytest.mark.parametrize(("task", "settings"), [CASES[0], CASES[2]])
+def test_a_rehearsal_makes_the_calls_that_a_captured_update_does(task, settings, monkeypatch):
+    simulated = settings | {"learner.simulated_update_seconds": 1e-6}
+    monkeypatch.setattr(acceleration, "capture_for", lambda _: replaying)
+    real = calls_of_updates(task, settings, "cpu")[1]
+    assert calls_of_updates(task, simulated, "cpu") == ("simulated", real)
