@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 # `make demo ARGS="--seed 1"` passes more arguments on.
 ARGS ?=
-# The Python of the GPU machine, and where the wheels that it lacks are gathered.
+# The Python of the GPU machine, and where the bundle of what it lacks is put.
 GPU_PYTHON ?= 3.12
 WHEELS ?= .gpu-wheels
 
@@ -36,31 +36,25 @@ lint: $(VENV)/installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# Where there is a network. The wheels are for x86-64 Linux, whatever this machine is.
+# Where there is a network, on x86-64 Debian or Ubuntu.
 gpu-wheels:
-	rm -f $(WHEELS)/*.whl
-	$(PYTHON) -m pip download --quiet --only-binary=:all: --python-version $(GPU_PYTHON) \
-		$(foreach glibc,2014 _2_17 _2_27 _2_28,--platform manylinux$(glibc)_x86_64) \
-		-c constraints.txt -r paceline/gpu_check/wheels.txt -d $(WHEELS)
+	@scripts/system-packages.sh bundle
+	$(PYTHON) -m paceline.gpu_check.bundle $(WHEELS) $(GPU_PYTHON)
 
-# With those wheels it installs nothing, and needs no network. Otherwise it uses the install.
+# With that bundle it installs nothing, and needs no network. Otherwise it uses the install.
 gpu-check:
-ifneq ($(wildcard $(WHEELS)/*.whl),)
+ifneq ($(wildcard $(WHEELS)/bundle.tar.xz),)
 	$(PYTHON) -m paceline.gpu_check --wheels $(WHEELS) $(ARGS)
 else
-	$(MAKE) $(VENV)/installed
-	$(BIN)/python -m paceline.gpu_check $(ARGS)
+	$(MAKE) install
+	PATH="$(abspath $(BIN)):$$PATH" $(BIN)/python -m paceline.gpu_check $(ARGS)
 endif
 
 $(VENV)/extras: $(VENV)/installed
 	$(BIN)/pip install --quiet -c constraints.txt -e '.[lerobot,minari,onnx,transformers,wandb,mlflow]'
 	touch $@
 
-$(VENV)/wheels: $(VENV)/installed paceline/gpu_check/wheels.txt
-	$(BIN)/pip download --quiet -c constraints.txt -r paceline/gpu_check/wheels.txt -d $@
-	touch $@
-
-test-tools: install $(VENV)/extras $(VENV)/wheels
+test-tools: install $(VENV)/extras
 	@scripts/system-packages.sh test
 
 lint-deploy: test-tools

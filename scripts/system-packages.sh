@@ -1,10 +1,11 @@
 #!/usr/bin/env bash
-# system-packages.sh run|test|slurm|browser|venv: installs what is missing through apt, or prints the command.
+# system-packages.sh run|test|bundle|slurm|browser|venv: installs what is missing through apt, or prints the command.
 set -euo pipefail
 
 case $1 in
   run) packages="libegl1 libgl1 libgl1-mesa-dri libosmesa6" ;;
   test) packages="redis-server prometheus strace openssh-server openssh-client rsync iproute2 git gcc libc6-dev shellcheck" ;;
+  bundle) packages="redis-server libegl1 libgl1 libgles2 libopengl0" ;;
   slurm) packages="slurm-wlm" ;;
   browser) packages="chromium fonts-dejavu-core" ;;
   venv) packages="python3-venv" ;;

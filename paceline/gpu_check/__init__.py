@@ -1,1 +1,1 @@
-"""`make gpu-check`: all that needs a GPU, on a machine with no Ray, Redis or simulator."""
+"""`make gpu-check`: all that needs a GPU, even on a machine with no network."""

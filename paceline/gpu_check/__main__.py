@@ -11,10 +11,11 @@ import subprocess
 import sys
 import tempfile
 import time
-import zipfile
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
+
+from paceline.gpu_check.bundle import unpack
 
 REPORT_FORMAT = 1
 _ROOT = Path(__file__).resolve().parents[2]
@@ -22,27 +23,33 @@ _SHOWN_OUTPUT_CHARACTERS = 4000
 # In the order of their worth, each with the most seconds that it may take.
 PARTS = {
     "machine": 40,
+    "run-dmc": 230,
+    "run-atari": 190,
     "gather": 40,
     "training": 120,
     "update-drqv2": 90,
+    "sharing": 400,
+    "rendering": 180,
     "tests": 200,
     "update-rainbow": 90,
     "update-taco": 90,
     "update-simtpr": 120,
     "update-taco-fused": 90,
 }
-_DEADLINE_SECONDS = 465
+_DEADLINE_SECONDS = 465  # From the start, unpacking included.
 
 
-def _run_part(name: str, arguments: list[str], seconds: float, folder: Path) -> dict[str, Any]:
+def _run_part(
+    name: str, arguments: list[str], seconds: float, folder: Path, variables: dict[str, str]
+) -> dict[str, Any]:
     result, output = folder / f"{name}.json", folder / f"{name}.log"
-    path = os.pathsep.join([str(_ROOT), str(folder / "site"), os.environ.get("PYTHONPATH", "")])
+    path = os.pathsep.join([str(_ROOT), variables.get("PYTHONPATH", "")])
     command = [sys.executable, "-P", "-m", f"{__package__}.parts", name, str(result), *arguments]
     started, problem = time.monotonic(), None
     with output.open("wb") as file:
         child = subprocess.Popen(
             command,
-            env=os.environ | {"PYTHONPATH": path.rstrip(os.pathsep)},
+            env=variables | {"PYTHONPATH": path.rstrip(os.pathsep)},
             stdout=file,
             stderr=subprocess.STDOUT,
             start_new_session=True,
@@ -78,24 +85,31 @@ def main() -> int:
         parser.error(f"unknown part {unknown[0]!r}. There are {', '.join(PARTS)}.")
     deadline = time.monotonic() + (options.seconds or _DEADLINE_SECONDS)
     parts: dict[str, Any] = {}
-    report = {"format": REPORT_FORMAT, "device": options.device, "tiny": options.tiny}
+    left_out: list[str] = []
+
+    def write_report() -> bool:
+        passed = bool(parts) and all(part["passed"] for part in parts.values())
+        report = {"format": REPORT_FORMAT, "device": options.device, "tiny": options.tiny}
+        report |= {"passed": passed, "parts": parts, "left_out": left_out}
+        options.out.write_text(json.dumps(report, indent=1))
+        return passed
+
     options.out.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory() as folder:
-        for wheel in options.wheels.glob("*.whl") if options.wheels else ():
-            with zipfile.ZipFile(wheel) as archive:
-                archive.extractall(Path(folder, "site"))
+        variables = unpack(options.wheels, Path(folder)) if options.wheels else dict(os.environ)
         for name in dict.fromkeys(["machine", *(options.parts or PARTS)]):
-            if (left := deadline - time.monotonic()) > 0:
-                seconds = left if options.seconds else min(left, PARTS[name])
-                arguments = [options.device, str(int(options.tiny))]
-                parts[name] = _run_part(name, arguments, seconds, Path(folder))
-            else:
-                parts[name] = {"passed": False, "problem": "no time was left: name it to run it"}
+            left = deadline - time.monotonic()
+            if (seconds := left if options.seconds else PARTS[name]) <= 0 or seconds > left:
+                left_out.append(name)
+                continue
+            arguments = [options.device, str(int(options.tiny))]
+            parts[name] = _run_part(name, arguments, seconds, Path(folder), variables)
             print(f"{name:<18} {parts[name].get('problem') or parts[name]['summary']}", flush=True)
-            passed = all(part["passed"] for part in parts.values())
-            report |= {"passed": passed, "parts": parts}
-            options.out.write_text(json.dumps(report, indent=1))
+            write_report()
+    passed = write_report()
     print(f"{'Passed' if passed else 'FAILED'}. The figures and any errors are in {options.out}.")
+    if left_out:
+        print(f"No time was left for {' '.join(left_out)}. Name them, with another --out.")
     return 0 if passed else 1
 
 

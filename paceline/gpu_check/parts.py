@@ -1,6 +1,6 @@
 """The parts of the check. Each gives its figures, a `summary`, and a `problem` if it failed."""
 
-import importlib.util
+import importlib.metadata
 import json
 import pkgutil
 import subprocess
@@ -13,15 +13,21 @@ from xml.etree import ElementTree
 try:
     from paceline.bench.catalogue import BENCHMARKS
     from paceline.bench.rows import Options
+    from paceline.gpu_check.bundle import listed_packages
     from services.system import machine
 except ModuleNotFoundError as error:
     sys.exit(f"{error}. Run `make gpu-wheels` where there is a network, and bring its folder.")
 
 _ROOT = Path(__file__).resolve().parents[2]
 _TEST_FILES = ["learner/test_acceleration.py", "learner/test_learner.py", "services/test_feed.py"]
-_TEST_FILES += ["learner/test_ranks.py", "services/test_inference.py"]
+_TEST_FILES += ["learner/test_ranks.py", "services/test_inference.py", "services/test_devices.py"]
+_TEST_FILES += ["services/test_host_work.py"]
 _WHOLE_RUN_TESTS = "services/test_checkpoints.py"  # They need all of Paceline installed.
 _MOST_TEST_WORKERS = 12
+
+
+def _is_installed(package: str) -> bool:
+    return any(importlib.metadata.distributions(name=package))
 
 
 def describe_machine(options: Options) -> dict[str, Any]:
@@ -31,6 +37,7 @@ def describe_machine(options: Options) -> dict[str, Any]:
     versions = machine.versions() | {"numba": numba.__version__, "cuda": torch.version.cuda}
     found: dict[str, Any] = {"hardware": machine.hardware(), "versions": versions}
     found["compiler_lacks"] = machine.missing_build_tools()
+    found["whole_runs_lack"] = [p for p in listed_packages("expected.txt") if not _is_installed(p)]
     if options.device == "cuda":
         if not machine.gpu_name():
             return found | {"problem": "torch finds no GPU"}
@@ -42,7 +49,7 @@ def describe_machine(options: Options) -> dict[str, Any]:
 
 def run_tests(options: Options) -> dict[str, Any]:
     """On a CPU the CUDA tests are collected and skipped, and their twins for the CPU run."""
-    is_installed = all(map(importlib.util.find_spec, ("gymnasium", "ray")))
+    is_installed = _is_installed("paceline")
     files = [*_TEST_FILES, *[_WHOLE_RUN_TESTS] * is_installed]
     workers = min(machine.core_count(), _MOST_TEST_WORKERS) if options.device == "cuda" else 0
     with tempfile.TemporaryDirectory() as folder:
@@ -76,7 +83,9 @@ def time_update(options: Options, name: str) -> dict[str, Any]:
 def run_part(name: str, options: Options) -> dict[str, Any]:
     if name in BENCHMARKS:
         return time_update(options, name)
-    if name in ("gather", "training"):
+    if name.startswith("run-"):
+        return pkgutil.resolve_name("paceline.gpu_check.whole_run:check")(options, name)
+    if name in ("gather", "training", "rendering", "sharing"):
         return pkgutil.resolve_name(f"paceline.gpu_check.{name}:check")(options)
     return {"machine": describe_machine, "tests": run_tests}[name](options)
 
