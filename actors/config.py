@@ -78,7 +78,7 @@ class ActorConfig(Section):
 
     @property
     def first_count(self) -> int:
-        """The number of actors that a new run starts with, and that a serial run keeps."""
+        """The number of actors that a run is planned for, and that a serial run keeps."""
         return _FIRST_AUTO_ACTORS if self.count == "auto" else self.count
 
     @property

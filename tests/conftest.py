@@ -22,7 +22,7 @@ def _private_environment(tmp_path_factory):
     """Child processes find the toy environments, and nothing is written to the user's home."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
-        patch.setenv("TORCHINDUCTOR_CACHE_DIR", str(tmp_path_factory.mktemp("compiler")))
+        patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
         for folder in (Path(__file__).parent / "support", Path(__file__).parents[1] / "examples"):
             patch.setenv("PYTHONPATH", str(folder), prepend=os.pathsep)
         yield

@@ -3,18 +3,22 @@
 So a small machine can hold many actors whose traffic is real. Actions change nothing.
 """
 
+import os
+import tempfile
 import time
 from collections.abc import Callable
 
 import numpy as np
+import xxhash
 
 from actors.config import EnvConfig, SimulatedConfig
 from actors.envs.simulator import Outcome, Simulator
 from actors.envs.task_env import TaskEnv
 from actors.tasks import Task
+from paceline_base.cache import cache_folder
 
 _ATARI_EPISODE_STEPS = 400  # Other tasks have episodes of their own length.
-_recordings: dict[str, tuple[TaskEnv, list[np.ndarray]]] = {}  # A process's tasks share them.
+_recordings: dict[str, tuple[TaskEnv, np.ndarray]] = {}  # A process's tasks share them.
 
 
 def _record(env: TaskEnv, steps: int | None) -> list[np.ndarray]:
@@ -26,15 +30,31 @@ def _record(env: TaskEnv, steps: int | None) -> list[np.ndarray]:
         observation, _, terminated, truncated, _ = env.step(env.action_space.sample())
         observations.append(observation)
         over = terminated or truncated
-    env.close()
     return [env.env_spec.newest_frame(observation).copy() for observation in observations]
+
+
+def _recording(task: Task, config: EnvConfig, env: TaskEnv) -> np.ndarray:
+    """Returns the frames from the user's cache, or else records them there.
+
+    Rendering an episode takes many seconds, which a real actor that joins a run would not spend.
+    """
+    folder, settings = cache_folder("recordings"), config.model_dump_json(exclude={"kwargs"})
+    name = f"{xxhash.xxh3_64_hexdigest(f'{task} {settings} {env.env_spec}'.encode())}.npy"
+    if folder and (folder / name).exists():
+        return np.load(folder / name)
+    frames = np.array(_record(env, _ATARI_EPISODE_STEPS if task.is_atari else None))
+    if folder:
+        with tempfile.NamedTemporaryFile(dir=folder, delete=False) as file:
+            np.save(file, frames)
+        os.replace(file.name, folder / name)  # Other actors may be looking for it.
+    return frames
 
 
 class Recorded(Simulator):
     def __init__(self, task: Task, config: EnvConfig, make_real: Callable[[], TaskEnv]) -> None:
         if (key := f"{task} {config.model_dump_json()}") not in _recordings:
-            env = make_real()
-            _recordings[key] = (env, _record(env, _ATARI_EPISODE_STEPS if task.is_atari else None))
+            with make_real() as env:
+                _recordings[key] = (env, _recording(task, config, env))
         env, self._frames = _recordings[key]
         real = env.simulator
         self.fields, self.actions = real.fields, real.actions

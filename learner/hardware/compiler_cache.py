@@ -1,8 +1,8 @@
 """Where the compiler keeps its kernels, so that a later run or a new learner finds them."""
 
 import os
-from contextlib import suppress
-from pathlib import Path
+
+from paceline_base.cache import cache_folder
 
 _VARIABLE = "TORCHINDUCTOR_CACHE_DIR"
 
@@ -16,14 +16,9 @@ def keep_compiled_kernels() -> None:
     from torch._inductor.runtime.cache_dir_utils import default_cache_dir
 
     # Importing the compiler, as making an optimiser does, writes its default to the variable.
-    if os.environ.get(_VARIABLE, default_cache_dir()) == default_cache_dir():
-        folder = Path(
-            os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "paceline/compiler"
-        )
-        with suppress(OSError):
-            folder.mkdir(parents=True, exist_ok=True)
-            if os.access(folder, os.W_OK):
-                os.environ[_VARIABLE] = str(folder)
+    is_chosen = os.environ.get(_VARIABLE, default_cache_dir()) != default_cache_dir()
+    if not is_chosen and (folder := cache_folder("compiler")):
+        os.environ[_VARIABLE] = str(folder)
 
 
 def graphs_compiled_anew() -> int:

@@ -52,12 +52,14 @@ class Display(logging.Handler):
         actors = (
             f"{counted(actor.first_count, 'actor')} × {counted(actor.first_envs, 'environment')}"
         )
+        if actor.is_auto and not config.serial:
+            actors = "as many actors as feed the learner (auto)"
         facts = {
             "Task": f"{config.task}, {config.frames:,} frames, seed {config.seed}",
             "Preset": config.preset,
             "Learner": f"{config.agent.name}, aux {config.aux.name}, on {config.learner.device}",
             "Learners": config.learner.count > 1 and config.learner.count,
-            "Workers": f"{actors}{' at first (auto)' * (actor.is_auto and not config.serial)}, "
+            "Workers": f"{actors}, "
             f"{counted(config.replay.shards, 'replay shard')}{', serial' * config.serial}"
             f"{', an inference server' * (config.actor.inference == 'server')}",
             "Pacing": "free-running" if ratio is None else f"{ratio:g} samples per insert",

@@ -20,22 +20,38 @@ _ACTOR_MEMORY_SHARE = 0.2  # Of one machine, most of which is replay's.
 # With less slack for each environment, grants and so chunks would be under four steps long.
 _SLACK_STEPS_PER_ENV = 8
 _WINDOWS_BEFORE_WARNING = 3
+_FIRST_GPU_ACTORS = (4, 8)  # The fewest and the most, by the cores.
 _ENVS_WHEN_RENDERING_ON_GPU = 4  # Each read-back interrupts the learner, so frames share one.
 
 
 class AutoActors:
     def __init__(self, plan: RunPlan, fleet: Fleet, recorder: Recorder, meter: CostMeter) -> None:
         self._plan, self._fleet, self._recorder, self._meter = plan, fleet, recorder, meter
-        config = plan.config.actor
-        envs = config.first_envs
-        if config.envs == "auto" and recorder.actor_choice:
-            envs = recorder.actor_choice["envs"]
-        elif config.envs == "auto" and plan.facts.renders_on_gpu:
-            envs = _ENVS_WHEN_RENDERING_ON_GPU
-        first = Choice(min(recorder.actors, self._most_actors(envs)[0]), envs)
-        self._chooser = ActorChooser(first, config.envs == "auto", self._most_actors)
+        first = self._first_choice()
+        self._chooser = ActorChooser(first, plan.config.actor.envs == "auto", self._most_actors)
+        self._was_steady = False
         self._windows_short_of_cores = 0
         self._apply(first)
+
+    def _first_choice(self) -> Choice:
+        config, recorder = self._plan.config, self._recorder
+        actors, envs, may_widen = (
+            recorder.actors,
+            config.actor.first_envs,
+            config.actor.envs == "auto",
+        )
+        if recorder.actor_choice is not None:  # The run is resumed.
+            envs = recorder.actor_choice["envs"] if may_widen else envs
+        elif not recorder.updates and config.learner.is_gpu_paced:
+            # Actors start for nothing while the learner warms up and compiles. Later it would wait.
+            actors = min(max(self._cores() // 2, _FIRST_GPU_ACTORS[0]), _FIRST_GPU_ACTORS[1])
+            if may_widen and self._plan.facts.renders_on_gpu:
+                envs = _ENVS_WHEN_RENDERING_ON_GPU
+        return Choice(min(actors, self._most_actors(envs)[0]), envs)
+
+    def _cores(self) -> int:
+        cores = self._fleet.usable_cores()
+        return min(cores, self._plan.config.actor.core_budget or cores)
 
     @property
     def actors_to_reserve(self) -> int:
@@ -50,18 +66,20 @@ class AutoActors:
         fleet, config = self._fleet, self._plan.config
         actors = fleet.of_role("actor")
         workers = [*actors, *fleet.of_role("learner"), *fleet.of_role("shard")]
-        if not (
-            fleet.workers["learner", 0].news.get("updates_made")
-            and all(worker.serving and not worker.leaving for worker in workers)
-        ):
+        is_steady = bool(fleet.workers["learner", 0].news.get("updates_made")) and all(
+            worker.serving and not worker.leaving for worker in workers
+        )
+        is_steady &= self._recorder.steps_stored < self._plan.pace.total_steps
+        # The reports that first show a steady state still hold the cost of reaching it.
+        was_steady, self._was_steady = self._was_steady, is_steady
+        if not (is_steady and was_steady):
             self._meter.restart()
         elif costs := self._meter.take_costs(-(-config.episodes_per_mark // config.eval.envs)):
-            cores = min(fleet.usable_cores(), config.actor.core_budget or MOST_ACTORS)
-            self._apply(self._chooser.choose(costs, cores))
+            self._apply(self._chooser.choose(costs, self._cores()))
 
     def _apply(self, choice: Choice) -> None:
         recorder, fleet = self._recorder, self._fleet
-        if (choice.actors, choice.envs) != (recorder.actors, fleet.actor_envs):
+        if choice.limit and (choice.actors, choice.envs) != (recorder.actors, fleet.actor_envs):
             sizes = counted(choice.actors, "actor"), counted(choice.envs, "environment")
             log.info("Scaling to %s of up to %s: %s.", *sizes, choice.reason)
         recorder.set_actors(choice.actors)

@@ -15,6 +15,9 @@ from services.planning.actor_choice import Costs
 _FIRST_WINDOW_SECONDS, _WINDOW_SECONDS = 1.0, 4.0
 _FEWEST_STEPS, _FEWEST_UPDATES = 32, 8
 _ACTOR_STAGES = ("actor_step", "actor_send", "actor_sync")
+# While the learner is in one of these, all others idle, and their polling would pass for a cost.
+_HELD_STAGES = ("learner_wait_evaluator", "learner_done", "learner_first_update")
+_MOST_HELD_SHARE = 0.2
 _SHORTEST_SECONDS = 1e-6
 
 
@@ -53,11 +56,18 @@ class CostMeter:
         """Returns the window's costs and begins another, once it holds enough steps and updates."""
         sums, seconds = self._sums, time.monotonic() - self._began_at
         steps, updates = sums["steps"], sums["updates_made"]
+        if sum(sums[stage] for stage in _HELD_STAGES) > _MOST_HELD_SHARE * seconds:
+            self.restart()
+            return None
         if seconds < self._window_seconds or steps < _FEWEST_STEPS or updates < _FEWEST_UPDATES:
             return None
         actor_cpu = max(sums["cpu_actor"] / steps, _SHORTEST_SECONDS)
         busy = sum(sums[stage] for stage in _ACTOR_STAGES) / steps
-        step_seconds = max(busy - sums["core_wait_seconds"] / steps, min(actor_cpu, busy))
+        # Waiting for a core after a sleep is part of a step, and more actors make up for it. One
+        # that only computes waits because the cores are full, which more would make worse.
+        core_wait = sums["core_wait_seconds"] / steps
+        asleep = max(busy - core_wait - actor_cpu, 0)
+        step_seconds = min(busy, actor_cpu + asleep + min(core_wait, asleep))
         marks = max(self._batches_scored / batches_per_mark, 1)
         mark_steps = min(self._pace.mark_every_steps, self._pace.total_steps)
         other_cpu = (sums["cpu_shard"] + sums["cpu_inference"]) / steps

@@ -35,6 +35,7 @@ class EvaluatorPool:
         shares_gpu = plan.config.learner.gpu_share < 1 and self._config.device == "cuda"
         self._may_grow = self._config.workers is None and not shares_gpu
         self._core_budget = plan.config.actor.core_budget
+        self._passes_sleep = plan.config.actor.simulated_forward_seconds is not None
         self._fewest_workers = (self._config.workers or 1) * plan.config.has_policy
         self._batches = episode_batches(range(plan.config.episodes_per_mark), self._config.envs)
         self._jobs: list[_Job] = []  # In the order of their snapshots.
@@ -87,8 +88,10 @@ class EvaluatorPool:
     def _grow(self, workers: int) -> None:
         is_settled = time.monotonic() - self._all_serving_since > _SETTLING_SECONDS
         if self._may_grow and is_settled:
-            most = min(2 * workers, self._core_budget or self._fleet.placement.cores)
-            for index in range(workers, most):
+            cores = self._core_budget or self._fleet.placement.cores
+            # One whose forward passes run elsewhere leaves its core for about half of the time.
+            most = cores * (2 if self._passes_sleep or self._recorder.eval_device == "cuda" else 1)
+            for index in range(workers, min(2 * workers, most)):
                 log.info("Evaluation is falling behind, so evaluator %d starts.", index)
                 self._fleet.spawn("evaluator", index)
 

@@ -13,7 +13,7 @@ _USABLE_CORE_SHARE = 0.9  # The rest is for Ray's own processes and Redis.
 _HEADROOM = 1.3  # Actors that are added could supply this many times what the learner takes.
 _LEAST_SUPPLY, _MOST_SUPPLY = 1.1, 2.0  # Between these multiples, the count is left as it is.
 _MOST_CROWDING = 1.25  # So many times the actors that have cores are tolerated.
-_WINDOWS_BEFORE_SHRINKING = 3
+_WINDOWS_TO_BE_SURE = 3
 _WIDTHS = (1, 4, 8)
 _LEAST_WIDENING_GAIN = 0.05  # Of the actors' CPU time for a step.
 _MOST_ACTORS_PER_CORE = 8  # For environments that mostly wait, as on a remote simulator.
@@ -23,7 +23,7 @@ _MOST_ACTORS_PER_CORE = 8  # For environments that mostly wait, as on a remote s
 class Costs:
     """What was measured over some seconds in which every actor and the learner were at work."""
 
-    step_seconds: float  # An actor's time for one agent step, less any wait for a core.
+    step_seconds: float  # An actor's time for one agent step, on cores that are not overfull.
     actor_cpu_seconds: float  # The actors' CPU time for one agent step.
     other_cpu_seconds: float  # That of the learner, shards and evaluators, for one agent step.
     fixed_cores: float  # Cores whose work does not grow with the rate of steps.
@@ -51,7 +51,7 @@ class ActorChooser:
         self._may_widen = may_widen
         self._most_actors = most_actors
         self._fewest = 1
-        self._windows_with_too_many = 0
+        self._windows_with_too_many = self._windows_lacking_cores = 0
         self._has_shrunk = False
         self._before_widening: tuple[int, float] | None = None  # The width, and its CPU seconds.
 
@@ -99,7 +99,7 @@ class ActorChooser:
         are_too_many = actors > min(_MOST_SUPPLY * busy_actors, _MOST_CROWDING * with_cores)
         self._windows_with_too_many = (self._windows_with_too_many + 1) * are_too_many
         fewer = max(wanted, self._fewest)
-        if self._windows_with_too_many < _WINDOWS_BEFORE_SHRINKING or fewer >= actors:
+        if self._windows_with_too_many < _WINDOWS_TO_BE_SURE or fewer >= actors:
             return actors
         self._windows_with_too_many, self._has_shrunk = 0, True
         return fewer
@@ -112,7 +112,9 @@ class ActorChooser:
             self._may_widen = False
             return before[0]
         wider = next((width for width in _WIDTHS if width > envs), None)
-        if not (wider and self._may_widen and lacks_cores):
+        # Widening restarts the actors, so one measurement alone must not bring it about.
+        self._windows_lacking_cores = (self._windows_lacking_cores + 1) * lacks_cores
+        if not (wider and self._may_widen) or self._windows_lacking_cores < _WINDOWS_TO_BE_SURE:
             return envs
         if not 1 < self.choice.actors <= self._most_actors(wider)[0]:
             return envs

@@ -105,6 +105,8 @@ class Recorder:
     def set_actors(self, count: int) -> None:
         self.actors = count
         self._steps_by_actor += [0] * (count - len(self._steps_by_actor))
+        if self._actor_changes and not self.frames:  # No actor of the count before took a step.
+            self._actor_changes.clear()
         if not self._actor_changes or self._actor_changes[-1][1] != count:
             self._actor_changes.append([self.frames, count])
 

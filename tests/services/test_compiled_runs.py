@@ -85,7 +85,7 @@ def test_an_agent_learns_from_data_compiled(workflow, agent, aux, learners, data
 
 @pytest.mark.long
 def test_a_second_seed_and_a_restarted_learner_compile_nothing(tmp_path, monkeypatch):
-    monkeypatch.delenv("TORCHINDUCTOR_CACHE_DIR")
+    monkeypatch.delenv("TORCHINDUCTOR_CACHE_DIR", raising=False)
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     options = [CENTRE[0], *COMPILED, "env.size=24", "eval.video=false", "--actors", 1]
     with train(tmp_path / "first", *options) as command:

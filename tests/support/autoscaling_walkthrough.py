@@ -86,7 +86,9 @@ starved = ["simulated:Pong", "--preset", "smoke", "--frames", "1M", "learner.thr
 starved += ["learner.simulated_update_seconds=0.16", "actor.simulated_forward_seconds=0.09"]
 auto_run = Path(sys.argv[1], "auto")
 training = subprocess.Popen([PACELINE, "train", *starved, "--address", "auto", "--out", auto_run])
-until_status(auto_run, lambda status: status["actors_running"] > 2, "actors", process=training)
+until_status(
+    auto_run, lambda s: (s["actor_choice"] or {}).get("limit"), "a choice", process=training
+)
 wait_until(lambda: nodes() == 3, "a node for the actors that the run chose")
 training.terminate()
 assert training.wait() == 130
