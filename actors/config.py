@@ -52,7 +52,7 @@ class ActorConfig(Section):
     envs: Annotated[int, Field(ge=1, le=1024)] | Literal["auto"] = Field(
         1,
         description="Environments in each actor, batched. `auto`, the default under "
-        "`actor.count=auto`: one, or more if that saves cores that the run lacks.",
+        "`actor.count=auto`: four on a GPU, else one, and more if that saves cores.",
     )
     core_budget: int | None = Field(
         None, ge=1, description="Cores that `auto` may fill with the whole run. `null`: all."

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
-from paceline.bench.runs import cpu_seconds_by_role
+from paceline.bench.runs import cpu_seconds_by_process, summed_by_role
 from paceline.runs.launching import Watcher
 from paceline.runs.training import train
 from paceline_base.errors import RunFailedError, RunInterrupted
@@ -27,11 +27,13 @@ def paced_run(
     on, and may cut the run short.
     """
     seen: list[tuple[Status, Counter[str]]] = []
+    processes: dict[int, tuple[str, float]] = {}  # With those that have ended, as actors may.
     stop = threading.Event()
 
     def watch(status: Status) -> None:
         if status["status"] == "running" and status["updates"] and not stop.is_set():
-            seen.append((status, cpu_seconds_by_role(status)))
+            processes.update(cpu_seconds_by_process(status))
+            seen.append((status, summed_by_role(processes)))
             if is_over(status):
                 stop.set()
 

@@ -29,13 +29,24 @@ def _seconds(options: Options, usual: float = _SECONDS) -> float:
     return 1.0 if options.quick else usual
 
 
-def cpu_seconds_by_role(status: Status) -> Counter[str]:
-    """Of a run that this process drives. Redis and Ray's own processes go by their names."""
-    driver, used = psutil.Process(), Counter[str]()
+def cpu_seconds_by_process(status: Status) -> dict[int, tuple[str, float]]:
+    """Returns the role and CPU time of each live process of a run that this process drives.
+
+    Redis and Ray's own processes go by their names.
+    """
+    driver, used = psutil.Process(), {}
     roles = {worker["pid"]: worker["role"] for worker in status["workers"]} | {driver.pid: "driver"}
     for process in (driver, *driver.children(recursive=True)):
         with suppress(psutil.NoSuchProcess):
-            used[roles.get(process.pid) or process.name()] += sum(process.cpu_times()[:2])  # type: ignore[assignment]
+            role = roles.get(process.pid) or process.name()
+            used[process.pid] = role, sum(process.cpu_times()[:2])
+    return used
+
+
+def summed_by_role(processes: dict[int, tuple[str, float]]) -> Counter[str]:
+    used = Counter[str]()
+    for role, seconds in processes.values():
+        used[role] += seconds  # type: ignore[assignment]
     return used
 
 
@@ -56,7 +67,8 @@ def steady_state(
         began.append(now := status["wall_seconds"])
         if now - began[0] < _SETTLE_SECONDS * (not options.quick):
             return
-        cpu = {f"cpu_{role}": seconds for role, seconds in cpu_seconds_by_role(status).items()}
+        by_role = summed_by_role(cpu_seconds_by_process(status))
+        cpu = {f"cpu_{role}": seconds for role, seconds in by_role.items()}
         marks.append(Counter(status["totals"] | status["stage_seconds"] | cpu | {"wall": now}))
         done = marks[-1] - marks[0]
         if (

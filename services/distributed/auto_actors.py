@@ -20,8 +20,9 @@ _ACTOR_MEMORY_SHARE = 0.2  # Of one machine, most of which is replay's.
 # With less slack for each environment, grants and so chunks would be under four steps long.
 _SLACK_STEPS_PER_ENV = 8
 _WINDOWS_BEFORE_WARNING = 3
-_FIRST_GPU_ACTORS = (4, 8)  # The fewest and the most, by the cores.
-_ENVS_WHEN_RENDERING_ON_GPU = 4  # Each read-back interrupts the learner, so frames share one.
+# For a GPU, actors start wide: their environments share a forward pass, a copy of the weights, and
+# a read-back of frames, each of which would otherwise interrupt the learner or take a core.
+_FIRST_GPU_ACTORS, _FIRST_GPU_ENVS = 4, 4
 
 
 class AutoActors:
@@ -44,9 +45,9 @@ class AutoActors:
             envs = recorder.actor_choice["envs"] if may_widen else envs
         elif not recorder.updates and config.learner.is_gpu_paced:
             # Actors start for nothing while the learner warms up and compiles. Later it would wait.
-            actors = min(max(self._cores() // 2, _FIRST_GPU_ACTORS[0]), _FIRST_GPU_ACTORS[1])
-            if may_widen and self._plan.facts.renders_on_gpu:
-                envs = _ENVS_WHEN_RENDERING_ON_GPU
+            actors = min(_FIRST_GPU_ACTORS, config.actor.core_budget or _FIRST_GPU_ACTORS)
+            if may_widen and actors <= self._most_actors(_FIRST_GPU_ENVS)[0]:
+                envs = _FIRST_GPU_ENVS
         return Choice(min(actors, self._most_actors(envs)[0]), envs)
 
     def _cores(self) -> int:
@@ -64,8 +65,7 @@ class AutoActors:
 
     def step(self) -> None:
         fleet, config = self._fleet, self._plan.config
-        actors = fleet.of_role("actor")
-        workers = [*actors, *fleet.of_role("learner"), *fleet.of_role("shard")]
+        workers = fleet.workers.values()  # Any that starts takes seconds of a core from the rest.
         is_steady = bool(fleet.workers["learner", 0].news.get("updates_made")) and all(
             worker.serving and not worker.leaving for worker in workers
         )

@@ -63,11 +63,11 @@ class CostMeter:
             return None
         actor_cpu = max(sums["cpu_actor"] / steps, _SHORTEST_SECONDS)
         busy = sum(sums[stage] for stage in _ACTOR_STAGES) / steps
-        # Waiting for a core after a sleep is part of a step, and more actors make up for it. One
-        # that only computes waits because the cores are full, which more would make worse.
+        # Waiting for a core after a sleep is part of a step. An actor that only computes waits
+        # because the cores are full, which is no reason for more actors.
         core_wait = sums["core_wait_seconds"] / steps
         asleep = max(busy - core_wait - actor_cpu, 0)
-        step_seconds = min(busy, actor_cpu + asleep + min(core_wait, asleep))
+        step_seconds = min(busy, actor_cpu + asleep)
         marks = max(self._batches_scored / batches_per_mark, 1)
         mark_steps = min(self._pace.mark_every_steps, self._pace.total_steps)
         other_cpu = (sums["cpu_shard"] + sums["cpu_inference"]) / steps
@@ -82,4 +82,6 @@ class CostMeter:
             other_cpu += sums["cpu_learner"] / updates * updates_per_step
         self._window_seconds = _WINDOW_SECONDS
         self.restart()
-        return Costs(step_seconds, actor_cpu, other_cpu, fixed_cores, demand)
+        return Costs(
+            step_seconds, actor_cpu, other_cpu, fixed_cores, demand, min(core_wait, asleep)
+        )

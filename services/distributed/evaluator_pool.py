@@ -36,7 +36,11 @@ class EvaluatorPool:
         self._may_grow = self._config.workers is None and not shares_gpu
         self._core_budget = plan.config.actor.core_budget
         self._passes_sleep = plan.config.actor.simulated_forward_seconds is not None
-        self._fewest_workers = (self._config.workers or 1) * plan.config.has_policy
+        # On a GPU, scoring a mark can take as long as collecting for the next does.
+        starts_two = (
+            self._may_grow and plan.config.actor.is_auto and plan.config.learner.is_gpu_paced
+        )
+        self._fewest_workers = (self._config.workers or 1 + starts_two) * plan.config.has_policy
         self._batches = episode_batches(range(plan.config.episodes_per_mark), self._config.envs)
         self._jobs: list[_Job] = []  # In the order of their snapshots.
         self._sent: dict[Worker, list[_Job]] = {}  # And not answered, oldest first.
@@ -91,7 +95,7 @@ class EvaluatorPool:
             cores = self._core_budget or self._fleet.placement.cores
             # One whose forward passes run elsewhere leaves its core for about half of the time.
             most = cores * (2 if self._passes_sleep or self._recorder.eval_device == "cuda" else 1)
-            for index in range(workers, min(2 * workers, most)):
+            for index in range(workers, min(workers + -(-workers // 2), most)):
                 log.info("Evaluation is falling behind, so evaluator %d starts.", index)
                 self._fleet.spawn("evaluator", index)
 

@@ -23,11 +23,12 @@ _MOST_ACTORS_PER_CORE = 8  # For environments that mostly wait, as on a remote s
 class Costs:
     """What was measured over some seconds in which every actor and the learner were at work."""
 
-    step_seconds: float  # An actor's time for one agent step, on cores that are not overfull.
+    step_seconds: float  # An actor's time for one agent step, less any wait for a core.
     actor_cpu_seconds: float  # The actors' CPU time for one agent step.
     other_cpu_seconds: float  # That of the learner, shards and evaluators, for one agent step.
     fixed_cores: float  # Cores whose work does not grow with the rate of steps.
     demand_steps_per_second: float  # What the learner can consume. Infinite when free-running.
+    wake_seconds: float = 0.0  # What a step also waits for a core, after it has slept.
 
 
 @dataclass(frozen=True)
@@ -60,15 +61,17 @@ class ActorChooser:
         demand = costs.demand_steps_per_second
         step_cpu_seconds = costs.actor_cpu_seconds + costs.other_cpu_seconds
         affordable = max(_USABLE_CORE_SHARE * cores - costs.fixed_cores, 0) / step_cpu_seconds
-        busy_actors = demand * costs.step_seconds
-        with_cores = math.ceil(min(affordable * costs.step_seconds, _MOST_ACTORS_PER_CORE * cores))
+        # More actors make up for waits only while there is CPU time to spare.
+        step_seconds = costs.step_seconds + costs.wake_seconds * (affordable >= demand)
+        busy_actors = demand * step_seconds
+        with_cores = math.ceil(min(affordable * step_seconds, _MOST_ACTORS_PER_CORE * cores))
         envs = self._width(costs, lacks_cores=affordable < demand)
         most, setting = self._most_actors(envs)
         actors = self.choice.actors
         if envs == self.choice.envs:  # Otherwise these costs are no longer those of the actors.
             actors = self._count(busy_actors, max(with_cores, 1))
         actors = min(actors, most)
-        supply = f"an actor makes {1 / costs.step_seconds:,.0f} steps a second"
+        supply = f"an actor makes {1 / step_seconds:,.0f} steps a second"
         if math.isinf(demand):
             limit = "settings" if actors == most else "cores"
             filled = setting if actors == most else f"the run fills its {counted(cores, 'core')}"

@@ -33,10 +33,6 @@ class TaskFacts:
     steps_per_second: float | None = None  # In the task's own time.
     step_wall_seconds: float | None = None  # What one takes here.
 
-    @property
-    def renders_on_gpu(self) -> bool:
-        return ", hardware: " in (self.renderer or "")
-
     def to_json(self) -> dict[str, Any]:
         return vars(self) | {"spec": self.spec.to_json(), "actions": vars(self.actions)}
 

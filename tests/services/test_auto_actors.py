@@ -147,14 +147,15 @@ def test_a_containers_cpu_quota_counts_under_both_versions_of_cgroups(files, tmp
     assert machine.core_count(tmp_path, tmp_path / "own") == 1
 
 
-# The learner could take 40 steps a second, and an actor sleeps so long that it makes 10.
+# The learner could take 40 steps a second, and an actor sleeps so long that it makes 20.
 STARVED = ["simulated:Pong", "--preset", "smoke", "eval.video=false", "eval.every_frames=1004"]
-STARVED += ["env.kwargs.step_seconds=0.1", "learner.simulated_update_seconds=0.1"]
+STARVED += ["env.kwargs.step_seconds=0.05", "learner.simulated_update_seconds=0.1"]
+STARVED += ["actor.core_budget=2", "actor.envs=1", "eval.workers=1"]  # It starts with two.
 
 
 def test_a_starved_learner_gets_actors_and_keeps_them_over_a_resume(tmp_path):
     with train(tmp_path, *STARVED, "--frames", "1M") as run:
-        run.until(lambda status: status["actors_running"] > 4, "more actors than at first")
+        run.until(lambda status: status["actors_running"] > 2, "more actors than at first")
         with Command("status", tmp_path) as status:
             assert "actors: the learner can take" in status.finish().stdout
         run.process.send_signal(signal.SIGINT)
@@ -168,13 +169,13 @@ def test_a_starved_learner_gets_actors_and_keeps_them_over_a_resume(tmp_path):
     assert (
         result["actors_by_frame"][: len(stopped["actors_by_frame"])] == stopped["actors_by_frame"]
     )
-    assert min(count for _, count in result["actors_by_frame"][1:]) > 4
+    assert min(count for _, count in result["actors_by_frame"][1:]) > 2
 
 
 @pytest.mark.long
 def test_scale_takes_the_count_from_auto_and_hands_it_back(tmp_path):
     with train(tmp_path, *STARVED, "--frames", "1M") as run:
-        run.until(lambda status: status["actors"] > 4, "more actors")
+        run.until(lambda status: status["actors"] > 2, "more actors")
         with Command("scale", tmp_path, "--actors", 1) as command:
             command.finish()
         status = run.until_updates(40)
@@ -193,7 +194,7 @@ def test_a_run_short_of_cores_widens_says_so_and_keeps_its_marks(tmp_path):
     options += ["eval.every_frames=20004", "eval.episodes=1", "eval.envs=1", "eval.video=false"]
     options += ["actor.core_budget=2", "env.max_episode_frames=2000"]
     with train(tmp_path, "atari:Pong", *options, "--frames", 300_060) as run:
-        run.until(lambda status: (status["actor_choice"] or {}).get("envs", 1) > 1, "widening")
+        run.until(lambda status: (status["actor_choice"] or {}).get("envs") == 8, "widening")
         assert "too few cores to keep the GPU busy" in run.finish().stderr
     result = assert_orderly(tmp_path, list(range(0, 300_061, 20_004)))
     assert result["actor_choice"]["cores_needed"] > 2 and result["steps_lost"] == 0

@@ -83,6 +83,7 @@ wait_until(lambda: ray.available_resources().get("CPU") == 3, "the reservations 
 
 # An actor makes 10 steps a second, and the learner could take 25: four actors, on three cores.
 starved = ["simulated:Pong", "--preset", "smoke", "--frames", "1M", "learner.threads=1"]
+starved += ["actor.envs=1"]
 starved += ["learner.simulated_update_seconds=0.16", "actor.simulated_forward_seconds=0.09"]
 auto_run = Path(sys.argv[1], "auto")
 training = subprocess.Popen([PACELINE, "train", *starved, "--address", "auto", "--out", auto_run])
