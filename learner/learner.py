@@ -106,7 +106,7 @@ class Learner:
     def update(
         self, batches: Mapping[str, DeviceBatch], global_step: int, importance_exponent: float
     ) -> Tensor:
-        """One update on the batches of `LearnerPlan.requests`.
+        """Makes one update on the batches of `LearnerPlan.requests`.
 
         Returns the (B,) new priorities, in a tensor that the next update may write over.
         """

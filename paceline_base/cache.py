@@ -1,4 +1,4 @@
-"""Where Paceline keeps what it could make again, such as compiled kernels."""
+"""Finds the folders for what Paceline could make again, such as compiled kernels."""
 
 import os
 from pathlib import Path

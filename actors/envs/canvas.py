@@ -17,7 +17,7 @@ _of_thread = threading.local()
 
 
 class Tile:
-    """One frame that has been drawn, and is read back when it or a frame beside it is needed."""
+    """Holds a drawn frame, which is read back once it or a frame beside it is needed."""
 
     def __init__(self, sheet: "_Sheet") -> None:
         self._sheet = sheet

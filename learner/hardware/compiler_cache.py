@@ -1,4 +1,4 @@
-"""Where the compiler keeps its kernels, so that a later run or a new learner finds them."""
+"""Keeps the compiler's kernels where a later run or a new learner finds them."""
 
 import os
 

@@ -32,7 +32,7 @@ class WeightsCopy:
 
     @contextmanager
     def _beside_updates(self) -> Iterator[None]:
-        """On the updates' own stream, a transfer would queue behind some and hold up the rest."""
+        """Works on a side stream. On the updates' own, a transfer would hold them up."""
         if self._made is not None:
             self._made.synchronize()
         with torch.cuda.stream(self._stream):

@@ -263,7 +263,7 @@ class UserSettings:
         return self.validate("", RunConfig, top | sections)
 
     def _default_to_auto_actors(self, settings: Flat) -> None:
-        """Only where neither the user nor the preset gave a number."""
+        """Makes a GPU run's actors `auto`, unless the user or the preset gave a number."""
         is_gpu_paced = str(settings["learner.device"]).lower().startswith("cuda") or settings.get(
             "learner.simulated_update_seconds"
         )

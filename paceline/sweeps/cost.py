@@ -114,7 +114,7 @@ class Estimator:
 def estimate_costs(
     jobs: list[Job], configs: dict[str, RunConfig], sizes: dict[str, Size], estimator: Estimator
 ) -> dict[str, dict[str, Cost | str]]:
-    """By stage and method, and then by job. `configs` has the settings of those that are runs."""
+    """Returns the costs by stage and method, and then by job. `configs` has each run's settings."""
     costs: dict[str, dict[str, Cost | str]] = {}
     for job in jobs:
         label = "/".join(filter(None, (job.stage, job.method))) or job.command

@@ -44,7 +44,7 @@ class _BatchMode:
 
 
 class Inference:
-    """Each actor gets the actions that its own forward pass would have given, up to rounding."""
+    """Gives each actor the actions that its own forward pass would have given, up to rounding."""
 
     def __init__(self, plan: RunPlan, device: torch.device) -> None:
         self._spec, self._warmup_steps = plan.facts.spec, plan.pace.warmup_steps
