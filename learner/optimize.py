@@ -19,9 +19,13 @@ def adam(
 
 
 def scale_learning_rates(optimizers: Iterable[torch.optim.Optimizer], share: float) -> None:
-    """To this share of what each began with."""
+    """Sets each optimiser's learning rate to `share` times its initial value."""
     for group in (group for optimizer in optimizers for group in optimizer.param_groups):
-        rate = share * group.setdefault("initial_lr", group["lr"])
+        if "initial_lr" not in group:
+            group["initial_lr"] = float(group["lr"])
+            if torch.is_tensor(group["lr"]):  # Several groups may have been given one tensor.
+                group["lr"] = group["lr"].clone()
+        rate = share * group["initial_lr"]
         if not torch.is_tensor(group["lr"]):  # A captured graph would fix a plain number.
             is_fused = group.get("fused") or group.get("capturable")
             group["lr"] = torch.zeros((), device=group["params"][0].device) if is_fused else rate

@@ -1,5 +1,7 @@
 """DrM (Xu et al., 2024): DrQ-v2, guided by how many of its actor's units lie dormant."""
 
+from itertools import zip_longest
+
 import torch
 from torch import Tensor, nn
 
@@ -17,12 +19,17 @@ _NOT_YET = -1
 
 
 def dormant_ratio(blocks: nn.Sequential, inputs: Tensor, threshold: float) -> Tensor:
-    """The share of linear units whose output's mean size is below `threshold` of their layer's."""
-    dormant = []
-    for layer in (layer for block in blocks for layer in block.children()):
+    """Returns the share of linear units whose mean size is below `threshold` of their layer's.
+
+    A layer that a ReLU follows is measured after it. The authors hook the linear layers, and their
+    ReLUs then write over the outputs that the hooks kept.
+    """
+    layers, dormant = [layer for block in blocks for layer in block.children()], []
+    for layer, following in zip_longest(layers, layers[1:]):
         inputs = layer(inputs)
         if isinstance(layer, nn.Linear):
-            sizes = ranks.mean(inputs.abs().mean(0))
+            outputs = inputs.relu() if isinstance(following, nn.ReLU) else inputs
+            sizes = ranks.mean(outputs.abs().mean(0))
             dormant.append(sizes < threshold * sizes.mean())
     return torch.cat(dormant).float().mean()
 

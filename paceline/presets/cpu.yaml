@@ -32,7 +32,7 @@ rules:
   - {agent: drm, set: {agent.perturb_every_updates: 2500}}
   - agent: spr
     set:
-      agent: {encoder: der, hidden_size: 256}
+      agent: {encoder: der, hidden_size: 256, encoder_gradient_scale: 1}
       replay: {samples_per_insert: 32}
   - {agent: bbf, set: {agent: {hidden_size: 512, reset_every_updates: 20k, anneal_updates: 5000}}}
   - task: gym:*

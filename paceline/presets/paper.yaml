@@ -72,6 +72,7 @@ rules:
         encoder: nature
         n_step: 10
         noisy_std: 0.5
+        encoder_gradient_scale: 0.7071067811865476
         shift_pixels: 4
         intensity_noise: 0.05
         random_warmup: true
@@ -84,6 +85,7 @@ rules:
         hidden_size: 2048
         shared_hidden: true
         noisy_std: 0
+        encoder_gradient_scale: 1
         epsilon_decay_steps: 2001
         transition_batch_norm: false
         target_rate: 0.005

@@ -6,6 +6,7 @@ import torch
 from small_learners import DEVICES, PAIRS, batches_for, make_batch, make_learner
 
 from learner.divergence import NonFiniteError
+from learner.optimize import scale_learning_rates
 from learner.state import to_arrays
 
 EAGER = {"compile": False, "cuda_graph": False}
@@ -104,3 +105,12 @@ def test_a_copy_of_the_acting_weights_keeps_them_while_updates_go_on(device):
     with ThreadPoolExecutor() as pool:
         np.testing.assert_equal(pool.submit(copy.arrays).result(), expected)
     assert any((learner.acting_weights()[name] != own).any() for name, own in expected.items())
+
+
+@pytest.mark.parametrize("rate", [1e-4, torch.tensor(1e-4)])
+def test_a_schedule_scales_the_first_rate_even_if_that_is_a_tensor(rate):
+    groups = [{"params": [torch.nn.Parameter(torch.ones(1))]} for _ in range(2)]
+    optimizer = torch.optim.Adam(groups, rate)
+    for update in range(40):
+        scale_learning_rates([optimizer], (update + 1) / 100)
+    assert [float(group["lr"]) for group in optimizer.param_groups] == pytest.approx([4e-5] * 2)

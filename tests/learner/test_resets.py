@@ -178,3 +178,13 @@ def test_a_restored_learner_goes_on_through_a_reset_as_the_first_does(agent, opt
             learner.update(batches_for(learner, seed=update), 10 * update, 1.0)
         digests.append(learner.weights_sha256())
     assert digests[0] == digests[1]
+
+
+def test_a_fresh_actors_hidden_units_are_dormant_as_the_authors_measure_them():
+    """On like states a ReLU silences about half of each hidden layer, so DrM starts asleep."""
+    learner = make_learner("drm", agent_options={"hidden_size": 1024})
+    batches = batches_for(learner)
+    batches["agent"].states[0][:] = 200
+    learner.update(batches, 0, 1.0)
+    assert 0.4 < learner.take_metrics()["dormant_ratio"] < 0.6
+    assert learner.agent.awakening_step < 0 and learner.agent.noise_std > 0.8

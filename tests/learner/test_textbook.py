@@ -102,14 +102,17 @@ def test_drm(silenced_units):
     twins, learner.updates = Twins(learner, learner.modules, textbook), 1
     with torch.no_grad():  # Dormant ratios on either side of 0.2, where σ and λ are steep.
         for actor in (learner.agent.acting.actor, textbook.actor):
-            for tensor in actor[1][0].parameters():
-                tensor[:silenced_units] *= 1e-3
+            actor[1][0].bias[silenced_units:] += 2
+            actor[1][0].bias[:silenced_units] -= 2
+            actor[1][2].bias += 8
+            actor[1][4].weight *= 0.01
     batch = random_batch(CHEETAH, plan.requests(1)["agent"], CPU)
     seeded(learner.update, {"agent": batch}, 3000, 1)
     metrics = learner.take_metrics()
     arguments = (batch.states[0], batch.actions, batch.rewards, batch.states[3], 3000)
     assert_same_losses(metrics, seeded(textbook.update, *arguments))
-    assert metrics["dormant_ratio"] == pytest.approx(silenced_units / 2104) == textbook.ratio
+    assert metrics["dormant_ratio"] == pytest.approx(textbook.ratio)
+    assert textbook.ratio == pytest.approx(silenced_units / 2104, abs=0.002)
     assert metrics["exploration_std"] == pytest.approx(textbook.noise_std)
     twins.assert_same_gradients(2e-2)  # One ReLU that rounds the other way makes about 1%.
 

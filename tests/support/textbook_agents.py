@@ -79,6 +79,7 @@ class BbfNetwork(nn.Module):
 
 class SelfPredicting(nn.Module):
     n_step, discount, target_rate, max_norm = 10, 0.99, 1.0, math.inf
+    head_gradient_scale = 1.0
 
     def __init__(self, online, actions, channels, projected, norm):
         super().__init__()
@@ -127,7 +128,9 @@ class SelfPredicting(nn.Module):
             if isinstance(layer, NoisyLayer):
                 layer.resample()
         maps = rescaled(self.online.encoder(augmented(batch.states[0])))
-        taken = self.online.distributions(maps)[range(len(maps)), batch.actions[:, 0]]
+        into_head = maps.clone()
+        into_head.register_hook(lambda gradient: self.head_gradient_scale * gradient)
+        taken = self.online.distributions(into_head)[range(len(maps)), batch.actions[:, 0]]
         targets = self.value_targets(batch)
         cross_entropy = -(targets * taken.log()).sum(1)
         losses = {
@@ -144,6 +147,8 @@ class SelfPredicting(nn.Module):
 
 
 class TextbookSpr(SelfPredicting):
+    head_gradient_scale = 1 / math.sqrt(2)
+
     def __init__(self, actions, max_norm):
         super().__init__(SprNetwork(actions), actions, 64, 512, nn.BatchNorm2d)
         self.max_norm = max_norm
@@ -177,15 +182,20 @@ class TextbookDrm(TextbookDrQV2):
 
     @torch.no_grad()
     def measure(self, features, step):
-        sizes = []
+        """As the authors measure: ReLUs that work in place write over what the hooks keep."""
+        outputs = []
+        for layer in self.actor.modules():
+            if isinstance(layer, nn.ReLU):
+                layer.inplace = True
         hooks = [
-            layer.register_forward_hook(lambda _, __, output: sizes.append(output.abs().mean(0)))
+            layer.register_forward_hook(lambda _, __, output: outputs.append(output))
             for layer in self.actor.modules()
             if isinstance(layer, nn.Linear)
         ]
         self.actor(features)
         for hook in hooks:
             hook.remove()
+        sizes = [output.abs().mean(0) for output in outputs]
         dormant = sum(int((size < 0.025 * size.mean()).sum()) for size in sizes)
         self.ratio = dormant / sum(map(len, sizes))
         if self.woke_at is None and self.ratio < 0.2:
