@@ -76,6 +76,10 @@ def _show(found: dict[str, Any], as_json: bool) -> None:
         for name, of_task in found["by_task"].items():
             frames = EnvSpec.from_json(of_task["spec"]).fields
             print(f"  {name}: {_totals(of_task)}, observing {frames}")
+        if columns := found["origin"].get("action_columns"):
+            print(f"An action is {', then '.join(columns)}.")
+        for part, reason in found["origin"].get("left_out", {}).items():
+            print(f"Left out {part}: {reason}.")
 
 
 @app.command()

@@ -86,7 +86,8 @@ def _write_named(kind: str, path: Path, tasks: dict[str, TaskInfo], episodes: Ep
     """A dataset for each task, in a folder of its own if there are several."""
     for package in ("pyarrow", "pandas") if kind == "lerobot" else ("minari",):
         require_extra(package, kind, f"--format {kind}")
-    write_task = resolve_name(f"services.datasets.formats.{kind}:write_{kind}")
+    module = "lerobot_writer" if kind == "lerobot" else kind
+    write_task = resolve_name(f"services.datasets.formats.{module}:write_{kind}")
     written: list[int] = []
     with whole_or_absent(path) as root:
         for name, pairs in groupby(counted(episodes, written.append), itemgetter(0)):

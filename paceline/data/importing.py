@@ -1,8 +1,8 @@
 """`data import`."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from actors.config import EnvConfig
 from actors.envs.libero_names import libero_name
@@ -21,10 +21,12 @@ from paceline.settings.trust import require_trusted_task
 from paceline_base.arguments import PathLike
 from paceline_base.errors import InputError
 from paceline_base.names import slug
-from replay.datasets.episode import StoredEpisode
 from replay.datasets.store import Dataset, TaskInfo
 from services.datasets.formats.base import Recording
 from services.planning.task_facts import probe_in_child
+
+if TYPE_CHECKING:  # It loads OpenCV.
+    from services.datasets.importing import Converter
 
 
 def import_data(
@@ -65,8 +67,11 @@ def import_data(
         layout.max_rows = checked_numbers(rows=rows).rows
     elif checkpoints or rows:
         raise InputError(f"--checkpoints and --rows are for DQN Replay, not {layout.name}.")
+    origin: dict[str, Any] = {"layout": layout.name, "path": str(source)}
     if isinstance(layout, Recording):
-        name, info, episodes = _from_recording(layout, task and str(parsed), like, preset, given)
+        name, info, converter = _from_recording(layout, task and str(parsed), like, preset, given)
+        episodes = converter.episodes(layout)
+        origin |= {"left_out": converter.left_out, "action_columns": layout.action_columns}
     elif like or not (parsed and parsed.has_simulator):
         raise InputError(
             f"{source} is {layout.name}, which needs a simulator's --task, and no --like."
@@ -77,7 +82,7 @@ def import_data(
         info = simulated_task_info(name, env, returns_clipped=True)
         episodes = layout.episodes(info.spec)
     named = counted(((name, episode) for episode in episodes), on_episode)
-    return write(path, {name: info}, named, {"layout": layout.name, "path": str(source)})
+    return write(path, {name: info}, named, origin)
 
 
 def _model_task(like: PathLike, task: str | None, given: Flat) -> tuple[str, TaskInfo]:
@@ -93,7 +98,7 @@ def _model_task(like: PathLike, task: str | None, given: Flat) -> tuple[str, Tas
 
 def _from_recording(
     recording: Recording, task: str | None, like: PathLike | None, preset: str, given: Flat
-) -> tuple[str, TaskInfo, Iterator[StoredEpisode]]:
+) -> tuple[str, TaskInfo, "Converter"]:
     from replay.datasets.layouts.base import blaming
     from services.datasets.formats.robomimic import LiberoDemonstrations
     from services.datasets.importing import Contents, Converter, describe_robot
@@ -105,13 +110,15 @@ def _from_recording(
     if isinstance(recording, LiberoDemonstrations) and parsed.suite == "libero":
         with blaming(recording.path):
             recording.keep_tasks([libero_name(one.name) for one in parsed.members or [parsed]])
-    name, contents = str(parsed), Contents.of(recording)
+    name = str(parsed)
+    env = EnvConfig(**info.env) if info else env_of("data import", name, preset, {}, given)
+    contents = Contents.of(recording, env)
     if info is None:
         usual = env_of("data import", name, preset, {}, {})
         known = flatten({"env": contents.env_settings(usual.size)}, recording.name)
         env = env_of("data import", name, preset, known, given)
-    else:
-        env = EnvConfig(**info.env)
+    elif contents.has_actions:
+        _require_same_rate(recording, name, info)
     if parsed.has_simulator:
         facts = probe_in_child(name, env)
         info, actions = info or TaskInfo(spec=facts.spec, env=env.model_dump()), facts.actions
@@ -119,5 +126,15 @@ def _from_recording(
         info = info or describe_robot(recording, contents, env)
         actions = info.action_range
     held = {"has_actions": contents.has_actions, "has_rewards": contents.has_rewards}
-    episodes = Converter(contents, name, info, actions).episodes(recording)
-    return name, info.model_copy(update=held), episodes
+    return name, info.model_copy(update=held), Converter(contents, name, info, actions)
+
+
+def _require_same_rate(recording: Recording, task: str, info: TaskInfo) -> None:
+    """An action means something else when it lasts longer."""
+    own, other = recording.steps_per_second, info.steps_per_second
+    # An export to LeRobot rounds the rate.
+    if own and other and max(round(own), 1) != max(round(other), 1):
+        raise InputError(
+            f"{recording.path} has {own:g} steps a second, and {task} has {other:g}, so they are "
+            "not one task. Resample one of them, or drop --like."
+        )

@@ -98,7 +98,10 @@ def edit_info(**changes):
     ("spoil", "words"),
     [
         (shorten_video, "episode 1 .*unequal numbers"),
-        (lambda folder: next(folder.rglob("episode_000002.mp4")).unlink(), "000002.mp4 is missing"),
+        (
+            lambda folder: next(folder.rglob("episode_000002.mp4")).unlink(),
+            "000002.mp4: the file is missing",
+        ),
         (
             lambda f: next(f.rglob("episode_000001.mp4")).write_text("version https://git-lfs"),
             "no video",

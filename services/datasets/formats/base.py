@@ -8,11 +8,29 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from paceline_base.errors import InputError
 from replay.action_range import ActionRange
 from replay.chunk import TERMINAL
 from replay.datasets.episode import StoredEpisode
 from replay.fields import Text
 from replay.spec import EnvSpec
+
+SUCCESS_NAMES = ("success", "is_success")
+NO_PART = "it is no observation, action, reward or success"
+_LFS_POINTER = b"version https://git-lfs"
+
+
+def present(path: Path) -> Path:
+    """Returns the path, unless its file is missing or was never downloaded."""
+    if not path.is_file():
+        raise InputError(f"Cannot import {path}: the file is missing. Download or restore it.")
+    with path.open("rb") as file:
+        if file.read(len(_LFS_POINTER)) == _LFS_POINTER:
+            raise InputError(
+                f"Cannot import {path}: it is a Git LFS pointer, with no video or data in it. Run "
+                "`git lfs pull`."
+            )
+    return path
 
 
 @dataclass
@@ -20,15 +38,16 @@ class RecordedEpisode:
     """Action t is taken from observation t. The one after the last action may be missing."""
 
     source: str  # For messages.
-    images: dict[
-        str, Iterable[np.ndarray]
-    ]  # Upright (H, W, C) uint8 frames, read as they are used.
+    # Upright (H, W, C) frames, read as they are used: uint8, or float32 in their own units.
+    images: dict[str, Iterable[np.ndarray]]
     vectors: dict[str, np.ndarray] = field(default_factory=dict)
     texts: dict[str, list[str]] = field(default_factory=dict)
     actions: np.ndarray | None = None  # In the environment's own units.
     rewards: np.ndarray | None = None
     is_terminal: bool = False  # Rather than cut off.
     success: bool | None = None
+    # Every other column, array or camera of the files, by its name there, with the reason.
+    left_out: dict[str, str] = field(default_factory=dict)
 
 
 class Recording(ABC):
@@ -37,6 +56,7 @@ class Recording(ABC):
     name: ClassVar[str]
     steps_per_second: float | None = None
     action_range: ActionRange | None = None  # If the files state one.
+    action_columns: tuple[str, ...] = ()  # In order, if several are joined into one action.
 
     def __init__(self, path: Path) -> None:
         self.path = path

@@ -1,8 +1,9 @@
-"""LeRobot datasets: v2.0, v2.1 and v3.0 are read, and v3.0 is written."""
+"""Reads LeRobot datasets of versions 2.0, 2.1 and 3.0."""
 
 import json
-from collections.abc import Iterable, Iterator
-from functools import lru_cache
+import math
+from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -13,13 +14,28 @@ import pyarrow
 from pyarrow import parquet
 
 from paceline_base.errors import InputError
-from services.datasets.formats.base import ExportedTask, RecordedEpisode, Recording
+from replay.datasets.layouts.base import blaming
+from services.datasets.formats.arrays import as_frames, is_image
+from services.datasets.formats.base import (
+    NO_PART,
+    SUCCESS_NAMES,
+    RecordedEpisode,
+    Recording,
+    present,
+)
 from services.datasets.formats.video import VideoReader
 
 _VERSIONS = ("v2.0", "v2.1", "v3.0")
-_OBSERVATION, _IMAGES = "observation.", "observation.images."
-_DATA_PATH = "data/chunk-{chunk_index:03d}/file-{file_index:03d}.parquet"
-_FILES_PER_CHUNK = 1000
+OBSERVATION, IMAGES = "observation.", "observation.images."
+_COUNTERS = ("timestamp", "frame_index", "episode_index", "index", "task_index")
+_ACTIONS, _REWARDS = ("action", "actions"), ("next.reward", "reward")
+_SUCCESSES = ("next.success", *SUCCESS_NAMES)
+_SAME_RATE = 1e-3  # FFmpeg rounds the rate that it reports.
+
+
+def _read(path: Path, reader: Callable[[Path], Any]) -> Any:
+    with blaming(path):
+        return reader(present(path))
 
 
 def _lines(path: Path) -> list[dict[str, Any]]:
@@ -27,15 +43,24 @@ def _lines(path: Path) -> list[dict[str, Any]]:
 
 
 def _field_name(key: str) -> str:
-    return key.removeprefix(_IMAGES).removeprefix(_OBSERVATION)
+    return key.removeprefix(IMAGES).removeprefix(OBSERVATION)
 
 
-def _decoded(cells: Iterable[dict[str, Any]]) -> Iterator[np.ndarray]:
-    for cell in cells:
-        image = cv2.imdecode(np.frombuffer(cell["bytes"] or b"?", np.uint8), cv2.IMREAD_COLOR_RGB)
-        if image is None:
-            raise ValueError(f"its image {cell['path']} cannot be decoded")
-        yield image
+def _is_depth(feature: dict[str, Any]) -> bool:
+    facts = (feature.get("info") or {}) | (feature.get("video_info") or {})
+    return bool(facts.get("is_depth_map") or facts.get("video.is_depth_map"))
+
+
+def _decoded(data: bytes, name: str) -> np.ndarray:
+    """Returns an 8-bit image as RGB, and any deeper one with the numbers that it holds."""
+    codes = np.frombuffer(data or b"?", np.uint8)
+    if (image := cv2.imdecode(codes, cv2.IMREAD_UNCHANGED)) is None:
+        raise ValueError(f"its image {name} cannot be decoded")
+    if image.ndim == 3:
+        image = image[..., 2::-1]
+    elif image.dtype == np.uint8:
+        image = np.dstack([image] * 3)
+    return np.atleast_3d(image if image.dtype == np.uint8 else image.astype(np.float32))
 
 
 class LeRobot(Recording):
@@ -43,7 +68,7 @@ class LeRobot(Recording):
 
     def __init__(self, path: Path) -> None:
         super().__init__(path)
-        self._info = info = json.loads((path / "meta/info.json").read_bytes())
+        self._info = info = _read(path / "meta/info.json", lambda p: json.loads(p.read_bytes()))
         if (version := info["codebase_version"]) not in _VERSIONS:
             raise InputError(
                 f"{path} is LeRobot {version}, and Paceline reads {', '.join(_VERSIONS)}. "
@@ -51,9 +76,11 @@ class LeRobot(Recording):
             )
         self.steps_per_second, self._is_v3 = float(info["fps"]), version == "v3.0"
         if self._is_v3:
-            tasks = pandas.read_parquet(path / "meta/tasks.parquet")
-            self._tasks = dict(zip(tasks["task_index"], tasks.index, strict=True))
-            tables = map(parquet.read_table, path.glob("meta/episodes/*/*.parquet"))
+            tasks = _read(path / "meta/tasks.parquet", pandas.read_parquet)
+            self._tasks = dict(
+                zip(tasks["task_index"], tasks.get("task", tasks.index), strict=True)
+            )
+            tables = (_read(p, parquet.read_table) for p in path.glob("meta/episodes/*/*.parquet"))
             listed = [
                 row
                 for table in tables
@@ -62,12 +89,22 @@ class LeRobot(Recording):
                 ).to_pylist()
             ]
         else:
-            self._tasks = {t["task_index"]: t["task"] for t in _lines(path / "meta/tasks.jsonl")}
-            listed = _lines(path / "meta/episodes.jsonl")
+            tasks = _read(path / "meta/tasks.jsonl", _lines)
+            self._tasks = {task["task_index"]: task["task"] for task in tasks}
+            listed = _read(path / "meta/episodes.jsonl", _lines)
         self._episodes = sorted(listed, key=lambda episode: episode["episode_index"])
         if len(listed) != info["total_episodes"]:
             raise ValueError(f"it lists {len(listed)} of its {info['total_episodes']} episodes")
         self._readers: dict[str, VideoReader] = {}
+        features = info["features"]
+        parts = [key for key in features if key.partition(".")[0] in _ACTIONS]
+        self._action_keys = [key for key in _ACTIONS if key in features][:1] or parts
+        self.action_columns = tuple(self._action_keys) if len(self._action_keys) > 1 else ()
+
+    def _within(self, relative: Path, origin: str) -> Path:
+        if relative.is_absolute() or ".." in relative.parts:
+            raise ValueError(f"its {origin} leads out of the dataset, to {relative}")
+        return self.path / relative
 
     def _file(self, template: str, episode: dict[str, Any], key: str = "") -> Path:
         if self._is_v3:
@@ -76,176 +113,102 @@ class LeRobot(Recording):
         else:
             number = episode["episode_index"]
             places = {"episode_index": number, "episode_chunk": number // self._info["chunks_size"]}
-        relative = Path(self._info[template].format(video_key=key, **places))
-        if relative.is_absolute() or ".." in relative.parts:
-            raise ValueError(f"its {template} leads out of the dataset, to {relative}")
-        return self.path / relative
+        return self._within(Path(self._info[template].format(video_key=key, **places)), template)
 
-    def _video(self, key: str, episode: dict[str, Any]) -> Iterator[np.ndarray]:
+    def _video(self, key: str, episode: dict[str, Any], times: np.ndarray) -> Iterator[np.ndarray]:
+        """Yields the frame at each row's time, as LeRobot's own reader does."""
+        if _is_depth(self._info["features"][key]):
+            raise InputError(
+                f"{self.path} holds {key} as a depth video, whose codes Paceline cannot turn back "
+                "into depths. Choose the other cameras with env.cameras, or store depth as images."
+            )
         path, reader = self._file("video_path", episode, key), self._readers.get(key)
-        start = round(episode.get(f"videos/{key}/from_timestamp", 0) * self._info["fps"])
-        if reader is None or reader.path != path or reader.position > start:
-            if reader is not None:
-                reader.close()
-            reader = self._readers[key] = VideoReader(path)
-        yield from reader.read(start, episode["length"])
+        if (np.diff(times) < 0).any():
+            raise ValueError("its timestamps go backwards")
+        if reader is None or reader.path != path:
+            reader = self._reopen(key, path)
+        rate, own_rate = self._info["fps"], reader.frames_per_second
+        if own_rate and not math.isclose(own_rate, rate, rel_tol=_SAME_RATE):
+            rate = own_rate
+        numbers = ((episode.get(f"videos/{key}/from_timestamp", 0) + times) * rate).round()
+        if reader.position > numbers[0]:
+            reader = self._reopen(key, path)
+        yield from reader.read(numbers.astype(int))
+
+    def _reopen(self, key: str, path: Path) -> VideoReader:
+        if key in self._readers:
+            self._readers.pop(key).close()
+        self._readers[key] = VideoReader(path)
+        return self._readers[key]
+
+    def _images(self, cells: Iterable[Any]) -> Iterator[np.ndarray]:
+        """A cell holds an encoded image, or only the path of its file."""
+        for cell in (cell.as_py() for cell in cells):
+            if (data := cell["bytes"]) is None and cell["path"]:
+                data = present(self._within(Path(cell["path"]), "image")).read_bytes()
+            yield _decoded(data, cell["path"])
+
+    @cached_property
+    def _files_by_episode(self) -> dict[int, list[Path]]:
+        """LeRobot's own reader loads every data file, so the index of files is often stale."""
+        found: dict[int, list[Path]] = {}
+        for path in sorted(self.path.glob("data/*/*.parquet")):
+            table = _read(path, lambda file: parquet.read_table(file, columns=["episode_index"]))
+            for number in np.unique(table["episode_index"].to_numpy()):
+                found.setdefault(int(number), []).append(path)
+        return found
 
     def episodes(self) -> Iterator[RecordedEpisode]:
         read_table = lru_cache(1)(parquet.read_table)  # A file may hold many episodes.
         try:
             for episode in self._episodes:
-                table, number = (
-                    read_table(self._file("data_path", episode)),
-                    episode["episode_index"],
-                )
-                rows = table.filter(table["episode_index"].to_numpy() == number).sort_by(
-                    "frame_index"
-                )
+                number, indexed = episode["episode_index"], self._file("data_path", episode)
+                files = self._files_by_episode.get(number, [indexed])
+                table = pyarrow.concat_tables([_read(file, read_table) for file in files])
+                rows = table.filter(table["episode_index"].to_numpy() == number)
                 if len(rows) != episode["length"]:
                     raise ValueError(
                         f"episode {number} has {len(rows)} of {episode['length']} rows"
                     )
-                yield self._recorded(episode, rows)
+                yield self._recorded(episode, rows.sort_by("frame_index"))
         finally:
             while self._readers:
                 self._readers.popitem()[1].close()
 
     def _recorded(self, episode: dict[str, Any], rows: pyarrow.Table) -> RecordedEpisode:
-        def numbers(*keys: str) -> np.ndarray | None:
-            key = next((key for key in keys if key in rows.column_names), None)
-            return key and np.array(rows[key].to_pylist(), np.float64).reshape(len(rows), -1)  # type: ignore[return-value]
+        def numbers(key: str) -> np.ndarray:
+            return np.array(rows[key].to_pylist(), np.float64)
+
+        def flat(key: str) -> np.ndarray:
+            return numbers(key).reshape(len(rows), -1)
 
         recorded = RecordedEpisode(f"episode {episode['episode_index']} of {self.path}", {})
-        for key, feature in self._info["features"].items():
-            if feature["dtype"] == "video":
-                recorded.images[_field_name(key)] = self._video(key, episode)
-            elif feature["dtype"] == "image":
-                recorded.images[_field_name(key)] = _decoded(cell.as_py() for cell in rows[key])
-            elif (key.startswith(_OBSERVATION) or key == "state") and feature["dtype"] != "string":
-                recorded.vectors[_field_name(key)] = np.asarray(numbers(key))
-        tasks = rows["task_index"].to_pylist()
-        recorded.texts["instruction"] = [self._tasks[task] for task in tasks]
-        recorded.actions, recorded.rewards = numbers("action", "actions"), numbers("next.reward")
-        if (successes := numbers("next.success")) is not None:
-            recorded.success = bool(successes.any())
-        return recorded
-
-
-class _Moments:
-    """The statistics by which LeRobot's policies normalise a feature."""
-
-    def __init__(self) -> None:
-        self._parts: list[np.ndarray] = []
-        self._count = 0
-
-    def add(self, values: np.ndarray) -> None:
-        """(N, size)."""
-        values = values.astype(np.float64)
-        self._count += len(values)
-        sums = [values.sum(0), np.square(values).sum(0)]
-        self._parts.append(np.array([values.min(0), values.max(0), *sums]))
-
-    def summary(self, shape: tuple[int, ...], frames: int) -> dict[str, Any]:
-        lows, highs, sums, squares = np.array(self._parts).transpose(1, 0, 2)
-        mean = sums.sum(0) / self._count
-        deviation = np.sqrt((squares.sum(0) / self._count - mean**2).clip(0))
-        found = {"min": lows.min(0), "max": highs.max(0), "mean": mean, "std": deviation}
-        return {name: v.reshape(shape).tolist() for name, v in found.items()} | {"count": [frames]}
-
-
-def _png(image: np.ndarray) -> dict[str, Any]:
-    return {"bytes": cv2.imencode(".png", image[..., ::-1])[1].tobytes(), "path": None}
-
-
-def _features(episode: RecordedEpisode, steps: int) -> dict[str, np.ndarray]:
-    """By LeRobot's keys: (steps, H, W, 3) images and (steps, size) numbers."""
-    features = {}
-    for name, frames in episode.images.items():
-        images = np.asarray(frames)[:steps]
-        if images.dtype != np.uint8 or images.shape[3] not in (1, 3):
-            raise InputError(f"LeRobot holds colour uint8 images, which {name} is not. Use minari.")
-        features[_IMAGES + name] = np.broadcast_to(images, (*images.shape[:3], 3))
-    for name, vectors in episode.vectors.items():
-        features[_OBSERVATION + (name if len(episode.vectors) > 1 else "state")] = vectors[:steps]
-    is_last = np.arange(steps) == steps - 1
-    outcomes = {"action": episode.actions, "next.reward": episode.rewards, "next.done": is_last}
-    if episode.success is not None:
-        outcomes["next.success"] = is_last & episode.success
-    return features | {k: v.reshape(steps, -1) for k, v in outcomes.items() if v is not None}
-
-
-def _column(values: np.ndarray) -> pyarrow.Array:
-    if values.ndim == 4:
-        cell = pyarrow.struct({"bytes": pyarrow.binary(), "path": pyarrow.string()})
-        return pyarrow.array(list(map(_png, values)), cell)
-    flat = pyarrow.array(values.ravel())
-    return (
-        flat
-        if values.shape[1] == 1
-        else pyarrow.FixedSizeListArray.from_arrays(flat, values.shape[1])
-    )
-
-
-def write_lerobot(folder: Path, task: ExportedTask, episodes: Iterable[RecordedEpisode]) -> None:
-    """A file for each episode, with lossless images. The last observation has no row there."""
-    tasks: dict[str, int] = {}
-    moments: dict[str, _Moments] = {}
-    listed, rate, frames = [], max(round(task.steps_per_second), 1), 0
-    for number, episode in enumerate(episodes):
-        observed = (*episode.images.values(), *episode.vectors.values(), *episode.texts.values())
-        steps = len(np.asarray(observed[0])) - 1
-        texts = next(iter(episode.texts.values()), [task.name] * steps)[:steps]
-        features, counter = _features(episode, steps), np.arange(steps)[:, None]
-        features |= {
-            "timestamp": (counter / rate).astype(np.float32),
-            "frame_index": counter,
-            "episode_index": np.full_like(counter, number),
-            "index": frames + counter,
-            "task_index": np.array([[tasks.setdefault(text, len(tasks))] for text in texts]),
-        }
-        for key, values in features.items():
-            rows = values.reshape(-1, 3) / 255 if values.ndim == 4 else values
-            moments.setdefault(key, _Moments()).add(rows)
-        chunk, file = divmod(number, _FILES_PER_CHUNK)
-        path = folder / _DATA_PATH.format(chunk_index=chunk, file_index=file)
-        path.parent.mkdir(parents=True, exist_ok=True)
-        parquet.write_table(pyarrow.table({k: _column(v) for k, v in features.items()}), path)
-        listed.append(
-            {"episode_index": number, "tasks": list(dict.fromkeys(texts)), "length": steps}
-            | {"data/chunk_index": chunk, "data/file_index": file}
-            | {"dataset_from_index": frames, "dataset_to_index": frames + steps}
-            | {"meta/episodes/chunk_index": 0, "meta/episodes/file_index": 0}
+        features = self._info["features"]
+        reward, success = (
+            next((key for key in keys if key in rows.column_names), None)
+            for keys in (_REWARDS, _SUCCESSES)
         )
-        frames += steps
-    _write_meta(folder / "meta", features, moments, listed, tasks, rate)
-
-
-def _write_meta(
-    folder: Path,
-    features: dict[str, np.ndarray],
-    moments: dict[str, _Moments],
-    episodes: list[dict[str, Any]],
-    tasks: dict[str, int],
-    rate: int,
-) -> None:
-    frames, described, stats = episodes[-1]["dataset_to_index"], {}, {}
-    for key, values in features.items():
-        is_image = values.ndim == 4
-        described[key] = {
-            "dtype": "image" if is_image else values.dtype.name,
-            "shape": values.shape[1:],
-            "names": ["height", "width", "channels"] if is_image else None,
-        }
-        stats[key] = moments[key].summary((3, 1, 1) if is_image else (-1,), frames)
-    info: dict[str, Any] = {"codebase_version": "v3.0", "robot_type": None, "fps": rate}
-    info |= {"total_episodes": len(episodes), "total_frames": frames, "total_tasks": len(tasks)}
-    info |= {"chunks_size": _FILES_PER_CHUNK, "splits": {"train": f"0:{len(episodes)}"}}
-    info |= {"data_files_size_in_mb": 100, "video_files_size_in_mb": 200}
-    info |= {"data_path": _DATA_PATH, "video_path": None, "features": described}
-    (listing := folder / "episodes/chunk-000").mkdir(parents=True)
-    parquet.write_table(pyarrow.Table.from_pylist(episodes), listing / "file-000.parquet")
-    pandas.DataFrame({"task_index": list(tasks.values())}, list(tasks)).to_parquet(
-        folder / "tasks.parquet"
-    )
-    (folder / "info.json").write_text(json.dumps(info, indent=2))
-    (folder / "stats.json").write_text(json.dumps(stats, indent=2))
+        for key in dict.fromkeys([*features, *rows.column_names]):
+            kind, name = features.get(key, {}).get("dtype"), _field_name(key)
+            if kind == "video":
+                recorded.images[name] = self._video(key, episode, flat("timestamp")[:, 0])
+            elif kind == "image":
+                recorded.images[name] = self._images(rows[key])
+            elif key in (*_COUNTERS, *self._action_keys, reward, success):
+                continue
+            elif kind is None:
+                recorded.left_out[key] = "meta/info.json does not list it"
+            elif kind == "string":
+                recorded.left_out[key] = "the one text that is read is the task"
+            elif not (key.startswith(OBSERVATION) or key == "state"):
+                recorded.left_out[key] = NO_PART
+            elif is_image((values := numbers(key)).shape[1:], dtype := np.dtype(kind)):
+                recorded.images[name] = as_frames(values.astype(dtype))
+            else:
+                recorded.vectors[name] = values.reshape(len(rows), -1)
+        recorded.texts["instruction"] = [self._tasks[t] for t in rows["task_index"].to_pylist()]
+        if self._action_keys:
+            recorded.actions = np.hstack(list(map(flat, self._action_keys)))
+        recorded.rewards = flat(reward) if reward else None
+        recorded.success = bool(flat(success).any()) if success else None
+        return recorded

@@ -16,9 +16,14 @@ from paceline_base.errors import InputError
 from paceline_base.names import slug
 from replay.action_range import ActionRange
 from replay.fields import Field, Image, Text
-from services.datasets.formats.base import ExportedTask, RecordedEpisode, Recording
-
-_IMAGE_CHANNELS = (1, 3)
+from services.datasets.formats.arrays import as_frames, is_image
+from services.datasets.formats.base import (
+    NO_PART,
+    SUCCESS_NAMES,
+    ExportedTask,
+    RecordedEpisode,
+    Recording,
+)
 
 
 def _leaves(values: Any, space: spaces.Space, name: str) -> Iterator[tuple[str, Any, spaces.Space]]:
@@ -58,15 +63,16 @@ class Minari(Recording):
                     episode.texts[name] = list(values)
                 elif isinstance(space, spaces.Discrete):
                     episode.vectors[name] = np.eye(int(space.n))[np.asarray(values) - space.start]
-                elif values.dtype == np.uint8 and values.ndim in (3, 4):
-                    is_first = values.shape[1] in _IMAGE_CHANNELS and values.shape[-1] > 4
-                    episode.images[name] = np.moveaxis(values, 1, -1) if is_first else values
+                elif is_image(values.shape[1:], values.dtype):
+                    episode.images[name] = as_frames(values)
                 else:
                     episode.vectors[name] = values.reshape(len(values), -1)
             episode.actions, episode.rewards = stored["actions"], stored["rewards"]
             episode.is_terminal = bool(stored["terminations"][-1])
-            if (successes := (stored["infos"] or {}).get("success")) is not None:
-                episode.success = bool(np.any(np.nan_to_num(successes)))
+            infos = stored["infos"] or {}
+            if flag := next((name for name in SUCCESS_NAMES if name in infos), None):
+                episode.success = bool(np.any(np.nan_to_num(infos[flag])))
+            episode.left_out = {f"infos/{key}": NO_PART for key in infos if key != flag}
             yield episode
 
 

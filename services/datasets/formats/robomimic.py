@@ -9,14 +9,21 @@ import numpy as np
 
 from replay.action_range import ActionRange
 from replay.datasets.layouts.base import blaming, files_in, natural_order
-from services.datasets.formats.base import RecordedEpisode, Recording
+from services.datasets.formats.arrays import as_frames, is_image
+from services.datasets.formats.base import (
+    NO_PART,
+    SUCCESS_NAMES,
+    RecordedEpisode,
+    Recording,
+    present,
+)
 
 _LIBERO_CAMERAS = {"agentview_rgb": "agentview", "eye_in_hand_rgb": "robot0_eye_in_hand"}
 _LIBERO_STEPS_PER_SECOND = 20.0
 
 
 def flavour(path: Path) -> "type[Robomimic] | None":
-    with blaming(path), h5py.File(path) as file:
+    with blaming(path), h5py.File(present(path)) as file:
         if not isinstance(data := file.get("data"), h5py.Group):
             return None
         return LiberoDemonstrations if "problem_info" in data.attrs else Robomimic
@@ -26,6 +33,11 @@ def _frames(columns: list[h5py.Dataset], flip: bool = False) -> Iterator[np.ndar
     """All of the first column, and the last row of any other."""
     for frame in (*columns[0][:], *(column[-1] for column in columns[1:])):
         yield frame[::-1] if flip else frame
+
+
+def _all_but(group: h5py.Group, *used: str) -> dict[str, str]:
+    """Returns the group's other members, as `RecordedEpisode.left_out` lists them."""
+    return {key: NO_PART for key in group if key not in used}
 
 
 class Robomimic(Recording):
@@ -54,14 +66,26 @@ class Robomimic(Recording):
     def _recorded(self, source: str, demo: h5py.Group) -> RecordedEpisode:
         episode = RecordedEpisode(source, {}, actions=demo["actions"][:])
         episode.rewards = demo["rewards"][:] if "rewards" in demo else None
+        flags = [demo.attrs.get(name, demo.get(name)) for name in SUCCESS_NAMES]
+        if (flag := next((flag for flag in flags if flag is not None), None)) is not None:
+            episode.success = bool(np.any(flag[()] if isinstance(flag, h5py.Dataset) else flag))
+        episode.left_out = _all_but(demo, "obs", "next_obs", "actions", "rewards", *SUCCESS_NAMES)
         for key, column in demo["obs"].items():
+            if isinstance(column, h5py.Group):
+                episode.left_out[f"obs/{key}"] = "a group within obs is taken for annotations"
+                continue
             columns = [column, demo["next_obs"][key]] if "next_obs" in demo else [column]
-            if column.ndim == 4 and column.dtype == np.uint8:
-                episode.images[key.removesuffix("_image")] = _frames(columns)
-            elif column.ndim <= 2:
+            if is_image(column.shape[1:], column.dtype):
+                episode.images[key.removesuffix("_image")] = as_frames(_frames(columns))
+            elif column.ndim <= 2 and column.dtype.kind in "biuf":
                 episode.vectors[key] = np.array(list(_frames(columns)))
-        if episode.images:  # It is the simulator's own knowledge, which a camera is to replace.
-            episode.vectors.pop("object", None)
+            else:
+                kind = f"{column.dtype} {column.shape[1:]}"
+                episode.left_out[f"obs/{key}"] = f"its rows, {kind}, are no vectors or images"
+        if episode.images and episode.vectors.pop("object", None) is not None:
+            episode.left_out["obs/object"] = (
+                "it is the simulator's knowledge, which cameras replace"
+            )
         return episode
 
 
@@ -84,6 +108,8 @@ class LiberoDemonstrations(Robomimic):
 
     def _recorded(self, source: str, demo: h5py.Group) -> RecordedEpisode:
         observed, actions = demo["obs"], demo["actions"][1:]
+        used = (*_LIBERO_CAMERAS, "joint_states", "gripper_states")
+        unused = (f"obs/{key}" for key in observed if key not in used)
         words = json.loads(demo.parent.attrs["problem_info"])["language_instruction"]
         return RecordedEpisode(
             source,
@@ -94,4 +120,6 @@ class LiberoDemonstrations(Robomimic):
             demo["rewards"][1:],
             is_terminal=True,
             success=True,
+            left_out=_all_but(demo, "obs", "actions", "rewards")
+            | dict.fromkeys(unused, "LIBERO's environment does not observe it"),
         )

@@ -1,15 +1,15 @@
 """Video files, and a folder of them as episodes without actions."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing
-from itertools import islice
+from itertools import count
 from pathlib import Path
 
 import imageio_ffmpeg
 import numpy as np
 
 from replay.datasets.layouts.base import files_in
-from services.datasets.formats.base import RecordedEpisode, Recording
+from services.datasets.formats.base import RecordedEpisode, Recording, present
 
 VIDEO_SUFFIXES = (".mp4", ".mov", ".mkv", ".avi", ".webm")
 
@@ -18,9 +18,8 @@ class VideoReader:
     """Decodes from the start and counts frames, since seeking by time can miss by one."""
 
     def __init__(self, path: Path) -> None:
-        self.path, self.position = path, 0
-        if not path.is_file():
-            raise ValueError(f"{path} is missing")
+        self.path, self.position = present(path), -1  # The number of the last frame decoded.
+        self._last = b""
         # A playlist that is named as a video must not make FFmpeg fetch anything.
         self._frames = imageio_ffmpeg.read_frames(
             path,
@@ -33,12 +32,14 @@ class VideoReader:
             raise ValueError(f"{path} is no video that FFmpeg can read") from None
         self.frames_per_second, self._size = description["fps"], description["size"]
 
-    def read(self, start: int = 0, count: int | None = None) -> Iterator[np.ndarray]:
-        """`start` must not be before `position`."""
-        skipped, self.position = start - self.position, start
-        for data in islice(self._frames, skipped, count and skipped + count):
-            self.position += 1
-            yield np.frombuffer(data, np.uint8).reshape(*self._size[::-1], 3)
+    def read(self, numbers: Iterable[int]) -> Iterator[np.ndarray]:
+        """Yields the frames of these numbers, until the video ends. They must never go back."""
+        for number in numbers:
+            while self.position < number:
+                if (data := next(self._frames, None)) is None:
+                    return
+                self._last, self.position = data, self.position + 1
+            yield np.frombuffer(self._last, np.uint8).reshape(*self._size[::-1], 3)
 
     def close(self) -> None:
         self._frames.close()
@@ -46,7 +47,7 @@ class VideoReader:
 
 def _whole(path: Path) -> Iterator[np.ndarray]:
     with closing(VideoReader(path)) as reader:
-        yield from reader.read()
+        yield from reader.read(count())
 
 
 class Videos(Recording):
