@@ -28,6 +28,21 @@ def _is_nan(value: Any) -> bool:
     return array.dtype.kind == "f" and bool(np.isnan(array).all())
 
 
+class _ByteFrames(gymnasium.Wrapper):
+    """Renders uint8 frames where the environment renders floats from 0 to 1, as MinAtar does."""
+
+    def render(self) -> Any:
+        frame: Any = self.env.render()
+        if not (isinstance(frame, np.ndarray) and frame.dtype.kind == "f"):
+            return frame
+        if not 0 <= frame.min() <= frame.max() <= 1:
+            raise ValueError(
+                f"it drew floats from {frame.min():g} to {frame.max():g}. Give uint8, or floats "
+                "from 0 to 1"
+            )
+        return (255 * frame).round().astype(np.uint8)
+
+
 class UserGym(Simulator):
     def __init__(self, task: Task, config: EnvConfig, seed: int = 0) -> None:
         self._task = task
@@ -65,7 +80,9 @@ class UserGym(Simulator):
             self.env = self._make(make, render_mode="rgb_array")
         # The wrapper resets it with no seed, and Gymnasium's MuJoCo aims its camera at that state.
         self._call("reset", self.env.reset, seed=0)
-        return self._call("render", AddRenderObservation, self.env, not self._config.proprio)
+        return self._call(
+            "render", AddRenderObservation, _ByteFrames(self.env), not self._config.proprio
+        )
 
     def _choose_fields(self) -> None:
         config, found = self._config, list(leaves(self.env.observation_space))
@@ -162,7 +179,7 @@ class UserGym(Simulator):
             image = np.atleast_3d(leaf.channels_last(np.asarray(self._observation)))
             return np.broadcast_to(image, (*image.shape[:2], 3)).copy()
         if not self.fields.images and self.env.render_mode == "rgb_array":
-            return np.array(self._call("render", self.env.render))
+            return np.array(self._call("render", _ByteFrames(self.env).render))
         return draw_fields(self.fields, self.fields.pack(self.observe()))
 
     def close(self) -> None:

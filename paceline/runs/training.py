@@ -58,8 +58,17 @@ def train(
         file = Path(config).expanduser()
         from_file = read_config(file)
         request = UserSettings(Layer(str(file), from_file), given)
-        if not trust:
-            is_stored = "format" in from_file  # Addresses in a file that one wrote are one's own.
+        is_stored = "format" in from_file
+        if (
+            is_stored
+            and from_file.get("preset")
+            and (then := UserSettings(Layer(str(file), from_file)).preset) != request.preset
+        ):
+            raise InputError(
+                f"{file} holds every setting of a `{then}` run, so --preset {request.preset} would "
+                "change only the name. Drop --preset, or start without --config."
+            )
+        if not trust:  # Addresses in a file that one wrote are one's own.
             require_trust(request, file.parent, IMPORT_KEYS + ADDRESS_KEYS * is_stored)
     data, start = open_data(request, trust), StartingPoint.open(request, trust)
     directory = RunDirectory(out or _default_directory(request))

@@ -9,7 +9,7 @@ import numpy as np
 from pydantic import Field
 
 from paceline.settings.resolve import UserSettings
-from paceline.standalone.records import RecordLayout
+from paceline.standalone.records import ActionLayout, RecordLayout
 from paceline.standalone.writer import CHUNK_STEPS, Writer
 from paceline_base.errors import InputError
 from paceline_base.section import Section
@@ -75,11 +75,10 @@ class Replay:
         observation, action = (
             x.sample() if hasattr(x, "sample") else x for x in (observation, action)
         )
-        self._layout, self._action = RecordLayout(observation), np.asarray(action)
-        is_index = self._action.dtype.kind != "f" and not self._action.shape
+        self._layout, self._action = RecordLayout(observation), ActionLayout(action)
         frame = Fields({"bytes": Image(1, 1, self._layout.dtype.itemsize)})
         self._spec = EnvSpec(
-            frame, settings.frame_stack or 1, "repeat", is_index, self._action.size
+            frame, settings.frame_stack or 1, "repeat", self._action.is_index, self._action.size
         )
         each_holds = settings.capacity // settings.shards
         layout = ShardLayout(
@@ -95,7 +94,9 @@ class Replay:
 
     def writer(self) -> Writer:
         """For one more environment. The replay's own `reset`, `add` and `flush` serve the first."""
-        return Writer(next(self._writer_numbers), self._shards, self._spec, self._layout)
+        return Writer(
+            next(self._writer_numbers), self._shards, self._spec, self._layout, self._action
+        )
 
     def __len__(self) -> int:
         """The steps that can be drawn."""
@@ -117,9 +118,7 @@ class Replay:
         weights = (batch.probabilities.min() / batch.probabilities) ** importance_exponent
         return Sample(
             observations=first,
-            actions=batch.actions[:, 0]
-            .reshape(size, *self._action.shape)
-            .astype(self._action.dtype),
+            actions=self._action.from_numbers(batch.actions[:, 0]),
             returns=(batch.rewards @ settings.discount ** np.arange(settings.n_step)).astype(
                 np.float32
             ),

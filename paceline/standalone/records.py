@@ -34,6 +34,10 @@ class RecordLayout:
                 found = "nothing" if part is None else f"{part.dtype} {part.shape}"
                 raise InputError(f"Replay expects {wanted} as {name}, and was given {found}.")
             record[name] = part
+            if wanted.base.kind in "iu" and not np.array_equal(record[name][0], parts[name]):
+                raise InputError(
+                    f"Replay was given a number as {name} that {wanted.base} cannot hold."
+                )
         return record.view(np.uint8).reshape(1, 1, -1)
 
     def from_frames(self, frames: np.ndarray) -> Any:
@@ -41,3 +45,34 @@ class RecordLayout:
         records = frames[..., 0, 0, :].view(self.dtype)[..., 0]
         parts = {name: records[name].copy() for name in self.dtype.names or ()}
         return parts if self._is_dictionary else parts[_LONE]
+
+
+class ActionLayout:
+    """Lays an action out as the numbers that replay stores, and back.
+
+    Replay keeps an array of actions as float32, which is not exact beyond 2²⁴. So an array of whole
+    numbers is stored as its bytes.
+    """
+
+    def __init__(self, example: Any) -> None:
+        self._example = example = np.asarray(example)
+        self.is_index = example.dtype.kind != "f" and not example.shape
+        self._as_bytes = example.dtype.kind != "f" and not self.is_index
+        self.size = example.nbytes if self._as_bytes else example.size
+
+    def to_numbers(self, action: Any) -> np.ndarray:
+        given, dtype = np.asarray(action), self._example.dtype
+        is_valid = given.dtype.kind in "biuf" and given.size == self._example.size
+        if not (is_valid and np.isfinite(given).all()):
+            raise InputError(f"The action {action!r} has the wrong size or is not finite.")
+        typed = given.astype(dtype).ravel()
+        if dtype.kind != "f" and not np.array_equal(typed, given.ravel()):
+            raise InputError(f"The action {action!r} is not of whole numbers that {dtype} holds.")
+        return typed.view(np.uint8) if self._as_bytes else typed[0] if self.is_index else typed
+
+    def from_numbers(self, rows: np.ndarray) -> np.ndarray:
+        dtype = self._example.dtype
+        actions = (
+            rows.astype(np.uint8, order="C").view(dtype) if self._as_bytes else rows.astype(dtype)
+        )
+        return actions.reshape(len(rows), *self._example.shape)

@@ -3,9 +3,7 @@
 import math
 from typing import Any
 
-import numpy as np
-
-from paceline.standalone.records import RecordLayout
+from paceline.standalone.records import ActionLayout, RecordLayout
 from paceline_base.errors import InputError
 from replay.chunk import ChunkWriter, row_flags
 from replay.spec import EnvSpec
@@ -17,8 +15,16 @@ CHUNK_STEPS = 32
 class Writer:
     """Steps are sent 32 at a time, and when an episode ends."""
 
-    def __init__(self, number: int, shards: list[Any], spec: EnvSpec, layout: RecordLayout) -> None:
+    def __init__(
+        self,
+        number: int,
+        shards: list[Any],
+        spec: EnvSpec,
+        layout: RecordLayout,
+        actions: ActionLayout,
+    ) -> None:
         self._number, self._shards, self._spec, self._layout = number, shards, spec, layout
+        self._actions = actions
         self._incarnation = self._episodes = self._chunks = 0
         self._rows: ChunkWriter | None = None
 
@@ -45,14 +51,11 @@ class Writer:
         """An action, and what `env.step` returned for it."""
         if self._rows is None:
             raise InputError("No episode is under way. Call reset(observation) first.")
-        taken = np.array(action, np.float64)
-        is_valid = taken.size == math.prod(self._spec.action_shape) and np.isfinite(taken).all()
-        if not (is_valid and math.isfinite(reward)):
-            raise InputError(
-                f"The action {action!r} or reward {reward!r} has the wrong size or is not finite."
-            )
+        taken = self._actions.to_numbers(action)
+        if not math.isfinite(reward):
+            raise InputError(f"The reward {reward!r} is not finite.")
         frame, flags = self._layout.to_frame(observation), row_flags(bool(terminated), False)
-        self._rows.add(taken.reshape(self._spec.action_shape), float(reward), frame, flags, 0)
+        self._rows.add(taken, float(reward), frame, flags, 0)
         if terminated or truncated or self._rows.steps >= CHUNK_STEPS:
             self._send(self._rows, ends_episode=bool(terminated or truncated))
 

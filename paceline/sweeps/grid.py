@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import product
 from pathlib import Path
@@ -20,6 +21,7 @@ from paceline_base.section import Section
 
 _NAME = re.compile(r"\w[\w.+-]{0,199}")
 _MOST_COMBINATIONS = 1000
+_MOST_JOBS = 20_000
 _REFERENCE = re.compile(r"\$([^/]+)(?:/(.+))?")
 _SHORT_KEYS = FLAG_KEYS | {"objective": "aux.name", "demos": "data.demos"}
 _SET_BY_THE_SWEEP = ("out", "task", "workflow", "address", "config", "trust", "watcher")
@@ -124,14 +126,51 @@ def _expand(name: str, stage: _Stage, overrides: Flat, earlier: list[Job]) -> li
         raise InputError(f"by_task has {min(stray)}, and tasks does not. Add it there.")
     is_run, jobs = stage.command in RUN_COMMANDS, []
     seeds: list[Any] = stage.seeds or [0 if is_run else None]
+    variants = [
+        (task, label, chosen)
+        for task in tasks or [""]
+        for label, chosen in _variants(
+            stage, task, by_task.get(task), overrides, seeds[0] is not None
+        )
+    ]
+    if (count := len(earlier) + len(seeds) * len(variants)) > _MOST_JOBS:
+        raise InputError(
+            f"it has {count:,} jobs or more, and a sweep may have {_MOST_JOBS:,}. List fewer "
+            "tasks, seeds or values, or split the file."
+        )
     # Seeds are the outer loop, so that a sweep which is half done has every task and method.
-    for seed, task, method in product(seeds, tasks or [""], stage.methods or [""]):
-        options: Flat = {}
-        layers = (stage.settings, stage.methods.get(method), by_task.get(task))
-        for layer in (*layers, overrides) if is_run else layers:
-            own_keys = flatten(layer or {}, "settings").items()
-            options |= {_SHORT_KEYS.get(k, k) if is_run else k: v for k, v in own_keys}
-        if clash := options.keys() & {*_SET_BY_THE_SWEEP, *["seed"] * (seed is not None)}:
+    for seed, (task, label, chosen) in product(seeds, variants):
+        job = Job(name, stage.command, task or None, label, seed, dict(chosen), stage.cpus)
+        for key, value in chosen.items():
+            if isinstance(value, str) and (reference := _REFERENCE.fullmatch(value)):
+                job.inputs[key] = _referred(job, key, reference[1], reference[2], earlier)
+        jobs.append(job)
+    if len({job.name.lower() for job in jobs}) < len(jobs):
+        raise InputError("two tasks, methods or values would share a folder. Rename or drop one.")
+    return jobs
+
+
+def _variants(
+    stage: _Stage, task: str, of_task: dict[str, Any] | None, overrides: Flat, has_seeds: bool
+) -> Iterator[tuple[str, Flat]]:
+    """Yields the label and the options of each method and combination of values on one task."""
+    is_run, by_method = stage.command in RUN_COMMANDS, {}
+
+    def keys_of(layer: dict[str, Any] | None) -> Flat:
+        own_keys = flatten(layer or {}, "settings").items()
+        return {_SHORT_KEYS.get(k, k) if is_run else k: v for k, v in own_keys}
+
+    for method in stage.methods or [""]:
+        by_method[method] = keys_of(stage.settings) | keys_of(stage.methods.get(method))
+    for key in keys_of(of_task):
+        if len({repr(options.get(key)) for options in by_method.values()}) > 1:
+            raise InputError(
+                f"the methods differ in {key}, and by_task sets it for all of them on {task}. Drop "
+                "it there, or give that task a stage of its own."
+            )
+    for method, own in by_method.items():
+        options = own | keys_of(of_task) | (keys_of(overrides) if is_run else {})
+        if clash := options.keys() & {*_SET_BY_THE_SWEEP, *["seed"] * has_seeds}:
             raise InputError(
                 f"the sweep itself sets {min(clash)}. Use tasks and seeds, or drop it."
             )
@@ -139,15 +178,7 @@ def _expand(name: str, stage: _Stage, overrides: Flat, earlier: list[Job]) -> li
             if isinstance(value, str):
                 options[key] = value.replace("{task}", task.rpartition(":")[2])
         for suffix, chosen in _combinations(options) if is_run else [("", options)]:
-            label = "+".join(filter(None, (method, suffix)))
-            job = Job(name, stage.command, task or None, label, seed, chosen, stage.cpus)
-            for key, value in chosen.items():
-                if isinstance(value, str) and (reference := _REFERENCE.fullmatch(value)):
-                    job.inputs[key] = _referred(job, key, reference[1], reference[2], earlier)
-            jobs.append(job)
-    if len({job.name.lower() for job in jobs}) < len(jobs):
-        raise InputError("two tasks, methods or values would share a folder. Rename or drop one.")
-    return jobs
+            yield "+".join(filter(None, (method, suffix))), chosen
 
 
 def _takes_a_list(key: str, options: Flat) -> bool:

@@ -39,6 +39,7 @@ class _Wandb:
             dir=path,
             config=settings,
             resume="allow",
+            allow_val_change=True,
             reinit="create_new",
             settings=wandb.Settings(console="off", silent=True),
         )
@@ -69,6 +70,15 @@ class _Mlflow:
             ).info.run_id
             parameters = [mlflow.entities.Param(key, str(value)) for key, value in settings.items()]
             self._client.log_batch(run_id, params=parameters)
+        else:  # MLflow's parameters cannot change, so a tag gives each one that a resume has.
+            stored = self._client.get_run(run_id).data
+            now = {f"resumed.{key}": str(value) for key, value in settings.items()}
+            tags = [
+                mlflow.entities.RunTag(tag, value)
+                for tag, value in now.items()
+                if value != stored.tags.get(tag, stored.params.get(tag.removeprefix("resumed.")))
+            ]
+            self._client.log_batch(run_id, tags=tags)
         self.run_id = run_id
         self._client.update_run(run_id, status="RUNNING")
 

@@ -222,3 +222,25 @@ def test_a_gymnasium_mujoco_task_renders_headless(monkeypatch):
     facts = probe_in_child(PENDULUM, EnvConfig(size=32))
     assert facts.spec.frame_shape == (3, 32, 32)
     assert facts.renderer.startswith(facts.gl_backend)
+
+
+class Board(gymnasium.Env):
+    metadata = {"render_modes": ["rgb_array"]}  # noqa: RUF012
+    action_space, observation_space = spaces.Discrete(3), spaces.Box(0, 1, (4,))
+
+    def __init__(self, brightness, render_mode=None):
+        self.brightness, self.render_mode = brightness, render_mode
+
+    def reset(self, *, seed=None, options=None):
+        return np.zeros(4, np.float32), {}
+
+    def render(self):
+        return np.full((10, 10, 3), self.brightness)
+
+
+def test_frames_that_are_drawn_as_floats_become_bytes():
+    options = {"pixels": True, "size": 10}
+    env = paceline.make_env(f"gym:{__name__}:Board", kwargs={"brightness": 0.2}, **options)
+    assert (env.reset()[0] == 51).all()
+    with pytest.raises(EnvError, match="floats from 200 to 200"):
+        paceline.make_env(f"gym:{__name__}:Board", kwargs={"brightness": 200.0}, **options)

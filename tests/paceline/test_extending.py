@@ -344,6 +344,20 @@ def test_the_best_policy_is_kept_through_a_resume(tmp_path, monkeypatch):
     assert [paceline.load_policy(run, best=flag).frame for flag in (True, False)] == [400, 800]
 
 
+def test_mlflow_tags_the_settings_that_a_resume_changes(tmp_path, monkeypatch):
+    monkeypatch.setenv("MLFLOW_DISABLE_TELEMETRY", "true")
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{tmp_path}/mlflow.db")
+    run = paceline.train(CENTRE, out=tmp_path / "run", log={"trackers": "mlflow"}, **SERIAL)
+    paceline.resume(run.path, frames=600)
+
+    import mlflow
+
+    run_id = json.loads((run.path / "trackers.json").read_text())["mlflow"]
+    tracked = mlflow.MlflowClient().get_run(run_id).data
+    assert (tracked.params["frames"], tracked.tags["resumed.frames"]) == ("400", "600")
+    assert "resumed.seed" not in tracked.tags
+
+
 def test_a_broken_tracker_costs_one_warning(tmp_path, monkeypatch, caplog):
     monkeypatch.setenv("MLFLOW_TRACKING_URI", "nonsense://nowhere")
     run = paceline.train(CENTRE, out=tmp_path, log={"trackers": "mlflow"}, **SERIAL)

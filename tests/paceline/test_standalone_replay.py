@@ -86,3 +86,30 @@ with paceline.local_ray():
 """)
     with Command("script.py", program=[sys.executable], cwd=tmp_path) as command:
         assert command.finish().stdout.split() == ["100", "3.0", "4.0", "0", "1"]
+
+
+@pytest.mark.parametrize(
+    "action",
+    [
+        np.int64([2**24 + 1, -(2**62) - 1]),
+        np.uint8([[255], [0]]),
+        np.int64(2**53 + 1),
+        np.bool_([1, 0]),
+    ],
+)
+def test_whole_actions_come_back_exactly(action):
+    replay = paceline.Replay(np.uint8([0]), action, capacity=200)
+    replay.reset(np.uint8([0]))
+    replay.add(action, 0, np.uint8([1]), True)
+    (found,) = replay.sample(1).actions
+    assert found.dtype == action.dtype and np.array_equal(found, action)
+
+
+def test_a_number_that_its_type_cannot_hold_is_refused():
+    replay = paceline.Replay(np.int8([0]), np.int8([0]), capacity=200)
+    with pytest.raises(paceline.InputError, match="that int8 cannot hold"):
+        replay.reset([300])
+    replay.reset([1])
+    for action in ([300], [0.5]):
+        with pytest.raises(paceline.InputError, match="whole numbers that int8 holds"):
+            replay.add(action, 0, [1], False)

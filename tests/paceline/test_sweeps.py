@@ -83,6 +83,15 @@ def test_later_settings_win_and_references_follow_task_seed_and_method(tmp_path)
         ("tasks: atari:Pong\nsettings: {replay.capacity: 1e12}", "Pong.*does not fit in memory"),
         ("tasks: atari:Pong\nseeds: [1, 2]\nsettings: {checkpoint.url: x}", "would both save"),
         ("tasks: atari:Pong\nby_task: {atari:Alien: {frames: 1}}", "by_task has"),
+        (
+            "tasks: atari:Pong\nmethods: {a: , b: {frames: 2}}\nby_task: {atari:Pong: {frames: 1}}",
+            "the methods differ in frames",
+        ),
+        (
+            f"tasks: atari:Pong atari:Alien\nseeds: {list(range(500))}\n"
+            f"settings: {{frames: {list(range(1, 901))}}}",
+            "900,000 jobs",
+        ),
         ("tasks: atari:Pong\nsettings: {encoder: $later}", "no earlier stage"),
         ("tasks: atari:Pong\ncommand: collect", "episodes"),
         ("tasks: atari:Pong\ncommand: offline", "needs data"),

@@ -93,6 +93,12 @@ def test_one_seed_gives_one_result_and_a_stored_config_repeats_it(reference, tmp
     assert other.summary["weights_sha256"] != reference.summary["weights_sha256"]
 
 
+def test_a_stored_config_is_not_given_another_presets_name(reference, tmp_path):
+    with pytest.raises(paceline.InputError, match="would change only the name"):
+        paceline.train(config=reference.path / "config.yaml", preset="paper", out=tmp_path / "run")
+    assert not (tmp_path / "run").exists()
+
+
 KILL_AT_WRITE = """
 import itertools, os, sys
 from paceline.__main__ import main
