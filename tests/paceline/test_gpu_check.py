@@ -28,7 +28,7 @@ def python_with(venv, wanted):
         for top in {file.parts[0] for file in package.files} - {"..", "__pycache__"}:
             if not (site / top).exists():
                 (site / top).symlink_to(package.locate_file(top))
-    for absent in ("ray", "redis", "pydantic", "gymnasium", "mujoco", "pytest"):
+    for absent in ("ray", "redis", "lz4", "gymnasium", "mujoco", "pytest"):
         assert subprocess.run([venv / "bin/python", "-I", "-c", f"import {absent}"]).returncode
     return venv / "bin/python"
 
@@ -65,7 +65,7 @@ def test_whole_runs_work_from_the_bundle_on_a_cpu(bundle, tmp_path):
     assert parts["machine"]["whole_runs_lack"] == []
     for run in (parts["run-dmc"], parts["run-atari"]):
         assert run["updates_per_second"] > 0 and run["bottleneck"] and run["actor_choice"]
-        assert run["cores"]["redis-server"] >= 0 < sum(run["profile"].values()) <= 1.001
+        assert run["cores"]["learner"] > 0 < sum(run["profile"].values()) <= 1.001
     assert len(parts["sharing"]["runs"]) == 2
     assert parts["rendering"]["beside_updates"]["as_tiles"]["frames_per_second"] > 0
 

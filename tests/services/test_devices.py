@@ -30,6 +30,8 @@ def make_player(agent):
 
 @pytest.mark.parametrize("agent", AGENTS)
 def test_a_policy_acts_on_another_device_as_on_the_cpu(agent, device, monkeypatch):
+    if agent == "tracevla":
+        pytest.importorskip("cv2", reason="A bare GPU machine may lack OpenCV.")
     monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
     here, there, rng = make_player(agent), make_player(agent), np.random.default_rng(0)
     assert device_choice.move_if_able(there, device) is None

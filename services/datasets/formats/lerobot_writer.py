@@ -46,7 +46,7 @@ def _png(image: np.ndarray) -> dict[str, Any]:
 
 
 def _features(episode: RecordedEpisode, steps: int) -> dict[str, np.ndarray]:
-    """By LeRobot's keys: (steps, H, W, 3) images and (steps, size) numbers."""
+    """Returns (steps, H, W, 3) images and (steps, size) numbers, under LeRobot's keys."""
     features = {}
     for name, frames in episode.images.items():
         images = np.asarray(frames)[:steps]
