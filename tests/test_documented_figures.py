@@ -206,6 +206,27 @@ def test_the_frame_cache():
     assert_stated(f"from {untrained:.1f} to {last:.1f}")
 
 
+@pytest.mark.parametrize(("bound", "method"), [("0", "fresh"), ("64, the default", "bounded")])
+def test_stale_priorities(bound, method):
+    runs = [read_run(path) for path in sorted(RESULTS.glob(f"priority-lag/*/{method}/seed-*"))]
+    figures = [run.late_score for run in runs], [summaries._area(run) for run in runs]
+    assert_row(bound, *(each_and_mean(values, ".0%") for values in figures))
+
+
+def test_how_stale_the_priorities_were():
+    rows = [row for run in RESULTS.glob("priority-lag/*/bounded/seed-*") for row in metrics(run)]
+    lags = [lag for row in rows if (lag := row.get("priority_lag_updates")) is not None]
+    assert max(lags) <= 64
+    assert_stated(f"were {mean(lags)} updates old")
+
+
+def test_the_compiled_demo():
+    run = read_run(RESULTS / "compiled-demo")
+    assert run.summary["update_path"] == "compiled"
+    assert [count for _, count in run.summary["actors_by_frame"]] == [2, 1]
+    assert_stated(f"scores {run.late_score:.0f} over its last three marks")
+
+
 @pytest.mark.parametrize(
     ("name", "label"), [("None", "drqv2"), ("TACO", "taco"), ("SimTPR", "simtpr")]
 )

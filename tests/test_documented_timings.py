@@ -14,6 +14,7 @@ from paceline.studies.results import summarise, verdict
 PERFORMANCE, SCALING = "docs/performance.md", "docs/scaling.md"
 STAGES = [n for n in BENCHMARKS if n.startswith(("update", "render", "end-to-end"))]
 STAGES += ["replay-raw", "replay-compressed", "actor-atari"]
+ON_THE_EPYC = ("rehearsal-drqv2", "rehearsal-rainbow", "render-tiles", "first-update")
 assert_performance_row = partial(assert_row, page=PERFORMANCE)
 assert_scaling_row = partial(assert_row, page=SCALING)
 
@@ -49,7 +50,8 @@ def test_a_kept_row_follows_from_its_rounds_and_todays_target(name):
     assert row["ratio"] == pytest.approx(np.median(ours) / np.median(baseline))
     assert row["ratio_range"] == pytest.approx([min(ours / baseline), max(ours / baseline)])
     assert (row["target"], row["quick"]) == (BENCHMARKS[name].target, False)
-    assert row["hardware"]["cores"] == 2 and "Xeon" in row["hardware"]["cpu"]
+    processor = "EPYC" if name in ON_THE_EPYC else "Xeon"
+    assert row["hardware"]["cores"] == 2 and processor in row["hardware"]["cpu"]
 
 
 @pytest.mark.parametrize("name", STAGES)
@@ -59,7 +61,9 @@ def test_a_stage(name):
     if name == "replay-compressed":
         ours += f" in {row['bytes'] / 1e6:.0f} MB"
         baseline += f" in {row['baseline_bytes'] / 1e6:.0f} MB"
-    if name.startswith("render"):
+    if name == "render-tiles":
+        ours += f"; pixel error {row['largest_pixel_error']:.2f} at most"
+    elif name.startswith("render"):
         worst = max(task["pixel_error"] for task in row["tasks"].values())
         ours += f"; pixel error {worst:.2f} at most"
     ratio = [f"{row['ratio']:.2f}×", ratio_range(row), str(row["rounds"])]
@@ -79,6 +83,12 @@ def test_a_rehearsal(name):
     cores = sum(row["runs"][0]["cores"].values())
     result = f"{row['ours']:,.0f} of {row['baseline']:,.0f}, on {cores:.2f} cores"
     assert_performance_row(result, f"{row['target']:.0%}", judgement(row))
+
+
+def test_the_first_update():
+    cold, warm = (row_of("first-update")[cache] for cache in ("cold", "warm"))
+    assert warm["graphs_compiled"] == 0 < cold["graphs_compiled"]
+    assert_performance_row(f"{warm['seconds']:.1f} s warm against {cold['seconds']:.1f} s cold")
 
 
 @pytest.mark.parametrize("name", ["feed-drqv2", "feed-rainbow"])

@@ -2,7 +2,7 @@ description: >-
   Rainbow on the example's Catch through Ray, with fresh priorities and with the stalest that the default
   bound allows. It draws as far ahead as a GPU's learner would. Run it from the repository's root.
 tasks: gym:examples.custom_environment:Catch-v0
-seeds: [1, 2, 3]
+seeds: [1, 2, 3, 4, 5]
 cpus: 1
 settings:
   preset: cpu
