@@ -12,6 +12,8 @@ from paceline.settings.reading import read_config
 from paceline.sweeps.checks import check, resolve_run
 from paceline.sweeps.grid import read_sweep
 from services.distributed.job_pools import LocalPool, Order
+from services.planning.config import RunConfig
+from services.planning.plan import plan_pace
 from services.records.directory import RunDirectory
 
 SHIPPED = Path(__file__).parents[2] / "sweeps"
@@ -27,7 +29,8 @@ def sweep_file(folder, text):
 def test_every_shipped_sweep_resolves(file):
     jobs = read_sweep(file, {})
     one_seed_each = {(job.stage, job.task, job.method): job for job in jobs}
-    assert jobs and all(check(job).cpus >= 1 for job in one_seed_each.values())
+    checked = [check(job) for job in one_seed_each.values()]
+    assert checked and all(isinstance(found, RunConfig) or found.cpus >= 1 for found in checked)
 
 
 def test_the_control_for_taco_has_its_batch_and_its_updates():
@@ -37,7 +40,9 @@ def test_the_control_for_taco_has_its_batch_and_its_updates():
         own = {job.method: job for job in jobs if job.task == task}
         for job in (own["taco"], own["drqv2-batch-1024"]):
             assert resolve_run(job).learner.batch_size == 1024
-            assert check(job).updates == check(own["drqv2"]).updates
+            assert (
+                plan_pace(check(job)).total_updates == plan_pace(check(own["drqv2"])).total_updates
+            )
 
 
 def test_later_settings_win_and_references_follow_task_seed_and_method(tmp_path):

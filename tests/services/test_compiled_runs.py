@@ -46,7 +46,9 @@ def test_two_learners_train_rainbow_on_the_compiled_path(tmp_path):
     """Its noise is the first learner's, which the compiler once folded away on the second."""
     options = [*COMPILED, "--learners", 2, "--actors", 1, "eval.video=false"]
     with train(tmp_path, "atari:Pong", *options) as command:
-        assert "Updates are compiled" in command.finish().stdout
+        command.finish()
+    with Command("status", tmp_path) as status:
+        assert "Updates are compiled" in status.finish().stdout
     assert_compiled(tmp_path, command)
     assert assert_orderly(tmp_path, [800, 1600])["samples_per_insert"] == 4
     assert "came to differ" not in command.stderr
