@@ -36,9 +36,10 @@ def test_the_cases_have_every_agent_and_objective_that_compiles():
     assert named == set(OBJECTIVES)
 
 
-def assert_compiled(run, command):
-    result = summary(run)
-    assert (result["update_path"], result["restarts"]) == ("compiled", 0), command.stderr
+def assert_compiled(run):
+    result, logs = summary(run), "".join(log.read_text() for log in run.glob("logs/*"))
+    assert (result["update_path"], result["restarts"]) == ("compiled", 0), logs
+    assert "came to differ" not in logs
     return result
 
 
@@ -46,12 +47,9 @@ def test_two_learners_train_rainbow_on_the_compiled_path(tmp_path):
     """Its noise is the first learner's, which the compiler once folded away on the second."""
     options = [*COMPILED, "--learners", 2, "--actors", 1, "eval.video=false"]
     with train(tmp_path, "atari:Pong", *options) as command:
-        command.finish()
-    with Command("status", tmp_path) as status:
-        assert "Updates are compiled" in status.finish().stdout
-    assert_compiled(tmp_path, command)
+        assert "Updates are compiled" in command.finish().stdout
+    assert_compiled(tmp_path)
     assert assert_orderly(tmp_path, [800, 1600])["samples_per_insert"] == 4
-    assert "came to differ" not in command.stderr
 
 
 @pytest.mark.long
@@ -61,7 +59,7 @@ def test_an_online_agent_trains_compiled_with_auto_actors(task, agent, aux, lear
     options = [*COMPILED, "--learners", learners, "--actors", "auto", "--agent", agent]
     with train(tmp_path, task, *options, "--aux", *aux.split(), "eval.video=false") as command:
         command.finish()
-    assert assert_compiled(tmp_path, command)["actor_choice"]
+    assert assert_compiled(tmp_path)["actor_choice"]
     assert assert_orderly(tmp_path, [800, 1600])["samples_per_insert"] == 4
 
 
@@ -82,7 +80,7 @@ def test_an_agent_learns_from_data_compiled(workflow, agent, aux, learners, data
     options = [*COMPILED, "--learners", learners, *method, "--out", tmp_path]
     with Command(workflow, data, *options) as command:
         command.finish()
-    assert assert_compiled(tmp_path, command)["updates"] == 40
+    assert assert_compiled(tmp_path)["updates"] == 40
 
 
 @pytest.mark.long
