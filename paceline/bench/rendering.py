@@ -21,6 +21,8 @@ _STEPS_BETWEEN_ROUNDS = 10
 
 
 def stock_dmc(physics: Any, camera: int) -> np.ndarray:
+    # Our environments turn dm_control's own renderer off on tasks that have a terrain.
+    vars(physics).pop("_make_rendering_contexts", None)
     # dm_control takes its context to be current still, and would draw with our cheap settings.
     context = physics.contexts.gl
     with context.make_current() as executor:
