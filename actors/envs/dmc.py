@@ -49,6 +49,15 @@ class DeepMindControl(MujocoSimulator):
     def physics(self) -> Any:
         return self._env.physics
 
+    def render_with_dm_control(self, size: int, camera: int) -> np.ndarray:
+        """Returns dm_control's own (size, size, 3) picture, to compare ours with in benchmarks."""
+        vars(self.physics).pop("_make_rendering_contexts", None)
+        # dm_control takes its context to be current still, and would draw with our cheap settings.
+        context = self.physics.contexts.gl
+        with context.make_current() as executor:
+            executor.call(context._platform_make_current)
+        return self.physics.render(size, size, camera)
+
     def reset(self, seed: int, reseed: bool) -> None:
         self._random.seed(seed)
         self._observation = self._env.reset().observation

@@ -1,5 +1,6 @@
 """Copies of weights that the next update need not wait for."""
 
+import copy
 import functools
 from collections.abc import Iterator, Mapping, Set
 from contextlib import contextmanager
@@ -41,6 +42,12 @@ class WeightsCopy:
     @property
     def names(self) -> Set[str]:
         return self._tensors.keys()
+
+    def only(self, names: Set[str]) -> "WeightsCopy":
+        """Returns a view of the tensors of these names, so that the others' memory can be freed."""
+        part = copy.copy(self)
+        part._tensors = {name: tensor for name, tensor in self._tensors.items() if name in names}
+        return part
 
     def arrays(self, names: Set[str] | None = None) -> dict[str, np.ndarray]:
         """Brings the tensors of these names, or all, to the host, if they are finite."""

@@ -20,20 +20,11 @@ _SIZE = 84
 _STEPS_BETWEEN_ROUNDS = 10
 
 
-def stock_dmc(physics: Any, camera: int) -> np.ndarray:
-    # Our environments turn dm_control's own renderer off on tasks that have a terrain.
-    vars(physics).pop("_make_rendering_contexts", None)
-    # dm_control takes its context to be current still, and would draw with our cheap settings.
-    context = physics.contexts.gl
-    with context.make_current() as executor:
-        executor.call(context._platform_make_current)
-    return physics.render(_SIZE, _SIZE, camera)
-
-
 def _stock(task: str, simulator: Any) -> tuple[Callable[[], np.ndarray], Callable[[], None]]:
     """How to render, and how to free the renderer."""
     if task.startswith("dmc:"):
-        return partial(stock_dmc, simulator.physics, 2 if "quadruped" in task else 0), lambda: None
+        camera = 2 if "quadruped" in task else 0
+        return partial(simulator.render_with_dm_control, _SIZE, camera), lambda: None
     from gymnasium.envs.mujoco.mujoco_rendering import MujocoRenderer
 
     env = simulator.env

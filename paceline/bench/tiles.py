@@ -34,10 +34,8 @@ def as_tiles(envs: EnvList) -> Draw:
 
 def one_by_one(envs: EnvList) -> Draw:
     """Draws with dm_control's own renderer: a context and a read-back for each frame."""
-    from paceline.bench.rendering import stock_dmc
-
     simulators: list[Any] = [env.simulator for env in envs.envs]
-    return lambda: [stock_dmc(simulator.physics, 0).transpose(2, 0, 1) for simulator in simulators]
+    return lambda: [each.render_with_dm_control(84, 0).transpose(2, 0, 1) for each in simulators]
 
 
 def against_lone_frames(options: Options) -> dict[str, Any]:

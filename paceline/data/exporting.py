@@ -30,7 +30,11 @@ from services.datasets.formats.base import ExportedTask
 from services.planning.task_facts import probe_in_child
 from services.records.directory import RunDirectory
 
-_FORMATS = ("paceline", "npz", "lerobot", "minari")
+_WRITERS_AND_PACKAGES = {
+    "lerobot": ("lerobot_writer:write_lerobot", ("pyarrow", "pandas")),
+    "minari": ("minari:write_minari", ("minari",)),
+}
+_FORMATS = ("paceline", "npz", *_WRITERS_AND_PACKAGES)
 _USUAL_STEPS_PER_SECOND = 30.0
 
 
@@ -84,10 +88,10 @@ def _exported(name: str, info: TaskInfo) -> ExportedTask:
 
 def _write_named(kind: str, path: Path, tasks: dict[str, TaskInfo], episodes: Episodes) -> int:
     """A dataset for each task, in a folder of its own if there are several."""
-    for package in ("pyarrow", "pandas") if kind == "lerobot" else ("minari",):
+    writer, packages = _WRITERS_AND_PACKAGES[kind]
+    for package in packages:
         require_extra(package, kind, f"--format {kind}")
-    module = "lerobot_writer" if kind == "lerobot" else kind
-    write_task = resolve_name(f"services.datasets.formats.{module}:write_{kind}")
+    write_task = resolve_name(f"services.datasets.formats.{writer}")
     written: list[int] = []
     with whole_or_absent(path) as root:
         for name, pairs in groupby(counted(episodes, written.append), itemgetter(0)):

@@ -22,7 +22,7 @@ from paceline_base.arguments import PathLike
 from paceline_base.errors import InputError
 from paceline_base.names import slug
 from replay.datasets.store import Dataset, TaskInfo
-from services.datasets.formats.base import Recording
+from services.datasets.formats.base import Recording, whole_rate
 from services.planning.task_facts import probe_in_child
 
 if TYPE_CHECKING:  # It loads OpenCV.
@@ -132,8 +132,7 @@ def _from_recording(
 def _require_same_rate(recording: Recording, task: str, info: TaskInfo) -> None:
     """An action means something else when it lasts longer."""
     own, other = recording.steps_per_second, info.steps_per_second
-    # An export to LeRobot rounds the rate.
-    if own and other and max(round(own), 1) != max(round(other), 1):
+    if own and other and whole_rate(own) != whole_rate(other):
         raise InputError(
             f"{recording.path} has {own:g} steps a second, and {task} has {other:g}, so they are "
             "not one task. Resample one of them, or drop --like."

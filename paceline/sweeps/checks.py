@@ -13,7 +13,7 @@ from paceline.data.writing import env_of
 from paceline.runs.training import check_options
 from paceline.settings.reading import Flat
 from paceline.settings.resolve import Layer, UserSettings
-from paceline.sweeps.grid import DATA_FUNCTIONS, RUN_COMMANDS, Job
+from paceline.sweeps.grid import DATA_FUNCTIONS, Job
 from paceline_base.errors import InputError
 from replay.datasets.store import Dataset
 from replay.spec import EnvSpec
@@ -58,7 +58,7 @@ def resolve_run(job: Job) -> RunConfig:
     return request.resolve(discrete=parse_task(task).is_atari)
 
 
-def _check_tool(job: Job) -> Size:
+def _size_of_tool(job: Job) -> Size:
     options, cpus = job.arguments(Path()), job.cpus or 1
     preset = {"preset": UserSettings(Layer(None, {"preset": options.get("preset")})).preset}
     if job.command == "probe":
@@ -102,14 +102,12 @@ def check_places(jobs: list[Job]) -> None:
             )
 
 
-def check(job: Job, memory_bytes: int | None = None) -> RunConfig | Size:
-    """Returns a run's settings, or the size of any other job. It raises if the job cannot work.
+def check_run(job: Job, memory_bytes: int | None = None) -> RunConfig:
+    """Returns the settings of a job that trains. It raises if the job cannot work.
 
     `memory_bytes` is that of the machine that will run it, where that is known.
     """
     with naming(job):
-        if job.command not in RUN_COMMANDS:
-            return _check_tool(job)
         config = resolve_run(job)
         if config.learner.gpu_index is not None:
             raise InputError(
@@ -118,6 +116,12 @@ def check(job: Job, memory_bytes: int | None = None) -> RunConfig | Size:
             )
         check_memory(config, memory_bytes)
         return config
+
+
+def check_tool(job: Job) -> Size:
+    """Returns the size of a job that probes or handles data. It raises if the job cannot work."""
+    with naming(job):
+        return _size_of_tool(job)
 
 
 @contextmanager

@@ -12,9 +12,17 @@ from pathlib import Path
 from typing import Any
 
 from paceline.settings.reading import flatten
-from paceline.sweeps.checks import Size, check, check_memory, check_places, naming, size_of_run
+from paceline.sweeps.checks import (
+    Size,
+    check_memory,
+    check_places,
+    check_run,
+    check_tool,
+    naming,
+    size_of_run,
+)
 from paceline.sweeps.cost import Cost, Estimator, estimate_costs
-from paceline.sweeps.grid import Job, read_sweep
+from paceline.sweeps.grid import RUN_COMMANDS, Job, read_sweep
 from paceline.sweeps.ledger import Ledger
 from paceline.sweeps.sharing import RunsPerGpu, read_runs_per_gpu, with_share
 from paceline_base.errors import InputError, RunInterrupted
@@ -78,8 +86,8 @@ def sweep(
     jobs = read_sweep(Path(file).expanduser(), flatten(options, "the options"))
     directory = RunDirectory(out)
     memory_bytes = None if address else machine.memory_bytes()
-    checked = {job.name: check(job, memory_bytes) for job in jobs}
-    configs = {name: config for name, config in checked.items() if isinstance(config, RunConfig)}
+    tool_sizes = {job.name: check_tool(job) for job in jobs if job.command not in RUN_COMMANDS}
+    configs = {job.name: check_run(job, memory_bytes) for job in jobs if job.name not in tool_sizes}
     check_places(jobs)
     ledger, stop = Ledger(directory.path, jobs), threading.Event()
     if not (uses_gpu := any(config.learner.on_cuda for config in configs.values())) and sharing:
@@ -91,8 +99,10 @@ def sweep(
             host = GpuHost.of_cluster()
         estimator, result = Estimator(host), Sweep(directory.path, {}, {}, {})
         for job in jobs:
-            if isinstance(size := checked[job.name], RunConfig):
-                configs[job.name] = _shared(job, size, sharing, estimator, memory_bytes)
+            if (size := tool_sizes.get(job.name)) is None:
+                configs[job.name] = _shared(
+                    job, configs[job.name], sharing, estimator, memory_bytes
+                )
                 size = size_of_run(job, configs[job.name], host)
             result.sizes[job.name] = size
         if dry_run:

@@ -2,6 +2,7 @@
 
 import logging
 import time
+from collections.abc import Callable
 from statistics import median
 
 import numpy as np
@@ -51,15 +52,15 @@ def move_if_able(player: Player, device: torch.device) -> str | None:
     return None
 
 
-def is_slow_on_cpu(player: Player, rows: int) -> bool:
-    """Returns whether passes of so many rows take one CPU thread long enough to try a GPU."""
-    return pass_seconds(player, rows) > rows * _CHEAP_SECONDS_PER_ROW
+def move_if_faster(player: Player, open_gpu: Callable[[], torch.device], rows: int) -> None:
+    """Moves a player to the GPU if passes of so many rows are slow, and twice as fast there.
 
-
-def move_if_faster(player: Player, device: torch.device, rows: int) -> None:
-    """Moves a player from the CPU if passes of so many rows are at least twice as fast there."""
+    `open_gpu` is called only for a slow policy, since a CUDA context takes time and memory.
+    """
     on_cpu = pass_seconds(player, rows)
-    if problem := move_if_able(player, device):
+    if on_cpu <= rows * _CHEAP_SECONDS_PER_ROW:
+        return
+    if problem := move_if_able(player, open_gpu()):
         log.warning("Evaluation stays on the CPU: %s.", problem)
     elif _LEAST_GAIN * pass_seconds(player, rows) > on_cpu:
         player.move_to(_CPU)

@@ -1,6 +1,7 @@
 """Scores a policy that has no simulator, by how well it acts in episodes that it never saw."""
 
 from collections.abc import Callable, Mapping
+from functools import partial
 
 import numpy as np
 
@@ -91,18 +92,15 @@ def make_evaluator(config: RunConfig, device: str | None = None) -> Evaluator | 
     `device` is the `eval.device` to use in place of the setting, once `auto` has been decided.
     """
     from learner.hardware.tuning import prepare_gpu
-    from services.acting.device_choice import is_slow_on_cpu, move_if_able, move_if_faster
+    from services.acting.device_choice import move_if_able, move_if_faster
 
     evaluator = Evaluator(config) if config.uses_simulator else HeldOutEvaluator(config)
     player, rows = evaluator.player, config.eval.envs if config.uses_simulator else 1
-    device = device or config.evaluation_device
-    if device == "cpu" or (device == "auto" and not is_slow_on_cpu(player, rows)):
-        return evaluator
-    learner = config.learner
-    gpu = prepare_gpu(learner.gpu_index or 0, learner.tf32, config.process_gpu_share)
+    device, learner = device or config.evaluation_device, config.learner
+    open_gpu = partial(prepare_gpu, learner.gpu_index or 0, learner.tf32, config.process_gpu_share)
     if device == "auto":
-        move_if_faster(player, gpu, rows)
-    elif problem := move_if_able(player, gpu):
+        move_if_faster(player, open_gpu, rows)
+    elif device != "cpu" and (problem := move_if_able(player, open_gpu())):
         evaluator.close()
         raise InputError(f"{problem}. Use eval.device=cpu, or `numpy(force=True)` in its `act`.")
     return evaluator

@@ -52,6 +52,7 @@ class Inference:
         self._player = Player(plan.config.agent, self._spec, None, self._warmup_steps)
         if problem := move_if_able(self._player, device):
             log.warning("The inference server stays on the CPU: %s.", problem)
+        self._has_state = bool(self._player.policy.initial_state(1))
         self._explore_by_actor()
         self.is_batched = True  # Until the policy turns out to need one actor's mode.
         self.passes = 0
@@ -110,7 +111,7 @@ class Inference:
             actions, state = self._spec.random_actions(modes[0].rng, len(stacks)), {}
         else:
             is_first = torch.tensor(np.concatenate([q.is_first for q in questions])).to(self.device)
-            state = player.restarted(self._state_of(questions), is_first)
+            state = player.restarted(self._state_of(questions), is_first) if self._has_state else {}
             mode = batch if len(modes) > 1 else modes[0]
             actions, state = player.policy.act(player.unpacked(stacks), state, is_first, mode)
         self.passes += 1
@@ -141,6 +142,4 @@ class Inference:
             actions.append(taken)
             rewards += earned
         joined = {name: np.concatenate([m[name] for m in memories]) for name in memories[0]}
-        if not joined:
-            return {}
         return player.observed(player.on_device(joined), np.concatenate(actions), rewards)

@@ -51,7 +51,7 @@ class WeightsRoute:
 
     def relay(self, node: str) -> None:
         """Puts any newer weights in a mapped file of this process, for the actors on its node."""
-        version, place = f"{self._version}:{node}", f"{self._place}:{node}"
+        version, place = self.version_field(node), self._place_field(node)
         found = self._store.read(self._key, _ASKED, self._stored, version, place)
         if _ASKED not in found:
             self._store.write(self._key, {_ASKED: b""})
@@ -65,9 +65,12 @@ class WeightsRoute:
         """Names the field that holds the newest version that a reader behind this relay can get."""
         return f"{self._version}:{relay}" if relay else self._version
 
+    def _place_field(self, relay: str | None) -> str:
+        return f"{self._place}:{relay}" if relay else self._place
+
     def fetch(self, load: Load, relay: str | None) -> Version | None:
         """Loads the newest version and returns it. After None, what was loaded must not be used."""
-        version, shelf = self.version_field(relay), self._place + (f":{relay}" if relay else "")
+        version, shelf = self.version_field(relay), self._place_field(relay)
         if not (found := self._store.read(self._key, version, shelf)):
             return None
         place = ShelfPlace(*unpack(found[shelf]))

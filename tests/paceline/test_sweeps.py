@@ -9,10 +9,9 @@ from runs import Command, assert_orderly, summary, wait_until
 
 import paceline
 from paceline.settings.reading import read_config
-from paceline.sweeps.checks import check, resolve_run
-from paceline.sweeps.grid import read_sweep
+from paceline.sweeps.checks import check_run, check_tool, resolve_run
+from paceline.sweeps.grid import RUN_COMMANDS, read_sweep
 from services.distributed.job_pools import LocalPool, Order
-from services.planning.config import RunConfig
 from services.planning.plan import plan_pace
 from services.records.directory import RunDirectory
 
@@ -29,8 +28,10 @@ def sweep_file(folder, text):
 def test_every_shipped_sweep_resolves(file):
     jobs = read_sweep(file, {})
     one_seed_each = {(job.stage, job.task, job.method): job for job in jobs}
-    checked = [check(job) for job in one_seed_each.values()]
-    assert checked and all(isinstance(found, RunConfig) or found.cpus >= 1 for found in checked)
+    assert one_seed_each
+    for job in one_seed_each.values():
+        is_run = job.command in RUN_COMMANDS
+        assert check_run(job).workflow == job.command if is_run else check_tool(job).cpus >= 1
 
 
 def test_the_control_for_taco_has_its_batch_and_its_updates():
@@ -41,7 +42,8 @@ def test_the_control_for_taco_has_its_batch_and_its_updates():
         for job in (own["taco"], own["drqv2-batch-1024"]):
             assert resolve_run(job).learner.batch_size == 1024
             assert (
-                plan_pace(check(job)).total_updates == plan_pace(check(own["drqv2"])).total_updates
+                plan_pace(check_run(job)).total_updates
+                == plan_pace(check_run(own["drqv2"])).total_updates
             )
 
 

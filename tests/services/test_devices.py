@@ -60,7 +60,7 @@ def test_a_policy_that_was_written_for_the_cpu_stays_there(device, monkeypatch):
 
 @pytest.mark.parametrize(
     ("cpu_ms", "device_ms", "is_slow", "is_moved"),
-    [(8.5, 1, False, None), (95, 3, True, True), (95, 60, True, False)],
+    [(8.5, 1, False, False), (95, 3, True, True), (95, 60, True, False)],
 )
 def test_auto_takes_the_gpu_only_for_a_slow_pass_that_it_speeds_up(
     cpu_ms, device_ms, is_slow, is_moved, device, monkeypatch
@@ -72,10 +72,9 @@ def test_auto_takes_the_gpu_only_for_a_slow_pass_that_it_speeds_up(
 
     monkeypatch.setattr(device_choice, "pass_seconds", seconds)
     player = make_player("drqv2")
-    assert device_choice.is_slow_on_cpu(player, 5) == is_slow
-    if is_slow:
-        device_choice.move_if_faster(player, device, 5)
-        assert (player.device != CPU) == is_moved
+    opened = []
+    device_choice.move_if_faster(player, lambda: opened.append(device) or device, 5)
+    assert (bool(opened), player.device != CPU) == (is_slow, is_moved)
 
 
 @pytest.mark.gpu

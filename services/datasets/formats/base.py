@@ -89,3 +89,8 @@ class ExportedTask:
             bool(episode.flags[-1] & TERMINAL),
             episode.success,
         )
+
+
+def whole_rate(steps_per_second: float) -> int:
+    """Returns a rate of steps as LeRobot stores it, which is a whole number above 0."""
+    return max(round(steps_per_second), 1)

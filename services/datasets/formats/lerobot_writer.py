@@ -12,7 +12,7 @@ import pyarrow
 from pyarrow import parquet
 
 from paceline_base.errors import InputError
-from services.datasets.formats.base import ExportedTask, RecordedEpisode
+from services.datasets.formats.base import ExportedTask, RecordedEpisode, whole_rate
 from services.datasets.formats.lerobot import IMAGES, OBSERVATION
 
 _DATA_PATH = "data/chunk-{chunk_index:03d}/file-{file_index:03d}.parquet"
@@ -78,7 +78,7 @@ def write_lerobot(folder: Path, task: ExportedTask, episodes: Iterable[RecordedE
     """A file for each episode, with lossless images. The last observation has no row there."""
     tasks: dict[str, int] = {}
     moments: dict[str, _Moments] = {}
-    listed, rate, frames = [], max(round(task.steps_per_second), 1), 0
+    listed, rate, frames = [], whole_rate(task.steps_per_second), 0
     for number, episode in enumerate(episodes):
         observed = (*episode.images.values(), *episode.vectors.values(), *episode.texts.values())
         steps = len(np.asarray(observed[0])) - 1

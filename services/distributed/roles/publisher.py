@@ -3,7 +3,6 @@
 import threading
 from collections.abc import Set
 from contextlib import suppress
-from functools import partial
 
 from learner.hardware.snapshots import WeightsCopy
 from services.distributed.calls import CurrentStore
@@ -23,7 +22,7 @@ class Publisher:
         self._vitals = vitals
         self._channel = Channel(CurrentStore(vitals), run_token)
         self._frozen_names = self._unchanged_names = frozen_names
-        self._first: WeightsCopy | None = None
+        self._first_frozen: WeightsCopy | None = None
         self._latest: ActingWeights | None = None
         self.wake = threading.Event()
 
@@ -42,10 +41,8 @@ class Publisher:
             self.wake.wait(_CHECK_SECONDS)
 
     def publish(self, weights: ActingWeights) -> None:
-        copy, first = weights.copy, self._first or weights.copy
-        self._first = first
+        copy = weights.copy
+        first = self._first_frozen = self._first_frozen or copy.only(self._frozen_names)
         self._unchanged_names = copy.unchanged_since(first, self._unchanged_names & copy.names)
         changing = copy.arrays(copy.names - self._unchanged_names)
-        self._channel.publish_weights(
-            weights.version, changing, partial(first.arrays, self._frozen_names)
-        )
+        self._channel.publish_weights(weights.version, changing, first.arrays)
