@@ -35,6 +35,11 @@ class EnvConfig(Section):
     protocol: Literal["atari100k", "simtpr", "sticky"] | None = Field(
         None, description="Atari only: `atari100k`, `simtpr` or `sticky`."
     )
+    bddl_instruction: bool = Field(
+        False,
+        description="LIBERO only: the instruction is the BDDL file's sentence, which datasets "
+        "before format 3 hold, and not the published one.",
+    )
     kwargs: dict[str, Any] = Field({}, description="For `gymnasium.make`, or a `simulated:` task.")
 
 

@@ -52,6 +52,7 @@ setup_commands:
 head_setup_commands:
 - image=$(sudo cloud-init query ds.meta_data.ami_id) && sed -i -E "s#resolve:ssm:/[A-Za-z0-9/._-]+#$image#g" ~/ray_bootstrap_config.yaml
 - '"$HOME"/paceline-venv/bin/pip install s3fs==2026.9.0 aiobotocore==3.10.0 boto3==1.43.117'
+- echo 'export PACELINE_REQUIRE_GPU=1' >> ~/.paceline-profile
 head_start_ray_commands:
 - image=$(sudo cloud-init query ds.meta_data.ami_id) && sed -i -E "s#resolve:ssm:/[A-Za-z0-9/._-]+#$image#g" ~/ray_bootstrap_config.yaml
 - . ~/.paceline-profile; ray stop

@@ -58,6 +58,7 @@ setup_commands:
 - touch ~/.bashrc; grep -qxF '. ~/.paceline-profile' ~/.bashrc || { { echo '. ~/.paceline-profile'; cat ~/.bashrc; } > ~/.bashrc.new && cat ~/.bashrc.new > ~/.bashrc && rm ~/.bashrc.new; }
 head_setup_commands:
 - '"$HOME"/paceline-venv/bin/pip install gcsfs==2026.12.0 google-api-python-client cryptography'
+- echo 'export PACELINE_REQUIRE_GPU=1' >> ~/.paceline-profile
 head_start_ray_commands:
 - . ~/.paceline-profile; ray stop
 - . ~/.paceline-profile; ulimit -n 65536 2>/dev/null; RAY_enable_autoscaler_v2=0 ray start --head --port=6380 --include-dashboard=false --autoscaling-config=~/ray_bootstrap_config.yaml

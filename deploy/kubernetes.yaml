@@ -16,16 +16,43 @@ kind: ConfigMap
 metadata:
   name: paceline
 data:
-  run.sh: 'echo $$ > /tmp/driver.pid
-
-    exec paceline train dmc:walker_run --actors 32 --out /runs/paceline --or-resume --address auto metrics.host=0.0.0.0 metrics.port=9400
-
-    '
+  run.sh: "paceline train dmc:walker_run --actors 32 --out /runs/paceline --or-resume --address auto metrics.host=0.0.0.0 metrics.port=9400 &\necho $! > /tmp/driver.pid\nwait $!\ncode=$?\n# KubeRay retries every failure. A driver that exits with 1 or 2 has said why it cannot go on.\nif [ \"$code\" = 1 ] || [ \"$code\" = 2 ]; then\n  account=/var/run/secrets/kubernetes.io/serviceaccount\n  jobs=https://kubernetes.default.svc/apis/ray.io/v1/namespaces/$(cat $account/namespace)/rayjobs\n  wget --quiet --output-document=/dev/null --timeout=20 --tries=3 --ca-certificate=$account/ca.crt \\\n    --header=\"Authorization: Bearer $(cat $account/token)\" --method=PATCH \\\n    --header=\"Content-Type: application/merge-patch+json\" \\\n    --body-data='{\"spec\":{\"backoffLimit\":0}}' \"$jobs/paceline\"\nfi\nexit \"$code\"\n"
   stop.sh: 'driver=$(cat /tmp/driver.pid) && kill "$driver" || exit 0
 
     while kill -0 "$driver"; do sleep 1; done
 
     '
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: paceline
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: paceline
+rules:
+- apiGroups:
+  - ray.io
+  resources:
+  - rayjobs
+  verbs:
+  - patch
+  resourceNames:
+  - paceline
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: paceline
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: paceline
+subjects:
+- kind: ServiceAccount
+  name: paceline
 ---
 apiVersion: ray.io/v1
 kind: RayJob
@@ -34,6 +61,8 @@ metadata:
 spec:
   entrypoint: sh /etc/paceline/run.sh
   backoffLimit: 20
+  submitterConfig:
+    backoffLimit: 0
   shutdownAfterJobFinishes: true
   rayClusterSpec:
     rayVersion: 2.61.0
@@ -51,6 +80,7 @@ spec:
             prometheus.io/scrape: 'true'
             prometheus.io/port: '9400'
         spec:
+          serviceAccountName: paceline
           terminationGracePeriodSeconds: 120
           containers:
           - name: ray
@@ -64,6 +94,9 @@ spec:
                 cpu: '16'
                 memory: 64Gi
                 nvidia.com/gpu: '1'
+            env:
+            - name: PACELINE_REQUIRE_GPU
+              value: '1'
             ports:
             - name: gcs-server
               containerPort: 6379

@@ -1,5 +1,7 @@
 """Settings of the replay service."""
 
+from typing import Literal
+
 from pydantic import Field
 
 from paceline_base.section import Section
@@ -48,5 +50,10 @@ class DataConfig(Section):
     )
     held_out_share: float = Field(
         0.1, ge=0, lt=1, description="Of a `robot:` task's episodes, on which its loss is measured."
+    )
+    held_out_by: Literal["identity", "position"] = Field(
+        "identity",
+        description="What chooses the held-out episodes: their `identity`, or their `position`, "
+        "which runs of config format 1 used.",
     )
     sha256: str | None = Field(None, description="Of the datasets' indexes. A run records it.")

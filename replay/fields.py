@@ -90,6 +90,11 @@ class Fields(dict[str, Field]):
     def images(self) -> dict[str, Image]:
         return {name: field for name, field in self.items() if isinstance(field, Image)}
 
+    @property
+    def image_sides(self) -> list[int]:
+        """The height and the width of every image, in pixels."""
+        return [side for image in self.images.values() for side in (image.height, image.width)]
+
     @cached_property
     def lone_uint8_image(self) -> Image | None:
         field = next(iter(self.values()))

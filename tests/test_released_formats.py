@@ -1,4 +1,4 @@
-"""What the last release stored, in `released/`, opens whole."""
+"""What earlier releases stored, in `released/`, opens whole."""
 
 import json
 import runpy
@@ -11,6 +11,7 @@ import safetensors.numpy
 from runs import assert_orderly
 
 import paceline
+from paceline.settings.reading import parse_config
 
 RELEASED = Path(__file__).with_name("released")
 EXPECTED = json.loads((RELEASED / "expected.json").read_text())
@@ -48,3 +49,23 @@ def test_its_dataset_and_encoder_train_a_clone(old):
     used = safetensors.numpy.load_file(run.path / "policy.safetensors")
     names = [name for name in stored if name.startswith("encoder.")]
     assert len(names) == 10 and all(np.array_equal(stored[name], used[name]) for name in names)
+
+
+def test_a_run_on_images_text_and_vectors_acts_and_resumes_as_its_release_would(old):
+    expected = json.loads((old / "fields/expected.json").read_text())
+    actions, run = runpy.run_path(str(old / "fields/write.py"))["actions"], old / "fields/run"
+    assert np.allclose(actions(run), expected["actions"], atol=1e-5)
+    paceline.resume(run, frames=240, trust=True)
+    assert paceline.load_policy(run).config.encoder == "small-cropped"
+    assert np.allclose(actions(run), expected["actions_at_240"], atol=1e-3)
+
+
+def test_settings_of_format_1_keep_what_later_defaults_changed():
+    stored = (
+        "format: 1\ntask: libero:libero_goal/0\nenv: {size: 84}\nagent: {name: prise, encoder: %s}"
+    )
+    settings = parse_config(stored % "der", "a run")
+    assert (settings["agent.encoder"], settings["env.bddl_instruction"]) == ("der-cropped", True)
+    assert (settings["agent.position_base"], settings["agent.colour_jitter"]) == (10_000, 0)
+    assert parse_config(stored % "nature", "a run")["agent.encoder"] == "nature"
+    assert parse_config("agent.encoder: der", "a user's file") == {"agent.encoder": "der"}

@@ -11,7 +11,7 @@ import numpy as np
 from actors.config import EnvConfig
 from actors.envs.camera import Camera
 from actors.envs.global_random import GlobalRandom
-from actors.envs.libero_names import libero_name
+from actors.envs.libero_names import libero_name, published_instruction
 from actors.envs.mujoco_simulator import MujocoSimulator
 from actors.envs.simulator import Outcome
 from paceline_base.errors import InputError
@@ -53,7 +53,10 @@ class Libero(MujocoSimulator):
             )
         self._model, self._data = self.env.sim.model._model, self.env.sim.data._data
         self._observation: dict[str, Any] = self.env.env._get_observations()
-        self._instruction = INSTRUCTION.encode(self.env.language_instruction)
+        words = published_instruction(libero_name(name))
+        if config.bddl_instruction:
+            words = self.env.language_instruction
+        self._instruction = INSTRUCTION.encode(words)
         self._start: int | None = None
         self._declare_fields(self._model, *_CAMERAS)
         self.fields = Fields({**self._named_fields, "instruction": INSTRUCTION})

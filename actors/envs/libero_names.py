@@ -1,6 +1,7 @@
 """LIBERO's own names for its numbered tasks."""
 
 import importlib.util
+import re
 import runpy
 from pathlib import Path
 
@@ -15,3 +16,8 @@ def libero_name(task: str) -> str:
     table = Path(package.origin).parent / "libero/benchmark/libero_suite_task_map.py"
     suite, _, number = task.partition("/")
     return runpy.run_path(str(table))["libero_task_map"][suite][int(number)]
+
+
+def published_instruction(name: str) -> str:
+    """Returns the sentence that the benchmark makes of a task's name: its words, less the scene."""
+    return re.sub(r"^[A-Z_]+SCENE\d+_", "", name).replace("_", " ")

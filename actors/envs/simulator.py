@@ -38,6 +38,7 @@ class Simulator(ABC):
     frames_per_second = 30.0
     time_limit_frames: int | None = None
     warnings: Sequence[str] = ()  # For the user, once, before a run.
+    own_module: str | None = None  # Where the class of a user's environment is defined.
 
     @abstractmethod
     def reset(self, seed: int, reseed: bool) -> None:

@@ -56,6 +56,7 @@ class UserGym(Simulator):
             sees_an_image = any(leaf.image_shape for leaf in leaves(self.env.observation_space))
             if config.pixels and not sees_an_image:
                 self.env = self._rendered(make)
+        self.own_module = type(self.env.unwrapped).__module__
         self.found_gl = self._gl.was_needed and not self._gl.problem
         self.frames_per_second = self.env.metadata.get("render_fps") or 30.0
         self.actions = action_range(self.env.action_space, task)

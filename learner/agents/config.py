@@ -16,7 +16,7 @@ class NoAgentConfig(AgentConfig):
 class DrQV2Config(AgentConfig):
     action_kinds, workflows = ("continuous",), ("train",)
     layers_from: ClassVar = {"bc": {"trunk.": "actor.0.", "head.": "actor.1."}}
-    network_keys = "critic_layer_norm critic_dropout"
+    network_keys = "critic_layer_norm critic_dropout output"
 
     name: str = "drqv2"
     feature_size: int = Field(50, ge=2, le=16_384, description="Width of the trunks.")
@@ -26,6 +26,11 @@ class DrQV2Config(AgentConfig):
     noise_decay_steps: int = Field(500_000, ge=1, description="Agent steps of linear decay.")
     noise_clip: float = Field(0.3, ge=0, description="Bound on the noise in updates.")
     action_penalty: float = Field(0.0, ge=0, description="Weight of the squared pre-tanh action.")
+    output: Literal["tanh", "linear"] = Field(
+        "tanh",
+        description="How the actor bounds its actions: by `tanh`, or `linear` and clamped, which "
+        "`--init-from` takes over from such a clone.",
+    )
     critic_layer_norm: bool = Field(False, description="Normalise the critic's hidden layers.")
     critic_dropout: float = Field(0.0, ge=0, lt=1, description="In the critic's hidden layers.")
 

@@ -42,7 +42,14 @@ class DrQV2Policy(Policy):
         )
 
     def forward(self, observations: Observations) -> Tensor:
-        return self.actor(self.encoder(observations)).tanh()
+        return self.bounded(self.actor(self.encoder(observations)))
+
+    def bounded(self, pre_tanh: Tensor) -> Tensor:
+        """Returns the actor's outputs as mean actions, from -1 to 1."""
+        mean = pre_tanh.tanh()
+        if self.config.output == "linear":  # A clamp's own gradient would leave an action stuck.
+            return mean + (pre_tanh.clamp(-1, 1) - mean).detach()
+        return mean
 
     def choose_actions(self, output: np.ndarray, mode: Mode) -> np.ndarray:
         if not mode.explore:
@@ -170,7 +177,7 @@ class DrQV2(Agent):
 
     def _sample_action(self, pre_tanh: Tensor) -> Tensor:
         noise = torch.randn_like(pre_tanh) * self.noise_std
-        return noisy_action(pre_tanh.tanh(), noise, self.config.noise_clip)
+        return noisy_action(self.acting.bounded(pre_tanh), noise, self.config.noise_clip)
 
     def _actor_loss(self, features: Tensor, taken: Tensor) -> Tensor:
         pre_tanh = self.acting.actor(features)

@@ -75,5 +75,7 @@ class Iql(DrQV2):
         config, log_std = self.config, self.log_std.clamp(*_LOG_STD_BOUNDS)
         with torch.no_grad():
             weights = (config.inverse_temperature * self._advantage(features, taken)).exp()
-        surprise = (((taken - pre_tanh.tanh()) / log_std.exp()).square() / 2 + log_std).sum(1)
+        surprise = (
+            ((taken - self.acting.bounded(pre_tanh)) / log_std.exp()).square() / 2 + log_std
+        ).sum(1)
         return (weights.clamp(max=config.max_weight) * surprise).mean()

@@ -7,14 +7,20 @@ from pydantic import Field, field_validator
 from paceline_base.registry import Entry, Registry
 from paceline_base.section import Section
 
+# An encoder with this suffix takes images unpadded, as published, and may miss their last pixels.
+CROPPED_SUFFIX = "-cropped"
+_PLAIN_ENCODERS = {
+    "drqv2": Entry("learner.encoders.convolutions:DrQV2Convolutions"),
+    "small": Entry("learner.encoders.convolutions:SmallConvolutions"),
+    "der": Entry("learner.encoders.convolutions:DataEfficientConvolutions"),
+    "nature": Entry("learner.encoders.convolutions:NatureConvolutions"),
+}
 ENCODERS = Registry(
     "encoder",
     "torch.nn:Module",
     {
-        "drqv2": Entry("learner.encoders.convolutions:DrQV2Convolutions"),
-        "small": Entry("learner.encoders.convolutions:SmallConvolutions"),
-        "der": Entry("learner.encoders.convolutions:DataEfficientConvolutions"),
-        "nature": Entry("learner.encoders.convolutions:NatureConvolutions"),
+        **_PLAIN_ENCODERS,
+        **{name + CROPPED_SUFFIX: entry for name, entry in _PLAIN_ENCODERS.items()},
         "nature-padded": Entry("learner.encoders.convolutions:PaddedNatureConvolutions"),
         "simtpr": Entry("learner.encoders.simtpr:SimTprResNet"),
         "impala": Entry("learner.encoders.impala:Impala"),
@@ -40,6 +46,16 @@ def encoded_side(encoder: str, size: int) -> int:
     for _, kernel, stride in ENCODER_LAYERS[encoder]:
         size = (size - kernel) // stride + 1
     return size
+
+
+def covering_side(encoder: str, side: int) -> int:
+    """Returns the side to which an image is padded, so that the encoder reads its every pixel."""
+    layers = ENCODER_LAYERS.get(encoder, ())
+    for _, kernel, stride in layers:
+        side = -(-(side - kernel) // stride) + 1
+    for _, kernel, stride in reversed(layers):
+        side = (side - 1) * stride + kernel
+    return side
 
 
 class EncoderConfig(Section):

@@ -6,9 +6,10 @@ from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from learner.device_batch import Observations
-from learner.encoders.config import ENCODERS, TRANSFORMERS_PREFIX, EncoderConfig
+from learner.encoders.config import ENCODERS, TRANSFORMERS_PREFIX, EncoderConfig, covering_side
 from learner.encoders.convolutions import ByteEncoder
 from learner.encoders.non_visual import text_encoder, vector_encoder
 from learner.encoders.pretrained import PretrainedVision
@@ -90,6 +91,8 @@ class ImageEncoder(Encoder):
         super().__init__()
         self._image = image
         self._shape = shape = (frame_stack * image.channels, image.height, image.width)
+        rows, columns = (covering_side(config.encoder, side) - side for side in shape[1:])
+        self._padding = (0, columns, 0, rows)
         self.layers = _image_network(config, shape, image.channels)
         self._end_with(self._trial_features(config.encoder, shape), trunk_size)
         self.token_size = self.feature_size
@@ -120,7 +123,7 @@ class ImageEncoder(Encoder):
             self.layers.register_forward_hook(lambda *io: shapes.append(io[2].shape)),
         ):
             self.eval()
-            (self.layers if is_bytes else self._encode)(images)
+            self.layers(self._padded(images)) if is_bytes else self._encode(images)
         self.train(was_training)
         if len(shapes[0]) != 4 or not isinstance(self.trunk, nn.Identity):
             return super().map_layout()
@@ -142,14 +145,18 @@ class ImageEncoder(Encoder):
 
     def _encode(self, images: Tensor, language: Tensor | None = None) -> Tensor:
         if isinstance(self.layers, ByteEncoder):
-            is_bytes = self._image.dtype == "uint8"
-            return self.layers.encode(images if is_bytes else 255 * self._from_0_to_1(images))
+            values = images if self._image.dtype == "uint8" else 255 * self._from_0_to_1(images)
+            return self.layers.encode(self._padded(values))
         pixels = self._from_0_to_1(images)
         if getattr(self.layers, "takes_language", False):
             return self.layers(pixels, language)
         is_ours = type(self.layers).__module__.startswith("learner.")
         output = self.layers(pixels if is_ours else pixels.contiguous())
         return output if getattr(self.layers, "gives_patches", False) else output.flatten(1)
+
+    def _padded(self, images: Tensor) -> Tensor:
+        """Adds black at the right and the bottom, which strided layers would otherwise skip."""
+        return functional.pad(images, self._padding) if any(self._padding) else images
 
     def _from_0_to_1(self, images: Tensor) -> Tensor:
         """Linearly between two bounds. Without them, as x / (1 + |x|) does."""

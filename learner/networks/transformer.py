@@ -7,9 +7,9 @@ from torch.nn import functional
 INITIAL_STD = 0.02
 
 
-def sinusoids(positions: int, width: int) -> Tensor:
+def sinusoids(positions: int, width: int, base: float = 10_000.0) -> Tensor:
     """(positions, width): all the sines, then all the cosines."""
-    frequencies = 10_000.0 ** -(torch.arange(width // 2) / (width // 2))
+    frequencies = base ** -(torch.arange(width // 2) / (width // 2))
     angles = torch.arange(positions)[:, None] * frequencies
     return torch.cat([angles.sin(), angles.cos()], dim=1)
 

@@ -2,7 +2,7 @@
 
 from torch import Tensor, nn
 
-from learner.encoders.config import ENCODER_LAYERS
+from learner.encoders.config import CROPPED_SUFFIX, ENCODER_LAYERS
 from learner.objectives.base import ObjectiveContext
 
 
@@ -10,9 +10,8 @@ def mirrored_decoder(inputs: int, context: ObjectiveContext) -> nn.Sequential:
     """The encoder's strides and widths in reverse; for a residual or outside one, `small`'s."""
     channels, height, width = context.spec.observation_shape
     layers: list[nn.Module] = []
-    for outputs, kernel, stride in ENCODER_LAYERS.get(
-        context.agent.encoder, ENCODER_LAYERS["small"]
-    ):
+    encoder = context.agent.encoder.removesuffix(CROPPED_SUFFIX)
+    for outputs, kernel, stride in ENCODER_LAYERS.get(encoder, ENCODER_LAYERS["small"]):
         dropped = ((height - kernel) % stride, (width - kernel) % stride)
         layers[:0] = [nn.ReLU(), nn.ConvTranspose2d(outputs, channels, kernel, stride, 0, dropped)]
         channels, height, width = (

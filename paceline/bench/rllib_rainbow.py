@@ -73,7 +73,7 @@ def frames_per_second(game: str, warmup_steps: int, seconds: float, threads: int
         config.reporting(min_sample_timesteps_per_iteration=_FRAGMENT_STEPS)
         config.training(
             # The last of `fcnet_hiddens` tells the heads how many features the encoder gives.
-            model={"custom_model": "encoder", "fcnet_hiddens": [576]},
+            model={"custom_model": "encoder", "fcnet_hiddens": [1024]},
             hiddens=[256],
             num_atoms=51,
             noisy=True,

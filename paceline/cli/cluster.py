@@ -32,7 +32,12 @@ def _print(provider: str, *arguments: Any, **options: Any) -> None:
 
         given = {name: value for name, value in options.items() if value is not None}
         module = providers if hasattr(providers, provider) else schedulers
-        print(getattr(module, provider)(*arguments, **given), end="")
+        text = getattr(module, provider)(*arguments, **given)
+        if provider == "kubernetes":  # Its file holds the run's arguments.
+            from paceline.cli.train_arguments import check_train_arguments
+
+            check_train_arguments(options["arguments"], has_gpu=options["gpus"] > 0)
+        print(text, end="")
 
 
 @config.command()
@@ -114,6 +119,7 @@ def kubernetes(
 def slurm(
     nodes: int = 2,
     cpus: Annotated[int, Option(help="Of each node.")] = 16,
+    memory_per_cpu: Annotated[str, Option(help="Memory to ask for, for each core.")] = "4G",
     gpus: Annotated[int, Option(help="Of each node.")] = 1,
     time: Annotated[str, Option(help="The job's limit. It requeues itself.")] = "24:00:00",
     name: Name = "paceline",

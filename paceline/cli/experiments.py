@@ -144,7 +144,7 @@ def report(
         from paceline.reports import report as reports
 
         built = reports.report(*sources, out=out)
-    for name in ("scores", "published"):
+    for name in ("scores", "inherited", "published"):
         if name in built.tables:
             print(built.tables[name].markdown())
     print(Path(out, "report.html"))

@@ -112,6 +112,11 @@ def probe(
         f"{result['task']}: fitted on {result['fitted_steps']:,} steps, and scored on "
         f"{result['held_out_steps']:,} from {counted(result['held_out_episodes'], 'other episode')}"
     )
+    if not result["is_unseen_by_encoder"]:
+        print(
+            "These are not held-out scores of the encoder, which may have learned from every "
+            "episode of this data. For such scores, probe on other episodes."
+        )
     notes = {"reward_f1": result["reward_label"], "feature_rank": f"of {result['max_rank']}"}
     print(f"{'':<14}{'trained':>8}{'random':>8}")
     for name, baseline in result["random"].items():

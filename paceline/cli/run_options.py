@@ -74,6 +74,22 @@ def with_flags(names: str) -> Callable[[Command], Command]:
     return declare
 
 
+def arguments_and_settings(
+    overrides: list[str], flags: dict[str, Any], arguments: dict[str, Any]
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Sorts a command's flags into further `arguments` of its API function, and its settings."""
+    keys = {name: _OPTIONS[name][0] if name in _OPTIONS else name for name in flags}
+    arguments = {name: flags[name] for name, key in keys.items() if not key} | arguments
+    given = {key: flags[name] for name, key in keys.items() if key and flags[name] not in ([], ())}
+    return arguments, settings_from(given, overrides, {*arguments, "watcher", "callbacks", "run"})
+
+
+def task_and_overrides(words: list[str] | None) -> tuple[str | None, list[str]]:
+    """Splits the positional arguments of `train` into its task, if any, and `key=value` words."""
+    overrides = list(words or [])
+    return overrides.pop(0) if overrides and "=" not in overrides[0] else None, overrides
+
+
 def run_in_terminal(
     start: Callable[..., object], overrides: list[str], flags: dict[str, Any], **arguments: Any
 ) -> None:
@@ -83,10 +99,7 @@ def run_in_terminal(
     from paceline_base.errors import RunInterrupted
     from services.records.logs import logging_to
 
-    keys = {name: _OPTIONS[name][0] if name in _OPTIONS else name for name in flags}
-    arguments = {name: flags[name] for name, key in keys.items() if not key} | arguments
-    given = {key: flags[name] for name, key in keys.items() if key and flags[name] != []}
-    settings = settings_from(given, overrides, {*arguments, "watcher", "callbacks", "run"})
+    arguments, settings = arguments_and_settings(overrides, flags, arguments)
     with Display() as display, logging_to(display):
         try:
             watcher = Watcher(display.on_start, display.on_status, on_end=display.on_end)

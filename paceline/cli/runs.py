@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from paceline.cli.common import Best, Json, RunPath, Trust, exit_codes, stdout_to_stderr
-from paceline.cli.run_options import run_in_terminal, with_flags
+from paceline.cli.run_options import run_in_terminal, task_and_overrides, with_flags
 from paceline_base.names import counted
 
 
@@ -24,8 +24,7 @@ def train(
     **flags: Any,
 ) -> None:
     """Train an agent. Later wins: preset, config file, flags, section.key=value."""
-    overrides = list(arguments or [])
-    task = overrides.pop(0) if overrides and "=" not in overrides[0] else None
+    task, overrides = task_and_overrides(arguments)
     with exit_codes():
         from paceline.runs import training
 
@@ -66,7 +65,11 @@ def evaluate(
         return
     place = f"{result['curve_unit'][:-1]} {result['frame']:,}"
     print(f"{result['task']} at {place}, over {counted(result['episodes'], 'episode')}")
-    if "held_out_loss" in result:
+    if result["episodes_chose_the_policy"]:
+        print(
+            f"Loss on the episodes that chose it, and so biased low: {result['held_out_loss']:.4g}"
+        )
+    elif "held_out_loss" in result:
         print(f"Held-out loss: {result['held_out_loss']:.4g}")
     else:
         print(f"Mean return: {result['eval_return']:,.1f}")

@@ -8,6 +8,7 @@ from typing import Any
 from urllib.parse import unquote, urlsplit
 
 from paceline_base.errors import InputError
+from services.planning.config import REQUIRE_GPU_VARIABLE
 
 SYSTEM_PACKAGES = (
     "libegl1 libgl1 libgl1-mesa-dri libosmesa6 redis-server prometheus python3-venv rsync "
@@ -74,6 +75,7 @@ def node_sections(
     venv: str | None,
     head_packages: str = "",
     checkpoint_root: str | None = None,
+    head_has_gpu: bool = False,
 ) -> dict[str, Any]:
     """With `venv`, the nodes already have that environment, and nothing is installed."""
     sections: dict[str, Any] = (
@@ -91,10 +93,12 @@ def node_sections(
         f"{{ {{ echo '{hook}'; cat ~/.bashrc; }} > ~/.bashrc.new && cat ~/.bashrc.new > ~/.bashrc "
         "&& rm ~/.bashrc.new; }",
     ]
-    installs = head_packages and not venv
+    on_head = [f"{programs}/pip install {head_packages}"] if head_packages and not venv else []
+    if head_has_gpu:
+        on_head.append(f"echo 'export {REQUIRE_GPU_VARIABLE}=1' >> ~/.paceline-profile")
     start = f"{hook}; ulimit -n 65536 2>/dev/null; "
     return sections | {
-        "head_setup_commands": [f"{programs}/pip install {head_packages}"] if installs else [],
+        "head_setup_commands": on_head,
         "head_start_ray_commands": [
             f"{hook}; ray stop",
             # Under the newer autoscaler, the local provider never starts its workers.

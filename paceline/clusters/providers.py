@@ -132,7 +132,8 @@ def aws(
         spot,
         worker_limits(workers, max_workers),
     )
-    nodes = node_sections(source, venv, _AWS_PACKAGES, _bucket(bucket, "s3"))
+    has_gpu = bool(re.match(r"(g|gr|p)\d", head_type))
+    nodes = node_sections(source, venv, _AWS_PACKAGES, _bucket(bucket, "s3"), has_gpu)
     if not image:
         # `ray up` sends that file afresh, and may skip either list of commands.
         for commands in ("head_setup_commands", "head_start_ray_commands"):
@@ -170,5 +171,6 @@ def gcp(
     content = _cloud(
         provider | {"project_id": project}, head, spot, worker_limits(workers, max_workers)
     )
-    nodes = node_sections(source, venv, _GCP_PACKAGES, _bucket(bucket, "gs"))
+    has_gpu = bool(re.match(r"[ag]\d", head_type))
+    nodes = node_sections(source, venv, _GCP_PACKAGES, _bucket(bucket, "gs"), has_gpu)
     return _render("cloud", name, content | nodes)

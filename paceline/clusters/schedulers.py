@@ -11,12 +11,28 @@ import yaml
 
 from paceline.clusters.providers import worker_limits
 from paceline_base.errors import InputError
+from services.planning.config import REQUIRE_GPU_VARIABLE
 
 _METRICS_PORT = 9400
 _RUNS, _SCRIPTS = "/runs", "/etc/paceline"
 _MOST_RETRIES = 20
 _SECONDS_TO_SAVE = 120
 _GIVEN_BY_THE_JOB = ("--out", "--address", "--serial", "metrics.port", "metrics.host")
+_RUN_SCRIPT = r"""{command} &
+echo $! > /tmp/driver.pid
+wait $!
+code=$?
+# KubeRay retries every failure. A driver that exits with 1 or 2 has said why it cannot go on.
+if [ "$code" = 1 ] || [ "$code" = 2 ]; then
+  account=/var/run/secrets/kubernetes.io/serviceaccount
+  jobs=https://kubernetes.default.svc/apis/ray.io/v1/namespaces/$(cat $account/namespace)/rayjobs
+  wget --quiet --output-document=/dev/null --timeout=20 --tries=3 --ca-certificate=$account/ca.crt \
+    --header="Authorization: Bearer $(cat $account/token)" --method=PATCH \
+    --header="Content-Type: application/merge-patch+json" \
+    --body-data='{{"spec":{{"backoffLimit":0}}}}' "$jobs/{name}"
+fi
+exit "$code"
+"""
 
 
 def _checked(value: str, pattern: str, flag: str, example: str) -> str:
@@ -26,7 +42,13 @@ def _checked(value: str, pattern: str, flag: str, example: str) -> str:
 
 
 def slurm(
-    *, nodes: int = 2, cpus: int = 16, gpus: int = 1, time: str = "24:00:00", name: str = "paceline"
+    *,
+    nodes: int = 2,
+    cpus: int = 16,
+    memory_per_cpu: str = "4G",
+    gpus: int = 1,
+    time: str = "24:00:00",
+    name: str = "paceline",
 ) -> str:
     if min(nodes, cpus, gpus + 1) < 1:
         raise InputError("--nodes and --cpus must be at least 1, and --gpus at least 0.")
@@ -35,6 +57,7 @@ def slurm(
         "job-name": _checked(name, r"[\w.-]+", "--name", "walker-run"),
         "nodes": nodes,
         "cpus-per-task": cpus,
+        "mem-per-cpu": _checked(memory_per_cpu, r"[1-9]\d*[MG]", "--memory-per-cpu", "4G"),
         "gpus-per-node": gpus,
         "time": _checked(time, r"(\d+-)?\d+(:\d+){0,2}", "--time", "24:00:00"),
     }.items():
@@ -45,11 +68,9 @@ def slurm(
 
 def _container(image: str, cpus: int, memory: str, gpus: int = 0) -> dict[str, Any]:
     amounts = {"cpu": str(cpus), "memory": memory} | ({"nvidia.com/gpu": str(gpus)} if gpus else {})
-    return {
-        "name": "ray",
-        "image": image,
-        "resources": {"requests": amounts, "limits": dict(amounts)},
-    }
+    resources = {"requests": amounts, "limits": dict(amounts)}
+    container = {"name": "ray", "image": image, "resources": resources}
+    return container | ({"env": [{"name": REQUIRE_GPU_VARIABLE, "value": "1"}]} if gpus else {})
 
 
 def _head_pod(name: str, container: dict[str, Any]) -> dict[str, Any]:
@@ -66,6 +87,7 @@ def _head_pod(name: str, container: dict[str, Any]) -> dict[str, Any]:
     return {
         "metadata": {"labels": {"paceline/run": name}, "annotations": scrape},
         "spec": {
+            "serviceAccountName": name,
             "terminationGracePeriodSeconds": _SECONDS_TO_SAVE,
             "containers": [container],
             "volumes": [
@@ -84,10 +106,24 @@ def _scripts(name: str, arguments: Sequence[str]) -> dict[str, str]:
     command = ["paceline", "train", *arguments, "--out", f"{_RUNS}/{name}", "--or-resume"]
     command += ["--address", "auto", "metrics.host=0.0.0.0", f"metrics.port={_METRICS_PORT}"]
     return {
-        "run.sh": f"echo $$ > /tmp/driver.pid\nexec {shlex.join(command)}\n",
+        "run.sh": _RUN_SCRIPT.format(command=shlex.join(command), name=name),
         "stop.sh": 'driver=$(cat /tmp/driver.pid) && kill "$driver" || exit 0\n'
         'while kill -0 "$driver"; do sleep 1; done\n',
     }
+
+
+def _right_to_end_retries(name: str) -> list[tuple[str, str, dict[str, Any]]]:
+    """Returns the objects that let the head's script change its own RayJob, and no other."""
+    rule = {"apiGroups": ["ray.io"], "resources": ["rayjobs"], "verbs": ["patch"]}
+    binding = {
+        "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "Role", "name": name},
+        "subjects": [{"kind": "ServiceAccount", "name": name}],
+    }
+    return [
+        ("v1", "ServiceAccount", {}),
+        ("rbac.authorization.k8s.io/v1", "Role", {"rules": [rule | {"resourceNames": [name]}]}),
+        ("rbac.authorization.k8s.io/v1", "RoleBinding", binding),
+    ]
 
 
 def kubernetes(
@@ -124,6 +160,9 @@ def kubernetes(
     job = {
         "entrypoint": f"sh {_SCRIPTS}/run.sh",
         "backoffLimit": _MOST_RETRIES,
+        # A lost head then fails the job at once. Waiting for a new one could outlast KubeRay's
+        # status checks, after which it never retries.
+        "submitterConfig": {"backoffLimit": 0},
         "shutdownAfterJobFinishes": True,
         "rayClusterSpec": cluster,
     }
@@ -132,6 +171,7 @@ def kubernetes(
     objects: list[tuple[str, str, dict[str, Any]]] = [
         ("v1", "PersistentVolumeClaim", {"spec": claim}),
         ("v1", "ConfigMap", {"data": _scripts(name, arguments)}),
+        *_right_to_end_retries(name),
         ("ray.io/v1", "RayJob", {"spec": job}),
     ]
     if pod_monitor:
@@ -147,5 +187,5 @@ def kubernetes(
     return (
         "# Made by `paceline cluster config`, for `kubectl apply` with KubeRay 1.5.1 or newer.\n"
         "# `kubectl delete -f` DELETES the run with its volume. `kubectl delete rayjob` keeps it.\n"
-        + yaml.safe_dump_all(documents, sort_keys=False, width=1000)
+        + yaml.safe_dump_all(documents, sort_keys=False, width=10_000)
     )

@@ -6,6 +6,7 @@
 #SBATCH --nodes=2
 #SBATCH --ntasks-per-node=1
 #SBATCH --cpus-per-task=16
+#SBATCH --mem-per-cpu=4G
 #SBATCH --gpus-per-node=1
 #SBATCH --time=24:00:00
 #SBATCH --signal=B:USR1@300
@@ -20,20 +21,32 @@ export RAY_AUTH_MODE=token RAY_USAGE_STATS_ENABLED=0
 RAY_AUTH_TOKEN=$(python -c 'import secrets; print(secrets.token_hex(32))')
 export RAY_AUTH_TOKEN
 
+gpus=${SLURM_GPUS_ON_NODE:-0}
+if [ "$gpus" -gt 0 ]; then export PACELINE_REQUIRE_GPU=1; fi
+megabytes=${SLURM_MEM_PER_NODE:-$((${SLURM_MEM_PER_CPU:-0} * SLURM_CPUS_PER_TASK))}
+
 address=$(hostname):$((20000 + SLURM_JOB_ID % 10000))
 # Slurm sends SIGTERM to every process. Ray must outlast it, for the driver to save.
-start=(env --block-signal=TERM ray start --block --num-cpus="$SLURM_CPUS_PER_TASK")
+start=(env --block-signal=TERM ray start --block)
+# Ray would otherwise count the whole node as its own, where other jobs may share it.
+start+=(--num-cpus="$SLURM_CPUS_PER_TASK" --num-gpus="$gpus" --object-store-memory=$((2 ** 30)))
+if [ "$megabytes" -gt 1024 ]; then start+=(--memory=$(((megabytes - 1024) * 2 ** 20))); fi
+# Port 0 is any free one. Ray's usual ports and folder may be another job's.
+start+=(--min-worker-port=0 --max-worker-port=0 --dashboard-agent-listen-port=0)
+head=(--head --port="${address#*:}" --include-dashboard=false --ray-client-server-port=0)
+head+=(--temp-dir="/tmp/ray-$SLURM_JOB_ID")
 # Its own home holds the file that stops Ray from asking cloud metadata addresses where it is.
 ray_home=$(mktemp -d)
 echo 'provider: {type: local}' > "$ray_home/ray_bootstrap_config.yaml"
-HOME=$ray_home setsid "${start[@]}" --head --port="${address#*:}" --include-dashboard=false &
+HOME=$ray_home setsid "${start[@]}" "${head[@]}" &
 head_process=$!
 trap 'kill -KILL -- "-$head_process" || true; rm -rf "$ray_home"' EXIT
 until ray health-check --address="$address" 2>/dev/null; do kill -0 "$head_process"; sleep 1; done
 if [ "$SLURM_JOB_NUM_NODES" -gt 1 ]; then
   others=$((SLURM_JOB_NUM_NODES - 1))
-  srun --nodes="$others" --ntasks="$others" --exclude="$SLURMD_NODENAME" \
-    "${start[@]}" --address="$address" &
+  # From Slurm 22.05 to 23.02, srun does not inherit --cpus-per-task.
+  srun --nodes="$others" --ntasks="$others" --cpus-per-task="$SLURM_CPUS_PER_TASK" \
+    --exclude="$SLURMD_NODENAME" "${start[@]}" --address="$address" &
 fi
 
 for _ in 1 2 3; do

@@ -68,7 +68,12 @@ def export_data(
         tasks, episodes = _replay_of(RunDirectory(source), limit, trust)
     episodes = counted(episodes, on_episode)
     if kind == "paceline":
-        return write(path, tasks, episodes, {"run": os.fspath(source), "frames": limit})
+        return write(
+            path,
+            tasks,
+            episodes,
+            {"run": os.path.abspath(os.path.expanduser(source)), "frames": limit},
+        )
     if kind == "npz":
         from replay.datasets.layouts.drqv2_npz import write_episodes
 

@@ -107,11 +107,12 @@ def _from_recording(
     if like:
         task, info = _model_task(like, task, given)
     parsed = parse_task(task or f"robot:{slug(recording.path.stem).strip('-')[:100] or 'data'}")
-    if isinstance(recording, LiberoDemonstrations) and parsed.suite == "libero":
-        with blaming(recording.path):
-            recording.keep_tasks([libero_name(one.name) for one in parsed.members or [parsed]])
     name = str(parsed)
     env = EnvConfig(**info.env) if info else env_of("data import", name, preset, {}, given)
+    if isinstance(recording, LiberoDemonstrations) and parsed.suite == "libero":
+        own_names = [libero_name(one.name) for one in parsed.members or [parsed]]
+        with blaming(recording.path):
+            recording.keep_tasks(own_names, env.bddl_instruction)
     contents = Contents.of(recording, env)
     if info is None:
         usual = env_of("data import", name, preset, {}, {})

@@ -136,6 +136,8 @@ rules:
   - {workflow: imitate, agent: bc, set: {agent: {feature_size: 100, output: linear}}}
   - {workflow: imitate, encoder: finetune frozen reset, set: {agent.shift_pixels: 0}}
 
+  - {agent: historypolicy, set: {agent.position_base: 10}}
+  - {agent: historypolicy, task: "libero:*", set: {agent.colour_jitter: 0.3}}
   # LIBERO's ResNet-T. 2,000 updates are about its 50 epochs of five demonstrations.
   - agent: transformercloning
     set:
@@ -158,7 +160,14 @@ rules:
   - {workflow: pretrain, agent: prise, set: {updates: 200k}}
   - task: libero:*
     agent: prise
-    set: {agent: {encoder: resnet-film, history_steps: 10, mixture_modes: 5, decoder_weight: 0.01}}
+    set:
+      agent:
+        encoder: resnet-film
+        text_encoder: "transformers:google-bert/bert-base-uncased"
+        history_steps: 10
+        mixture_modes: 5
+        decoder_weight: 0.01
+  - {task: "metaworld:*", agent: prise, set: {agent.shift_pixels: 2, eval.episodes: 20}}
   # FLARE's widths are unpublished.
   - agent: flare
     set:

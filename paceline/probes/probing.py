@@ -18,12 +18,14 @@ from paceline.probes.plots import Sample, draw_embedding, draw_similarity
 from paceline.settings.reading import flatten
 from paceline.settings.resolve import Layer, UserSettings
 from paceline.settings.trust import require_trusted_agent
+from paceline.trained.experience import experience_of
 from paceline_base.arguments import PathLike, Paths, Tasks, as_texts
 from paceline_base.errors import InputError
+from replay.datasets.held_out import EpisodeInDataset
 from replay.datasets.mixture import Mixture
 from replay.datasets.shard import DatasetShard
 from replay.datasets.store import Dataset
-from services.records.encoder_file import read_encoder
+from services.records.encoder_file import SavedEncoder, read_encoder
 from services.system import machine
 from services.system.files import write_atomically, write_json
 
@@ -36,17 +38,30 @@ _COMPARED = ("action_f1", "action_r2", "reward_f1", "reward_auc", "feature_rank"
 
 
 def split_episodes(
-    episodes: list[np.ndarray], max_steps: int, held_out_share: float
+    episodes: list[np.ndarray], max_steps: int, held_out_share: float, unseen: int = 0
 ) -> tuple[list[np.ndarray], list[np.ndarray]]:
-    """The rows to fit on and those held out, by episode: neighbouring steps share frames."""
+    """Returns the rows to fit on and those held out, by episode: neighbouring steps share frames.
+
+    If the first so many episodes are `unseen` by the encoder, only those can be held out.
+    """
     if len(episodes) < 2:
         raise InputError("A probe holds out whole episodes, so it needs two or more. Collect more.")
     enough = int(np.searchsorted(np.cumsum([len(rows) for rows in episodes]), max_steps)) + 1
     used = episodes[: max(enough, math.ceil(1 / held_out_share), 2)]
     kept_share = min(1.0, max_steps / sum(map(len, used)))
     used = [rows[: max(1, int(kept_share * len(rows)))] for rows in used]
-    held_out = min(max(1, round(held_out_share * len(used))), len(used) - 1)
+    held_out = min(max(1, round(held_out_share * len(used))), len(used) - 1, unseen or len(used))
     return used[held_out:], used[:held_out]
+
+
+def _seen_by_encoder(saved: SavedEncoder, episodes: list[EpisodeInDataset]) -> list[bool]:
+    """Says of each episode whether the encoder may have learned from it, as data or as replay."""
+    experience, run = experience_of(saved), saved.path.parent.resolve()
+    return [
+        experience.may_have_seen(dataset.identity(entry))
+        or ("run" in dataset.origin and Path(dataset.origin["run"]).resolve() == run)
+        for dataset, entry in episodes
+    ]
 
 
 def _sample(projected: torch.Tensor, episodes: list[np.ndarray], max_gap: int) -> Sample:
@@ -118,6 +133,9 @@ def probe(
     (name,) = mixture.tasks
     saved.require_input(mixture.spec, name, from_data=True)
     (shard,) = mixture.shards(np.random.SeedSequence)
+    is_seen = _seen_by_encoder(saved, mixture.episodes[name])
+    unseen_first = [shard.episode_rows[number] for number in np.argsort(is_seen, kind="stable")]
+    unseen = is_seen.count(False)
     device, results = torch.device("cuda" if machine.gpu_name() else "cpu"), {}
     for kind in ("trained", "random"):
         with torch.random.fork_rng(devices=[]):
@@ -129,7 +147,7 @@ def probe(
                 config.max_feature_bytes // _FLOAT_BYTES // representation.encoder.feature_size
             )
             steps = min(config.max_steps, fitting)
-            splits = split_episodes(shard.episode_rows, steps, config.held_out_share)
+            splits = split_episodes(unseen_first, steps, config.held_out_share, unseen)
             results[kind] = _score(representation, shard, splits, mixture, config)
     (scores, _), (baseline, _) = results.values()
     if scores["reward_f1"] is None:
@@ -157,6 +175,7 @@ def probe(
         "fitted_steps": sum(map(len, splits[0])),
         "held_out_steps": sum(map(len, splits[1])),
         "held_out_episodes": len(splits[1]),
+        "is_unseen_by_encoder": unseen > 0,
         "settings": config.model_dump(),
         "plots": {plot: str(folder / f"{plot}.png") for plot in plots},
     }

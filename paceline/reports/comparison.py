@@ -1,15 +1,14 @@
 """The methods of one protocol, side by side over the tasks that they share."""
 
 from dataclasses import dataclass
-from functools import partial
 from itertools import combinations
 
 import numpy as np
 
 from paceline.reports import statistics
-from paceline.reports.groups import Group, Protocol
+from paceline.reports.groups import Group, Protocol, other_differences
+from paceline.reports.intervals import Estimate, estimate, estimate_profile
 from paceline.reports.published import SCALES, USER_SCALE, normalise
-from paceline.reports.statistics import Estimate, estimate
 
 _THRESHOLDS = 121
 
@@ -25,6 +24,12 @@ class Comparison:
     profiles: dict[str, Estimate]
     thresholds: np.ndarray
     improvements: dict[tuple[str, str], Estimate]
+    groups: dict[str, list[Group]]  # Each method's, on `tasks`.
+
+    def also_differs_in(self, label: str) -> str | None:
+        """Returns a method's values of the settings in which it differs from any of the others."""
+        others = [group for other in self.groups if other != label for group in self.groups[other]]
+        return other_differences(self.groups[label], others)
 
 
 def protocol_names(protocols: list[Protocol]) -> dict[Protocol, str]:
@@ -53,7 +58,9 @@ def compare(name: str, groups: list[Group]) -> Comparison | None:
     methods = {label: [known[label, task] for task in tasks] for label in labels}
     values = np.concatenate([scaled for method in methods.values() for scaled in method])
     thresholds = np.linspace(min(values.min(), 0), max(values.max(), 1), _THRESHOLDS)
-    profile = partial(statistics.profile, thresholds=thresholds)
+    shared = {
+        label: [g for g in groups if g.label == label and g.task in tasks] for label in labels
+    }
     return Comparison(
         name,
         USER_SCALE if any(g.scale for g in groups) else SCALES[tasks[0].partition(":")[0]],
@@ -64,10 +71,11 @@ def compare(name: str, groups: list[Group]) -> Comparison | None:
             label: {key: estimate(how, scaled) for key, how in statistics.AGGREGATES.items()}
             for label, scaled in methods.items()
         },
-        {label: estimate(profile, scaled) for label, scaled in methods.items()},
+        {label: estimate_profile(scaled, thresholds) for label, scaled in methods.items()},
         thresholds,
         {
             (a, b): estimate(statistics.improvement, methods[a], methods[b])
             for a, b in combinations(labels, 2)
         },
+        shared,
     )

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from itertools import product
 
 import numpy as np
 
@@ -20,6 +21,7 @@ _INCIDENTAL = (
     *("log.", "eval.random_score", "eval.expert_score", "learner.rank_"),
 )
 _MAX_KEYS_IN_A_LABEL = 3
+BothSides = tuple[dict[str, None], dict[str, None]]  # Each is a set of values, in their order.
 Protocol = tuple[tuple[str, str], ...]
 
 
@@ -57,6 +59,33 @@ class Group:
     def scores(self) -> np.ndarray:
         """Each seed's score at its last mark, never its best."""
         return np.array([result.curve[-1, 2] for result in self.scored])
+
+
+def differing_values(ours: list[Group], theirs: list[Group]) -> dict[str, BothSides]:
+    """Returns both sides' values of each setting in which they differ, on the same task.
+
+    A comparison cannot credit the agent or the objective alone with a gain, if there are any.
+    Settings that only one side has are left out, and so are those of two different objectives.
+    """
+    values: dict[str, BothSides] = defaultdict(lambda: ({}, {}))
+    for our, their in product(ours, theirs):
+        if our.task != their.task or not (our.scored and their.scored):
+            continue
+        pair = own, other = our.scored[0], their.scored[0]
+        is_same_objective = own.settings.get("aux.name") == other.settings.get("aux.name")
+        for key in differing_keys(pair):
+            is_method = key == "agent.name" or (key.startswith("aux.") and not is_same_objective)
+            if key in own.settings and key in other.settings and not is_method:
+                for side, result in zip(values[key], pair, strict=True):
+                    side[str(result.settings[key])] = None
+    return values
+
+
+def other_differences(ours: list[Group], theirs: list[Group]) -> str | None:
+    """Returns `differing_values` in words, such as "learner.batch_size=1024 against 256"."""
+    values = differing_values(ours, theirs)
+    named = (f"{key}={'/'.join(a)} against {'/'.join(b)}" for key, (a, b) in values.items())
+    return "; ".join(named) or None
 
 
 def _base_label(result: Result) -> str:

@@ -1,6 +1,8 @@
 """A report's pictures, as PNG. A method has one colour in all of them."""
 
+import textwrap
 from collections.abc import Sequence
+from itertools import chain
 from typing import Any
 
 import matplotlib
@@ -12,12 +14,15 @@ from matplotlib.ticker import EngFormatter
 
 from paceline.reports import statistics
 from paceline.reports.comparison import Comparison
-from paceline.reports.groups import Group
+from paceline.reports.groups import Group, differing_values
+from paceline.reports.intervals import student_interval
 from paceline.reports.reference import BAND_PERCENTILES, references_of
+from paceline.reports.runs import MEASURE_BOUNDS
 from services.records.figures import to_png
 
 _PALETTE = matplotlib.color_sequences["tab10"] + matplotlib.color_sequences["Dark2"]
 _DOTS_PER_INCH = 130
+_NOTE_CHARACTERS = 200
 _PUBLISHED_MARKERS = "os^vD*"
 
 
@@ -45,6 +50,17 @@ def _draw_published(axes: Axes, groups: list[Group]) -> list[Line2D]:
         marker = _PUBLISHED_MARKERS[len(lines)]
         lines += axes.plot(marks, median, ":", marker=marker, ms=5, label=label, **style)
     return lines
+
+
+def _naming_differences(title: str, groups: list[Group]) -> str:
+    """Adds to a figure's title the settings in which its methods differ, beside their names."""
+    keys = dict.fromkeys(key for group in groups for key in differing_values([group], groups))
+    note = textwrap.shorten(f"The methods also differ in {', '.join(keys)}", _NOTE_CHARACTERS)
+    return f"{title}\n{textwrap.fill(note, _NOTE_CHARACTERS // 2)}" if keys else title
+
+
+def _title_of(comparison: Comparison) -> str:
+    return _naming_differences(comparison.name, [*chain(*comparison.groups.values())])
 
 
 class Plotter:
@@ -79,7 +95,8 @@ class Plotter:
         by_mark.xaxis.set_major_formatter(EngFormatter(sep=""))
         by_time.set(xlabel="wall time, minutes")
         bands = _draw_published(by_mark, groups)
-        return self._finish(figure, first.task, [group.label for group in groups], bands)
+        title = _naming_differences(first.task, groups)
+        return self._finish(figure, title, [group.label for group in groups], bands)
 
     def _draw_group(self, axes: Axes, group: Group, column: int, divisor: float) -> None:
         colour = self._colours[group.label]
@@ -95,10 +112,13 @@ class Plotter:
         )
         axes.plot(places.mean(0) / divisor, scores.mean(0), color=colour, lw=2.2)
         if len(scores) > 1:
-            band = np.array(
-                [statistics.estimate(statistics.mean, [run]).interval for run in scores.T]
-            )
+            intervals = (student_interval(statistics.mean, [at_mark]) for at_mark in scores.T)
+            band = np.array([[np.nan] * 2 if ends is None else ends for ends in intervals])
+            band = band.clip(*MEASURE_BOUNDS[group.scored[0].measure])
+            # Two seeds' band can be many times as high as the curves, which it must not flatten.
+            limits = axes.dataLim.frozen()
             axes.fill_between(places.mean(0) / divisor, *band.T, color=colour, alpha=0.15, lw=0)
+            axes.dataLim.set(limits)
 
     def aggregates(self, comparison: Comparison) -> bytes:
         labels = list(comparison.aggregates)
@@ -113,7 +133,7 @@ class Plotter:
             axes.set(title=name, ylim=(len(labels) - 0.5, -0.5))
         panels[0].set_yticks(range(len(labels)), [_plain(label) for label in labels])
         figure.supxlabel(comparison.scale, fontsize="medium")
-        return self._finish(figure, comparison.name, [])
+        return self._finish(figure, _title_of(comparison), [])
 
     def profiles(self, comparison: Comparison) -> bytes:
         figure = Figure(figsize=(10, 3.6 + 0.1 * len(comparison.profiles)), layout="constrained")
@@ -125,4 +145,4 @@ class Plotter:
                     thresholds, *found.interval, color=self._colours[label], alpha=0.15, lw=0
                 )
         axes.set(xlabel=comparison.scale, ylabel="share of runs above it")
-        return self._finish(figure, comparison.name, list(comparison.profiles))
+        return self._finish(figure, _title_of(comparison), list(comparison.profiles))

@@ -97,6 +97,9 @@ class Reference:
         config = request.resolve(discrete=self.group.task.startswith("atari:"))
         theirs = flatten(config.used_settings(), self.method)
         keys = (key for key in theirs if key.startswith(_LEARNING_KEYS) and key in ours)
+        # DrQ-v2's published encoder lacks only one row and one column of padding.
+        if ours["agent.encoder"] == "drqv2-cropped":
+            ours = ours | {"agent.encoder": "drqv2"}
         return [key for key in keys if ours[key] != theirs[key]]
 
 

@@ -31,7 +31,7 @@ _OWN_FILES = ("tables/*.csv", "tables/*.md", "tables/*.tex", "plots/*.png")
 _OWN_PAGE_MARK = b"default-src 'none'; img-src data:; media-src data:"
 _OWN_NAME = re.compile(
     r"scores|published|tasks|held-out|improvement|probes|settings|stages|runs|aggregates(-\d+)?|profiles-\d+"
-    r"|curves-.+|learned-.+"
+    r"|inherited|curves-.+|learned-.+"
 )
 
 
@@ -111,6 +111,8 @@ def _caveats(result: Result) -> Iterator[str]:
         yield f"is not counted ({': '.join(filter(None, (result.status, result.cause)))})"
     elif lost := result.summary.get("steps_lost"):
         yield f"lost {lost:,} steps to faults, and may have learned from that many more"
+    for change in result.summary.get("user_code_changes", []):
+        yield f"was resumed at update {change['update']:,} after an edit to {change['module']}"
     if result.extension_status:
         yield (
             f"is counted as it finished at {result.settings[result.unit]:,} {result.unit}, since "
@@ -135,6 +137,7 @@ def _build(results: list[Result], probes: list[dict[str, Any]], title: str) -> R
         "published": standing([found for group in groups for found in references_of(group)]),
         "tasks": summaries.tasks(groups),
         "held-out": summaries.held_out(groups),
+        "inherited": summaries.inherited(groups),
         "aggregates": summaries.aggregates(comparisons),
         "improvement": summaries.improvements(comparisons),
         "probes": summaries.probes(probes, root),

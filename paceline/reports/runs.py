@@ -2,6 +2,7 @@
 
 import json
 import os
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -16,7 +17,7 @@ from learner.objectives.registry import OBJECTIVES
 from paceline.reports.agreement import check_agreement
 from paceline.reports.eval_file import read_marks
 from paceline.settings.reading import Flat, read_config
-from paceline.settings.resolve import FIXED_SECTIONS
+from paceline.settings.resolve import CLASS_KEYS, FIXED_SECTIONS
 from paceline_base.errors import InputError
 from services.planning.config import CONFIG_FORMAT, WORKFLOWS
 from services.records.directory import RunDirectory
@@ -24,6 +25,8 @@ from services.records.finished import last_finished
 from services.records.sweep_file import LEDGER, Record, read_records
 
 LATE_MARKS = 3
+MEASURE_BOUNDS = {"return": (-np.inf, np.inf), "success rate": (0, 1), "loss": (0, np.inf)}
+_CHECKSUM_DIGITS = 8
 
 
 @dataclass
@@ -106,6 +109,37 @@ def _normalise_settings(settings: Flat) -> None:
         settings["replay.importance_end_step"] = None
 
 
+def _versions_of_code(settings: Flat, summary: dict[str, Any]) -> Flat:
+    """Returns, as settings, the code that a run used: two runs that differ in it are no seeds."""
+    versions: dict[str, list[str]] = defaultdict(list)
+    for change in summary.get("user_code_changes", []):
+        versions[change["module"]].append(change["sha256_before"])
+    for module, checksum in summary.get("user_code", {}).items():
+        versions[module].append(checksum)
+    named = {
+        f"user_code.{module}": " then ".join(checksum[:_CHECKSUM_DIGITS] for checksum in checksums)
+        for module, checksums in versions.items()
+    }
+    if settings.get("agent.name") == "drm":  # It changed in the release that began to record code.
+        named["dormancy"] = "after ReLU" if "user_code" in summary else "before ReLU"
+    return named
+
+
+def _assume_unrecorded_code_alike(results: list[Result]) -> None:
+    """Gives a run that recorded no checksums those of its method's other runs, if they agree."""
+    recorded: dict[str, dict[str, set[str]]] = defaultdict(lambda: defaultdict(set))
+    method_of = {
+        result.path: repr([result.settings.get(key) for key in ("task", *CLASS_KEYS)])
+        for result in results
+    }
+    for result in results:
+        for key in (key for key in result.settings if key.startswith("user_code.")):
+            recorded[method_of[result.path]][key].add(result.settings[key])
+    for result in (result for result in results if "user_code" not in result.summary):
+        known = recorded[method_of[result.path]]
+        result.settings |= {key: min(known[key]) for key in known if len(known[key]) == 1}
+
+
 def _name_equal_data_alike(results: list[Result]) -> None:
     """Gives datasets with one checksum one path, since one that has moved is the same dataset."""
     paths: dict[str, Any] = {}
@@ -129,6 +163,9 @@ def read_run(
     result = Result(path, task, seed, status, _method(record), workflow, error, settings, summary)
     _normalise_settings(settings)
     _name_inputs(settings, record)
+    settings |= _versions_of_code(settings, summary)
+    if not task.startswith("robot:"):  # No other task has episodes held out.
+        settings.pop("data.held_out_share", None)
     by_success = result.measure == "success rate"
     marks = read_marks(directory.eval_csv, needs_success=by_success)
     if result.status == "finished":
@@ -186,6 +223,7 @@ def find_results(paths: Sequence[Path]) -> tuple[list[Result], list[dict[str, An
     }
     results = [_read_last_result(found, records.get(found)) for found in folders if _is_run(found)]
     _name_equal_data_alike(results)
+    _assume_unrecorded_code_alike(results)
     for path, record in records.items():
         is_asked_for = any(path.is_relative_to(found.resolve()) for found in paths)
         if record["command"] in WORKFLOWS and is_asked_for and not _is_run(path):
@@ -198,7 +236,8 @@ def find_results(paths: Sequence[Path]) -> tuple[list[Result], list[dict[str, An
 
 def _read_probe(path: Path) -> dict[str, Any]:
     try:
-        found = json.loads(path.read_bytes())
-        return {key: found[key] for key in ("encoder", "task", "random", *found["random"])}
+        found = {"is_unseen_by_encoder": False} | json.loads(path.read_bytes())
+        keys = ("encoder", "task", "is_unseen_by_encoder", "random", *found["random"])
+        return {key: found[key] for key in keys}
     except (ValueError, KeyError, TypeError):
         raise InputError(f"{path} is damaged. Run `paceline probe` again.") from None

@@ -12,10 +12,21 @@ from paceline.reports.tables import Cell, Table
 _SIGNIFICANCE = 0.05
 
 
+def _why_no_verdict(reference: Reference) -> str | None:
+    """Returns why our runs are no attempt to reproduce these, or None if they are one."""
+    if differences := reference.differences():
+        return "another agent" if "agent.name" in differences else "other settings"
+    if any(run.curve[-1, 0] != reference.shared_frames for run in reference.group.scored):
+        return "not the last mark"
+    return None
+
+
 def _judged(references: list[Reference]) -> list[Cell]:
     """Our mean percentile among their runs, its p-value, and what that means."""
     ours, theirs = zip(*(reference.both_sides() for reference in references), strict=True)
     percentile = 100 * float(statistics.improvement(ours, theirs))
+    if reason := next(filter(None, map(_why_no_verdict, references)), None):
+        return [percentile, None, f"none: {reason}"]
     p_value, least = statistics.rank_test(ours, theirs)
     if least >= _SIGNIFICANCE:
         return [percentile, p_value, "too few runs to tell"]

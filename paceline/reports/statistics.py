@@ -5,13 +5,11 @@ seeds it has; with equal numbers these are rliable's definitions.
 """
 
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 
 import numpy as np
 
 Scores = Sequence[np.ndarray]
-RESAMPLES = 5000
 SHUFFLES = 20_000
 _ROUNDING = 1e-9
 
@@ -73,20 +71,3 @@ def rank_test(first: Scores, second: Scores) -> tuple[float, float]:
 
 
 AGGREGATES = {"IQM": iqm, "median": median, "mean": mean, "optimality gap": optimality_gap}
-
-
-@dataclass(frozen=True)
-class Estimate:
-    value: np.ndarray
-    interval: np.ndarray | None  # (2, ...). None if a task has one seed, whose spread is unknown.
-
-
-def estimate(statistic: Callable[..., np.ndarray], *methods: Scores) -> Estimate:
-    """With a 95% percentile interval, from resampling seeds within each task."""
-    value, rng = statistic(*methods), np.random.default_rng(0)
-    if any(len(of_task) < 2 for scores in methods for of_task in scores):
-        return Estimate(value, None)
-    resampled = (
-        [rng.choice(of_task, (RESAMPLES, len(of_task))) for of_task in scores] for scores in methods
-    )
-    return Estimate(value, np.percentile(statistic(*resampled), [2.5, 97.5], axis=0))

@@ -8,21 +8,38 @@ import numpy as np
 
 from paceline.reports import statistics
 from paceline.reports.comparison import Comparison
-from paceline.reports.groups import Group, Protocol, differing_keys, protocol_of
+from paceline.reports.groups import (
+    Group,
+    Protocol,
+    by_protocol,
+    differing_keys,
+    other_differences,
+    protocol_of,
+)
+from paceline.reports.intervals import Estimate, estimate
 from paceline.reports.published import normalise, published_beside
-from paceline.reports.runs import LATE_MARKS, Result
-from paceline.reports.statistics import Estimate, estimate
+from paceline.reports.runs import LATE_MARKS, MEASURE_BOUNDS, Result
 from paceline.reports.tables import Cell, Table
 
 _INTERVAL = ["95% low", "95% high"]
+_RLIABLE = ["rliable low", "rliable high"]
+_ALSO_DIFFERS = "also differs in"
 _LATE = f"last {LATE_MARKS} marks"
 
 
+def _ends(interval: np.ndarray | None) -> list[Cell]:
+    return [None, None] if interval is None else interval.tolist()
+
+
 def _cells(found: Estimate) -> list[Cell]:
-    return [
-        float(found.value),
-        *([None] * 2 if found.interval is None else found.interval.tolist()),
-    ]
+    return [float(found.value), *_ends(found.interval)]
+
+
+def _mean_cells(scores: np.ndarray, measure: str) -> list[Cell]:
+    """Returns the seeds' mean and its interval, which stays within what the measure can be."""
+    found = estimate(statistics.mean, [scores])
+    interval = None if found.interval is None else found.interval.clip(*MEASURE_BOUNDS[measure])
+    return [float(found.value), *_ends(interval)]
 
 
 def _normalised(group: Group, score: float) -> float | None:
@@ -37,24 +54,27 @@ def _area(result: Result) -> float:
 
 
 def scores(groups: list[Group], names: dict[Protocol, str]) -> Table:
-    columns = ["task", "protocol", "method", "measure", "seeds", "mean", *_INTERVAL]
-    table, beside = Table([*columns, "normalised", "curve mean", _LATE, "seeds not counted"]), {}
+    columns = ["task", "protocol", "method", "measure", "seeds", "mean", *_INTERVAL, "normalised"]
+    table = Table([*columns, "curve mean", _LATE, "seeds not counted", _ALSO_DIFFERS])
+    rivals, beside = by_protocol(groups), {}
     for group in groups:
         first = (group.scored or group.results)[0]
         if first.workflow == "pretrain" or first.task.startswith("robot:"):
             continue
         lacking = ", ".join(f"{r.seed} {r.status}" for r in group.results if not r.is_scored)
-        protocol, numbers = None, list[Cell]([None] * 6)
+        protocol, numbers, differences = None, list[Cell]([None] * 6), None
         if group.scored:
-            protocol, found = names[protocol_of(first)], estimate(statistics.mean, [group.scores])
+            protocol = names[protocol_of(first)]
+            differences = other_differences([group], rivals[protocol_of(first)])
             area = float(np.mean([_area(result) for result in group.scored]))
             late = float(np.mean([result.late_score for result in group.scored]))
-            numbers = [*_cells(found), _normalised(group, float(found.value)), area, late]
+            scaled = _normalised(group, float(group.scores.mean()))
+            numbers = [*_mean_cells(group.scores, first.measure), scaled, area, late]
             for name, score in published_beside(first):
-                published = [score, None, None, _normalised(group, score), None, None, None]
+                published = [score, None, None, _normalised(group, score), *[None] * 4]
                 beside[group.task, protocol, name] = [first.measure, None, *published]
         row: list[Cell] = [group.task, protocol, group.label, first.measure, len(group.scored)]
-        table.rows.append([*row, *numbers, lacking or None])
+        table.rows.append([*row, *numbers, lacking or None, differences])
     table.rows += [[*key, *cells] for key, cells in beside.items()]
     table.rows.sort(key=lambda row: (str(row[0]), str(row[1])))
     return table
@@ -68,51 +88,63 @@ def tasks(groups: list[Group]) -> Table:
         key = "eval_return" if measure == "return" else "eval_success"
         for task in group.scored[0].summary.get("eval_by_task", {}):
             seeds = np.array([run.summary["eval_by_task"][task][key] for run in group.scored])
-            found = _cells(estimate(statistics.mean, [seeds]))
+            found = _mean_cells(seeds, measure)
             table.rows.append([group.task, group.label, task, measure, len(seeds), *found])
     return table
 
 
 def held_out(groups: list[Group]) -> Table:
     """The last loss on held-out episodes, for tasks with no simulator."""
-    table = Table(["task", "method", "seeds", "held-out loss", *_INTERVAL])
+    columns = ["task", "method", "seeds", "held-out loss", *_INTERVAL, "held-out episodes"]
+    table = Table(columns)
     for group in groups:
         finished = [run.summary for run in group.results if run.status == "finished"]
-        if losses := [run["held_out_loss"] for run in finished if "held_out_loss" in run]:
-            found = _cells(estimate(statistics.mean, [np.array(losses)]))
-            table.rows.append([group.task, group.label, len(losses), *found])
+        if runs := [run for run in finished if "held_out_loss" in run]:
+            found = _mean_cells(np.array([run["held_out_loss"] for run in runs]), "loss")
+            sets = {
+                f"{run['held_out_episodes']} (set {run['held_out_sha256'][:8]})": None
+                for run in runs
+                if "held_out_sha256" in run
+            }
+            table.rows.append([group.task, group.label, len(runs), *found, ", ".join(sets) or None])
+    return table
+
+
+def inherited(groups: list[Group]) -> Table:
+    """What each method's first weights had already learned from, as a mean over its seeds."""
+    table = Table(["task", "method", "frames", "data steps", "updates"])
+    for group in groups:
+        amounts = [run.summary.get("inherited", {}) for run in group.results]
+        if started := [list(own.values()) for own in amounts if any(own.values())]:
+            means = np.mean(started, axis=0).round().astype(int).tolist()
+            table.rows.append([group.task, group.label, *means])
     return table
 
 
 def aggregates(comparisons: list[Comparison]) -> Table:
-    return Table(
-        ["protocol", "scale", "method", "tasks", "runs", "statistic", "value", *_INTERVAL],
-        [
-            [
-                comparison.name,
-                comparison.scale,
-                label,
-                len(comparison.tasks),
-                comparison.runs[label],
-                name,
-                *_cells(found),
+    columns = ["protocol", "scale", "method", "tasks", "runs", "statistic", "value"]
+    table = Table([*columns, *_INTERVAL, *_RLIABLE, _ALSO_DIFFERS])
+    for comparison in comparisons:
+        for label, by_name in comparison.aggregates.items():
+            row: list[Cell] = [comparison.name, comparison.scale, label]
+            row += [len(comparison.tasks), comparison.runs[label]]
+            differences = comparison.also_differs_in(label)
+            table.rows += [
+                [*row, name, *_cells(found), *_ends(found.rliable_interval), differences]
+                for name, found in by_name.items()
             ]
-            for comparison in comparisons
-            for label, by_name in comparison.aggregates.items()
-            for name, found in by_name.items()
-        ],
-    )
+    return table
 
 
 def improvements(comparisons: list[Comparison]) -> Table:
-    return Table(
-        ["protocol", "method", "over", "probability", *_INTERVAL],
-        [
-            [c.name, *pair, *_cells(found)]
-            for c in comparisons
-            for pair, found in c.improvements.items()
-        ],
-    )
+    columns = ["protocol", "method", "over", "probability"]
+    table = Table([*columns, *_INTERVAL, *_RLIABLE, _ALSO_DIFFERS])
+    for comparison in comparisons:
+        for (label, other), found in comparison.improvements.items():
+            differences = other_differences(comparison.groups[label], comparison.groups[other])
+            numbers = [*_cells(found), *_ends(found.rliable_interval)]
+            table.rows.append([comparison.name, label, other, *numbers, differences])
+    return table
 
 
 def runs(groups: list[Group], root: Path) -> Table:
@@ -167,8 +199,14 @@ def stages(groups: list[Group]) -> Table:
 
 
 def probes(found: list[dict[str, Any]], root: Path) -> Table:
-    table = Table(["encoder", "task", "measure", "trained", "random"])
+    table = Table(["encoder", "task", "measure", "trained", "random", "scored on"])
     for probe in found:
         run = str(Path(probe["encoder"]).parent).removeprefix(f"{root}/")
-        table.rows += [[run, probe["task"], k, probe[k], v] for k, v in probe["random"].items()]
+        episodes = "unseen episodes"
+        if not probe["is_unseen_by_encoder"]:
+            episodes = "episodes that the encoder may have learned from"
+        table.rows += [
+            [run, probe["task"], name, probe[name], baseline, episodes]
+            for name, baseline in probe["random"].items()
+        ]
     return table

@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 
 import safetensors.numpy
 
-from learner.agents.config import RainbowConfig, SprConfig
+from learner.agents.config import SprConfig
+from learner.config import AgentConfig
 from paceline.settings.reading import flatten, read_config
 from paceline.settings.resolve import UserSettings
 from paceline.trained.opening import open_policy
@@ -18,6 +19,16 @@ from services.records.policy_file import SavedPolicy
 from services.records.tensor_file import Arrays
 
 log = logging.getLogger(__name__)
+_HEAD_KEYS = ("output", "value_min", "value_max")
+
+
+def _heads_act_alike(earlier: AgentConfig, later: AgentConfig) -> bool:
+    """Returns whether the same weights in the two agents' heads would give the same actions."""
+    # SPR and BBF scale the encoder's features from 0 to 1, and other agents do not.
+    if isinstance(earlier, SprConfig) != isinstance(later, SprConfig):
+        return False
+    shared = (key for key in _HEAD_KEYS if hasattr(earlier, key) and hasattr(later, key))
+    return all(getattr(earlier, key) == getattr(later, key) for key in shared)
 
 
 @dataclass(frozen=True)
@@ -31,7 +42,11 @@ class EarlierRun:
                 f"{self.directory.path} was trained on {self.policy.spec}, but this run has "
                 f"{plan.facts.spec}. Give it that run's env settings, or use --encoder."
             )
-        weights = self._all_networks(plan.config) or self._policy_alone(plan.config)
+        if _heads_act_alike(self.policy.agent, plan.config.agent):
+            weights = self._all_networks(plan.config) or self._policy_alone(plan.config)
+        else:
+            whole = self._policy_alone(plan.config).items()
+            weights = {n: array for n, array in whole if n.startswith("agent.acting.encoder.")}
         return replace(plan, initial_weights=weights)
 
     def _all_networks(self, config: RunConfig) -> Arrays:
@@ -49,20 +64,6 @@ class EarlierRun:
 
     def _policy_alone(self, config: RunConfig) -> Arrays:
         weights, layers = {}, config.agent.layers_from.get(self.policy.agent.name, {})
-        if layers and getattr(self.policy.agent, "output", None) == "linear":
-            log.warning(
-                "%s ends in no tanh and %s does, so its actions start smaller: 0.76 for 1. "
-                "To start exactly as the clone acts, make it with agent.output=tanh.",
-                *(self.directory.path, config.agent.name),
-            )
-        earlier, later = self.policy.agent, config.agent
-        share_head = isinstance(earlier, RainbowConfig) and isinstance(later, RainbowConfig)
-        if share_head and isinstance(earlier, SprConfig) != isinstance(later, SprConfig):
-            log.warning(
-                "SPR and BBF scale the encoder's features from 0 to 1 and Rainbow does not, so the "
-                "head from %s will not act as it did. To take the encoder alone, use --encoder.",
-                self.directory.path,
-            )
         for name, array in self.policy.weights.items():
             old = next(filter(name.startswith, layers), "")
             weights[f"agent.acting.{layers.get(old, '')}{name.removeprefix(old)}"] = array

@@ -17,6 +17,7 @@ from paceline.settings.reading import parse_config
 from paceline.settings.resolve import UserSettings
 from paceline.settings.trust import remember_trust
 from paceline.settings.writing import dump_config
+from paceline.trained.experience import experience_of, experience_of_run
 from paceline_base.errors import InputError
 from paceline_base.extras import require_extra
 from paceline_base.names import counted
@@ -85,8 +86,22 @@ class StartingPoint:
         if encoder := self.encoder:
             encoder.require_input(plan.facts.spec, plan.tasks_text, from_data=plan.data is not None)
             encoder.require_architecture(plan.config.agent)
-            return replace(plan, pretrained=encoder.weights)
-        return self.run.start(plan) if self.run else plan
+            plan, experience = replace(plan, pretrained=encoder.weights), experience_of(encoder)
+        elif run := self.run:
+            plan = run.start(plan)
+            experience = run.policy.experience or experience_of_run(run.directory)
+        else:
+            return plan
+        inheriting = plan.inheriting(experience)
+        usual, left = (len(p.data.held_out) if p.data else 0 for p in (plan, inheriting))
+        if left < usual and plan.config.workflow != "pretrain":
+            log.warning(
+                "The weights that this run starts from may have learned from all but %d of its "
+                "data's episodes, so %s. For %d, make those weights again with this run's "
+                "data.held_out_share.",
+                *(left, "only those are held out" if left else "it has no held-out loss", usual),
+            )
+        return inheriting
 
 
 def saving_to(config: RunConfig, url: str | None) -> RunConfig:

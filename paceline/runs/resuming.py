@@ -24,10 +24,12 @@ from paceline.settings.reading import flatten, parse_config, read_config, read_t
 from paceline.settings.resolve import Layer, UserSettings
 from paceline.settings.trust import ADDRESS_KEYS, IMPORT_KEYS, remember_trust, require_trust
 from paceline.settings.writing import dump_config
+from paceline.trained.experience import experience_of_run
 from paceline_base.errors import InputError
 from paceline_base.registry import refuse_run_on_import
 from services.checkpoints.store import Checkpoint, Checkpoints
 from services.planning.config import CheckpointConfig, RunConfig
+from services.planning.experience import Experience
 from services.planning.plan import RunPlan
 from services.records.callbacks import Callback
 from services.records.directory import DamagedRecordError, RunDirectory, Status
@@ -125,7 +127,7 @@ def resume(
             plan = replace(plan, config=as_saved if is_own else saving_to(plan.config, None))
         if checkpoint:
             _check_continues(plan, checkpoint, directory)
-            plan = _keep_annealing(plan, checkpoint)
+            plan = _keep_annealing(plan, checkpoint).inheriting(_inherited(checkpoint, directory))
         else:
             _require_nothing_to_lose(directory, source)
             plan = StartingPoint.open(request, trust).applied_to(plan)
@@ -149,6 +151,13 @@ def resume(
                 )
 
         return run_plan(plan, directory, target, address, watcher, callbacks, prepare)
+
+
+def _inherited(checkpoint: Checkpoint, directory: RunDirectory) -> Experience:
+    if "inherited" in checkpoint.run:
+        return Experience.from_json(checkpoint.run["inherited"])
+    # A checkpoint before format 4 does not say. The run's own episodes do no harm here.
+    return Experience(episodes=experience_of_run(directory).episodes)
 
 
 def _changed_key(then: dict[str, Any], now: dict[str, Any], *also_free: str) -> str | None:

@@ -12,14 +12,13 @@ from paceline_base.errors import InputError
 from paceline_base.registry import is_import_path
 from replay.config import DataConfig
 from replay.datasets.mixture import Mixture
-from replay.datasets.store import Dataset
 from replay.spec import EnvSpec
 from services.planning.config import RunConfig
 from services.planning.task_facts import TaskFacts, probe_here
 from services.records.encoder_file import SavedEncoder, read_encoder
 
 # A policy that was scored under others would see something else than it learned from.
-_FIXED_BY_DATA = ("size", "grayscale", "action_repeat", "cameras")
+_FIXED_BY_DATA = ("size", "grayscale", "action_repeat", "cameras", "bddl_instruction")
 
 
 def open_encoder(request: UserSettings, trust: bool) -> SavedEncoder | None:
@@ -51,16 +50,8 @@ def open_data(request: UserSettings, trust: bool) -> Mixture | None:
             return None
         raise InputError(f"`paceline {request.workflow}` needs a dataset. Name its directory.")
     named = config.tasks or ([str(request.task)] if request.settings.get("task") else [])
-    datasets = [Dataset(path) for path in config.paths]
-    data = Mixture(
-        datasets,
-        parse_tasks(named),
-        config.demos,
-        videos=(videos := [Dataset(path) for path in config.videos]),
-        held_out_share=config.held_out_share * (request.workflow != "pretrain"),
-        frame_stack=_frame_stack(request),
-    )
-    data.require_checksum(config.sha256)
+    data = Mixture.of_settings(config, parse_tasks(named), _frame_stack(request))
+    datasets = data.datasets
     (name, task), *others = data.tasks.items()
     if request.workflow != "pretrain":
         if others:
@@ -71,10 +62,10 @@ def open_data(request: UserSettings, trust: bool) -> Mixture | None:
     implied = {"task": name, "env": known}
     if request.workflow == "train":  # Its own episodes may be longer than a demonstration.
         implied = {"env": {key: known[key] for key in known if key != "max_episode_frames"}}
-    if data.held_out:
+    if data.held_out and request.workflow != "pretrain":
         implied["eval"] = {"episodes": len(data.held_out)}
     request.implied |= flatten(implied, str(datasets[0].path))
-    request.settings["data.videos"] = [str(dataset.path) for dataset in videos]
+    request.settings["data.videos"] = [str(dataset.path) for dataset in data.video_datasets]
     request.settings |= {"data.paths": [str(d.path) for d in datasets], "data.sha256": data.sha256}
     return data
 

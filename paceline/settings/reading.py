@@ -12,6 +12,7 @@ from typing import Any
 
 import yaml
 
+from paceline.settings.migration import migrated
 from paceline_base.errors import InputError
 
 MAX_FILE_BYTES = 64 * 1024
@@ -115,7 +116,8 @@ def parse_tree(text: str, where: str) -> dict[str, Any]:
 
 
 def parse_config(text: str, where: str) -> Flat:
-    return flatten(parse_tree(text, where), where)
+    """Returns the settings in a file's text, migrated if they are of an earlier format."""
+    return migrated(flatten(parse_tree(text, where), where))
 
 
 def read_config(path: Path) -> Flat:

@@ -23,6 +23,7 @@ from paceline_base.section import Section
 from replay.config import DataConfig, ReplayConfig
 from services.planning.config import (
     CONFIG_FORMAT,
+    REQUIRE_GPU_VARIABLE,
     WORKFLOWS,
     CheckpointConfig,
     LogConfig,
@@ -204,6 +205,7 @@ class UserSettings:
             "pixels": has_cameras or task.suite == "gym" or env.pixels,
             "proprio": has_cameras or (task.suite == "gym" and env.pixels),
             "keep_aspect": task.suite == "gym",
+            "bddl_instruction": task.suite == "libero",
         }
         for key in [key for key in offered if not offered[key]]:
             if getattr(env, key) != EnvConfig.model_fields[key].default:
@@ -217,6 +219,13 @@ class UserSettings:
 
     def resolve(self, discrete: bool) -> RunConfig:
         check_settings(config := self.assemble(discrete))
+        is_auto = fold_name(str(self.settings.get("learner.device", "auto"))) == "auto"
+        if os.environ.get(REQUIRE_GPU_VARIABLE) == "1" and is_auto and not config.learner.on_cuda:
+            raise InputError(
+                f"This job was given a GPU ({REQUIRE_GPU_VARIABLE}=1), and torch finds none. Check "
+                "that `nvidia-smi` works here and that LD_LIBRARY_PATH has the driver's libraries. "
+                "To train on the CPU all the same, give learner.device=cpu."
+            )
         if (
             not config.from_data
             and not config.data.paths

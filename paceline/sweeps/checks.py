@@ -14,7 +14,9 @@ from paceline.runs.training import check_options
 from paceline.settings.reading import Flat
 from paceline.settings.resolve import Layer, UserSettings
 from paceline.sweeps.grid import DATA_FUNCTIONS, Job
+from paceline_base.arguments import as_texts
 from paceline_base.errors import InputError
+from paceline_base.names import fold_name
 from replay.datasets.store import Dataset
 from replay.spec import EnvSpec
 from services.distributed.gpu_host import GpuHost
@@ -22,6 +24,9 @@ from services.planning.config import CHECKPOINT_ROOT_VARIABLE, RunConfig
 from services.planning.plan import RunPlan, plan_pace
 from services.planning.task_facts import TaskFacts, probe_in_child
 from services.system import machine
+
+_DATASET_KEYS = {"data", "data.paths", "data.videos", "like"}
+_PATH_KEYS = _DATASET_KEYS | {"encoder", "init_from", "run", "source", "policy"}
 
 
 @dataclass(frozen=True)
@@ -100,6 +105,28 @@ def check_places(jobs: list[Job]) -> None:
                 f"{savers[url].name} and {job.name} would both save to {url}. Drop checkpoint.url, "
                 f"and set {CHECKPOINT_ROOT_VARIABLE}, which gives each run a folder of its own."
             )
+
+
+def check_paths(jobs: list[Job]) -> None:
+    """Raises if a job names a dataset, a run or a file that does not exist. A $stage is no path."""
+    first_users: dict[tuple[str, str], Job] = {}
+    for job in jobs:
+        for key in job.options.keys() & _PATH_KEYS - job.inputs.keys():
+            for path in as_texts(job.options[key]):
+                first_users.setdefault((key, path), job)
+    for (key, path), job in first_users.items():
+        with naming(job):
+            if key in _DATASET_KEYS:
+                Dataset(path)
+            elif not Path(path).expanduser().exists() and not _is_built_in_policy(key, path):
+                raise InputError(
+                    f"its {key}, {Path(path).expanduser().absolute()}, does not exist. Fix the "
+                    "path, or name an earlier $stage."
+                )
+
+
+def _is_built_in_policy(key: str, name: str) -> bool:
+    return key == "policy" and fold_name(name) in ("random", "scripted")
 
 
 def check_run(job: Job, memory_bytes: int | None = None) -> RunConfig:

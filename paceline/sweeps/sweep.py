@@ -15,6 +15,7 @@ from paceline.settings.reading import flatten
 from paceline.sweeps.checks import (
     Size,
     check_memory,
+    check_paths,
     check_places,
     check_run,
     check_tool,
@@ -90,6 +91,7 @@ def sweep(
     configs = {job.name: check_run(job, memory_bytes) for job in jobs if job.name not in tool_sizes}
     check_places(jobs)
     ledger, stop = Ledger(directory.path, jobs), threading.Event()
+    check_paths([job for job in jobs if not ledger.progress(job)[0]])
     if not (uses_gpu := any(config.learner.on_cuda for config in configs.values())) and sharing:
         log.warning("No run of this sweep uses a GPU, so --runs-per-gpu changes nothing.")
     with ExitStack() as cleanup:

@@ -4,6 +4,7 @@ import io
 import json
 import logging
 import warnings
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from torch import Tensor, nn
 
 from learner.player import Player
 from learner.policy import Policy
+from paceline.trained.export_check import require_same_actions
 from paceline.trained.opening import acting_config, open_policy, require_same_spec
 from paceline_base.arguments import PathLike
 from paceline_base.errors import InputError
@@ -25,7 +27,7 @@ from services.records.policy_file import SavedPolicy
 from services.system.files import write_atomically
 
 EXPORT_FORMAT = 1
-_TRIAL_ROWS = 8
+_TRIAL_ROWS, _CHECKED_ROWS = 8, 13  # They differ, so that a file fixed to one batch size fails.
 
 
 class _Deployed(nn.Module):
@@ -57,11 +59,9 @@ class _Deployed(nn.Module):
         return scaled.minimum(self.high).maximum(self.low).to(self._dtype)
 
 
-def _trial_inputs(saved: SavedPolicy) -> tuple[Tensor, ...]:
-    fields, rng = saved.spec.fields, np.random.default_rng(0)
-    shapes = {
-        name: (_TRIAL_ROWS, *fields.stacked_shape(name, saved.spec.frame_stack)) for name in fields
-    }
+def _trial_inputs(saved: SavedPolicy, rows: int) -> tuple[Tensor, ...]:
+    fields, rng = saved.spec.fields, np.random.default_rng(rows)
+    shapes = {name: (rows, *fields.stacked_shape(name, saved.spec.frame_stack)) for name in fields}
     return tuple(
         torch.tensor(
             (rng.random(shapes[name]) * (255 if field.dtype == "uint8" else 1)).astype(field.dtype)
@@ -136,7 +136,8 @@ def export(
     if path.exists():
         raise InputError(f"{path} exists. Choose another --out, or remove it.")
     if kind == "onnx":
-        require_extra("onnxscript", "onnx", "--format onnx")
+        for package in ("onnxscript", "onnxruntime"):
+            require_extra(package, "onnx", "--format onnx")
     directory, saved = open_policy(run, best, trust)
     config = acting_config(directory, saved, trust, {})
     if (actions := saved.robot_actions) is None:
@@ -145,10 +146,8 @@ def export(
         actions = facts.actions
     assert actions is not None
     never_random = {"eval_epsilon": 0.0} if hasattr(saved.agent, "eval_epsilon") else {}
-    player, inputs = (
-        Player(saved.agent.model_copy(update=never_random), saved.spec),
-        _trial_inputs(saved),
-    )
+    saved = replace(saved, agent=saved.agent.model_copy(update=never_random))
+    player, inputs = Player(saved.agent, saved.spec), _trial_inputs(saved, _TRIAL_ROWS)
     player.load(saved.weights)
     _require_plain_function(player, inputs, saved.agent.name)
     description = _description(config, saved, actions)
@@ -164,5 +163,6 @@ def export(
                 f"torch cannot export this policy: {str(error)[:500]}\nIts `forward` must not "
                 "branch on values, nor take `len` of a batch: use `.shape[0]`."
             ) from error
+    require_same_actions(kind, data, saved, actions, _trial_inputs(saved, _CHECKED_ROWS))
     write_atomically(path, data)
     return description | {"path": str(path)}

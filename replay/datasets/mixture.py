@@ -1,15 +1,24 @@
 """The episodes that a run learns from: some tasks of some datasets, with one action space."""
 
+import copy
 import hashlib
 import logging
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from itertools import accumulate
+from itertools import accumulate, chain
 
 import numpy as np
 
 from paceline_base.errors import InputError
+from replay.config import DataConfig
 from replay.datasets.demonstrations import Demonstration, Demonstrations
+from replay.datasets.held_out import (
+    EpisodeInDataset,
+    IsSeen,
+    held_out_by_identity,
+    held_out_by_position,
+    identity_of,
+)
 from replay.datasets.shard import DatasetShard
 from replay.datasets.store import Dataset, Entry, TaskInfo
 from replay.spec import EnvSpec
@@ -43,12 +52,13 @@ class Mixture:
         *,
         videos: Sequence[Dataset] = (),
         held_out_share: float = 0.0,
+        held_out_by: str = "identity",
         frame_stack: int | None = None,
     ) -> None:
-        """With no `tasks`, all of them. `demos` keeps so many episodes of each. Every episode of
-        `videos` is used, and none of its actions. Only `robot:` tasks have episodes held out."""
-        self.datasets, self._video_datasets = datasets, videos
-        self.held_out: list[tuple[Dataset, Entry]] = []
+        """With no `tasks`, all of them. `demos` keeps so many episodes of each. `videos` are used
+        without their actions. Only `robot:` tasks have episodes held out, from the videos too."""
+        self.datasets, self.video_datasets = datasets, videos
+        self._demos, self._held_out_share, self._held_out_by = demos, held_out_share, held_out_by
         self.tasks: dict[str, TaskInfo] = {}
         if len({dataset.sha256 for dataset in datasets}) < len(datasets):
             raise InputError("One dataset is given twice, which would double its weight. Drop one.")
@@ -62,8 +72,7 @@ class Mixture:
         for dataset in videos:
             for name, task in dataset.tasks.items():
                 self._require_alike(dataset, name, task, _frames)
-        self.videos = [(dataset, entry) for dataset in videos for entry in dataset.entries]
-        self.episodes = {name: self._choose(name, demos, held_out_share) for name in self.tasks}
+        self._divide(is_seen=lambda _: False)
         for name, task in self.tasks.items():  # Frames are stored singly, so any stack can be made.
             spec = replace(task.spec, frame_stack=frame_stack or task.spec.frame_stack)
             env = task.env | {"frame_stack": spec.frame_stack}
@@ -74,6 +83,23 @@ class Mixture:
             self._starts.setdefault(_domain(name, task.spec), sum(n for _, n in self._starts))
         size = sum(size for _, size in self._starts)
         self.spec = replace(first, action_size=size)
+
+    @classmethod
+    def of_settings(
+        cls, config: DataConfig, tasks: Sequence[str], frame_stack: int | None = None
+    ) -> "Mixture":
+        """Opens the datasets that a run's `data` settings name, and checks their checksum."""
+        mixture = cls(
+            [Dataset(path) for path in config.paths],
+            tasks,
+            config.demos,
+            videos=[Dataset(path) for path in config.videos],
+            held_out_share=config.held_out_share,
+            held_out_by=config.held_out_by,
+            frame_stack=frame_stack,
+        )
+        mixture.require_checksum(config.sha256)
+        return mixture
 
     def _require_alike(
         self, dataset: Dataset, name: str, task: TaskInfo, looks: Callable[[TaskInfo], str]
@@ -99,6 +125,11 @@ class Mixture:
                 f"{name} has other actions or another action repeat in {dataset.path} than in the "
                 "dataset before. Use one of the two."
             )
+        if len({bool(info.env.get("bddl_instruction")) for info in (known, task)}) > 1:
+            raise InputError(
+                f"{name}'s instruction is worded otherwise in {dataset.path} than in the dataset "
+                "before. Import the older of the two again."
+            )
         if known.action_bounds != task.action_bounds:
             raise InputError(
                 f"{name}'s actions have another scale in {dataset.path} than in the dataset "
@@ -107,21 +138,53 @@ class Mixture:
         if not task.has_rewards:
             self.tasks[name] = task
 
-    def _choose(
-        self, task: str, demos: int | None, held_out_share: float
-    ) -> list[tuple[Dataset, Entry]]:
-        of_task = [(d, entry) for d in self.datasets for entry in d.entries if entry.task == task]
-        if held_out_share and self.tasks[task].action_bounds:
-            count = max(1, round(held_out_share * len(of_task)))
-            if count >= len(of_task):
-                raise InputError(
-                    f"With {count} of {task}'s {len(of_task)} episodes held out, none is left to "
-                    "learn from. Lower data.held_out_share, to 0 if need be."
-                )
-            # Spread out, since a recording drifts, and may take one task after another.
-            held = {(2 * number + 1) * len(of_task) // (2 * count) for number in range(count)}
-            self.held_out += [of_task[number] for number in sorted(held)]
-            of_task = [pair for number, pair in enumerate(of_task) if number not in held]
+    def _divide(self, is_seen: IsSeen) -> None:
+        """Sets the episodes and videos that are learned from, and those that are held out."""
+        by_task = {
+            name: [(d, entry) for d in self.datasets for entry in d.entries if entry.task == name]
+            for name in self.tasks
+        }
+        held: set[str] = set()
+        for name, episodes in by_task.items():
+            if (share := self._held_out_share) and self.tasks[name].action_bounds:
+                if self._held_out_by == "position":
+                    held |= held_out_by_position(episodes, share)
+                else:
+                    held |= held_out_by_identity(episodes, share, is_seen)
+
+        def not_held(episodes: list[EpisodeInDataset]) -> list[EpisodeInDataset]:
+            return [episode for episode in episodes if not (held and identity_of(episode) in held)]
+
+        scored = {identity for identity in held if not is_seen(identity)}
+        every = chain.from_iterable(by_task.values())
+        self.held_out = [episode for episode in every if scored and identity_of(episode) in scored]
+        self.videos = not_held([(d, entry) for d in self.video_datasets for entry in d.entries])
+        self.episodes = {name: self._choose(name, not_held(by_task[name])) for name in by_task}
+
+    def for_weights_that_saw(self, is_seen: IsSeen) -> "Mixture":
+        """Returns this data with only such episodes held out as the weights have not seen."""
+        if not self.held_out:
+            return self
+        (mixture := copy.copy(self))._divide(is_seen)
+        return mixture
+
+    @property
+    def held_out_sha256(self) -> str:
+        """A checksum that two runs share only if they hold out the same episodes."""
+        return hashlib.sha256("".join(sorted(map(identity_of, self.held_out))).encode()).hexdigest()
+
+    @property
+    def learned_identities(self) -> frozenset[str]:
+        """The identities of the episodes and the videos that a run on this data learns from."""
+        return frozenset(map(identity_of, chain(self.videos, *self.episodes.values())))
+
+    def _choose(self, task: str, of_task: list[EpisodeInDataset]) -> list[EpisodeInDataset]:
+        if not of_task:
+            raise InputError(
+                f"With data.held_out_share={self._held_out_share:g}, none is left of {task}'s "
+                "episodes to learn from. Lower it, to 0 if need be."
+            )
+        demos = self._demos
         if demos is None:
             return of_task
         whole = [pair for pair in of_task if pair[1].complete]
@@ -136,12 +199,12 @@ class Mixture:
 
     @property
     def sha256(self) -> str:
-        checksums = (dataset.sha256 for dataset in (*self.datasets, *self._video_datasets))
+        checksums = (dataset.sha256 for dataset in (*self.datasets, *self.video_datasets))
         return hashlib.sha256("".join(checksums).encode()).hexdigest()
 
     def require_checksum(self, sha256: str | None) -> None:
         if sha256 not in (None, self.sha256):
-            paths = ", ".join(str(d.path) for d in (*self.datasets, *self._video_datasets))
+            paths = ", ".join(str(d.path) for d in (*self.datasets, *self.video_datasets))
             raise InputError(
                 f"The data in {paths} is not what this run was made with. Give data.paths=[DIR] "
                 "if it has moved; for a new run on other data, remove data.sha256."

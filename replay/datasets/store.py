@@ -18,6 +18,7 @@ from statistics import fmean
 from typing import Annotated, Any
 
 import numpy as np
+import xxhash
 from pydantic import (
     BaseModel,
     ConfigDict,
@@ -33,7 +34,7 @@ from replay.action_range import ActionRange
 from replay.datasets.episode import StoredEpisode, check_steps
 from replay.spec import EnvSpec
 
-DATASET_FORMAT = 2
+DATASET_FORMAT = 3
 INDEX, EPISODES = "dataset.json", "episodes.bin"
 
 
@@ -68,6 +69,7 @@ class Entry(BaseModel):
     header_bytes: PositiveInt
     frame_bytes: PositiveInt
     crc32: int
+    identity: str | None = None  # Formats 1 and 2 lack it. Use `Dataset.identity`.
 
 
 class _Index(BaseModel):
@@ -125,6 +127,7 @@ def write_dataset(
                         header_bytes=len(header),
                         frame_bytes=len(frames),
                         crc32=zlib.crc32(frames, zlib.crc32(header)),
+                        identity=xxhash.xxh3_64_hexdigest(frames),
                     )
                 )
                 file.writelines([header, frames])
@@ -160,6 +163,9 @@ class Dataset:
             raise InputError(f"{self.path} is from a newer Paceline. Upgrade Paceline.")
         self.origin, self.tasks, self.entries = index.origin, index.tasks, index.episodes
         self.format = index.format
+        for name, task in self.tasks.items():
+            if self.format < 3 and name.startswith("libero:"):
+                task.env["bddl_instruction"] = True
         self.sha256 = hashlib.sha256(text).hexdigest()
         file = self.path / EPISODES
         if not file.is_file() or file.stat().st_size != last:
@@ -193,6 +199,12 @@ class Dataset:
         except (ValueError, TypeError, AttributeError, IndexError) as error:
             raise self._damaged(f"in the episode at byte {entry.start:,}, {error}") from None
         return data[entry.header_bytes :], columns
+
+    def identity(self, entry: Entry) -> str:
+        """Returns a hash of the episode's frames, which is the same in any dataset that has it."""
+        if entry.identity is None:
+            entry.identity = xxhash.xxh3_64_hexdigest(self.read(entry)[0].data)
+        return entry.identity
 
     def episode(self, entry: Entry) -> StoredEpisode:
         data, (sizes, actions, rewards, flags) = self.read(entry)

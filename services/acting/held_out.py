@@ -8,9 +8,9 @@ import numpy as np
 from paceline_base.errors import InputError
 from replay.datasets.episode import StoredEpisode, stack_frames
 from replay.datasets.mixture import Mixture
-from replay.datasets.store import Dataset
 from services.acting.evaluator import Evaluator, Scores
 from services.planning.config import RunConfig
+from services.planning.experience import Experience
 from services.planning.seeds import derive_seed
 
 _USUAL_STEPS_PER_SECOND = 20.0
@@ -20,20 +20,15 @@ class HeldOutEvaluator:
     """The policy is shown each recorded observation in turn. A step's error is the mean squared
     difference from the recorded action, from -1 to 1; for discrete actions, 1 if they differ."""
 
-    def __init__(self, config: RunConfig) -> None:
+    def __init__(self, config: RunConfig, experience: Experience) -> None:
+        """No episode is scored that weights with this `experience` may have seen."""
         from learner.player import Player
 
-        self._config, settings = config, config.data
-        is_pretraining = config.workflow == "pretrain"
-        self._data = Mixture(
-            [Dataset(path) for path in settings.paths],
-            [config.task],
-            videos=[Dataset(path) for path in settings.videos],
-            held_out_share=settings.held_out_share * (not is_pretraining),
-            frame_stack=config.env.frame_stack,
-        )
-        self._data.require_checksum(settings.sha256)
-        self.spec, self.episodes = self._data.spec, len(self._data.held_out)
+        self._config = config
+        data = Mixture.of_settings(config.data, [config.task], config.env.frame_stack)
+        self._data = data.for_weights_that_saw(experience.may_have_seen)
+        self.spec = self._data.spec
+        self.episodes = 0 if config.workflow == "pretrain" else len(self._data.held_out)
         self.player = Player(config.agent, self.spec)
 
     def score(
@@ -86,7 +81,9 @@ class HeldOutEvaluator:
         """It holds nothing open."""
 
 
-def make_evaluator(config: RunConfig, device: str | None = None) -> Evaluator | HeldOutEvaluator:
+def make_evaluator(
+    config: RunConfig, experience: Experience, device: str | None = None
+) -> Evaluator | HeldOutEvaluator:
     """Returns the run's kind of evaluator, with its policy on the device that it will act on.
 
     `device` is the `eval.device` to use in place of the setting, once `auto` has been decided.
@@ -94,7 +91,7 @@ def make_evaluator(config: RunConfig, device: str | None = None) -> Evaluator | 
     from learner.hardware.tuning import prepare_gpu
     from services.acting.device_choice import move_if_able, move_if_faster
 
-    evaluator = Evaluator(config) if config.uses_simulator else HeldOutEvaluator(config)
+    evaluator = Evaluator(config) if config.uses_simulator else HeldOutEvaluator(config, experience)
     player, rows = evaluator.player, config.eval.envs if config.uses_simulator else 1
     device, learner = device or config.evaluation_device, config.learner
     open_gpu = partial(prepare_gpu, learner.gpu_index or 0, learner.tf32, config.process_gpu_share)

@@ -11,6 +11,7 @@ from typing import Any
 
 import safetensors.numpy
 
+from learner.encoders.migration import with_added_buffers
 from paceline_base.errors import InputError
 from paceline_base.packing import pack, unpack
 from services.checkpoints import replay_archive
@@ -19,7 +20,7 @@ from services.checkpoints.storage import DamagedError, Storage
 
 log = logging.getLogger(__name__)
 
-CHECKPOINT_FORMAT = 3
+CHECKPOINT_FORMAT = 4
 MANIFEST = "manifest.json"
 _LEARNER, _RUN, _SHARDS = "learner.safetensors", "run.msgpack", "shards.msgpack"
 _FOLDER = re.compile(r"checkpoint-(\d{6,})")
@@ -32,6 +33,7 @@ class Checkpoint:
     checksums: dict[str, str]
     run: dict[str, Any]
     shards: list[SavedShard]
+    format: int = CHECKPOINT_FORMAT
 
     @property
     def segments(self) -> set[str]:
@@ -89,7 +91,9 @@ class Checkpoints:
         files = {
             name: self.storage.read(f"{folder}/{name}", sha) for name, sha in checksums.items()
         }
-        checkpoint = Checkpoint(folder, checksums, unpack(files[_RUN]), unpack(files[_SHARDS]))
+        checkpoint = Checkpoint(
+            folder, checksums, unpack(files[_RUN]), unpack(files[_SHARDS]), version
+        )
         for checksum in checkpoint.segments:
             if not _SEGMENT.fullmatch(f"{checksum}.msgpack"):
                 raise DamagedError(f"{folder}/{_SHARDS} names a file that is not a segment")
@@ -100,7 +104,10 @@ class Checkpoints:
         if self.current is None:
             return None
         name = f"{self.current.folder}/{_LEARNER}"
-        return self.storage.read(name, self.current.checksums[_LEARNER])
+        saved = self.storage.read(name, self.current.checksums[_LEARNER])
+        if self.current.format < 4:
+            return safetensors.numpy.save(with_added_buffers(safetensors.numpy.load(saved)))
+        return saved
 
     def restore_shard(self, shard: ShardLike, index: int, shards: int) -> None:
         if self.current is not None:

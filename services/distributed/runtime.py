@@ -15,8 +15,9 @@ from pathlib import Path
 from typing import Any
 
 from actors.gl import EGL_DEVICE_VARIABLE
-from paceline_base.errors import InputError
+from paceline_base.errors import InputError, RunFailedError
 from services.distributed.ray_internals import closed_and_lean
+from services.distributed.ray_logs import explain_failed_start
 from services.system import machine
 from services.system.processes import CLAIM_PACKAGES_HOOK
 
@@ -84,7 +85,8 @@ def _init(**options: Any) -> None:
 
 
 @contextmanager
-def local_ray() -> Iterator[Cluster]:
+def local_ray(logs: Path | None = None) -> Iterator[Cluster]:
+    """Starts a private Ray. If that fails, its own logs are kept in the folder `logs`."""
     temporary = tempfile.gettempdir()
     parent = temporary if len(temporary) <= _SOCKET_FOLDER_CHARACTERS else "/tmp"
     with ExitStack() as cleanup:
@@ -115,16 +117,19 @@ def local_ray() -> Iterator[Cluster]:
             subprocess.Popen(janitor, stdin=subprocess.PIPE, start_new_session=True)
         )
         cleanup.callback(ray.shutdown)
-        with _environment(private):
-            _init(
-                address="local",
-                num_cpus=machine.core_count(),
-                num_gpus=None if machine.gpu_name() else 0,
-                include_dashboard=False,
-                object_store_memory=min(_OBJECT_STORE_BYTES, machine.memory_bytes() // 10),
-                _temp_dir=home,
-                _system_config=dict.fromkeys(_UNUSED_FEATURES, False) | _NO_PING_TIMEOUT,
-            )
+        try:
+            with _environment(private):
+                _init(
+                    address="local",
+                    num_cpus=machine.core_count(),
+                    num_gpus=None if machine.gpu_name() else 0,
+                    include_dashboard=False,
+                    object_store_memory=min(_OBJECT_STORE_BYTES, machine.memory_bytes() // 10),
+                    _temp_dir=home,
+                    _system_config=dict.fromkeys(_UNUSED_FEATURES, False) | _NO_PING_TIMEOUT,
+                )
+        except Exception as error:  # Ray raises a bare `Exception` when its node times out.
+            raise RunFailedError(explain_failed_start(error, Path(home), logs)) from error
         yield _describe(real_home, is_private=True)
 
 
@@ -193,9 +198,10 @@ def is_ray_running() -> bool:
 
 
 @contextmanager
-def ray_for_run(address: str | None) -> Iterator[Cluster]:
-    running = is_ray_running()
-    with (
-        joined_ray(None) if running else joined_ray(address) if address else local_ray() as cluster
-    ):
+def ray_for_run(address: str | None, logs: Path | None = None) -> Iterator[Cluster]:
+    if is_ray_running():
+        ray = joined_ray(None)
+    else:
+        ray = joined_ray(address) if address else local_ray(logs)
+    with ray as cluster:
         yield cluster

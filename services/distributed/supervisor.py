@@ -99,8 +99,8 @@ class Supervisor:
             log.info("Saved %s at update %d.", saved.folder, saved.run["updates"])
             self._recorder.weights_sha256 = saved.run["weights_sha256"]
             if (encoder := self._checkpointer.encoder) is not None:
-                config, path = self._plan.config, self._recorder.directory.encoder
-                write_encoder(path, config.agent, config.aux, self._plan.facts.spec, encoder)
+                path = self._recorder.directory.encoder
+                write_encoder(path, self._plan, saved.run["updates"], encoder)
         self._describe_workers()
         self._recorder.tick()
         hurry = self._hurry or self._stopping or self._checkpointer.is_reading

@@ -13,8 +13,9 @@ from learner.objectives.config import ObjectiveConfig
 from paceline_base.section import Section
 from replay.config import DataConfig, ReplayConfig
 
-CONFIG_FORMAT = 1
+CONFIG_FORMAT = 2
 CHECKPOINT_ROOT_VARIABLE = "PACELINE_CHECKPOINT_ROOT"
+REQUIRE_GPU_VARIABLE = "PACELINE_REQUIRE_GPU"
 REDIS_PASSWORD_VARIABLE = "PACELINE_REDIS_PASSWORD"
 
 _COLLECTING = (

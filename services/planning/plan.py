@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import count
 
 import numpy as np
@@ -11,7 +11,7 @@ from actors.first_priorities import PriorityRule
 from actors.tasks import Task, parse_task
 from learner.agents.registry import AGENTS
 from learner.config import AgentConfig
-from learner.encoders.config import ENCODER_LAYERS, encoded_side
+from learner.encoders.config import CROPPED_SUFFIX, ENCODER_LAYERS, encoded_side
 from learner.objectives.registry import OBJECTIVES
 from learner.plan import LearnerPlan
 from paceline_base.errors import InputError
@@ -22,6 +22,7 @@ from replay.shard import ROW_OVERHEAD_BYTES, ShardLayout
 from replay.spec import EnvSpec
 from services.planning.cache_budget import asked_bytes, cache_budget_bytes, require_room
 from services.planning.config import RunConfig
+from services.planning.experience import Experience
 from services.planning.seeds import derive_seed
 from services.planning.task_facts import TaskFacts
 
@@ -131,15 +132,11 @@ def check_settings(config: RunConfig) -> None:
 
 def _check_image_side(encoder: str, side: int, source: str) -> None:
     """Other encoders are tried out, which needs torch."""
-    if encoder in ENCODER_LAYERS and encoded_side(encoder, side) < 1:
-        smallest = next(larger for larger in count(side) if encoded_side(encoder, larger) >= 1)
+    layers = encoder.removesuffix(CROPPED_SUFFIX)
+    if layers in ENCODER_LAYERS and encoded_side(layers, side) < 1:
+        smallest = next(larger for larger in count(side) if encoded_side(layers, larger) >= 1)
         raise InputError(
             f"{source} is too small for agent.encoder={encoder}. Use {smallest} or more."
-        )
-    if encoder == "simtpr" and side % 12:  # Its shortcuts have strides 3, 2 and 2.
-        raise InputError(
-            f"agent.encoder=simtpr needs an env.size that is a multiple of 12, not {side}. "
-            f"Use {side + -side % 12}."
         )
 
 
@@ -272,6 +269,7 @@ class RunPlan:
     pretrained: Mapping[str, np.ndarray] | None = None  # The encoder's first weights.
     initial_weights: Mapping[str, np.ndarray] | None = None  # Of any of the learner's modules.
     demonstrations: Mixture | None = None  # Mixed into online batches, as one more shard.
+    inherited: Experience = field(default_factory=Experience)  # That of the first weights.
     spreads_shards: bool = False  # Over a cluster's nodes, since no one of them has the memory.
 
     @classmethod
@@ -321,6 +319,21 @@ class RunPlan:
             data,
             demonstrations=demonstrations,
         )
+
+    def inheriting(self, experience: Experience) -> "RunPlan":
+        """Returns the plan for weights with this experience, which holds out nothing they saw."""
+        if self.data is None:
+            return replace(self, inherited=experience)
+        data = self.data.for_weights_that_saw(experience.may_have_seen)
+        return replace(self, inherited=experience, data=data, shard_rows=data.rows_by_shard)
+
+    def experience_after(self, updates: int, frames: int = 0) -> Experience:
+        """Returns what this run's weights have learned from, once it has come so far."""
+        own = Experience(frames, updates=updates)
+        if data := self.data or self.demonstrations:
+            steps = sum(entry.steps for entry in data.entries)
+            own = replace(own, data_steps=steps, episodes=data.learned_identities)
+        return self.inherited + own
 
     @property
     def shards(self) -> int:

@@ -32,6 +32,7 @@ class TaskFacts:
     warnings: Sequence[str] = ()
     steps_per_second: float | None = None  # In the task's own time.
     step_wall_seconds: float | None = None  # What one takes here.
+    env_module: str | None = None  # Where the class of a `gym:` task is defined.
 
     def to_json(self) -> dict[str, Any]:
         return vars(self) | {"spec": self.spec.to_json(), "actions": vars(self.actions)}
@@ -67,7 +68,8 @@ def probe_here(task_name: str, config: EnvConfig) -> TaskFacts:
     facts = TaskFacts(
         env.env_spec, frame_bytes, backend, renderer, simulator.actions, simulator.warnings, rate
     )
-    return replace(facts, step_wall_seconds=float(np.median(np.diff(times))))
+    seconds = float(np.median(np.diff(times)))
+    return replace(facts, step_wall_seconds=seconds, env_module=simulator.own_module)
 
 
 def answer_request(path: str, *search_path: str) -> None:

@@ -3,7 +3,7 @@
 import logging
 import traceback
 
-from learner.encoders.config import ENCODER_LAYERS
+from learner.encoders.config import CROPPED_SUFFIX, ENCODER_LAYERS
 from paceline_base.errors import InputError, RunFailedError
 from services.planning.plan import RunPlan
 
@@ -14,7 +14,8 @@ _POLICY_PREFIX = "agent.acting."
 def try_building(plan: RunPlan) -> None:
     agent = plan.config.agent
     loads_more = any(isinstance(value, str) and ":" in value for _, value in agent)
-    is_known = agent.encoder in ENCODER_LAYERS and not (agent.encoder_kwargs or loads_more)
+    is_built_in = agent.encoder.removesuffix(CROPPED_SUFFIX) in ENCODER_LAYERS
+    is_known = is_built_in and not (agent.encoder_kwargs or loads_more)
     if is_known and plan.initial_weights is None:
         return  # Which spares the driver the import of torch.
     import torch
@@ -37,6 +38,6 @@ def try_building(plan: RunPlan) -> None:
         ]
         if parts := sorted({name.removeprefix(_POLICY_PREFIX).partition(".")[0] for name in fresh}):
             log.warning(
-                "%s lacks weights for the policy's %s, which start untrained.",
+                "%s has no weights that carry over to the policy's %s, which start untrained.",
                 *(plan.config.init_from, ", ".join(parts)),
             )

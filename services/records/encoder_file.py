@@ -7,17 +7,25 @@ from pathlib import Path
 from typing import Any
 
 from learner.config import AgentConfig
-from learner.encoders.config import EncoderConfig
+from learner.encoders.config import CROPPED_SUFFIX, EncoderConfig, covering_side
 from learner.objectives.config import ObjectiveConfig
 from learner.objectives.registry import OBJECTIVES
 from paceline_base.errors import InputError
 from replay.spec import EnvSpec
+from services.planning.experience import Experience
+from services.planning.plan import RunPlan
 from services.records.directory import RunDirectory
 from services.records.policy_file import POLICY_FORMAT
-from services.records.tensor_file import Arrays, opened_tensors, write_tensors
+from services.records.tensor_file import (
+    Arrays,
+    experience_header,
+    experience_in,
+    opened_tensors,
+    write_tensors,
+)
 
 log = logging.getLogger(__name__)
-ENCODER_FORMAT = 2
+ENCODER_FORMAT = 3
 
 
 def _under(prefix: str, arrays: Arrays) -> Arrays:
@@ -32,14 +40,20 @@ class SavedEncoder:
     weights: Arrays
     aux: ObjectiveConfig | None = None  # If it is built in; a user's own is never imported.
     projector: Arrays = field(default_factory=dict)  # Named as within the objective.
+    experience: Experience | None = None  # Formats 1 and 2 lack it.
 
     @property
     def architecture(self) -> dict[str, Any]:
         return self.agent.model_dump(include=EncoderConfig.model_fields.keys() - {"encoder_mode"})
 
     def require_architecture(self, agent: AgentConfig) -> None:
+        plain = self.agent.encoder.removesuffix(CROPPED_SUFFIX)
+        # Where images need no padding, the two names mean one network.
+        is_twin = agent.encoder.removesuffix(CROPPED_SUFFIX) == plain and all(
+            covering_side(plain, side) == side for side in self.spec.fields.image_sides
+        )
         for key, value in self.architecture.items():
-            if getattr(agent, key) != value:
+            if getattr(agent, key) != value and not (key == "encoder" and is_twin):
                 raise InputError(
                     f"The encoder in {self.path} has agent.{key}={value}, not "
                     f"{getattr(agent, key)}. Remove that setting: it follows from the encoder."
@@ -61,12 +75,15 @@ class SavedEncoder:
         )
 
 
-def write_encoder(
-    path: Path, agent: AgentConfig, aux: ObjectiveConfig, spec: EnvSpec, weights: Arrays
-) -> None:
-    """`weights` are named `encoder.*` and `aux.*`."""
-    header = {"agent": agent.model_dump_json(), "aux": aux.model_dump_json()}
-    write_tensors(path, ENCODER_FORMAT, header | {"spec": json.dumps(spec.to_json())}, weights)
+def write_encoder(path: Path, plan: RunPlan, updates: int, weights: Arrays) -> None:
+    """Writes a run's encoder after so many updates. `weights` are named `encoder.*` and `aux.*`."""
+    header = {
+        "agent": plan.config.agent.model_dump_json(),
+        "aux": plan.config.aux.model_dump_json(),
+        "spec": json.dumps(plan.facts.spec.to_json()),
+        **experience_header(plan.experience_after(updates)),
+    }
+    write_tensors(path, ENCODER_FORMAT, header, weights)
 
 
 def read_encoder(source: Path) -> SavedEncoder:
@@ -90,4 +107,5 @@ def read_encoder(source: Path) -> SavedEncoder:
             _under("encoder.", arrays),
             OBJECTIVES.config_class(aux["name"])(**aux) if aux.get("name") in OBJECTIVES else None,
             _under("aux.", arrays),
+            experience_in(header),
         )

@@ -188,5 +188,7 @@ class Evaluations:
     def _policy(self, snapshot: Snapshot) -> SavedPolicy:
         config, facts = self._plan.config, self._plan.facts
         actions = None if config.uses_simulator else facts.actions
-        weights = decode_weights(snapshot.blob)[1]
-        return SavedPolicy(config.agent, facts.spec, snapshot.frame, weights, actions)
+        version, weights = decode_weights(snapshot.blob)
+        frames = 0 if config.from_data else snapshot.frame
+        experience = self._plan.experience_after(version.updates, frames)
+        return SavedPolicy(config.agent, facts.spec, snapshot.frame, weights, actions, experience)

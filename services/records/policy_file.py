@@ -13,9 +13,15 @@ from learner.config import AgentConfig
 from paceline_base.errors import InputError
 from replay.action_range import ActionRange
 from replay.spec import EnvSpec
-from services.records.tensor_file import opened_tensors, write_tensors
+from services.planning.experience import Experience
+from services.records.tensor_file import (
+    experience_header,
+    experience_in,
+    opened_tensors,
+    write_tensors,
+)
 
-POLICY_FORMAT = 2
+POLICY_FORMAT = 3
 
 
 @dataclass(frozen=True)
@@ -25,6 +31,7 @@ class SavedPolicy:
     frame: int
     weights: Mapping[str, np.ndarray]
     robot_actions: ActionRange | None = None  # If there is no simulator to scale its actions.
+    experience: Experience | None = None  # Formats 1 and 2 lack it.
 
 
 def write_policy(path: Path, policy: SavedPolicy) -> None:
@@ -35,7 +42,9 @@ def write_policy(path: Path, policy: SavedPolicy) -> None:
     }
     if actions := policy.robot_actions:
         header["action_bounds"] = json.dumps([actions.low.tolist(), actions.high.tolist()])
-    write_tensors(path, POLICY_FORMAT, header, policy.weights)
+    write_tensors(
+        path, POLICY_FORMAT, header | experience_header(policy.experience), policy.weights
+    )
 
 
 def read_policy(
@@ -52,4 +61,5 @@ def read_policy(
         check_agent(agent)
         config = AGENTS.config_class(agent["name"])(**agent)
         bounds = json.loads(header.get("action_bounds", "null"))
-        return SavedPolicy(config, spec, int(header["frame"]), weights, spec.action_range(bounds))
+        actions, experience = spec.action_range(bounds), experience_in(header)
+        return SavedPolicy(config, spec, int(header["frame"]), weights, actions, experience)

@@ -24,6 +24,7 @@ from services.records.directory import SUMMARY_FORMAT, RunDirectory, Status
 from services.records.evaluations import Evaluations
 from services.records.metrics_log import MetricsLog
 from services.records.rates import Progress, RecentRates
+from services.records.user_code import user_code_record
 from services.system import machine
 from services.system.files import write_atomically, write_json
 
@@ -68,6 +69,7 @@ class Recorder:
         self.updates: int = saved.get("updates", 0)
         self.restarts: Counter[str] = Counter(saved.get("restarts", {}))
         self.weights_sha256: str | None = saved.get("weights_sha256")
+        self._user_code = user_code_record(plan.config, plan.facts, saved)
         self.shards: list[ShardStats] = []
         self.workers: list[dict[str, Any]] = []
         self.setup: dict[str, Any] = {"renderer": plan.facts.renderer, "update_path": None}
@@ -132,6 +134,8 @@ class Recorder:
         return {
             "config": self.directory.config.read_text(),
             "evaluations": self.evaluations.state(),
+            "inherited": self._plan.inherited.to_json(),
+            **self._user_code,
             "steps_lost": self.steps_lost,
             "restarts": dict(self.restarts),
             "stage_seconds": dict(self._stage_seconds),
@@ -276,6 +280,8 @@ class Recorder:
             "metrics_url": self._exporter.url if outcome == "running" else None,
             "driver_pid": os.getpid(),
             "workers": self.workers,
+            "inherited": self._plan.inherited.amounts,
+            **self._user_code,
             **self.setup,
         }
         if data := self._plan.data:
@@ -283,6 +289,9 @@ class Recorder:
             status |= {"pacing": "from data", "target_samples_per_insert": None}
             status["data_episodes"] = len(entries := data.entries)
             status["data_steps"] = sum(entry.steps for entry in entries)
+            if data.held_out:
+                status["held_out_episodes"] = len(data.held_out)
+                status["held_out_sha256"] = data.held_out_sha256
         return status
 
     def _recent_limit(self) -> str | None:

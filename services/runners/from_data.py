@@ -58,7 +58,5 @@ class DataRunner(InProcessRunner):
             learner.measure_features(self._source.draw_states(plan.learner.rank_request))
         self._checkpoint([], state)
         if not self._plan.config.has_policy:
-            path, config = self._recorder.directory.encoder, plan.config
-            write_encoder(
-                path, config.agent, config.aux, plan.facts.spec, learner.encoder_weights()
-            )
+            path = self._recorder.directory.encoder
+            write_encoder(path, plan, learner.updates, learner.encoder_weights())

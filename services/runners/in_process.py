@@ -90,7 +90,8 @@ class InProcessRunner(ABC):
         self._source = BatchSource(self._plan, self._exchange, incarnation, self._updater.device)
 
     def _build_evaluator(self, cleanup: ExitStack) -> None:
-        self._evaluator = make_evaluator(self._plan.config, self._recorder.eval_device)
+        plan = self._plan
+        self._evaluator = make_evaluator(plan.config, plan.inherited, self._recorder.eval_device)
         cleanup.callback(self._evaluator.close)
         self._recorder.eval_device = self._evaluator.player.device.type
 

@@ -115,7 +115,8 @@ def launch(
 
                 finished = SerialRunner(plan, recorder, checkpoints, stop).run()
             else:
-                with ray_for_run(ray_address) as cluster:  # It must be the first to import Ray.
+                # It must be the first to import Ray.
+                with ray_for_run(ray_address, directory.logs) as cluster:
                     from services.distributed.supervisor import Supervisor
 
                     finished = Supervisor(plan, recorder, checkpoints, stop, cluster).run()

@@ -11,7 +11,9 @@ import msgpack
 import numpy as np
 import xxhash
 
-BLOB_FORMAT = 2
+from learner.encoders.migration import with_added_buffers
+
+BLOB_FORMAT = 3
 _CHECKSUM_BYTES = 8
 _ALIGNMENT_BYTES = 8
 _DAMAGED = "weights do not match their checksum"
@@ -38,8 +40,8 @@ def decode_weights(blob: bytes) -> tuple[Version, dict[str, np.ndarray]]:
     reader = msgpack.Unpacker(io.BytesIO(blob), max_buffer_size=len(blob))
     header = reader.unpack()
     if header["format"] == 1:
-        return Version(*header["version"]), _arrays_of_format_1(header)
-    if header["format"] != BLOB_FORMAT:
+        return Version(*header["version"]), with_added_buffers(_arrays_of_format_1(header))
+    if header["format"] > BLOB_FORMAT:
         raise ValueError(f"weights have format {header['format']}; this reads {BLOB_FORMAT}")
     if xxhash.xxh3_64_digest(memoryview(blob)[:-_CHECKSUM_BYTES]) != blob[-_CHECKSUM_BYTES:]:
         raise ValueError(_DAMAGED)
@@ -48,7 +50,8 @@ def decode_weights(blob: bytes) -> tuple[Version, dict[str, np.ndarray]]:
         start += -start % _ALIGNMENT_BYTES
         weights[name] = np.frombuffer(blob, dtype, math.prod(shape), start).reshape(shape)
         start += weights[name].nbytes
-    return Version(*header["version"]), weights
+    is_current = header["format"] == BLOB_FORMAT
+    return Version(*header["version"]), weights if is_current else with_added_buffers(weights)
 
 
 def _arrays_of_format_1(message: dict[str, Any]) -> dict[str, np.ndarray]:

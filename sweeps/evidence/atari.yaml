@@ -2,4 +2,4 @@ description: Data-efficient Rainbow at its published settings, on games chosen b
 tasks: atari:Freeway atari:MsPacman atari:Qbert
 seeds: [1]
 cpus: 1
-settings: {preset: paper, serial: true}
+settings: {preset: paper, agent.encoder: der-cropped, serial: true}

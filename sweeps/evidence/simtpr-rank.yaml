@@ -6,7 +6,7 @@ stages:
   encoders:
     command: pretrain
     seeds: [1, 2, 3]
-    settings: {preset: cpu, data: $data, objective: simtpr}
+    settings: {preset: cpu, data: $data, objective: simtpr, agent.encoder: small-cropped}
     methods:
       decorrelated:
       plain: {aux.decorrelation_weight: 0}

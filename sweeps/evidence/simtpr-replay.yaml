@@ -20,7 +20,7 @@ stages:
       data: $replay
       objective: simtpr
       updates: 9000
-      agent: {encoder: der, learning_rate: 3e-4}
+      agent: {encoder: der-cropped, learning_rate: 3e-4}
       aux: {width: 128, shift_pixels: 4, projector_batch_norm: true}
   probes:
     command: probe
@@ -36,7 +36,7 @@ stages:
       preset: dopamine-der
       serial: true
       frames: 100k
-      agent: {encoder: der, eval_epsilon: 0.05}
+      agent: {encoder: der-cropped, eval_epsilon: 0.05}
       eval: {episodes: 50, every_frames: 100k}
     methods:
       scratch:

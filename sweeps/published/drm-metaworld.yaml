@@ -5,7 +5,7 @@ tasks: >-
   metaworld:assembly metaworld:stick-pull metaworld:disassemble metaworld:coffee-push
   metaworld:soccer metaworld:sweep-into
 seeds: [1, 2, 3, 4]
-settings: {preset: paper}
+settings: {preset: paper, agent.encoder: drqv2-cropped}
 methods:
   drm: {agent: drm}
   drqv2:

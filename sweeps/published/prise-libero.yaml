@@ -29,5 +29,10 @@ stages:
     seeds: [1, 2, 3, 4]
     settings: {preset: paper, data: $demos, demos: 5}
     methods:
-      prise: {agent: prise, init_from: $skills, updates: 30k, learner.batch_size: 64}
+      prise:
+        agent: prise
+        init_from: $skills
+        updates: 30k
+        learner.batch_size: 64
+        eval.every_updates: 2000
       cloning: {agent: bc-transformer}

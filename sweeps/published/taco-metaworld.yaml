@@ -3,7 +3,7 @@ tasks: >-
   metaworld:hammer metaworld:assembly metaworld:disassemble metaworld:stick-pull
   metaworld:pick-place-wall metaworld:hand-insert
 seeds: [1, 2, 3, 4, 5, 6]
-settings: {preset: paper}
+settings: {preset: paper, agent.encoder: drqv2-cropped}
 methods:
   taco: {aux: taco}
   drqv2:

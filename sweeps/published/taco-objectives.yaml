@@ -1,7 +1,7 @@
 description: TACO against other objectives on its backbone. The authors' versions of those are unreleased.
 tasks: dmc:quadruped_run dmc:walker_run dmc:hopper_hop dmc:reacher_hard dmc:acrobot_swingup
 seeds: [1, 2, 3, 4, 5, 6]
-settings: {preset: paper, frames: 1M}
+settings: {preset: paper, agent.encoder: drqv2-cropped, frames: 1M}
 methods:
   taco: {aux: taco}
   spr: {aux: spr}

@@ -8,6 +8,7 @@ import pytest
 from runs import Command, eval_rows
 
 import paceline
+from actors.envs.libero_names import published_instruction
 from actors.tasks import parse_task
 from replay.datasets.store import Dataset
 
@@ -28,12 +29,36 @@ def test_tasks_are_named_as_libero_and_its_users_name_them():
         parse_task("libero:libero_10/10")
 
 
+def test_an_instruction_is_the_tasks_name_without_its_scene():
+    assert published_instruction("KITCHEN_SCENE10_close_the_drawer") == "close the drawer"
+    assert published_instruction("LIVING_ROOM_SCENE2_pick_up_the_milk") == "pick up the milk"
+    assert published_instruction("turn_on_the_stove") == "turn on the stove"
+
+
+@pytest.mark.long
+@pytest.mark.usefixtures("libero")
+def test_all_130_instructions_are_the_benchmarks_own():
+    from libero.libero import benchmark
+
+    suites = ("libero_spatial", "libero_object", "libero_goal", "libero_10", "libero_90")
+    tasks = [task for suite in suites for task in benchmark.get_benchmark(suite)().tasks]
+    assert len(tasks) == 130
+    assert [published_instruction(task.name) for task in tasks] == [t.language for t in tasks]
+
+
+@pytest.mark.long
+@pytest.mark.usefixtures("libero")
+def test_data_of_an_earlier_format_keeps_its_sentence_in_evaluation():
+    with paceline.make_env(TASK, size=48, render="draft", bddl_instruction=True) as env:
+        assert env.reset()[0]["instruction"].lower() == "open the middle layer of the drawer"
+
+
 @pytest.mark.long
 @pytest.mark.usefixtures("libero")
 def test_episodes_start_from_the_fixed_states_and_end_in_success():
     with paceline.make_env(TASK, size=48, render="draft") as env:
         starts = [env.reset(seed=s, options={"start": n})[0] for s, n in [(1, 0), (1, 1), (2, 0)]]
-        assert starts[0]["instruction"].lower().startswith("open the middle")
+        assert starts[0]["instruction"] == "open the middle drawer of the cabinet"
         assert starts[0]["proprio"].shape == (9,)
         for camera in ("agentview", "robot0_eye_in_hand"):
             assert np.array_equal(starts[0][camera], starts[2][camera])

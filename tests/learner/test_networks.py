@@ -20,7 +20,12 @@ ATARI = EnvSpec.of_square_image(1, 84, 4, "zero", True, 6)
 
 @pytest.mark.parametrize(
     ("name", "features", "convolutions"),
-    [("drqv2", 39_200, 4), ("der", 576, 2), ("nature", 3136, 3), ("simtpr", 3136, 30)],
+    [
+        ("drqv2-cropped", 39_200, 4),
+        ("der-cropped", 576, 2),
+        ("nature", 3136, 3),
+        ("simtpr", 3136, 30),
+    ],
 )
 def test_encoders_have_their_published_sizes(name, features, convolutions):
     encoder = make_encoder(EncoderConfig(encoder=name), ATARI)
@@ -30,7 +35,7 @@ def test_encoders_have_their_published_sizes(name, features, convolutions):
 
 
 @pytest.mark.parametrize("count", [2, 32])  # Torch's kernels, and ours.
-@pytest.mark.parametrize(("name", "offset"), [("drqv2", 0.5), ("der", 0.0)])
+@pytest.mark.parametrize(("name", "offset"), [("drqv2-cropped", 0.5), ("der-cropped", 0.0)])
 def test_pixel_scaling_leaves_the_input_alone(name, offset, count):
     encoder, images = (
         make_encoder(EncoderConfig(encoder=name), ATARI),

@@ -321,12 +321,52 @@ def test_a_run_starts_as_the_clone_or_the_run_that_it_names(tmp_path):
     assert not (tmp_path / "third").exists()
 
 
-def test_a_head_that_would_read_features_on_another_scale_is_warned_of(tmp_path, caplog):
+def test_a_head_that_would_read_features_on_another_scale_is_not_taken(tmp_path):
     task, options = "gym:examples.custom_environment:Catch-v0", SERIAL | {"frames": 8}
-    earlier = paceline.train(task, agent="spr", out=tmp_path / "first", **options)
-    for agent, is_warned in (("bbf", False), ("rainbow", True)):
-        paceline.train(task, agent=agent, init_from=earlier, out=tmp_path / agent, **options)
-        assert ("will not act as it did" in caplog.text) == is_warned
+    first = paceline.train(task, agent="spr", out=tmp_path / "first", **options)
+    earlier = read_policy(first.path / "policy.safetensors").weights
+    for agent, takes_head in (("bbf", True), ("rainbow", False)):
+        run = paceline.train(
+            task, agent=agent, init_from=first, out=tmp_path / agent, seed=1, **options
+        )
+        weights = read_policy(run.path / "policy.safetensors").weights
+        same = {n for n in weights if "weight" in n and np.array_equal(weights[n], earlier.get(n))}
+        assert any(name.startswith("encoder.") for name in same)
+        assert any("mean" in n or "mu" in n for n in same) == takes_head
+        assert run.summary["inherited"]["frames"] == 8
+
+
+def test_an_actor_that_starts_from_a_linear_clone_acts_as_it_did(tmp_path):
+    data = paceline.collect_data(
+        CENTRE, out=tmp_path / "data", episodes=4, serial=True, preset="smoke", env={"size": 24}
+    )["path"]
+    clone = paceline.imitate(data, preset="smoke", out=tmp_path / "clone", **{"eval.video": False})
+    assert paceline.load_policy(clone).config.output == "linear"
+    run = paceline.train(CENTRE, init_from=clone, out=tmp_path / "run", **SERIAL | {"frames": 8})
+    images = np.random.default_rng(0).integers(256, size=(5, 3, 24, 24), dtype=np.uint8)
+    expected = paceline.load_policy(clone)(images)
+    assert paceline.load_policy(run)(images) == pytest.approx(expected, abs=1e-6)
+    assert np.abs(np.tanh(expected) - expected).max() > 1e-4
+
+
+def test_the_best_policy_is_scored_on_episodes_that_did_not_choose_it(tmp_path):
+    run = paceline.train(CENTRE, out=tmp_path, **SERIAL | {"frames": 8, "eval.episodes": 5})
+    last, best = (paceline.evaluate(run, best=flag) for flag in (False, True))
+    assert last["frame"] == best["frame"] and last["eval_return"] == run.summary["eval_return"]
+    assert sorted(best["returns"]) != sorted(last["returns"])
+
+
+def test_an_export_that_acts_otherwise_is_not_written(tmp_path, monkeypatch):
+    from paceline.trained.exporting import _Deployed
+
+    run, forward = (
+        paceline.train(CENTRE, out=tmp_path / "run", **SERIAL | {"frames": 8}),
+        _Deployed.forward,
+    )
+    monkeypatch.setattr(_Deployed, "forward", lambda self, *values: forward(self, *values) + 0.05)
+    with pytest.raises(paceline.InputError, match="acts otherwise than the run's, on 13 of 13"):
+        paceline.export(run, out=tmp_path / "policy.pt2")
+    assert not (tmp_path / "policy.pt2").exists()
 
 
 def test_the_best_policy_is_kept_through_a_resume(tmp_path, monkeypatch):

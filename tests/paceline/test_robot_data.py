@@ -248,7 +248,8 @@ def test_a_robot_without_a_simulator_gets_a_held_out_loss_and_its_own_units(robo
     run, policy = tmp_path / "run", paceline.load_policy(tmp_path / "run")
     summary = json.loads((run / "summary.json").read_text())
     assert summary["data_episodes"] == 2 and summary["eval_return"] is None
-    values, recorded, _ = list(contents(robot))[1]  # The middle one is held out.
+    held_out = np.argmin([robot.identity(entry) for entry in robot.entries])
+    values, recorded, _ = list(contents(robot))[held_out]
     steps = {name: column[:-1] for name, column in values.items()}
     actions, scale = policy(steps), next(iter(robot.tasks.values())).action_range
     assert (actions[:, 2] == 7).all() and actions[:, 0].min() >= 0 and actions[:, 0].max() > 1

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from scipy import stats
 
-from paceline.reports import statistics
-from paceline.reports.statistics import estimate
+from paceline.reports import intervals, statistics
+from paceline.reports.intervals import estimate, estimate_profile
 
 # (tasks, seeds), with many ties.
 MATRICES = arrays(
@@ -45,20 +45,51 @@ def test_a_task_with_more_seeds_weighs_no_more(statistic):
 
 
 @pytest.mark.parametrize("statistic", statistics.AGGREGATES.values())
-def test_intervals_match_every_stratified_resample_written_out(statistic):
+def test_rliables_intervals_match_every_stratified_resample_written_out(statistic):
     scores = np.random.default_rng(1).uniform(0, 1.2, (2, 4))
     draws = [list(product(task, repeat=4)) for task in scores]
     exact = statistic(np.array(list(product(*draws))).transpose(1, 0, 2))
-    low, high = estimate(statistic, scores).interval
+    low, high = estimate(statistic, scores).rliable_interval
     assert (exact < low - 1e-9).mean() < 0.032 and (exact <= low + 1e-9).mean() > 0.018
     assert (exact > high + 1e-9).mean() < 0.032 and (exact >= high - 1e-9).mean() > 0.018
 
 
-def test_tasks_are_never_resampled():
+def test_tasks_are_never_resampled_and_equal_seeds_give_no_interval():
     found = estimate(statistics.mean, [np.zeros(3), np.ones(3)])
-    assert found.interval.tolist() == [0.5, 0.5]
+    assert (found.rliable_interval.tolist(), found.interval) == ([0.5, 0.5], None)
 
 
 def test_one_seed_gives_no_interval():
     found = estimate(statistics.mean, [np.array([1.0]), np.array([2.0, 4.0])])
     assert (found.value, found.interval) == (2, None)
+
+
+def test_a_means_interval_is_students_and_over_two_tasks_welchs():
+    first, second = np.array([3.0, 5.5, 4.0]), np.array([10.0, 30.0, 12.0, 25.0])
+    expected = stats.ttest_1samp(first, 0).confidence_interval()
+    assert estimate(statistics.mean, [first]).interval == pytest.approx(expected)
+    expected = stats.ttest_ind(first, -second, equal_var=False).confidence_interval()
+    assert 2 * estimate(statistics.mean, [first, second]).interval == pytest.approx(expected)
+
+
+def test_a_share_of_one_tasks_runs_has_wilsons_interval():
+    found = estimate_profile([np.arange(7.0)], np.array([1.5])).interval[:, 0]
+    assert found == pytest.approx(stats.binomtest(5, 7).proportion_ci(method="wilson"))
+
+
+@pytest.mark.parametrize(("tasks", "seeds"), [(1, 2), (1, 3), (1, 5), (2, 3), (5, 3)])
+@pytest.mark.parametrize("statistic", [*statistics.AGGREGATES.values(), statistics.improvement])
+def test_intervals_cover_the_truth_as_often_as_they_say(statistic, tasks, seeds, monkeypatch):
+    monkeypatch.setattr(intervals, "rliable_interval", lambda *_: None)  # It is slow.
+    rng, trials = np.random.default_rng(0), 400
+    sides = 2 if statistic is statistics.improvement else 1
+    means, spreads = rng.uniform(0.2, 0.7, (sides, tasks, 1)), rng.uniform(0.03, 0.25, (tasks, 1))
+    population = means + spreads * stats.norm.ppf((np.arange(1000) + 0.5) / 1000)
+    truth, covered = statistic(*map(list, population)), 0
+    for _ in range(trials):
+        drawn = rng.normal(means, spreads, (sides, tasks, seeds))
+        low, high = estimate(statistic, *map(list, drawn)).interval
+        covered += low <= truth <= high
+    # Chance alone moves a level of 95% by one point, over so many trials.
+    assert covered / trials > 0.92
+    assert covered / trials < 0.99 or statistic is not statistics.mean

@@ -235,3 +235,21 @@ def test_jobs_are_packed_onto_free_cores_and_each_gets_a_gpu_of_its_own(tmp_path
     assert [(tmp_path / name).read_text() for name in "abc"] == ["5\n", "7\n", "\n"]
     oversized = start("alone", 99, 0)
     wait_until(lambda: oversized.poll() == 0, "the job that needs more than there is")
+
+
+@pytest.mark.parametrize(
+    "stage",
+    [
+        "{command: imitate, tasks: dmc:cheetah_run, settings: {data: GONE}}",
+        "{tasks: dmc:cheetah_run, settings: {encoder: GONE}}",
+        "{tasks: dmc:cheetah_run, settings: {init_from: GONE}}",
+        "{tasks: dmc:cheetah_run, settings: {data: [GONE]}}",
+        "{command: probe, tasks: dmc:cheetah_run, settings: {run: GONE, data: GONE}}",
+        "{command: collect, tasks: dmc:cheetah_run, settings: {policy: GONE, episodes: 1}}",
+        "{command: import, settings: {source: GONE}}",
+    ],
+)
+def test_a_dry_run_refuses_a_path_that_does_not_exist(stage, tmp_path):
+    file = sweep_file(tmp_path, f"stages:\n  only: {stage.replace('GONE', f'{tmp_path}/gone')}")
+    with pytest.raises(paceline.InputError, match=r"In only.*/gone"):
+        paceline.sweep(file, out=tmp_path / "out", dry_run=True)

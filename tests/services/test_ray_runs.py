@@ -7,7 +7,7 @@ import subprocess
 import imageio_ffmpeg
 import pytest
 import yaml
-from runs import PACELINE, STAMPED, TOY, assert_orderly, eval_rows, metrics, train
+from runs import CENTRE, PACELINE, STAMPED, TOY, assert_orderly, eval_rows, metrics, train
 
 TASKS = ["dmc:cartpole_balance", "metaworld:hammer", "atari:Pong"]
 LOSSES = {
@@ -112,3 +112,16 @@ def test_free_running_says_so_and_more_actors_than_cores_warn(tmp_path):
     result = assert_orderly(tmp_path, [400, 800])
     assert (result["pacing"], result["target_samples_per_insert"]) == ("free-running", None)
     assert result["updates"] > 0
+
+
+def test_a_ray_that_cannot_start_leaves_its_logs_and_names_the_cause(tmp_path):
+    (tmp_path / "sitecustomize.py").write_text(
+        "import sys\n"
+        "if any(word.endswith('dashboard/agent.py') for word in sys.orig_argv):\n"
+        "    sys.modules['google.rpc'] = None\n"
+    )
+    variables = {"PYTHONPATH": f"{tmp_path}:{os.environ['PYTHONPATH']}"}
+    with train(tmp_path / "run", *CENTRE, env=variables) as command:
+        message = command.finish(1).stderr
+    assert "Ray did not start" in message and "google.rpc" in message
+    assert (tmp_path / "run/logs/ray/raylet.out").is_file()

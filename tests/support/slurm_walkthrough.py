@@ -28,8 +28,8 @@ StateSaveLocation={folder}/state
 SlurmctldPidFile={folder}/controller.pid
 SlurmdSpoolDir={folder}/%n
 SlurmdPidFile={folder}/%n.pid
-NodeName=node1 Port=17001 CPUs=2
-NodeName=node2 Port=17002 CPUs=2
+NodeName=node1 Port=17001 CPUs=2 RealMemory=8192
+NodeName=node2 Port=17002 CPUs=2 RealMemory=8192
 PartitionName=all Nodes=ALL Default=YES State=UP
 """)
 for daemon in (["slurmctld"], ["slurmd", "-N", "node1"], ["slurmd", "-N", "node2"]):

@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-MAP_CHANNELS = {39_200: 32, 576: 64, 3136: 64}
+MAP_CHANNELS = {41_472: 32, 1024: 64, 3136: 64}
 
 
 def channel_major(tensor):

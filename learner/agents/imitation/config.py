@@ -44,9 +44,21 @@ class TransformerPolicyConfig(AgentConfig):
 
 
 class HistoryPolicyConfig(TransformerPolicyConfig):
-    network_keys = "history_steps mixture_modes"
+    network_keys = "history_steps mixture_modes position_base"
 
     history_steps: int = Field(5, ge=1, le=100, description="Observations that it attends to.")
+    position_base: float = Field(
+        10_000.0,
+        gt=1,
+        description="The ratio of the position encoding's fastest and slowest waves.",
+    )
+    colour_jitter: float = Field(
+        0.0,
+        ge=0,
+        le=0.5,
+        description="The most by which a colour image's brightness, contrast, saturation and hue "
+        "are changed in training.",
+    )
     dropout: float = Field(0.1, ge=0, lt=1, description="In the transformer.")
     mixture_modes: int = Field(
         0, ge=0, le=64, description="Gaussians of the action head. 0: one action, by L1 error."

@@ -6,7 +6,9 @@ from torch import Tensor, nn
 from learner.agents.imitation.action_head import ActionHead
 from learner.agents.imitation.config import HistoryPolicyConfig
 from learner.agents.imitation.tokens import Tokenizer
-from learner.device_batch import Observations, unpack_observations
+from learner.augment import Augment
+from learner.colour_jitter import jitter_colours
+from learner.device_batch import DeviceBatch, Observations, unpack_observations
 from learner.networks.transformer import sinusoids
 from learner.policy import Policy, State
 from replay.spec import EnvSpec
@@ -29,7 +31,8 @@ class HistoryPolicy(Policy):
         self.head = ActionHead(width, config.hidden_size, spec.action_size, config.mixture_modes)
         self._tokens_per_step = self._count_tokens()
         step_of_token = torch.arange(steps).repeat_interleave(self._tokens_per_step)
-        self.register_buffer("positions", sinusoids(steps, width)[step_of_token], persistent=False)
+        positions = sinusoids(steps, width, config.position_base)[step_of_token]
+        self.register_buffer("positions", positions, persistent=False)
         self.register_buffer("mask", step_of_token > step_of_token[:, None], persistent=False)
 
     @torch.no_grad()
@@ -51,9 +54,13 @@ class HistoryPolicy(Policy):
         newest = self.transformer(sequences, self.mask, is_causal=False)[:, -self._tokens_per_step]
         return newest.unflatten(0, histories.shape[:2])
 
-    def states(self, sequences: Observations, windows: int) -> Tensor:
-        """(windows, steps, width), from `DeviceBatch.sequences` with a history's past states."""
-        return self.summarise(self.embed(sequences).unflatten(0, (windows, -1)))
+    def states(self, batch: DeviceBatch, steps: int, augment: Augment) -> Tensor:
+        """Returns the (B, steps, width) states of augmented windows, each with its history."""
+        past_states = self.config.history_steps - 1
+        length = steps + past_states
+        shifted = augment(batch.sequences(steps, past_states), shared_by=length)
+        seen = jitter_colours(shifted, self.spec.fields, self.config.colour_jitter, length)
+        return self.summarise(self.embed(seen).unflatten(0, (-1, length)))
 
     def initial_state(self, batch: int) -> State:
         shape = (batch, self.config.history_steps, self._tokens_per_step, self.config.width)

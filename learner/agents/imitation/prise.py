@@ -137,14 +137,9 @@ class Prise(Agent):
         named = {f"loss/{name}": loss for name, loss in losses.items()}
         return AgentStep(named | measures | {"gradient_norm": norm}, weights)
 
-    def _states(self, batch: DeviceBatch, steps: int) -> Tensor:
-        past_states = self.config.history_steps - 1
-        sequences = self.augment(batch.sequences(steps, past_states), shared_by=steps + past_states)
-        return self.acting.states(sequences, len(batch.lengths))
-
     def _code_losses(self, batch: DeviceBatch) -> tuple[dict[str, Tensor], dict[str, Tensor]]:
         config, policy, steps = self.config, self.acting, self.config.model_steps
-        states, actions = self._states(batch, steps + 1), batch.actions[:, :steps]
+        states, actions = policy.states(batch, steps + 1, self.augment), batch.actions[:, :steps]
         embeddings, numbers = policy.quantiser(states[:, :-1], actions)
         nearest = policy.quantiser.codebook[numbers]
         codes = embeddings + (nearest - embeddings).detach()
@@ -173,7 +168,7 @@ class Prise(Agent):
         labels = self._labels[batch.data_rows]
         policy.eval()
         with torch.no_grad():
-            states = self._states(batch, steps)
+            states = policy.states(batch, steps, self.augment)
         policy.train()
         logits = policy.token_logits(states[:, 0])
         losses = {"token": functional.cross_entropy(logits, labels)}

@@ -35,7 +35,5 @@ class TransformerCloning(Agent):
         return AgentStep({"loss/cloning": loss, "gradient_norm": norm}, weights)
 
     def _loss(self, batch: DeviceBatch) -> Tensor:
-        steps = self.config.history_steps
-        sequences = self.augment(batch.sequences(1, steps - 1), shared_by=steps)
-        now = self.acting.states(sequences, batch.actions.shape[0])[:, 0]
+        now = self.acting.states(batch, 1, self.augment)[:, 0]
         return self.acting.head.errors(now, batch.actions[:, 0]).mean()

@@ -8,7 +8,7 @@ from torch.nn import functional
 
 from paceline.bench.textbook.pixels import drqv2_encoder, random_shift
 
-ENCODED, FEATURES, HIDDEN, STEPS, DISCOUNT, LEARNING_RATE = 39_200, 50, 1024, 3, 0.99, 1e-4
+ENCODED, FEATURES, HIDDEN, STEPS, DISCOUNT, LEARNING_RATE = 41_472, 50, 1024, 3, 0.99, 1e-4
 
 
 def _trunk(inputs: int, outputs: int) -> nn.Sequential:

@@ -1,4 +1,4 @@
-"""The three published encoders, and their augmentations."""
+"""The three published encoders, padded to read all of 84 × 84 pixels, and their augmentations."""
 
 import torch
 from torch import Tensor, nn
@@ -24,7 +24,8 @@ def random_intensity(images: Tensor) -> Tensor:
 
 
 def drqv2_encoder(channels: int) -> nn.Sequential:
-    layers: list[nn.Module] = [nn.Conv2d(channels, 32, 3, stride=2), nn.ReLU()]
+    layers: list[nn.Module] = [nn.ConstantPad2d((0, 1, 0, 1), -0.5)]  # Black, as ours has it.
+    layers += [nn.Conv2d(channels, 32, 3, stride=2), nn.ReLU()]
     for _ in range(3):
         layers += [nn.Conv2d(32, 32, 3), nn.ReLU()]
     return nn.Sequential(*layers, nn.Flatten())
@@ -32,6 +33,7 @@ def drqv2_encoder(channels: int) -> nn.Sequential:
 
 def data_efficient_encoder(channels: int) -> nn.Sequential:
     return nn.Sequential(
+        nn.ZeroPad2d((0, 16, 0, 16)),
         nn.Conv2d(channels, 32, 5, stride=5),
         nn.ReLU(),
         nn.Conv2d(32, 64, 5, stride=5),

@@ -8,7 +8,7 @@ from torch.nn import functional
 
 from paceline.bench.textbook.pixels import data_efficient_encoder
 
-ENCODED, HIDDEN, ATOMS, STEPS, DISCOUNT = 576, 256, 51, 20, 0.99
+ENCODED, HIDDEN, ATOMS, STEPS, DISCOUNT = 1024, 256, 51, 20, 0.99
 
 
 class NoisyLayer(nn.Module):

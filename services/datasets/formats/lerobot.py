@@ -25,6 +25,7 @@ from services.datasets.formats.base import (
 )
 from services.datasets.formats.video import VideoReader
 
+OWN_NOTES, OWN_NOTES_FORMAT = "meta/paceline.json", 1  # Only our own exports have this file.
 _VERSIONS = ("v2.0", "v2.1", "v3.0")
 OBSERVATION, IMAGES = "observation.", "observation.images."
 _COUNTERS = ("timestamp", "frame_index", "episode_index", "index", "task_index")
@@ -96,6 +97,8 @@ class LeRobot(Recording):
         if len(listed) != info["total_episodes"]:
             raise ValueError(f"it lists {len(listed)} of its {info['total_episodes']} episodes")
         self._readers: dict[str, VideoReader] = {}
+        notes = path / OWN_NOTES
+        self._notes = _read(notes, lambda p: json.loads(p.read_bytes())) if notes.exists() else None
         features = info["features"]
         parts = [key for key in features if key.partition(".")[0] in _ACTIONS]
         self._action_keys = [key for key in _ACTIONS if key in features][:1] or parts
@@ -211,4 +214,14 @@ class LeRobot(Recording):
             recorded.actions = np.hstack(list(map(flat, self._action_keys)))
         recorded.rewards = flat(reward) if reward else None
         recorded.success = bool(flat(success).any()) if success else None
+        return self._as_exported(recorded) if self._notes else recorded
+
+    def _as_exported(self, recorded: RecordedEpisode) -> RecordedEpisode:
+        """Gives the fields of our own export the names and channels that they had before it."""
+        notes: Any = self._notes
+        if notes["lone_vector"] and list(recorded.vectors) == ["state"]:
+            recorded.vectors = {notes["lone_vector"]: recorded.vectors["state"]}
+        recorded.texts = {notes["text"]: recorded.texts["instruction"]} if notes["text"] else {}
+        for name in recorded.images.keys() & notes["grey_images"]:
+            recorded.images[name] = (frame[..., :1] for frame in recorded.images[name])
         return recorded

@@ -13,7 +13,7 @@ from pyarrow import parquet
 
 from paceline_base.errors import InputError
 from services.datasets.formats.base import ExportedTask, RecordedEpisode, whole_rate
-from services.datasets.formats.lerobot import IMAGES, OBSERVATION
+from services.datasets.formats.lerobot import IMAGES, OBSERVATION, OWN_NOTES, OWN_NOTES_FORMAT
 
 _DATA_PATH = "data/chunk-{chunk_index:03d}/file-{file_index:03d}.parquet"
 _FILES_PER_CHUNK = 1000
@@ -48,6 +48,8 @@ def _png(image: np.ndarray) -> dict[str, Any]:
 def _features(episode: RecordedEpisode, steps: int) -> dict[str, np.ndarray]:
     """Returns (steps, H, W, 3) images and (steps, size) numbers, under LeRobot's keys."""
     features = {}
+    if len(episode.texts) > 1:
+        raise InputError(f"LeRobot holds one text, not {' and '.join(episode.texts)}. Use minari.")
     for name, frames in episode.images.items():
         images = np.asarray(frames)[:steps]
         if images.dtype != np.uint8 or images.shape[3] not in (1, 3):
@@ -106,6 +108,18 @@ def write_lerobot(folder: Path, task: ExportedTask, episodes: Iterable[RecordedE
         )
         frames += steps
     _write_meta(folder / "meta", features, moments, listed, tasks, rate)
+    (folder / OWN_NOTES).write_text(json.dumps(_own_notes(episode)))
+
+
+def _own_notes(episode: RecordedEpisode) -> dict[str, Any]:
+    """Returns what LeRobot's conventions hide of the fields, so that an import can restore it."""
+    images = {name: np.asarray(frames) for name, frames in episode.images.items()}
+    return {
+        "format": OWN_NOTES_FORMAT,
+        "lone_vector": next(iter(episode.vectors)) if len(episode.vectors) == 1 else None,
+        "text": next(iter(episode.texts), None),
+        "grey_images": [name for name, frames in images.items() if frames.shape[3] == 1],
+    }
 
 
 def _write_meta(

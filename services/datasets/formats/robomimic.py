@@ -7,6 +7,7 @@ from pathlib import Path
 import h5py
 import numpy as np
 
+from actors.envs.libero_names import published_instruction
 from replay.action_range import ActionRange
 from replay.datasets.layouts.base import blaming, files_in, natural_order
 from services.datasets.formats.arrays import as_frames, is_image
@@ -98,24 +99,31 @@ class LiberoDemonstrations(Robomimic):
     def __init__(self, path: Path) -> None:
         super().__init__(path)
         self.steps_per_second = _LIBERO_STEPS_PER_SECOND
+        self._instructions: dict[Path, str] = {}
 
-    def keep_tasks(self, names: Collection[str]) -> None:
-        """By LIBERO's own names of tasks, which its files bear."""
+    def keep_tasks(self, names: Collection[str], bddl_instruction: bool) -> None:
+        """Keeps the files that bear these names of LIBERO's tasks.
+
+        They get the published instructions, unless `bddl_instruction` keeps the files' own.
+        """
         by_name = {file.stem.removesuffix("_demo"): file for file in self.files}
         if missing := [name for name in names if name not in by_name]:
             raise ValueError(f"it has no {missing[0]}_demo.hdf5")
         self.files = [by_name[name] for name in names]
+        if not bddl_instruction:
+            self._instructions = {by_name[name]: published_instruction(name) for name in names}
 
     def _recorded(self, source: str, demo: h5py.Group) -> RecordedEpisode:
         observed, actions = demo["obs"], demo["actions"][1:]
         used = (*_LIBERO_CAMERAS, "joint_states", "gripper_states")
         unused = (f"obs/{key}" for key in observed if key not in used)
         words = json.loads(demo.parent.attrs["problem_info"])["language_instruction"]
+        instruction = self._instructions.get(Path(demo.file.filename), "".join(words).strip('"'))
         return RecordedEpisode(
             source,
             {name: _frames([observed[key]], flip=True) for key, name in _LIBERO_CAMERAS.items()},
             {"proprio": np.hstack([observed["joint_states"], observed["gripper_states"]])},
-            {"instruction": ["".join(words).strip('"')] * (len(actions) + 1)},
+            {"instruction": [instruction] * (len(actions) + 1)},
             actions,
             demo["rewards"][1:],
             is_terminal=True,

@@ -17,7 +17,9 @@ class EvaluatorRole(Role):
     def __init__(self, assignment: Assignment, vitals: Vitals) -> None:
         super().__init__(assignment, vitals)
         torch.set_num_threads(assignment.threads)
-        self._evaluator = make_evaluator(self.plan.config, assignment.eval_device)
+        self._evaluator = make_evaluator(
+            self.plan.config, self.plan.inherited, assignment.eval_device
+        )
         self._jobs: deque[tuple[Snapshot, range, bool]] = deque()  # The supervisor sends few.
         self._results: deque[Scores] = deque()
 

@@ -1,0 +1,114 @@
+"""95% intervals over seeds that hold their level with few seeds, and rliable's beside them.
+
+rliable's percentile bootstrap is far too narrow there: with two seeds it covers half of the time.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from scipy import special
+
+from paceline.reports import statistics
+from paceline.reports.statistics import Scores
+
+RESAMPLES = 5000
+_UPPER_QUANTILE = 0.975
+_ROUNDING = 1e-12
+Statistic = Callable[..., np.ndarray]
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A statistic and its intervals, each (2, ...). One is None where seeds cannot support it."""
+
+    value: np.ndarray
+    interval: np.ndarray | None
+    rliable_interval: np.ndarray | None
+
+
+def estimate(statistic: Statistic, *methods: Scores) -> Estimate:
+    """Estimates one of `statistics.AGGREGATES` for a method, or `improvement` for two."""
+    value = statistic(*methods)
+    if _has_a_lone_seed(*methods):
+        return Estimate(value, None, None)
+    interval: np.ndarray | None
+    if statistic is statistics.improvement:
+        interval = wilson_interval(value, np.min([_seeds(scores) for scores in methods], axis=0))
+    elif statistic is statistics.median:
+        interval = median_interval(*methods)
+    else:
+        interval = student_interval(statistic, *methods)
+    return Estimate(value, interval, rliable_interval(statistic, *methods))
+
+
+def estimate_profile(scores: Scores, thresholds: np.ndarray) -> Estimate:
+    """Estimates the share of runs above each threshold."""
+    profile = partial(statistics.profile, thresholds=thresholds)
+    value = profile(scores)
+    if _has_a_lone_seed(scores):
+        return Estimate(value, None, None)
+    return Estimate(
+        value, wilson_interval(value, _seeds(scores)), rliable_interval(profile, scores)
+    )
+
+
+def _seeds(scores: Scores) -> np.ndarray:
+    return np.array([len(of_task) for of_task in scores])
+
+
+def _has_a_lone_seed(*methods: Scores) -> bool:
+    return any(_seeds(scores).min() < 2 for scores in methods)
+
+
+def student_interval(statistic: Statistic, scores: Scores) -> np.ndarray | None:
+    """Returns Student's interval, from a jackknife within each task and Welch's degrees of freedom.
+
+    It is None if no seed moves the statistic, since a few equal scores do not show it to be exact.
+    """
+    variances = np.array([_jackknife_variance(statistic, scores, n) for n in range(len(scores))])
+    if (variance := variances.sum()) <= _ROUNDING**2 * max(1, np.abs(np.hstack(scores)).max()) ** 2:
+        return None
+    seeds = _seeds(scores)
+    # As in Yuen's test, runs that are trimmed give no freedom.
+    kept_share = 1 - 2 * (seeds.sum() // 4) / seeds.sum() if statistic is statistics.iqm else 1
+    freedom = variance**2 / (variances**2 / np.maximum(kept_share * seeds - 1, 1)).sum()
+    half_width = special.stdtrit(freedom, _UPPER_QUANTILE) * np.sqrt(variance)
+    return statistic(scores) + half_width * np.array([-1, 1])
+
+
+def _jackknife_variance(statistic: Statistic, scores: Scores, task: int) -> float:
+    """Returns the part of the statistic's variance that comes from one task's seeds."""
+    seeds = len(scores[task])
+    without_one = np.array([np.delete(scores[task], seed) for seed in range(seeds)])
+    tiled = [np.tile(of_task, (seeds, 1)) for of_task in scores]
+    tiled[task] = without_one
+    return float((seeds - 1) * statistic(tiled).var())
+
+
+def median_interval(scores: Scores) -> np.ndarray | None:
+    """Returns the medians of the low ends and of the high ends of the tasks' own intervals."""
+    own = [student_interval(statistics.mean, [of_task]) for of_task in scores]
+    ends = [scores[n][[0, 0]] if pair is None else pair for n, pair in enumerate(own)]
+    low, high = interval = np.median(ends, axis=0)
+    return interval if low < high else None
+
+
+def wilson_interval(share: np.ndarray, seeds: np.ndarray) -> np.ndarray:
+    """Returns Wilson's interval for a mean of one share for each task, each from so many seeds.
+
+    No such mean varies more than a share of that many trials does, whatever the scores' law.
+    """
+    spread = special.ndtri(_UPPER_QUANTILE) ** 2 * (1 / seeds).sum() / len(seeds) ** 2
+    half_width = np.sqrt(spread * share * (1 - share) + spread**2 / 4)
+    return (share + spread / 2 + np.array([-half_width, half_width])) / (1 + spread)
+
+
+def rliable_interval(statistic: Statistic, *methods: Scores) -> np.ndarray:
+    """Returns the percentile interval of Agarwal et al., from resampling seeds within each task."""
+    rng = np.random.default_rng(0)
+    resampled = (
+        [rng.choice(of_task, (RESAMPLES, len(of_task))) for of_task in scores] for scores in methods
+    )
+    return np.percentile(statistic(*resampled), [2.5, 97.5], axis=0)

@@ -1,0 +1,25 @@
+"""Restates the settings of an earlier config format, so that they make the run that they made."""
+
+from typing import Any
+
+from learner.encoders.migration import name_without_padding
+
+
+def migrated(stored: dict[str, Any]) -> dict[str, Any]:
+    """Returns flat settings in today's format. Only those of format 1 change."""
+    if stored.get("format") != 1:
+        return stored
+    settings, task = stored | {"format": 2}, str(stored.get("task"))
+    if isinstance(encoder := stored.get("agent.encoder"), str):
+        size = stored.get("env.size")
+        sides = [size] if isinstance(size, int) and not stored.get("env.keep_aspect") else None
+        settings["agent.encoder"] = name_without_padding(encoder, sides)
+    if stored.get("agent.name") in ("prise", "bc-transformer"):
+        settings |= {"agent.position_base": 10_000, "agent.colour_jitter": 0}
+    if task.startswith("libero:"):
+        settings["env.bddl_instruction"] = True
+    if task.startswith("robot:"):
+        settings["data.held_out_by"] = "position"
+    if stored.get("workflow") == "pretrain":
+        settings["data.held_out_share"] = 0
+    return settings
