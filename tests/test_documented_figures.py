@@ -11,6 +11,7 @@ from runs import eval_rows, metrics
 
 from paceline.reports import statistics, summaries
 from paceline.reports.groups import group_results
+from paceline.reports.intervals import estimate
 from paceline.reports.published import normalise, published_beside
 from paceline.reports.reference import BAND_PERCENTILES, references_of
 from paceline.reports.runs import find_results, read_run
@@ -58,14 +59,14 @@ def band(scores, form=",.0f"):
 
 
 def with_interval(values, form):
-    return estimate_in_words(statistics.estimate(statistics.mean, [np.array(values)]), form)
+    return estimate_in_words(estimate(statistics.mean, [np.array(values)]), form)
 
 
-def estimate_in_words(estimate, form):
-    if estimate.interval is None:
-        return format(estimate.value, form)
-    edges = " to ".join(format(edge, form) for edge in estimate.interval)
-    return f"{estimate.value:{form}} ({edges})"
+def estimate_in_words(found, form):
+    if found.interval is None:
+        return format(found.value, form)
+    edges = " to ".join(format(edge, form) for edge in found.interval)
+    return f"{found.value:{form}} ({edges})"
 
 
 def references_in(folder):
@@ -75,11 +76,6 @@ def references_in(folder):
 def standing_rows(references):
     table = standing(references)
     return [dict(zip(table.columns, row, strict=True)) for row in table.rows]
-
-
-def verdict_with_p(row):
-    p_value = "< 0.01" if row["p"] < 0.005 else f"= {row['p']:.2f}"
-    return f"{row['verdict']} (p {p_value})"
 
 
 def standing_in_words(row):
@@ -98,7 +94,7 @@ def test_drqv2_at_its_published_settings():
         assert_row(f"{frames:,}", each(ours), band(reference.scores[frames]))
     assert_stated(f"A run takes {minutes(found.scored)} minutes")
     (row,) = standing_rows([reference])
-    assert_stated(f"a mean of {with_interval(ours, '.0f')}, {standing_in_words(row)}")
+    assert_stated(f"a mean of {mean(ours)}, {standing_in_words(row)}")
     assert_stated("reaches {:.0f} and {:.0f} of 1,000".format(*ours), "README.md")
     assert_stated(f"median is {np.median(reference.scores[frames]):.0f}", "README.md")
 
@@ -111,18 +107,18 @@ def test_dopamines_settings():
         ours, theirs = reference.both_sides()
         form = ".1f" if np.median(theirs) < 100 else ",.0f"
         ((_, van_hasselts),) = published_beside(reference.group.scored[0])
-        cells = [each(ours, form), with_interval(ours, form), band(theirs, form)]
-        cells += [f"{row['our percentile']:.0f}", verdict_with_p(row), format(van_hasselts, form)]
+        cells = [each(ours, form), mean(ours, form), band(theirs, form)]
+        cells += [f"{row['our percentile']:.0f}", format(van_hasselts, form)]
         assert_row(row["task"].removeprefix("atari:"), *cells)
-    assert_stated(standing_in_words(together))
+    assert together["verdict"] == "none: other settings"
+    assert_stated(f"at percentile {together['our percentile']:.0f}.")
     runs = [run for reference in references for run in reference.group.scored]
     assert_stated(f"All {len(runs)} runs were scored")
     assert_stated(f"took {minutes(runs)} minutes")
     assert_stated(f"Over {len(runs)} runs on five Atari games", "README.md")
     assert_stated(f"at percentile {together['our percentile']:.0f} of", "README.md")
-    (unlike,) = [row for row in rows if row["verdict"] != "consistent"]
-    game = unlike["task"].removeprefix("atari:")
-    assert_stated(f"every game but {game}, where it is {unlike['verdict']},", "README.md")
+    (lowest,) = [row for row in rows if row["our mean"] < row["their 5%"]]
+    assert_stated(f"On {lowest['task'].removeprefix('atari:')} it is below", "README.md")
 
 
 @pytest.mark.parametrize(("side", "name"), [(0, "Ours"), (1, "Theirs")])
@@ -132,7 +128,7 @@ def test_dopamines_settings_over_all_games(side, name):
         for reference in references_in("der-five-games")
     ]
     iqm, *others = (
-        estimate_in_words(statistics.estimate(statistic, scores), ".3f")
+        estimate_in_words(estimate(statistic, scores), ".3f")
         for statistic in statistics.AGGREGATES.values()
     )
     assert_row(name, str(sum(map(len, scores))), iqm, *others)
@@ -253,7 +249,8 @@ def test_atari():
         ours = [f"{run.curve[0, 2]:.0f}", format(row["our mean"], form)]
         theirs = [edges, f"{row['our percentile']:.0f}", format(published_beside(run)[0][1], form)]
         assert_row(row["task"].removeprefix("atari:"), *ours, *theirs)
-    assert_stated(standing_in_words(together))
+    assert together["verdict"] == "none: other settings"
+    assert_stated(f"at percentile {together['our percentile']:.0f}.")
     assert_stated(minutes([reference.group.scored[0] for reference in references]))
 
 
@@ -316,7 +313,8 @@ def test_few_shot_over_both_marks():
 )
 def test_offline(name, label):
     found = group("offline", f"offline/{label}")
-    interval = f"{found.scores.min():.0f} to {found.scores.max():.0f}"
+    ends = estimate(statistics.mean, [found.scores]).interval
+    interval = " to ".join(f"{end:.0f}" for end in ends)
     scores = [each(found.scores), mean(found.scores), interval, mean(late(found))]
     assert_row(name, *scores, minutes(found.scored))
 
@@ -335,7 +333,7 @@ def test_offline(name, label):
 )
 def test_imitation(name, label):
     scores = [group("imitation", f"policies/{label}", t).scores for t in ("disassemble", "hammer")]
-    both = statistics.estimate(statistics.mean, scores)
+    both = estimate(statistics.mean, scores)
     interval = " to ".join(f"{edge:.0%}" for edge in both.interval)
     by_task = [each_and_mean(of_task, ".0%") for of_task in scores]
     assert_row(name, *by_task, f"{both.value:.0%}", interval)

@@ -330,9 +330,11 @@ def test_a_head_that_would_read_features_on_another_scale_is_not_taken(tmp_path)
             task, agent=agent, init_from=first, out=tmp_path / agent, seed=1, **options
         )
         weights = read_policy(run.path / "policy.safetensors").weights
-        same = {n for n in weights if "weight" in n and np.array_equal(weights[n], earlier.get(n))}
-        assert any(name.startswith("encoder.") for name in same)
-        assert any("mean" in n or "mu" in n for n in same) == takes_head
+        drawn = (name for name in weights if len(np.unique(weights[name])) > 100)
+        same = {
+            n.startswith("encoder.") for n in drawn if np.array_equal(weights[n], earlier.get(n))
+        }
+        assert same == {True, not takes_head}
         assert run.summary["inherited"]["frames"] == 8
 
 

@@ -46,7 +46,10 @@ def test_published_runs_are_seldom_called_unlike_their_own_siblings():
 def test_a_run_gets_its_percentile_its_band_and_what_differs(tmp_path):
     write_run(tmp_path / "a", KUNG_FU, 1, [0, 2580])
     (row,) = report_on(tmp_path)[1]["published"]
-    assert (row["published"], row["verdict"]) == ("DER (Agarwal et al., 2021)", "consistent")
+    assert (row["published"], row["verdict"]) == (
+        "DER (Agarwal et al., 2021)",
+        "none: other settings",
+    )
     figures = [float(row[name]) for name in ("our percentile", "their 5%", "their 95%")]
     assert figures == pytest.approx([12, 1481, 13_367], abs=0.6)
     assert {"agent.n_step", "agent.encoder"} < set(row["our settings differ in"].split(", "))
@@ -64,10 +67,14 @@ def test_runs_that_are_each_ordinary_can_be_low_together(tmp_path):
     assert rows[-1]["task"] == "all 3 tasks"
 
 
-@pytest.mark.parametrize(("seeds", "verdict"), [(1, "too few runs to tell"), (2, "above them")])
-def test_curves_are_compared_at_the_last_mark_that_both_have(seeds, verdict, tmp_path):
+@pytest.mark.parametrize(
+    ("seeds", "later", "verdict"),
+    [(1, [], "too few runs to tell"), (2, [], "above them"), (2, [5], "none: not the last mark")],
+)
+def test_curves_are_compared_at_the_last_mark_that_both_have(seeds, later, verdict, tmp_path):
     for seed in range(seeds):
-        write_run(tmp_path / f"{seed}", CARTPOLE, seed, [0, 1, 2, 3, 1000, 5], frames="50k")
+        scores = [0, 1, 2, 3, 1000, *later]
+        write_run(tmp_path / f"{seed}", CARTPOLE, seed, scores, frames=10_000 * (len(scores) - 1))
     built, tables = report_on(tmp_path)
     assert columns(tables["published"], "frames", "our mean", "verdict") == [
         ("40000", "1000.0", verdict)

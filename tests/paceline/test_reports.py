@@ -28,7 +28,7 @@ def test_the_command_gives_last_scores_and_their_aggregates_in_every_form(tmp_pa
         for seed, final in enumerate(finals):
             write_run(tmp_path / f"{task}-{aux}-{seed}", task, seed, [0, 900, final], aux=aux)
     with Command("report", tmp_path, "--out", tmp_path / "out") as command:
-        assert "| drqv2+simtpr | return | 2 | 400.0 | 300.0 | 500.0 |" in command.finish().stdout
+        assert "| drqv2+simtpr | return | 2 | 400.0 | -870.6 | 1,671 |" in command.finish().stdout
     assert r"dmc:walker\_run &" in (tmp_path / "out/tables/scores.tex").read_text()
     _, tables = report_on(tmp_path)
     assert columns(tables["scores"], "mean", "curve mean", "last 3 marks")[2:] == [
