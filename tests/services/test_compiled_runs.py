@@ -74,7 +74,7 @@ def data(tmp_path_factory):
 @pytest.mark.parametrize("learners", LEARNERS)
 @pytest.mark.parametrize(("workflow", "agent", "aux"), ON_DATA)
 def test_an_agent_learns_from_data_compiled(workflow, agent, aux, learners, data, tmp_path):
-    method = ["--agent", agent, "--aux", aux, "eval.video=false"]
+    method = ["--agent", agent, f"aux={aux}", "eval.video=false"]
     if workflow == "pretrain":
         method = ["--objective", aux]
     options = [*COMPILED, "--learners", learners, *method, "--out", tmp_path]
