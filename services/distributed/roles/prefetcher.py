@@ -56,19 +56,21 @@ class Prefetcher:
     @property
     def depth(self) -> int:
         """Batches kept ahead. A round trip to the shards is worth sharing among fast updates."""
-        config = self._plan.config
-        if fixed := config.learner.prefetch_batches:
+        if fixed := self._plan.config.learner.prefetch_batches:
             return fixed
         if self._source.is_streaming:  # Then each batch is large.
             return _FEWEST_AHEAD
-        depth = min(int(_AHEAD_SECONDS / self._update_seconds), _MOST_AHEAD)
-        if self._plan.learner.prioritized:  # So that a draw need not wait for updates in flight.
-            depth = min(depth, config.replay.max_priority_lag_updates - MOST_IN_FLIGHT)
-        return max(depth, _FEWEST_AHEAD)
+        return max(min(int(_AHEAD_SECONDS / self._update_seconds), _MOST_AHEAD), _FEWEST_AHEAD)
 
     @property
     def has_room(self) -> bool:
-        return len(self.queue) <= self.depth // 2
+        """Whether the queue is short enough for the next draw to be a large one."""
+        depth, config = self.depth, self._plan.config
+        if self._plan.learner.prioritized and not config.learner.prefetch_batches:
+            # Updates in flight count against the priority lag, so they shorten the next draw.
+            beside_those = config.replay.max_priority_lag_updates - MOST_IN_FLIGHT
+            depth = max(min(depth, beside_those), _FEWEST_AHEAD)
+        return len(self.queue) <= depth // 2
 
     def run(self, updates: int) -> None:
         """Draws no batch before its update is due, so none misses steps that it should see."""
