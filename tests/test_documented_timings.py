@@ -15,6 +15,7 @@ PERFORMANCE, SCALING = "docs/performance.md", "docs/scaling.md"
 STAGES = [n for n in BENCHMARKS if n.startswith(("update", "render", "end-to-end"))]
 STAGES += ["replay-raw", "replay-compressed", "actor-atari"]
 ON_THE_EPYC = ("rehearsal-drqv2", "rehearsal-rainbow", "render-tiles", "first-update")
+ON_THE_EPYC += ("feed-drqv2", "feed-rainbow")
 assert_performance_row = partial(assert_row, page=PERFORMANCE)
 assert_scaling_row = partial(assert_row, page=SCALING)
 
