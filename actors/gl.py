@@ -84,8 +84,8 @@ def probe_gl() -> GlBackend:
 
 
 def prepare_gl() -> None:
-    """Call before MuJoCo is first imported."""
-    if "MUJOCO_GL" not in os.environ:
+    """Makes MuJoCo use a back end that works. Call it before this process first renders."""
+    if is_our_choice := "MUJOCO_GL" not in os.environ:
         os.environ["MUJOCO_GL"] = probe_gl().name
     if os.environ["MUJOCO_GL"].lower() == "egl":
         os.environ.update(egl_variables())
@@ -93,3 +93,6 @@ def prepare_gl() -> None:
     # Both bundle LLVM: loading Mesa first makes the import of triton a segfault.
     if importlib.util.find_spec("triton") is not None:
         importlib.import_module("triton")
+    # A user's script may have imported MuJoCo first, which then chose a back end with a window.
+    if is_our_choice and (contexts := sys.modules.get("mujoco.gl_context")):
+        vars(sys.modules["mujoco"])["GLContext"] = importlib.reload(contexts).GLContext

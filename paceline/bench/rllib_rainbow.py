@@ -33,7 +33,8 @@ def _encoder_model() -> type:
             TorchModelV2.__init__(self, *arguments, **options)
             nn.Module.__init__(self)
             first, second = nn.Conv2d(4, 32, 5, stride=5), nn.Conv2d(32, 64, 5, stride=5)
-            self.layers = nn.Sequential(first, nn.ReLU(), second, nn.ReLU(), nn.Flatten())
+            margin = nn.ZeroPad2d((0, 16, 0, 16))  # As `der` has it, to read every pixel.
+            self.layers = nn.Sequential(margin, first, nn.ReLU(), second, nn.ReLU(), nn.Flatten())
 
         def forward(self, input_dict: Any, state: Any, seq_lens: Any) -> tuple[Tensor, Any]:
             return self.layers(input_dict["obs"].float() / 255), state

@@ -251,6 +251,13 @@ def test_each_back_end_renders_and_exits_in_silence(backend, monkeypatch):
     assert (done.returncode, done.stdout, done.stderr) == (0, "True\n", "")
 
 
+def test_a_script_that_imports_mujoco_first_still_renders(monkeypatch):
+    for name in ("MUJOCO_GL", "PYOPENGL_PLATFORM", "DISPLAY"):
+        monkeypatch.delenv(name, raising=False)
+    code = "import mujoco, paceline; print(paceline.make_env('dmc:cup_catch').reset()[0].std() > 1)"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "True\n"
+
+
 def test_a_back_end_that_does_not_work_is_named_with_the_fix(monkeypatch):
     from actors.gl import probe_gl
 

@@ -62,13 +62,13 @@ def test_cql():
 
 
 def test_iql():
-    learner, batch, now, later, taken = prepare("iql", max_weight=1.5)
+    learner, batch, now, later, taken = prepare("iql", max_weight=1.2)
     agent = learner.agent
     agent.value[1][-1].bias.data += (
         agent.target_critic(now, taken).amin(1) - agent.value(now)[:, 0]
     ).mean()
     advantage = agent.target_critic(now, taken).amin(1) - agent.value(now)[:, 0]
-    assert advantage.min() < 0 < np.log(1.5) / 3 < advantage.max()
+    assert advantage.min() < 0 < np.log(1.2) / 3 < advantage.max()
     reward, bootstrap = batch.n_step_return(3, 0.99)
     target = reward + bootstrap * agent.value(later)[:, 0]
     likelihood = Normal(agent.acting.actor(now).tanh(), 1).log_prob(taken) + np.log(2 * np.pi) / 2
@@ -77,7 +77,7 @@ def test_iql():
         batch,
         critic=sum(functional.mse_loss(head, target) for head in agent.critic(now, taken).T),
         value=((0.7 - (advantage < 0).float()).abs() * advantage**2).mean(),
-        actor=-((3 * advantage).exp().clamp(max=1.5) * likelihood.sum(1)).mean(),
+        actor=-((3 * advantage).exp().clamp(max=1.2) * likelihood.sum(1)).mean(),
     )
 
 

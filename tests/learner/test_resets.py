@@ -8,7 +8,7 @@ import torch
 from small_learners import LIKE_BBF, batches_for, make_learner, make_plan, make_spec, moved_by
 
 from learner.agents.config import BbfConfig
-from learner.encoders.config import EncoderConfig
+from learner.encoders.config import EncoderConfig, covering_side
 from learner.encoders.encoder import make_encoder
 from learner.player import Player
 from replay.spec import EnvSpec
@@ -102,7 +102,8 @@ def test_epsilon_falls_from_one_after_warm_up():
     [
         ("nature", (64, 7, 7)),
         ("nature-padded", (64, 11, 11)),
-        ("der", (64, 3, 3)),
+        ("der", (64, 4, 4)),
+        ("der-cropped", (64, 3, 3)),
         ("simtpr", (64, 7, 7)),
         ("impala-x4", (128, 11, 11)),
     ],
@@ -115,9 +116,9 @@ def test_features_fold_back_into_the_encoders_maps(encoder, shape):
     images = torch.randint(256, (2, 4, 84, 84), dtype=torch.uint8)
     features = network(images)
     assert network.training and layout.maps(features).shape[1:] == shape
-    torch.testing.assert_close(
-        layout.maps(features), network.layers(images / 255), atol=1e-4, rtol=0
-    )
+    margin = covering_side(encoder, 84) - 84
+    maps = network.layers(torch.nn.functional.pad(images, (0, margin, 0, margin)) / 255)
+    torch.testing.assert_close(layout.maps(features), maps, atol=1e-4, rtol=0)
     assert torch.equal(layout.features(layout.maps(features)), features)
 
 

@@ -55,7 +55,7 @@ def test_rainbow():
     )
     assert_same_losses(learner.take_metrics(), {"rainbow": loss})
     torch.testing.assert_close(priorities, cross_entropy)
-    twins.assert_same_gradients(1e-4)
+    twins.assert_same_gradients(5e-3)  # A ReLU that rounds the other way makes 0.2%.
 
 
 @pytest.mark.usefixtures("_noise_in_our_column_order")

@@ -66,7 +66,7 @@ def test_fields_combined_objectives_demonstrations_and_trackers_through_ray(tmp_
     arguments += ["log.trackers=[wandb,mlflow]", "agent.learning_rate_schedule=cosine"]
     with Command("train", *arguments, cwd=tmp_path) as command:
         warnings = command.finish().stderr
-    assert warnings.count("Warning") == 1 and "agent.output=tanh" in warnings
+    assert "Warning" not in warnings
     assert_orderly(run := tmp_path / "run", [200, 400])
     values = logged(run)
     assert {"loss/taco", "loss/similarity", "loss/critic"} <= values.keys()

@@ -162,7 +162,7 @@ def test_stages_feed_each_other_and_a_failure_stops_only_what_needs_it(tmp_path)
     clone = out / "clone/gym-toy_envs-Faulty-v0/sound/seed-0"
     assert read_config(clone / "config.yaml")["encoder"] == str(clone).replace("clone", "encoder")
     rows = paceline.report(out, out=tmp_path / "report").tables["scores"].rows
-    assert {(row[2], row[4], row[-1]) for row in rows} == {
+    assert {(row[2], row[4], row[-2]) for row in rows} == {
         ("clone/broken", 0, "0 failed"),
         ("clone/sound", 1, None),
     }
@@ -187,7 +187,7 @@ def test_an_interrupted_sweep_resumes_to_what_a_lone_run_gives(tmp_path):
         command.process.send_signal(signal.SIGINT)
         assert "The same command continues" in command.finish(130).stderr
     rows = paceline.report(out, out=tmp_path / "report").tables["scores"].rows
-    assert [row[-1] for row in rows] == ["1 interrupted, 2 missing"]
+    assert [row[-2] for row in rows] == ["1 interrupted, 2 missing"]
     file = sweep_file(tmp_path, text.replace("[1, 2]", "[1]"))
     assert paceline.sweep(file, out=out).count("finished") == 1
     alone = paceline.train(None, config=run / "config.yaml", out=tmp_path / "alone")

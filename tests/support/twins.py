@@ -3,14 +3,18 @@
 import pytest
 import torch
 
-MAP_CHANNELS = {41_472: 32, 1024: 64, 3136: 64}
+MAP_CHANNELS = {41_472: 32, 3136: 64}  # By a layer's inputs.
+# Data-efficient Rainbow's layers go by their whole shape, since other agents' are 1,024 wide too.
+DER_STREAM_SHAPE, DER_CHANNELS = (256, 1024), 64
 
 
 def channel_major(tensor):
     """Layers that take flattened maps have their columns in another order."""
-    if tensor.dim() == 2 and (channels := MAP_CHANNELS.get(tensor.shape[1])):
-        return tensor.view(len(tensor), -1, channels).transpose(1, 2).flatten(1)
-    return tensor
+    if tensor.dim() != 2:
+        return tensor
+    is_der = tensor.shape == DER_STREAM_SHAPE
+    channels = DER_CHANNELS if is_der else MAP_CHANNELS.get(tensor.shape[1], 1)
+    return tensor.view(len(tensor), -1, channels).transpose(1, 2).flatten(1)
 
 
 def parameters_of(optimizer):
@@ -51,7 +55,10 @@ class Twins:
         for ours, theirs in self.pairs:
             for mine, expected in zip(self.gradients[ours], self.gradients[theirs], strict=True):
                 error = (channel_major(mine) - expected).norm()
-                assert error <= tolerance * expected.norm() + 1e-6 * largest, ours.shape
+                assert error <= tolerance * expected.norm() + 1e-6 * largest, (
+                    ours.shape,
+                    error / expected.norm(),
+                )
 
 
 def seeded(update, *arguments):
