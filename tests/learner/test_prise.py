@@ -91,6 +91,22 @@ def test_the_code_losses_and_their_gradients_are_the_published_ones():
         assert torch.allclose(ours, plain, 1e-3, 1e-5)
 
 
+def test_the_codeless_loss_teaches_the_encoder_what_a_code_would_give_away():
+    learner = make_learner("prise", agent_options=STILL | {"codeless_weight": 2})
+    agent, policy, batch = learner.agent, learner.agent.acting, batches_for(learner)["agent"]
+    errors = [
+        functional.l1_loss(policy.head.layers(state), action)
+        for row, length in enumerate(batch.lengths.tolist())
+        for state, action in zip(
+            window_states(policy, batch, row), batch.actions[row, :length], strict=False
+        )
+    ]
+    (found := agent._code_losses(batch)[0]["codeless"]).backward()
+    assert found.item() == pytest.approx(2 * 3 * torch.stack(errors).mean().item(), rel=1e-5)
+    assert all(parameter.grad.any() for parameter in policy.encoder.parameters())
+    assert all(parameter.grad is None for parameter in policy.quantiser.parameters())
+
+
 @pytest.fixture
 def with_skills():
     options = STILL | {"code_updates": 1, "min_pair_count": 2, "max_token_steps": 4}

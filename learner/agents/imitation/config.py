@@ -97,6 +97,12 @@ class PriseConfig(HistoryPolicyConfig):
     min_pair_count: int = Field(5, ge=1, description="A rarer pair is not merged.")
     max_token_steps: int = Field(20, ge=1, le=1000, description="Codes in the longest token.")
     decoder_weight: float = Field(1.0, gt=0, description="Of the action decoder's loss.")
+    codeless_weight: float = Field(
+        0.0,
+        ge=0,
+        description="The weight of a further loss while codes are learned, in which the decoder "
+        "gets the state and no code. It makes the state hold what the action depends on.",
+    )
     tune_decoder: bool = Field(True, description="Go on training the decoder with the policy.")
 
     @model_validator(mode="after")

@@ -148,15 +148,19 @@ class Prise(Agent):
             predictions.append(self.transition(predictions[-1] + code))
         predicted = self.predictor(self.projector(torch.stack(predictions[1:], dim=1)))
         targets = self.projector(states[:, 1:]).detach()
-        decoding = policy.head.errors(states[:, :-1] + codes, actions)
+        numbers_summed = 1 if config.mixture_modes else actions.shape[2]
+        decoding = policy.head.errors(states[:, :-1] + codes, actions) / numbers_summed
         errors = {
             "quantisation": (embeddings - nearest.detach()).square().mean(2)
             + _CODEBOOK_WEIGHT * (embeddings.detach() - nearest).square().mean(2),
-            "decoder": config.decoder_weight
-            * decoding
-            / (1 if config.mixture_modes else actions.shape[2]),
+            "decoder": config.decoder_weight * decoding,
             "dynamics": 2 - 2 * functional.cosine_similarity(predicted, targets, dim=2),
         }
+        if config.codeless_weight:
+            # A code gives the action away, so the state need not learn to see the object. The
+            # chooser, which has only that state, would then be blind to it.
+            guessing = policy.head.errors(states[:, :-1], actions) / numbers_summed
+            errors["codeless"] = config.codeless_weight * guessing
         is_real = batch.real_steps(steps).flatten()
         losses = {name: steps * masked_mean(e.flatten(), is_real) for name, e in errors.items()}
         uses = ranks.total(numbers[:, 0].bincount(minlength=config.codes))
