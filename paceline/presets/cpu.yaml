@@ -62,33 +62,52 @@ rules:
   - agent: transformerpolicy
     set:
       updates: 2000
-      learner: {batch_size: 32, rank_states: 640}
-      agent: {encoder_trunk: null, patch_tokens: false, field_size: 64, width: 64, heads: 4, layers: 2}
-  - {agent: historypolicy, set: {agent: {history_steps: 2, dropout: 0}}}
-  - agent: prise
-    set:
-      agent: {code_share: 0.6, vocabulary_size: 40, max_token_steps: 5}
-      eval: {every_updates: 2000}
-  - agent: flare
-    set:
+      learner: {rank_states: 640}
       agent:
-        tokens_per_field: 4
-        fusion_layers: 0
-        embedding_tokens: 4
-        layers: 4
-        alignment_layer: 3
-        chunk_steps: 4
-        play_steps: 2
+        encoder_trunk: null
+        patch_tokens: false
+        field_size: 64
+        width: 64
+        heads: 4
+        layers: 2
         learning_rate: 1e-3
         learning_rate_warmup_updates: 100
+        learning_rate_schedule: cosine
+  # A mixture's likelihood takes several times as many updates to fit as one action's error.
+  - {agent: historypolicy, set: {agent: {history_steps: 2, dropout: 0, mixture_modes: 0}}}
+  - agent: prise
+    set:
+      updates: 2500
+      agent:
+        layers: 1
+        history_steps: 1  # Its frames are stacked already.
+        model_steps: 1
+        codeless_weight: 10
+        code_share: 0.7
+        vocabulary_size: 20
+        max_token_steps: 2
+      eval: {every_updates: 2500}
+  - agent: flare
+    set:
+      updates: 4000  # A noisy action gives much of the answer away, so perception learns slowly.
+      agent:
+        tokens_per_field: 2
+        fusion_layers: 0
+        embedding_tokens: 2
+        alignment_layer: 2
+        chunk_steps: 4
+        play_steps: 2
+      eval: {every_updates: 2000}
   - agent: tracevla
     set:
       agent:
         backbone: small
         tokens_per_field: 2
-        action_bins: 31
+        action_bins: 7  # Bins share nothing, so a few demonstrations can fill only a few.
+        trace_dropout: 0.5
         trace_steps: 4
         grid_side: 24
         search_every_steps: 10
         retry_steps: 2
+  - {task: "metaworld:*", agent: tracevla, set: {env.frame_stack: 3}}
   - {workflow: probe, set: {probe: {max_steps: 20k, epochs: 30}}}

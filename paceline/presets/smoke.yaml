@@ -28,8 +28,15 @@ rules:
   - {workflow: train imitate offline, aux: simtpr rssm, set: {aux.batch_size: 4}}
 
   - {workflow: pretrain imitate offline, set: {updates: 40, eval.every_updates: 20}}
-  - {agent: transformerpolicy, set: {agent: {width: 16, heads: 2, field_size: 16}}}
-  - {agent: flare, set: {agent: {layers: 2, alignment_layer: 1, learning_rate_warmup_updates: 2}}}
+  - agent: transformerpolicy
+    set: {agent: {width: 16, heads: 2, field_size: 16, learning_rate_warmup_updates: 2}}
+  # These turn on the published parts that `cpu` does without, so that they are seen to run.
+  - {agent: transformercloning, set: {agent.mixture_modes: 5}}
+  - {task: "libero:*", agent: prise, set: {agent.mixture_modes: 5}}
+  - agent: prise
+    set:
+      agent: {layers: 2, history_steps: 2, model_steps: 3, max_token_steps: 5, codeless_weight: 0}
+  - {agent: flare, set: {agent.alignment_layer: 1}}
   - {task: "libero:*", set: {env.max_episode_frames: 20}}
   - {agent: dt, set: {agent: {context_steps: 4, layers: 1, warmup_updates: 10}}}
   - {workflow: probe, set: {probe: {max_steps: 1000, epochs: 3, iterations: 20, rank_states: 64}}}
