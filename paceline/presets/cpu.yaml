@@ -109,5 +109,4 @@ rules:
         grid_side: 24
         search_every_steps: 10
         retry_steps: 2
-  - {task: "metaworld:*", agent: tracevla, set: {env.frame_stack: 3}}
   - {workflow: probe, set: {probe: {max_steps: 20k, epochs: 30}}}
