@@ -55,8 +55,9 @@ class Mixture:
         held_out_by: str = "identity",
         frame_stack: int | None = None,
     ) -> None:
-        """With no `tasks`, all of them. `demos` keeps so many episodes of each. `videos` are used
-        without their actions. Only `robot:` tasks have episodes held out, from the videos too."""
+        """The mixture takes the named `tasks`, or all if none is named, and `demos` episodes of
+        each. `videos` are used without their actions. Only `robot:` tasks have episodes held out,
+        from the videos too."""
         self.datasets, self.video_datasets = datasets, videos
         self._demos, self._held_out_share, self._held_out_by = demos, held_out_share, held_out_by
         self.tasks: dict[str, TaskInfo] = {}
