@@ -50,7 +50,7 @@ class Actor:
             self._restore(state)
 
     def step(self, global_step: int, weight_version: int) -> None:
-        """One agent step in every environment."""
+        """Takes one agent step in every environment."""
         for slot in range(len(self.envs)):
             if slot not in self._writers:
                 self._begin_episode(slot, self.envs.reset(slot), self._episodes_begun)
@@ -109,7 +109,8 @@ class Actor:
             self._priorities[episode] = FirstPriorities(self._priority_rule)
 
     def state(self) -> dict[str, Any]:
-        """For an exact resume. The actor must be flushed, and its outbox delivered."""
+        """Returns what an exact resume needs. The actor must be flushed, and its outbox
+        delivered."""
         assert isinstance(self.envs, EnvList)
         assert not self.outbox and not any(writer.steps for writer in self._writers.values())
         return {

@@ -20,10 +20,14 @@ class EnvConfig(Section):
         None, description="`false`: the state alone. `true`: a `gym:` task is rendered if need be."
     )
     cameras: list[Annotated[str, BeforeValidator(str)]] = Field(
-        [], max_length=16, description="Names or numbers. `[]`: the usual ones."
+        [],
+        max_length=16,
+        description="The cameras to observe, by name or number. `[]`: the task's usual ones.",
     )
-    proprio: bool = Field(False, description="Also observe the body's own positions.")
-    grayscale: bool = Field(False, description="One channel instead of three.")
+    proprio: bool = Field(False, description="Adds the body's own positions to the observation.")
+    grayscale: bool = Field(
+        False, description="Gives images one grey channel instead of three colour channels."
+    )
     frame_stack: int = Field(3, ge=1, le=32, description="Frames in an observation.")
     action_repeat: int = Field(2, ge=1, le=100, description="Simulator frames in an agent step.")
     max_episode_frames: int | None = Field(
@@ -40,7 +44,11 @@ class EnvConfig(Section):
         description="LIBERO only: the instruction is the BDDL file's sentence, which datasets "
         "before format 3 hold, and not the published one.",
     )
-    kwargs: dict[str, Any] = Field({}, description="For `gymnasium.make`, or a `simulated:` task.")
+    kwargs: dict[str, Any] = Field(
+        {},
+        description="Keyword arguments for `gymnasium.make`, or the settings of a `simulated:` "
+        "task.",
+    )
 
 
 class SimulatedConfig(Section):
@@ -62,7 +70,9 @@ class ActorConfig(Section):
     core_budget: int | None = Field(
         None, ge=1, description="Cores that `auto` may fill with the whole run. `null`: all."
     )
-    cpus: float = Field(1.0, ge=0, le=1024, description="What each reserves on a cluster.")
+    cpus: float = Field(
+        1.0, ge=0, le=1024, description="CPUs that each actor reserves on a cluster."
+    )
     inference: Literal["local", "server"] = Field(
         "local", description="Forward passes: `local`, or batched across actors on a `server`."
     )
@@ -108,11 +118,17 @@ class EvalConfig(Section):
         "or where a measurement finds it better (`auto`).",
     )
     every_frames: int = Field(10_000, ge=1, description="Frames between marks.")
-    every_updates: int = Field(1000, ge=1, description="The same, when learning from data.")
-    at_start: bool = Field(True, description="Also evaluate the untrained weights, at frame 0.")
+    every_updates: int = Field(
+        1000, ge=1, description="Updates between evaluations, when learning from data."
+    )
+    at_start: bool = Field(
+        True, description="Adds an evaluation of the untrained weights, at frame 0."
+    )
     video: bool = Field(True, description="Record the first episode of the last mark.")
-    random_score: float | None = Field(None, description="What reports normalise to 0.")
-    expert_score: float | None = Field(None, description="And to 1. `null`: the suite's own scale.")
+    random_score: float | None = Field(None, description="The score that reports normalise to 0.")
+    expert_score: float | None = Field(
+        None, description="The score that reports normalise to 1. `null`: the suite's own scale."
+    )
 
     @model_validator(mode="after")
     def _scale_is_whole(self) -> Self:

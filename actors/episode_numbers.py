@@ -20,7 +20,8 @@ class EpisodeNumbers:
                 self._last[name] = value
 
     def take(self) -> dict[str, float]:
-        """Each one's mean over the steps that gave it, and its last value. Then it starts anew."""
+        """Returns each number's mean over the steps that gave it, and its last value, and then
+        forgets them."""
         summary = {f"info/{name}": total / self._counts[name] for name, total in self._sums.items()}
         summary |= {f"final_info/{name}": value for name, value in self._last.items()}
         self._sums, self._counts, self._last = {}, Counter(), {}

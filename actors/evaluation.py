@@ -36,7 +36,8 @@ def play_episodes(
     on_step: Callable[[int, np.ndarray], None],
     options: Sequence[dict[str, int]] = (),
 ) -> list[Episode]:
-    """One for each seed, side by side, in forward passes that always have `width` rows.
+    """Plays an episode for each seed, side by side, in forward passes that always have `width`
+    rows.
 
     `on_step` sees each episode's place and observation, the first included. `options` are
     those of each episode's reset.

@@ -18,7 +18,7 @@ class PriorityRule:
 
 
 class FirstPriorities:
-    """For one episode."""
+    """Computes the first priorities of one episode's steps, from the values that the actor saw."""
 
     def __init__(self, rule: PriorityRule, steps: Iterable[Step] = ()) -> None:
         self._rule = rule
@@ -30,7 +30,8 @@ class FirstPriorities:
         self.steps.append((float(taken), float(best), float(reward), bool(cuts)))
 
     def take(self) -> np.ndarray:
-        """For each step that may still be waiting, the newest last. NaN stands for not known."""
+        """Returns the priority of each step that may still be waiting, the newest last. NaN stands
+        for not known."""
         errors = np.array([self._error(start) for start in range(len(self.steps))], np.float32)
         del self.steps[: -self._rule.horizon_steps]
         return errors

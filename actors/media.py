@@ -94,5 +94,5 @@ def draw_fields(fields: Fields, stack: np.ndarray) -> np.ndarray:
 
 
 def encode_observation(fields: Fields, stack: np.ndarray) -> bytes:
-    """As a PNG."""
+    """Draws a stack of frames, and returns the picture as a PNG."""
     return cv2.imencode(".png", _enlarge(draw_fields(fields, stack))[..., ::-1])[1].tobytes()

@@ -10,7 +10,7 @@ class _Player(Protocol):
     """Observations and actions have a row for each environment."""
 
     def begin_episodes(self, rows: Sequence[int] | None = None) -> None:
-        """In these rows, or in all."""
+        """Starts new episodes in the given rows of the batch, or in all of them."""
 
     def observe(self, actions: np.ndarray, rewards: Sequence[float]) -> None:
         """The actions that were really taken, and their learning rewards."""

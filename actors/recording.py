@@ -23,7 +23,7 @@ class BlindPlayer:
     exploit = explore
 
     def observe(self, *_: object) -> None:
-        """It remembers nothing."""
+        """Does nothing, since a blind player has no memory."""
 
     begin_episodes = observe
 

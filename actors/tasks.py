@@ -153,7 +153,7 @@ class Task:
 
     @property
     def real_suite(self) -> str:
-        """For a `simulated:` task, the suite whose frames it shows."""
+        """The task's suite, or for a `simulated:` task the suite whose frames it shows."""
         if self.suite != "simulated":
             return self.suite
         return "atari" if self.name in ATARI_ROMS else "dmc"
@@ -227,7 +227,8 @@ def parse_task(text: str) -> Task:
 
 
 def _plain_name(text: str) -> tuple[str, bool]:
-    """Without what other libraries put around it, and whether that included a version."""
+    """Returns a task's name without what other libraries put around it, and whether that included a
+    version."""
     parts = _OTHER_SPELLING.fullmatch(text[:100])
     assert parts is not None
     return fold_name(re.sub(r"[./:]", "", parts["name"])), parts["version"] is not None

@@ -7,7 +7,7 @@ import paceline
 
 
 class Keypoints(nn.Module):
-    """Where in the image each of some learned features is: a spatial softmax."""
+    """A spatial softmax, which finds where in the image each of some learned features is."""
 
     def __init__(self, shape: tuple[int, int, int], points: int = 16) -> None:
         super().__init__()
@@ -17,7 +17,8 @@ class Keypoints(nn.Module):
         )
 
     def forward(self, images: Tensor) -> Tensor:
-        """It is given floats from 0 to 1. Paceline finds the width of what it returns."""
+        """Takes (B, C, H, W) floats from 0 to 1, and returns (B, features). Paceline finds out how
+        many features there are."""
         maps = self.maps(images)
         attention = maps.flatten(2).softmax(2).view_as(maps)
         rows, columns = (torch.linspace(-1, 1, n, device=maps.device) for n in maps.shape[2:])

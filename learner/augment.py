@@ -27,7 +27,8 @@ def shift(images: Tensor, offsets: Tensor) -> Tensor:
 
 
 def shift_by_rows(images: Tensor, offsets: Tensor, reach: int) -> Tensor:
-    """As `shift`, for offsets within ±`reach`. A CPU copies whole rows faster than pixels."""
+    """Does what `shift` does, for offsets within ±`reach`. A CPU copies whole rows faster than
+    pixels."""
     count, channels, height, width = images.shape
     pixels = images.permute(0, 2, 3, 1).contiguous().numpy()
     whole_pixels = pixels.view(f"V{channels * pixels.itemsize}")[..., 0]
@@ -51,7 +52,7 @@ class Augment:
         return map_fields(lambda value: self._of_field(value, shared_by), observations)
 
     def two_views(self, observations: Observations, shared_by: int = 1) -> Observations:
-        """One after the other, in a batch of twice the size."""
+        """Returns two augmented views, one after the other, in a batch of twice the size."""
         return concatenate([self(observations, shared_by) for _ in range(2)])
 
     def _of_field(self, images: Tensor, shared_by: int) -> Tensor:

@@ -40,17 +40,20 @@ class LearnerConfig(Section):
     frame_cache_gb: float | None = Field(
         None,
         ge=0,
-        description="For frames on its device; 0 streams all. `null`: what it can spare.",
+        description="Gigabytes for frames on the learner's device; 0 streams all. `null`: what "
+        "the device can spare.",
     )
     compile: bool | None = Field(None, description="Use `torch.compile`. `null`: on CUDA only.")
-    cuda_graph: bool = Field(True, description="On CUDA, replay each update as one graph.")
-    tf32: bool = Field(True, description="On CUDA, allow TF32 products and convolutions.")
+    cuda_graph: bool = Field(True, description="Replays each update as one graph, on CUDA.")
+    tf32: bool = Field(True, description="Allows TF32 products and convolutions, on CUDA.")
     bf16: bool = Field(False, description="Run the learner's encoders in bfloat16.")
     simulated_update_seconds: float | None = Field(
         None, gt=0, le=60, description="Sleep instead of learning, to measure the feed."
     )
     rank_every_updates: int = Field(1000, ge=1, description="How often feature rank is measured.")
-    rank_states: int = Field(640, ge=1, le=65_536, description="States that it is measured on.")
+    rank_states: int = Field(
+        640, ge=1, le=65_536, description="States on which the feature rank is measured."
+    )
 
     @field_validator("device", mode="before")
     @classmethod
@@ -68,7 +71,7 @@ class LearnerConfig(Section):
 
     @property
     def gpu_index(self) -> int | None:
-        """Only if `device` names one."""
+        """The number of the GPU that `device` names, or None if it names no particular one."""
         return int(self.device.partition(":")[2]) if ":" in self.device else None
 
 
@@ -86,19 +89,32 @@ class AgentConfig(EncoderConfig, MethodConfig):
     needs_rewards: ClassVar[bool] = True
     takes_objectives: ClassVar[bool] = True
 
-    reset_every_updates: int = Field(40_000, ge=1, description="Updates between those resets.")
+    reset_every_updates: int = Field(
+        40_000,
+        ge=1,
+        description="Updates between resets of the heads, under `encoder_mode=reset` and in BBF.",
+    )
     hidden_size: int = Field(1024, ge=1, le=16_384, description="Width of the heads.")
     n_step: int = Field(3, ge=1, le=1000, description="Steps in a return.")
     discount: float = Field(0.99, ge=0, le=1, description="γ, per agent step.")
-    learning_rate: float = Field(1e-4, gt=0, description="Of every optimiser of the agent.")
+    learning_rate: float = Field(
+        1e-4, gt=0, description="The learning rate of every optimiser of the agent."
+    )
     learning_rate_schedule: Literal["constant", "linear", "cosine"] = Field(
         "constant", description="`constant`, or a `linear` or `cosine` decay. Objectives follow it."
     )
-    learning_rate_warmup_updates: int = Field(0, ge=0, description="It first rises over these.")
-    learning_rate_end_update: int | None = Field(
-        None, ge=1, description="Where its decay ends. `null`: the run's last update."
+    learning_rate_warmup_updates: int = Field(
+        0, ge=0, description="Updates at the start over which the learning rate rises."
     )
-    learning_rate_end_share: float = Field(0.0, ge=0, le=1, description="What is left of it then.")
+    learning_rate_end_update: int | None = Field(
+        None,
+        ge=1,
+        description="The update at which the learning rate's decay ends. `null`: the run's last "
+        "update.",
+    )
+    learning_rate_end_share: float = Field(
+        0.0, ge=0, le=1, description="Final learning rate, as a fraction of the initial one."
+    )
     shift_pixels: int = Field(4, ge=0, le=64, description="Largest random shift.")
     intensity_noise: float = Field(0.0, ge=0, le=0.5, description="Scale of brightness jitter.")
     random_warmup: bool = Field(True, description="Uniform actions during warm-up.")
@@ -130,7 +146,8 @@ class AgentConfig(EncoderConfig, MethodConfig):
         return None
 
     def settings_to_continue(self) -> dict[str, Any]:
-        """For a run that starts from weights that were learned under these settings."""
+        """Returns the settings that a run needs, if it starts from weights that were learned under
+        these."""
         keys = EncoderConfig.model_fields.keys() - {"encoder_mode"}
         for kind in type(self).__mro__:
             keys |= set(vars(kind).get("network_keys", "").split())
@@ -141,7 +158,8 @@ class AgentConfig(EncoderConfig, MethodConfig):
         return {}
 
     def fitted_to_run(self, workflow: str, updates: int | None) -> Self:
-        """With the `schedule_keys` that follow from a run of so many updates, if that is known."""
+        """Returns these settings with the `schedule_keys` that follow from a run of so many
+        updates, if that number is known."""
         if self.learning_rate_schedule == "constant" or self.learning_rate_end_update:
             return self
         if updates is None:
@@ -151,19 +169,38 @@ class AgentConfig(EncoderConfig, MethodConfig):
         return self.model_copy(update={"learning_rate_end_update": max(updates, 1)})
 
     def fitted_to_data(self, learning_returns: Callable[[], list[float]]) -> Self:
-        """With whatever settings follow from the returns of a dataset's episodes."""
+        """Returns these settings with any that follow from the returns of a dataset's episodes."""
         return self
 
 
 class ProbeConfig(Section):
     max_steps: int = Field(100_000, ge=10, description="Steps used, at most.")
-    max_feature_bytes: int = Field(2 * 10**9, ge=10**6, description="Fewer are, if they need more.")
-    held_out_share: float = Field(0.2, gt=0, lt=1, description="Of the episodes.")
+    max_feature_bytes: int = Field(
+        2 * 10**9,
+        ge=10**6,
+        description="Bytes that the probed features may take. Fewer steps are used if they need "
+        "more.",
+    )
+    held_out_share: float = Field(
+        0.2,
+        gt=0,
+        lt=1,
+        description="Fraction of the episodes on which the probes are scored, and not fitted.",
+    )
     standardise: bool = Field(
         False, description="Give the action probe features of mean 0 and deviation 1."
     )
-    epochs: int = Field(50, ge=1, description="Of the probe for discrete actions.")
-    iterations: int = Field(300, ge=1, description="Of L-BFGS, in the other probes.")
+    epochs: int = Field(50, ge=1, description="Training epochs of the probe for discrete actions.")
+    iterations: int = Field(
+        300, ge=1, description="L-BFGS iterations of the probes for rewards and continuous actions."
+    )
     rank_states: int = Field(640, ge=2, le=65_536, description="States for the feature rank.")
-    max_gap_steps: int = Field(50, ge=1, le=1000, description="Of the similarity plot.")
-    seed: int = Field(0, ge=0, description="Of the random encoder, and of what is drawn.")
+    max_gap_steps: int = Field(
+        50,
+        ge=1,
+        le=1000,
+        description="Largest number of steps between two states in the similarity plot.",
+    )
+    seed: int = Field(
+        0, ge=0, description="Seed of the random encoder, and of the states that are drawn."
+    )

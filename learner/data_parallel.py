@@ -85,7 +85,7 @@ class DataParallel:
         self._reached = []
 
     def exchange_stand_ins(self) -> None:
-        """For a simulated update: the traffic of each optimiser's gradients."""
+        """Makes the traffic of each optimiser's gradients, for a simulated update."""
         self._stand_ins = self._stand_ins or [
             [torch.zeros_like(p) for group in optimizer.param_groups for p in group["params"]]
             for optimizer in self._optimizers.values()

@@ -77,7 +77,7 @@ class DeviceBatch:
         return DeviceBatch(**tree_map_only(Tensor, Tensor.clone, vars(self)))
 
     def sequences(self, states: int, past_states: int = 0) -> Observations:
-        """Each window's past and first states, oldest first, one window after another."""
+        """Returns each window's past and first states, oldest first, one window after another."""
         keys = [*map(past, range(past_states, 0, -1)), *range(states)]
         return interleave([self.states[key] for key in keys])
 

@@ -168,7 +168,7 @@ class Learner:
         return AgentStep(metrics, step.priorities.detach())
 
     def objective_step(self, batch: DeviceBatch, owner: str = "aux") -> AgentStep:
-        """One optimiser step of an objective. Every window gets the same priority."""
+        """Makes one optimiser step of an objective. Every window gets the same priority."""
         objective = self.objectives[owner]
         if losses := objective.losses(self.encoder, batch):
             total = torch.stack(list(losses.values())).sum()

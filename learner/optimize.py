@@ -39,7 +39,7 @@ def moments(optimizers: Iterable[torch.optim.Optimizer]) -> list[Tensor]:
 
 
 def clear_moments(optimizers: Iterable[torch.optim.Optimizer]) -> None:
-    """As if new, but in place, where a captured graph expects them."""
+    """Zeroes the optimisers' moments in place, where a captured graph expects them."""
     for moment in moments(optimizers):
         moment.zero_()
 

@@ -35,7 +35,8 @@ class LearnerPlan:
 
     @property
     def objectives(self) -> dict[str, ObjectiveConfig]:
-        """By the name of each one's module, optimiser and batch."""
+        """The objectives' settings, by the name that each one's module, optimiser and batch
+        share."""
         if isinstance(self.aux, CombinedConfig):
             return {f"aux_{section}": part for section, part in self.aux.parts.items()}
         return {} if self.aux.name == "none" else {"aux": self.aux}
@@ -53,7 +54,8 @@ class LearnerPlan:
         return BatchRequest(self.learner.rank_states, Window((0,), 1))
 
     def requests(self, updates: int, measures_rank: bool = True) -> dict[str, BatchRequest]:
-        """One learner's batches for the next update. Only "agent" counts toward the ratio."""
+        """Returns the batches that one learner needs for the next update. Only "agent" counts
+        toward the ratio."""
         learners = self.learner.count
         size, window = self.learner.batch_size, self.agent.window
         extra, objectives = {}, list(self.objectives.items())

@@ -88,7 +88,7 @@ class Player:
                 tensor.copy_(torch.tensor(given))
 
     def begin_episodes(self, rows: Sequence[int] | None = None) -> None:
-        """In these rows, or in all."""
+        """Starts new episodes in the given rows of the batch, or in all of them."""
         if len(self._is_first):
             self._is_first[slice(None) if rows is None else list(rows)] = True
 
@@ -102,7 +102,8 @@ class Player:
     def exploit(
         self, observations: np.ndarray, rngs: Sequence[np.random.Generator] = ()
     ) -> np.ndarray:
-        """With `rngs`, each of the first rows draws from a stream of its own."""
+        """Returns actions without exploration. With `rngs`, each of the first rows draws from a
+        stream of its own."""
         mode = replace(self._mode, episode_rngs=rngs)
         return self.act(self.unpacked(observations), len(observations), mode)
 
@@ -130,7 +131,8 @@ class Player:
         }
 
     def checked(self, actions: np.ndarray, rows: int) -> np.ndarray:
-        """So that replay stores the very action that the environment is given."""
+        """Checks the actions and keeps them in range, so that replay stores the very action that
+        the environment is given."""
         spec = self._spec
         if (
             actions.shape != (rows, *spec.action_shape)
@@ -165,7 +167,8 @@ class Player:
 
 
 class SleepingPlayer(Player):
-    """For rehearsals: it loads weights as any other does, but sleeps and then acts at random."""
+    """A player for rehearsals, which loads weights as any other does, but sleeps and then acts at
+    random."""
 
     def __init__(
         self,

@@ -75,10 +75,12 @@ class Policy(nn.Module):
         return self.choose_actions(output, mode), state
 
     def draw_noise(self, modes: Sequence[Mode], rows: Sequence[int]) -> None:
-        """For noise inside `forward`, whose next batch has so many rows of each mode in turn."""
+        """Draws any noise that `forward` uses. The next batch has `rows[n]` rows of `modes[n]`, in
+        turn."""
 
     def choose_actions(self, output: np.ndarray, mode: Mode) -> np.ndarray:
-        """From the output of `forward`. It explores with an ε, or a Gaussian deviation, of 0.1."""
+        """Chooses actions from the output of `forward`. Exploring uses an ε, or a Gaussian
+        deviation, of 0.1."""
         if mode.explore and self.spec.discrete:
             return epsilon_greedy(output, _DEFAULT_EXPLORATION, mode)
         if mode.explore:

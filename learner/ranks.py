@@ -119,7 +119,8 @@ def of_first(values: Tensor) -> Tensor:
 
 
 def whole_batch(*parts: Tensor) -> Sequence[Tensor]:
-    """For each tensor of (B, ...) rows, those of all ranks. They travel as one message."""
+    """Returns each tensor of (B, ...) rows with the rows of all ranks. The tensors travel as one
+    message."""
     if group.size == 1:
         return parts
     rows = len(parts[0])

@@ -15,8 +15,8 @@ class _BesidePaceline:
 
 
 def claim() -> None:
-    """From now on these names mean Paceline's. A user's module that is already imported goes on
-    working through the names bound to it."""
+    """Makes the top-level package names mean Paceline's. A user's module that is already imported
+    goes on working through the names bound to it."""
     if _BesidePaceline in sys.meta_path:
         return
     sys.meta_path.insert(0, _BesidePaceline)

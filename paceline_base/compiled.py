@@ -19,7 +19,7 @@ def jit(function: Callable[Arguments, Result], **options: Any) -> Callable[Argum
 
 
 def compiled(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
-    """As `jit`, but numba is imported at the first call."""
+    """Compiles a function as `jit` does, but imports numba only at the first call."""
     native = functools.cache(functools.partial(jit, function))
 
     @functools.wraps(function)

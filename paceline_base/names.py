@@ -24,7 +24,7 @@ def did_you_mean(word: str, spellings: Mapping[str, str]) -> str:
 
 
 def refuse_file_path(text: str, placeholder: str, prefix: str = "") -> None:
-    """For `module:Name`, where people also write `folder/module.py:Name`."""
+    """Refuses `folder/module.py:Name`, which people also write where `module:Name` is needed."""
     source, _, name = text.partition(":")
     if source.endswith(".py") or (name and "/" in source):
         path = PurePath(source)
@@ -41,5 +41,5 @@ def slug(text: str) -> str:
 
 
 def counted(number: int, noun: str) -> str:
-    """For example "1 core" and "1,200 episodes"."""
+    """Returns a number with its noun, such as "1 core" and "1,200 episodes"."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"

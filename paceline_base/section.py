@@ -74,6 +74,6 @@ class MethodConfig(Section):
 
     @classmethod
     def keys_with_user_defaults(cls) -> set[str]:
-        """Those that a user's class declares. No preset overrides them."""
+        """Returns the keys that a user's class declares, which no preset overrides."""
         users = [kind for kind in cls._ancestors() if not kind._is_built_in()]
         return {key for kind in users for key in inspect.get_annotations(kind)}

@@ -26,7 +26,8 @@ class ActionRange:
         return (self.high.astype(np.int64) - self.low + 1).ravel()
 
     def env_action(self, action: np.ndarray) -> np.ndarray:
-        """From -1 to 1, each whole number of an integer range gets an equal share."""
+        """Converts an agent's action to the environment's own. From -1 to 1, each whole number of
+        an integer range gets an equal share."""
         dtype = self.low.dtype
         if self.discrete:
             digits = np.reshape(np.unravel_index(action, tuple(self._counts)), self.low.shape)

@@ -79,7 +79,8 @@ def _numpy_floats(codes: np.ndarray) -> np.ndarray:
 
 
 class Fields(dict[str, Field]):
-    """By name. A lone field is named for its kind, and its values need no dictionary."""
+    """An observation's fields, by name. A lone field is named for its kind, and its values need no
+    dictionary."""
 
     def __init__(self, fields: Mapping[str, Field]) -> None:
         if len(fields) == 1:
@@ -122,7 +123,7 @@ class Fields(dict[str, Field]):
         return (first * (1 if isinstance(self[name], Text) else frame_stack), *rest)
 
     def pack(self, values: Mapping[str, np.ndarray]) -> np.ndarray:
-        """One step's values as a frame. A lone value may have any name."""
+        """Packs one step's values into a frame. A lone value may have any name."""
         if len(values) == 1:
             values = dict(zip(self, values.values(), strict=True))
         if self.lone_uint8_image:

@@ -90,12 +90,12 @@ class Pace:
 
     @classmethod
     def of_updates(cls, total: int, mark_every: int, mark_at_start: bool) -> "Pace":
-        """For learning from data, where each update counts as a step."""
+        """Returns the pace of learning from data, where each update counts as a step."""
         return cls(0, total, mark_every, mark_at_start, Fraction(1), 0, 0, 0)
 
     @property
     def total_updates(self) -> int | None:
-        """None if free-running."""
+        """The updates of the whole run, or None if it is free-running."""
         if self.updates_per_step is None:
             return None
         return int(max(self.total_steps - self.warmup_steps, 0) * self.updates_per_step)
@@ -158,7 +158,8 @@ class Pacer:
 
     @property
     def allowances(self) -> dict[int, tuple[int, int]]:
-        """For each actor: the incarnation meant, and the steps it may have taken in all."""
+        """Returns for each actor the incarnation that is meant, and the steps that it may have
+        taken in all."""
         return {
             index: (progress.incarnation, progress.allowance)
             for index, progress in self._actors.items()

@@ -42,7 +42,8 @@ class Priorities:
             self._learned.set(slots, masses)
 
     def export(self, slots: np.ndarray) -> np.ndarray:
-        """Each slot's mass: zero if it cannot be drawn, negated if the learner has set it."""
+        """Returns each slot's mass: zero if it cannot be drawn, negated if the learner has set
+        it."""
         masses = self.prioritized.get(slots)
         return np.where(self._learned.get(slots) > 0, -masses, masses) if self._exponent else masses
 

@@ -154,7 +154,8 @@ class Rows:
         return PackedWindows(frames, stacks, actions, rewards, lengths, terminal)
 
     def _draw_nearby(self, rows: np.ndarray, reach: int, rng: np.random.Generator) -> np.ndarray:
-        """For each row, another within reach along its episode's links, whose stack is held."""
+        """Draws for each row another one within reach along its episode's links, whose stack is
+        held."""
         neighbours = []
         for links in (self._previous, self._next):
             reached = rows
@@ -217,7 +218,7 @@ def _have_history(
 def _walk_forward(
     rows: np.ndarray, following: np.ndarray, flags: np.ndarray, lap: int, steps: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each window's rows, the slots of all but its first, and its real steps."""
+    """Returns each window's rows, the slots of all but its first, and its number of real steps."""
     chains = np.empty((len(rows), steps + 1), np.int64)
     slots, lengths = np.empty((len(rows), steps), np.int64), np.zeros(len(rows), np.int64)
     for index, row in enumerate(rows):

@@ -39,7 +39,8 @@ class Sampler:
         seed: np.random.SeedSequence,
         demonstration_share: float = 0.0,
     ) -> None:
-        """With a `demonstration_share`, the last shard fills that much of every batch."""
+        """Samples from the shards. With a `demonstration_share`, the last shard fills that much of
+        every batch."""
         self._demonstration_share = demonstration_share
         self._live_shards = shards - bool(demonstration_share)
         self.stats = [ShardStats()] * shards
@@ -49,7 +50,7 @@ class Sampler:
         self._updates: deque[tuple[np.ndarray, np.ndarray]] = deque()
 
     def update_priorities(self, keys: np.ndarray, priorities: np.ndarray) -> None:
-        """They travel with the next exchange."""
+        """Queues new priorities, which travel to the shards with the next exchange."""
         check_priorities(priorities)
         self._updates.append((keys, priorities))
 
@@ -57,7 +58,7 @@ class Sampler:
         self._round_trip([[] for _ in self.stats])
 
     def sample(self, requests: Sequence[BatchRequest]) -> list[Batch] | None:
-        """One batch for each request, or None if the shards cannot serve them now.
+        """Returns one batch for each request, or None if the shards cannot serve them now.
 
         Gather their frames before the next call, which may reuse the cache's slots.
         """

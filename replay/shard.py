@@ -1,4 +1,4 @@
-"""One shard of the replay service. No call waits for anything."""
+"""A shard of the replay service. No call waits for anything."""
 
 from collections import deque
 from dataclasses import dataclass, field

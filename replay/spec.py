@@ -62,7 +62,7 @@ class EnvSpec:
 
     @property
     def observation_shape(self) -> tuple[int, ...]:
-        """Of a stack of frames, before `fields.unpack`."""
+        """The shape of a stack of frames, before `fields.unpack`."""
         planes, *sides = self.frame_shape
         return (self.frame_stack * planes, *sides)
 
@@ -72,7 +72,8 @@ class EnvSpec:
         return rng.uniform(-1, 1, (count, self.action_size)).astype(np.float32)
 
     def action_range(self, bounds: Sequence[Any] | None) -> ActionRange | None:
-        """From the lowest and the highest action, as a `robot:` task's files hold them."""
+        """Returns the range between the lowest and the highest action, as a `robot:` task's files
+        hold them."""
         if bounds is None:
             return None
         low, high = (np.array(bound, self.action_dtype) for bound in bounds)

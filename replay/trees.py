@@ -6,7 +6,8 @@ from paceline_base.compiled import compiled
 
 
 def strata(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """For each sample of batches of these sizes: its place in its batch, and that batch's size."""
+    """Returns, for each sample of batches of these sizes, its place in its batch and that batch's
+    size."""
     sizes = np.repeat(counts, counts)
     return np.arange(len(sizes)) - np.repeat(np.cumsum(counts) - counts, counts), sizes
 
@@ -36,7 +37,7 @@ class MaxTree(_Tree):
 
 class SumTree(_Tree):
     def draw(self, counts: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """For each count, one slot from each of so many segments of equal mass."""
+        """Draws, for each count, one slot from each of so many segments of equal mass."""
         segments, of = strata(counts)
         return self.find((segments + rng.random(len(of))) * (self.root / of))
 

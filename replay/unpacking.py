@@ -58,7 +58,8 @@ class Unpacker:
         self._has_filled = False
 
     def cache_in(self, rings: FrameRings) -> None:
-        """From now on, shards send the frames that fit in these empty rings only once."""
+        """Starts caching in these empty rings, so that shards send the frames that fit there only
+        once."""
         self._rings, self._has_filled = rings, False
         self._first_slots = [0, *accumulate(rings.ring_slots)]
         self.mirrors = {shard: Mirror(slots) for shard, slots in enumerate(rings.ring_slots)}

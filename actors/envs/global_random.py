@@ -17,7 +17,8 @@ def _swap(states: tuple[Any, Any]) -> tuple[Any, Any]:
 
 
 class GlobalRandom:
-    """Its draws do not depend on those of the rest of the process, nor use them up."""
+    """Private states of the global generators, whose draws neither depend on those of the rest of
+    the process nor use them up."""
 
     def __init__(self, seed: int) -> None:
         self._states = (

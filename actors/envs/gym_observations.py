@@ -25,7 +25,7 @@ _VECTOR_SPACES = spaces.Box | spaces.Discrete | spaces.MultiDiscrete | spaces.Mu
 
 @dataclass(frozen=True)
 class Leaf:
-    """One array, number or text within an observation."""
+    """A leaf is one array, number or text within an observation."""
 
     path: tuple[Any, ...]  # The keys and indices that lead to it.
     space: Any
@@ -36,7 +36,7 @@ class Leaf:
 
     @functools.cached_property
     def image_shape(self) -> tuple[int, int, int] | None:
-        """Its height, width and channels, if it is an image."""
+        """Returns the leaf's height, width and channels, or None if it is no image."""
         if not isinstance(self.space, spaces.Box) or len(shape := self.space.shape) not in (2, 3):
             return None
         first, *rest = shape

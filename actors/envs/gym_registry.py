@@ -38,7 +38,8 @@ def _import(module: str, task: Task) -> ModuleType:
 
 
 def env_maker(task: Task) -> Callable[..., Any]:
-    """For a registered id, or else for a function or class of the task's module."""
+    """Returns what makes the task's environment: from a registered id, or else a function or class
+    of the task's module."""
     module = _import(task.module, task) if task.module else None
     wanted = task.name.rpartition(":")[2]
     try:

@@ -9,7 +9,8 @@ from paceline_base.extras import require_extra
 
 
 def libero_name(task: str) -> str:
-    """Of a task such as `libero_10/3`. Importing LIBERO would load torch and write to the home."""
+    """Returns LIBERO's own name for a task such as `libero_10/3`. LIBERO is not imported, since
+    that would load torch and write to the home folder."""
     require_extra("libero", "libero", f"libero:{task}")
     package = importlib.util.find_spec("libero")
     assert package is not None and package.origin is not None

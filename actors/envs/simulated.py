@@ -79,4 +79,4 @@ class Recorded(Simulator):
         return np.broadcast_to(image, (*image.shape[:2], 3)).copy()
 
     def close(self) -> None:
-        """It holds nothing but memory."""
+        """Does nothing, since a recording holds only memory."""

@@ -47,7 +47,7 @@ class Simulator(ABC):
 
     @abstractmethod
     def advance(self, action: np.ndarray, frames_left: int) -> Outcome:
-        """One simulator frame, with `frames_left` more to come in this agent step."""
+        """Advances one simulator frame, with `frames_left` more to come in this agent step."""
 
     @abstractmethod
     def observe(self) -> dict[str, np.ndarray]:
@@ -99,7 +99,7 @@ def to_frame(image: np.ndarray, wanted: Image, interpolation: int = cv2.INTER_AR
 
 
 def numbers_in(info: Mapping[Any, Any], prefix: str = "") -> dict[str, float]:
-    """Its finite scalars, and those of the dictionaries directly in it."""
+    """Returns the finite scalars of `info`, and those of the dictionaries directly in it."""
     numbers: dict[str, float] = {}
     for key, value in info.items():
         if isinstance(value, Mapping) and not prefix:

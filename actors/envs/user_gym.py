@@ -70,7 +70,8 @@ class UserGym(Simulator):
         return env
 
     def _rendered(self, make: Callable[..., Any]) -> Any:
-        """Its rendered frames, and with `env.proprio` its own observation too."""
+        """Returns the environment wrapped to observe its rendered frames, and with `env.proprio`
+        its own observation too."""
         if self.env.render_mode != "rgb_array":
             if "rgb_array" not in self.env.metadata.get("render_modes", ()):
                 raise InputError(
@@ -134,7 +135,7 @@ class UserGym(Simulator):
         return bool(flag.item())
 
     def _success(self, info: Any) -> bool | None:
-        """None and NaN say nothing of it."""
+        """Returns the success flag in `info`, or None if the flag is missing, None or NaN."""
         if not isinstance(info, Mapping | None):
             raise self._refuse(f"the info {info!r:.60}, which is not a dictionary")
         for key in ("success", "is_success"):
@@ -174,7 +175,8 @@ class UserGym(Simulator):
             raise self._refuse(str(error)) from None
 
     def picture(self) -> np.ndarray:
-        """Its one image as it came; else all that the agent sees of images, or of numbers."""
+        """Returns a picture for videos: the observation's one image as it came, or else a drawing
+        of the images or numbers that the agent sees."""
         leaf, _ = next(iter(self._leaves.values()))
         if not leaf.path and self.fields.lone_uint8_image and leaf.image_shape[2] in (1, 3):  # type: ignore[index]
             image = np.atleast_3d(leaf.channels_last(np.asarray(self._observation)))

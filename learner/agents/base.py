@@ -56,10 +56,11 @@ class Agent(nn.Module, ABC):
 
     @abstractmethod
     def update(self, batch: DeviceBatch, weights: Tensor) -> AgentStep:
-        """One gradient step, with (B,) importance weights."""
+        """Makes one gradient step on the batch, with (B,) importance weights."""
 
     def use_data(self, demonstrations: "Demonstrations") -> None:
-        """In a run on data, it is called once, before any saved weights are loaded."""
+        """Receives the demonstrations of a run on data. The learner calls this once, before any
+        saved weights are loaded."""
 
     def after_update(self, updates: int) -> None:
         """Runs once so many updates are made, and before those weights are scored or saved."""
@@ -78,7 +79,8 @@ class Agent(nn.Module, ABC):
         self.schedule(global_step, updates)
 
     def reset_heads(self) -> None:
-        """In place, where optimisers and a captured graph expect them. Adam's moments stay."""
+        """Draws all weights but the encoder's anew, in place, where optimisers and a captured graph
+        expect them. Adam's moments stay."""
         context = replace(self.context, policy=self.Policy(self.config, self.context.spec))
         fresh = type(self)(self.config, context).state_dict()
         heads = {name: tensor for name, tensor in fresh.items() if ".encoder." not in name}

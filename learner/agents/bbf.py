@@ -55,7 +55,8 @@ class Bbf(Spr):
         self.discount.fill_(discount)
 
     def _reset(self) -> None:
-        """In place, where the optimiser and a captured graph expect the parameters."""
+        """Resets the networks in place, where the optimiser and a captured graph expect the
+        parameters."""
         kept_share = self.config.kept_share
         for network in self.networks:  # The target has a draw of its own.
             for name, fresh in self.Policy(self.config, self.context.spec).named_children():

@@ -32,7 +32,9 @@ class DrQV2Config(AgentConfig):
         "`--init-from` takes over from such a clone.",
     )
     critic_layer_norm: bool = Field(False, description="Normalise the critic's hidden layers.")
-    critic_dropout: float = Field(0.0, ge=0, lt=1, description="In the critic's hidden layers.")
+    critic_dropout: float = Field(
+        0.0, ge=0, lt=1, description="Dropout rate in the critic's hidden layers."
+    )
 
     def noise_at(self, global_step: int) -> float:
         progress = min(global_step / self.noise_decay_steps, 1.0)
@@ -44,19 +46,33 @@ class DrmConfig(DrQV2Config):
     dormant_threshold: float = Field(
         0.025, ge=0, description="A unit is dormant below this share of its layer's mean output."
     )
-    target_dormant_ratio: float = Field(0.2, ge=0, le=1, description="Below it the actor is awake.")
-    exploration_sharpness: float = Field(10.0, ge=0, description="Of σ against the dormant ratio.")
+    target_dormant_ratio: float = Field(
+        0.2, ge=0, le=1, description="The dormant ratio below which the actor is awake."
+    )
+    exploration_sharpness: float = Field(
+        10.0, ge=0, description="Steepness of the exploration noise σ against the dormant ratio."
+    )
     perturb_every_updates: int = Field(50_000, ge=1, description="Updates between perturbations.")
     least_kept_share: float = Field(
-        0.2, ge=0, le=1, description="Of the weights, at each of those."
+        0.2, ge=0, le=1, description="Smallest fraction of the weights that a perturbation keeps."
     )
-    most_kept_share: float = Field(1.0, ge=0, le=1, description="α_max: its upper bound.")
-    expectile: float = Field(0.9, gt=0, lt=1, description="Of the values that V fits.")
+    most_kept_share: float = Field(
+        1.0, ge=0, le=1, description="Largest fraction of the weights that a perturbation keeps."
+    )
+    expectile: float = Field(
+        0.9,
+        gt=0,
+        lt=1,
+        description="The expectile of the action values that the state value V fits.",
+    )
     exploitation_weight: float = Field(
         0.6, ge=0, le=1, description="The most that λ, V's share of a target, is."
     )
     exploitation_sharpness: float | None = Field(
-        50.0, ge=0, description="Of λ against the dormant ratio. `null`: λ is constant."
+        50.0,
+        ge=0,
+        description="Steepness of the exploitation weight λ against the dormant ratio. `null`: λ "
+        "is constant.",
     )
 
     @model_validator(mode="after")
@@ -74,17 +90,22 @@ class RainbowConfig(AgentConfig):
     atoms: int = Field(51, ge=2, le=1001, description="Atoms of the return distribution.")
     value_min: float | None = Field(-10.0, description="The lowest atom.")
     value_max: float | None = Field(
-        10.0, description="The highest. Both `null`: fitted to the rewards."
+        10.0,
+        description="The highest atom. If both ends are `null`, they are fitted to the rewards.",
     )
     noisy_std: float = Field(0.1, ge=0, description="σ₀ of the noisy layers; 0 makes them plain.")
     shared_hidden: bool = Field(False, description="Value and advantage share one hidden layer.")
     train_epsilon: float = Field(0.0, ge=0, le=1, description="ε while collecting.")
     epsilon_decay_steps: int = Field(
-        0, ge=0, description="After warm-up, ε falls to it from 1 over so many agent steps."
+        0,
+        ge=0,
+        description="Agent steps after the warm-up over which ε falls from 1 to `train_epsilon`.",
     )
     actor_epsilons: bool = Field(False, description="Ape-X's fixed ε for each actor.")
     actor_priorities: bool = Field(
-        False, description="As in Ape-X: priorities are TD errors, and actors give the first."
+        False,
+        description="Makes priorities TD errors, and has actors compute the first ones, as in "
+        "Ape-X.",
     )
     eval_epsilon: float = Field(0.001, ge=0, le=1, description="ε during evaluation.")
     target_every_updates: int = Field(2000, ge=1, description="Updates between target copies.")
@@ -94,7 +115,9 @@ class RainbowConfig(AgentConfig):
     max_gradient_norm: float | None = Field(
         10.0, gt=0, description="Gradients are clipped to this. `null`: they are not."
     )
-    encoder_gradient_scale: float = Field(1.0, ge=0, description="Factor from head to encoder.")
+    encoder_gradient_scale: float = Field(
+        1.0, ge=0, description="Factor on the gradient that flows from the head into the encoder."
+    )
 
     @model_validator(mode="before")
     @classmethod
@@ -115,7 +138,7 @@ class RainbowConfig(AgentConfig):
 
     @property
     def value_range(self) -> tuple[float, float] | None:
-        """None if it is fitted."""
+        """The least and greatest atom, or None if the range is fitted during training."""
         if self.value_min is None or self.value_max is None:
             return None
         return self.value_min, self.value_max
@@ -131,11 +154,24 @@ class SprConfig(RainbowConfig):
     network_keys = "transition_batch_norm acts_with_target"
 
     name: str = "spr"
-    predicted_steps: int = Field(5, ge=1, le=100, description="K: latent states that it predicts.")
-    prediction_weight: float = Field(5.0, ge=0, description="Of their mean squared distance.")
-    transition_batch_norm: bool = Field(True, description="Within the transition model.")
+    predicted_steps: int = Field(
+        5, ge=1, le=100, description="K: future latent states that the transition model predicts."
+    )
+    prediction_weight: float = Field(
+        5.0,
+        ge=0,
+        description="Weight of the mean squared distance between predicted and target latents.",
+    )
+    transition_batch_norm: bool = Field(
+        True, description="Uses batch normalisation in the transition model."
+    )
     target_every_updates: int = Field(1, ge=1, description="Updates between the target's moves.")
-    target_rate: float = Field(1.0, gt=0, le=1, description="τ: how far it moves.")
+    target_rate: float = Field(
+        1.0,
+        gt=0,
+        le=1,
+        description="τ: how far the target network moves toward the online one at each copy.",
+    )
     acts_with_target: bool = Field(False, description="The target network collects and is scored.")
 
     @property
@@ -152,15 +188,21 @@ class BbfConfig(SprConfig):
         None, ge=0, description="No reset comes later. `null`: one interval before the run's end."
     )
     kept_share: float = Field(
-        0.5, ge=0, le=1, description="Of the encoder and the transition model, at a reset."
+        0.5,
+        ge=0,
+        le=1,
+        description="Fraction of the encoder's and the transition model's weights that a reset "
+        "keeps.",
     )
     anneal_updates: int = Field(
-        10_000, ge=1, description="After each reset, n and γ move for these."
+        10_000, ge=1, description="Updates after each reset over which n and γ are annealed."
     )
     n_step: int = Field(10, ge=1, le=1000, description="Steps in a return, just after a reset.")
-    n_step_end: int = Field(3, ge=1, description="And after annealing.")
+    n_step_end: int = Field(3, ge=1, description="Steps in a return once annealing has ended.")
     discount_start: float = Field(0.97, ge=0, le=1, description="γ just after a reset.")
-    discount: float = Field(0.997, ge=0, le=1, description="And after annealing.")
+    discount: float = Field(
+        0.997, ge=0, le=1, description="The discount γ, per agent step, once annealing has ended."
+    )
 
     @model_validator(mode="after")
     def _returns_only_shorten(self) -> Self:
@@ -210,14 +252,24 @@ class CqlConfig(DrQV2Config):
 
     name: str = "cql"
     penalty_weight: float = Field(1.0, ge=0, description="α: the conservative term's weight.")
-    sampled_actions: int = Field(10, ge=1, le=1000, description="From each of its three sources.")
+    sampled_actions: int = Field(
+        10,
+        ge=1,
+        le=1000,
+        description="Actions that the penalty samples from each of its three sources.",
+    )
 
 
 class IqlConfig(DrQV2Config):
     workflows = ("offline",)
 
     name: str = "iql"
-    expectile: float = Field(0.7, gt=0, lt=1, description="Of the values that V fits.")
+    expectile: float = Field(
+        0.7,
+        gt=0,
+        lt=1,
+        description="The expectile of the action values that the state value V fits.",
+    )
     inverse_temperature: float = Field(3.0, ge=0, description="β: the factor on advantages.")
     max_weight: float = Field(100.0, gt=0, description="Bound on an action's weight.")
 
@@ -227,10 +279,12 @@ class CloningConfig(AgentConfig):
 
     name: str = "bc"
     feature_size: int = Field(
-        50, ge=2, le=16_384, description="Width of its trunk, if the encoder ends in none."
+        50, ge=2, le=16_384, description="Width of the policy's trunk, if the encoder ends in none."
     )
     output: Literal["tanh", "linear"] = Field(
-        "tanh", description="Of continuous actions: `tanh`, or `linear` and clamped when acting."
+        "tanh",
+        description="How continuous actions are bounded: by `tanh`, or `linear` and clamped when "
+        "acting.",
     )
 
     @property
@@ -242,17 +296,25 @@ class DecisionTransformerConfig(AgentConfig):
     workflows, network_keys = ("offline",), "context_steps layers heads"
 
     name: str = "dt"
-    context_steps: int = Field(20, ge=1, le=1000, description="Steps that it looks back over.")
+    context_steps: int = Field(
+        20, ge=1, le=1000, description="Steps that the transformer looks back over."
+    )
     layers: int = Field(3, ge=1, le=64, description="Transformer blocks.")
     heads: int = Field(1, ge=1, description="Attention heads.")
-    dropout: float = Field(0.1, ge=0, lt=1, description="On tokens, attention and residuals.")
+    dropout: float = Field(
+        0.1, ge=0, lt=1, description="Dropout rate on tokens, attention and residuals."
+    )
     weight_decay: float = Field(1e-4, ge=0, description="AdamW's weight decay.")
-    warmup_updates: int = Field(10_000, ge=1, description="The learning rate rises over these.")
+    warmup_updates: int = Field(
+        10_000, ge=1, description="Updates at the start over which the learning rate rises."
+    )
     target_return: float | None = Field(
-        None, description="What it is asked to earn. `null`: the data's best."
+        None, description="The return that the policy is asked to earn. `null`: the data's best."
     )
     return_scale: float | None = Field(
-        None, gt=0, description="Returns are divided by it. `null`: the data's largest."
+        None,
+        gt=0,
+        description="The number by which returns are divided. `null`: the data's largest.",
     )
 
     @model_validator(mode="after")

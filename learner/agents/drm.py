@@ -72,7 +72,7 @@ class Drm(DrQV2):
 
     @torch.no_grad()
     def _perturb(self) -> None:
-        """In place, where the optimisers and a captured graph expect the parameters."""
+        """Perturbs the weights in place, where the optimisers and a captured graph expect them."""
         kept_share = 1 - _PERTURBATION_PER_DORMANT_SHARE * self.dormant_ratio
         kept_share = kept_share.clamp(self.config.least_kept_share, self.config.most_kept_share)
         networks = nn.ModuleList([self.acting.actor, self.critic, self.target_critic, self.value])

@@ -77,7 +77,8 @@ class TwinCritic(nn.Module):
         return self.of_states(self.trunk(features), actions)
 
     def of_states(self, states: Tensor, actions: Tensor) -> Tensor:
-        """The same after the trunk, for any leading axes."""
+        """Returns both heads' values for states that have passed the trunk, with any leading
+        axes."""
         inputs = torch.cat([states, actions], dim=-1)
         return torch.cat([head(inputs) for head in self.heads], dim=-1)
 
@@ -125,7 +126,7 @@ class DrQV2(Agent):
         return self.critic.trunk(features)
 
     def join(self, objective: nn.Module, losses: JointLosses) -> None:
-        """From now on the critic's step also minimises an objective, on the same features."""
+        """Makes the critic's step also minimise an objective's losses, on the same features."""
         self._joint_losses = losses
         self._also_train("critic", objective.parameters())
 

@@ -82,7 +82,7 @@ class RainbowPolicy(Policy):
         return self.encoder(observations)
 
     def resample_noise(self) -> None:
-        """One draw for the whole batch, whichever learners hold it."""
+        """Draws new noise, which is the same for the whole batch, whichever learners hold it."""
         layers = [layer for layer in self._noisy_layers() if layer.is_noisy]
         for layer in layers:
             layer.resample()
@@ -120,7 +120,8 @@ class RainbowPolicy(Policy):
         return self.logits(observations).softmax(2) @ self.support
 
     def draw_noise(self, modes: Sequence[Mode], rows: Sequence[int]) -> None:
-        """Only the noisy layers ever act as in training: batch norm keeps its statistics."""
+        """Draws the noise for exploring. The noisy layers alone act as in training, so batch norm
+        keeps its statistics."""
         seeds = [int(mode.rng.integers(2**63)) for mode in modes if mode.explore]
         generators = [torch.Generator().manual_seed(seed) for seed in seeds]
         for layer in self._noisy_layers():
@@ -149,7 +150,8 @@ class Networks(NamedTuple):
 
 
 class Returns(NamedTuple):
-    """For each window: its target is `reward` + `bootstrap` · the value of the `later` state."""
+    """The parts of each window's target, which is `reward` + `bootstrap` · the value of the `later`
+    state."""
 
     later: Observations
     reward: Tensor

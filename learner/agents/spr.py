@@ -20,7 +20,7 @@ _SMALLEST_SPAN = 1e-5  # Added to it, for a state whose features are all alike.
 
 
 def from_0_to_1(features: Tensor) -> Tensor:
-    """Each row, by its own least and greatest."""
+    """Scales each row to lie between 0 and 1, by its own least and greatest value."""
     above = features - features.amin(1, keepdim=True)
     return above / (above.amax(1, keepdim=True) + _SMALLEST_SPAN)
 

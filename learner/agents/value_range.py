@@ -25,7 +25,7 @@ class FittedRange(nn.Module):
             self.register_buffer(name, torch.tensor(torch.finfo(torch.float32).tiny))
 
     def follow_target(self, rate: float) -> None:
-        """For a target network that has moved this share of the way to the online one."""
+        """Moves the target's range as far as the target network has moved toward the online one."""
         self.target_limit.lerp_(self.limit, rate)
 
     def fit(self, reward: Tensor, bootstrap: Tensor, later_value: Tensor) -> tuple[Tensor, Tensor]:

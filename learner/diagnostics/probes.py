@@ -27,7 +27,7 @@ class Split:
 
 
 def standardised(fitted: Split, held_out: Split) -> tuple[Split, Split]:
-    """Both, by each feature's mean and deviation in the fitted split."""
+    """Standardises both splits, by each feature's mean and deviation in the fitted split."""
     deviations, means = torch.std_mean(fitted.features, 0)
     deviations = deviations.clamp(min=_LEAST_DEVIATION_SHARE * deviations.mean() + 1e-12)
     first, second = ((split.features - means).div_(deviations) for split in (fitted, held_out))
@@ -35,7 +35,7 @@ def standardised(fitted: Split, held_out: Split) -> tuple[Split, Split]:
 
 
 def repeated_share(fitted: Split, held_out: Split) -> float:
-    """Of the held-out states, those that are among the fitted ones too."""
+    """Returns the fraction of held-out states that are among the fitted ones too."""
     known = set(fitted.state_hashes)
     return fmean(state in known for state in held_out.state_hashes)
 
@@ -131,7 +131,8 @@ def reward_labels(fitted: Tensor, held_out: Tensor) -> tuple[str, Tensor, Tensor
 
 
 def reward_scores(fitted: Split, held_out: Split, iterations: int) -> dict[str, float | None]:
-    """Of a logistic probe for rewards. They are None unless both splits have both labels."""
+    """Returns the scores of a logistic probe for rewards, which are None unless both splits have
+    both labels."""
     _, labels, expected = reward_labels(fitted.rewards, held_out.rewards)
     if any(split.all() or not split.any() for split in (labels, expected)):
         return {"reward_f1": None, "reward_auc": None}

@@ -63,7 +63,9 @@ class EncoderConfig(Section):
         "drqv2",
         description=f"`{'`, `'.join(ENCODERS)}`, `transformers:MODEL` or `module:Class`.",
     )
-    encoder_kwargs: dict[str, Any] = Field({}, description="For the encoder's constructor.")
+    encoder_kwargs: dict[str, Any] = Field(
+        {}, description="Keyword arguments for the encoder's constructor."
+    )
     encoder_trunk: int | None = Field(
         None, ge=2, le=16_384, description="Width of a trunk that ends the encoder. `null`: none."
     )

@@ -73,7 +73,8 @@ class NatureConvolutions(_Convolutions):
 
 
 class PaddedNatureConvolutions(ByteEncoder):
-    """As Dopamine has them: a layer's side is that of its input over its stride, rounded up."""
+    """The Nature DQN's convolutions as Dopamine has them: a layer's side is that of its input over
+    its stride, rounded up."""
 
     def __init__(self, shape: tuple[int, int, int]) -> None:
         super().__init__()

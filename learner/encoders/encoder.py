@@ -50,7 +50,8 @@ class Encoder(nn.Module):
         self._frozen: list[nn.Module] = []
 
     def field_tokens(self, observations: Observations) -> dict[str, Tensor]:
-        """For a transformer: (B, N, `token_size`) for each field. N is 1, or an image's patches."""
+        """Returns a transformer's input, (B, N, `token_size`) for each field. N is 1, or the number
+        of an image's patches."""
         raise NotImplementedError
 
     def map_layout(self) -> MapLayout:
@@ -62,7 +63,8 @@ class Encoder(nn.Module):
         self.feature_size = trunk_size or features
 
     def freeze(self) -> None:
-        """Only its pretrained vision models, if it has any: what follows them is untrained."""
+        """Stops training the encoder. If it has pretrained vision models they alone are frozen,
+        since what follows them is untrained."""
         pretrained = [part for part in self.modules() if getattr(part, "is_pretrained", False)]
         self._frozen = [part.requires_grad_(False) for part in pretrained or self.children()]
 
@@ -199,7 +201,8 @@ def _image_network(config: EncoderConfig, shape: tuple[int, int, int], channels:
 
 
 class FieldsEncoder(Encoder):
-    """Each image, each text and all vectors together give `field_size` features."""
+    """An encoder of several fields. It makes `field_size` features of each image, of each text, and
+    of all vectors together."""
 
     def __init__(self, config: EncoderConfig, spec: EnvSpec) -> None:
         super().__init__()

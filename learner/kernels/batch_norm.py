@@ -19,7 +19,7 @@ _PIXELS_IN_A_ROW = 16
 
 
 def normalise(maps: Tensor, norm: nn.BatchNorm2d) -> Tensor:
-    """As `norm(maps)`, for float32 (N, C, H, W) maps. It moves the running statistics too."""
+    """Computes `norm(maps)` for float32 (N, C, H, W) maps, and moves the running statistics too."""
     normalised, mean, variance = _Normalise.apply(maps, norm.weight, norm.bias, norm.eps)
     running: Any = norm
     pixels = maps.numel() // len(mean)
@@ -37,7 +37,7 @@ def _rows(maps: Tensor) -> Tensor:
 
 
 def _means(first: Tensor, second: Tensor) -> Tensor:
-    """For each channel, of `first` and of its product with `second`."""
+    """Returns each channel's mean of `first`, and of its product with `second`."""
     rows, channels = _rows(first), first.shape[1]
     a, b = rows.numpy(), _rows(second).numpy()
     sums = np.sum(in_parts(lambda part: _sums(a[part], b[part]), rows), axis=0)

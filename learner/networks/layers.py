@@ -52,7 +52,7 @@ def action_vectors(actions: Tensor, spec: EnvSpec) -> Tensor:
 
 
 def action_errors(predicted: Tensor, actions: Tensor) -> Tensor:
-    """For each row: the cross-entropy of logits, or the mean squared error of a vector."""
+    """Returns each row's cross-entropy for logits, or its mean squared error for a vector."""
     if actions.is_floating_point():
         assert predicted.shape == actions.shape, (predicted.shape, actions.shape)
         return (predicted - actions).square().mean(1)

@@ -43,7 +43,8 @@ class NoisyLinear(nn.Module):
         self.noise.copy_(_signed_root(self.noise.normal_()))
 
     def resample_rows(self, generators: Sequence[torch.Generator], rows: Sequence[int]) -> None:
-        """For acting: each generator draws the noise of so many rows of the next batch."""
+        """Draws noise for acting: each generator draws that of its number of rows in the next
+        batch."""
         size = sum(self.weight.shape)
         noise = _signed_root(torch.stack([torch.randn(size, generator=g) for g in generators]))
         if len(rows) > 1:

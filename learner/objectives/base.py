@@ -34,7 +34,8 @@ class ObjectiveContext:
 
 
 class Objective(nn.Module, ABC):
-    """After each update of the agent, the sum of `losses` gets an optimiser step of its own."""
+    """A representation loss. After each update of the agent, the sum of `losses` gets an optimiser
+    step of its own."""
 
     Config: ClassVar[type[ObjectiveConfig]] = ObjectiveConfig
     # Set it if `losses` and `after_step` keep no Python state: then they may run as a CUDA graph.

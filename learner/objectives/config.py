@@ -15,9 +15,14 @@ _NEEDS_ONE_IMAGE = "reconstructs the observation, which must be one uint8 image"
 
 class ObjectiveConfig(MethodConfig):
     batch_size: int | None = Field(
-        None, ge=2, le=65_536, description="Size of its own uniform batch. `null`: the agent's."
+        None,
+        ge=2,
+        le=65_536,
+        description="Size of the objective's own uniform batch. `null`: the agent's.",
     )
-    learning_rate: float | None = Field(None, gt=0, description="`null`: the agent's.")
+    learning_rate: float | None = Field(
+        None, gt=0, description="The objective's learning rate. `null`: the agent's."
+    )
 
     def window(self, agent: AgentConfig) -> Window:
         """The steps of replay that one sample must have."""
@@ -42,7 +47,8 @@ class CombinedConfig(ObjectiveConfig):
 
 
 def section_of(name: str) -> str:
-    """Where an objective's settings are, when it is one of several."""
+    """Returns the name of the section that holds an objective's settings, when it is one of
+    several."""
     return name.rpartition(":")[2].lower().replace("-", "_")
 
 
@@ -96,17 +102,26 @@ class SimTprConfig(ObjectiveConfig):
     shift_pixels: int = Field(4, ge=0, le=64, description="Largest random shift.")
     intensity_noise: float = Field(0.05, ge=0, le=0.5, description="Scale of brightness jitter.")
     decorrelation_weight: float = Field(0.01, ge=0, description="Weight of decorrelation.")
-    off_diagonal_weight: float = Field(0.005, ge=0, description="Within decorrelation.")
+    off_diagonal_weight: float = Field(
+        0.005, ge=0, description="Weight of the off-diagonal terms in the decorrelation loss."
+    )
     action_prediction: bool = Field(False, description="Interleave actions and predict them.")
     similarity: Literal["cosine", "contrastive"] = Field(
         "cosine", description="`cosine`, or `contrastive` with no predictor or stop-gradient."
     )
-    temperature: float = Field(0.1, gt=0, description="Of the contrastive loss.")
-    projector_batch_norm: bool = Field(False, description="After the projector's first layer.")
+    temperature: float = Field(0.1, gt=0, description="Temperature of the contrastive loss.")
+    projector_batch_norm: bool = Field(
+        False, description="Adds batch normalisation after the projector's first layer."
+    )
     transition: Literal["causal", "gru", "non-causal"] = Field(
         "causal", description="A `causal` transformer, a `gru`, or a `non-causal` transformer."
     )
-    mask_share: float = Field(0.5, gt=0, lt=1, description="Of the states, if non-causal.")
+    mask_share: float = Field(
+        0.5,
+        gt=0,
+        lt=1,
+        description="Fraction of the states that are masked, if the transformer is non-causal.",
+    )
     weight_decay: float = Field(1e-5, ge=0, description="AdamW's weight decay.")
     max_gradient_norm: float = Field(0.5, gt=0, description="Gradients are clipped to this.")
 
@@ -123,7 +138,7 @@ class SimTprConfig(ObjectiveConfig):
 
 
 class ComparisonConfig(ObjectiveConfig):
-    width: int = Field(512, ge=2, le=16_384, description="Width of its layers.")
+    width: int = Field(512, ge=2, le=16_384, description="Width of the objective's layers.")
     action_encoder: bool = Field(False, description="Give DrQ-v2's critic TACO's action encoder.")
 
     def window(self, agent: AgentConfig) -> Window:
@@ -135,29 +150,31 @@ class MomentumConfig(ComparisonConfig):
 
 
 class CurlConfig(MomentumConfig):
-    temperature: float = Field(0.1, gt=0, description="Of the contrastive loss.")
+    temperature: float = Field(0.1, gt=0, description="Temperature of the contrastive loss.")
 
     def why_unfit(self, fields: Fields) -> str | None:
         return None if fields.images else _NEEDS_AN_IMAGE
 
 
 class AtcConfig(MomentumConfig):
-    temperature: float = Field(0.1, gt=0, description="Of the contrastive loss.")
-    steps: int = Field(3, ge=1, le=100, description="Between the contrasted states.")
+    temperature: float = Field(0.1, gt=0, description="Temperature of the contrastive loss.")
+    steps: int = Field(3, ge=1, le=100, description="Steps between the contrasted states.")
 
     def window(self, agent: AgentConfig) -> Window:
         return Window((0, self.steps), self.steps)
 
 
 class SprConfig(MomentumConfig):
-    steps: int = Field(5, ge=1, le=100, description="That the latent model is unrolled.")
+    steps: int = Field(5, ge=1, le=100, description="Steps for which the latent model is unrolled.")
 
     def window(self, agent: AgentConfig) -> Window:
         return Window(tuple(range(self.steps + 1)), self.steps)
 
 
 class BarlowTwinsConfig(ComparisonConfig):
-    off_diagonal_weight: float = Field(0.05, ge=0, description="Within decorrelation.")
+    off_diagonal_weight: float = Field(
+        0.05, ge=0, description="Weight of the off-diagonal terms in the decorrelation loss."
+    )
 
     def why_unfit(self, fields: Fields) -> str | None:
         return None if fields.images else _NEEDS_AN_IMAGE
@@ -175,13 +192,17 @@ class ReconstructionConfig(ComparisonConfig):
 
 class VaeConfig(ReconstructionConfig):
     width: int = Field(256, ge=2, le=16_384, description="Size of the Gaussian.")
-    kl_weight: float = Field(0.02, ge=0, description="Beside the summed squared error.")
+    kl_weight: float = Field(
+        0.02, ge=0, description="Weight of the KL divergence, beside the summed squared error."
+    )
 
 
 class RssmConfig(ReconstructionConfig):
     sequence_states: int = Field(10, ge=2, le=200, description="States in each window.")
     latent_size: int = Field(128, ge=1, le=16_384, description="Size of the Gaussians.")
-    kl_weight: float = Field(0.025, ge=0, description="Beside the summed squared error.")
+    kl_weight: float = Field(
+        0.025, ge=0, description="Weight of the KL divergence, beside the summed squared error."
+    )
     actions: bool = Field(False, description="Give the recurrent model the actions.")
 
     def window(self, agent: AgentConfig) -> Window:

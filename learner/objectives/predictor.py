@@ -10,7 +10,8 @@ _NORM_EPSILON = 1e-5
 
 
 class Predictor(nn.Module):
-    """Its batch normalisation leaves padding out. It only ever trains, so it keeps no averages."""
+    """A predictor whose batch normalisation leaves padding out. It only ever trains, so it keeps no
+    running averages."""
 
     def __init__(self, width: int) -> None:
         super().__init__()

@@ -99,7 +99,7 @@ class SimTpr(Objective):
         return outputs[0] if self.config.transition == "gru" else outputs
 
     def _similarity(self, outputs: Tensor, first: Tensor, second: Tensor, scored: Tensor) -> Tensor:
-        """Each view's outputs, against the other view's latents."""
+        """Returns the loss of each view's outputs against the other view's latents."""
         if self.config.similarity == "contrastive":
             pairs = zip(outputs.chunk(2), (second, first), scored.chunk(2), strict=True)
             return torch.stack([cosine_nce(*p, self.config.temperature) for p in pairs]).mean()

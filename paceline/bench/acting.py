@@ -28,7 +28,7 @@ def _policy(plan: RunPlan) -> Player:
 
 
 def _wrapped_side(plan: RunPlan, steps: int) -> Side:
-    """It neither compresses nor sends."""
+    """Steps a game in Gymnasium's wrappers, as the baseline, which neither compresses nor sends."""
     gymnasium.register_envs(ale_py)
     name = f"ALE/{plan.task.name}-v5"
     game = gymnasium.make(name, frameskip=1, repeat_action_probability=0.0, obs_type="grayscale")

@@ -93,7 +93,8 @@ def _install_advice(extras: set[str]) -> str:
 
 
 def choose(names: list[str], options: Options) -> list[str]:
-    """With no names, all that can run here. The others are named on stderr."""
+    """Returns the named benchmarks, or with no names all that can run here. Those that cannot are
+    named on stderr."""
     known, chosen = {fold_name(name): name for name in BENCHMARKS}, []
     for name in names:
         if fold_name(name) not in known:
@@ -116,7 +117,7 @@ def choose(names: list[str], options: Options) -> list[str]:
 
 
 def measure(name: str, options: Options) -> dict[str, Any]:
-    """In a process of its own, since allocator, thread and GL settings last."""
+    """Runs a benchmark in a process of its own, since allocator, thread and GL settings last."""
     benchmark = BENCHMARKS[name]
     row = call_in_child(benchmark.function, options=options, **benchmark.arguments)
     target = _CUDA_TARGET if options.device == "cuda" and benchmark.target else benchmark.target

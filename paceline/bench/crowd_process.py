@@ -1,4 +1,5 @@
-"""One process of the crowd. A thread for each actor would cost more than all that is measured."""
+"""A process that plays many of the crowd's actors in turn. A thread for each actor would cost more
+than all that is measured."""
 
 import threading
 import time
@@ -15,7 +16,8 @@ from services.weights.store import BELL_SECONDS, UnavailableError
 
 
 class _TurnTaker(actor.ActorRole):
-    """It reports and reads its orders as often as an idle actor does, but waits for no bell."""
+    """An actor that reports and reads its orders as often as an idle one does, but never waits to
+    be notified."""
 
     everyone: ClassVar[list["_TurnTaker"]] = []
 

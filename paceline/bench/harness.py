@@ -21,7 +21,7 @@ class Training:
         self.directory = RunDirectory(out)
 
     def statuses(self, every_seconds: float) -> Iterator[dict[str, Any]]:
-        """Its status from time to time, until it ends."""
+        """Yields the run's status from time to time, until the run ends."""
         while self.process.poll() is None:
             if self.directory.live_status.exists():
                 yield self.directory.read_status()

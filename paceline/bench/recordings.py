@@ -38,7 +38,7 @@ class Recording:
 
     @classmethod
     def play(cls, games: int) -> "Recording":
-        """At random."""
+        """Records so many games of random play."""
         env, played = make_env(parse_task(GAME), paper_env(GAME), seed=0), []
         for _ in range(games):
             frames, actions, rewards, over = [env.reset()[0][-1:]], [], [], False
@@ -52,7 +52,7 @@ class Recording:
         return cls(env.env_spec, played)
 
     def repeated(self, steps: int) -> list[Game]:
-        """Its games in turn, as many as fit in so many steps."""
+        """Returns the recorded games over and over, as many as fit in so many steps."""
         games = []
         for game in itertools.cycle(self.games):
             if (steps := steps - len(game.actions)) < 0:
@@ -76,6 +76,7 @@ class Recording:
         return shard
 
     def sampler(self, steps: int, horizon_steps: int, compress: bool = True) -> Sampler:
-        """With no frame cache."""
+        """Returns a sampler, with no frame cache, of one shard that is filled with the recorded
+        games."""
         shard, seed = self.fill_shard(steps, horizon_steps, compress), np.random.SeedSequence(1)
         return Sampler(Unpacker(self.spec), 1, lambda calls: [shard.exchange(*calls[0])], seed)

@@ -56,7 +56,8 @@ def _algorithm_class() -> type:
 
 
 def frames_per_second(game: str, warmup_steps: int, seconds: float, threads: int) -> float:
-    """It collects in the trainer's process: a remote worker makes it wait at every update."""
+    """Returns RLlib's training rate. RLlib collects in the trainer's process, since a remote worker
+    makes it wait at every update."""
     with local_ray(), tempfile.TemporaryDirectory() as results:
         from ray.rllib.algorithms.dqn import DQNConfig
         from ray.rllib.models import ModelCatalog

@@ -103,7 +103,8 @@ def measured_run(
 
 
 def _frames_per_second(options: Options, cores: int, **settings: Any) -> float:
-    """From updates, one to a step of four frames: steps arrive in lumps."""
+    """Returns a run's frames a second. Steps arrive in lumps, so they are counted by the updates,
+    one to a step of four frames."""
     return 4 * measured_run(options, "rainbow", cores, **settings)["updates"]
 
 
@@ -166,7 +167,8 @@ def overhead(options: Options, agent: str) -> dict[str, Any]:
 
 
 def feed(options: Options, agent: str) -> dict[str, Any]:
-    """With a sleep for the update, and a ratio so high that the actor all but idles."""
+    """Measures the feeding of a learner whose update is a sleep, at a ratio so high that the actor
+    all but idles."""
     settings: dict[str, Any] = {
         "learner.simulated_update_seconds": _GPU_UPDATE_SECONDS,
         "replay.samples_per_insert": 10_000,

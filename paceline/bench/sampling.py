@@ -36,7 +36,8 @@ def _our_side(sampler: Sampler) -> Side:
 
 
 def _cpprb_side(recording: Recording, steps: int) -> Side:
-    """With the two options that its manual gives for Atari, which store each frame once."""
+    """Samples from cpprb, with the two options that its manual gives for Atari, which store each
+    frame once."""
     from cpprb import PrioritizedReplayBuffer
 
     fields = {

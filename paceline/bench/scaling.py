@@ -29,7 +29,8 @@ def learners(options: Options, count: int) -> dict[str, Any]:
 
 
 def actors(options: Options, count: int) -> dict[str, Any]:
-    """Each is a real process with eight environments, whose steps and forward pass sleep."""
+    """Measures how many actors scale. Each is a real process with eight environments, whose steps
+    and forward pass sleep."""
     count = 2 if options.quick else count
     settings = _FREE_RUNNING | {"actor.envs": 8, "actor.simulated_forward_seconds": 0.001}
     warmup: dict[str, Any] = {"replay.warmup_steps": 400}

@@ -27,7 +27,9 @@ def bench(
     as_json: Json = False,
     listing: Annotated[bool, Option("--list", help="Print the names, and run nothing.")] = False,
     rounds: Annotated[int | None, Option(min=1, help="Turns for each side.")] = None,
-    threads: Annotated[int | None, Option(min=1, max=256, help="For the update rows.")] = None,
+    threads: Annotated[
+        int | None, Option(min=1, max=256, help="CPU threads for the update rows.")
+    ] = None,
     device: Annotated[str, Option(help="cpu, or cuda for the update rows.")] = "cpu",
     quick: Annotated[bool, Option("--quick", help="Tiny sizes: only shows that it runs.")] = False,
 ) -> None:

@@ -19,7 +19,9 @@ Source = Annotated[
 Venv = Annotated[
     str | None, Option(metavar="DIR", help="An environment that the nodes have. Installs nothing.")
 ]
-Bucket = Annotated[str, Option(metavar="URL", help="Where checkpoints outlive the cluster.")]
+Bucket = Annotated[
+    str, Option(metavar="URL", help="The bucket in which checkpoints outlive the cluster.")
+]
 Workers = Annotated[int, Option(help="CPU nodes for actors, kept even when idle.")]
 MaxWorkers = Annotated[int | None, Option(help="The most, as actors ask for more cores.")]
 Image = Annotated[str | None, Option(help="Default: Ubuntu 24.04 with NVIDIA's driver.")]
@@ -42,12 +44,14 @@ def _print(provider: str, *arguments: Any, **options: Any) -> None:
 
 @config.command()
 def local(
-    head: Annotated[str, Option(metavar="IP", help="For the learner and the shards.")],
+    head: Annotated[str, Option(metavar="IP", help="The machine for the learner and the shards.")],
     ssh_user: Annotated[str, Option(metavar="USER")],
     ssh_key: Annotated[
         str, Option(metavar="FILE", help="A private key. Ray copies it to the head.")
     ],
-    worker: Annotated[list[str] | None, Option(metavar="IP...", help="For actors.")] = None,
+    worker: Annotated[
+        list[str] | None, Option(metavar="IP...", help="The machines for actors.")
+    ] = None,
     more_workers: Annotated[list[str] | None, Argument(hidden=True)] = None,
     venv: Venv = None,
     source: Source = None,
@@ -96,18 +100,21 @@ def gcp(
 @config.command()
 def kubernetes(
     arguments: Annotated[
-        list[str], Argument(metavar="-- TASK [ARGUMENT...]", help="As for `paceline train`.")
+        list[str],
+        Argument(
+            metavar="-- TASK [ARGUMENT...]", help="The task and arguments of `paceline train`."
+        ),
     ],
     image: Annotated[str, Option(help="Built from deploy/Dockerfile.")],
-    gpus: Annotated[int, Option(help="Of the head.")] = 1,
-    cpus: Annotated[int, Option(help="Of each pod.")] = 16,
-    memory: Annotated[str, Option(help="Of the head.")] = "64Gi",
+    gpus: Annotated[int, Option(help="GPUs of the head pod.")] = 1,
+    cpus: Annotated[int, Option(help="CPUs of each pod.")] = 16,
+    memory: Annotated[str, Option(help="Memory of the head pod.")] = "64Gi",
     workers: Workers = 0,
     max_workers: MaxWorkers = 8,
-    storage: Annotated[str, Option(help="Of the volume for the run.")] = "200Gi",
+    storage: Annotated[str, Option(help="Size of the volume for the run.")] = "200Gi",
     storage_class: Annotated[str | None, Option(help="Default: the cluster's.")] = None,
     pod_monitor: Annotated[
-        bool, Option("--pod-monitor", help="For Prometheus's operator.")
+        bool, Option("--pod-monitor", help="Add a PodMonitor for Prometheus's operator.")
     ] = False,
     name: Name = "paceline",
 ) -> None:
@@ -118,9 +125,9 @@ def kubernetes(
 @config.command()
 def slurm(
     nodes: int = 2,
-    cpus: Annotated[int, Option(help="Of each node.")] = 16,
+    cpus: Annotated[int, Option(help="CPUs of each node.")] = 16,
     memory_per_cpu: Annotated[str, Option(help="Memory to ask for, for each core.")] = "4G",
-    gpus: Annotated[int, Option(help="Of each node.")] = 1,
+    gpus: Annotated[int, Option(help="GPUs of each node.")] = 1,
     time: Annotated[str, Option(help="The job's limit. It requeues itself.")] = "24:00:00",
     name: Name = "paceline",
 ) -> None:

@@ -87,7 +87,7 @@ def collect(
     arguments: Annotated[
         list[str], Argument(metavar="TASK... [env.key=value ...]", help="Tasks, or set:NAME.")
     ],
-    episodes: Annotated[str, Option(metavar="N", help="Of each task.")],
+    episodes: Annotated[str, Option(metavar="N", help="Episodes to collect of each task.")],
     out: Out,
     policy: Annotated[str, Option(help="random, scripted (Meta-World), or a run.")] = "random",
     noise: Annotated[
@@ -96,7 +96,9 @@ def collect(
     preset: Preset = None,
     seed: Seed = None,
     actors: Actors = None,
-    serial: Annotated[bool, Option("--serial", help="One process, no Ray. The same data.")] = False,
+    serial: Annotated[
+        bool, Option("--serial", help="Collect the same data in one process, without Ray.")
+    ] = False,
     address: Address = None,
     trust: Trust = False,
     as_json: Json = False,
@@ -117,7 +119,9 @@ def collect(
 def export(
     source: Annotated[str, Argument(metavar="RUN", help="A run, or for another format a dataset.")],
     out: Out,
-    frames: Annotated[str | None, Option(metavar="N", help="Only the run's first N.")] = None,
+    frames: Annotated[
+        str | None, Option(metavar="N", help="Export only the run's first N frames.")
+    ] = None,
     format: Annotated[str, Option(help="paceline, lerobot, minari, or DrQ-v2's npz.")] = "paceline",
     trust: Trust = False,
     as_json: Json = False,
@@ -138,12 +142,15 @@ def import_(
     out: Out,
     overrides: Annotated[list[str] | None, Argument(metavar="[env.key=value ...]")] = None,
     task: Annotated[
-        str | None, Option("--task", metavar="TASK", help="Its simulator. Default: it has none.")
+        str | None,
+        Option("--task", metavar="TASK", help="The data's simulator. Default: it has none."),
     ] = None,
     like: Annotated[
         str | None, Option(metavar="DIR", help="A dataset whose frames and actions it must match.")
     ] = None,
-    preset: Annotated[str | None, Option(help="For the frames' size. Default: paper.")] = None,
+    preset: Annotated[
+        str | None, Option(help="The preset that sets the frames' size. Default: paper.")
+    ] = None,
     checkpoints: Annotated[str, Option(metavar="3,4,5", help="DQN Replay: only these.")] = "",
     rows: Annotated[str | None, Option(metavar="N", help="DQN Replay: each one's first N.")] = None,
     as_json: Json = False,

@@ -89,7 +89,8 @@ def _list_costs(sweep: "Sweep") -> None:
 def sweep(
     file: Annotated[str, Argument(metavar="FILE.yaml", help="Tasks, methods and seeds.")],
     overrides: Annotated[
-        list[str] | None, Argument(metavar="[section.key=value ...]", help="For every run.")
+        list[str] | None,
+        Argument(metavar="[section.key=value ...]", help="Settings for every run of the sweep."),
     ] = None,
     out: Annotated[
         str | None, Option(metavar="DIR", help="Default: runs/ and the file's name.")
@@ -137,7 +138,9 @@ def sweep(
 
 def report(
     sources: Annotated[list[str], Argument(metavar="RUN_OR_DIR...", help="Runs or sweeps.")],
-    out: Annotated[str, Option(metavar="DIR", help="For report.html, tables/ and plots/.")],
+    out: Annotated[
+        str, Option(metavar="DIR", help="The folder for report.html, tables/ and plots/.")
+    ],
 ) -> None:
     """Write one page of curves, scores with intervals, and videos; and its tables."""
     with exit_codes(), showing_warnings():

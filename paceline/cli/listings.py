@@ -13,7 +13,7 @@ from paceline.cli.common import (
 
 
 def tasks(
-    search: Annotated[str, Argument(help="Only names that contain this, such as dmc.")] = "",
+    search: Annotated[str, Argument(help="List only names that contain this, such as dmc.")] = "",
     sets: Annotated[bool, Option("--sets", help="The named sets of tasks instead.")] = False,
     as_json: Json = False,
 ) -> None:

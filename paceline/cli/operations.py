@@ -32,13 +32,15 @@ def study(
     out: Annotated[str, Option(metavar="DIR", help="Give it again to continue.")],
     overrides: Annotated[list[str] | None, Argument(metavar="[section.key=value ...]")] = None,
     shards: Annotated[str, Option(metavar="1,2", help="Shard counts.")] = "1",
-    modes: Annotated[str, Option(help="One or both.")] = "fixed,free-running",
+    modes: Annotated[
+        str, Option(help="The modes to measure: fixed, free-running or both.")
+    ] = "fixed,free-running",
     repeats: Annotated[int, Option(help="Separate runs for each point.")] = 3,
     seconds: Annotated[float, Option(help="Measured at each point.")] = 20.0,
     settle_seconds: Annotated[float, Option(help="Left out before each point.")] = 5.0,
-    preset: Annotated[str | None, Option(help="As for train.")] = None,
-    agent: Annotated[str | None, Option(help="As for train.")] = None,
-    aux: Annotated[str | None, Option(help="As for train.")] = None,
+    preset: Annotated[str | None, Option(help="The preset, as for train.")] = None,
+    agent: Annotated[str | None, Option(help="The agent, as for train.")] = None,
+    aux: Annotated[str | None, Option(help="The objective, as for train.")] = None,
     address: Address = None,
 ) -> None:
     """Measure throughput against actors and shards, and say what limits it."""
@@ -80,7 +82,9 @@ def study(
 
 def monitor(
     runs: Annotated[list[str], Argument(metavar="RUN...", help="Run directories on this machine.")],
-    port: Annotated[int, Option(min=0, max=65_535, help="On 127.0.0.1. 0: a free one.")] = 0,
+    port: Annotated[
+        int, Option(min=0, max=65_535, help="The port on 127.0.0.1. 0: a free one.")
+    ] = 0,
     scrape_seconds: Annotated[int, Option(min=1, max=30, help="Time between scrapes.")] = 5,
     data: Annotated[
         Path | None, Option(metavar="DIR", help="Keep the history here. Default: discard it.")

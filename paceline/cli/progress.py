@@ -19,7 +19,7 @@ _PLAIN_LINE_SECONDS = 10.0
 
 
 class Display(logging.Handler):
-    """Also shows the run's warnings. Nothing printed is ever read as markup."""
+    """Shows a run's progress and its warnings. Nothing printed is ever read as markup."""
 
     def __init__(self) -> None:
         super().__init__(logging.WARNING)

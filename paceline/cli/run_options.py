@@ -43,12 +43,14 @@ _OPTIONS: dict[str, tuple[str | None, Any]] = {
     "seed": ("seed", Seed),
     "serial": (
         "serial",
-        Annotated[bool | None, Option("--serial", help="One process, repeatable, no Ray.")],
+        Annotated[
+            bool | None, Option("--serial", help="Run repeatably in one process, without Ray.")
+        ],
     ),
     "out": (None, _text("RUN", "Default: a new one in runs/.")),
     "or_resume": (
         None,
-        Annotated[bool, Option("--or-resume", help="If --out holds this run already, resume it.")],
+        Annotated[bool, Option("--or-resume", help="Resume this run if --out holds it already.")],
     ),
     "address": (None, Address),
     "trust": (None, Trust),

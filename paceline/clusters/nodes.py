@@ -36,7 +36,7 @@ def installed_source() -> Path:
 
 
 def _quoted(path: str) -> str:
-    """One word for the node's shell, which alone knows what `~` is."""
+    """Quotes a path as one word for the node's shell, which alone knows what `~` is."""
     if "\n" in path or not path.startswith(("/", "~/")):
         raise InputError(f"{path!r} must be one absolute path on the nodes, or begin with ~/.")
     return f'"$HOME"/{shlex.quote(path[2:])}' if path.startswith("~/") else shlex.quote(path)
@@ -77,7 +77,8 @@ def node_sections(
     checkpoint_root: str | None = None,
     head_has_gpu: bool = False,
 ) -> dict[str, Any]:
-    """With `venv`, the nodes already have that environment, and nothing is installed."""
+    """Returns the sections of a cluster file that set up its nodes. With `venv`, the nodes already
+    have that environment, and nothing is installed."""
     sections: dict[str, Any] = (
         {"setup_commands": []} if venv else _installation(source or installed_source())
     )

@@ -99,7 +99,8 @@ def _head_pod(name: str, container: dict[str, Any]) -> dict[str, Any]:
 
 
 def _scripts(name: str, arguments: Sequence[str]) -> dict[str, str]:
-    """In a file, since KubeRay and Ray would each put an entrypoint through a shell."""
+    """Returns the job's scripts by file name. The command is in a file, since KubeRay and Ray would
+    each put an entrypoint through a shell."""
     for argument in arguments:
         if (key := argument.partition("=")[0]) in _GIVEN_BY_THE_JOB:
             raise InputError(f"The job sets {key} itself. Drop it; --name names the run.")

@@ -41,8 +41,8 @@ def import_data(
     on_episode: OnEpisode | None = None,
     **options: Any,
 ) -> dict[str, Any]:
-    """With no `task`, the data is of a robot that has no simulator. `like` is a dataset whose task,
-    frames and scale of actions this one is to have.
+    """Converts `source` into a dataset in `out`. With no `task`, the data is of a robot that has no
+    simulator. `like` is a dataset whose task, frames and scale of actions this one is to have.
 
     `checkpoints`, and the first `rows` of each, choose from DQN Replay. `options` are the `env`
     settings that the files do not record, where they were not those of the preset, or `paper`.

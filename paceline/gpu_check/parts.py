@@ -48,7 +48,8 @@ def describe_machine(options: Options) -> dict[str, Any]:
 
 
 def run_tests(options: Options) -> dict[str, Any]:
-    """On a CPU the CUDA tests are collected and skipped, and their twins for the CPU run."""
+    """Runs the CUDA tests. On a CPU they are collected and skipped, and their twins for the CPU
+    run."""
     is_installed = _is_installed("paceline")
     files = [*_TEST_FILES, *[_WHOLE_RUN_TESTS] * is_installed]
     workers = min(machine.core_count(), _MOST_TEST_WORKERS) if options.device == "cuda" else 0

@@ -72,11 +72,12 @@ class Centre:
         return [(self._image(), reward, False, self._steps == _EPISODE_STEPS, info)]
 
     def close(self) -> None:
-        """It holds nothing."""
+        """Does nothing, since this environment holds no resources."""
 
 
 def check(options: Options) -> dict[str, Any]:
-    """The same size on any device, since a smaller run would show nothing."""
+    """Trains a small task to a known score. The run has the same size on any device, since a
+    smaller one would show nothing."""
     settings = _SETTINGS | {"learner.device": options.device}
     config = UserSettings(Layer(None, settings)).resolve(discrete=False)
     facts = TaskFacts(Centre.env_spec, _SIZE**2, None, None)

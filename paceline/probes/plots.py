@@ -10,7 +10,7 @@ from services.records.figures import to_png
 
 @dataclass(frozen=True)
 class Sample:
-    """One encoder's view of some held-out states."""
+    """What one encoder makes of some held-out states, for the plots."""
 
     similarities: dict[int, float]  # The mean cosine, by steps apart.
     places: np.ndarray  # (N, 2): the first two principal components.

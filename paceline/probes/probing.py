@@ -117,7 +117,8 @@ def probe(
     trust: bool = False,
     **options: Any,
 ) -> dict[str, Any]:
-    """As `paceline probe --json`. `options` are `probe` settings."""
+    """Probes a run's encoder on data, as `paceline probe --json` does. `options` are `probe`
+    settings."""
     request = UserSettings(Layer(None, flatten(options | {"preset": preset}, "the options")))
     request.require_only("probe", "preset", "probe")
     config = request.preset_section("probe", ProbeConfig)

@@ -1,1 +1,1 @@
-"""From run directories to curves, tables and one page."""
+"""Turns run directories into curves, tables and one page."""

@@ -49,7 +49,7 @@ def protocol_names(protocols: list[Protocol]) -> dict[Protocol, str]:
 
 
 def compare(name: str, groups: list[Group]) -> Comparison | None:
-    """None unless the methods share a task that has a scale."""
+    """Compares the groups' methods, or returns None if they share no task that has a scale."""
     scores = {(g.label, g.task): normalise(g.task, g.scores, g.scale) for g in groups}
     labels, every = (list(dict.fromkeys(column)) for column in zip(*scores, strict=True))
     known = {key: scaled for key, scaled in scores.items() if scaled is not None}

@@ -29,7 +29,7 @@ def _damaged(path: Path, problem: str) -> InputError:
 
 
 def _rows(path: Path) -> Iterator[tuple[int, dict[str, str]]]:
-    """Each row under the header, with its line number."""
+    """Yields each row under the file's header, with its line number."""
     lines = path.read_text("utf-8-sig", "replace").splitlines()
     for start, line in enumerate(lines, 1):
         for delimiter in ",;\t":

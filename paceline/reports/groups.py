@@ -57,7 +57,7 @@ class Group:
 
     @property
     def scores(self) -> np.ndarray:
-        """Each seed's score at its last mark, never its best."""
+        """The score of each seed at its last mark, never at its best."""
         return np.array([result.curve[-1, 2] for result in self.scored])
 
 

@@ -31,7 +31,7 @@ def _plain(text: str) -> str:
 
 
 def _draw_published(axes: Axes, groups: list[Group]) -> list[Line2D]:
-    """Each published method's band, as far as our curves go. Returns their lines."""
+    """Draws each published method's band, as far as our curves go, and returns their lines."""
     references = {found.name: found for group in groups for found in references_of(group)}
     last_frames = max(run.curve[-1, 0] for g in groups for run in g.results if len(run.curve))
     lines: list[Line2D] = []
@@ -84,7 +84,7 @@ class Plotter:
         return to_png(figure, _DOTS_PER_INCH)
 
     def curves(self, groups: list[Group]) -> bytes:
-        """Of one task, and one unit."""
+        """Plots the learning curves of groups that share one task and one unit."""
         figure = Figure(figsize=(10, 3.8 + 0.1 * len(groups)), layout="constrained")
         by_mark, by_time = figure.subplots(1, 2, sharey=True)
         for group in groups:

@@ -56,7 +56,7 @@ def scale_of(results: Sequence[Result]) -> Scale | None:
 
 
 def normalise(task: str, scores: np.ndarray, scale: Scale | None = None) -> np.ndarray | None:
-    """None for a task with no known scale."""
+    """Returns the scores on the task's normalised scale, or None for a task with no known scale."""
     if scale is not None:
         return (scores - scale[0]) / (scale[1] - scale[0])
     if is_scored_by_success(task):

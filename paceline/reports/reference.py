@@ -46,7 +46,7 @@ _METHODS = {
 
 @functools.cache
 def published_runs() -> dict[str, dict[str, dict[int, np.ndarray]]]:
-    """Each run's score: by task, then by method, then by frames."""
+    """Returns each published run's score: by task, then by method, then by frames."""
     found: Any = defaultdict(lambda: defaultdict(lambda: defaultdict(list)))
     for path in sorted(_FOLDER.glob("*.csv")):
         suite = "dmc" if path.name.startswith("dmc") else "atari"

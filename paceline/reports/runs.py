@@ -90,7 +90,8 @@ def _name_inputs(settings: Flat, record: Record | None) -> None:
 
 
 def _normalise_settings(settings: Flat) -> None:
-    """Only what tells experiments apart. A key that an older release lacked has its default."""
+    """Reduces a run's settings to those that tell experiments apart. A key that an older release
+    lacked gets its default."""
     sections = {key.partition(".")[0] for key in settings}
     kinds = FIXED_SECTIONS | {"agent": AgentConfig}
     for section, built_in in (("agent", AGENTS), ("aux", OBJECTIVES)):

@@ -163,7 +163,7 @@ def runs(groups: list[Group], root: Path) -> Table:
 
 
 def settings(groups: list[Group]) -> Table:
-    """For each key that is not the same everywhere, who has which value."""
+    """Tabulates which runs have which value, for each setting that is not the same everywhere."""
     table = Table(["setting", "value", "used by"])
     results = [result for group in groups for result in group.results]
     for key in differing_keys(results, with_incidental=True):

@@ -37,7 +37,7 @@ class Table:
         return [not any(isinstance(cell, str) for cell in column) for column in columns]
 
     def csv(self) -> str:
-        """With every digit."""
+        """Returns the table as CSV, with every digit of its numbers."""
         text = io.StringIO()
         rows = ([_inert(cell) for cell in row] for row in [list[Cell](self.columns), *self.rows])
         csv.writer(text, lineterminator="\n").writerows(rows)

@@ -1,4 +1,5 @@
-"""Where a run saves its checkpoints, so that no two run directories ever save to one place."""
+"""Chooses where a run saves its checkpoints, so that no two run directories ever save to one
+place."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -15,7 +16,8 @@ from services.records.directory import RunDirectory
 
 @contextmanager
 def reaching(checkpoints: Checkpoints) -> Iterator[None]:
-    """Before a run starts, a place that cannot be used is bad input."""
+    """Reports a checkpoint location that cannot be used as bad input. It is for use before a run
+    starts."""
     try:
         yield
     except OSError as error:

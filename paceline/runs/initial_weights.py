@@ -71,7 +71,7 @@ class EarlierRun:
 
 
 def open_earlier_run(request: UserSettings, trust: bool) -> EarlierRun | None:
-    """It adds that run's network sizes to the request."""
+    """Opens the run that `init_from` names, and adds that run's network sizes to the request."""
     if not (source := request.settings.get("init_from")):
         return None
     if request.settings.get("encoder"):

@@ -79,7 +79,8 @@ class StartingPoint:
 
     @classmethod
     def open(cls, request: UserSettings, trust: bool) -> "StartingPoint":
-        """It adds what they imply to the request."""
+        """Opens the encoder and the run to start from, and adds the settings that they imply to the
+        request."""
         return cls(open_encoder(request, trust), open_earlier_run(request, trust))
 
     def applied_to(self, plan: RunPlan) -> RunPlan:

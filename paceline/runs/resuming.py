@@ -168,7 +168,7 @@ def _changed_key(then: dict[str, Any], now: dict[str, Any], *also_free: str) -> 
 
 
 def resume_instead(directory: RunDirectory, asked: RunConfig, trust: bool, **arguments: Any) -> Run:
-    """For `train --or-resume`: resumes the run that an earlier try of that command began."""
+    """Resumes the run that an earlier try of the same `train --or-resume` command began."""
     then, now = read_config(directory.config), parse_config(dump_config(asked), "the settings")
     free = [f"agent.{key}" for key in asked.agent.schedule_keys]
     if {then.get("actor.envs"), now["actor.envs"]} == {1, "auto"}:  # Both start with one.
@@ -192,7 +192,8 @@ def _last_record(directory: RunDirectory) -> Status:
 
 
 def _require_nothing_to_lose(directory: RunDirectory, checkpoints: Checkpoints) -> None:
-    """With no checkpoint a run starts over, which is right only if it never had one."""
+    """Refuses to start over a run whose checkpoints have gone. Starting over is right only if it
+    never had one."""
     record = _last_record(directory)
     if "status" in record:
         has_saved = bool(record.get("weights_sha256"))

@@ -1,1 +1,1 @@
-"""From what the user typed, saved and chose, to one validated `RunConfig`."""
+"""Turns what the user typed, saved and chose into one validated `RunConfig`."""

@@ -74,7 +74,8 @@ class Layer:
 
 
 def _key_hint(key: str, known: list[str]) -> str:
-    """By the last part of each name, since a shared section would make any two look close."""
+    """Suggests a key by the last part of each name, since a shared section would make any two look
+    close."""
     section, _, field = key.rpartition(".")
 
     def likelihood(other: str) -> tuple[bool, bool]:
@@ -186,7 +187,8 @@ class UserSettings:
         return {key: value for key, value in defaults.items() if key not in declared}
 
     def env_config(self) -> EnvConfig:
-        """It depends on no agent, because a `gym:` task's agent follows from its environment."""
+        """Returns the environment's settings. They depend on no agent, because a `gym:` task's
+        agent follows from its environment."""
         task, env = (
             self.task,
             self._section("env", EnvConfig, self._of_preset() | self.implied | self.settings),
@@ -235,7 +237,8 @@ class UserSettings:
         return with_schedules(config)
 
     def assemble(self, discrete: bool) -> RunConfig:
-        """Each section is valid, but whether they can train together is not checked."""
+        """Returns the run's settings with each section validated. Whether the sections can train
+        together is not checked."""
         task, workflow = str(self.task), self.workflow
         if unused := [key for key in self.settings if not WORKFLOWS[workflow].uses(key)]:
             raise self._error(
@@ -282,7 +285,7 @@ class UserSettings:
             settings.setdefault("actor.envs", "auto")
 
     def require_only(self, command: str, *allowed: str) -> None:
-        """For a command that is not a run, and takes just some keys and sections."""
+        """Refuses all but the allowed keys and sections, for a command that is not a run."""
         for key in self.settings:
             if key.partition(".")[0] not in allowed or (key in _SECTION_NAMES):
                 raise self._error(key, f"{key} means nothing to `paceline {command}`. Remove it.")
@@ -302,7 +305,7 @@ class UserSettings:
                 raise self._error(key, f"Unknown key {key}{scope}.{_key_hint(key, known)}")
 
     def section(self, name: str, kind: type[SectionT]) -> SectionT:
-        """With no preset behind it."""
+        """Returns one section from the user's settings alone, with no preset behind it."""
         return self._section(name, kind, self.settings)
 
     def preset_section(self, name: str, kind: type[SectionT]) -> SectionT:

@@ -46,7 +46,7 @@ def require_trust(request: UserSettings, folder: Path, keys: tuple[str, ...]) ->
 
 
 def require_trusted_agent(agent: Mapping[str, Any], file: Path) -> None:
-    """For the agent's settings in a file of weights."""
+    """Refuses a file of weights whose agent's settings would import code that is not trusted."""
     names = {f"agent.{key}": value for key, value in agent.items()}
     require_trust(UserSettings(Layer(str(file), names)), file.parent, IMPORT_KEYS)
 

@@ -93,7 +93,8 @@ class Replay:
         self.reset, self.add, self.flush = writer.reset, writer.add, writer.flush
 
     def writer(self) -> Writer:
-        """For one more environment. The replay's own `reset`, `add` and `flush` serve the first."""
+        """Returns a writer for one more environment. The replay's own `reset`, `add` and `flush`
+        serve the first."""
         return Writer(
             next(self._writer_numbers), self._shards, self._spec, self._layout, self._action
         )

@@ -1,4 +1,4 @@
-"""From a study's samples to its table, verdict and plot."""
+"""Turns a study's samples into its table, verdict and plot."""
 
 import csv
 import io

@@ -51,7 +51,8 @@ def _first_task(job: Job) -> str:
 
 
 def resolve_run(job: Job) -> RunConfig:
-    """As far as it can be known before its data and its encoder exist."""
+    """Resolves a job's settings, as far as they can be known before its data and its encoder
+    exist."""
     options = {k: v for k, v in job.arguments(Path()).items() if k not in ("out", "task")}
     if job.command == "train":
         return check_options(_first_task(job), options)

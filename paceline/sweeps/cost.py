@@ -23,7 +23,8 @@ _SECONDS_PER_HOUR = 3600
 
 @dataclass(frozen=True)
 class Cost:
-    """Without start-up, evaluation, and a frame cache that takes what a GPU can spare."""
+    """A run's estimated cost. It leaves out start-up, evaluation, and a frame cache that takes what
+    a GPU can spare."""
 
     update_seconds: float
     wall_hours: float
@@ -72,7 +73,8 @@ def job_cost(config: RunConfig, size: Size, facts: TaskFacts, trial: Trial) -> C
 
 
 class Estimator:
-    """It tries each task once, and each learner once for all the tasks that look alike to it."""
+    """Estimates costs by trying each task once, and each learner once for all the tasks that look
+    alike to it."""
 
     def __init__(self, host: GpuHost) -> None:
         self.host = host

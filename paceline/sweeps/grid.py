@@ -61,7 +61,7 @@ class Job:
 
     @property
     def name(self) -> str:
-        """Its folder within the sweep's."""
+        """The job's folder within the sweep's."""
         task, seed = slug(self.task or ""), f"seed-{self.seed}"
         parts = (self.stage, task, self.method, "" if self.seed is None else seed)
         return "/".join(filter(None, parts)) or self.command
@@ -195,7 +195,8 @@ def _takes_a_list(key: str, options: Flat) -> bool:
 
 
 def _combinations(options: Flat) -> list[tuple[str, Flat]]:
-    """One for each choice among the listed values, with a name that can be a folder's."""
+    """Returns the options for each choice among the listed values, with a name that can be a
+    folder's."""
     axes = {
         key: values
         for key, values in options.items()
@@ -217,7 +218,8 @@ def _combinations(options: Flat) -> list[tuple[str, Flat]]:
 
 
 def _referred(job: Job, key: str, stage: str, method: str | None, earlier: list[Job]) -> list[Job]:
-    """That stage's jobs with this one's task, and its seed and method if it has several."""
+    """Returns the jobs of an earlier stage that have this job's task, and its seed and method if
+    the stage has several."""
     found = [other for other in earlier if other.stage == stage and method in (None, other.method)]
     if not found:
         raise InputError(f"{key}: {job.options[key]} is no earlier stage, or no method of one.")

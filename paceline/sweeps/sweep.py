@@ -75,7 +75,8 @@ def sweep(
     on_progress: Callable[[Sweep], None] = lambda progress: None,
     **options: Any,
 ) -> Sweep:
-    """As `paceline sweep`. A job that fails is in `errors`. `options` go to every run.
+    """Runs a sweep file, as `paceline sweep` does. A job that fails is in `errors`. `options` go to
+    every run.
 
     With `trial`, a dry run also estimates the `costs`. `runs_per_gpu` is a number or "auto".
     """
@@ -191,7 +192,8 @@ class _Scheduler:
         self._ledger.fail(job, error)
 
     def _start_what_can(self, jobs: list[Job]) -> None:
-        """In order: a large job is not passed for ever by small ones."""
+        """Starts waiting jobs in order, so that a large job is not passed for ever by small
+        ones."""
         states = self._result.states
         for job in (job for job in jobs if states[job.name] == "waiting"):
             if failed := [need.name for need in job.needs if states[need.name] == "failed"]:

@@ -45,7 +45,7 @@ def _mean_seconds(
 
 
 def run_trial(config: RunConfig, spec: EnvSpec, threads: int) -> Trial:
-    """In a process of its own, whose peak memory is the learner's."""
+    """Tries the run's update in a process of its own, whose peak memory is the learner's."""
     settings = flatten(config.used_settings(), "the settings")
     arguments = (config.task, settings, spec.to_json(), threads)
     return Trial(**call_in_new_process("its trial", f"{__name__}:answer", *arguments))
@@ -77,7 +77,7 @@ def try_updates(plan: LearnerPlan, spec: EnvSpec, threads: int, acting_envs: int
     on_cuda = device.type == "cuda"
 
     def measure(share: float) -> list[float]:
-        """With so much of each batch."""
+        """Measures an update on this share of each batch."""
         batches = {
             name: random_batch(
                 spec, replace(asked, size=max(2, math.ceil(share * asked.size))), device

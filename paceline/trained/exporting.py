@@ -31,7 +31,8 @@ _TRIAL_ROWS, _CHECKED_ROWS = 8, 13  # They differ, so that a file fixed to one b
 
 
 class _Deployed(nn.Module):
-    """One argument for each field, to the environment's own actions."""
+    """The exported module, which takes one argument for each field and returns the environment's
+    own actions."""
 
     table: Tensor
     low: Tensor
@@ -128,7 +129,8 @@ def export(
     best: bool = False,
     trust: bool = False,
 ) -> dict[str, Any]:
-    """As `paceline export`. Returns the description that the file carries."""
+    """Writes a run's policy to a file, as `paceline export` does. Returns the description that the
+    file carries."""
     path = Path(out).expanduser().absolute()
     kind = fold_name(format or ("onnx" if path.suffix.lower() == ".onnx" else "torch"))
     if kind not in ("onnx", "torch"):

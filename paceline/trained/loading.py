@@ -18,7 +18,7 @@ from services.records.policy_file import SavedPolicy
 
 
 class TrainedPolicy(Policy):
-    """It acts as in evaluation. `frame` is when its weights were taken."""
+    """A loaded policy, which acts as in evaluation. `frame` is when its weights were taken."""
 
     def __init__(self, saved: SavedPolicy) -> None:
         nn.Module.__init__(self)  # Its networks are those of `network`.
@@ -66,7 +66,8 @@ class TrainedPolicy(Policy):
         *,
         reward: Any = None,
     ) -> Any:
-        """As `Policy.act`, for a batch. Without `is_first` it is `forward(observation, reward)`."""
+        """Acts on a batch, as `Policy.act` does. Without `is_first` it is `forward(observation,
+        reward)`."""
         if is_first is None:
             return self.forward(observations, state if reward is None else reward)
         is_first = torch.as_tensor(is_first)
@@ -77,7 +78,8 @@ class TrainedPolicy(Policy):
         return self.network.observe(state, torch.as_tensor(actions), torch.as_tensor(rewards))
 
     def _as_batch(self, observation: Any) -> tuple[Observations, int | None]:
-        """And how many observations it was a batch of, if it was one."""
+        """Returns the observation as a batch, and how many observations it held if it was a batch
+        already."""
         given, tensors, counts = self.spec.fields.by_name(observation), {}, set()
         if not isinstance(given, Mapping) or given.keys() != self._shapes.keys():
             raise InputError(f"This policy takes a dictionary of {', '.join(self._shapes)}.")

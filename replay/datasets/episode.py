@@ -1,4 +1,4 @@
-"""One stored episode. Its rows are aligned as a chunk's are: see `replay.chunk`."""
+"""A stored episode, whose rows are aligned as a chunk's are: see `replay.chunk`."""
 
 from dataclasses import dataclass
 

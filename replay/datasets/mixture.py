@@ -221,16 +221,17 @@ class Mixture:
         return [sum(entry.steps + 1 for _, entry in pairs) for pairs in shards]
 
     def learning_returns(self) -> list[float]:
-        """Each episode's sum of the rewards that it stores."""
+        """Returns for each episode the sum of the rewards that it stores."""
         pairs = (pair for of_task in self.episodes.values() for pair in of_task)
         return [float(dataset.read(entry)[1][2].sum(dtype=float)) for dataset, entry in pairs]
 
     def _action_slice(self, name: str) -> tuple[int, int]:
-        """Each domain's actions get a slice of their own, and are zero elsewhere."""
+        """Returns where a task's actions start, and the size of all actions. Each domain's actions
+        get a slice of their own, and are zero elsewhere."""
         return self._starts[_domain(name, self.tasks[name].spec)], self.spec.action_size
 
     def shards(self, seed_of: Callable[[int], np.random.SeedSequence]) -> list[DatasetShard]:
-        """One for each task, and then one for any videos."""
+        """Returns a shard for each task, and then one for any videos."""
         first_rows = [0, *accumulate(self.rows_by_shard)]
         shards = [
             DatasetShard(

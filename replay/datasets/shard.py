@@ -1,4 +1,4 @@
-"""One task's stored episodes, which answer a sampler as a shard of live replay does."""
+"""A shard of one task's stored episodes, which answers a sampler as a shard of live replay does."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -64,7 +64,8 @@ class DatasetShard:
         return ShardStats(steps_held=len(self._drawable), drawable=len(self._drawable))
 
     def _choose(self, counts: np.ndarray) -> np.ndarray:
-        """For each count, one row from each of so many equal stretches, as live replay draws."""
+        """Draws, for each count, one row from each of so many equal stretches, as live replay
+        does."""
         steps, (stretches, of) = len(self._drawable), strata(counts)
         return self._drawable[(stretches * steps + self.rng.integers(steps, size=len(of))) // of]
 

@@ -185,7 +185,8 @@ class Dataset:
         return np.asarray(np.memmap(self.path / EPISODES, np.uint8, "r"))
 
     def read(self, entry: Entry) -> tuple[np.ndarray, list[np.ndarray]]:
-        """Its encoded frames, mapped and verified; and their sizes, actions, rewards and flags."""
+        """Returns an episode's encoded frames, mapped and verified; and their sizes, actions,
+        rewards and flags."""
         data = self._mapped[entry.start :][: entry.header_bytes + entry.frame_bytes]
         try:
             if zlib.crc32(data.data) != entry.crc32:

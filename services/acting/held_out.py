@@ -78,7 +78,7 @@ class HeldOutEvaluator:
         )
 
     def close(self) -> None:
-        """It holds nothing open."""
+        """Does nothing, since this evaluator holds nothing open."""
 
 
 def make_evaluator(

@@ -11,7 +11,8 @@ from services.planning.plan import RunPlan
 
 @dataclass
 class Question:
-    """It holds all of the actor's own state, so the server keeps none and can be replaced."""
+    """An actor's request for actions. It holds all of the actor's own state, so the server keeps
+    none and can be replaced."""
 
     observations: np.ndarray
     global_step: int
@@ -56,7 +57,8 @@ class RemotePlayer:
         self._is_first[slice(None) if rows is None else list(rows)] = True
 
     def explore(self, observations: np.ndarray, global_step: int) -> np.ndarray:
-        """If the server is down it raises, with nothing changed."""
+        """Asks the server for exploring actions. If the server is down this raises, with nothing
+        changed."""
         if global_step < self._random_until_step:
             self._memory, self._is_first[:], self.outputs = {}, True, None
             return self._spec.random_actions(self._rng, len(observations))

@@ -24,7 +24,8 @@ _direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
 def scrape_targets(runs: Sequence[RunDirectory]) -> list[dict[str, Any]]:
-    """For service discovery. A run is labelled by its name, or by its path if two share one."""
+    """Returns the runs' targets for Prometheus's service discovery. A run is labelled by its name,
+    or by its path if two share one."""
     names, targets = [run.path.name for run in runs], []
     for run in runs:
         with suppress(InputError):  # It has not begun yet.

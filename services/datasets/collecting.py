@@ -83,7 +83,8 @@ def play_here(job: Job) -> Played:
 
 
 def play_on_ray(job: Job, actors: int | None, address: str | None) -> Played:
-    """In the order of `play_here`. With no count, an actor for each core."""
+    """Plays the job's episodes on Ray, in the order of `play_here`. With no count, there is an
+    actor for each core."""
     with ray_for_run(address) as cluster:
         import ray
 

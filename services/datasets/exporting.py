@@ -38,7 +38,8 @@ def _join(spec: EnvSpec, chunks: list[Chunk], surplus_steps: int = 0) -> StoredE
 def replay_episodes(
     checkpoint: Checkpoint, storage: Storage, spec: EnvSpec, max_steps: int | None
 ) -> Iterator[StoredEpisode]:
-    """Those within the run's first `max_steps`. One whose start is gone is left out."""
+    """Yields the episodes within the run's first `max_steps`. An episode whose start is gone is
+    left out."""
     steps = stored = checkpoint.run["steps_stored"]
     if any(shard["chunks_evicted"] for shard in checkpoint.shards):
         steps -= sum(chunk.steps for chunk in _in_order(checkpoint, storage))

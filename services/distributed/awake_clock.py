@@ -9,7 +9,8 @@ _BREAK_SECONDS = 2.0
 
 
 class AwakeClock:
-    """It has a thread of its own, since a supervisor that waits for a hung peer is not stopped."""
+    """A clock that notices when this process was stopped. It has a thread of its own, since a
+    supervisor that waits for a hung peer is not stopped."""
 
     def __init__(self) -> None:
         self._since = self._ticked_at = time.monotonic()

@@ -244,7 +244,8 @@ class Fleet:
         self._note_restart(worker.role, worker.name, cause, trace if is_own_error else None)
 
     def _replace_learners(self, lost: list[Worker]) -> None:
-        """They fail and restart as one. One that only lost touch with another is not to blame."""
+        """Replaces all learners, which fail and restart as one. A learner that only lost touch with
+        another is not to blame."""
         self._note_loss(min(lost, key=lambda w: PeerLostError.__name__ in str(w.failure)))
         for worker in self.of_role("learner"):
             self.dismiss(worker)

@@ -65,7 +65,8 @@ class Host:
         threading.Thread(target=self._work, args=(assignment,), daemon=True).start()
 
     def _on_sigterm(self, *_: object) -> None:
-        """If the driver got one too, stay for its last checkpoint."""
+        """Exits on SIGTERM, unless the driver got one too and needs this worker for its last
+        checkpoint."""
 
         def leave() -> None:
             if not self._vitals.control.paused:

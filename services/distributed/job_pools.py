@@ -33,14 +33,14 @@ class Order:
 
 class Started(Protocol):
     def poll(self) -> int | None:
-        """Its exit code, once it has ended."""
+        """Returns the job's exit code, or None until it has ended."""
 
     def interrupt(self) -> None: ...
 
 
 class Pool(Protocol):
     def start(self, order: Order) -> Started | None:
-        """None if it has to wait."""
+        """Starts the job, or returns None if it has to wait."""
 
 
 class _Process:
@@ -71,7 +71,8 @@ class LocalPool:
         self._running: list[tuple[_Process, Order, list[str]]] = []
 
     def start(self, order: Order) -> Started | None:
-        """One that needs more than there is runs alone."""
+        """Starts the job if there is room. A job that needs more than the machine has runs
+        alone."""
         self._running = [entry for entry in self._running if entry[0].poll() is None]
         free_cpus = self._cpus - sum(other.cpus for _, other, _ in self._running)
         taken, share = dict.fromkeys(self._gpus, 0.0), min(order.gpus, 1)

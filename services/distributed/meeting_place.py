@@ -1,4 +1,4 @@
-"""Where data-parallel learners exchange their addresses. The driver keeps it."""
+"""The store in which data-parallel learners exchange their addresses. The driver keeps it."""
 
 import socket
 import tempfile
@@ -14,7 +14,8 @@ Address = str | tuple[str, int]  # A folder, or a host and port.
 
 
 class PeerLostError(Exception):
-    """One learner's connection to another broke. The cause lies with that one, or the network."""
+    """A learner's connection to another one broke. The cause lies with the other one, or the
+    network."""
 
 
 class MeetingPlace:

@@ -1,4 +1,4 @@
-"""Where each role runs, and with how many threads."""
+"""Decides where each role runs, and with how many threads."""
 
 import time
 from collections import Counter
@@ -94,7 +94,7 @@ class Placement:
         return {"CPU": min(self.threads(role), has.get("CPU", 0))}
 
     def node_for(self, role: str, index: int, nodes_by_role: Callable[[str], list[str]]) -> str:
-        """Where one more worker should run, given where the others do."""
+        """Returns the node on which one more worker should run, given where the others do."""
         if ROLES[role].is_spread:
             return self.emptiest_node(n for kind in {"actor", role} for n in nodes_by_role(kind))
         if role == "shard" and self._plan.spreads_shards:
@@ -126,7 +126,7 @@ class Placement:
         return cores
 
     def emptiest_node(self, actor_nodes: Iterable[str]) -> str:
-        """Where one more actor would have the largest share of a core."""
+        """Returns the node on which one more actor would have the largest share of a core."""
         load, cores = Counter(actor_nodes), self._actor_cores()
         return min(cores, key=lambda node: ((load[node] + 1) / cores[node], load[node], node))
 

@@ -18,7 +18,7 @@ class _Occurrence(NamedTuple):
 
 
 def _signature(trace: str) -> str:
-    """Each exception's type and whole stack, without the messages, which vary.
+    """Returns each exception's type and whole stack, without the messages, which vary.
 
     The last line alone would not do: a wrapper or a library raises many errors from one place.
     """

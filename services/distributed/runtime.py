@@ -135,7 +135,8 @@ def local_ray(logs: Path | None = None) -> Iterator[Cluster]:
 
 @contextmanager
 def joined_ray(address: str | None) -> Iterator[Cluster]:
-    """With no address, the Ray that the calling program has already started."""
+    """Joins the Ray at `address`, or with no address the one that the calling program has already
+    started."""
     with ExitStack() as cleanup:
         if address is not None:
             if os.environ.get("RAY_AUTH_MODE", "token").lower() != "token":
@@ -174,7 +175,8 @@ def _describe(worker_variables: Mapping[str, str], is_private: bool) -> Cluster:
 
 
 def memory_bytes_of(resources: Mapping[str, float]) -> int:
-    """Of a node. Ray splits what was free when it started in two."""
+    """Returns a node's memory from its Ray resources. Ray splits what was free when it started in
+    two."""
     return int(resources.get("memory", 0) + resources.get("object_store_memory", 0))
 
 

@@ -66,7 +66,7 @@ class Scaler:
         self._actors_waiting = waiting
 
     def _place_relays(self) -> None:
-        """One on each node that has actors, other than the first learner's."""
+        """Keeps a relay on each node that has actors, other than the first learner's node."""
         fleet = self._fleet
         needed = set(fleet.nodes_of("actor")) - {fleet.workers["learner", 0].node}
         if self._plan.config.actor.inference == "server":  # Then no actor needs weights.

@@ -54,7 +54,7 @@ class StoreKeeper:
 
     @property
     def address(self) -> RedisAddress | None:
-        """None means the embedded store."""
+        """The address of Redis, or None for the embedded store."""
         return self.server.address if self.server else self._own
 
     @property

@@ -24,7 +24,7 @@ from services.planning.plan import RunPlan
 
 @dataclass
 class Drawn:
-    """One update's batches, with the replay keys of the agent's."""
+    """The batches of one update, with the replay keys of the agent's batch."""
 
     batches: dict[str, DeviceBatch]
     keys: np.ndarray

@@ -13,7 +13,7 @@ from learner.learner import Learner
 
 @dataclass(frozen=True)
 class SimulatedEvent:
-    """As a CUDA event."""
+    """Stands in for a CUDA event, and completes at a given time."""
 
     due_at: float
 

@@ -35,7 +35,8 @@ class ActingWeights:
 
     @cached_property
     def blob(self) -> bytes:
-        """It waits for the device, so ask from a thread that makes no updates."""
+        """The encoded weights. Encoding waits for the device, so ask from a thread that makes no
+        updates."""
         return encode_weights(self.version, self.copy.arrays())
 
 

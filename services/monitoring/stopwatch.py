@@ -1,4 +1,4 @@
-"""Where each role's time goes, and from that, which stage limits the run."""
+"""Measures where each role's time goes, and from that, which stage limits the run."""
 
 import threading
 import time

@@ -1,1 +1,1 @@
-"""From settings to a checked plan of a run."""
+"""Turns settings into a checked plan of a run."""

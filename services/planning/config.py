@@ -53,7 +53,11 @@ class WeightsConfig(Section):
         None, description="Your own Redis. `null`: start a private `redis-server`."
     )
     publish_every_updates: int = Field(50, ge=1, description="Updates between broadcasts.")
-    max_lag_updates: int = Field(1000, ge=1, description="Actors pause with older weights.")
+    max_lag_updates: int = Field(
+        1000,
+        ge=1,
+        description="An actor pauses while its weights are more than so many updates old.",
+    )
 
     @field_validator("redis_url")
     @classmethod
@@ -91,26 +95,34 @@ class MetricsConfig(Section):
     host: str = Field(
         "127.0.0.1",
         pattern=r"^[\w.-]+$",
-        description="Where `/metrics` listens. It has no password.",
+        description="The address on which `/metrics` listens. It has no password.",
     )
-    port: int = Field(0, ge=0, le=65_535, description="0: a free one.")
+    port: int = Field(
+        0, ge=0, le=65_535, description="The port on which `/metrics` listens. 0: a free one."
+    )
 
 
 class RecoveryConfig(Section):
-    heartbeat_seconds: float = Field(180.0, ge=1, description="A silent worker is then replaced.")
-    startup_seconds: float = Field(600.0, ge=1, description="Time that a worker has to start.")
-    max_same_error: int = Field(3, ge=1, description="So many of one error end the run.")
-    max_deaths: int = Field(
-        10, ge=1, description="So many deaths of one worker in ten minutes end the run."
+    heartbeat_seconds: float = Field(
+        180.0, ge=1, description="Seconds of silence after which a worker is replaced."
     )
-    report_wait_seconds: float = Field(30.0, gt=0, description="Longer waits are logged.")
+    startup_seconds: float = Field(600.0, ge=1, description="Time that a worker has to start.")
+    max_same_error: int = Field(3, ge=1, description="Repeats of one error that end the run.")
+    max_deaths: int = Field(
+        10, ge=1, description="Deaths of one worker within ten minutes that end the run."
+    )
+    report_wait_seconds: float = Field(
+        30.0, gt=0, description="A wait of more than so many seconds is logged."
+    )
 
 
 class LogConfig(Section):
     trackers: list[Literal["wandb", "mlflow"]] = Field(
         [], description="`wandb` and `mlflow`, beside the files that every run writes."
     )
-    project: str = Field("paceline", min_length=1, description="Their project, or experiment.")
+    project: str = Field(
+        "paceline", min_length=1, description="The trackers' project, or experiment."
+    )
 
 
 class RunConfig(Section):
@@ -118,12 +130,12 @@ class RunConfig(Section):
     workflow: str = Field("train", description="`train`, `pretrain`, `imitate` or `offline`.")
     task: str = Field(description="See `paceline tasks`.")
     preset: str = Field(description="See `paceline presets`.")
-    seed: int = Field(0, ge=0, description="Every random stream derives from it.")
+    seed: int = Field(0, ge=0, description="The seed from which every random stream derives.")
     frames: int = Field(ge=1, description="Simulator frames to collect.")
     updates: int = Field(ge=1, description="Updates to make, when learning from data.")
     encoder: str | None = Field(None, description="A run whose encoder this one starts from.")
     init_from: str | None = Field(None, description="A run whose weights this one starts from.")
-    serial: bool = Field(False, description="One process, without Ray.")
+    serial: bool = Field(False, description="Runs everything in one process, without Ray.")
     data: DataConfig
     env: EnvConfig
     actor: ActorConfig
@@ -144,7 +156,7 @@ class RunConfig(Section):
         return self.eval.episodes * max(len(parse_task(self.task).members), 1)
 
     def used_settings(self) -> dict[str, Any]:
-        """Without what means nothing to this run."""
+        """Returns the settings without those that mean nothing to this run."""
         uses, tree = WORKFLOWS[self.workflow].uses, self.model_dump(mode="json")
         for name in ("eval", "data"):
             tree[name] = {key: value for key, value in tree[name].items() if uses(f"{name}.{key}")}

@@ -31,11 +31,12 @@ _LEAST_WORKER_BYTES = 200 * 10**6  # Of its own, once it has imported torch.
 
 
 class ReplayTooLargeError(InputError):
-    """For the memory that it was planned in."""
+    """The replay does not fit in the memory that it was planned for."""
 
 
 def fitting_agents(workflow: str, discrete: bool) -> list[str]:
-    """Of the built-in ones. The first is the default."""
+    """Returns the built-in agents that fit the workflow and kind of action. The first is the
+    default."""
     return [name for name in AGENTS if not _misfit(AGENTS.config_class(name), workflow, discrete)]
 
 
@@ -347,7 +348,7 @@ class RunPlan:
 
     @property
     def priority_rule(self) -> PriorityRule | None:
-        """For actors that give first priorities."""
+        """The rule by which actors give first priorities, or None if they give none."""
         agent = self.config.agent
         if not (getattr(agent, "actor_priorities", False) and self.learner.prioritized):
             return None
@@ -359,7 +360,7 @@ class RunPlan:
 
     @property
     def for_acting(self) -> "RunPlan":
-        """Without the weights and data that only the learner needs."""
+        """Returns the plan without the weights and data that only the learner needs."""
         return replace(self, pretrained=None, initial_weights=None, demonstrations=None, data=None)
 
     @property

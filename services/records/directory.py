@@ -107,7 +107,7 @@ class RunDirectory:
             os.close(descriptor)
 
     def _driver_pid(self) -> str | None:
-        """None if no process holds the lock."""
+        """Returns the id of the process that holds the run's lock, or None if none does."""
         if not self._lock.exists():
             return None
         with self._lock.open() as file:
@@ -133,7 +133,8 @@ class RunDirectory:
         return self.eval_csv.is_file() and len(self.eval_csv.read_bytes().strip().splitlines()) > 1
 
     def reopen(self) -> None:
-        """For a resume: until it reports, the run's status is where it had come to."""
+        """Marks the run as running again for a resume. Until the run reports, its status is where
+        it had come to."""
         with suppress(InputError):
             if summary := _read_json(self.summary):
                 write_json(self.live_status, summary | {"status": "running", "error": None})

@@ -87,7 +87,8 @@ def write_encoder(path: Path, plan: RunPlan, updates: int, weights: Arrays) -> N
 
 
 def read_encoder(source: Path) -> SavedEncoder:
-    """From a pretraining run, its `encoder.safetensors`, or any other run's policy."""
+    """Reads the encoder of a pretraining run, of its `encoder.safetensors`, or of any other run's
+    policy."""
     path = source
     if not source.is_file():
         directory = RunDirectory(source)

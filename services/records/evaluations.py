@@ -149,7 +149,8 @@ class Evaluations:
         return [row for row in self.rows if row.frame == frame]
 
     def _best(self) -> Snapshot | None:
-        """By the score that reports use, and then by return. Of equals, the later."""
+        """The best snapshot, by the score that reports use and then by return. Of equals, it is the
+        later one."""
 
         def merit(snapshot: Snapshot) -> tuple[float, float]:
             if not self._plan.config.uses_simulator:

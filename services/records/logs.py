@@ -1,4 +1,4 @@
-"""One log file for each role."""
+"""Keeps a log file for each role."""
 
 import logging
 import time

@@ -47,7 +47,8 @@ class MetricsLog:
         write_atomically(self._events, _records(header, *map(_event, rows)))
 
     def accepts(self, frame: int, updates: int) -> bool:
-        """Not while a restarted worker redoes what has been logged."""
+        """Returns whether a row should be logged, which it should not while a restarted worker
+        redoes what has been."""
         return frame > self._last["frame"] and updates >= self._last["updates"]
 
     def append(self, values: Mapping[str, float]) -> None:

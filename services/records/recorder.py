@@ -130,7 +130,8 @@ class Recorder:
         return self.updates if self._plan.data else self.frames
 
     def state(self) -> dict[str, Any]:
-        """Its part of a checkpoint, to which the learner and the shards add their counts."""
+        """Returns the recorder's part of a checkpoint, to which the learner and the shards add
+        their counts."""
         return {
             "config": self.directory.config.read_text(),
             "evaluations": self.evaluations.state(),

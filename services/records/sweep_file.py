@@ -13,7 +13,7 @@ JOB_FIELDS = ("stage", "command", "task", "method", "seed", "options")
 
 
 def read_records(folder: Path) -> dict[str, Record]:
-    """By each job's folder."""
+    """Returns the records of a sweep's jobs, by each job's folder."""
     path = folder / LEDGER
     try:
         stored = json.loads(path.read_bytes())

@@ -116,7 +116,8 @@ def _dotted(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
 
 
 class Tracker(Callback):
-    """It works on a thread of its own, so that no slow or broken service holds up the run."""
+    """Sends metrics to a tracking service from a thread of its own, so that no slow or broken
+    service holds up the run."""
 
     def __init__(self, name: str, config: LogConfig) -> None:
         self._name, self._project = name, config.project

@@ -11,7 +11,7 @@ def write_json(path: Path, content: dict[str, Any]) -> None:
 
 
 def write_atomically(path: Path, data: bytes, durable: bool = False) -> None:
-    """With `durable`, it also survives a power cut."""
+    """Writes a file whole or not at all. With `durable`, the file also survives a power cut."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name}.partial")
     try:

@@ -67,7 +67,7 @@ def gpu_name() -> str | None:
 
 
 def gpu_memory_bytes(index: int) -> int | None:
-    """None if this machine has no such GPU."""
+    """Returns the memory of this machine's GPU with that index, or None if it has no such GPU."""
     if gpu_name() is None:
         return None
     import torch
@@ -84,7 +84,7 @@ def missing_build_tools() -> list[str]:
 
 
 def gpu_ids() -> list[str]:
-    """As `CUDA_VISIBLE_DEVICES` names them."""
+    """Returns this machine's GPUs, as `CUDA_VISIBLE_DEVICES` names them."""
     if gpu_name() is None:
         return []
     import torch

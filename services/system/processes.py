@@ -28,5 +28,6 @@ def _die_with_parent() -> None:
 
 
 def start_child(command: list[str], **options: Any) -> "subprocess.Popen[bytes]":
-    """In a session of its own, so that Ctrl-C reaches the driver alone, which saves first."""
+    """Starts a process in a session of its own, so that Ctrl-C reaches the driver alone, which
+    saves first."""
     return subprocess.Popen(command, start_new_session=True, preexec_fn=_die_with_parent, **options)

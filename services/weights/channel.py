@@ -27,7 +27,8 @@ def run_keys(run_token: str) -> tuple[str, str]:
 
 class Channel:
     def __init__(self, store: Store, run_token: str, uses_shelf: bool = True) -> None:
-        """Without `uses_shelf` it reads weights as an actor on another machine does."""
+        """Opens a run's channel. Without `uses_shelf` it reads weights as an actor on another
+        machine does."""
         self._store = store
         self._progress: dict[str, tuple[bytes, Progress]] = {}
         self._broadcast_key, self._progress_key = run_keys(run_token)
@@ -60,7 +61,8 @@ class Channel:
         self._changing.relay(node)
 
     def publish_orders(self, orders: Orders, wake_actors: Iterable[int] = ()) -> None:
-        """Each allowance is a field of its own, and those that are left out stand."""
+        """Publishes the counts and the actors' allowances. Each allowance is a field of its own,
+        and those that are left out stand."""
         message = {f"allowance:{actor}": pack(given) for actor, given in orders.allowances.items()}
         message["counts"] = pack([orders.steps_stored, orders.updates])
         self._store.write(self._broadcast_key, message, list(map(self._orders_bell, wake_actors)))
@@ -105,7 +107,7 @@ class Channel:
         return self._store.wait(self._progress_bell)
 
     def read_progress(self) -> dict[int, Progress]:
-        """Only the messages that have changed are decoded."""
+        """Returns each actor's progress, and decodes only the messages that have changed."""
         for actor, message in self._store.read(self._progress_key).items():
             if actor not in self._progress or self._progress[actor][0] != message:
                 self._progress[actor] = (message, Progress(*unpack(message)))

@@ -79,7 +79,8 @@ class ShelfReader:
         return True
 
     def read(self, place: ShelfPlace, load: Load) -> bool:
-        """After `reaches`. False if they were replaced meanwhile, and what was loaded is a mix."""
+        """Loads the weights, once `reaches` is true. Returns False if they were replaced meanwhile,
+        so that what was loaded is a mix."""
         load(
             {
                 name: np.frombuffer(self._memory, dtype, math.prod(shape), offset).reshape(shape)

@@ -21,7 +21,7 @@ class Store(Protocol):
         """The bells ring once the fields can be read."""
 
     def read(self, key: str, *fields: str) -> dict[str, bytes]:
-        """Those of the fields that exist; all of them if none is named."""
+        """Returns the named fields of a key that exist, or all of its fields if none is named."""
 
     def wait(self, bell: str) -> bool:
         """Whether it has rung since the last wait, or does soon. It may give up early."""

@@ -1,4 +1,4 @@
-"""From features to a continuous action: one action, or a mixture of Gaussians."""
+"""A head that turns features into a continuous action: one action, or a mixture of Gaussians."""
 
 import numpy as np
 from torch import Tensor, distributions, nn
@@ -18,14 +18,15 @@ class ActionHead(nn.Module):
         self.layers = orthogonal(mlp(inputs, hidden_size, hidden_size, outputs))
 
     def _mixture(self, features: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """Each mode's log chance, means and deviations."""
+        """Returns each mode's log probability, means and standard deviations."""
         output = self.layers(features).unflatten(-1, (self._modes, -1))
         means, spreads = output[..., 1:].chunk(2, dim=-1)
         deviations = functional.softplus(spreads) + _LEAST_DEVIATION
         return output[..., 0].log_softmax(-1), means.tanh(), deviations
 
     def errors(self, features: Tensor, actions: Tensor) -> Tensor:
-        """For each action, its absolute errors summed, or its negative log-likelihood."""
+        """Returns each action's absolute errors summed, or under a mixture its negative
+        log-likelihood."""
         if not self._modes:
             return (self.layers(features) - actions).abs().sum(-1)
         log_chances, means, deviations = self._mixture(features)

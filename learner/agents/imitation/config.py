@@ -28,7 +28,7 @@ class TransformerPolicyConfig(AgentConfig):
     workflows: ClassVar[tuple[str, ...]] = ("imitate",)
     network_keys = "width layers heads tokens_per_field"
 
-    width: int = Field(64, ge=2, le=16_384, description="Of a token.")
+    width: int = Field(64, ge=2, le=16_384, description="Width of a token.")
     layers: int = Field(4, ge=1, le=64, description="Transformer blocks.")
     heads: int = Field(8, ge=1, description="Attention heads.")
     tokens_per_field: int = Field(
@@ -46,7 +46,9 @@ class TransformerPolicyConfig(AgentConfig):
 class HistoryPolicyConfig(TransformerPolicyConfig):
     network_keys = "history_steps mixture_modes position_base"
 
-    history_steps: int = Field(5, ge=1, le=100, description="Observations that it attends to.")
+    history_steps: int = Field(
+        5, ge=1, le=100, description="Observations that the policy attends to."
+    )
     position_base: float = Field(
         10_000.0,
         gt=1,
@@ -59,7 +61,7 @@ class HistoryPolicyConfig(TransformerPolicyConfig):
         description="The most by which a colour image's brightness, contrast, saturation and hue "
         "are changed in training.",
     )
-    dropout: float = Field(0.1, ge=0, lt=1, description="In the transformer.")
+    dropout: float = Field(0.1, ge=0, lt=1, description="Dropout rate in the transformer.")
     mixture_modes: int = Field(
         0, ge=0, le=64, description="Gaussians of the action head. 0: one action, by L1 error."
     )
@@ -83,20 +85,30 @@ class PriseConfig(HistoryPolicyConfig):
     name: str = "prise"
     codes: int = Field(10, ge=2, le=1024, description="Action codes.")
     model_steps: int = Field(
-        3, ge=1, le=100, description="Of the forward model, and of a token's loss."
+        3,
+        ge=1,
+        le=100,
+        description="Steps that the forward model is unrolled, and that a token's decoder loss "
+        "covers.",
     )
     code_updates: int | None = Field(
         None, ge=0, description="Updates that learn the codes. `null`: by `code_share`."
     )
     code_share: float = Field(
-        200 / 230, gt=0, lt=1, description="Of `imitate`'s updates. In `pretrain` it is all."
+        200 / 230,
+        gt=0,
+        lt=1,
+        description="Fraction of `imitate`'s updates that learn the codes. In `pretrain` all "
+        "updates do.",
     )
     vocabulary_size: int = Field(
         200, ge=2, le=16_384, description="Tokens, the codes included. As many as those: no BPE."
     )
-    min_pair_count: int = Field(5, ge=1, description="A rarer pair is not merged.")
+    min_pair_count: int = Field(
+        5, ge=1, description="Times that a pair of tokens must occur to be merged."
+    )
     max_token_steps: int = Field(20, ge=1, le=1000, description="Codes in the longest token.")
-    decoder_weight: float = Field(1.0, gt=0, description="Of the action decoder's loss.")
+    decoder_weight: float = Field(1.0, gt=0, description="Weight of the action decoder's loss.")
     codeless_weight: float = Field(
         0.0,
         ge=0,
@@ -147,17 +159,35 @@ class FlareConfig(TransformerPolicyConfig):
     network_keys = "chunk_steps embedding_tokens fusion_layers"
 
     name: str = "flare"
-    chunk_steps: int = Field(16, ge=1, le=1000, description="Actions that it predicts at once.")
-    play_steps: int = Field(8, ge=1, description="Of those, the ones that it takes.")
+    chunk_steps: int = Field(
+        16, ge=1, le=1000, description="Actions that the policy predicts at once."
+    )
+    play_steps: int = Field(
+        8, ge=1, description="Actions of each chunk that the policy takes before it predicts again."
+    )
     flow_steps: int = Field(4, ge=1, le=1000, description="Euler steps from noise to actions.")
     embedding_tokens: int = Field(
-        32, ge=1, le=1024, description="Of an observation's embedding, and so future tokens."
+        32,
+        ge=1,
+        le=1024,
+        description="Tokens in an observation's embedding, which is also the number of future "
+        "tokens.",
     )
-    fusion_layers: int = Field(4, ge=0, le=64, description="Blocks before that embedding.")
+    fusion_layers: int = Field(
+        4,
+        ge=0,
+        le=64,
+        description="Transformer blocks that fuse an observation's tokens before its embedding.",
+    )
     alignment_weight: float = Field(
-        0.2, ge=0, description="λ. 0 gives a plain flow policy, with no future tokens."
+        0.2,
+        ge=0,
+        description="Weight λ of the alignment loss. 0 gives a plain flow policy, with no future "
+        "tokens.",
     )
-    alignment_layer: int = Field(3, ge=1, description="The block after which they are aligned.")
+    alignment_layer: int = Field(
+        3, ge=1, description="The block after which the future tokens are aligned."
+    )
     target_rate: float = Field(0.005, gt=0, le=1, description="τ of the target embedding.")
 
     @model_validator(mode="after")
@@ -190,18 +220,34 @@ class TraceVlaConfig(TransformerPolicyConfig):
         description="`small`, or `transformers:MODEL` of the SmolVLM or Idefics3 family.",
     )
     backbone_pixels: int | None = Field(
-        None, ge=16, le=4096, description="The side at which that sees. `null`: its own."
+        None,
+        ge=16,
+        le=4096,
+        description="The side, in pixels, of a pretrained backbone's images. `null`: the "
+        "backbone's own.",
     )
-    lora_rank: int = Field(32, ge=1, le=1024, description="Of the adapters that tune it.")
-    instruction: str = Field("do the task", description="Its prompt, if the task has no text.")
-    action_bins: int = Field(255, ge=2, le=65_536, description="For each number of an action.")
+    lora_rank: int = Field(
+        32, ge=1, le=1024, description="Rank of the LoRA adapters that tune a pretrained backbone."
+    )
+    instruction: str = Field(
+        "do the task", description="The backbone's prompt, for a task that observes no text."
+    )
+    action_bins: int = Field(
+        255, ge=2, le=65_536, description="Bins into which each number of an action is divided."
+    )
     camera: str | None = Field(None, description="The image that is traced. `null`: the first.")
-    tracker: str = Field("lucas-kanade", description="Of points: `lucas-kanade` or `module:Class`.")
+    tracker: str = Field(
+        "lucas-kanade", description="The point tracker: `lucas-kanade` or `module:Class`."
+    )
     traces: int = Field(5, ge=0, le=64, description="Points that are drawn. 0 turns traces off.")
     trace_steps: int = Field(10, ge=2, le=100, description="Frames that a trace spans.")
     grid_side: int = Field(30, ge=2, le=256, description="Points along a side of the search grid.")
     search_every_steps: int = Field(25, ge=1, description="Steps between choices of new points.")
-    retry_steps: int = Field(6, ge=1, description="The same, after too few points moved.")
+    retry_steps: int = Field(
+        6,
+        ge=1,
+        description="Steps until new points are chosen, when too few of the last ones moved.",
+    )
     trace_dropout: float = Field(0.2, ge=0, le=1, description="Share of samples shown no trace.")
 
     @field_validator("tracker")

@@ -82,7 +82,8 @@ class FlowPolicy(Policy):
     def velocity(
         self, embedding: Tensor, state: Tensor, noisy: Tensor, times: Tensor
     ) -> tuple[Tensor, Tensor]:
-        """Of (B, steps, A) noisy actions; and the future tokens, after the alignment's block."""
+        """Returns the velocity of (B, steps, A) noisy actions, and the future tokens as the
+        alignment's block leaves them."""
         steps, code = self.config.chunk_steps, self.time_code(times)
         joined = torch.cat([self.action_input(noisy), code.expand(-1, steps, -1)], dim=2)
         parts = [state, self.action_encoder(joined) + self.action_positions]

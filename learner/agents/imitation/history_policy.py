@@ -15,7 +15,7 @@ from replay.spec import EnvSpec
 
 
 class HistoryPolicy(Policy):
-    """Its transformer is causal between steps, and open within one."""
+    """A policy whose transformer is causal between steps, and open within one."""
 
     positions: Tensor
     mask: Tensor

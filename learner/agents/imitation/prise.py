@@ -53,7 +53,7 @@ class Quantiser(nn.Module):
 
 
 class PrisePolicy(HistoryPolicy):
-    """Its `head` decodes a state plus a code into an action."""
+    """PRISE's policy, whose `head` decodes a state plus a code into an action."""
 
     def __init__(self, config: PriseConfig, spec: EnvSpec) -> None:
         super().__init__(config, spec)
@@ -189,7 +189,8 @@ class Prise(Agent):
 
     @cached_property
     def _labels(self) -> Tensor:
-        """By row of the data. They follow from frozen weights, so a resume finds the same."""
+        """The token to choose at each row of the data. The labels follow from frozen weights, so a
+        resume finds the same ones."""
         skills, data = self.acting.skills, self._demonstrations
         vocabulary, labels = skills.vocabulary(), torch.zeros(data.rows, dtype=torch.int64)
         skills.is_choice.fill_(False)
@@ -201,7 +202,7 @@ class Prise(Agent):
 
     @cached_property
     def _spellings(self) -> list[list[int]]:
-        """Each demonstration's codes."""
+        """The action codes of each demonstration, step by step."""
         self.acting.eval()
         spellings = [self._spell(episode) for episode in self._demonstrations]
         self.acting.train()

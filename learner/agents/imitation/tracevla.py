@@ -109,7 +109,8 @@ class TraceVlaPolicy(Policy):
         return [self.config.instruction] * count
 
     def prompt(self, pairs: Observations, has_trace: Tensor) -> tuple[Tensor, Tensor]:
-        """Each plain observation is followed by its traced one. Also says what is no padding."""
+        """Returns the prompt's tokens, and a mask that is false at padding. In `pairs`, each plain
+        observation is followed by its traced one."""
         backbone, fields = self.backbone, self.encoder.field_tokens(pairs)
         images = backbone.tokens_of([fields.pop(self._camera)])
         seen = [images[::2], self.separator.expand(len(has_trace), -1, -1), images[1::2]]
@@ -170,7 +171,7 @@ class TraceVla(Agent):
 
     @cached_property
     def _tracks(self) -> np.ndarray:
-        """By row of the data: what the policy's tracer would hold at that step."""
+        """The tracks that the policy's tracer would hold at each row of the data."""
         policy, data = self.acting, self._demonstrations
         tracks = np.repeat(policy.tracer.start().tracks[None], data.rows, axis=0)
         for episode in data if self.config.traces else ():

@@ -40,7 +40,8 @@ def _keep_frozen_out_of_state(module: nn.Module) -> None:
 
 
 class VisionTower(Encoder):
-    """Each image's newest frame becomes tokens of the language model, and all vectors one more."""
+    """An encoder that turns each image's newest frame into tokens of the language model, and all
+    vectors into one more."""
 
     mean: Tensor
     std: Tensor

@@ -74,7 +74,7 @@ class ExportedTask:
     steps_per_second: float
 
     def recorded(self, episode: StoredEpisode) -> RecordedEpisode:
-        """With the last observation too."""
+        """Converts a stored episode for export, with its last observation too."""
         fields = self.spec.fields
         values: Mapping[str, Any] = fields.by_name(fields.unpack(episode.pixels(self.spec)))
         texts = [name for name, kind in fields.items() if isinstance(kind, Text)]

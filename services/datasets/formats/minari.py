@@ -96,7 +96,7 @@ def _action_space(actions: ActionRange) -> spaces.Space:
 
 
 def write_minari(folder: Path, task: ExportedTask, episodes: Iterable[RecordedEpisode]) -> None:
-    """As HDF5, with lossless images."""
+    """Writes the episodes as a Minari dataset in HDF5, with lossless images."""
     if task.actions is None:
         raise InputError(f"Minari needs actions, and {task.name} has none. Use lerobot.")
     by_name = {name: _space(field) for name, field in task.spec.fields.items()}

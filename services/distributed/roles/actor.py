@@ -131,7 +131,8 @@ class ActorRole(Role):
         return None
 
     def _deliver(self) -> None:
-        """Each shard gets its chunks in order, which is what lets it recognise a retry."""
+        """Sends the waiting chunks. Each shard gets its own in order, which is what lets it
+        recognise a retry."""
         outbox = self._actor.outbox
         while outbox:
             shards = self.vitals.control.shards

@@ -39,7 +39,8 @@ class InferenceRole(Role):
         self._questions = 0
 
     def ask(self, question: Question, version: Version) -> Reply | None:
-        """None if those weights cannot be had now."""
+        """Answers an actor's request with that version of the weights, or returns None if it cannot
+        be had now."""
         self._queue.put(waiting := _Waiting(question, version, Future()))
         return waiting.reply.result()
 

@@ -67,7 +67,8 @@ class LearnerRole(RankRole):
         self._between_updates(begin)
 
     def save(self) -> dict[str, Any]:
-        """With the snapshots that the supervisor lacked when it began the checkpoint."""
+        """Returns the learner's part of a checkpoint, with the snapshots that the supervisor lacked
+        when it began the checkpoint."""
         saved, snapshots = self._between_updates(
             lambda: (self._save(), self._unrecorded_snapshots())
         )

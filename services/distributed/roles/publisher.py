@@ -27,7 +27,7 @@ class Publisher:
         self.wake = threading.Event()
 
     def offer(self, weights: ActingWeights) -> None:
-        """They replace any that have not gone out yet."""
+        """Queues weights for publishing, in place of any that have not gone out yet."""
         self._latest = weights
         self.wake.set()
 

@@ -63,7 +63,8 @@ class RankRole(Role):
 
 
 class FollowerRole(RankRole):
-    """It draws when the first learner says so, and makes an update for each batch."""
+    """A learner other than the first. It draws when the first one says so, and makes an update for
+    each batch."""
 
     def __init__(self, assignment: Assignment, vitals: Vitals) -> None:
         super().__init__(assignment, vitals)

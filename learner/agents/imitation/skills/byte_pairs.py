@@ -56,6 +56,7 @@ class Vocabulary:
         return list(map(ord, self._encoded(_as_text(codes))))
 
     def first_tokens(self, codes: Iterable[int]) -> list[int]:
-        """For every step, the first token of the episode as it is encoded from there."""
+        """Returns for every step the first token of the episode, as it is encoded from that step
+        on."""
         text = _as_text(codes)
         return [ord(self._encoded(text[step:])[0]) for step in range(len(text))]

@@ -13,7 +13,8 @@ _LUMA = (0.299, 0.587, 0.114)
 
 
 def draw_tracks(frame: np.ndarray, tracks: np.ndarray) -> np.ndarray:
-    """On a copy of a (C, H, W) frame: a line of its own hue for each track, ending in an arrow."""
+    """Returns a copy of a (C, H, W) frame with each track drawn as a line of its own hue, ending in
+    an arrow."""
     if not is_traced(tracks):
         return frame
     canvas, scale = frame.transpose(1, 2, 0).copy(), min(frame.shape[1:]) / PUBLISHED_SIDE

@@ -22,7 +22,7 @@ class Trace(NamedTuple):
 
 
 def is_traced(tracks: np.ndarray) -> np.ndarray:
-    """Of one step's tracks, or of a batch of them."""
+    """Returns whether one step's tracks hold any point, or that for each step of a batch."""
     return np.asarray((tracks >= 0).any((-3, -2, -1)))
 
 
