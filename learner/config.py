@@ -92,7 +92,7 @@ class AgentConfig(EncoderConfig, MethodConfig):
     reset_every_updates: int = Field(
         40_000,
         ge=1,
-        description="Updates between resets of the heads, under `encoder_mode=reset` and in BBF.",
+        description="Updates between resets of the heads, under `encoder_mode=reset`.",
     )
     hidden_size: int = Field(1024, ge=1, le=16_384, description="Width of the heads.")
     n_step: int = Field(3, ge=1, le=1000, description="Steps in a return.")
