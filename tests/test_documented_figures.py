@@ -323,29 +323,21 @@ def test_offline(name, label):
     ("name", "label"),
     [
         ("Cloning", "cloning"),
+        ("`bc-transformer`", "bc-transformer"),
         ("PRISE", "prise"),
-        ("PRISE without BPE", "prise-no-bpe"),
         ("FLARE", "flare"),
-        ("FLARE without alignment", "flare-no-alignment"),
         ("TraceVLA", "tracevla"),
-        ("TraceVLA without traces", "tracevla-no-traces"),
     ],
 )
 def test_imitation(name, label):
-    scores = [group("imitation", f"policies/{label}", t).scores for t in ("disassemble", "hammer")]
-    both = estimate(statistics.mean, scores)
-    interval = " to ".join(f"{edge:.0%}" for edge in both.interval)
-    by_task = [each_and_mean(of_task, ".0%") for of_task in scores]
-    assert_row(name, *by_task, f"{both.value:.0%}", interval)
-
-
-def test_door_open():
-    runs = [read_run(RESULTS / "door-open" / agent) for agent in ("prise", "flare", "tracevla")]
-    prise, flare, tracevla = (f"{run.curve[-1, 2]:.0%}" for run in runs)
-    assert_stated(
-        f"PRISE succeeds in {prise} of 20 episodes, FLARE in {flare} and TraceVLA in {tracevla}"
-    )
-    assert_stated(f"Each takes {minutes(runs)} minutes")
+    tasks = ("button-press-topdown", "coffee-push", "sweep-into", "box-close")
+    groups = [group("imitation", f"policies/{label}", task) for task in tasks]
+    overall = estimate(statistics.mean, [found.scores for found in groups])
+    interval = " to ".join(f"{edge:.0%}" for edge in overall.interval)
+    by_task = [each_and_mean(found.scores, ".0%") for found in groups]
+    updates = groups[0].scored[0].summary["updates"]
+    assert_row(name, *by_task, f"{overall.value:.0%}", interval, f"{updates:,}")
+    assert_stated(f"in {overall.value:.0%}", "README.md")
 
 
 @pytest.mark.parametrize(
