@@ -3,18 +3,7 @@
 import pkgutil
 from typing import TYPE_CHECKING, Any
 
-from paceline import packages
-
 if TYPE_CHECKING:
-    from learner.agents.base import Agent as Agent
-    from learner.agents.base import AgentStep as AgentStep
-    from learner.agents.imitation.traces.trackers import PointTracker as PointTracker
-    from learner.config import AgentConfig as AgentConfig
-    from learner.objectives.base import Objective as Objective
-    from learner.objectives.config import ObjectiveConfig as ObjectiveConfig
-    from learner.optimize import minimise as minimise
-    from learner.policy import Mode as Mode
-    from learner.policy import Policy as Policy
     from paceline.data.collecting import collect_data as collect_data
     from paceline.data.exporting import export_data as export_data
     from paceline.data.importing import import_data as import_data
@@ -38,29 +27,38 @@ if TYPE_CHECKING:
     from paceline_base.errors import InputError as InputError
     from paceline_base.errors import RunFailedError as RunFailedError
     from paceline_base.errors import RunInterrupted as RunInterrupted
-    from replay.batch import NEARBY as NEARBY
-    from replay.batch import Window as Window
-    from services.distributed.runtime import local_ray as local_ray
-    from services.records.callbacks import Callback as Callback
+    from paceline_learner.agents.base import Agent as Agent
+    from paceline_learner.agents.base import AgentStep as AgentStep
+    from paceline_learner.agents.imitation.traces.trackers import PointTracker as PointTracker
+    from paceline_learner.config import AgentConfig as AgentConfig
+    from paceline_learner.objectives.base import Objective as Objective
+    from paceline_learner.objectives.config import ObjectiveConfig as ObjectiveConfig
+    from paceline_learner.optimize import minimise as minimise
+    from paceline_learner.policy import Mode as Mode
+    from paceline_learner.policy import Policy as Policy
+    from paceline_replay.batch import NEARBY as NEARBY
+    from paceline_replay.batch import Window as Window
+    from paceline_services.distributed.runtime import local_ray as local_ray
+    from paceline_services.records.callbacks import Callback as Callback
 
-# Loaded on first use, so that importing Paceline is quick and claims no module name.
+# Loaded on first use, so that importing Paceline is quick.
 _HOMES = {
-    "Agent": "learner.agents.base",
-    "AgentConfig": "learner.config",
-    "AgentStep": "learner.agents.base",
-    "Callback": "services.records.callbacks",
+    "Agent": "paceline_learner.agents.base",
+    "AgentConfig": "paceline_learner.config",
+    "AgentStep": "paceline_learner.agents.base",
+    "Callback": "paceline_services.records.callbacks",
     "InputError": "paceline_base.errors",
-    "Mode": "learner.policy",
-    "NEARBY": "replay.batch",
-    "Objective": "learner.objectives.base",
-    "ObjectiveConfig": "learner.objectives.config",
-    "PointTracker": "learner.agents.imitation.traces.trackers",
-    "Policy": "learner.policy",
+    "Mode": "paceline_learner.policy",
+    "NEARBY": "paceline_replay.batch",
+    "Objective": "paceline_learner.objectives.base",
+    "ObjectiveConfig": "paceline_learner.objectives.config",
+    "PointTracker": "paceline_learner.agents.imitation.traces.trackers",
+    "Policy": "paceline_learner.policy",
     "Replay": "paceline.standalone.buffer",
     "Run": "paceline.runs.launching",
     "RunFailedError": "paceline_base.errors",
     "RunInterrupted": "paceline_base.errors",
-    "Window": "replay.batch",
+    "Window": "paceline_replay.batch",
     "collect_data": "paceline.data.collecting",
     "data_info": "paceline.data.writing",
     "evaluate": "paceline.trained.evaluating",
@@ -69,9 +67,9 @@ _HOMES = {
     "imitate": "paceline.runs.training_on_data",
     "import_data": "paceline.data.importing",
     "load_policy": "paceline.trained.loading",
-    "local_ray": "services.distributed.runtime",
+    "local_ray": "paceline_services.distributed.runtime",
     "make_env": "paceline.trained.environment",
-    "minimise": "learner.optimize",
+    "minimise": "paceline_learner.optimize",
     "offline": "paceline.runs.training_on_data",
     "pretrain": "paceline.runs.training_on_data",
     "probe": "paceline.probes.probing",
@@ -88,7 +86,6 @@ __all__ = list(_HOMES)
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'paceline' has no attribute {name!r}")
-    packages.claim()
     return pkgutil.resolve_name(f"{_HOMES[name]}:{name}")
 
 

@@ -3,11 +3,11 @@
 import os
 import sys
 
-from paceline import packages
+from paceline_base.process import mark_as_started_by_paceline
 
 
 def main() -> None:
-    packages.claim()
+    mark_as_started_by_paceline()
     sys.path.append(os.getcwd())  # For gym:module:Id and module:Class. Last, so it hides nothing.
     from paceline.cli import app
 

@@ -60,7 +60,7 @@ class MethodConfig(Section):
 
     @classmethod
     def _is_built_in(cls) -> bool:
-        return cls.__module__.startswith(("learner.", "paceline_base."))
+        return cls.__module__.startswith(("paceline_learner.", "paceline_base."))
 
     @classmethod
     def _ancestors(cls) -> list[type["MethodConfig"]]:

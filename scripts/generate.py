@@ -4,15 +4,15 @@ import json
 from collections.abc import Iterator
 from pathlib import Path
 
-from learner.agents.registry import AGENTS
-from learner.config import AgentConfig, ProbeConfig
-from learner.objectives.config import ObjectiveConfig
-from learner.objectives.registry import OBJECTIVES
 from paceline.clusters import providers, schedulers
 from paceline.settings.resolve import FIXED_SECTIONS
 from paceline_base.section import Section
-from services.dashboards.panels import DASHBOARDS, grafana_dashboard
-from services.planning.config import RunConfig
+from paceline_learner.agents.registry import AGENTS
+from paceline_learner.config import AgentConfig, ProbeConfig
+from paceline_learner.objectives.config import ObjectiveConfig
+from paceline_learner.objectives.registry import OBJECTIVES
+from paceline_services.dashboards.panels import DASHBOARDS, grafana_dashboard
+from paceline_services.planning.config import RunConfig
 
 ROOT = Path(__file__).resolve().parent.parent
 

@@ -8,16 +8,16 @@ import numpy as np
 import torch
 from gymnasium import wrappers
 
-from actors.actor import Actor
-from actors.envs.factory import make_group
-from learner.player import Player
 from paceline.bench.lone_shard import lone_shard
 from paceline.bench.recordings import GAME
 from paceline.bench.rows import Options, Side, interleave, timed
 from paceline.runs.training import check_options
-from services.planning.plan import RunPlan
-from services.planning.task_facts import probe_here
-from services.system import machine
+from paceline_actors.actor import Actor
+from paceline_actors.envs.factory import make_group
+from paceline_learner.player import Player
+from paceline_services.planning.plan import RunPlan
+from paceline_services.planning.task_facts import probe_here
+from paceline_services.system import machine
 
 _ENVS = 16
 _ROUND_STEPS = 1024

@@ -9,7 +9,7 @@ from paceline.bench.children import call_in_child
 from paceline.bench.rows import Options
 from paceline_base.errors import InputError
 from paceline_base.names import did_you_mean, fold_name
-from services.system import machine
+from paceline_services.system import machine
 
 _EXTRAS = {
     "ale_py": "atari",

@@ -6,7 +6,7 @@ from dataclasses import asdict
 from typing import Any
 
 from paceline.bench.rows import Options
-from services.system.child_calls import call_in_new_process
+from paceline_services.system.child_calls import call_in_new_process
 
 
 def call_in_child(

@@ -11,11 +11,11 @@ from paceline.bench.rows import Options, Rates
 def time_first_update(options: Options, cache: str, seed: int) -> dict[str, Any]:
     """Makes one DrQ-v2 update at the `paper` settings, in a process that has compiled nothing."""
     os.environ["TORCHINDUCTOR_CACHE_DIR"] = cache
-    from learner.hardware.compiler_cache import graphs_compiled_anew
-    from learner.hardware.tuning import prepare_device
-    from learner.learner import Learner
     from paceline.bench.learners import CHEETAH, paper_plan, random_batch
-    from services.system import machine
+    from paceline_learner.hardware.compiler_cache import graphs_compiled_anew
+    from paceline_learner.hardware.tuning import prepare_device
+    from paceline_learner.learner import Learner
+    from paceline_services.system import machine
 
     device = prepare_device(options.device, options.threads or machine.core_count())
     small = {"learner.batch_size": 4, "agent.hidden_size": 16} if options.quick else {}

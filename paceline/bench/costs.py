@@ -12,23 +12,23 @@ from itertools import count
 import numpy as np
 import psutil
 
-from actors.actor import Actor
-from actors.envs.factory import make_list
-from learner.player import Player, make_policy
-from learner.state import to_arrays
 from paceline.bench.lone_shard import lone_shard
 from paceline.runs.training import check_options
-from replay.chunk import Chunk
-from replay.pacing import Pacer, Progress
-from replay.sampler import Sampler
-from replay.unpacking import Unpacker
-from services.planning.plan import RunPlan
-from services.planning.task_facts import probe_here
-from services.system import machine
-from services.weights.blob import Version, encode_weights
-from services.weights.channel import Channel, Orders
-from services.weights.redis_server import RedisServer
-from services.weights.redis_store import RedisStore
+from paceline_actors.actor import Actor
+from paceline_actors.envs.factory import make_list
+from paceline_learner.player import Player, make_policy
+from paceline_learner.state import to_arrays
+from paceline_replay.chunk import Chunk
+from paceline_replay.pacing import Pacer, Progress
+from paceline_replay.sampler import Sampler
+from paceline_replay.unpacking import Unpacker
+from paceline_services.planning.plan import RunPlan
+from paceline_services.planning.task_facts import probe_here
+from paceline_services.system import machine
+from paceline_services.weights.blob import Version, encode_weights
+from paceline_services.weights.channel import Channel, Orders
+from paceline_services.weights.redis_server import RedisServer
+from paceline_services.weights.redis_store import RedisStore
 
 
 def cpu_ms(work: Callable[[], object], times: int, **servers: psutil.Process) -> dict[str, float]:
@@ -55,7 +55,7 @@ def real_chunk(plan: RunPlan) -> Chunk:
 def shard_costs(plan: RunPlan) -> dict[str, object]:
     chunk, numbers = real_chunk(plan), count()
     with lone_shard(plan) as shard:
-        from services.distributed.messages import Control
+        from paceline_services.distributed.messages import Control
 
         assert shard.report is not None
         process, control = psutil.Process(shard.report.pid), Control()

@@ -7,12 +7,12 @@ from contextlib import suppress
 from functools import cache
 from typing import ClassVar
 
-import services.acting.actor_player  # noqa: F401 - before hundreds of threads would import it
-from services.distributed import host
-from services.distributed.messages import Assignment, Control, WorkerReport
-from services.distributed.roles import actor
-from services.system import machine
-from services.weights.store import BELL_SECONDS, UnavailableError
+import paceline_services.acting.actor_player  # noqa: F401 - before hundreds of threads would import it
+from paceline_services.distributed import host
+from paceline_services.distributed.messages import Assignment, Control, WorkerReport
+from paceline_services.distributed.roles import actor
+from paceline_services.system import machine
+from paceline_services.weights.store import BELL_SECONDS, UnavailableError
 
 
 class _TurnTaker(actor.ActorRole):

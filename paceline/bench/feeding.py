@@ -6,16 +6,16 @@ from typing import Any
 import numpy as np
 import torch
 
-from learner.hardware.tuning import prepare_device
 from paceline.bench.recordings import GAME, Recording
 from paceline.bench.rows import Options, interleave, timed
 from paceline.runs.training import check_options
-from replay.chunk import STACK_START
-from replay.datasets.episode import stack_frames
-from services.learning.batch_source import BatchSource, Outcome
-from services.planning.plan import RunPlan
-from services.planning.task_facts import TaskFacts
-from services.system import machine
+from paceline_learner.hardware.tuning import prepare_device
+from paceline_replay.chunk import STACK_START
+from paceline_replay.datasets.episode import stack_frames
+from paceline_services.learning.batch_source import BatchSource, Outcome
+from paceline_services.planning.plan import RunPlan
+from paceline_services.planning.task_facts import TaskFacts
+from paceline_services.system import machine
 
 _STEPS = 50_000  # TorchRL holds eight frames for each.
 _BATCHES_PER_DRAW = 4  # The fewest that a learner keeps ahead.

@@ -12,7 +12,7 @@ from typing import Any
 
 import psutil
 
-from services.records.directory import RunDirectory
+from paceline_services.records.directory import RunDirectory
 
 
 class Training:

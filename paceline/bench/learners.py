@@ -4,14 +4,14 @@ from typing import Any
 
 import torch
 
-from learner.agents.registry import AGENTS
-from learner.config import LearnerConfig
-from learner.device_batch import DeviceBatch, Observations, unpack_observations
-from learner.objectives.registry import OBJECTIVES
-from learner.plan import LearnerPlan
 from paceline.settings.presets import preset_settings
-from replay.batch import BatchRequest
-from replay.spec import EnvSpec
+from paceline_learner.agents.registry import AGENTS
+from paceline_learner.config import LearnerConfig
+from paceline_learner.device_batch import DeviceBatch, Observations, unpack_observations
+from paceline_learner.objectives.registry import OBJECTIVES
+from paceline_learner.plan import LearnerPlan
+from paceline_replay.batch import BatchRequest
+from paceline_replay.spec import EnvSpec
 
 CHEETAH = EnvSpec.of_square_image(3, 84, 3, "repeat", discrete=False, action_size=6)
 MS_PACMAN = EnvSpec.of_square_image(1, 84, 4, "zero", discrete=True, action_size=9)

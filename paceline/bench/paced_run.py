@@ -9,7 +9,7 @@ from paceline.bench.runs import cpu_seconds_by_process, summed_by_role
 from paceline.runs.launching import Watcher
 from paceline.runs.training import train
 from paceline_base.errors import RunFailedError, RunInterrupted
-from services.records.directory import RunDirectory, Status
+from paceline_services.records.directory import RunDirectory, Status
 
 _FROM_SUMMARY = (
     *("updates", "frames", "feed", "feed_bytes_per_update", "restarts", "bottleneck"),

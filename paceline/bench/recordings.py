@@ -5,15 +5,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from actors.config import EnvConfig
-from actors.envs.factory import make_env
-from actors.tasks import parse_task
 from paceline.settings.resolve import Layer, UserSettings
-from replay.chunk import TERMINAL, ChunkWriter
-from replay.sampler import Sampler
-from replay.shard import Shard, ShardLayout
-from replay.spec import EnvSpec
-from replay.unpacking import Unpacker
+from paceline_actors.config import EnvConfig
+from paceline_actors.envs.factory import make_env
+from paceline_actors.tasks import parse_task
+from paceline_replay.chunk import TERMINAL, ChunkWriter
+from paceline_replay.sampler import Sampler
+from paceline_replay.shard import Shard, ShardLayout
+from paceline_replay.spec import EnvSpec
+from paceline_replay.unpacking import Unpacker
 
 GAME = "atari:MsPacman"
 _CHUNK_STEPS = 32

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from actors.envs.factory import make_env
-from actors.gl import probe_gl
-from actors.tasks import parse_task
 from paceline.bench.recordings import paper_env
 from paceline.bench.rows import Options, Rates, interleave, timed
+from paceline_actors.envs.factory import make_env
+from paceline_actors.gl import probe_gl
+from paceline_actors.tasks import parse_task
 
 TASKS = ("dmc:cartpole_balance", "dmc:walker_run", "dmc:quadruped_run", "metaworld:hammer")
 _MAX_PIXEL_ERROR = {"fast": 0.5, "draft": 12}

@@ -11,7 +11,7 @@ import torch
 from gymnasium import wrappers
 from torch import Tensor, nn
 
-from services.distributed.runtime import local_ray
+from paceline_services.distributed.runtime import local_ray
 
 _FRAMES_PER_STEP = 4
 _FRAGMENT_STEPS = 64

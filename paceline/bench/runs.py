@@ -15,7 +15,7 @@ from paceline.bench.rows import Options, Rates, interleave
 from paceline.runs.launching import Watcher
 from paceline.runs.training import train
 from paceline_base.errors import RunFailedError, RunInterrupted
-from services.records.directory import Status
+from paceline_services.records.directory import Status
 
 _TASKS = {"rainbow": GAME, "drqv2": "dmc:walker_stand"}
 _WARMUP_STEPS = 400
@@ -118,8 +118,8 @@ def against_serial(options: Options) -> dict[str, Any]:
 
 
 def rllib_rate(options: Options, threads: int) -> float:
-    from learner.hardware.allocator import keep_freed_memory
     from paceline.bench.rllib_rainbow import frames_per_second
+    from paceline_learner.hardware.allocator import keep_freed_memory
 
     keep_freed_memory()
     return frames_per_second(GAME.partition(":")[2], _WARMUP_STEPS, _seconds(options), threads)

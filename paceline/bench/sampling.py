@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import psutil
 
-from learner.hardware.allocator import keep_freed_memory
 from paceline.bench.recordings import Recording
 from paceline.bench.rows import Options, Rates, Side, interleave, timed
-from replay.batch import BatchRequest, Window
-from replay.sampler import Sampler
+from paceline_learner.hardware.allocator import keep_freed_memory
+from paceline_replay.batch import BatchRequest, Window
+from paceline_replay.sampler import Sampler
 
 _BATCH_SIZE = 512
 _STACK = 4

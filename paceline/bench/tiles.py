@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from actors.envs.factory import make_list
-from actors.envs.groups import EnvList
-from actors.gl import prepare_gl, probe_gl
-from actors.tasks import parse_task
 from paceline.bench.recordings import paper_env
 from paceline.bench.rows import Options, interleave, timed
+from paceline_actors.envs.factory import make_list
+from paceline_actors.envs.groups import EnvList
+from paceline_actors.gl import prepare_gl, probe_gl
+from paceline_actors.tasks import parse_task
 
 TASK, ENVS = "dmc:cheetah_run", 8
 Draw = Callable[[], list[np.ndarray]]  # Gives one (C, H, W) frame of each environment.

@@ -8,17 +8,17 @@ from typing import Any
 import numpy as np
 import torch
 
-from learner.device_batch import DeviceBatch
-from learner.frame_cache import FrameCache
-from learner.hardware.tuning import prepare_device
-from learner.learner import Learner
-from learner.plan import LearnerPlan
 from paceline.bench.learners import CHEETAH, MS_PACMAN, paper_plan, random_batch
 from paceline.bench.rows import Options, interleave, timed
 from paceline.bench.textbook.drqv2 import TextbookDrQV2
 from paceline.bench.textbook.rainbow import TextbookRainbow
 from paceline.bench.textbook.replay import TextbookReplay
 from paceline.bench.textbook.simtpr import TextbookSimTpr
+from paceline_learner.device_batch import DeviceBatch
+from paceline_learner.frame_cache import FrameCache
+from paceline_learner.hardware.tuning import prepare_device
+from paceline_learner.learner import Learner
+from paceline_learner.plan import LearnerPlan
 
 Work = Callable[[], object]
 _CUDA_CALLS = 30

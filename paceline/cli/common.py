@@ -52,7 +52,7 @@ def stdout_to_stderr() -> Iterator[None]:
 
 @contextmanager
 def showing_warnings() -> Iterator[None]:
-    from services.records.logs import logging_to
+    from paceline_services.records.logs import logging_to
 
     handler = logging.StreamHandler()
     handler.setLevel(logging.WARNING)

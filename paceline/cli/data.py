@@ -70,7 +70,7 @@ def _show(found: dict[str, Any], as_json: bool) -> None:
     elif "by_task" not in found:
         print(f"{found['path']}: {counted(found['episodes'], 'episode')}")
     else:
-        from replay.spec import EnvSpec
+        from paceline_replay.spec import EnvSpec
 
         print(f"{found['path']}: {_totals(found)}, {found['size_bytes'] / 1e6:,.1f} MB")
         for name, of_task in found["by_task"].items():

@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-from actors.tasks import SUITES
 from paceline.settings.resolve import Layer, UserSettings
+from paceline_actors.tasks import SUITES
 from paceline_base.errors import InputError, RunFailedError
 from paceline_base.names import counted
-from services.planning.task_facts import probe_in_child
-from services.system import machine
+from paceline_services.planning.task_facts import probe_in_child
+from paceline_services.system import machine
 
 _TRIAL_SECONDS = 300.0
 

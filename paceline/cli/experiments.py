@@ -56,7 +56,7 @@ def _list_jobs(sweep: "Sweep") -> None:
 
 
 def _list_costs(sweep: "Sweep") -> None:
-    from services.system import machine
+    from paceline_services.system import machine
 
     known = {
         label: [cost for cost in costs.values() if not isinstance(cost, str)]

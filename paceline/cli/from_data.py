@@ -61,10 +61,10 @@ def imitate(arguments: Data = None, task: Tasks = None, **flags: Any) -> None:
 def _run_for_each(
     tasks: list[str] | None, data: list[str], out: str | None
 ) -> list[tuple[Any, str | None]]:
-    from actors.tasks import parse_tasks
+    from paceline_actors.tasks import parse_tasks
     from paceline_base.names import slug
-    from replay.datasets.mixture import Mixture
-    from replay.datasets.store import Dataset
+    from paceline_replay.datasets.mixture import Mixture
+    from paceline_replay.datasets.store import Dataset
 
     if len(names := parse_tasks(tasks or [])) < 2 or not data:
         return [(tasks, out)]

@@ -18,7 +18,7 @@ def tasks(
     as_json: Json = False,
 ) -> None:
     """List the built-in tasks. Your own is gym:module:Id."""
-    from actors.tasks import SUITES, TASK_SETS
+    from paceline_actors.tasks import SUITES, TASK_SETS
     from paceline_base.names import fold_name
 
     if sets:

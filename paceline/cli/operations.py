@@ -92,8 +92,8 @@ def monitor(
 ) -> None:
     """Start a Prometheus that follows the runs, with alerts, until Ctrl-C."""
     with exit_codes(), ExitStack() as cleanup, suppress(KeyboardInterrupt):
-        from services.dashboards.prometheus import Prometheus
-        from services.records.directory import RunDirectory
+        from paceline_services.dashboards.prometheus import Prometheus
+        from paceline_services.records.directory import RunDirectory
 
         directories = list({d.path: d for d in map(RunDirectory, runs)}.values())
         for directory in directories:

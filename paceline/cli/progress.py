@@ -12,8 +12,8 @@ from rich.text import Text
 
 from paceline.cli.status_text import Status, curve_unit, progress_lines, result_lines
 from paceline_base.names import counted
-from services.planning.plan import RunPlan
-from services.records.directory import RunDirectory
+from paceline_services.planning.plan import RunPlan
+from paceline_services.records.directory import RunDirectory
 
 _PLAIN_LINE_SECONDS = 10.0
 

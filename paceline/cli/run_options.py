@@ -99,7 +99,7 @@ def run_in_terminal(
     from paceline.cli.progress import Display
     from paceline.runs.launching import Watcher
     from paceline_base.errors import RunInterrupted
-    from services.records.logs import logging_to
+    from paceline_services.records.logs import logging_to
 
     arguments, settings = arguments_and_settings(overrides, flags, arguments)
     with Display() as display, logging_to(display):

@@ -110,7 +110,7 @@ def export(
 def status(run: RunPath, as_json: Json = False) -> None:
     """Show how a run is doing, or how it ended."""
     with exit_codes():
-        from services.records.directory import RunDirectory
+        from paceline_services.records.directory import RunDirectory
 
         found = RunDirectory(run).read_status()
     if as_json:

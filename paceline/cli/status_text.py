@@ -2,9 +2,9 @@
 
 from datetime import timedelta
 
-from learner.diagnostics.clipping import CLIPPED_SHARE, clipping_warning
 from paceline_base.names import counted
-from services.records.directory import Status
+from paceline_learner.diagnostics.clipping import CLIPPED_SHARE, clipping_warning
+from paceline_services.records.directory import Status
 
 _CURVE_COLUMNS = 40
 _CURVE_ROWS = 12

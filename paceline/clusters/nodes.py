@@ -8,7 +8,7 @@ from typing import Any
 from urllib.parse import unquote, urlsplit
 
 from paceline_base.errors import InputError
-from services.planning.config import REQUIRE_GPU_VARIABLE
+from paceline_services.planning.config import REQUIRE_GPU_VARIABLE
 
 SYSTEM_PACKAGES = (
     "libegl1 libgl1 libgl1-mesa-dri libosmesa6 redis-server prometheus python3-venv rsync "

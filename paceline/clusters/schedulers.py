@@ -11,7 +11,7 @@ import yaml
 
 from paceline.clusters.providers import worker_limits
 from paceline_base.errors import InputError
-from services.planning.config import REQUIRE_GPU_VARIABLE
+from paceline_services.planning.config import REQUIRE_GPU_VARIABLE
 
 _METRICS_PORT = 9400
 _RUNS, _SCRIPTS = "/runs", "/etc/paceline"

@@ -4,7 +4,6 @@ import os
 from contextlib import closing
 from typing import Any
 
-from actors.tasks import parse_tasks
 from paceline.data.writing import (
     OnEpisode,
     checked_numbers,
@@ -16,12 +15,13 @@ from paceline.data.writing import (
 )
 from paceline.settings.reading import Flat, flatten, read_config
 from paceline.trained.opening import open_policy
+from paceline_actors.tasks import parse_tasks
 from paceline_base.arguments import PathLike, Tasks, as_texts
 from paceline_base.errors import InputError
 from paceline_base.names import fold_name
-from services.datasets.collecting import Job, play_here, play_on_ray
-from services.records.directory import RunDirectory
-from services.records.policy_file import SavedPolicy
+from paceline_services.datasets.collecting import Job, play_here, play_on_ray
+from paceline_services.records.directory import RunDirectory
+from paceline_services.records.policy_file import SavedPolicy
 
 
 def _stored_env(run: RunDirectory) -> Flat:

@@ -7,8 +7,6 @@ from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
-from actors.config import EnvConfig
-from actors.tasks import parse_task
 from paceline.data.writing import (
     Episodes,
     OnEpisode,
@@ -21,14 +19,16 @@ from paceline.data.writing import (
 from paceline.settings.reading import read_config
 from paceline.settings.resolve import Layer, UserSettings
 from paceline.settings.trust import require_trust, require_trusted_task
+from paceline_actors.config import EnvConfig
+from paceline_actors.tasks import parse_task
 from paceline_base.arguments import PathLike
 from paceline_base.errors import InputError
 from paceline_base.extras import require_extra
 from paceline_base.names import fold_name, slug
-from replay.datasets.store import INDEX, Dataset, TaskInfo, whole_or_absent
-from services.datasets.formats.base import ExportedTask
-from services.planning.task_facts import probe_in_child
-from services.records.directory import RunDirectory
+from paceline_replay.datasets.store import INDEX, Dataset, TaskInfo, whole_or_absent
+from paceline_services.datasets.formats.base import ExportedTask
+from paceline_services.planning.task_facts import probe_in_child
+from paceline_services.records.directory import RunDirectory
 
 _WRITERS_AND_PACKAGES = {
     "lerobot": ("lerobot_writer:write_lerobot", ("pyarrow", "pandas")),
@@ -75,7 +75,7 @@ def export_data(
             {"run": os.path.abspath(os.path.expanduser(source)), "frames": limit},
         )
     if kind == "npz":
-        from replay.datasets.layouts.drqv2_npz import write_episodes
+        from paceline_replay.datasets.layouts.drqv2_npz import write_episodes
 
         return {"path": str(path), "episodes": write_episodes(path, tasks, episodes)}
     return {"path": str(path), "episodes": _write_named(kind, path, tasks, episodes)}
@@ -96,7 +96,7 @@ def _write_named(kind: str, path: Path, tasks: dict[str, TaskInfo], episodes: Ep
     writer, packages = _WRITERS_AND_PACKAGES[kind]
     for package in packages:
         require_extra(package, kind, f"--format {kind}")
-    write_task = resolve_name(f"services.datasets.formats.{writer}")
+    write_task = resolve_name(f"paceline_services.datasets.formats.{writer}")
     written: list[int] = []
     with whole_or_absent(path) as root:
         for name, pairs in groupby(counted(episodes, written.append), itemgetter(0)):
@@ -111,8 +111,8 @@ def _write_named(kind: str, path: Path, tasks: dict[str, TaskInfo], episodes: Ep
 def _replay_of(
     run: RunDirectory, frames: int | None, trust: bool
 ) -> tuple[dict[str, TaskInfo], Episodes]:
-    from services.checkpoints.store import Checkpoints
-    from services.datasets.exporting import replay_episodes
+    from paceline_services.checkpoints.store import Checkpoints
+    from paceline_services.datasets.exporting import replay_episodes
 
     run.require_run()
     request = UserSettings(Layer(str(run.config), read_config(run.config)))

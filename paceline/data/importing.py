@@ -4,9 +4,6 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from actors.config import EnvConfig
-from actors.envs.libero_names import libero_name
-from actors.tasks import parse_task
 from paceline.data.writing import (
     OnEpisode,
     checked_numbers,
@@ -18,15 +15,18 @@ from paceline.data.writing import (
 )
 from paceline.settings.reading import Flat, flatten
 from paceline.settings.trust import require_trusted_task
+from paceline_actors.config import EnvConfig
+from paceline_actors.envs.libero_names import libero_name
+from paceline_actors.tasks import parse_task
 from paceline_base.arguments import PathLike
 from paceline_base.errors import InputError
 from paceline_base.names import slug
-from replay.datasets.store import Dataset, TaskInfo
-from services.datasets.formats.base import Recording, whole_rate
-from services.planning.task_facts import probe_in_child
+from paceline_replay.datasets.store import Dataset, TaskInfo
+from paceline_services.datasets.formats.base import Recording, whole_rate
+from paceline_services.planning.task_facts import probe_in_child
 
 if TYPE_CHECKING:  # It loads OpenCV.
-    from services.datasets.importing import Converter
+    from paceline_services.datasets.importing import Converter
 
 
 def import_data(
@@ -47,9 +47,9 @@ def import_data(
     `checkpoints`, and the first `rows` of each, choose from DQN Replay. `options` are the `env`
     settings that the files do not record, where they were not those of the preset, or `paper`.
     """
-    from replay.datasets.layouts.dqn_replay import DqnReplay
-    from replay.datasets.layouts.recognise import recognise
-    from services.datasets.formats.recognise import open_recording
+    from paceline_replay.datasets.layouts.dqn_replay import DqnReplay
+    from paceline_replay.datasets.layouts.recognise import recognise
+    from paceline_services.datasets.formats.recognise import open_recording
 
     parsed, path = parse_task(task) if task else None, destination(out)
     source, given, preset = (
@@ -99,9 +99,9 @@ def _model_task(like: PathLike, task: str | None, given: Flat) -> tuple[str, Tas
 def _from_recording(
     recording: Recording, task: str | None, like: PathLike | None, preset: str, given: Flat
 ) -> tuple[str, TaskInfo, "Converter"]:
-    from replay.datasets.layouts.base import blaming
-    from services.datasets.formats.robomimic import LiberoDemonstrations
-    from services.datasets.importing import Contents, Converter, describe_robot
+    from paceline_replay.datasets.layouts.base import blaming
+    from paceline_services.datasets.formats.robomimic import LiberoDemonstrations
+    from paceline_services.datasets.importing import Contents, Converter, describe_robot
 
     info = None
     if like:

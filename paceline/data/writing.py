@@ -6,16 +6,16 @@ from typing import Any
 
 from pydantic import Field
 
-from actors.config import EnvConfig
-from actors.tasks import parse_task
 from paceline.settings.reading import Flat
 from paceline.settings.resolve import Layer, UserSettings
 from paceline.settings.trust import remember_trust
+from paceline_actors.config import EnvConfig
+from paceline_actors.tasks import parse_task
 from paceline_base.arguments import PathLike
 from paceline_base.section import Section
-from replay.datasets.episode import StoredEpisode
-from replay.datasets.store import Dataset, TaskInfo, require_unused, write_dataset
-from services.planning.task_facts import probe_in_child
+from paceline_replay.datasets.episode import StoredEpisode
+from paceline_replay.datasets.store import Dataset, TaskInfo, require_unused, write_dataset
+from paceline_services.planning.task_facts import probe_in_child
 
 OnEpisode = Callable[[int], None]  # Told how many are done.
 Episodes = Iterable[tuple[str, StoredEpisode]]

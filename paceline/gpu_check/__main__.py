@@ -19,6 +19,8 @@ from paceline.gpu_check.bundle import unpack
 
 REPORT_FORMAT = 1
 _ROOT = Path(__file__).resolve().parents[2]
+# The parts import Paceline from the checkout, which need not be installed.
+_SOURCE_FOLDERS = [_ROOT, *(package.parent for package in sorted(_ROOT.glob("*/paceline_*/")))]
 _SHOWN_OUTPUT_CHARACTERS = 4000
 # In the order of their worth, each with the most seconds that it may take.
 PARTS = {
@@ -43,7 +45,7 @@ def _run_part(
     name: str, arguments: list[str], seconds: float, folder: Path, variables: dict[str, str]
 ) -> dict[str, Any]:
     result, output = folder / f"{name}.json", folder / f"{name}.log"
-    path = os.pathsep.join([str(_ROOT), variables.get("PYTHONPATH", "")])
+    path = os.pathsep.join([*map(str, _SOURCE_FOLDERS), variables.get("PYTHONPATH", "")])
     command = [sys.executable, "-P", "-m", f"{__package__}.parts", name, str(result), *arguments]
     started, problem = time.monotonic(), None
     with output.open("wb") as file:

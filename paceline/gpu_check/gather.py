@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 import torch
 
-from learner.frame_cache import FrameCache
-from learner.hardware.tuning import prepare_device
 from paceline.bench.learners import CHEETAH
 from paceline.bench.rows import Options, timed
-from replay.batch import Batch, Window
+from paceline_learner.frame_cache import FrameCache
+from paceline_learner.hardware.tuning import prepare_device
+from paceline_replay.batch import Batch, Window
 
 _WINDOW = Window((0, 3), 3)
 _DISTINCT_FRAMES = 251  # The cache repeats them, so each slot's content is known.

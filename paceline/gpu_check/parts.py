@@ -14,7 +14,8 @@ try:
     from paceline.bench.catalogue import BENCHMARKS
     from paceline.bench.rows import Options
     from paceline.gpu_check.bundle import listed_packages
-    from services.system import machine
+    from paceline_base.process import mark_as_started_by_paceline
+    from paceline_services.system import machine
 except ModuleNotFoundError as error:
     sys.exit(f"{error}. Run `make gpu-wheels` where there is a network, and bring its folder.")
 
@@ -92,6 +93,7 @@ def run_part(name: str, options: Options) -> dict[str, Any]:
 
 
 if __name__ == "__main__":
+    mark_as_started_by_paceline()
     part, result, device_name, tiny = sys.argv[1:]
     outcome = run_part(part, Options(device=device_name, quick=tiny == "1"))
     Path(result).write_text(json.dumps(outcome))

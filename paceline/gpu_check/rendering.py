@@ -16,8 +16,8 @@ _WAYS = ("one_by_one", "as_tiles")
 
 def _draw_on_request(pipe: Connection, count: int) -> None:
     """Draws in each way that it is sent, no faster than asked, and answers with its rate."""
-    from actors.gl import prepare_gl
     from paceline.bench import tiles
+    from paceline_actors.gl import prepare_gl
 
     prepare_gl()
     envs = tiles.cheetahs(count)
@@ -36,9 +36,9 @@ def _draw_on_request(pipe: Connection, count: int) -> None:
 def check(options: Options) -> dict[str, Any]:
     import torch
 
-    from learner.hardware.tuning import prepare_device
-    from learner.learner import Learner
     from paceline.bench.learners import CHEETAH, paper_plan, random_batch
+    from paceline_learner.hardware.tuning import prepare_device
+    from paceline_learner.learner import Learner
 
     alone = call_in_child("tiles:against_lone_frames", options)
     drawers, envs, seconds = _TINY if options.quick else (_DRAWERS, _ENVS, _SECONDS)

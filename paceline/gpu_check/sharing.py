@@ -8,7 +8,7 @@ from typing import Any
 from paceline.bench.rows import Options
 from paceline.gpu_check.whole_run import NO_VIDEO, TASKS, TINY
 from paceline.sweeps.sweep import sweep
-from services.records.directory import RunDirectory
+from paceline_services.records.directory import RunDirectory
 
 _RUNS, _FRAMES = 4, 120_000
 _TINY_RUNS, _TINY_FRAMES = 2, 1000

@@ -5,17 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from actors.actor import Actor
 from paceline.bench.rows import Options
 from paceline.settings.resolve import Layer, UserSettings
-from replay.spec import EnvSpec
-from services.acting.actor_player import actor_player
-from services.checkpoints.shard_service import ShardService
-from services.learning.batch_source import BatchSource
-from services.learning.updater import Updater
-from services.planning.plan import RunPlan
-from services.planning.task_facts import TaskFacts
-from services.system import machine
+from paceline_actors.actor import Actor
+from paceline_replay.spec import EnvSpec
+from paceline_services.acting.actor_player import actor_player
+from paceline_services.checkpoints.shard_service import ShardService
+from paceline_services.learning.batch_source import BatchSource
+from paceline_services.learning.updater import Updater
+from paceline_services.planning.plan import RunPlan
+from paceline_services.planning.task_facts import TaskFacts
+from paceline_services.system import machine
 
 _SIZE, _BAR_PIXELS, _EPISODE_STEPS = 24, 4, 6
 BEST_RETURN = 5.5  # Chance earns 1.6.

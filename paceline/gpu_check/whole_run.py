@@ -10,7 +10,7 @@ from typing import Any
 
 from paceline.bench.paced_run import paced_run
 from paceline.bench.rows import Options
-from services.records.directory import Status
+from paceline_services.records.directory import Status
 
 TASKS = {"run-dmc": "dmc:cheetah_run", "run-atari": "atari:MsPacman"}
 _SECONDS, _PROFILE_SECONDS = 45, 10

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from matplotlib.figure import Figure
 
-from services.records.figures import to_png
+from paceline_services.records.figures import to_png
 
 
 @dataclass(frozen=True)

@@ -9,25 +9,25 @@ import numpy as np
 import torch
 from torch.nn import functional
 
-from actors.tasks import parse_tasks
-from learner.config import ProbeConfig
-from learner.diagnostics import probes
-from learner.diagnostics.collapse import feature_rank
-from learner.representation import Representation
 from paceline.probes.plots import Sample, draw_embedding, draw_similarity
 from paceline.settings.reading import flatten
 from paceline.settings.resolve import Layer, UserSettings
 from paceline.settings.trust import require_trusted_agent
 from paceline.trained.experience import experience_of
+from paceline_actors.tasks import parse_tasks
 from paceline_base.arguments import PathLike, Paths, Tasks, as_texts
 from paceline_base.errors import InputError
-from replay.datasets.held_out import EpisodeInDataset
-from replay.datasets.mixture import Mixture
-from replay.datasets.shard import DatasetShard
-from replay.datasets.store import Dataset
-from services.records.encoder_file import SavedEncoder, read_encoder
-from services.system import machine
-from services.system.files import write_atomically, write_json
+from paceline_learner.config import ProbeConfig
+from paceline_learner.diagnostics import probes
+from paceline_learner.diagnostics.collapse import feature_rank
+from paceline_learner.representation import Representation
+from paceline_replay.datasets.held_out import EpisodeInDataset
+from paceline_replay.datasets.mixture import Mixture
+from paceline_replay.datasets.shard import DatasetShard
+from paceline_replay.datasets.store import Dataset
+from paceline_services.records.encoder_file import SavedEncoder, read_encoder
+from paceline_services.system import machine
+from paceline_services.system.files import write_atomically, write_json
 
 log = logging.getLogger(__name__)
 PROBE_FORMAT = 1

@@ -5,8 +5,8 @@ import math
 from paceline.reports.eval_file import REWRITE_ADVICE, Mark
 from paceline.settings.reading import Flat
 from paceline_base.errors import InputError
-from services.records.directory import RunDirectory, Status
-from services.records.finished import budget_key, ended_at_budget
+from paceline_services.records.directory import RunDirectory, Status
+from paceline_services.records.finished import budget_key, ended_at_budget
 
 _IN_BOTH = {
     "workflow": "workflow",

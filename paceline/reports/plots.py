@@ -18,7 +18,7 @@ from paceline.reports.groups import Group, differing_values
 from paceline.reports.intervals import student_interval
 from paceline.reports.reference import BAND_PERCENTILES, references_of
 from paceline.reports.runs import MEASURE_BOUNDS
-from services.records.figures import to_png
+from paceline_services.records.figures import to_png
 
 _PALETTE = matplotlib.color_sequences["tab10"] + matplotlib.color_sequences["Dark2"]
 _DOTS_PER_INCH = 130

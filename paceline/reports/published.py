@@ -8,9 +8,9 @@ from typing import cast
 
 import numpy as np
 
-from actors.tasks import is_scored_by_success
 from paceline.reports.runs import Result
 from paceline.settings.resolve import Layer, UserSettings
+from paceline_actors.tasks import is_scored_by_success
 from paceline_base.errors import InputError
 
 _PAPERS = {

@@ -22,8 +22,8 @@ from paceline.reports.standing import standing
 from paceline.reports.tables import Table, show
 from paceline_base.errors import InputError
 from paceline_base.names import counted, slug
-from services.records.directory import RunDirectory
-from services.system.files import write_atomically
+from paceline_services.records.directory import RunDirectory
+from paceline_services.system.files import write_atomically
 
 log = logging.getLogger(__name__)
 _VIDEO_BYTES = 20 * 10**6

@@ -10,19 +10,19 @@ from typing import Any
 
 import numpy as np
 
-from actors.tasks import is_scored_by_success
-from learner.agents.registry import AGENTS
-from learner.config import AgentConfig
-from learner.objectives.registry import OBJECTIVES
 from paceline.reports.agreement import check_agreement
 from paceline.reports.eval_file import read_marks
 from paceline.settings.reading import Flat, read_config
 from paceline.settings.resolve import CLASS_KEYS, FIXED_SECTIONS
+from paceline_actors.tasks import is_scored_by_success
 from paceline_base.errors import InputError
-from services.planning.config import CONFIG_FORMAT, WORKFLOWS
-from services.records.directory import RunDirectory
-from services.records.finished import last_finished
-from services.records.sweep_file import LEDGER, Record, read_records
+from paceline_learner.agents.registry import AGENTS
+from paceline_learner.config import AgentConfig
+from paceline_learner.objectives.registry import OBJECTIVES
+from paceline_services.planning.config import CONFIG_FORMAT, WORKFLOWS
+from paceline_services.records.directory import RunDirectory
+from paceline_services.records.finished import last_finished
+from paceline_services.records.sweep_file import LEDGER, Record, read_records
 
 LATE_MARKS = 3
 MEASURE_BOUNDS = {"return": (-np.inf, np.inf), "success rate": (0, 1), "loss": (0, np.inf)}

@@ -9,9 +9,9 @@ from paceline.settings.reading import read_config
 from paceline.settings.resolve import Layer, UserSettings
 from paceline.settings.trust import require_trust
 from paceline_base.errors import InputError
-from services.checkpoints.owner import Owner, read_owner, write_owner
-from services.checkpoints.store import Checkpoints
-from services.records.directory import RunDirectory
+from paceline_services.checkpoints.owner import Owner, read_owner, write_owner
+from paceline_services.checkpoints.store import Checkpoints
+from paceline_services.records.directory import RunDirectory
 
 
 @contextmanager

@@ -5,18 +5,18 @@ from dataclasses import dataclass, replace
 
 import safetensors.numpy
 
-from learner.agents.config import SprConfig
-from learner.config import AgentConfig
 from paceline.settings.reading import flatten, read_config
 from paceline.settings.resolve import UserSettings
 from paceline.trained.opening import open_policy
 from paceline_base.errors import InputError
-from services.checkpoints.store import Checkpoints
-from services.planning.config import RunConfig
-from services.planning.plan import RunPlan
-from services.records.directory import RunDirectory
-from services.records.policy_file import SavedPolicy
-from services.records.tensor_file import Arrays
+from paceline_learner.agents.config import SprConfig
+from paceline_learner.config import AgentConfig
+from paceline_services.checkpoints.store import Checkpoints
+from paceline_services.planning.config import RunConfig
+from paceline_services.planning.plan import RunPlan
+from paceline_services.records.directory import RunDirectory
+from paceline_services.records.policy_file import SavedPolicy
+from paceline_services.records.tensor_file import Arrays
 
 log = logging.getLogger(__name__)
 _HEAD_KEYS = ("output", "value_min", "value_max")

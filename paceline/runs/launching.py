@@ -9,7 +9,6 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from learner.config import LearnerConfig
 from paceline.runs.checkpoint_place import claim
 from paceline.runs.initial_weights import EarlierRun, open_earlier_run
 from paceline.settings.inputs import fit_to_data, open_encoder, require_like_data
@@ -21,21 +20,22 @@ from paceline.trained.experience import experience_of, experience_of_run
 from paceline_base.errors import InputError
 from paceline_base.extras import require_extra
 from paceline_base.names import counted
-from replay.datasets.mixture import Mixture
-from services.checkpoints.store import Checkpoints
-from services.distributed.runtime import is_ray_running, memory_for_shards
-from services.distributed.store_keeper import check_store
-from services.planning.config import RecoveryConfig, RunConfig
-from services.planning.plan import ReplayTooLargeError, RunPlan, check_workers_fit
-from services.planning.task_facts import probe_here, probe_in_child
-from services.planning.trial_build import try_building
-from services.records.callbacks import Callback
-from services.records.directory import RunDirectory, Status
-from services.records.encoder_file import SavedEncoder
-from services.records.logs import driver_log, logging_to
-from services.runners.launch import launch
-from services.system import machine
-from services.system.files import write_atomically
+from paceline_learner.config import LearnerConfig
+from paceline_replay.datasets.mixture import Mixture
+from paceline_services.checkpoints.store import Checkpoints
+from paceline_services.distributed.runtime import is_ray_running, memory_for_shards
+from paceline_services.distributed.store_keeper import check_store
+from paceline_services.planning.config import RecoveryConfig, RunConfig
+from paceline_services.planning.plan import ReplayTooLargeError, RunPlan, check_workers_fit
+from paceline_services.planning.task_facts import probe_here, probe_in_child
+from paceline_services.planning.trial_build import try_building
+from paceline_services.records.callbacks import Callback
+from paceline_services.records.directory import RunDirectory, Status
+from paceline_services.records.encoder_file import SavedEncoder
+from paceline_services.records.logs import driver_log, logging_to
+from paceline_services.runners.launch import launch
+from paceline_services.system import machine
+from paceline_services.system.files import write_atomically
 
 log = logging.getLogger(__name__)
 

@@ -27,13 +27,18 @@ from paceline.settings.writing import dump_config
 from paceline.trained.experience import experience_of_run
 from paceline_base.errors import InputError
 from paceline_base.registry import refuse_run_on_import
-from services.checkpoints.store import Checkpoint, Checkpoints
-from services.planning.config import CheckpointConfig, RunConfig
-from services.planning.experience import Experience
-from services.planning.plan import RunPlan
-from services.records.callbacks import Callback
-from services.records.directory import DamagedRecordError, RunDirectory, Status
-from services.records.finished import budget_key, ended_at_budget, keep_finished, last_finished
+from paceline_services.checkpoints.store import Checkpoint, Checkpoints
+from paceline_services.planning.config import CheckpointConfig, RunConfig
+from paceline_services.planning.experience import Experience
+from paceline_services.planning.plan import RunPlan
+from paceline_services.records.callbacks import Callback
+from paceline_services.records.directory import DamagedRecordError, RunDirectory, Status
+from paceline_services.records.finished import (
+    budget_key,
+    ended_at_budget,
+    keep_finished,
+    last_finished,
+)
 
 log = logging.getLogger(__name__)
 

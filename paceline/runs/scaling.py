@@ -4,13 +4,13 @@ import os
 import time
 from typing import Any
 
-from actors.config import ActorConfig
 from paceline.settings.reading import parse_yaml
 from paceline.settings.resolve import Layer, UserSettings
 from paceline.settings.writing import dump_yaml
+from paceline_actors.config import ActorConfig
 from paceline_base.errors import InputError, RunFailedError
-from services.records.directory import RunDirectory
-from services.system.files import write_atomically
+from paceline_services.records.directory import RunDirectory
+from paceline_services.system.files import write_atomically
 
 _PATIENCE_SECONDS = 600.0
 

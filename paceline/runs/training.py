@@ -27,10 +27,10 @@ from paceline_base.arguments import as_texts
 from paceline_base.errors import InputError
 from paceline_base.names import slug
 from paceline_base.registry import import_path, refuse_run_on_import
-from services.planning.config import CHECKPOINT_ROOT_VARIABLE, RunConfig
-from services.planning.task_facts import probe_in_child
-from services.records.callbacks import Callback
-from services.records.directory import RunDirectory
+from paceline_services.planning.config import CHECKPOINT_ROOT_VARIABLE, RunConfig
+from paceline_services.planning.task_facts import probe_in_child
+from paceline_services.records.callbacks import Callback
+from paceline_services.records.directory import RunDirectory
 
 
 def train(

@@ -2,20 +2,20 @@
 
 from pathlib import Path
 
-from actors.config import EnvConfig
-from actors.tasks import parse_tasks
-from learner.agents.registry import AGENTS
 from paceline.settings.reading import flatten
 from paceline.settings.resolve import UserSettings
 from paceline.settings.trust import require_trusted_agent, require_trusted_task
+from paceline_actors.config import EnvConfig
+from paceline_actors.tasks import parse_tasks
 from paceline_base.errors import InputError
 from paceline_base.registry import is_import_path
-from replay.config import DataConfig
-from replay.datasets.mixture import Mixture
-from replay.spec import EnvSpec
-from services.planning.config import RunConfig
-from services.planning.task_facts import TaskFacts, probe_here
-from services.records.encoder_file import SavedEncoder, read_encoder
+from paceline_learner.agents.registry import AGENTS
+from paceline_replay.config import DataConfig
+from paceline_replay.datasets.mixture import Mixture
+from paceline_replay.spec import EnvSpec
+from paceline_services.planning.config import RunConfig
+from paceline_services.planning.task_facts import TaskFacts, probe_here
+from paceline_services.records.encoder_file import SavedEncoder, read_encoder
 
 # A policy that was scored under others would see something else than it learned from.
 _FIXED_BY_DATA = ("size", "grayscale", "action_repeat", "cameras", "bddl_instruction")

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from learner.encoders.migration import name_without_padding
+from paceline_learner.encoders.migration import name_without_padding
 
 
 def migrated(stored: dict[str, Any]) -> dict[str, Any]:

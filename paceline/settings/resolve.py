@@ -8,20 +8,20 @@ from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
-from actors.config import ActorConfig, EnvConfig, EvalConfig, SimulatedConfig
-from actors.tasks import Task, parse_task
-from learner.agents.registry import AGENTS
-from learner.config import LearnerConfig
-from learner.objectives.config import CombinedConfig, section_of
-from learner.objectives.registry import OBJECTIVES
 from paceline.settings.presets import canonical_preset, preset_settings
 from paceline.settings.reading import KWARGS_KEYS, Flat, is_keyword_argument
+from paceline_actors.config import ActorConfig, EnvConfig, EvalConfig, SimulatedConfig
+from paceline_actors.tasks import Task, parse_task
 from paceline_base.errors import InputError
 from paceline_base.names import did_you_mean, fold_name
 from paceline_base.registry import import_path
 from paceline_base.section import Section
-from replay.config import DataConfig, ReplayConfig
-from services.planning.config import (
+from paceline_learner.agents.registry import AGENTS
+from paceline_learner.config import LearnerConfig
+from paceline_learner.objectives.config import CombinedConfig, section_of
+from paceline_learner.objectives.registry import OBJECTIVES
+from paceline_replay.config import DataConfig, ReplayConfig
+from paceline_services.planning.config import (
     CONFIG_FORMAT,
     REQUIRE_GPU_VARIABLE,
     WORKFLOWS,
@@ -32,8 +32,13 @@ from services.planning.config import (
     RunConfig,
     WeightsConfig,
 )
-from services.planning.plan import check_agent_fits, check_settings, fitting_agents, with_schedules
-from services.system import machine
+from paceline_services.planning.plan import (
+    check_agent_fits,
+    check_settings,
+    fitting_agents,
+    with_schedules,
+)
+from paceline_services.system import machine
 
 SectionT = TypeVar("SectionT", bound=Section)
 FIXED_SECTIONS: dict[str, type[Section]] = {

@@ -15,7 +15,7 @@ from typing import Any
 from paceline.settings.reading import Flat
 from paceline.settings.resolve import CLASS_KEYS, Layer, UserSettings
 from paceline_base.errors import InputError
-from replay.datasets.store import Dataset
+from paceline_replay.datasets.store import Dataset
 
 log = logging.getLogger(__name__)
 IMPORT_KEYS = ("task", *CLASS_KEYS, "agent.text_encoder", "agent.backbone")

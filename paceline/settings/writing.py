@@ -4,7 +4,7 @@ from typing import Any
 
 import yaml
 
-from services.planning.config import RunConfig
+from paceline_services.planning.config import RunConfig
 
 
 class _QuotingDumper(yaml.SafeDumper):

@@ -13,13 +13,13 @@ from paceline.standalone.records import ActionLayout, RecordLayout
 from paceline.standalone.writer import CHUNK_STEPS, Writer
 from paceline_base.errors import InputError
 from paceline_base.section import Section
-from replay.batch import BatchRequest, Window
-from replay.fields import Fields, Image
-from replay.sampler import Sampler
-from replay.shard import Shard, ShardLayout
-from replay.spec import EnvSpec
-from replay.unpacking import Unpacker
-from services.distributed.remote_shards import call_shards, start_remote_shard
+from paceline_replay.batch import BatchRequest, Window
+from paceline_replay.fields import Fields, Image
+from paceline_replay.sampler import Sampler
+from paceline_replay.shard import Shard, ShardLayout
+from paceline_replay.spec import EnvSpec
+from paceline_replay.unpacking import Unpacker
+from paceline_services.distributed.remote_shards import call_shards, start_remote_shard
 
 _NO_BYTE_LIMIT = 2**62
 

@@ -5,9 +5,9 @@ from typing import Any
 
 from paceline.standalone.records import ActionLayout, RecordLayout
 from paceline_base.errors import InputError
-from replay.chunk import ChunkWriter, row_flags
-from replay.spec import EnvSpec
-from services.distributed.remote_shards import call_shards
+from paceline_replay.chunk import ChunkWriter, row_flags
+from paceline_replay.spec import EnvSpec
+from paceline_services.distributed.remote_shards import call_shards
 
 CHUNK_STEPS = 32
 

@@ -5,9 +5,9 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from services.monitoring.stopwatch import limiting_stage
-from services.planning.plan import RunPlan
-from services.records.directory import RunDirectory, Status
+from paceline_services.monitoring.stopwatch import limiting_stage
+from paceline_services.planning.plan import RunPlan
+from paceline_services.records.directory import RunDirectory, Status
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from dataclasses import asdict, dataclass, fields
 from statistics import median
 
 from paceline.studies.measuring import Sample
-from services.records.figures import to_png
+from paceline_services.records.figures import to_png
 
 _LIMITS = {
     "actors": "the actors limit",

@@ -9,15 +9,15 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
-from actors.tasks import parse_task
 from paceline.runs.launching import Watcher
 from paceline.runs.training import check_options, train
 from paceline.settings.reading import flatten
 from paceline.studies import results
 from paceline.studies.measuring import Measurer, Sample
+from paceline_actors.tasks import parse_task
 from paceline_base.errors import InputError, RunInterrupted
-from services.records.directory import RunDirectory
-from services.system.files import write_atomically
+from paceline_services.records.directory import RunDirectory
+from paceline_services.system.files import write_atomically
 
 STUDY_FORMAT = 1
 MODES = ("fixed", "free-running")

@@ -7,23 +7,23 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import paceline
-from actors.tasks import parse_task
-from learner.config import ProbeConfig
 from paceline.data.writing import env_of
 from paceline.runs.training import check_options
 from paceline.settings.reading import Flat
 from paceline.settings.resolve import Layer, UserSettings
 from paceline.sweeps.grid import DATA_FUNCTIONS, Job
+from paceline_actors.tasks import parse_task
 from paceline_base.arguments import as_texts
 from paceline_base.errors import InputError
 from paceline_base.names import fold_name
-from replay.datasets.store import Dataset
-from replay.spec import EnvSpec
-from services.distributed.gpu_host import GpuHost
-from services.planning.config import CHECKPOINT_ROOT_VARIABLE, RunConfig
-from services.planning.plan import RunPlan, plan_pace
-from services.planning.task_facts import TaskFacts, probe_in_child
-from services.system import machine
+from paceline_learner.config import ProbeConfig
+from paceline_replay.datasets.store import Dataset
+from paceline_replay.spec import EnvSpec
+from paceline_services.distributed.gpu_host import GpuHost
+from paceline_services.planning.config import CHECKPOINT_ROOT_VARIABLE, RunConfig
+from paceline_services.planning.plan import RunPlan, plan_pace
+from paceline_services.planning.task_facts import TaskFacts, probe_in_child
+from paceline_services.system import machine
 
 _DATASET_KEYS = {"data", "data.paths", "data.videos", "like"}
 _PATH_KEYS = _DATASET_KEYS | {"encoder", "init_from", "run", "source", "policy"}

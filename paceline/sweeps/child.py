@@ -10,7 +10,7 @@ from typing import Any
 
 import paceline
 from paceline.sweeps.grid import DATA_FUNCTIONS
-from services.records.directory import RunDirectory
+from paceline_services.records.directory import RunDirectory
 
 _SIZES = ("learner.gpu_share", "actor.core_budget")  # A sweep may go on with another packing.
 

@@ -6,15 +6,15 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from actors.tasks import parse_task
 from paceline.sweeps.checks import Size
 from paceline.sweeps.grid import Job
 from paceline.sweeps.trial import Trial, run_trial
+from paceline_actors.tasks import parse_task
 from paceline_base.errors import InputError, RunFailedError
-from services.distributed.gpu_host import GpuHost
-from services.planning.config import RunConfig
-from services.planning.plan import RunPlan, actor_bytes, learner_plan
-from services.planning.task_facts import TaskFacts, probe_in_child
+from paceline_services.distributed.gpu_host import GpuHost
+from paceline_services.planning.config import RunConfig
+from paceline_services.planning.plan import RunPlan, actor_bytes, learner_plan
+from paceline_services.planning.task_facts import TaskFacts, probe_in_child
 
 log = logging.getLogger(__name__)
 _ANY_MEMORY_BYTES = 10**15

@@ -10,14 +10,14 @@ from typing import Any, Literal
 
 from pydantic import Field, field_validator
 
-from actors.tasks import parse_tasks
-from learner.agents.registry import AGENTS
-from learner.objectives.registry import OBJECTIVES
 from paceline.settings.reading import Flat, flatten, is_keyword_argument, parse_tree, read_text
 from paceline.settings.resolve import FIXED_SECTIONS, FLAG_KEYS, UserSettings
+from paceline_actors.tasks import parse_tasks
 from paceline_base.errors import InputError
 from paceline_base.names import slug
 from paceline_base.section import Section
+from paceline_learner.agents.registry import AGENTS
+from paceline_learner.objectives.registry import OBJECTIVES
 
 _NAME = re.compile(r"\w[\w.+-]{0,199}")
 _MOST_COMBINATIONS = 1000

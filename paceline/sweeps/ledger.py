@@ -4,10 +4,16 @@ from pathlib import Path
 
 from paceline.sweeps.grid import RUN_COMMANDS, Job
 from paceline_base.errors import InputError
-from replay.datasets.store import INDEX
-from services.records.directory import RunDirectory
-from services.records.sweep_file import JOB_FIELDS, LEDGER, SWEEP_FORMAT, Record, read_records
-from services.system.files import write_json
+from paceline_replay.datasets.store import INDEX
+from paceline_services.records.directory import RunDirectory
+from paceline_services.records.sweep_file import (
+    JOB_FIELDS,
+    LEDGER,
+    SWEEP_FORMAT,
+    Record,
+    read_records,
+)
+from paceline_services.system.files import write_json
 
 
 class Ledger:

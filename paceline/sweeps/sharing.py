@@ -5,14 +5,14 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from learner.hardware.gpu_share import CONTEXT_BYTES
 from paceline.settings.resolve import UserSettings
 from paceline.sweeps.cost import Estimator, host_bytes, plan_anywhere
 from paceline.sweeps.trial import Trial
 from paceline_base.section import Section
-from services.distributed.gpu_host import GpuHost
-from services.planning.config import RunConfig
-from services.planning.plan import RunPlan
+from paceline_learner.hardware.gpu_share import CONTEXT_BYTES
+from paceline_services.distributed.gpu_host import GpuHost
+from paceline_services.planning.config import RunConfig
+from paceline_services.planning.plan import RunPlan
 
 RunsPerGpu = int | Literal["auto"]
 _MOST_AUTO_RUNS = 8

@@ -27,14 +27,14 @@ from paceline.sweeps.grid import RUN_COMMANDS, Job, read_sweep
 from paceline.sweeps.ledger import Ledger
 from paceline.sweeps.sharing import RunsPerGpu, read_runs_per_gpu, with_share
 from paceline_base.errors import InputError, RunInterrupted
-from services.distributed.gpu_host import GpuHost
-from services.distributed.job_pools import Order, Pool, Started, open_pool
-from services.distributed.runtime import ray_for_run
-from services.planning.config import RunConfig
-from services.records.directory import RunDirectory
-from services.runners.launch import stop_on_signals
-from services.system import machine
-from services.system.processes import python_call
+from paceline_services.distributed.gpu_host import GpuHost
+from paceline_services.distributed.job_pools import Order, Pool, Started, open_pool
+from paceline_services.distributed.runtime import ray_for_run
+from paceline_services.planning.config import RunConfig
+from paceline_services.records.directory import RunDirectory
+from paceline_services.runners.launch import stop_on_signals
+from paceline_services.system import machine
+from paceline_services.system.processes import python_call
 
 log = logging.getLogger(__name__)
 _ROUND_SECONDS = 0.25

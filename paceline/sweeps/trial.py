@@ -9,14 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from learner.plan import LearnerPlan
 from paceline.settings.reading import Flat, flatten
 from paceline.settings.resolve import Layer, UserSettings
 from paceline_base.errors import InputError
-from replay.spec import EnvSpec
-from services.planning.config import RunConfig
-from services.planning.plan import learner_plan
-from services.system.child_calls import call_in_new_process
+from paceline_learner.plan import LearnerPlan
+from paceline_replay.spec import EnvSpec
+from paceline_services.planning.config import RunConfig
+from paceline_services.planning.plan import learner_plan
+from paceline_services.system.child_calls import call_in_new_process
 
 _TIMED_SECONDS = 2.0
 _MOST_CPU_STATES = 192  # A published batch may take a CPU minutes, and all of its memory.
@@ -64,11 +64,11 @@ def answer(
 def try_updates(plan: LearnerPlan, spec: EnvSpec, threads: int, acting_envs: int) -> Trial:
     import torch
 
-    from learner.agents.base import Agent
-    from learner.hardware.tuning import one_thread, prepare_device
-    from learner.learner import Learner
-    from learner.player import Player
     from paceline.bench.learners import random_batch
+    from paceline_learner.agents.base import Agent
+    from paceline_learner.hardware.tuning import one_thread, prepare_device
+    from paceline_learner.learner import Learner
+    from paceline_learner.player import Player
 
     device = prepare_device(plan.learner.device, threads, plan.learner.tf32)
     learner, requests = Learner(plan, spec, device, 0), plan.requests(1, measures_rank=False)

@@ -4,10 +4,10 @@ from typing import Any
 
 import gymnasium
 
-from actors.envs import factory
-from actors.envs.named_env import NamedObservations
 from paceline.settings.reading import flatten
 from paceline.settings.resolve import Layer, UserSettings
+from paceline_actors.envs import factory
+from paceline_actors.envs.named_env import NamedObservations
 
 
 def make_env(task: str, seed: int | None = None, **env_options: Any) -> gymnasium.Env:

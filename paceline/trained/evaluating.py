@@ -4,15 +4,15 @@ import os
 from contextlib import closing
 from typing import Any
 
-from actors.tasks import parse_task
 from paceline.settings.reading import read_config
 from paceline.trained.experience import experience_of_run
 from paceline.trained.opening import acting_config, open_policy, require_same_spec
+from paceline_actors.tasks import parse_task
 from paceline_base.errors import InputError
-from services.acting.held_out import HeldOutEvaluator, make_evaluator
-from services.planning.seeds import derive_seed, whole_seeds
-from services.records.evaluations import mean_scores, rows_of, scores_by_task
-from services.system.files import write_atomically
+from paceline_services.acting.held_out import HeldOutEvaluator, make_evaluator
+from paceline_services.planning.seeds import derive_seed, whole_seeds
+from paceline_services.records.evaluations import mean_scores, rows_of, scores_by_task
+from paceline_services.system.files import write_atomically
 
 
 def evaluate(

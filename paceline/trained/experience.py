@@ -4,16 +4,16 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from actors.tasks import parse_tasks
 from paceline.settings.reading import read_config
 from paceline.settings.resolve import Layer, UserSettings
+from paceline_actors.tasks import parse_tasks
 from paceline_base.errors import InputError
-from replay.config import DataConfig
-from replay.datasets.mixture import Mixture
-from replay.datasets.store import Dataset
-from services.planning.experience import Experience
-from services.records.directory import RunDirectory
-from services.records.encoder_file import SavedEncoder, read_encoder
+from paceline_replay.config import DataConfig
+from paceline_replay.datasets.mixture import Mixture
+from paceline_replay.datasets.store import Dataset
+from paceline_services.planning.experience import Experience
+from paceline_services.records.directory import RunDirectory
+from paceline_services.records.encoder_file import SavedEncoder, read_encoder
 
 UNKNOWN = Experience(episodes=None)
 

@@ -10,8 +10,8 @@ from torch import Tensor
 
 from paceline.trained.loading import TrainedPolicy
 from paceline_base.errors import InputError
-from replay.action_range import ActionRange
-from services.records.policy_file import SavedPolicy
+from paceline_replay.action_range import ActionRange
+from paceline_services.records.policy_file import SavedPolicy
 
 _TOLERANCE_SHARE = 1e-3  # Of an action's range.
 

@@ -12,19 +12,19 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from learner.player import Player
-from learner.policy import Policy
 from paceline.trained.export_check import require_same_actions
 from paceline.trained.opening import acting_config, open_policy, require_same_spec
 from paceline_base.arguments import PathLike
 from paceline_base.errors import InputError
 from paceline_base.extras import require_extra
 from paceline_base.names import fold_name
-from replay.action_range import ActionRange
-from services.planning.config import RunConfig
-from services.planning.task_facts import probe_in_child
-from services.records.policy_file import SavedPolicy
-from services.system.files import write_atomically
+from paceline_learner.player import Player
+from paceline_learner.policy import Policy
+from paceline_replay.action_range import ActionRange
+from paceline_services.planning.config import RunConfig
+from paceline_services.planning.task_facts import probe_in_child
+from paceline_services.records.policy_file import SavedPolicy
+from paceline_services.system.files import write_atomically
 
 EXPORT_FORMAT = 1
 _TRIAL_ROWS, _CHECKED_ROWS = 8, 13  # They differ, so that a file fixed to one batch size fails.

@@ -7,14 +7,14 @@ import numpy as np
 import torch
 from torch import nn
 
-from learner.device_batch import Observations
-from learner.player import Player
-from learner.policy import Mode, Policy, State
 from paceline.trained.opening import open_policy
 from paceline_base.arguments import PathLike
 from paceline_base.errors import InputError
-from replay.fields import Text
-from services.records.policy_file import SavedPolicy
+from paceline_learner.device_batch import Observations
+from paceline_learner.player import Player
+from paceline_learner.policy import Mode, Policy, State
+from paceline_replay.fields import Text
+from paceline_services.records.policy_file import SavedPolicy
 
 
 class TrainedPolicy(Policy):

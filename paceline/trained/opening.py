@@ -7,10 +7,10 @@ from paceline.settings.resolve import Layer, UserSettings
 from paceline.settings.trust import require_trust, require_trusted_agent
 from paceline_base.arguments import PathLike
 from paceline_base.errors import InputError
-from replay.spec import EnvSpec
-from services.planning.config import RunConfig
-from services.records.directory import RunDirectory
-from services.records.policy_file import SavedPolicy, read_policy
+from paceline_replay.spec import EnvSpec
+from paceline_services.planning.config import RunConfig
+from paceline_services.records.directory import RunDirectory
+from paceline_services.records.policy_file import SavedPolicy, read_policy
 
 
 def open_policy(

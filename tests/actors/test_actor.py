@@ -2,12 +2,12 @@ import numpy as np
 import pytest
 from stamped_replay import make_sampler, make_shard
 
-from actors.actor import Actor
-from actors.config import EnvConfig
-from actors.envs.factory import make_list
-from actors.tasks import parse_task
+from paceline_actors.actor import Actor
+from paceline_actors.config import EnvConfig
+from paceline_actors.envs.factory import make_list
+from paceline_actors.tasks import parse_task
 from paceline_base.packing import pack, unpack
-from replay.batch import BatchRequest, Window
+from paceline_replay.batch import BatchRequest, Window
 
 
 class RandomPolicy:

@@ -4,9 +4,9 @@ import pytest
 from ale_py import ALEInterface, roms
 
 import paceline
-from actors.config import EnvConfig
-from actors.envs.factory import make_group, make_list
-from actors.tasks import ATARI_ROMS, parse_task
+from paceline_actors.config import EnvConfig
+from paceline_actors.envs.factory import make_group, make_list
+from paceline_actors.tasks import ATARI_ROMS, parse_task
 from paceline_base.packing import pack, unpack
 
 STICKY = {"protocol": "sticky", "grayscale": True, "action_repeat": 4, "frame_stack": 4}

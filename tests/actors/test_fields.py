@@ -6,8 +6,8 @@ from gymnasium import spaces
 from gymnasium.wrappers import AddRenderObservation
 
 import paceline
-from actors.envs.gym_actions import action_range
-from actors.envs.gym_observations import Leaf
+from paceline_actors.envs.gym_actions import action_range
+from paceline_actors.envs.gym_observations import Leaf
 from paceline_base.errors import EnvError
 
 ROBOT = "gym:field_envs:Robot"

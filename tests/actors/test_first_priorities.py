@@ -5,10 +5,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from actors.first_priorities import FirstPriorities, PriorityRule
-from replay.chunk import ChunkWriter, row_flags
-from replay.shard import Shard, ShardLayout
-from replay.spec import EnvSpec
+from paceline_actors.first_priorities import FirstPriorities, PriorityRule
+from paceline_replay.chunk import ChunkWriter, row_flags
+from paceline_replay.shard import Shard, ShardLayout
+from paceline_replay.spec import EnvSpec
 
 SPEC = EnvSpec.of_square_image(1, 4, 1, "zero", discrete=True, action_size=2)
 FRAME = np.zeros(SPEC.frame_shape, np.uint8)

@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from actors.gl import EGL_DEVICE_VARIABLE, egl_variables
+from paceline_actors.gl import EGL_DEVICE_VARIABLE, egl_variables
 
 # Four devices, of which EGL's third is CUDA's first, and its first is not a CUDA device.
 DRIVER = """

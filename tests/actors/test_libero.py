@@ -8,9 +8,9 @@ import pytest
 from runs import Command, eval_rows
 
 import paceline
-from actors.envs.libero_names import published_instruction
-from actors.tasks import parse_task
-from replay.datasets.store import Dataset
+from paceline_actors.envs.libero_names import published_instruction
+from paceline_actors.tasks import parse_task
+from paceline_replay.datasets.store import Dataset
 
 TASK = "libero:libero_goal/0"
 
@@ -71,7 +71,7 @@ def test_episodes_start_from_the_fixed_states_and_end_in_success():
 
 RECORD = """
 import json, sys, h5py, numpy as np
-from actors.gl import prepare_gl
+from paceline_actors.gl import prepare_gl
 prepare_gl()
 from libero.libero import benchmark
 from libero.libero.envs import OffScreenRenderEnv

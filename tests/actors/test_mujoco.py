@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 
 import paceline
-from actors.config import EnvConfig
-from actors.envs.factory import make_env, make_list
-from actors.gl import prepare_gl
-from actors.tasks import DMC_TASKS, SUITES, parse_task
+from paceline_actors.config import EnvConfig
+from paceline_actors.envs.factory import make_env, make_list
+from paceline_actors.gl import prepare_gl
+from paceline_actors.tasks import DMC_TASKS, SUITES, parse_task
 from paceline_base.packing import pack, unpack
 
 prepare_gl()
@@ -145,7 +145,7 @@ def test_an_actors_frames_share_a_context_and_a_read_back_and_equal_lone_ones(ta
     actions = np.random.default_rng(0).uniform(-1, 1, (count, envs.env_spec.action_size))
     for index in [*range(count), 1]:
         envs.reset(index)
-    from actors.envs.canvas import Canvas
+    from paceline_actors.envs.canvas import Canvas
 
     canvas = Canvas.acquire()
     before = canvas.read_backs
@@ -259,7 +259,7 @@ def test_a_script_that_imports_mujoco_first_still_renders(monkeypatch):
 
 
 def test_a_back_end_that_does_not_work_is_named_with_the_fix(monkeypatch):
-    from actors.gl import probe_gl
+    from paceline_actors.gl import probe_gl
 
     monkeypatch.setenv("MUJOCO_GL", "vulkan")
     with pytest.raises(paceline.InputError, match=r"vulkan.*Unset MUJOCO_GL.*apt-get install"):

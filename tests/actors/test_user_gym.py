@@ -8,11 +8,11 @@ from gymnasium import spaces
 from gymnasium.utils.env_checker import check_env
 
 import paceline
-from actors.config import EnvConfig
-from actors.envs.factory import make_env
-from actors.tasks import parse_task
+from paceline_actors.config import EnvConfig
+from paceline_actors.envs.factory import make_env
+from paceline_actors.tasks import parse_task
 from paceline_base.errors import EnvError
-from services.planning.task_facts import probe_in_child
+from paceline_services.planning.task_facts import probe_in_child
 
 LARGEST_FLOAT = float(np.finfo(np.float32).max)
 PENDULUM = "gym:rendered_pendulum:RenderedPendulum-v0"

@@ -9,8 +9,8 @@ from small_learners import LIKE_BBF, PAIRS, make_batch, make_learner, replaying
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map
 
-from learner import acceleration, ranks
-from learner.hardware.pinned import DoubleBuffer
+from paceline_learner import acceleration, ranks
+from paceline_learner.hardware.pinned import DoubleBuffer
 
 VARIANTS = [
     *((agent, aux, {}) for agent, aux in PAIRS),

@@ -3,8 +3,8 @@ import colorsys
 import numpy as np
 import torch
 
-from learner.colour_jitter import jitter_colours, turn_hue
-from replay.fields import Fields, Image, Vector
+from paceline_learner.colour_jitter import jitter_colours, turn_hue
+from paceline_replay.fields import Fields, Image, Vector
 
 
 def test_hue_turns_as_in_the_standard_library():

@@ -6,13 +6,13 @@ from small_learners import batches_for, make_batch, make_learner, moved_by
 from torch.distributions import Normal, kl_divergence
 from torch.nn import functional
 
-from learner.config import AgentConfig
-from learner.encoders.config import ENCODER_LAYERS
-from learner.objectives.base import ObjectiveContext
-from learner.objectives.reconstruction import gaussian_kl, mirrored_decoder
-from learner.objectives.registry import OBJECTIVES
-from replay.batch import NEARBY
-from replay.spec import EnvSpec
+from paceline_learner.config import AgentConfig
+from paceline_learner.encoders.config import ENCODER_LAYERS
+from paceline_learner.objectives.base import ObjectiveContext
+from paceline_learner.objectives.reconstruction import gaussian_kl, mirrored_decoder
+from paceline_learner.objectives.registry import OBJECTIVES
+from paceline_replay.batch import NEARBY
+from paceline_replay.spec import EnvSpec
 
 ABLATIONS = [
     {"similarity": "contrastive"},

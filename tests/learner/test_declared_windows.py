@@ -5,9 +5,9 @@ from dataclasses import replace
 import pytest
 from small_learners import cut_to, make_batch, make_learner, make_plan
 
-from learner.agents.registry import AGENTS
-from learner.objectives.registry import OBJECTIVES
-from replay.batch import Window
+from paceline_learner.agents.registry import AGENTS
+from paceline_learner.objectives.registry import OBJECTIVES
+from paceline_replay.batch import Window
 
 WHOLE = Window(tuple(range(10)), 9, nearby=(3, 5), past_states=1)
 # Returns both shorter and longer than an objective's own three steps.

@@ -4,10 +4,10 @@ import pytest
 import torch
 from small_learners import BATCH, make_batch, make_learner, moved_by, owners
 
-from learner.agents.config import DrQV2Config
-from learner.agents.drqv2 import noisy_action
-from learner.device_batch import DeviceBatch
-from learner.optimize import minimise
+from paceline_learner.agents.config import DrQV2Config
+from paceline_learner.agents.drqv2 import noisy_action
+from paceline_learner.device_batch import DeviceBatch
+from paceline_learner.optimize import minimise
 
 NOISELESS = {"noise_start": 0, "noise_end": 0, "shift_pixels": 0, "learning_rate": 1e-2}
 
@@ -93,7 +93,7 @@ def test_each_step_moves_its_own_parameters(monkeypatch):
     def watched(loss, optimizer):
         moves.append(owners(moved_by(learner.modules, lambda: minimise(loss, optimizer)), 3))
 
-    monkeypatch.setattr("learner.agents.drqv2.minimise", watched)
+    monkeypatch.setattr("paceline_learner.agents.drqv2.minimise", watched)
     learner.agent.update(make_batch("drqv2"), torch.ones(BATCH))
     assert moves == [
         {"agent.acting.encoder", "agent.critic.trunk", "agent.critic.heads"}

@@ -3,12 +3,12 @@ import torch
 from small_learners import batches_for, make_learner, moved_by
 from torch import nn
 
-from learner.encoders.config import EncoderConfig, covering_side
-from learner.encoders.encoder import make_encoder
-from learner.encoders.non_visual import RunningNormaliser
 from paceline_base.errors import InputError
-from replay.fields import Fields, Image
-from replay.spec import EnvSpec
+from paceline_learner.encoders.config import EncoderConfig, covering_side
+from paceline_learner.encoders.encoder import make_encoder
+from paceline_learner.encoders.non_visual import RunningNormaliser
+from paceline_replay.fields import Fields, Image
+from paceline_replay.spec import EnvSpec
 
 
 def encoder_for(image, stack=1, **settings):

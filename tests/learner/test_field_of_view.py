@@ -8,13 +8,13 @@ import torch
 from torch.nn import functional
 
 import paceline
-from learner.encoders.config import CROPPED_SUFFIX, ENCODER_LAYERS, ENCODERS, EncoderConfig
-from learner.encoders.encoder import make_encoder
-from learner.encoders.non_visual import RunningNormaliser, TextEncoder
 from paceline.settings.presets import load_preset, preset_names
 from paceline.settings.reading import flatten
-from replay.fields import INSTRUCTION, Fields, Image, Vector
-from replay.spec import EnvSpec
+from paceline_learner.encoders.config import CROPPED_SUFFIX, ENCODER_LAYERS, ENCODERS, EncoderConfig
+from paceline_learner.encoders.encoder import make_encoder
+from paceline_learner.encoders.non_visual import RunningNormaliser, TextEncoder
+from paceline_replay.fields import INSTRUCTION, Fields, Image, Vector
+from paceline_replay.spec import EnvSpec
 
 SHAPES = [(84, 84), (48, 48), (64, 64), (36, 37), (41, 99), (128, 54)]
 

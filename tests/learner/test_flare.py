@@ -8,10 +8,10 @@ import torch
 from scipy import stats
 from small_learners import batches_for, make_learner, owners
 
-from learner.agents.imitation import flare
-from learner.agents.imitation.flow import draw_times
-from learner.policy import Mode
-from replay.datasets.demonstrations import Demonstrations
+from paceline_learner.agents.imitation import flare
+from paceline_learner.agents.imitation.flow import draw_times
+from paceline_learner.policy import Mode
+from paceline_replay.datasets.demonstrations import Demonstrations
 
 
 def make(**options):

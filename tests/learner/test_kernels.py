@@ -6,7 +6,7 @@ import pytest
 import torch
 from torch import nn
 
-from learner.kernels.convolutions import convolve
+from paceline_learner.kernels.convolutions import convolve
 
 
 def layers_of(channels, kernel, stride, later):
@@ -17,7 +17,7 @@ def layers_of(channels, kernel, stride, later):
 
 @pytest.fixture(params=[1, 3])
 def _threads(request, monkeypatch):
-    monkeypatch.setattr("learner.kernels.convolutions._FLOATS_PER_THREAD", 1)
+    monkeypatch.setattr("paceline_learner.kernels.convolutions._FLOATS_PER_THREAD", 1)
     before = torch.get_num_threads()
     torch.set_num_threads(request.param)
     yield

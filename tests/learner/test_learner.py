@@ -5,9 +5,9 @@ import pytest
 import torch
 from small_learners import DEVICES, PAIRS, batches_for, make_batch, make_learner
 
-from learner.divergence import NonFiniteError
-from learner.optimize import scale_learning_rates
-from learner.state import to_arrays
+from paceline_learner.divergence import NonFiniteError
+from paceline_learner.optimize import scale_learning_rates
+from paceline_learner.state import to_arrays
 
 EAGER = {"compile": False, "cuda_graph": False}
 HALF_PRECISION = "own_objectives:HalfPrecision"

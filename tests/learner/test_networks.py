@@ -4,16 +4,16 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from learner.agents.config import RainbowConfig
-from learner.augment import Augment, shift, shift_by_rows
-from learner.diagnostics.collapse import feature_rank
-from learner.encoders.config import EncoderConfig
-from learner.encoders.encoder import make_encoder
-from learner.networks.noisy import NoisyLinear
-from learner.networks.transformer import sinusoids, transformer
-from learner.player import Player, make_policy
-from learner.state import to_arrays
-from replay.spec import EnvSpec
+from paceline_learner.agents.config import RainbowConfig
+from paceline_learner.augment import Augment, shift, shift_by_rows
+from paceline_learner.diagnostics.collapse import feature_rank
+from paceline_learner.encoders.config import EncoderConfig
+from paceline_learner.encoders.encoder import make_encoder
+from paceline_learner.networks.noisy import NoisyLinear
+from paceline_learner.networks.transformer import sinusoids, transformer
+from paceline_learner.player import Player, make_policy
+from paceline_learner.state import to_arrays
+from paceline_replay.spec import EnvSpec
 
 ATARI = EnvSpec.of_square_image(1, 84, 4, "zero", True, 6)
 

@@ -6,8 +6,8 @@ import torch
 from small_learners import make_batch, make_learner, make_plan, owners
 from torch.nn import functional
 
-from learner.objectives.losses import cosine_distance, decorrelation, info_nce
-from replay.batch import Window
+from paceline_learner.objectives.losses import cosine_distance, decorrelation, info_nce
+from paceline_replay.batch import Window
 
 WHOLE = (3,) * 6
 STILL = {"shift_pixels": 0, "intensity_noise": 0}

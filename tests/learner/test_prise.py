@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 from small_learners import RandomDemonstration, batches_for, make_learner, moved_by, owners
 from torch.nn import functional
 
-from learner.agents.imitation.skills.byte_pairs import Vocabulary
-from learner.policy import Mode
-from replay.batch import past
-from replay.datasets.demonstrations import Demonstrations
+from paceline_learner.agents.imitation.skills.byte_pairs import Vocabulary
+from paceline_learner.policy import Mode
+from paceline_replay.batch import past
+from paceline_replay.datasets.demonstrations import Demonstrations
 
 STILL = {"shift_pixels": 0, "dropout": 0}
 RUNS = st.lists(st.tuples(st.integers(0, 3), st.integers(1, 6)), min_size=1, max_size=12)

@@ -6,7 +6,7 @@ from sklearn import metrics
 from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import StandardScaler
 
-from learner.diagnostics import probes
+from paceline_learner.diagnostics import probes
 
 
 def splits(actions, rewards=lambda features: features[:, 0], width=8):

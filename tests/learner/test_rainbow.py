@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from small_learners import BATCH, make_batch, make_learner, make_plan, make_spec, moved_by, owners
 
-from learner.agents.rainbow import apex_epsilon, project_distribution
-from learner.player import Player
+from paceline_learner.agents.rainbow import apex_epsilon, project_distribution
+from paceline_learner.player import Player
 
 SUPPORT = torch.linspace(-10, 10, 51)
 
@@ -98,7 +98,9 @@ def test_both_networks_draw_new_noise_for_each_update():
 
 def test_the_encoder_gradient_is_scaled_and_the_heads_is_not(monkeypatch):
     gradients = []
-    monkeypatch.setattr("learner.agents.rainbow.minimise", lambda loss, *_: loss.backward())
+    monkeypatch.setattr(
+        "paceline_learner.agents.rainbow.minimise", lambda loss, *_: loss.backward()
+    )
     for scale in (1.0, 0.5):
         agent = make_learner("rainbow", agent_options={"encoder_gradient_scale": scale}).agent
         agent.update(make_batch("rainbow"), torch.ones(BATCH))

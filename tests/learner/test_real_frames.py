@@ -12,8 +12,8 @@ import torch
 from torch import nn
 
 import paceline
-from learner.encoders.config import ENCODER_LAYERS, EncoderConfig, covering_side
-from learner.encoders.encoder import make_encoder
+from paceline_learner.encoders.config import ENCODER_LAYERS, EncoderConfig, covering_side
+from paceline_learner.encoders.encoder import make_encoder
 
 LONG = pytest.mark.long
 

@@ -7,11 +7,11 @@ import pytest
 import torch
 from small_learners import LIKE_BBF, batches_for, make_learner, make_plan, make_spec, moved_by
 
-from learner.agents.config import BbfConfig
-from learner.encoders.config import EncoderConfig, covering_side
-from learner.encoders.encoder import make_encoder
-from learner.player import Player
-from replay.spec import EnvSpec
+from paceline_learner.agents.config import BbfConfig
+from paceline_learner.encoders.config import EncoderConfig, covering_side
+from paceline_learner.encoders.encoder import make_encoder
+from paceline_learner.player import Player
+from paceline_replay.spec import EnvSpec
 
 
 def trained(agent, updates=1, aux="none", **options):
@@ -148,7 +148,9 @@ def test_drm_perturbs_its_linear_layers_by_its_dormant_ratio(ratio, kept):
 def test_drms_noise_follows_its_schedule_from_when_it_wakes_and_reaches_the_actors(monkeypatch):
     learner = make_learner("drm", agent_options={"noise_decay_steps": 1000})
     ratios = iter([0.4, 0.1, 0.0, 0.0, 0.3])
-    monkeypatch.setattr("learner.agents.drm.dormant_ratio", lambda *_: torch.tensor(next(ratios)))
+    monkeypatch.setattr(
+        "paceline_learner.agents.drm.dormant_ratio", lambda *_: torch.tensor(next(ratios))
+    )
     deviations = []
     for step in (0, 4000, 4500, 9000, 9001):
         learner.update(batches_for(learner), step, 1.0)

@@ -6,16 +6,16 @@ import pytest
 import torch
 from small_learners import batches_for, make_learner
 
-from learner.agents.imitation.config import TraceVlaConfig
-from learner.agents.imitation.traces.drawing import draw_tracks
-from learner.agents.imitation.traces.tracer import Tracer, is_traced
-from learner.agents.imitation.tracevla import ActionBins
-from learner.device_batch import interleave
-from learner.player import Player
 from paceline_base.errors import InputError
-from replay.datasets.demonstrations import Demonstrations
-from replay.fields import Image
-from replay.spec import EnvSpec
+from paceline_learner.agents.imitation.config import TraceVlaConfig
+from paceline_learner.agents.imitation.traces.drawing import draw_tracks
+from paceline_learner.agents.imitation.traces.tracer import Tracer, is_traced
+from paceline_learner.agents.imitation.tracevla import ActionBins
+from paceline_learner.device_batch import interleave
+from paceline_learner.player import Player
+from paceline_replay.datasets.demonstrations import Demonstrations
+from paceline_replay.fields import Image
+from paceline_replay.spec import EnvSpec
 
 SIDE, STILL_STEPS = 64, 5
 SETTINGS = {"trace_steps": 4, "search_every_steps": 7, "retry_steps": 2, "encoder": "small"}
@@ -68,8 +68,8 @@ class Film:
 
 
 def test_training_and_acting_are_shown_the_same_traces():
-    from learner.agents.base import AgentContext
-    from learner.agents.imitation.tracevla import TraceVla
+    from paceline_learner.agents.base import AgentContext
+    from paceline_learner.agents.imitation.tracevla import TraceVla
 
     spec = EnvSpec.of_square_image(3, SIDE, 1, "repeat", False, 2)
     player, shown = Player(CONFIG, spec), []

@@ -6,13 +6,13 @@ import torch
 from scipy import special, stats
 from small_learners import make_learner
 
-from learner.agents.imitation.action_head import ActionHead
-from learner.encoders.config import EncoderConfig
-from learner.encoders.encoder import make_encoder
-from learner.encoders.resnet_film import spatial_softmax
-from learner.policy import Mode
-from replay.fields import Fields, Image, Text
-from replay.spec import EnvSpec
+from paceline_learner.agents.imitation.action_head import ActionHead
+from paceline_learner.encoders.config import EncoderConfig
+from paceline_learner.encoders.encoder import make_encoder
+from paceline_learner.encoders.resnet_film import spatial_softmax
+from paceline_learner.policy import Mode
+from paceline_replay.fields import Fields, Image, Text
+from paceline_replay.spec import EnvSpec
 
 
 @torch.no_grad()

@@ -5,12 +5,12 @@ import torch
 from small_learners import make_batch, make_learner
 
 import paceline
-from learner.agents.value_range import FittedRange
-from learner.diagnostics.clipping import ClippingWatch
 from paceline.cli.status_text import result_lines
 from paceline.settings.reading import parse_config
 from paceline.settings.resolve import Layer, UserSettings
 from paceline.settings.writing import dump_config
+from paceline_learner.agents.value_range import FittedRange
+from paceline_learner.diagnostics.clipping import ClippingWatch
 
 FITTED = {"value_min": None, "value_max": None}
 STILL = {"shift_pixels": 0, "noisy_std": 0, "learning_rate": 1e-2, "target_every_updates": 10}

@@ -9,7 +9,7 @@ from runs import CENTRE, PACELINE, TOY, Command, assert_orderly, metrics, summar
 
 import paceline
 from paceline.cli.doctor import examine
-from services.system import machine
+from paceline_services.system import machine
 
 
 def output_of(*arguments, code=0, **options):

@@ -10,9 +10,9 @@ from paceline.sweeps import trial
 from paceline.sweeps.checks import Size
 from paceline.sweeps.cost import job_cost
 from paceline.sweeps.trial import Trial
-from replay.spec import EnvSpec
-from services.planning.plan import learner_plan
-from services.planning.task_facts import TaskFacts
+from paceline_replay.spec import EnvSpec
+from paceline_services.planning.plan import learner_plan
+from paceline_services.planning.task_facts import TaskFacts
 
 SPEC = EnvSpec.of_square_image(1, 84, 4, "zero", True, 6)
 
@@ -46,8 +46,10 @@ def test_a_cpu_extrapolates_from_two_parts_of_a_large_batch(monkeypatch):
         work()
         return 0.5 + 0.01 * sizes[-1]
 
-    monkeypatch.setattr("learner.learner.Learner.update", update)
-    monkeypatch.setattr("learner.hardware.tuning.prepare_device", lambda *_: torch.device("cpu"))
+    monkeypatch.setattr("paceline_learner.learner.Learner.update", update)
+    monkeypatch.setattr(
+        "paceline_learner.hardware.tuning.prepare_device", lambda *_: torch.device("cpu")
+    )
     monkeypatch.setattr(trial, "_mean_seconds", timed)
     options = {"preset": "paper", "learner.batch_size": 768, "learner.device": "cpu"}
     found = trial.try_updates(learner_plan(check_options("atari:Pong", options)), SPEC, 1, 0)

@@ -9,8 +9,8 @@ from runs import Command
 from toy_envs import read_stamp
 
 import paceline
-from replay.datasets.episode import stack_frames
-from replay.datasets.store import Dataset
+from paceline_replay.datasets.episode import stack_frames
+from paceline_replay.datasets.store import Dataset
 
 STAMPED = "gym:toy_envs:Stamped-v0"
 TOY = {"preset": "smoke", "env.size": 24}
@@ -75,7 +75,7 @@ def test_stored_steps_replay_in_the_simulator(tmp_path):
     paceline.collect_data(task, episodes=1, serial=True, preset="smoke", out=tmp_path / "data")
     dataset = Dataset(tmp_path / "data")
     info, episode = dataset.tasks[task], dataset.episode(dataset.entries[0])
-    from services.planning.seeds import derive_seed, whole_seeds
+    from paceline_services.planning.seeds import derive_seed, whole_seeds
 
     with paceline.make_env(task, **info.env) as env:
         seen = [

@@ -15,10 +15,10 @@ from own_callbacks import StopAtFirstScore
 from runs import Command, assert_orderly, eval_rows, metrics, summary
 
 import paceline
-from learner.objectives.registry import OBJECTIVES
-from services.checkpoints.replay_archive import read_chunks
-from services.checkpoints.store import Checkpoints
-from services.records.policy_file import read_policy
+from paceline_learner.objectives.registry import OBJECTIVES
+from paceline_services.checkpoints.replay_archive import read_chunks
+from paceline_services.checkpoints.store import Checkpoints
+from paceline_services.records.policy_file import read_policy
 
 TINY = {"preset": "smoke", "actors": 1, "env.size": 24, "agent.encoder": "small"}
 SERIAL = TINY | {"serial": True, "eval.video": False}
@@ -35,7 +35,9 @@ print(json.dumps([actions, session.get_modelmeta().custom_metadata_map]))
 
 @pytest.fixture(autouse=True)
 def _without_plots(monkeypatch):
-    monkeypatch.setattr("services.records.recorder.draw_curve", lambda *arguments: b"curve")
+    monkeypatch.setattr(
+        "paceline_services.records.recorder.draw_curve", lambda *arguments: b"curve"
+    )
     monkeypatch.setattr("paceline.reports.report._plots", lambda *arguments: {})
 
 
@@ -196,7 +198,7 @@ def test_every_objective_learns_from_named_fields_or_says_why_not(aux, tmp_path)
 def test_batches_hold_each_fields_own_steps_and_their_share_of_demonstrations(
     cache_gb, tmp_path, monkeypatch
 ):
-    from learner.learner import Learner
+    from paceline_learner.learner import Learner
 
     seen, update = [], Learner.update
     monkeypatch.setattr(
@@ -372,11 +374,12 @@ def test_an_export_that_acts_otherwise_is_not_written(tmp_path, monkeypatch):
 
 
 def test_the_best_policy_is_kept_through_a_resume(tmp_path, monkeypatch):
-    from actors.evaluation import Episode
+    from paceline_actors.evaluation import Episode
 
     returns = iter([1.0, 7.0, 3.0, 2.0])
     monkeypatch.setattr(
-        "services.acting.evaluator.play_episodes", lambda *_: [Episode(next(returns), None)]
+        "paceline_services.acting.evaluator.play_episodes",
+        lambda *_: [Episode(next(returns), None)],
     )
     run = paceline.train(CENTRE, out=tmp_path, frames=400, **SERIAL)
     at_best = read_policy(tmp_path / "policy.safetensors").weights

@@ -6,7 +6,7 @@ import pytest
 from runs import CENTRE, Command, summary
 from written_runs import columns, report_on, write_run
 
-from services.records.user_code import checksums_of
+from paceline_services.records.user_code import checksums_of
 
 ENCODER = """
 from torch import nn

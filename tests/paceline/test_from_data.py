@@ -10,17 +10,17 @@ import toy_envs
 from runs import Command, eval_rows, metrics, summary
 
 import paceline
-from actors.tasks import TASK_SETS, parse_tasks
-from learner.agents.registry import AGENTS
-from learner.objectives.registry import OBJECTIVES
 from paceline.probes.probing import split_episodes
 from paceline.settings.reading import parse_config
 from paceline.settings.resolve import Layer, UserSettings
 from paceline.settings.writing import dump_config
-from services.planning.config import WORKFLOWS
-from services.planning.plan import fitting_agents
-from services.records.encoder_file import read_encoder
-from services.records.policy_file import read_policy
+from paceline_actors.tasks import TASK_SETS, parse_tasks
+from paceline_learner.agents.registry import AGENTS
+from paceline_learner.objectives.registry import OBJECTIVES
+from paceline_services.planning.config import WORKFLOWS
+from paceline_services.planning.plan import fitting_agents
+from paceline_services.records.encoder_file import read_encoder
+from paceline_services.records.policy_file import read_policy
 
 CENTRE, CORRIDOR = "gym:toy_envs:Centre-v0", "gym:toy_envs:Corridor-v0"
 SMOKE = {"preset": "smoke"}

@@ -11,9 +11,9 @@ from paceline.bench.learners import MS_PACMAN
 from paceline.runs.training import check_options
 from paceline.sweeps import cost
 from paceline.sweeps.trial import Trial
-from services.distributed.job_pools import LocalPool, Order
-from services.planning.task_facts import TaskFacts
-from services.system import machine
+from paceline_services.distributed.job_pools import LocalPool, Order
+from paceline_services.planning.task_facts import TaskFacts
+from paceline_services.system import machine
 
 TRIAL = Trial(0.0005, 2e9, 5e8, forward_seconds=0.002, gpu_total_bytes=80e9)
 SWEEP = "{tasks: 'atari:Pong', seeds: [1, 2], settings: {learner.device: cuda, preset: paper}}"
@@ -122,8 +122,8 @@ def test_a_cluster_packs_shares_and_sizes_jobs_by_its_own_nodes(tmp_path):
     """Ray is told of a GPU that is not there. It hands out shares of one all the same."""
     program = """if True:
         import pathlib, sys, time, paceline
-        from services.distributed import runtime
-        from services.distributed.job_pools import Order, open_pool
+        from paceline_services.distributed import runtime
+        from paceline_services.distributed.job_pools import Order, open_pool
         start = runtime._init
         runtime._init = lambda **options: start(**options | {"num_gpus": 1, "num_cpus": 12})
         folder = pathlib.Path(sys.argv[1])

@@ -8,11 +8,11 @@ import pytest
 import yaml
 
 import paceline
-from replay.datasets.mixture import Mixture
-from replay.datasets.shard import DatasetShard
-from replay.datasets.store import Dataset
-from services.acting.held_out import HeldOutEvaluator
-from services.records.tensor_file import opened_tensors, write_tensors
+from paceline_replay.datasets.mixture import Mixture
+from paceline_replay.datasets.shard import DatasetShard
+from paceline_replay.datasets.store import Dataset
+from paceline_services.acting.held_out import HeldOutEvaluator
+from paceline_services.records.tensor_file import opened_tensors, write_tensors
 
 QUICK = {"preset": "smoke", "updates": 2}
 CLONE = QUICK | {"eval.video": False}

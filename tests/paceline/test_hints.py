@@ -2,8 +2,8 @@
 
 import pytest
 
-from actors.tasks import parse_task
 from paceline.settings.resolve import Layer, UserSettings
+from paceline_actors.tasks import parse_task
 from paceline_base.errors import InputError
 
 META_WORLD = "metaworld:reach? Paceline's Meta-World is v3."

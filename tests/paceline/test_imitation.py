@@ -6,12 +6,12 @@ import pytest
 from runs import Command, metrics
 
 import paceline
-from actors.config import EnvConfig
-from actors.envs.factory import make_env
-from actors.recording import BlindPlayer, record_episode
-from actors.tasks import parse_task
-from replay.datasets.store import TaskInfo, write_dataset
-from services.records.policy_file import read_policy
+from paceline_actors.config import EnvConfig
+from paceline_actors.envs.factory import make_env
+from paceline_actors.recording import BlindPlayer, record_episode
+from paceline_actors.tasks import parse_task
+from paceline_replay.datasets.store import TaskInfo, write_dataset
+from paceline_services.records.policy_file import read_policy
 
 SLIDE, BEST_RETURN = "gym:toy_envs:Slide-v0", 10
 AGENTS = ["prise", "flare", "tracevla"]
@@ -97,7 +97,7 @@ def test_prise_adapts_the_skills_that_it_pretrained(data, tmp_path):
 
 
 def test_flare_gives_videos_their_share_and_none_of_their_actions(data, tmp_path, monkeypatch):
-    from learner.agents.imitation.flare import Flare
+    from paceline_learner.agents.imitation.flare import Flare
 
     batches, update = [], Flare.update
     monkeypatch.setattr(Flare, "update", lambda *call: batches.append(call[1]) or update(*call))

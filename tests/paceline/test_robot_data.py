@@ -18,11 +18,11 @@ from minari.data_collector.episode_buffer import EpisodeBuffer
 from runs import Command, metrics
 
 import paceline
-from actors.media import encode_video
 from paceline import InputError
-from replay.chunk import TERMINAL
-from replay.datasets.store import Dataset
-from replay.fields import Text
+from paceline_actors.media import encode_video
+from paceline_replay.chunk import TERMINAL
+from paceline_replay.datasets.store import Dataset
+from paceline_replay.fields import Text
 
 LEROBOT = Path(__file__).parents[1] / "lerobot_files"
 EPISODES = list(enumerate(stamped.STEPS))

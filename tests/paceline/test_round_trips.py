@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import paceline
-from replay.datasets.store import Dataset
+from paceline_replay.datasets.store import Dataset
 
 # HDF5 itself takes any name but one with a slash or a NUL, or a lone dot.
 NAMES = st.one_of(

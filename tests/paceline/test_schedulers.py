@@ -136,7 +136,7 @@ def test_every_launcher_that_asks_for_a_gpu_makes_the_run_require_it(monkeypatch
     assert all("PACELINE_REQUIRE_GPU" in text for text in with_gpu)
     assert not any("PACELINE_REQUIRE_GPU" in text for text in without)
     monkeypatch.setenv("PACELINE_REQUIRE_GPU", "1")
-    monkeypatch.setattr("services.system.machine.gpu_name", lambda: None)
+    monkeypatch.setattr("paceline_services.system.machine.gpu_name", lambda: None)
     with pytest.raises(InputError, match="was given a GPU.*torch finds none"):  # noqa: RUF043
         check_options("dmc:walker_run", {})
     assert check_options("dmc:walker_run", {"learner.device": "cpu"}).preset == "cpu"

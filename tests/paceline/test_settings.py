@@ -1,10 +1,10 @@
 import pytest
 
-from actors.tasks import SUITES
 from paceline.settings.presets import load_preset, preset_names
 from paceline.settings.reading import parse_config, parse_overrides, read_config
 from paceline.settings.resolve import Layer, UserSettings
 from paceline.settings.writing import dump_config
+from paceline_actors.tasks import SUITES
 from paceline_base.errors import InputError
 
 CLEAN = """\

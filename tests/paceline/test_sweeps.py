@@ -11,9 +11,9 @@ import paceline
 from paceline.settings.reading import read_config
 from paceline.sweeps.checks import check_run, check_tool, resolve_run
 from paceline.sweeps.grid import RUN_COMMANDS, read_sweep
-from services.distributed.job_pools import LocalPool, Order
-from services.planning.plan import plan_pace
-from services.records.directory import RunDirectory
+from paceline_services.distributed.job_pools import LocalPool, Order
+from paceline_services.planning.plan import plan_pace
+from paceline_services.records.directory import RunDirectory
 
 SHIPPED = Path(__file__).parents[2] / "sweeps"
 TOY = "preset: smoke, env.size: 24"
@@ -116,7 +116,7 @@ def test_a_bad_file_is_explained_before_anything_is_written(text, message, tmp_p
 
 
 def test_a_job_that_is_given_no_gpu_keeps_the_preset_that_was_checked(tmp_path, monkeypatch):
-    monkeypatch.setattr("services.system.machine.gpu_name", lambda: "a GPU")
+    monkeypatch.setattr("paceline_services.system.machine.gpu_name", lambda: "a GPU")
     text = """
         tasks: atari:Pong
         stages:
@@ -205,7 +205,7 @@ def test_a_cluster_runs_the_jobs(tmp_path):
     """
     program = """if True:
         import sys, paceline
-        from services.distributed.runtime import local_ray
+        from paceline_services.distributed.runtime import local_ray
         with local_ray():
             print(paceline.sweep(sys.argv[1], out=sys.argv[2], address="auto").errors)
     """

@@ -15,9 +15,9 @@ from pyarrow import parquet
 from runs import Command
 
 import paceline
-from actors.media import encode_video
 from paceline import InputError
-from replay.datasets.store import Dataset
+from paceline_actors.media import encode_video
+from paceline_replay.datasets.store import Dataset
 
 STEPS = 6
 RNG = np.random.default_rng(0)

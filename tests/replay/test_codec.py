@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from paceline_base.packing import pack, unpack
-from replay.codec import PackedFrames, decode_frames, encode_frames, upgrade_frames
+from paceline_replay.codec import PackedFrames, decode_frames, encode_frames, upgrade_frames
 
 packed = PackedFrames.of_chunk
 

@@ -15,11 +15,11 @@ from stamped_replay import (
 )
 
 from paceline_base.errors import InputError
-from replay.batch import BatchRequest, Window
-from replay.datasets.episode import StoredEpisode
-from replay.datasets.mixture import Mixture
-from replay.datasets.store import Dataset, TaskInfo, write_dataset
-from replay.spec import EnvSpec
+from paceline_replay.batch import BatchRequest, Window
+from paceline_replay.datasets.episode import StoredEpisode
+from paceline_replay.datasets.mixture import Mixture
+from paceline_replay.datasets.store import Dataset, TaskInfo, write_dataset
+from paceline_replay.spec import EnvSpec
 
 NEAR = Window((0, 3), 8, nearby=(3, 5))
 

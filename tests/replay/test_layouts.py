@@ -8,12 +8,12 @@ import numpy as np
 import pytest
 
 from paceline_base.errors import InputError
-from replay.chunk import STACK_START, TERMINAL
-from replay.datasets.episode import StoredEpisode
-from replay.datasets.layouts.drqv2_npz import write_episodes
-from replay.datasets.layouts.recognise import recognise
-from replay.datasets.store import TaskInfo
-from replay.spec import EnvSpec
+from paceline_replay.chunk import STACK_START, TERMINAL
+from paceline_replay.datasets.episode import StoredEpisode
+from paceline_replay.datasets.layouts.drqv2_npz import write_episodes
+from paceline_replay.datasets.layouts.recognise import recognise
+from paceline_replay.datasets.store import TaskInfo
+from paceline_replay.spec import EnvSpec
 
 CONTROL = EnvSpec.of_square_image(3, 8, 3, "repeat", discrete=False, action_size=2)
 ATARI = EnvSpec.of_square_image(1, 8, 4, "zero", discrete=True, action_size=18)

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from stamped_replay import StampedActor, make_shard, make_spec
 
 from paceline_base.errors import InputError
-from replay.config import ReplayConfig
-from replay.pacing import NO_MARK, Pace, Pacer, Progress
+from paceline_replay.config import ReplayConfig
+from paceline_replay.pacing import NO_MARK, Pace, Pacer, Progress
 
 SPEC = make_spec()
 

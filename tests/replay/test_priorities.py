@@ -5,9 +5,9 @@ from hypothesis import strategies as st
 from scipy.stats import chisquare
 from stamped_replay import StampedActor, check_batch, make_sampler, make_shard, make_spec
 
-from replay.batch import BatchRequest, Window
-from replay.sampler import split_by_mass
-from replay.trees import SumTree
+from paceline_replay.batch import BatchRequest, Window
+from paceline_replay.sampler import split_by_mass
+from paceline_replay.trees import SumTree
 
 SPEC = make_spec(frame_stack=1)
 WINDOW = Window((0, 1), 1)

@@ -13,7 +13,7 @@ from stamped_replay import (
     read_stamp,
 )
 
-from replay.batch import BatchRequest, Window
+from paceline_replay.batch import BatchRequest, Window
 
 WINDOW = Window((0, 1, 3), 3)
 

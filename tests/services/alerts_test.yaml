@@ -1,4 +1,4 @@
-rule_files: [../../services/monitoring/alerts.yaml]
+rule_files: [../../services/paceline_services/monitoring/alerts.yaml]
 evaluation_interval: 1m
 tests:
   - interval: 1m

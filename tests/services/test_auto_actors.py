@@ -13,8 +13,8 @@ from runs import Command, assert_orderly, resume, summary, train
 
 from paceline.runs.training import check_options
 from paceline_base.errors import InputError
-from services.planning.actor_choice import ActorChooser, Choice, Costs
-from services.system import machine
+from paceline_services.planning.actor_choice import ActorChooser, Choice, Costs
+from paceline_services.system import machine
 
 
 def follow(cores, demand, cpu_ms=4.0, wait_ms=0.0, shared_ms=0.0, noise=0.0, seed=0, **options):

@@ -13,8 +13,8 @@ from runs import CENTRE, Command, assert_orderly, train, wait_until
 
 import paceline
 from paceline.runs.launching import Watcher
-from services.checkpoints.store import Checkpoints
-from services.records.logs import logging_to
+from paceline_services.checkpoints.store import Checkpoints
+from paceline_services.records.logs import logging_to
 
 pytestmark = pytest.mark.long
 

@@ -13,9 +13,9 @@ import pytest
 from runs import CENTRE, Command, assert_orderly, complete_checkpoints, eval_rows, summary, train
 
 import paceline
-from services.checkpoints.storage import Storage
-from services.checkpoints.store import Checkpoints
-from services.runners import serial
+from paceline_services.checkpoints.storage import Storage
+from paceline_services.checkpoints.store import Checkpoints
+from paceline_services.runners import serial
 
 TOY = {"preset": "smoke", "serial": True, "env.size": 24, "eval.video": False}
 TASK = "gym:toy_envs:Centre-v0"
@@ -245,7 +245,7 @@ def test_a_short_outage_is_waited_out_and_a_long_one_loses_nothing(
         real_write(own, path, data)
 
     monkeypatch.setattr(files, "pipe_file", write)
-    monkeypatch.setattr("services.checkpoints.storage._RETRY_SECONDS", 0.01)
+    monkeypatch.setattr("paceline_services.checkpoints.storage._RETRY_SECONDS", 0.01)
     url = f"memory://bucket/{tmp_path.name}"
     run = paceline.train(TASK, out=tmp_path, **TOY, **{"checkpoint.url": url})
     assert failures_left == [0]
@@ -253,7 +253,7 @@ def test_a_short_outage_is_waited_out_and_a_long_one_loses_nothing(
         f"Waiting for {url} (DriverError: no route)" in (run.path / "logs/driver.log").read_text()
     )
     failures_left[0] = 10**9
-    monkeypatch.setattr("services.runners.launch._STORAGE_PATIENCE_SECONDS", 0.05)
+    monkeypatch.setattr("paceline_services.runners.launch._STORAGE_PATIENCE_SECONDS", 0.05)
     with pytest.raises(paceline.RunFailedError, match=r"no route.*checkpoint is kept"):
         paceline.resume(run)
     assert Checkpoints(url).load().run["weights_sha256"] == reference.summary["weights_sha256"]

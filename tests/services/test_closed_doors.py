@@ -6,17 +6,18 @@ import os
 import re
 import sys
 from contextlib import suppress
-from pathlib import Path
+from importlib.resources import files
 
 import psutil
 import pytest
 import redis
 from runs import CENTRE, STAMPED, Command, assert_orderly, summary, train
 
+from paceline_base import PACKAGES
 from paceline_base.errors import RunFailedError
-from services.distributed.runtime import local_ray
-from services.weights.redis_server import RedisServer
-from services.weights.redis_store import RedisStore
+from paceline_services.distributed.runtime import local_ray
+from paceline_services.weights.redis_server import RedisServer
+from paceline_services.weights.redis_store import RedisStore
 
 
 def is_loopback(text):
@@ -93,15 +94,16 @@ def test_a_ray_that_cannot_be_kept_closed_is_not_started(monkeypatch):
 
 
 USER_SCRIPT = """
-import replay
+import pickle
 import paceline
-import services
+import replay
 
 options = dict(preset="smoke", actors=1, env={"size": 24}, eval={"video": False})
-first = paceline.train("gym:own_env:Own-v0", aux="own_objective:Shrink", out="first", **options)
-second = paceline.train("gym:own_env:Own-v0", out="second", **options)
-env = paceline.make_env("gym:own_env:Own-v0", size=24)
-print(replay.MINE, services.MINE, paceline.load_policy(first)(env.reset()[0]).shape)
+run = paceline.train("gym:actors:Own-v0", aux="learner:Shrink", out="run", **options)
+import services
+env = paceline.make_env("gym:actors:Own-v0", size=24)
+mine = pickle.loads(pickle.dumps(replay.Buffer())).name
+print(mine, services.MINE, paceline.load_policy(run)(env.reset()[0]).shape)
 """
 USER_OBJECTIVE = """
 import paceline
@@ -117,25 +119,23 @@ class Shrink(paceline.Objective):
 """
 
 
-def test_the_users_own_modules_neither_shadow_ours_nor_go_unfound(tmp_path):
+def test_the_users_modules_may_have_the_names_of_our_folders_in_driver_and_workers(tmp_path):
     (tmp_path / "services").mkdir()
-    files = {
-        "replay.py": "MINE = 'replay'",
+    sources = {
+        "replay.py": "class Buffer:\n    name = 'replay'",
         "services/__init__.py": "MINE = 'services'",
-        "learner.py": "raise SystemExit('shadowed')",
-        "actors.py": "raise SystemExit('shadowed')",
-        "own_env.py": "import gymnasium, toy_envs\ngymnasium.register('Own-v0', toy_envs.Centre)",
-        "own_objective.py": USER_OBJECTIVE,
+        "learner.py": f"from replay import Buffer\n{USER_OBJECTIVE}",
+        "actors.py": "import gymnasium, toy_envs\ngymnasium.register('Own-v0', toy_envs.Centre)",
         "script.py": USER_SCRIPT,
     }
-    for name, text in files.items():
+    for name, text in sources.items():
         (tmp_path / name).write_text(text)
     with Command("script.py", program=[sys.executable], cwd=tmp_path) as script:
         assert script.finish().stdout == "replay services (1,)\n"
-    assert_orderly(tmp_path / "second", [200, 400])
-    assert "loss/shrink" in (tmp_path / "first" / "metrics.jsonl").read_text()
+    assert_orderly(tmp_path / "run", [200, 400])
+    assert "loss/shrink" in (tmp_path / "run" / "metrics.jsonl").read_text()
     with Command(
-        "-m", "paceline", "eval", "first", "--json", program=[sys.executable], cwd=tmp_path
+        "-m", "paceline", "eval", "run", "--json", program=[sys.executable], cwd=tmp_path
     ) as command:
         assert json.loads(command.finish().stdout)["frame"] == 400
 
@@ -164,11 +164,7 @@ def test_someone_elses_run_imports_nothing_without_trust(tmp_path):
 
 
 def test_no_source_file_uses_pickle():
-    import paceline
-
-    root = Path(paceline.__file__).parent.parent
-    packages = ("paceline", "services", "learner", "actors", "replay")
-    sources = [path for package in packages for path in (root / package).rglob("*.py")]
+    sources = [path for package in PACKAGES for path in files(package).rglob("*.py")]
     assert len(sources) > 50
     pattern = re.compile(
         r"import pickle|allow_pickle|torch\.(load|save)\(|yaml\.(unsafe_|full_)?load\("

@@ -10,7 +10,7 @@ from runs import CENTRE, Command
 
 from paceline.clusters import providers
 from paceline_base.errors import InputError
-from services.system.machine import version_differences
+from paceline_services.system.machine import version_differences
 
 ROOT = Path(__file__).parents[2]
 

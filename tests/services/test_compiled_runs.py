@@ -4,8 +4,8 @@ import pytest
 from runs import CENTRE, Command, assert_orderly, summary, train
 
 import paceline
-from learner.agents.registry import AGENTS
-from learner.objectives.registry import OBJECTIVES
+from paceline_learner.agents.registry import AGENTS
+from paceline_learner.objectives.registry import OBJECTIVES
 
 COMPILED = ["--preset", "smoke", "learner.compile=true"]
 LEARNERS = [1, 2]

@@ -9,10 +9,10 @@ import torch
 from pretend_gpu import OTHER_DEVICES, other_device
 from small_learners import make_plan, make_spec
 
-from learner.player import Player
-from learner.policy import Policy
-from learner.state import to_arrays
-from services.acting import device_choice
+from paceline_learner.player import Player
+from paceline_learner.policy import Policy
+from paceline_learner.state import to_arrays
+from paceline_services.acting import device_choice
 
 CPU = torch.device("cpu")
 AGENTS = ["drqv2", "rainbow", "drm", "bbf", "dt", "bc-transformer", "prise", "flare", "tracevla"]
@@ -81,7 +81,7 @@ def test_auto_takes_the_gpu_only_for_a_slow_pass_that_it_speeds_up(
 def test_a_run_that_exceeds_its_share_fails_alone():
     program = """if True:
         import torch
-        from learner.hardware.tuning import prepare_device
+        from paceline_learner.hardware.tuning import prepare_device
         device = prepare_device("cuda", 1, gpu_share=0.25)
         total = torch.cuda.mem_get_info(device)[1]
         torch.empty(total // 20, dtype=torch.uint8, device=device)

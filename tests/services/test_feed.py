@@ -10,16 +10,16 @@ import torch
 from small_learners import DEVICES
 from stamped_replay import StampedActor, check_batch, make_shard, make_spec
 
-from learner.frame_cache import FrameCache, stack_on_device
 from paceline.settings.resolve import Layer, UserSettings
 from paceline_base.errors import InputError
-from replay.batch import Batch
-from replay.spec import EnvSpec
-from replay.stacking import stack_channels_last
-from services.learning import batch_source
-from services.learning.batch_source import BatchSource, Outcome
-from services.planning.plan import RunPlan
-from services.planning.task_facts import TaskFacts
+from paceline_learner.frame_cache import FrameCache, stack_on_device
+from paceline_replay.batch import Batch
+from paceline_replay.spec import EnvSpec
+from paceline_replay.stacking import stack_channels_last
+from paceline_services.learning import batch_source
+from paceline_services.learning.batch_source import BatchSource, Outcome
+from paceline_services.planning.plan import RunPlan
+from paceline_services.planning.task_facts import TaskFacts
 
 FRAME_BYTES, CAPACITY, SIZE = 16, 60, 8
 
@@ -118,7 +118,7 @@ def test_each_frame_reaches_the_learner_once(device):
 def test_the_cache_survives_a_lost_shard_and_a_new_learner_refills_it_as_it_goes(
     device, monkeypatch
 ):
-    monkeypatch.setattr("replay.rows._REFILL_BYTES", 10 * FRAME_BYTES)
+    monkeypatch.setattr("paceline_replay.rows._REFILL_BYTES", 10 * FRAME_BYTES)
     scene = Scene(device, 4 * CAPACITY)
 
     def lose_a_shard():  # Its successor gives the same row numbers to other frames.
@@ -191,7 +191,7 @@ def test_no_draw_lacks_the_priorities_of_more_updates_than_the_bound(most_lag):
 
 
 def test_a_gpus_gather_of_several_batches_at_once_gives_each_its_own(monkeypatch):
-    monkeypatch.setattr("learner.frame_cache._GATHER_BYTES", 3 * SIZE * 3 * FRAME_BYTES)
+    monkeypatch.setattr("paceline_learner.frame_cache._GATHER_BYTES", 3 * SIZE * 3 * FRAME_BYTES)
     monkeypatch.setattr(
         FrameCache,
         "_stack_on_cpu",
@@ -254,7 +254,9 @@ def test_a_cpus_default_is_small_and_takes_nothing_from_replay(memory_bytes, cac
 
 
 def on_a_gpu(monkeypatch, gpu_bytes=80 * 10**9):
-    monkeypatch.setattr("services.system.machine.gpu_memory_bytes", lambda index: gpu_bytes)
+    monkeypatch.setattr(
+        "paceline_services.system.machine.gpu_memory_bytes", lambda index: gpu_bytes
+    )
     return {"learner.device": "cuda", "frames": "10M", "replay.capacity": "10M"}
 
 

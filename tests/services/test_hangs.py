@@ -10,7 +10,7 @@ from scene import Scene
 
 import paceline
 from paceline.runs.launching import Watcher
-from services.distributed.awake_clock import AwakeClock
+from paceline_services.distributed.awake_clock import AwakeClock
 
 FAULTY = "gym:toy_envs:Faulty-v0"
 SERIAL = {"preset": "smoke", "serial": True, "env.size": 24, "eval.video": False}
@@ -29,8 +29,8 @@ def test_sigterm_ends_a_serial_run_whose_environment_hangs(tmp_path, monkeypatch
             os.kill(os.getpid(), signal.SIGTERM)
         return True
 
-    monkeypatch.setattr("services.runners.hang_watch._PATIENCE_AFTER_STOP_SECONDS", 0.1)
-    monkeypatch.setattr("services.runners.hang_watch.log.filters", [term_once_it_is_named])
+    monkeypatch.setattr("paceline_services.runners.hang_watch._PATIENCE_AFTER_STOP_SECONDS", 0.1)
+    monkeypatch.setattr("paceline_services.runners.hang_watch.log.filters", [term_once_it_is_named])
     options = {"env.kwargs": {"fault": "hang", "after": 40}, "recovery.report_wait_seconds": 2}
     with pytest.raises(paceline.RunInterrupted):
         paceline.train(FAULTY, out=tmp_path, **SERIAL, **options)
@@ -68,7 +68,8 @@ def test_what_could_never_fit_is_refused_at_once(options, words, tmp_path, monke
 def test_time_in_which_the_driver_was_stopped_is_not_witnessed(monkeypatch):
     now = [0.0]
     monkeypatch.setattr(
-        "services.distributed.awake_clock.time", type("", (), {"monotonic": lambda: now[0]})
+        "paceline_services.distributed.awake_clock.time",
+        type("", (), {"monotonic": lambda: now[0]}),
     )
     awake_clock, witnessed = AwakeClock(), []
     awake_clock.close()

@@ -4,13 +4,13 @@ import pytest
 from small_learners import DEVICES, replaying
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from learner import acceleration
 from paceline.bench.learners import CHEETAH, MS_PACMAN, random_batch
 from paceline.settings.resolve import Layer, UserSettings
-from services.learning.batch_source import Drawn
-from services.learning.updater import Updater
-from services.planning.plan import RunPlan
-from services.planning.task_facts import TaskFacts
+from paceline_learner import acceleration
+from paceline_services.learning.batch_source import Drawn
+from paceline_services.learning.updater import Updater
+from paceline_services.planning.plan import RunPlan
+from paceline_services.planning.task_facts import TaskFacts
 
 MOST_CALLS = 8
 # The dispatcher sees neither the graph's launch, nor the event that follows it, nor either of

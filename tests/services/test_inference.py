@@ -4,15 +4,15 @@ import numpy as np
 import pytest
 from pretend_gpu import OTHER_DEVICES, other_device
 
-from learner.state import to_arrays
 from paceline.settings.resolve import Layer, UserSettings
-from replay.spec import EnvSpec
-from services.acting.actor_player import actor_player
-from services.acting.inference import Inference
-from services.acting.remote_player import RemotePlayer
-from services.planning.plan import RunPlan
-from services.planning.task_facts import TaskFacts
-from services.weights.store import UnavailableError
+from paceline_learner.state import to_arrays
+from paceline_replay.spec import EnvSpec
+from paceline_services.acting.actor_player import actor_player
+from paceline_services.acting.inference import Inference
+from paceline_services.acting.remote_player import RemotePlayer
+from paceline_services.planning.plan import RunPlan
+from paceline_services.planning.task_facts import TaskFacts
+from paceline_services.weights.store import UnavailableError
 
 
 @pytest.fixture(params=["cpu", *OTHER_DEVICES])

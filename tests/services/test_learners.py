@@ -8,7 +8,7 @@ from runs import CENTRE, TOY, Command, assert_orderly, eval_rows, resume, summar
 from scene import Scene
 
 import paceline
-from services.checkpoints.store import Checkpoints
+from paceline_services.checkpoints.store import Checkpoints
 
 
 @pytest.mark.long

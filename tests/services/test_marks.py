@@ -5,11 +5,11 @@ import torch
 from runs import STAMPED, assert_orderly, eval_rows, train
 
 import paceline
-from learner.player import make_policy
-from learner.state import to_arrays
 from paceline.runs.training import check_options
-from services.acting.evaluator import Evaluator, episode_batches
-from services.checkpoints.store import Checkpoints
+from paceline_learner.player import make_policy
+from paceline_learner.state import to_arrays
+from paceline_services.acting.evaluator import Evaluator, episode_batches
+from paceline_services.checkpoints.store import Checkpoints
 
 MARKS = list(range(80, 321, 80))
 
@@ -81,7 +81,7 @@ def test_a_resume_scores_a_snapshot_that_was_taken_while_its_checkpoint_was_read
 
     monkeypatch.setattr(Checkpoints, "load", load)
     monkeypatch.setattr(
-        "services.learning.updater.Updater.acting_weights", None
+        "paceline_services.learning.updater.Updater.acting_weights", None
     )  # None is taken anew.
     resumed = eval_rows(paceline.resume(tmp_path))
     for column in ("frame", "episode_return"):

@@ -10,8 +10,8 @@ from urllib.request import urlopen
 from runs import STAMPED, Command, train, wait_until
 
 import paceline
-from services.dashboards.panels import PANELS
-from services.dashboards.prometheus import ALERTS
+from paceline_services.dashboards.panels import PANELS
+from paceline_services.dashboards.prometheus import ALERTS
 
 
 def promtool(*arguments, **options):

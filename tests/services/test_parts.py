@@ -4,10 +4,10 @@ import pytest
 from tensorboardX.proto.event_pb2 import Event
 from tensorboardX.record_writer import masked_crc32c
 
-from services.planning.seeds import derive_seed, whole_seeds
-from services.records.directory import RunDirectory
-from services.records.metrics_log import MetricsLog
-from services.system.machine import memory_bytes
+from paceline_services.planning.seeds import derive_seed, whole_seeds
+from paceline_services.records.directory import RunDirectory
+from paceline_services.records.metrics_log import MetricsLog
+from paceline_services.system.machine import memory_bytes
 
 
 def test_every_actor_incarnation_and_purpose_has_seeds_of_its_own():

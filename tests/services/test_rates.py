@@ -2,7 +2,7 @@
 
 import pytest
 
-from services.records.rates import Progress, RecentRates
+from paceline_services.records.rates import Progress, RecentRates
 
 
 def take_turns(until_seconds):

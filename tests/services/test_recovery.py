@@ -14,7 +14,7 @@ from scene import FRAMES, MARKS, Scene, stored_stamps
 from toy_envs import logged_stamps
 
 import paceline
-from services.checkpoints.store import Checkpoints
+from paceline_services.checkpoints.store import Checkpoints
 
 
 @pytest.fixture

@@ -4,11 +4,11 @@ import pytest
 import redis
 
 from paceline_base.errors import InputError, RunFailedError
-from services.distributed.store_keeper import check_store
-from services.planning.config import REDIS_PASSWORD_VARIABLE, WeightsConfig
-from services.weights.redis_server import RedisServer
-from services.weights.redis_store import RedisStore
-from services.weights.store import UnavailableError
+from paceline_services.distributed.store_keeper import check_store
+from paceline_services.planning.config import REDIS_PASSWORD_VARIABLE, WeightsConfig
+from paceline_services.weights.redis_server import RedisServer
+from paceline_services.weights.redis_store import RedisStore
+from paceline_services.weights.store import UnavailableError
 
 
 @pytest.fixture

@@ -5,8 +5,8 @@ import traceback
 import pytest
 
 from paceline_base.errors import RunFailedError
-from services.distributed.restart_policy import RestartPolicy
-from services.planning.config import RecoveryConfig
+from paceline_services.distributed.restart_policy import RestartPolicy
+from paceline_services.planning.config import RecoveryConfig
 
 
 def fail(error):

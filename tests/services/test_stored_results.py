@@ -16,7 +16,7 @@ from paceline.cli import app
 from paceline.reports.runs import find_results
 from paceline.runs.launching import Watcher
 from paceline.settings.reading import read_config
-from services.runners import serial
+from paceline_services.runners import serial
 
 TASK = "gym:toy_envs:Centre-v0"
 TOY = {"preset": "smoke", "serial": True, "env.size": 24, "eval.video": False}
@@ -27,7 +27,9 @@ TOY |= {"replay.samples_per_insert": 0.4}
 def _quick_endings(monkeypatch):
     """Drawing, and the metrics server's last poll, would take most of these tests' time."""
     monkeypatch.setattr("socketserver.BaseServer.serve_forever.__defaults__", (0.01,))
-    monkeypatch.setattr("services.records.recorder.draw_curve", lambda *arguments: b"curve")
+    monkeypatch.setattr(
+        "paceline_services.records.recorder.draw_curve", lambda *arguments: b"curve"
+    )
     monkeypatch.setattr("paceline.reports.report._plots", lambda *arguments: {})
 
 

@@ -8,17 +8,17 @@ import pytest
 import torch
 from small_learners import batches_for, make_learner
 
-from learner.hardware.snapshots import WeightsCopy
-from replay.pacing import Progress
-from services.distributed.roles.base import Vitals
-from services.distributed.roles.publisher import Publisher
-from services.learning.updater import ActingWeights
-from services.weights.blob import Version, decode_weights, encode_weights
-from services.weights.channel import Channel, Orders
-from services.weights.redis_server import RedisServer
-from services.weights.redis_store import RedisStore
-from services.weights.shelf import Shelf, ShelfReader
-from services.weights.store import MemoryStore, UnavailableError
+from paceline_learner.hardware.snapshots import WeightsCopy
+from paceline_replay.pacing import Progress
+from paceline_services.distributed.roles.base import Vitals
+from paceline_services.distributed.roles.publisher import Publisher
+from paceline_services.learning.updater import ActingWeights
+from paceline_services.weights.blob import Version, decode_weights, encode_weights
+from paceline_services.weights.channel import Channel, Orders
+from paceline_services.weights.redis_server import RedisServer
+from paceline_services.weights.redis_store import RedisStore
+from paceline_services.weights.shelf import Shelf, ShelfReader
+from paceline_services.weights.store import MemoryStore, UnavailableError
 
 # As release 0.1.0 wrote {"w": [1, 2]} in float32, at version (1, 50).
 FORMAT_1 = bytes.fromhex(

@@ -3,7 +3,7 @@
 import torch
 from torch import nn
 
-from learner.objectives.base import Objective
+from paceline_learner.objectives.base import Objective
 
 
 class Namesake(Objective):

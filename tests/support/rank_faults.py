@@ -7,7 +7,7 @@ import torch
 from small_learners import batches_for, make_learner, replaying
 from torch.distributed import FileStore
 
-from learner import acceleration, ranks
+from paceline_learner import acceleration, ranks
 
 
 def failing_at_once(loss):

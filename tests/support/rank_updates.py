@@ -9,10 +9,10 @@ from small_learners import LIKE_BBF, batches_for, make_learner
 from torch.distributed import FileStore
 from torch.utils._pytree import tree_map
 
-from learner import ranks
-from learner.device_batch import DeviceBatch
-from learner.encoders.batch_norm import BatchNorm
-from learner.objectives.registry import OBJECTIVES
+from paceline_learner import ranks
+from paceline_learner.device_batch import DeviceBatch
+from paceline_learner.encoders.batch_norm import BatchNorm
+from paceline_learner.objectives.registry import OBJECTIVES
 
 LENGTHS = (3, 3, 3, 1, 2, 1)  # So the parts have different numbers of whole windows.
 STILL = {"shift_pixels": 0, "intensity_noise": 0}

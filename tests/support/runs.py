@@ -13,9 +13,9 @@ from pathlib import Path
 import psutil
 
 from paceline.settings.reading import read_config
-from services.checkpoints.replay_archive import read_chunks
-from services.checkpoints.store import Checkpoints
-from services.records.directory import RunDirectory
+from paceline_services.checkpoints.replay_archive import read_chunks
+from paceline_services.checkpoints.store import Checkpoints
+from paceline_services.records.directory import RunDirectory
 
 PACELINE = str(Path(sys.executable).with_name("paceline"))
 TOY = ["--preset", "smoke", "env.size=24", "eval.video=false"]

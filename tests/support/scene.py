@@ -6,9 +6,9 @@ import numpy as np
 from runs import STAMPED, assert_orderly
 from toy_envs import logged_stamps, read_stamp
 
-from replay.codec import PackedFrames, decode_frames
-from services.checkpoints.replay_archive import read_chunks
-from services.checkpoints.store import Checkpoints
+from paceline_replay.codec import PackedFrames, decode_frames
+from paceline_services.checkpoints.replay_archive import read_chunks
+from paceline_services.checkpoints.store import Checkpoints
 
 FRAMES = 6000
 MARKS = [1500, 3000, 4500, 6000]

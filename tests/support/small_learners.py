@@ -7,16 +7,16 @@ import pytest
 import torch
 from torch.utils._python_dispatch import _disable_current_modes
 
-from learner import ranks
-from learner.agents.registry import AGENTS
-from learner.config import LearnerConfig
-from learner.device_batch import DeviceBatch
-from learner.learner import Learner
-from learner.objectives.registry import OBJECTIVES
-from learner.plan import LearnerPlan
-from replay.batch import NEARBY, past
-from replay.datasets.demonstrations import Demonstrations
-from replay.spec import EnvSpec
+from paceline_learner import ranks
+from paceline_learner.agents.registry import AGENTS
+from paceline_learner.config import LearnerConfig
+from paceline_learner.device_batch import DeviceBatch
+from paceline_learner.learner import Learner
+from paceline_learner.objectives.registry import OBJECTIVES
+from paceline_learner.plan import LearnerPlan
+from paceline_replay.batch import NEARBY, past
+from paceline_replay.datasets.demonstrations import Demonstrations
+from paceline_replay.spec import EnvSpec
 
 BATCH = 6
 SIZE = 20

@@ -4,11 +4,11 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from replay.chunk import STACK_START, TERMINAL, ChunkWriter
-from replay.sampler import Sampler
-from replay.shard import Shard, ShardLayout
-from replay.spec import EnvSpec
-from replay.unpacking import Unpacker
+from paceline_replay.chunk import STACK_START, TERMINAL, ChunkWriter
+from paceline_replay.sampler import Sampler
+from paceline_replay.shard import Shard, ShardLayout
+from paceline_replay.spec import EnvSpec
+from paceline_replay.unpacking import Unpacker
 
 
 def make_spec(frame_stack=3, padding="repeat"):

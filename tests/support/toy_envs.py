@@ -77,11 +77,11 @@ class Choice(_Toy):
 
 
 def _in_ray_actor():
-    return "services.distributed.roles.actor" in sys.modules
+    return "paceline_services.distributed.roles.actor" in sys.modules
 
 
 def _in_ray_evaluator():
-    return "services.distributed.roles.evaluator" in sys.modules
+    return "paceline_services.distributed.roles.evaluator" in sys.modules
 
 
 class Stamped(_Toy):

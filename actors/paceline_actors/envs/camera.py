@@ -1,0 +1,81 @@
+"""Renders a MuJoCo model at one of three qualities."""
+
+from typing import Any
+
+import mujoco
+import numpy as np
+
+from paceline_actors.envs.canvas import Canvas, Tile
+from paceline_actors.envs.meshes import coarse_meshes
+
+PICTURE_SIZE = 256
+_MAX_GEOMS = 10_000
+_QUALITY = {
+    "exact": {},
+    "fast": {"shadowsize": 512, "numslices": 18, "numstacks": 10},
+    "draft": {"shadowsize": 0, "offsamples": 0, "numslices": 10, "numstacks": 6, "numquads": 1},
+}
+_MESH_CELL_PIXELS = {"exact": 0.0, "fast": 0.2, "draft": 1.0}  # At a distance of one metre.
+
+
+class Camera:
+    """Has meshes, textures and buffers of its own, within the context of its thread's canvas."""
+
+    def __init__(
+        self, model: Any, data: Any, camera: int, size: int, quality: str, options: Any
+    ) -> None:
+        self.model = model
+        self._data = data
+        self._options = options
+        self._viewport = mujoco.MjrRect(0, 0, size, size)
+        self._view = mujoco.MjvCamera()
+        self._view.type = mujoco.mjtCamera.mjCAMERA_FIXED
+        self._view.fixedcamid = camera
+        self._scene = mujoco.MjvScene(model, _MAX_GEOMS)
+        if quality == "draft":
+            self._scene.flags[mujoco.mjtRndFlag.mjRND_SHADOW] = False
+            self._scene.flags[mujoco.mjtRndFlag.mjRND_REFLECTION] = False
+
+        changes = [(model.vis.quality, name, value) for name, value in _QUALITY[quality].items()]
+        for name in ("offwidth", "offheight"):
+            # Only the stock framebuffer size gives the stock pixels, to the last bit.
+            stock = getattr(model.vis.global_, name) if quality == "exact" else 0
+            changes.append((model.vis.global_, name, max(size, stock)))
+        originals = [(owner, name, getattr(owner, name)) for owner, name, _ in changes]
+        for change in changes:
+            setattr(*change)
+        self.canvas = Canvas.acquire()
+        self.canvas.make_current()
+        pixel_metres = np.radians(model.cam_fovy[camera]) / size
+        with coarse_meshes(model, _MESH_CELL_PIXELS[quality] * pixel_metres):
+            self._context = mujoco.MjrContext(model, mujoco.mjtFontScale.mjFONTSCALE_50)
+        self._is_open = True
+        for original in originals:
+            setattr(*original)
+
+    def draw(self) -> Tile:
+        """Draws the scene as it is now, without waiting for the pixels."""
+        self.canvas.make_current()
+        mujoco.mjr_setBuffer(mujoco.mjtFramebuffer.mjFB_OFFSCREEN, self._context)
+        everything = mujoco.mjtCatBit.mjCAT_ALL
+        mujoco.mjv_updateScene(
+            self.model, self._data, self._options, None, self._view, everything, self._scene
+        )
+        mujoco.mjr_render(self._viewport, self._scene, self._context)
+        return self.canvas.add_tile(self._context, self._viewport.width)
+
+    def reload_terrain(self) -> None:
+        for field in range(self.model.nhfield):
+            self.canvas.make_current()
+            mujoco.mjr_uploadHField(self.model, self._context, field)
+
+    def close(self) -> None:
+        self._is_open = False
+        # Freed under another context, its buffers' numbers would delete that one's.
+        self.canvas.make_current()
+        self._context.free()
+        self.canvas.release()
+
+    def __del__(self) -> None:
+        if getattr(self, "_is_open", False) and self.canvas.is_open:
+            self.close()

@@ -1,0 +1,90 @@
+"""DeepMind Control: the suite, and `reach_duplo` from the manipulation tasks."""
+
+from typing import Any
+
+import mujoco
+import numpy as np
+from dm_control import suite
+
+from paceline_actors.config import EnvConfig
+from paceline_actors.envs.camera import Camera
+from paceline_actors.envs.mujoco_simulator import MujocoSimulator
+from paceline_actors.envs.simulator import Outcome
+from paceline_actors.tasks import DMC_TASKS
+from paceline_replay.action_range import ActionRange
+
+
+class DeepMindControl(MujocoSimulator):
+    time_limit_frames = 1000  # The LQR tasks have none of their own.
+
+    def __init__(self, name: str, config: EnvConfig) -> None:
+        super().__init__(config)
+        if name == "reach_duplo":
+            from dm_control import manipulation
+
+            # The same scene and rewards as `reach_duplo_vision`, without a second rendering.
+            self._env = manipulation.load("reach_duplo_features", seed=0)
+            self._random = self._env.random_state
+            camera = "front_close"
+        else:
+            # A fixed seed here: LQR draws its model at load, and all actors must get the same.
+            domain, task = DMC_TASKS[name]
+            self._env = suite.load(domain, task, task_kwargs={"random": 0})
+            self._random = self._env.task.random
+            camera = "2" if domain == "quadruped" else "0"
+        if self.physics.model.nhfield:
+            # At each reset dm_control would upload the terrain for a renderer of its own. It takes
+            # its context to be current still, and so would overwrite another camera's terrain.
+            self.physics._make_rendering_contexts = lambda: None
+        spec = self._env.action_spec()
+        self.frames_per_second = 1 / self._env.control_timestep()
+        bounded = np.abs(spec.maximum) < mujoco.mjMAXVAL
+        self._low = np.where(bounded, spec.minimum, -1.0)
+        self._high = np.where(bounded, spec.maximum, 1.0)
+        self.actions = ActionRange(self._low, self._high, discrete=False)
+        self._observation = self._env.reset().observation if config.pixels is False else {}
+        self._declare_fields(self.physics.model.ptr, camera)
+
+    @property
+    def physics(self) -> Any:
+        return self._env.physics
+
+    def render_with_dm_control(self, size: int, camera: int) -> np.ndarray:
+        """Returns dm_control's own (size, size, 3) picture, to compare ours with in benchmarks."""
+        vars(self.physics).pop("_make_rendering_contexts", None)
+        # dm_control takes its context to be current still, and would draw with our cheap settings.
+        context = self.physics.contexts.gl
+        with context.make_current() as executor:
+            executor.call(context._platform_make_current)
+        return self.physics.render(size, size, camera)
+
+    def reset(self, seed: int, reseed: bool) -> None:
+        self._random.seed(seed)
+        self._observation = self._env.reset().observation
+        if any(camera.model is not self.physics.model.ptr for camera in self._cameras.values()):
+            self._close_cameras()  # Manipulation tasks compile a new model for each episode.
+        for camera in self._cameras.values():
+            camera.reload_terrain()
+
+    def advance(self, action: np.ndarray, frames_left: int) -> Outcome:
+        centre, radius = (self._high + self._low) / 2, (self._high - self._low) / 2
+        step = self._env.step(centre + radius * action)
+        self._observation = step.observation
+        terminated = step.last() and step.discount == 0
+        return Outcome(float(step.reward), terminated, step.last() and not terminated)
+
+    def _state(self) -> np.ndarray:
+        return np.concatenate([np.ravel(values) for values in self._observation.values()])
+
+    def _proprioception(self) -> np.ndarray:
+        data = self.physics.data
+        return np.concatenate([data.actuator_length, data.actuator_velocity])
+
+    def _make_camera(self, number: int, size: int, quality: str) -> Camera:
+        options = mujoco.MjvOption()
+        options.flags[mujoco.mjtVisFlag.mjVIS_RANGEFINDER] = False  # As dm_control has it.
+        return Camera(self.physics.model.ptr, self.physics.data.ptr, number, size, quality, options)
+
+    def close(self) -> None:
+        super().close()
+        self.physics.free()

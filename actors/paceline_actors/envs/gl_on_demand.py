@@ -1,0 +1,43 @@
+"""Chooses an OpenGL back end for a user's environment, if it turns out to load MuJoCo."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from paceline_actors.gl import prepare_gl
+from paceline_base.errors import InputError
+
+_READERS_OF_MUJOCO_GL = ("mujoco", "dm_control")
+
+
+class GlOnDemand:
+    """An import hook that finds nothing.
+
+    The choice must precede MuJoCo's import, and may come in the same call as the first rendering.
+    Making it for every environment would cost each process a trial of the back ends.
+    """
+
+    def __init__(self) -> None:
+        self.was_needed = False
+        self.problem = ""  # No error yet, since the environment may use MuJoCo without rendering.
+
+    def find_spec(self, name: str, *_: object) -> None:
+        if name in _READERS_OF_MUJOCO_GL and not self.was_needed:
+            self.was_needed = True
+            self._prepare()
+
+    def _prepare(self) -> None:
+        try:
+            prepare_gl()
+        except InputError as error:
+            self.problem = str(error)
+
+    @contextmanager
+    def watching(self) -> Iterator[None]:
+        if "mujoco" in sys.modules:  # Gymnasium reads the choice later, when it first renders.
+            self._prepare()
+        sys.meta_path.insert(0, self)
+        try:
+            yield
+        finally:
+            sys.meta_path.remove(self)

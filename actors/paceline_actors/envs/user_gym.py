@@ -1,0 +1,189 @@
+"""The user's own Gymnasium environment, checked at every step."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import gymnasium
+import numpy as np
+from gymnasium import spaces
+from gymnasium.wrappers import AddRenderObservation
+
+from paceline_actors.config import EnvConfig
+from paceline_actors.envs.gl_on_demand import GlOnDemand
+from paceline_actors.envs.global_random import GlobalRandom
+from paceline_actors.envs.gym_actions import action_range
+from paceline_actors.envs.gym_observations import leaves
+from paceline_actors.envs.gym_registry import env_maker
+from paceline_actors.envs.simulator import Outcome, Simulator, numbers_in
+from paceline_actors.media import draw_fields
+from paceline_actors.tasks import Task
+from paceline_base.errors import EnvError, InputError
+from paceline_replay.fields import Fields
+
+_NOTICEABLE_ASPECT = 1.35  # Beyond 4:3.
+
+
+def _is_nan(value: Any) -> bool:
+    array = np.asarray(value)
+    return array.dtype.kind == "f" and bool(np.isnan(array).all())
+
+
+class _ByteFrames(gymnasium.Wrapper):
+    """Renders uint8 frames where the environment renders floats from 0 to 1, as MinAtar does."""
+
+    def render(self) -> Any:
+        frame: Any = self.env.render()
+        if not (isinstance(frame, np.ndarray) and frame.dtype.kind == "f"):
+            return frame
+        if not 0 <= frame.min() <= frame.max() <= 1:
+            raise ValueError(
+                f"it drew floats from {frame.min():g} to {frame.max():g}. Give uint8, or floats "
+                "from 0 to 1"
+            )
+        return (255 * frame).round().astype(np.uint8)
+
+
+class UserGym(Simulator):
+    def __init__(self, task: Task, config: EnvConfig, seed: int = 0) -> None:
+        self._task = task
+        self._config = config
+        self._random = GlobalRandom(seed)
+        self._gl = GlOnDemand()
+        with self._gl.watching():
+            with GlobalRandom(0).installed():  # A module is imported once, for all of its users.
+                make = env_maker(task)
+            self.env = self._make(make)
+            sees_an_image = any(leaf.image_shape for leaf in leaves(self.env.observation_space))
+            if config.pixels and not sees_an_image:
+                self.env = self._rendered(make)
+        self.own_module = type(self.env.unwrapped).__module__
+        self.found_gl = self._gl.was_needed and not self._gl.problem
+        self.frames_per_second = self.env.metadata.get("render_fps") or 30.0
+        self.actions = action_range(self.env.action_space, task)
+        self._choose_fields()
+        self._observation: Any = None
+
+    def _make(self, make: Callable[..., Any], **options: Any) -> Any:
+        env = self._call("its constructor", make, **options | self._config.kwargs)
+        if not isinstance(env, gymnasium.Env):
+            raise InputError(f"{self._task} made {type(env).__name__}, which is no gymnasium.Env.")
+        return env
+
+    def _rendered(self, make: Callable[..., Any]) -> Any:
+        """Returns the environment wrapped to observe its rendered frames, and with `env.proprio`
+        its own observation too."""
+        if self.env.render_mode != "rgb_array":
+            if "rgb_array" not in self.env.metadata.get("render_modes", ()):
+                raise InputError(
+                    f"env.pixels=true needs the render mode rgb_array, which {self._task} lacks. "
+                    "Drop it, to learn from what the environment observes."
+                )
+            self.env.close()
+            self.env = self._make(make, render_mode="rgb_array")
+        # The wrapper resets it with no seed, and Gymnasium's MuJoCo aims its camera at that state.
+        self._call("reset", self.env.reset, seed=0)
+        return self._call(
+            "render", AddRenderObservation, _ByteFrames(self.env), not self._config.proprio
+        )
+
+    def _choose_fields(self) -> None:
+        config, found = self._config, list(leaves(self.env.observation_space))
+        kept = [leaf for leaf in found if config.pixels is not False or not leaf.image_shape]
+        if not kept or len({leaf.name for leaf in kept}) < len(kept):
+            problem = "two fields of one name" if kept else "no field that env.pixels allows"
+            raise InputError(f"{self._task} observes {problem}: {self.env.observation_space}.")
+        first = kept[0]
+        is_one_picture = first.image_shape and not first.path and first.space.dtype == np.uint8
+        keeps_aspect = not is_one_picture if config.keep_aspect is None else config.keep_aspect
+        try:
+            self._leaves = {leaf.name: (leaf, leaf.field(config, keeps_aspect)) for leaf in kept}
+        except InputError as error:
+            raise InputError(f"{self._task} {error}") from None
+        self.fields = Fields({name: field for name, (_, field) in self._leaves.items()})
+        if config.keep_aspect is None and is_one_picture and first.image_shape:
+            height, width, _ = first.image_shape
+            if max(height / width, width / height) > _NOTICEABLE_ASPECT:
+                self.warnings = [
+                    f"The {width}×{height} image is squashed into a square. env.keep_aspect=true "
+                    "leaves its shape as it is."
+                ]
+
+    def _call(self, what: str, function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        try:
+            with self._random.installed():
+                return function(*args, **kwargs)
+        except (gymnasium.error.DependencyNotInstalled, ModuleNotFoundError) as error:
+            raise InputError(f"{self._task} needs a package that is missing: {error}") from error
+        except (Exception, SystemExit) as error:
+            cause = f"{type(error).__name__}: {error}\n{self._gl.problem}".rstrip()
+            raise EnvError(f"The environment {self._task} raised in {what}: {cause}") from error
+
+    def _refuse(self, problem: str) -> EnvError:
+        return EnvError(f"The environment {self._task} returned {problem}. Fix the environment.")
+
+    def _take_result(self, result: Any, length: int) -> tuple[Any, ...]:
+        if not isinstance(result, tuple) or len(result) != length:
+            raise self._refuse(f"something other than Gymnasium's tuple of {length}")
+        self._observation = result[0]
+        return result[1:]
+
+    def _flag(self, name: str, value: Any) -> bool:
+        """`bool` would make true of NaN, of 0.1 and of "False"."""
+        flag = np.asarray(False if value is None else value)
+        if flag.size != 1 or flag.dtype.kind not in "biuf" or flag.item() not in (0, 1):
+            raise self._refuse(f"{name}={value!r:.60}, which is neither true nor false")
+        return bool(flag.item())
+
+    def _success(self, info: Any) -> bool | None:
+        """Returns the success flag in `info`, or None if the flag is missing, None or NaN."""
+        if not isinstance(info, Mapping | None):
+            raise self._refuse(f"the info {info!r:.60}, which is not a dictionary")
+        for key in ("success", "is_success"):
+            value = info.get(key) if info else None
+            if value is not None and not _is_nan(value):
+                return self._flag(f"info[{key!r}]", value)
+        return None
+
+    def reset(self, seed: int, reseed: bool) -> None:
+        self._random = GlobalRandom(seed)
+        # Apart from `seed`, which gives the environment's own generator the same stream.
+        self.env.action_space.seed(seed + 1)
+        self.env.observation_space.seed(seed + 2)
+        self._take_result(self._call("reset", self.env.reset, seed=seed), 2)
+
+    def advance(self, action: np.ndarray, frames_left: int) -> Outcome:
+        env_action: Any = self.actions.env_action(action)
+        if isinstance(self.env.action_space, spaces.Discrete):
+            env_action = int(env_action)
+        result = self._call("step", self.env.step, env_action)
+        reward, terminated, truncated, info = self._take_result(result, 5)
+        number = np.asarray(reward)
+        if number.size != 1 or number.dtype.kind not in "biuf" or not abs(number.item()) < 1e38:
+            raise self._refuse(f"the reward {reward!r}, which is not a finite number")
+        return Outcome(
+            float(number.item()),
+            self._flag("terminated", terminated),
+            self._flag("truncated", truncated),
+            self._success(info),
+            numbers=numbers_in(info or {}),
+        )
+
+    def observe(self) -> dict[str, np.ndarray]:
+        try:
+            return {n: leaf.read(self._observation, f) for n, (leaf, f) in self._leaves.items()}
+        except ValueError as error:
+            raise self._refuse(str(error)) from None
+
+    def picture(self) -> np.ndarray:
+        """Returns a picture for videos: the observation's one image as it came, or else a drawing
+        of the images or numbers that the agent sees."""
+        leaf, _ = next(iter(self._leaves.values()))
+        if not leaf.path and self.fields.lone_uint8_image and leaf.image_shape[2] in (1, 3):  # type: ignore[index]
+            image = np.atleast_3d(leaf.channels_last(np.asarray(self._observation)))
+            return np.broadcast_to(image, (*image.shape[:2], 3)).copy()
+        if not self.fields.images and self.env.render_mode == "rgb_array":
+            return np.array(self._call("render", _ByteFrames(self.env).render))
+        return draw_fields(self.fields, self.fields.pack(self.observe()))
+
+    def close(self) -> None:
+        self.env.close()

@@ -1,0 +1,88 @@
+"""What the learner needs of an agent."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import torch
+from torch import Tensor, nn
+
+from paceline_learner import policy, ranks
+from paceline_learner.augment import Augment
+from paceline_learner.config import AgentConfig
+from paceline_learner.device_batch import DeviceBatch
+from paceline_replay.spec import EnvSpec
+
+if TYPE_CHECKING:  # It loads the codec, and an update needs torch alone.
+    from paceline_replay.datasets.demonstrations import Demonstrations
+
+
+@dataclass
+class AgentStep:
+    """What one update gives back."""
+
+    metrics: dict[str, Tensor]  # Scalars to log. Name a loss `loss/NAME`.
+    priorities: Tensor  # (B,) the errors of the windows, for prioritized replay.
+
+
+@dataclass(frozen=True)
+class AgentContext:
+    spec: EnvSpec
+    device: torch.device
+    policy: policy.Policy  # Of the agent's own `Policy` class, with any pretrained encoder.
+    # An objective may offer a module through which a critic sees actions, and its output's size.
+    action_encoder: tuple[nn.Module, int] | None = None
+
+
+class Agent(nn.Module, ABC):
+    """Trains a policy from batches of windows.
+
+    The learner moves it to its device, and saves and restores all of its modules, buffers and
+    optimisers: those in `optimizers`, and any that is an attribute.
+    """
+
+    Config: ClassVar[type[AgentConfig]] = AgentConfig
+    Policy: ClassVar[type[policy.Policy]] = policy.Policy
+    # Set it if `update` keeps no Python state: then it may run as a CUDA graph.
+    traceable = False
+    loss_methods: ClassVar[tuple[str, ...]] = ()  # If so, these are compiled, each as one graph.
+
+    def __init__(self, config: Any, context: AgentContext) -> None:
+        super().__init__()
+        self.config, self.context = config, context
+        self.acting: Any = context.policy.to(context.device)
+        self.augment = Augment(config.shift_pixels, config.intensity_noise)
+        self.optimizers: dict[str, torch.optim.Optimizer] = {}
+
+    @abstractmethod
+    def update(self, batch: DeviceBatch, weights: Tensor) -> AgentStep:
+        """Makes one gradient step on the batch, with (B,) importance weights."""
+
+    def use_data(self, demonstrations: "Demonstrations") -> None:
+        """Receives the demonstrations of a run on data. The learner calls this once, before any
+        saved weights are loaded."""
+
+    def after_update(self, updates: int) -> None:
+        """Runs once so many updates are made, and before those weights are scored or saved."""
+
+    def schedule(self, global_step: int, updates: int) -> None:
+        """Runs before each update. What changes over time belongs here, and not in `update`."""
+
+    def project(self, features: Tensor) -> Tensor:
+        """The representation whose rank is measured, when no objective has a projector."""
+        return features
+
+    def before_update(self, global_step: int, updates: int) -> None:
+        config = self.config
+        if config.encoder_mode == "reset" and updates and updates % config.reset_every_updates == 0:
+            self.reset_heads()
+        self.schedule(global_step, updates)
+
+    def reset_heads(self) -> None:
+        """Draws all weights but the encoder's anew, in place, where optimisers and a captured graph
+        expect them. Adam's moments stay."""
+        context = replace(self.context, policy=self.Policy(self.config, self.context.spec))
+        fresh = type(self)(self.config, context).state_dict()
+        heads = {name: tensor for name, tensor in fresh.items() if ".encoder." not in name}
+        self.load_state_dict(heads, strict=False)
+        ranks.copy_from_first(self.state_dict().values())

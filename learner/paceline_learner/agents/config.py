@@ -1,0 +1,338 @@
+"""The built-in agents' settings, apart from the agents so that checking them loads no torch."""
+
+from collections.abc import Callable
+from typing import Any, ClassVar, Literal, Self
+
+from pydantic import Field, model_validator
+
+from paceline_learner.config import AgentConfig
+from paceline_replay.batch import Window
+
+
+class NoAgentConfig(AgentConfig):
+    workflows = ("pretrain",)
+
+
+class DrQV2Config(AgentConfig):
+    action_kinds, workflows = ("continuous",), ("train",)
+    layers_from: ClassVar = {"bc": {"trunk.": "actor.0.", "head.": "actor.1."}}
+    network_keys = "critic_layer_norm critic_dropout output"
+
+    name: str = "drqv2"
+    feature_size: int = Field(50, ge=2, le=16_384, description="Width of the trunks.")
+    target_rate: float = Field(0.01, gt=0, le=1, description="τ of the target critic.")
+    noise_start: float = Field(1.0, ge=0, description="Exploration σ at step 0.")
+    noise_end: float = Field(0.1, ge=0, description="Exploration σ after the decay.")
+    noise_decay_steps: int = Field(500_000, ge=1, description="Agent steps of linear decay.")
+    noise_clip: float = Field(0.3, ge=0, description="Bound on the noise in updates.")
+    action_penalty: float = Field(0.0, ge=0, description="Weight of the squared pre-tanh action.")
+    output: Literal["tanh", "linear"] = Field(
+        "tanh",
+        description="How the actor bounds its actions: by `tanh`, or `linear` and clamped, which "
+        "`--init-from` takes over from such a clone.",
+    )
+    critic_layer_norm: bool = Field(False, description="Normalise the critic's hidden layers.")
+    critic_dropout: float = Field(
+        0.0, ge=0, lt=1, description="Dropout rate in the critic's hidden layers."
+    )
+
+    def noise_at(self, global_step: int) -> float:
+        progress = min(global_step / self.noise_decay_steps, 1.0)
+        return self.noise_start + progress * (self.noise_end - self.noise_start)
+
+
+class DrmConfig(DrQV2Config):
+    name: str = "drm"
+    dormant_threshold: float = Field(
+        0.025, ge=0, description="A unit is dormant below this share of its layer's mean output."
+    )
+    target_dormant_ratio: float = Field(
+        0.2, ge=0, le=1, description="The dormant ratio below which the actor is awake."
+    )
+    exploration_sharpness: float = Field(
+        10.0, ge=0, description="Steepness of the exploration noise σ against the dormant ratio."
+    )
+    perturb_every_updates: int = Field(50_000, ge=1, description="Updates between perturbations.")
+    least_kept_share: float = Field(
+        0.2, ge=0, le=1, description="Smallest fraction of the weights that a perturbation keeps."
+    )
+    most_kept_share: float = Field(
+        1.0, ge=0, le=1, description="Largest fraction of the weights that a perturbation keeps."
+    )
+    expectile: float = Field(
+        0.9,
+        gt=0,
+        lt=1,
+        description="The expectile of the action values that the state value V fits.",
+    )
+    exploitation_weight: float = Field(
+        0.6, ge=0, le=1, description="The most that λ, V's share of a target, is."
+    )
+    exploitation_sharpness: float | None = Field(
+        50.0,
+        ge=0,
+        description="Steepness of the exploitation weight λ against the dormant ratio. `null`: λ "
+        "is constant.",
+    )
+
+    @model_validator(mode="after")
+    def _kept_shares_are_ordered(self) -> Self:
+        if self.least_kept_share > self.most_kept_share:
+            raise ValueError("least_kept_share must be at most most_kept_share")
+        return self
+
+
+class RainbowConfig(AgentConfig):
+    action_kinds, workflows = ("discrete",), ("train",)
+    network_keys = "atoms value_min value_max noisy_std shared_hidden"
+
+    name: str = "rainbow"
+    atoms: int = Field(51, ge=2, le=1001, description="Atoms of the return distribution.")
+    value_min: float | None = Field(-10.0, description="The lowest atom.")
+    value_max: float | None = Field(
+        10.0,
+        description="The highest atom. If both ends are `null`, they are fitted to the rewards.",
+    )
+    noisy_std: float = Field(0.1, ge=0, description="σ₀ of the noisy layers; 0 makes them plain.")
+    shared_hidden: bool = Field(False, description="Value and advantage share one hidden layer.")
+    train_epsilon: float = Field(0.0, ge=0, le=1, description="ε while collecting.")
+    epsilon_decay_steps: int = Field(
+        0,
+        ge=0,
+        description="Agent steps after the warm-up over which ε falls from 1 to `train_epsilon`.",
+    )
+    actor_epsilons: bool = Field(False, description="Ape-X's fixed ε for each actor.")
+    actor_priorities: bool = Field(
+        False,
+        description="Makes priorities TD errors, and has actors compute the first ones, as in "
+        "Ape-X.",
+    )
+    eval_epsilon: float = Field(0.001, ge=0, le=1, description="ε during evaluation.")
+    target_every_updates: int = Field(2000, ge=1, description="Updates between target copies.")
+    optimizer: Literal["adam", "rmsprop"] = Field("adam", description="`adam` or `rmsprop`.")
+    optimizer_epsilon: float = Field(1.5e-4, gt=0, description="The optimiser's ε.")
+    weight_decay: float = Field(0.0, ge=0, description="Weight decay; decoupled under Adam.")
+    max_gradient_norm: float | None = Field(
+        10.0, gt=0, description="Gradients are clipped to this. `null`: they are not."
+    )
+    encoder_gradient_scale: float = Field(
+        1.0, ge=0, description="Factor on the gradient that flows from the head into the encoder."
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _one_edge_fixes_both(cls, values: dict[str, Any]) -> dict[str, Any]:
+        """An edge that is null beside a given one takes its default."""
+        unset = [edge for edge in ("value_min", "value_max") if values.get(edge) is None]
+        return {k: v for k, v in values.items() if k not in unset} if len(unset) == 1 else values
+
+    @model_validator(mode="after")
+    def _support_is_ordered(self) -> Self:
+        if (self.value_min is None) != (self.value_max is None):
+            raise ValueError("to fit the range, set both value_min and value_max to null")
+        if self.value_range and self.value_range[0] >= self.value_range[1]:
+            raise ValueError("value_min must be below value_max")
+        if self.actor_priorities and not self.value_range:
+            raise ValueError("actor_priorities needs a fixed value_min and value_max")
+        return self
+
+    @property
+    def value_range(self) -> tuple[float, float] | None:
+        """The least and greatest atom, or None if the range is fitted during training."""
+        if self.value_min is None or self.value_max is None:
+            return None
+        return self.value_min, self.value_max
+
+    def epsilon_at(self, steps_since_warmup: int) -> float:
+        if not self.epsilon_decay_steps:
+            return self.train_epsilon
+        progress = min(max(steps_since_warmup / self.epsilon_decay_steps, 0.0), 1.0)
+        return 1 - progress * (1 - self.train_epsilon)
+
+
+class SprConfig(RainbowConfig):
+    network_keys = "transition_batch_norm acts_with_target"
+
+    name: str = "spr"
+    predicted_steps: int = Field(
+        5, ge=1, le=100, description="K: future latent states that the transition model predicts."
+    )
+    prediction_weight: float = Field(
+        5.0,
+        ge=0,
+        description="Weight of the mean squared distance between predicted and target latents.",
+    )
+    transition_batch_norm: bool = Field(
+        True, description="Uses batch normalisation in the transition model."
+    )
+    target_every_updates: int = Field(1, ge=1, description="Updates between the target's moves.")
+    target_rate: float = Field(
+        1.0,
+        gt=0,
+        le=1,
+        description="τ: how far the target network moves toward the online one at each copy.",
+    )
+    acts_with_target: bool = Field(False, description="The target network collects and is scored.")
+
+    @property
+    def window(self) -> Window:
+        return super().window | Window(tuple(range(self.predicted_steps + 1)), self.predicted_steps)
+
+
+class BbfConfig(SprConfig):
+    schedule_keys = (*SprConfig.schedule_keys, "last_reset_update")
+
+    name: str = "bbf"
+    reset_every_updates: int = Field(40_000, ge=1, description="Updates between resets.")
+    last_reset_update: int | None = Field(
+        None, ge=0, description="No reset comes later. `null`: one interval before the run's end."
+    )
+    kept_share: float = Field(
+        0.5,
+        ge=0,
+        le=1,
+        description="Fraction of the encoder's and the transition model's weights that a reset "
+        "keeps.",
+    )
+    anneal_updates: int = Field(
+        10_000, ge=1, description="Updates after each reset over which n and γ are annealed."
+    )
+    n_step: int = Field(10, ge=1, le=1000, description="Steps in a return, just after a reset.")
+    n_step_end: int = Field(3, ge=1, description="Steps in a return once annealing has ended.")
+    discount_start: float = Field(0.97, ge=0, le=1, description="γ just after a reset.")
+    discount: float = Field(
+        0.997, ge=0, le=1, description="The discount γ, per agent step, once annealing has ended."
+    )
+
+    @model_validator(mode="after")
+    def _returns_only_shorten(self) -> Self:
+        if self.n_step_end > self.n_step:
+            raise ValueError("n_step_end must be at most n_step")
+        return self
+
+    @property
+    def bootstrap_offsets(self) -> tuple[int, ...]:
+        return tuple(range(self.n_step_end, self.n_step + 1))
+
+    @property
+    def window(self) -> Window:
+        return super().window | Window(self.bootstrap_offsets, self.n_step)
+
+    def updates_since_reset(self, updates: int) -> int:
+        last = updates if self.last_reset_update is None else min(updates, self.last_reset_update)
+        return updates - last // self.reset_every_updates * self.reset_every_updates
+
+    def annealed(self, updates: int) -> tuple[int, float]:
+        """n and γ for the update that follows so many. n and 1 - γ both move geometrically."""
+        progress = min(self.updates_since_reset(updates) / self.anneal_updates, 1.0)
+
+        def between(start: float, end: float) -> float:
+            return start ** (1 - progress) * end**progress
+
+        n_step = round(between(self.n_step, self.n_step_end))
+        return n_step, 1 - between(1 - self.discount_start, 1 - self.discount)
+
+    def fitted_to_run(self, workflow: str, updates: int | None) -> Self:
+        fitted = super().fitted_to_run(workflow, updates)
+        if updates is None or self.last_reset_update is not None:
+            return fitted
+        last_reset_update = max(updates - self.reset_every_updates, 0)
+        return fitted.model_copy(update={"last_reset_update": last_reset_update})
+
+
+class Td3BcConfig(DrQV2Config):
+    workflows = ("offline",)
+
+    name: str = "td3bc"
+    value_weight: float = Field(2.5, ge=0, description="α: the value's weight beside cloning.")
+
+
+class CqlConfig(DrQV2Config):
+    workflows = ("offline",)
+
+    name: str = "cql"
+    penalty_weight: float = Field(1.0, ge=0, description="α: the conservative term's weight.")
+    sampled_actions: int = Field(
+        10,
+        ge=1,
+        le=1000,
+        description="Actions that the penalty samples from each of its three sources.",
+    )
+
+
+class IqlConfig(DrQV2Config):
+    workflows = ("offline",)
+
+    name: str = "iql"
+    expectile: float = Field(
+        0.7,
+        gt=0,
+        lt=1,
+        description="The expectile of the action values that the state value V fits.",
+    )
+    inverse_temperature: float = Field(3.0, ge=0, description="β: the factor on advantages.")
+    max_weight: float = Field(100.0, gt=0, description="Bound on an action's weight.")
+
+
+class CloningConfig(AgentConfig):
+    workflows, network_keys, needs_rewards = ("imitate", "offline"), "output", False
+
+    name: str = "bc"
+    feature_size: int = Field(
+        50, ge=2, le=16_384, description="Width of the policy's trunk, if the encoder ends in none."
+    )
+    output: Literal["tanh", "linear"] = Field(
+        "tanh",
+        description="How continuous actions are bounded: by `tanh`, or `linear` and clamped when "
+        "acting.",
+    )
+
+    @property
+    def window(self) -> Window:
+        return Window((0,), 1)
+
+
+class DecisionTransformerConfig(AgentConfig):
+    workflows, network_keys = ("offline",), "context_steps layers heads"
+
+    name: str = "dt"
+    context_steps: int = Field(
+        20, ge=1, le=1000, description="Steps that the transformer looks back over."
+    )
+    layers: int = Field(3, ge=1, le=64, description="Transformer blocks.")
+    heads: int = Field(1, ge=1, description="Attention heads.")
+    dropout: float = Field(
+        0.1, ge=0, lt=1, description="Dropout rate on tokens, attention and residuals."
+    )
+    weight_decay: float = Field(1e-4, ge=0, description="AdamW's weight decay.")
+    warmup_updates: int = Field(
+        10_000, ge=1, description="Updates at the start over which the learning rate rises."
+    )
+    target_return: float | None = Field(
+        None, description="The return that the policy is asked to earn. `null`: the data's best."
+    )
+    return_scale: float | None = Field(
+        None,
+        gt=0,
+        description="The number by which returns are divided. `null`: the data's largest.",
+    )
+
+    @model_validator(mode="after")
+    def _width_divides(self) -> Self:
+        if self.hidden_size % self.heads:
+            raise ValueError("hidden_size must be a multiple of heads")
+        return self
+
+    @property
+    def window(self) -> Window:
+        return Window(tuple(range(self.context_steps)), self.context_steps)
+
+    def learning_rate_share(self, updates: int) -> float:
+        return min((updates + 1) / self.warmup_updates, 1) * super().learning_rate_share(updates)
+
+    def fitted_to_data(self, learning_returns: Callable[[], list[float]]) -> Self:
+        returns = learning_returns()
+        implied = {"target_return": max(returns), "return_scale": max(map(abs, returns)) or 1.0}
+        return self.model_copy(
+            update={k: v for k, v in implied.items() if getattr(self, k) is None}
+        )

@@ -1,0 +1,192 @@
+"""DrQ-v2 (Yarats et al., 2022)."""
+
+import copy
+from collections.abc import Callable, Iterable
+from typing import ClassVar
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from paceline_learner.agents.base import Agent, AgentContext, AgentStep
+from paceline_learner.agents.config import DrQV2Config
+from paceline_learner.device_batch import DeviceBatch, Observations
+from paceline_learner.encoders.encoder import Encoder
+from paceline_learner.networks.layers import mlp, orthogonal, trunk
+from paceline_learner.optimize import adam, follow, minimise
+from paceline_learner.policy import Mode, Policy
+from paceline_replay.spec import EnvSpec
+
+ACTION_BOUND = 1 - 1e-6
+# Given the features of some of the batch's states, by offset.
+JointLosses = Callable[[Encoder, DeviceBatch, dict[int, Tensor]], dict[str, Tensor]]
+
+
+def noisy_action(mean: Tensor, noise: Tensor, noise_clip: float) -> Tensor:
+    """The gradient passes straight through the final clamp."""
+    action = mean + noise.clamp(-noise_clip, noise_clip)
+    return action + (action.clamp(-ACTION_BOUND, ACTION_BOUND) - action).detach()
+
+
+class DrQV2Policy(Policy):
+    """Observations to mean actions."""
+
+    def __init__(self, config: DrQV2Config, spec: EnvSpec) -> None:
+        super().__init__(config, spec)
+        self.action_size, hidden = spec.action_size, config.hidden_size
+        self.actor = orthogonal(
+            nn.Sequential(
+                trunk(self.encoder.feature_size, config.feature_size),
+                mlp(config.feature_size, hidden, hidden, spec.action_size),
+            )
+        )
+
+    def forward(self, observations: Observations) -> Tensor:
+        return self.bounded(self.actor(self.encoder(observations)))
+
+    def bounded(self, pre_tanh: Tensor) -> Tensor:
+        """Returns the actor's outputs as mean actions, from -1 to 1."""
+        mean = pre_tanh.tanh()
+        if self.config.output == "linear":  # A clamp's own gradient would leave an action stuck.
+            return mean + (pre_tanh.clamp(-1, 1) - mean).detach()
+        return mean
+
+    def choose_actions(self, output: np.ndarray, mode: Mode) -> np.ndarray:
+        if not mode.explore:
+            return output
+        noise = mode.rng.normal(0, self.exploration_std(mode), output.shape)
+        return (output + noise).clip(-ACTION_BOUND, ACTION_BOUND)
+
+    def exploration_std(self, mode: Mode) -> float:
+        return self.config.noise_at(mode.global_step)
+
+
+class TwinCritic(nn.Module):
+    def __init__(self, config: DrQV2Config, encoder_size: int, action_size: int) -> None:
+        super().__init__()
+        sizes = (config.feature_size + action_size, config.hidden_size, config.hidden_size, 1)
+        self.trunk = trunk(encoder_size, config.feature_size)
+        self.heads = nn.ModuleList(
+            mlp(*sizes, layer_norm=config.critic_layer_norm, dropout=config.critic_dropout)
+            for _ in "12"
+        )
+        orthogonal(self)
+
+    def forward(self, features: Tensor, actions: Tensor) -> Tensor:
+        """(B, 2) values."""
+        return self.of_states(self.trunk(features), actions)
+
+    def of_states(self, states: Tensor, actions: Tensor) -> Tensor:
+        """Returns both heads' values for states that have passed the trunk, with any leading
+        axes."""
+        inputs = torch.cat([states, actions], dim=-1)
+        return torch.cat([head(inputs) for head in self.heads], dim=-1)
+
+
+def value_network(config: DrQV2Config, encoder_size: int, layer_norm: bool) -> nn.Sequential:
+    """Features to a state's (B, 1) value."""
+    size, hidden = config.feature_size, config.hidden_size
+    head = mlp(size, hidden, hidden, 1, layer_norm=layer_norm)
+    return orthogonal(nn.Sequential(trunk(encoder_size, size), head))
+
+
+def expectile_errors(advantage: Tensor, expectile: float) -> Tensor:
+    return torch.where(advantage > 0, expectile, 1 - expectile) * advantage.square()
+
+
+class DrQV2(Agent):
+    Config: ClassVar[type[DrQV2Config]] = DrQV2Config
+    Policy: ClassVar[type[DrQV2Policy]] = DrQV2Policy
+    traceable = True
+    loss_methods: ClassVar[tuple[str, ...]] = ("_critic_loss", "_actor_loss")
+    acting: DrQV2Policy
+    noise_std: Tensor
+
+    def __init__(self, config: DrQV2Config, context: AgentContext) -> None:
+        super().__init__(config, context)
+        acting, unencoded = self.acting, (nn.Identity(), context.spec.action_size)
+        action_encoder, action_code_size = context.action_encoder or unencoded
+        self._encode_action = action_encoder.forward  # An objective owns and saves the module.
+        self._joint_losses: JointLosses | None = None
+        self.critic = TwinCritic(config, acting.encoder.feature_size, action_code_size)
+        self.target_critic = copy.deepcopy(self.critic).requires_grad_(False)
+        self.register_buffer("noise_std", torch.tensor(config.noise_start), persistent=False)
+        self.to(context.device)
+        # Adam treats each parameter alone, so one optimiser equals the authors' two.
+        valued = nn.ModuleList([acting.encoder, action_encoder, self.critic])
+        self.optimizers = {
+            "critic": adam(valued.parameters(), config.learning_rate),
+            "actor": adam(acting.actor.parameters(), config.learning_rate),
+        }
+
+    def schedule(self, global_step: int, updates: int) -> None:
+        self.noise_std.fill_(self.config.noise_at(global_step))
+
+    def project(self, features: Tensor) -> Tensor:
+        return self.critic.trunk(features)
+
+    def join(self, objective: nn.Module, losses: JointLosses) -> None:
+        """Makes the critic's step also minimise an objective's losses, on the same features."""
+        self._joint_losses = losses
+        self._also_train("critic", objective.parameters())
+
+    def _also_train(self, optimizer: str, parameters: Iterable[nn.Parameter]) -> None:
+        (group,) = self.optimizers[optimizer].param_groups
+        owned = set(group["params"])
+        group["params"] += [parameter for parameter in parameters if parameter not in owned]
+
+    def update(self, batch: DeviceBatch, weights: Tensor) -> AgentStep:
+        return self._step_critic_and_actor(batch, *self._critic_loss(batch, weights))
+
+    def _step_critic_and_actor(
+        self, batch: DeviceBatch, critic_loss: Tensor, features: Tensor, step: AgentStep
+    ) -> AgentStep:
+        step.metrics["gradient_norm"] = minimise(critic_loss, self.optimizers["critic"])
+        step.metrics["loss/actor"] = actor_loss = self._actor_loss(features, batch.actions[:, 0])
+        minimise(actor_loss, self.optimizers["actor"])
+        follow(self.target_critic, self.critic, self.config.target_rate)
+        return step
+
+    def _critic_loss(
+        self, batch: DeviceBatch, weights: Tensor, features: Tensor | None = None
+    ) -> tuple[Tensor, Tensor, AgentStep]:
+        """What to minimise, and the detached features."""
+        config, encoder = self.config, self.acting.encoder
+        features = encoder(self.augment(batch.states[0])) if features is None else features
+        values = self.critic(features, self._encode_action(batch.actions[:, 0]))
+        with torch.no_grad():
+            later = encoder(self.augment(batch.states[config.n_step]))
+            later_value = self._later_value(later)
+            reward, bootstrap = batch.n_step_return(config.n_step, config.discount)
+        errors = values - (reward + bootstrap * later_value)[:, None]
+        losses = {"critic": (weights * errors.square().sum(1)).mean()}
+        losses |= self._further_losses(features, later, batch.actions[:, 0])
+        if self._joint_losses is not None:
+            losses |= self._joint_losses(encoder, batch, {0: features, config.n_step: later})
+        metrics = {f"loss/{name}": loss.detach() for name, loss in losses.items()}
+        metrics["q_value"] = values.detach().mean()
+        step = AgentStep(metrics, errors.detach().abs().mean(1))
+        return torch.stack(list(losses.values())).sum(), features.detach(), step
+
+    def _later_value(self, later: Tensor) -> Tensor:
+        action = self._sample_action(self.acting.actor(later))
+        return self.target_critic(later, self._encode_action(action)).amin(1)
+
+    def _further_losses(self, features: Tensor, later: Tensor, taken: Tensor) -> dict[str, Tensor]:
+        """What an offline agent adds to the critic's step."""
+        return {}
+
+    def _sample_action(self, pre_tanh: Tensor) -> Tensor:
+        noise = torch.randn_like(pre_tanh) * self.noise_std
+        return noisy_action(self.acting.bounded(pre_tanh), noise, self.config.noise_clip)
+
+    def _actor_loss(self, features: Tensor, taken: Tensor) -> Tensor:
+        pre_tanh = self.acting.actor(features)
+        penalty = self.config.action_penalty * pre_tanh.square().mean()
+        return penalty + self._policy_loss(features, pre_tanh, taken)
+
+    def _policy_loss(self, features: Tensor, pre_tanh: Tensor, taken: Tensor) -> Tensor:
+        return -self._value(features, self._sample_action(pre_tanh)).mean()
+
+    def _value(self, features: Tensor, actions: Tensor) -> Tensor:
+        return self.critic(features, self._encode_action(actions)).amin(1)

@@ -1,0 +1,111 @@
+"""The plain convolutional encoders of DrQ-v2 and Rainbow, with their fast paths on a CPU."""
+
+from collections.abc import Callable
+from typing import ClassVar
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from paceline_learner.encoders.config import ENCODER_LAYERS, encoded_side
+from paceline_learner.hardware.tuning import can_use_cpu_kernels, is_eager_on_cpu
+from paceline_learner.networks.layers import xavier
+
+_FEWEST_KERNEL_IMAGES = 32  # An actor's few would gain less than numba costs to load.
+
+
+class ByteEncoder(nn.Sequential):
+    """Takes values from 0 to 255, since scaling them in its first layer saves a pass."""
+
+    centre: ClassVar[float] = 0.0  # Subtracted from the scaled pixels.
+    starts_orthogonal: ClassVar[bool] = False
+
+    def encode(self, images: Tensor) -> Tensor:
+        """Maps are flattened channels-last, which is free. Only linear layers follow."""
+        return self(self._scaled(images)).permute(0, 2, 3, 1).flatten(1)
+
+    def _scaled(self, images: Tensor) -> Tensor:
+        pixels = images.to(torch.float32, memory_format=torch.channels_last, copy=True).div_(255)
+        return pixels.sub_(self.centre) if self.centre else pixels
+
+
+class _Convolutions(ByteEncoder):
+    name: ClassVar[str]
+
+    def __init__(self, shape: tuple[int, int, int]) -> None:
+        super().__init__()
+        channels = shape[0]
+        for width, kernel, stride in ENCODER_LAYERS[self.name]:
+            self.extend([nn.Conv2d(channels, width, kernel, stride), nn.ReLU(inplace=True)])
+            channels = width
+
+    @property
+    def _convolutions(self) -> list[nn.Conv2d]:
+        return [layer for layer in self if isinstance(layer, nn.Conv2d)]
+
+
+def _cpu_kernel(images: Tensor) -> Callable[..., Tensor] | None:
+    if not (can_use_cpu_kernels() and is_eager_on_cpu(images)) or torch.is_autocast_enabled("cpu"):
+        return None
+    if len(images) < _FEWEST_KERNEL_IMAGES or images.shape[2] != images.shape[3]:
+        return None
+    from paceline_learner.kernels.convolutions import convolve
+
+    return convolve
+
+
+class DrQV2Convolutions(_Convolutions):
+    name, centre, starts_orthogonal = "drqv2", 0.5, True
+
+    def encode(self, images: Tensor) -> Tensor:
+        if convolve := _cpu_kernel(images):
+            side = encoded_side(self.name, images.shape[2])
+            return convolve(images, self.centre, self._convolutions, side).flatten(1)
+        return super().encode(images)
+
+
+class SmallConvolutions(_Convolutions):
+    name, centre, starts_orthogonal = "small", 0.5, True
+
+
+class NatureConvolutions(_Convolutions):
+    name = "nature"
+
+
+class PaddedNatureConvolutions(ByteEncoder):
+    """The Nature DQN's convolutions as Dopamine has them: a layer's side is that of its input over
+    its stride, rounded up."""
+
+    def __init__(self, shape: tuple[int, int, int]) -> None:
+        super().__init__()
+        channels, *sides = shape
+        for width, kernel, stride in ENCODER_LAYERS["nature"]:
+            rows, columns = (-side % stride + kernel - stride for side in sides)
+            edges = (columns // 2, columns - columns // 2, rows // 2, rows - rows // 2)
+            layer = nn.Conv2d(channels, width, kernel, stride)
+            self.extend([nn.ZeroPad2d(edges), xavier(layer), nn.ReLU(inplace=True)])
+            channels, sides = width, [-(-side // stride) for side in sides]
+
+
+class DataEfficientConvolutions(_Convolutions):
+    name = "der"
+
+    def encode(self, images: Tensor) -> Tensor:
+        """Kernels that never overlap are matrix products, and leave the last pixels unused."""
+        first, second = self._convolutions
+        span = first.stride[0] * second.stride[0]
+        height, width = (side // span * span for side in images.shape[2:])
+        if convolve := _cpu_kernel(images):
+            maps = convolve(images, self.centre, [first], height // first.stride[0])
+        else:
+            pixels = self._scaled(images[:, :, :height, :width])
+            maps = _patch_product(pixels.permute(0, 2, 3, 1), first)
+        return _patch_product(maps, second).flatten(1)
+
+
+def _patch_product(maps: Tensor, layer: nn.Conv2d) -> Tensor:
+    """A layer whose stride is its kernel, and its ReLU, on (B, H, W, C) maps."""
+    (count, height, width, channels), kernel = maps.shape, layer.stride[0]
+    patches = maps.reshape(count, height // kernel, kernel, width // kernel, kernel * channels)
+    weight = layer.weight.permute(0, 2, 3, 1).flatten(1)
+    return functional.linear(patches.transpose(2, 3).flatten(3), weight, layer.bias).relu_()

@@ -1,0 +1,114 @@
+"""Decoded frames on the learner's device, and the batches that are gathered from them."""
+
+import math
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from paceline_learner.device_batch import (
+    DeviceBatch,
+    Observations,
+    map_fields,
+    split_rows,
+    unpack_observations,
+)
+from paceline_learner.hardware.gpu_share import allocator_bytes
+from paceline_replay.batch import Batch
+from paceline_replay.fields import Fields
+from paceline_replay.stacking import stack_channels_last
+
+_SPARE_SHARE = 0.8  # Of a GPU's free memory. The rest is for batches drawn ahead, and snapshots.
+_GATHER_BYTES = 2**27  # Of stacked frames in one gather, whose temporaries are as large again.
+
+
+def spare_bytes(device: torch.device, gpu_share: float) -> int:
+    """What a GPU can give the cache. Ask after an update, which has then taken what it needs."""
+    free_bytes, total_bytes = torch.cuda.mem_get_info(device)
+    unused_bytes = allocator_bytes(total_bytes, gpu_share) - torch.cuda.memory_reserved(device)
+    return int(_SPARE_SHARE * max(min(free_bytes, unused_bytes), 0))
+
+
+def stack_on_device(cached: Tensor, frames: Tensor | None, stacks: Tensor) -> Tensor:
+    """(B, S) indices, which count through `cached` and then `frames`, give (B, S·C, H, W)."""
+    indices = stacks.flatten()
+    if frames is None:
+        chosen = cached.index_select(0, indices)
+    else:
+        chosen = frames.index_select(0, (indices - len(cached)).clamp(min=0))
+        if len(cached):
+            held = cached.index_select(0, indices.clamp(max=len(cached) - 1))
+            chosen = torch.where((indices < len(cached)).view(-1, 1, 1, 1), held, chosen)
+    return chosen.view(len(stacks), -1, *cached.shape[2:])
+
+
+def _images_channels_last(value: Tensor) -> Tensor:
+    return value.contiguous(memory_format=torch.channels_last) if value.dim() == 4 else value
+
+
+class FrameCache:
+    """Rings of decoded frames, one for each shard. With none, it only stacks streamed frames.
+
+    Use it from one thread and one CUDA stream: their order is what keeps a write from overtaking
+    the gather of a batch that names the slot.
+    """
+
+    def __init__(
+        self, fields: Fields, device: torch.device, ring_slots: Sequence[int] = ()
+    ) -> None:
+        self._fields, frame_shape = fields, fields.frame_shape
+        self.ring_slots = list(ring_slots)
+        slots = sum(ring_slots) + 1 if ring_slots else 0
+        if device.type == "cpu":  # NumPy asks for huge pages. Each is committed when first written.
+            self._frames = torch.from_numpy(np.empty((slots, *frame_shape), np.uint8))
+        else:
+            self._frames = torch.empty((slots, *frame_shape), dtype=torch.uint8, device=device)
+        self._frames[-1:] = 0
+
+    def write(self, first_slot: int, frames: np.ndarray) -> None:
+        slots = self._frames[first_slot : first_slot + len(frames)]
+        slots.copy_(torch.from_numpy(frames), non_blocking=True)
+
+    def gather(self, batch: Batch, parts: int = 1, pixels: bool = True) -> Iterator[DeviceBatch]:
+        """Copies the observations of a batch out of the cache, in so many equal parts."""
+        arrays = [batch.actions, batch.rewards, batch.lengths, batch.terminal, batch.probabilities]
+        arrays += [array for array in (batch.returns_to_go, batch.data_rows) if array is not None]
+        columns = zip(*(self._send(array).chunk(parts) for array in arrays), strict=True)
+        states = self._states(batch, parts) if pixels else self._empty_states(batch, parts)
+        return (DeviceBatch(first, *rest) for first, rest in zip(states, columns, strict=True))
+
+    def _empty_states(self, batch: Batch, parts: int) -> list[dict[int, Observations]]:
+        """Tensors of no size, which cost the host what real ones do, and the device nothing."""
+        empty = torch.empty((len(batch.lengths) // parts, 0), dtype=torch.uint8)
+        return [dict.fromkeys(batch.window.keys, empty)] * parts
+
+    def _states(self, batch: Batch, parts: int) -> list[dict[int, Observations]]:
+        cached, keys = self._frames, batch.window.keys
+        if cached.is_cpu and self._fields.lone_uint8_image:
+            by_key = [self._stack_on_cpu(batch, stacks, parts) for stacks in batch.stacks]
+        else:
+            frames = self._send(batch.frames) if len(batch.frames) > 1 or not len(cached) else None
+            by_key = [self._stack(frames, stacks, parts) for stacks in self._send(batch.stacks)]
+        return [dict(zip(keys, part, strict=True)) for part in zip(*by_key, strict=True)]
+
+    def _stack_on_cpu(self, batch: Batch, stacks: np.ndarray, parts: int) -> list[Observations]:
+        cached = self._frames.numpy()
+        images = (stack_channels_last(cached, batch.frames, s) for s in np.split(stacks, parts))
+        return [torch.from_numpy(part).movedim(3, 1) for part in images]
+
+    def _stack(self, frames: Tensor | None, stacks: Tensor, parts: int) -> list[Observations]:
+        """Gathers several parts at a time, which spares the host a launch for each."""
+        rows, observations = len(stacks) // parts, []
+        part_bytes = rows * stacks.shape[1] * math.prod(self._fields.frame_shape)
+        for together in stacks.split(rows * max(_GATHER_BYTES // part_bytes, 1)):
+            stacked = stack_on_device(self._frames, frames, together)
+            fields = map_fields(_images_channels_last, unpack_observations(self._fields, stacked))
+            observations += split_rows(fields, rows)
+        return observations
+
+    def _send(self, array: np.ndarray) -> Tensor:
+        tensor = torch.from_numpy(array)
+        if self._frames.is_cuda:
+            tensor = tensor.pin_memory()
+        return tensor.to(self._frames.device, non_blocking=True)

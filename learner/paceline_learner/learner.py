@@ -1,0 +1,251 @@
+"""Turns batches into updates. It knows neither where they come from nor where weights go."""
+
+import hashlib
+import time
+from collections.abc import Mapping
+from operator import itemgetter
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.utils._pytree import tree_leaves
+
+from paceline_base.errors import InputError
+from paceline_learner import ranks
+from paceline_learner.acceleration import Accelerator, Batches, Step
+from paceline_learner.agents.base import Agent, AgentContext, AgentStep
+from paceline_learner.agents.drqv2 import DrQV2
+from paceline_learner.agents.registry import AGENTS
+from paceline_learner.data_parallel import DataParallel
+from paceline_learner.device_batch import DeviceBatch, Observations, map_fields
+from paceline_learner.diagnostics.clipping import CLIPPED_SHARE, ClippingWatch
+from paceline_learner.diagnostics.collapse import feature_rank, mean_similarity, warn_of_collapse
+from paceline_learner.divergence import require_finite
+from paceline_learner.encoders.encoder import ImageEncoder
+from paceline_learner.hardware.snapshots import WeightsCopy
+from paceline_learner.metric_sums import MetricSums
+from paceline_learner.objectives.base import Objective, ObjectiveContext
+from paceline_learner.objectives.registry import OBJECTIVES
+from paceline_learner.objectives.taco import Taco
+from paceline_learner.optimize import minimise, scale_learning_rates
+from paceline_learner.plan import LearnerPlan
+from paceline_learner.player import make_policy
+from paceline_learner.state import export_state, import_state, load_arrays, to_arrays
+from paceline_replay.spec import EnvSpec
+
+_RANK_SLICE_STATES = 64
+
+
+class Learner:
+    def __init__(
+        self,
+        plan: LearnerPlan,
+        spec: EnvSpec,
+        device: torch.device,
+        seed: int,
+        pretrained: Mapping[str, np.ndarray] | None = None,
+    ) -> None:
+        torch.manual_seed(seed)
+        self.device = device
+        self.updates = 0
+        self._plan = plan
+        policy = make_policy(plan.agent, spec)
+        self.encoder = policy.encoder
+        # Read now: an agent may go on to freeze a whole policy that it still changes, as a target.
+        self.frozen_names = {name for name, p in policy.named_parameters() if not p.requires_grad}
+        if pretrained is not None:  # Before any target network copies it.
+            load_arrays(self.encoder, pretrained)
+        context = ObjectiveContext(spec, plan.agent, self.encoder)
+        self.objectives: dict[str, Objective] = {
+            name: OBJECTIVES.load(config.name)(config, context).to(device)
+            for name, config in plan.objectives.items()
+        }
+        agent_context = AgentContext(spec, device, policy, self._critic_action_encoder())
+        self.agent: Agent = AGENTS.load(plan.agent.name)(plan.agent, agent_context).to(device)
+        self.modules = nn.ModuleDict({"agent": self.agent, **self.objectives})
+        self.optimizers = self._make_optimizers()
+        self.peers = DataParallel(self.modules, self.optimizers) if ranks.group.size > 1 else None
+        for module in self.modules.modules():
+            if isinstance(module, ImageEncoder):
+                module.bf16 = plan.learner.bf16
+        agent = plan.agent
+        self._has_schedule = agent.learning_rate_share(0) != 1 or agent.learning_rate_end_update
+        self._importance_exponent = torch.zeros((), device=device)
+        self._sums = MetricSums()
+        self._measured: dict[str, float] = {}
+        self._has_collapsed = False
+        self._clipping = ClippingWatch()
+        self.update_path: str | None = None  # Chosen at the first update, which is slow.
+        self.first_update_seconds: float | None = None  # Compiling and capturing included.
+        self._chosen_step: Step | None = None
+
+    def _critic_action_encoder(self) -> tuple[nn.Module, int] | None:
+        offers = filter(None, (aux.critic_action_encoder() for aux in self.objectives.values()))
+        return next((offer for offer in offers if not isinstance(offer[0], nn.Identity)), None)
+
+    def _make_optimizers(self) -> dict[str, torch.optim.Optimizer]:
+        optimizers = dict(self.agent.optimizers)
+        for name, attribute in vars(self.agent).items():
+            if (
+                isinstance(attribute, torch.optim.Optimizer)
+                and attribute not in optimizers.values()
+            ):
+                optimizers[name] = attribute
+        for name, objective in self.objectives.items():
+            if self._plan.fused:
+                assert isinstance(self.agent, DrQV2) and isinstance(objective, Taco)
+                self.agent.join(objective, objective.shared_losses)
+            else:
+                trained = nn.ModuleList([self.encoder, objective]).parameters()
+                optimizers[name] = objective.make_optimizer(
+                    [parameter for parameter in trained if parameter.requires_grad],
+                    objective.config.learning_rate or self._plan.agent.learning_rate,
+                )
+        return optimizers
+
+    def update(
+        self, batches: Mapping[str, DeviceBatch], global_step: int, importance_exponent: float
+    ) -> Tensor:
+        """Makes one update on the batches of `LearnerPlan.requests`.
+
+        Returns the (B,) new priorities, in a tensor that the next update may write over.
+        """
+        if self.peers is not None:
+            self.peers.keep_together(self.updates)
+        self.agent.before_update(global_step, self.updates)
+        if self._has_schedule:
+            share = self._plan.agent.learning_rate_share(self.updates)
+            scale_learning_rates(self.optimizers.values(), share)
+        if self._plan.prioritized:
+            self._importance_exponent.fill_(importance_exponent)
+        if "rank" in batches:
+            self.measure_features(batches["rank"].states[0])
+        ordered = tuple(batches.get(name, batches["agent"]) for name in ("agent", *self.objectives))
+        if self._chosen_step is None:
+            started = time.monotonic()
+            with self._sums.undone():
+                self._chosen_step, self.update_path = self.accelerate(self._step, ordered)
+            step = self._chosen_step(*ordered)
+            self.first_update_seconds = time.monotonic() - started
+        else:
+            step = self._chosen_step(*ordered)
+        self._sums.count(step.metrics)
+        self.updates += 1
+        self.agent.after_update(self.updates)
+        return step.priorities
+
+    def accelerate(self, eager: Step, batches: Batches) -> tuple[Step, str]:
+        losses: list[tuple[nn.Module, str]] = [(self.agent, m) for m in self.agent.loss_methods]
+        losses += [(objective, "losses") for objective in self.objectives.values()]
+        if not all(getattr(part, "traceable", True) for part in self.modules.modules()):
+            return eager, "eager"
+        config = self._plan.learner
+        on_failure = self.peers.forget_gradients if self.peers else lambda: None
+        accelerator = Accelerator(eager, losses, self.modules, self.optimizers, config, on_failure)
+        accelerator.reset()
+        return accelerator.choose(batches)
+
+    def _step(self, batch: DeviceBatch, *aux_batches: DeviceBatch) -> AgentStep:
+        if self._plan.prioritized:
+            weights = batch.importance_weights(self._importance_exponent)
+        else:
+            weights = torch.ones(len(batch.lengths), device=self.device)
+        step = self.agent.update(batch, weights)
+        if step.priorities.shape != weights.shape:
+            raise ValueError(
+                f"the agent gave priorities of {step.priorities.shape}, not {weights.shape}"
+            )
+        for owner, aux_batch in zip(self.objectives, aux_batches, strict=True):
+            if not self._plan.fused:
+                for name, loss in self.objective_step(aux_batch, owner).metrics.items():
+                    is_taken = name in step.metrics
+                    step.metrics[name.replace("/", f"/{owner}/", 1) if is_taken else name] = loss
+        metrics = {name: torch.as_tensor(value).detach() for name, value in step.metrics.items()}
+        if self.peers is not None:
+            values = torch.stack([value.to(self.device).float() for value in metrics.values()])
+            metrics = dict(zip(metrics, ranks.mean(values), strict=True))
+        self._sums.add(metrics)
+        return AgentStep(metrics, step.priorities.detach())
+
+    def objective_step(self, batch: DeviceBatch, owner: str = "aux") -> AgentStep:
+        """Makes one optimiser step of an objective. Every window gets the same priority."""
+        objective = self.objectives[owner]
+        if losses := objective.losses(self.encoder, batch):
+            total = torch.stack(list(losses.values())).sum()
+            minimise(total, self.optimizers[owner], objective.max_gradient_norm)
+            with torch.no_grad():
+                objective.after_step(self.encoder)
+        metrics = {f"loss/{name}": loss.detach() for name, loss in losses.items()}
+        return AgentStep(metrics, torch.ones(len(batch.lengths), device=self.device))
+
+    @torch.no_grad()
+    def measure_features(self, states: Observations) -> None:
+        """Measures the features' rank and similarity, for the next `take_metrics`."""
+        self.modules.eval()
+        starts = range(0, len(tree_leaves(states)[0]), _RANK_SLICE_STATES)
+        parts = (itemgetter(slice(start, start + _RANK_SLICE_STATES)) for start in starts)
+        features = torch.cat([self.encoder(map_fields(part, states)) for part in parts])
+        projections = [objective.project(features) for objective in self.objectives.values()]
+        features = next((p for p in projections if p is not None), self.agent.project(features))
+        self.modules.train()
+        self._measured = {
+            "feature_rank": feature_rank(features).item(),
+            "feature_similarity": mean_similarity(features).item(),
+        }
+        if self.objectives and self.updates and not self._has_collapsed:
+            self._has_collapsed = warn_of_collapse(features.shape, self.updates, **self._measured)
+
+    def take_metrics(self) -> dict[str, float]:
+        """Means since the last call. It waits for the device, so call it rarely."""
+        updates, metrics = self._sums.updates, self._sums.take_means()
+        if CLIPPED_SHARE in metrics:
+            metrics[CLIPPED_SHARE] = self._clipping.add(metrics[CLIPPED_SHARE], updates)
+        metrics, self._measured = metrics | self._measured, {}
+        return metrics
+
+    def copy_acting_weights(self) -> WeightsCopy:
+        tensors = self.agent.acting.state_dict(keep_vars=True)
+        return WeightsCopy(tensors, self._sums.totals, self.device)
+
+    def acting_weights(self) -> dict[str, np.ndarray]:
+        return self.copy_acting_weights().arrays()
+
+    def encoder_weights(self) -> dict[str, np.ndarray]:
+        """The encoder's weights, and those of the projector whose output's rank is measured."""
+        tensors = self.encoder.state_dict(prefix="encoder.")
+        for name, tensor in self.modules.state_dict().items():
+            if name.startswith(("aux.projector.", "aux.projection.")):
+                tensors[name] = tensor
+        return self._finite(to_arrays(tensors))
+
+    def state(self) -> dict[str, np.ndarray]:
+        arrays = export_state(self.modules, self.optimizers, self.device)
+        return self._finite({**arrays, "updates": np.array([self.updates])})
+
+    def restore(self, state: Mapping[str, np.ndarray]) -> None:
+        import_state(state, self.modules, self.optimizers, self.device)
+        self.updates = int(state["updates"][0])
+        self._chosen_step = None  # A captured graph would go on using the old moments.
+
+    def start_from(self, weights: Mapping[str, np.ndarray]) -> list[str]:
+        """Takes those of another run's weights that it has too. Returns the names of its others."""
+        tensors = self.modules.state_dict()
+        for name in sorted(tensors.keys() & weights.keys()):
+            if tensors[name].shape != weights[name].shape:
+                raise InputError(
+                    f"In the run to start from, {name} has the shape {weights[name].shape}, and "
+                    f"here {tuple(tensors[name].shape)}. Give this run the same network sizes."
+                )
+        load_arrays(self.modules, weights, strict=False)
+        return [name for name in tensors if name not in weights]
+
+    def weights_sha256(self) -> str:
+        """A checksum of every network, targets and objectives included."""
+        digest = hashlib.sha256()
+        for name, array in sorted(to_arrays(self.modules.state_dict()).items()):
+            digest.update(name.encode() + array.tobytes())
+        return digest.hexdigest()
+
+    def _finite(self, arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+        require_finite(self._sums.totals, arrays)
+        return arrays

@@ -1,0 +1,76 @@
+"""What a learner is made of, and so which batches each of its updates needs."""
+
+from dataclasses import dataclass
+
+from paceline_base.errors import InputError
+from paceline_learner.agents.config import DrQV2Config
+from paceline_learner.config import AgentConfig, LearnerConfig
+from paceline_learner.objectives.config import CombinedConfig, ObjectiveConfig, TacoConfig
+from paceline_replay.batch import BatchRequest, Window
+
+
+@dataclass(frozen=True)
+class LearnerPlan:
+    learner: LearnerConfig
+    agent: AgentConfig
+    aux: ObjectiveConfig
+    prioritized: bool
+
+    def __post_init__(self) -> None:
+        count, sizes = self.learner.count, [aux.batch_size for aux in self.objectives.values()]
+        for size in filter(None, [self.learner.batch_size, *sizes]):
+            if size % count:
+                raise InputError(
+                    f"{count} learners cannot share a batch of {size} equally. Use a number of "
+                    "learners that divides learner.batch_size, and any aux.batch_size."
+                )
+        shares_all = not (self.prioritized or self.aux.batch_size or self.aux.learning_rate)
+        shares_all &= len(self.objectives) == 1
+        if self.fused and not (shares_all and isinstance(self.agent, DrQV2Config)):
+            raise InputError(
+                "aux.fused shares DrQ-v2's uniform batch and its optimiser. It cannot be used with "
+                "other agents or objectives, priorities, "
+                "aux.batch_size or aux.learning_rate. Drop it, or them."
+            )
+
+    @property
+    def objectives(self) -> dict[str, ObjectiveConfig]:
+        """The objectives' settings, by the name that each one's module, optimiser and batch
+        share."""
+        if isinstance(self.aux, CombinedConfig):
+            return {f"aux_{section}": part for section, part in self.aux.parts.items()}
+        return {} if self.aux.name == "none" else {"aux": self.aux}
+
+    @property
+    def fused(self) -> bool:
+        return any(isinstance(aux, TacoConfig) and aux.fused for aux in self.objectives.values())
+
+    @property
+    def horizon_steps(self) -> int:
+        return max(request.window.steps for request in self.requests(0).values())
+
+    @property
+    def rank_request(self) -> BatchRequest:
+        return BatchRequest(self.learner.rank_states, Window((0,), 1))
+
+    def requests(self, updates: int, measures_rank: bool = True) -> dict[str, BatchRequest]:
+        """Returns the batches that one learner needs for the next update. Only "agent" counts
+        toward the ratio."""
+        learners = self.learner.count
+        size, window = self.learner.batch_size, self.agent.window
+        extra, objectives = {}, list(self.objectives.items())
+        if self.agent.name == "none" and objectives:  # The first objective takes the agent's place.
+            first = objectives.pop(0)[1]
+            size, window = first.batch_size or size, first.window(self.agent)
+        for name, aux in objectives:
+            aux_window = aux.window(self.agent)
+            # Prioritized duplicates would be false negatives in a contrastive loss.
+            if self.prioritized or aux.batch_size or (window.nearby and aux_window.nearby):
+                extra[name] = BatchRequest(
+                    (aux.batch_size or self.learner.batch_size) // learners, aux_window
+                )
+            else:
+                window |= aux_window
+        if measures_rank and updates % self.learner.rank_every_updates == 0:
+            extra["rank"] = self.rank_request
+        return {"agent": BatchRequest(size // learners, window, self.prioritized), **extra}

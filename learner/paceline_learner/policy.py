@@ -1,0 +1,100 @@
+"""The one interface through which every agent acts."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from torch import Tensor, nn
+
+from paceline_learner.device_batch import Observations
+from paceline_learner.encoders.encoder import Encoder, make_encoder
+from paceline_replay.spec import EnvSpec
+
+State = dict[str, Tensor]  # What a policy remembers. Each tensor has a row for each environment.
+_DEFAULT_EXPLORATION = 0.1
+
+
+@dataclass(frozen=True)
+class Mode:
+    """Why a policy acts, and what it draws its random numbers from."""
+
+    explore: bool = False  # True in actors, and false in evaluation.
+    rng: np.random.Generator = field(default_factory=np.random.default_rng)
+    global_step: int = 0  # Agent steps that the run has stored.
+    actor: int = 0
+    actors: int = 1
+    episode_rngs: Sequence[np.random.Generator] = ()  # In evaluation, one for each row in use.
+    warmup_steps: int = 0  # Agent steps before the run's first update.
+
+    def rng_of(self, row: int) -> np.random.Generator:
+        """Draw from it, so that an episode's score does not depend on those played beside it."""
+        return self.episode_rngs[row] if row < len(self.episode_rngs) else self.rng
+
+
+def epsilon_greedy(values: np.ndarray, epsilon: float, mode: Mode) -> np.ndarray:
+    def choose(rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        is_random = rng.random(len(rows)) < epsilon
+        return np.where(is_random, rng.integers(rows.shape[1], size=len(rows)), rows.argmax(1))
+
+    if not mode.episode_rngs:
+        return choose(values, mode.rng)
+    actions = values.argmax(1)
+    for row, rng in enumerate(mode.episode_rngs):
+        actions[row] = choose(values[row : row + 1], rng)[0]
+    return actions
+
+
+class Policy(nn.Module):
+    """The networks that act. Their weights are all that actors are sent, and what a run saves.
+
+    A subclass adds layers behind `encoder`, and defines `forward`: observations to a score for each
+    discrete action, or to continuous actions from -1 to 1. To explore otherwise it overrides
+    `choose_actions`, and for a memory `act` and `initial_state`.
+    """
+
+    last_output: np.ndarray | None = None
+
+    def __init__(self, config: Any, spec: EnvSpec, encoder: Encoder | None = None) -> None:
+        super().__init__()
+        self.config, self.spec = config, spec
+        self.encoder = make_encoder(config, spec) if encoder is None else encoder
+
+    def initial_state(self, batch: int) -> State:
+        return {}
+
+    def act(
+        self, observations: Observations, state: State, is_first: Tensor, mode: Mode
+    ) -> tuple[np.ndarray, State]:
+        """The actions, and the next state. A row that begins an episode has the initial state.
+
+        The tensors are on the policy's device, which may be a GPU: use `numpy(force=True)`.
+        """
+        self.draw_noise([mode], [len(is_first)])
+        self.last_output = output = self(observations).numpy(force=True)
+        return self.choose_actions(output, mode), state
+
+    def draw_noise(self, modes: Sequence[Mode], rows: Sequence[int]) -> None:
+        """Draws any noise that `forward` uses. The next batch has `rows[n]` rows of `modes[n]`, in
+        turn."""
+
+    def choose_actions(self, output: np.ndarray, mode: Mode) -> np.ndarray:
+        """Chooses actions from the output of `forward`. Exploring uses an ε, or a Gaussian
+        deviation, of 0.1."""
+        if mode.explore and self.spec.discrete:
+            return epsilon_greedy(output, _DEFAULT_EXPLORATION, mode)
+        if mode.explore:
+            output = output + mode.rng.normal(0, _DEFAULT_EXPLORATION, output.shape)
+        return self.greedy(output)
+
+    def observe(self, state: State, actions: Tensor, rewards: Tensor) -> State:
+        """The state once these actions were really taken, and earned these learning rewards."""
+        return state
+
+    def view(self, state: State, row: int) -> np.ndarray | None:
+        """A (C, H, W) uint8 image of what it last acted on, which videos show beside the scene."""
+        return None
+
+    def greedy(self, output: Any) -> Any:
+        """The best actions for an output of `forward`, as an array or a tensor."""
+        return output.argmax(1) if self.spec.discrete else output.clip(-1, 1)

@@ -1,0 +1,276 @@
+"""A shard of the replay service. No call waits for anything."""
+
+from collections import deque
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from paceline_replay.batch import BatchRequest
+from paceline_replay.chunk import Chunk, EpisodeKey
+from paceline_replay.gathering import NO_ROW
+from paceline_replay.mirror import Mirror, Refill
+from paceline_replay.priorities import Priorities, check_priorities
+from paceline_replay.rows import PackedWindows, Rows
+from paceline_replay.spec import EnvSpec
+
+ROW_OVERHEAD_BYTES = 200  # Links, trees and Python's object headers, beside the frame itself.
+
+
+@dataclass(frozen=True)
+class ShardLayout:
+    spec: EnvSpec
+    capacity_steps: int
+    max_bytes: int
+    horizon_steps: int  # The longest window that will be asked for.
+    priority_exponent: float
+
+    @property
+    def slots(self) -> int:
+        """The most rows that it holds. Each episode's reset frame takes one that is not a step."""
+        capacity = self.capacity_steps
+        return capacity + min(capacity, max(capacity // 8, 2**16))
+
+
+@dataclass(frozen=True)
+class ShardStats:
+    steps_stored: int = 0  # Ever, evicted ones included.
+    steps_held: int = 0
+    bytes_held: int = 0
+    drawable: int = 0
+    mass: float = 0.0
+    max_priority: float = 0.0
+    stale_updates: int = 0
+    steps_evicted_for_bytes: int = 0
+    sample_age_steps: float = 0.0  # Mean of the last draw.
+
+
+@dataclass
+class Draw:
+    windows: PackedWindows
+    rows: np.ndarray
+    probabilities: np.ndarray  # Within this shard.
+    incarnation: int
+    returns_to_go: np.ndarray | None = None  # Only a dataset gives these two.
+    data_rows: np.ndarray | None = None
+
+
+@dataclass
+class PriorityUpdate:
+    incarnations: np.ndarray
+    rows: np.ndarray
+    priorities: np.ndarray
+
+
+@dataclass
+class Answer:
+    draws: list[Draw | None]
+    stats: ShardStats
+    refill: Refill | None
+
+
+Order = tuple[
+    BatchRequest, np.ndarray
+]  # With how many windows of each of its batches a shard draws.
+
+
+@dataclass
+class ShardSnapshot:
+    """The shard at one instant. Chunks never change, so they are shared rather than copied."""
+
+    chunks: list[Chunk]
+    chunks_evicted: int
+    masses: np.ndarray  # Of every row, in order, as `Priorities.export` gives them.
+    state: dict[str, Any]
+
+
+@dataclass
+class _OpenEpisode:
+    steps: int = 0
+    # The newest rows, whose windows are not complete yet.
+    waiting: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))
+
+
+def _chunk_bytes(chunk: Chunk) -> int:
+    overhead = ROW_OVERHEAD_BYTES * len(chunk.frames) + 2 * chunk.actions.nbytes
+    return sum(map(len, chunk.frames)) + overhead
+
+
+class Shard:
+    def __init__(self, layout: ShardLayout, seed: np.random.SeedSequence, incarnation: int = 0):
+        self._layout = layout
+        self._incarnation = incarnation
+        self._rng = np.random.default_rng(seed)
+        self._rows = Rows(layout.spec, layout.slots)
+        self._priorities = Priorities(self._rows.slots, layout.priority_exponent)
+        self._chunks: deque[Chunk] = deque()
+        self._open: dict[EpisodeKey, _OpenEpisode] = {}
+        self._last_chunk: dict[int, tuple[int, int]] = {}  # Actor: (incarnation, number).
+        self._steps_stored = self._steps_held = self._bytes_held = 0
+        self._chunks_evicted = self._stale_updates = self._steps_evicted_for_bytes = 0
+        self._sample_age_steps = 0.0
+
+    def insert(self, chunk: Chunk) -> bool:
+        """Store the chunk, unless it is a retry or comes from a retired actor."""
+        if (chunk.incarnation, chunk.number) <= self._last_chunk.get(chunk.actor, (-1, -1)):
+            return False
+        self.retire(chunk.actor, chunk.incarnation)
+        self._priorities.enable(self._drawable_slots(rows := self._append(chunk)))
+        if chunk.first_priorities is not None and len(rows):
+            waiting = 0 if chunk.ends_episode else self._layout.horizon_steps - 1
+            self._give_first_priorities(rows, chunk.first_priorities[: -waiting or None])
+        self._last_chunk[chunk.actor] = (chunk.incarnation, chunk.number)
+        self._steps_stored += chunk.steps
+        return True
+
+    def _give_first_priorities(self, rows: np.ndarray, priorities: np.ndarray) -> None:
+        """The last of each belong together."""
+        if count := min(len(rows), len(priorities)):
+            rows, priorities = rows[-count:], priorities[-count:]
+            known = np.isfinite(priorities) & self._rows.have_history(rows)
+            self._priorities.update(rows[known] % self._rows.slots, priorities[known])
+
+    def insert_all(self, chunks: list[Chunk]) -> None:
+        for chunk in chunks:
+            self.insert(chunk)
+
+    def retire(self, actor: int, below_incarnation: int) -> None:
+        """End the episodes of an actor's earlier incarnations as by a time limit, and refuse
+        whatever they still have in flight."""
+        if below_incarnation > self._last_chunk.get(actor, (-1, -1))[0]:
+            self._last_chunk[actor] = (below_incarnation, -1)
+            for key in [key for key in self._open if key[0] == actor]:
+                if key[1] < below_incarnation:
+                    self._close(key)
+
+    def close_episodes(self) -> None:
+        for key in list(self._open):
+            self._close(key)
+
+    def sample(
+        self, request: BatchRequest, counts: np.ndarray, mirror: Mirror | None
+    ) -> Draw | None:
+        """Draws `counts` windows for each batch of the request. None if no step can be drawn."""
+        if request.window.steps > self._layout.horizon_steps:
+            raise ValueError(f"{request.window} is longer than this shard was laid out for")
+        tree = self._priorities.prioritized if request.prioritized else self._priorities.uniform
+        if not tree.root or not counts.any():
+            return None
+        slots = tree.draw(counts, self._rng)
+        rows = self._rows.oldest + (slots - self._rows.oldest) % self._rows.slots
+        self._sample_age_steps = float(self._rows.end - rows.mean())
+        windows = self._rows.gather(rows, request.window, self._rng, mirror)
+        return Draw(windows, rows, tree.get(slots) / tree.root, self._incarnation)
+
+    def update_priorities(self, update: PriorityUpdate) -> None:
+        check_priorities(update.priorities)
+        slots = update.rows % self._rows.slots
+        live = (update.incarnations == self._incarnation) & (update.rows >= self._rows.oldest)
+        live &= self._priorities.uniform.get(slots) > 0
+        self._stale_updates += int((~live).sum())
+        self._priorities.update(slots[live], update.priorities[live])
+
+    def exchange(
+        self,
+        update: PriorityUpdate | None,
+        max_priority_elsewhere: float,
+        orders: list[Order],
+        mirror: Mirror | None,
+    ) -> Answer:
+        """Updates priorities, refills the cache and draws windows, in one round trip."""
+        self._priorities.maximum_elsewhere = max_priority_elsewhere
+        if update is not None:
+            self.update_priorities(update)
+        refill = self._rows.refill(mirror, self._incarnation) if mirror else None
+        draws = [self.sample(*order, refill.mirror if refill else None) for order in orders]
+        return Answer(draws, self.stats(), refill)
+
+    def stats(self) -> ShardStats:
+        return ShardStats(
+            steps_stored=self._steps_stored,
+            steps_held=self._steps_held,
+            bytes_held=self._bytes_held,
+            drawable=int(self._priorities.uniform.root),
+            mass=self._priorities.prioritized.root,
+            max_priority=self._priorities.maximum,
+            stale_updates=self._stale_updates,
+            steps_evicted_for_bytes=self._steps_evicted_for_bytes,
+            sample_age_steps=self._sample_age_steps,
+        )
+
+    def snapshot(self) -> ShardSnapshot:
+        slots = np.arange(self._rows.oldest, self._rows.end) % self._rows.slots
+        state = {
+            "oldest_row": self._rows.oldest,
+            "steps_stored": self._steps_stored,
+            "stale_updates": self._stale_updates,
+            "steps_evicted_for_bytes": self._steps_evicted_for_bytes,
+            "max_priority_elsewhere": self._priorities.maximum_elsewhere,
+            "last_chunk": dict(self._last_chunk),
+            "rng": self._rng.bit_generator.state,
+        }
+        masses = self._priorities.export(slots)
+        return ShardSnapshot(list(self._chunks), self._chunks_evicted, masses, state)
+
+    def restore_state(self, state: dict[str, Any], chunks_evicted: int = 0) -> None:
+        """Begin to restore an empty shard; `restore_chunks` follows. Absent keys start afresh."""
+        self._rows.oldest = self._rows.end = state.get("oldest_row", 0)
+        self._chunks_evicted = chunks_evicted
+        self._steps_stored = state.get("steps_stored", 0)
+        self._stale_updates = state.get("stale_updates", 0)
+        self._steps_evicted_for_bytes = state.get("steps_evicted_for_bytes", 0)
+        self._priorities.maximum_elsewhere = state.get("max_priority_elsewhere", 0.0)
+        self._last_chunk = {a: tuple(last) for a, last in state.get("last_chunk", {}).items()}
+        if "rng" in state:
+            self._rng.bit_generator.state = state["rng"]
+
+    def restore_chunks(self, chunks: list[tuple[Chunk, np.ndarray]]) -> None:
+        """Put back saved chunks, oldest first, each with the masses of its rows."""
+        for chunk, masses in chunks:
+            self._append(chunk)
+            rows = np.arange(self._rows.end - len(masses), self._rows.end)
+            self._priorities.restore(
+                rows % self._rows.slots, masses * self._rows.have_history(rows)
+            )
+
+    def _append(self, chunk: Chunk) -> np.ndarray:
+        """Store and link the chunk. Returns the rows whose windows it completes."""
+        self._make_room(chunk)
+        key = chunk.episode_key
+        if key in self._open and self._open[key].steps != chunk.offset:
+            self._close(key)  # A chunk between was lost.
+        episode = self._open.pop(key, _OpenEpisode())
+        after = int(episode.waiting[-1]) if len(episode.waiting) else NO_ROW
+        rows = np.concatenate([episode.waiting, self._rows.append(chunk, after)])
+        self._chunks.append(chunk.detached())
+        self._steps_held += chunk.steps
+        self._bytes_held += _chunk_bytes(chunk)
+        if chunk.ends_episode:
+            return rows[:-1]
+        horizon = self._layout.horizon_steps
+        self._open[key] = _OpenEpisode(chunk.offset + chunk.steps, rows[-horizon:])
+        return rows[:-horizon]
+
+    def _close(self, key: EpisodeKey) -> None:
+        slots = self._drawable_slots(self._open.pop(key).waiting[:-1])
+        self._priorities.enable(slots[self._priorities.uniform.get(slots) == 0])
+
+    def _drawable_slots(self, rows: np.ndarray) -> np.ndarray:
+        return rows[self._rows.have_history(rows)] % self._rows.slots
+
+    def _make_room(self, chunk: Chunk) -> None:
+        layout, rows = self._layout, self._rows
+        if chunk.steps > layout.capacity_steps:
+            raise ValueError(f"a chunk of {chunk.steps} steps exceeds the shard's capacity")
+        new_bytes = _chunk_bytes(chunk)
+        while self._chunks:
+            full = self._steps_held + chunk.steps > layout.capacity_steps
+            full |= rows.end - rows.oldest + len(chunk.frames) > rows.slots
+            if not full and self._bytes_held + new_bytes <= layout.max_bytes:
+                return
+            oldest = self._chunks.popleft()
+            self._priorities.disable(rows.drop_oldest(len(oldest.frames)) % rows.slots)
+            self._chunks_evicted += 1
+            self._steps_held -= oldest.steps
+            self._bytes_held -= _chunk_bytes(oldest)
+            self._steps_evicted_for_bytes += 0 if full else oldest.steps

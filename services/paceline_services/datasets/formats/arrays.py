@@ -1,0 +1,26 @@
+"""Tells what an array of recorded observations is, whichever format it came from."""
+
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+from gymnasium import spaces
+
+from paceline_actors.envs.gym_observations import Leaf
+
+
+def _leaf(row_shape: tuple[int, ...], dtype: np.dtype) -> Leaf:
+    return Leaf((), spaces.Box(0, 1, row_shape, np.uint8 if dtype == np.uint8 else np.float32))
+
+
+def is_image(row_shape: tuple[int, ...], dtype: np.dtype) -> bool:
+    """Returns whether each row is an image, by the rule for a Gymnasium environment's."""
+    return dtype.kind in "biuf" and _leaf(row_shape, dtype).image_shape is not None
+
+
+def as_frames(rows: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
+    """Yields each image as (H, W, C), wherever its channels were: as uint8, or else as float32."""
+    leaf = None
+    for row in rows:
+        leaf = leaf or _leaf(row.shape, row.dtype)
+        frame = np.atleast_3d(leaf.channels_last(row))
+        yield frame if frame.dtype == np.uint8 else frame.astype(np.float32)

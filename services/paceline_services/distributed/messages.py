@@ -1,0 +1,56 @@
+"""What the supervisor and its workers tell each other."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from paceline_replay.pacing import NO_MARK
+from paceline_services.monitoring.telemetry import ProcessUsage
+from paceline_services.weights.redis_store import RedisAddress
+
+
+@dataclass(frozen=True)
+class Assignment:
+    plan: Any  # The role's part of the `RunPlan`.
+    run_token: str
+    role: str
+    index: int
+    incarnation: int
+    threads: int
+    search_path: tuple[str, ...]  # The driver's, on which the user's own modules are found.
+    meeting_place: str | tuple[str, int] | None = None  # If there are several learners.
+    envs: int = 1  # An actor's environments.
+    eval_device: str = "cpu"  # Where an evaluator acts. It is `auto` until the first has chosen.
+
+
+@dataclass(frozen=True)
+class Control:
+    """The supervisor's picture of the run. It is sent again whenever it changes."""
+
+    shards: tuple[Any, ...] = ()  # Ray handles; None for a shard that is not ready.
+    followers: tuple[Any, ...] = ()  # The same, for each learner but the first.
+    inference: Any = None
+    relays: frozenset[str] = frozenset()  # The nodes that have one.
+    store: RedisAddress | Any = None  # Or the handle of the embedded store.
+    roster: dict[int, int] = field(default_factory=dict)  # Each actor's current incarnation.
+    actors_wanted: int = 0
+    leaving: frozenset[int] = frozenset()  # These actors deliver their steps and stop.
+    last_mark: int = NO_MARK  # The last whose snapshot the next checkpoint is sure to hold.
+    evaluator_behind: bool = False
+    paused: bool = False
+
+
+@dataclass
+class WorkerReport:
+    pid: int
+    node_ip: str
+    node_id: str
+    visible_gpus: str | None  # Its CUDA_VISIBLE_DEVICES, by which Ray gives a learner its GPU.
+    ready: bool
+    silent_seconds: float
+    waiting: tuple[str, float] | None  # For what, and for how long.
+    error: str | None  # A traceback.
+    logs: list[tuple[int, str]]
+    stage_seconds: dict[str, float]
+    usage: ProcessUsage
+    versions: dict[str, str] | None  # In the first report alone.
+    news: dict[str, Any]

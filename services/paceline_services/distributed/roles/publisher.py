@@ -1,0 +1,48 @@
+"""The learner's thread that brings acting weights to the store, so that updates never wait."""
+
+import threading
+from collections.abc import Set
+from contextlib import suppress
+
+from paceline_learner.hardware.snapshots import WeightsCopy
+from paceline_services.distributed.calls import CurrentStore
+from paceline_services.distributed.roles.base import Vitals
+from paceline_services.learning.updater import ActingWeights
+from paceline_services.weights.channel import Channel
+from paceline_services.weights.store import UnavailableError
+
+_CHECK_SECONDS = 1.0  # A store that was replaced is empty.
+
+
+class Publisher:
+    """Frozen parameters go out once. Each version is compared with them on the learner's device,
+    since an agent may change one all the same, as it does a target network's."""
+
+    def __init__(self, run_token: str, vitals: Vitals, frozen_names: Set[str]) -> None:
+        self._vitals = vitals
+        self._channel = Channel(CurrentStore(vitals), run_token)
+        self._frozen_names = self._unchanged_names = frozen_names
+        self._first_frozen: WeightsCopy | None = None
+        self._latest: ActingWeights | None = None
+        self.wake = threading.Event()
+
+    def offer(self, weights: ActingWeights) -> None:
+        """Queues weights for publishing, in place of any that have not gone out yet."""
+        self._latest = weights
+        self.wake.set()
+
+    def run(self) -> None:
+        while True:
+            self.wake.clear()
+            with suppress(UnavailableError):
+                if (weights := self._latest) and self._channel.lacks_weights(weights.version):
+                    with self._vitals.watch("learner_publish"):
+                        self.publish(weights)
+            self.wake.wait(_CHECK_SECONDS)
+
+    def publish(self, weights: ActingWeights) -> None:
+        copy = weights.copy
+        first = self._first_frozen = self._first_frozen or copy.only(self._frozen_names)
+        self._unchanged_names = copy.unchanged_since(first, self._unchanged_names & copy.names)
+        changing = copy.arrays(copy.names - self._unchanged_names)
+        self._channel.publish_weights(weights.version, changing, first.arrays)

@@ -1,0 +1,106 @@
+"""What every data-parallel learner does, and the loop of all but the first."""
+
+import queue
+import sys
+from functools import partial
+from typing import Any
+
+from paceline_learner import ranks
+from paceline_replay.sampler import Exchange
+from paceline_services.distributed.calls import call_each
+from paceline_services.distributed.meeting_place import PeerLostError, open_store, own_interface
+from paceline_services.distributed.messages import Assignment
+from paceline_services.distributed.roles.base import Role, Vitals
+from paceline_services.learning.batch_source import BatchSource, Drawn
+from paceline_services.learning.updater import Updater
+from paceline_services.weights.store import UnavailableError
+
+# Python's 5 ms would let another thread keep the interpreter for several of a GPU's updates.
+_SWITCH_SECONDS = 0.001
+_IDLE_SECONDS = 0.25
+
+
+class RankRole(Role):
+    """A batch source and an updater. A subclass has the `_loop`."""
+
+    def __init__(self, assignment: Assignment, vitals: Vitals) -> None:
+        super().__init__(assignment, vitals)
+        sys.setswitchinterval(_SWITCH_SECONDS)
+        plan, incarnation, rank = self.plan, assignment.incarnation, assignment.index
+        if assignment.meeting_place is not None:
+            config, store = plan.config.learner, open_store(assignment.meeting_place, incarnation)
+            self._among_peers(
+                partial(ranks.join, store, rank, config.count, config.on_cuda, own_interface())
+            )
+        self._updater = Updater(plan, incarnation, assignment.threads, self._excuse_pass)
+        self._learner = self._updater.learner
+        self._source = BatchSource(plan, self._exchange(), incarnation, self._updater.device)
+
+    def _excuse_pass(self) -> None:
+        """An agent that goes through its data is at work, and the update after that may compile."""
+        self.vitals.excuse(self.plan.config.recovery.startup_seconds)
+
+    def _exchange(self) -> Exchange:
+        plan, stream = self.plan, (self.assignment.incarnation, self.assignment.index)
+        if plan.data is None:
+            return lambda calls: call_each(self.vitals.control.shards, "exchange", calls, "a shard")
+        shards = plan.data.shards(lambda index: plan.seed("shard", index, *stream))
+        return lambda calls: [s.exchange(*call) for s, call in zip(shards, calls, strict=True)]
+
+    def _among_peers(self, work: Any) -> None:
+        try:
+            work()
+        except RuntimeError as error:
+            if ranks.is_lost_peer(error):
+                raise PeerLostError("it lost touch with another learner") from error
+            raise
+
+    def run(self) -> None:
+        self._among_peers(self._loop)
+
+    def _loop(self) -> None:
+        raise NotImplementedError
+
+
+class FollowerRole(RankRole):
+    """A learner other than the first. It draws when the first one says so, and makes an update for
+    each batch."""
+
+    def __init__(self, assignment: Assignment, vitals: Vitals) -> None:
+        super().__init__(assignment, vitals)
+        self._queue: queue.SimpleQueue[Drawn | Exception] = queue.SimpleQueue()
+        self._updates_drawn = 0
+
+    def start(self, saved: bytes | None) -> None:
+        if saved is not None:
+            self._updater.restore(saved)
+        self._updates_drawn = self._learner.updates
+
+    def draw_until(self, updates: int) -> bool:
+        """Whether it has the batches of so many updates in all. It is safe to repeat."""
+        try:
+            if (missing := updates - self._updates_drawn) > 0:
+                for drawn in self._source.draw(self._updates_drawn, missing):
+                    self._queue.put(drawn)
+                    self._updates_drawn += 1
+        except UnavailableError:
+            pass
+        except Exception as error:
+            self._queue.put(error)
+        return self._updates_drawn >= updates
+
+    def _loop(self) -> None:
+        while True:
+            self.vitals.beat()
+            try:
+                drawn = self._queue.get(timeout=_IDLE_SECONDS)
+            except queue.Empty:
+                continue
+            if isinstance(drawn, Exception):
+                raise drawn
+            # It may wait here for the first learner, which hangs in turn if this one does.
+            self.vitals.excuse(float("inf"))
+            self._source.take_outcome(self._updater.update(drawn, steps_stored=0))
+
+    def news(self) -> dict[str, Any]:
+        return {"gpu_memory_bytes": self._updater.gpu_memory_bytes}

@@ -1,0 +1,25 @@
+"""A relay's loop: bring each version of the weights to its node once, for all the actors there."""
+
+import time
+from contextlib import suppress
+
+from paceline_learner.hardware.allocator import keep_freed_memory
+from paceline_services.distributed.calls import CurrentStore
+from paceline_services.distributed.roles.base import Role
+from paceline_services.weights.channel import Channel
+from paceline_services.weights.store import UnavailableError
+
+_LOOK_SECONDS = 0.05
+
+
+class RelayRole(Role):
+    def run(self) -> None:
+        keep_freed_memory()
+        channel = Channel(
+            CurrentStore(self.vitals, self.vitals.waits_for), self.assignment.run_token
+        )
+        while True:
+            self.vitals.beat()
+            with suppress(UnavailableError):
+                channel.relay_weights(self.vitals.node)
+            time.sleep(_LOOK_SECONDS)

@@ -1,0 +1,196 @@
+"""Batches on the learner's device, from shards or datasets, through the frame cache."""
+
+import math
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import torch
+
+from paceline_learner import ranks
+from paceline_learner.device_batch import DeviceBatch, Observations
+from paceline_learner.divergence import NonFiniteError
+from paceline_learner.frame_cache import FrameCache, spare_bytes
+from paceline_learner.hardware.pinned import DoubleBuffer, Event
+from paceline_replay.batch import Batch, BatchRequest
+from paceline_replay.datasets.shard import DatasetShard
+from paceline_replay.sampler import Exchange, Sampler
+from paceline_replay.unpacking import FeedStats, Unpacker
+from paceline_services.planning.cache_budget import ring_slots
+from paceline_services.planning.plan import RunPlan
+
+
+@dataclass
+class Drawn:
+    """The batches of one update, with the replay keys of the agent's batch."""
+
+    batches: dict[str, DeviceBatch]
+    keys: np.ndarray
+    copied: "torch.cuda.Event | None"
+    priority_lag_updates: int  # Earlier updates whose priorities replay lacked at this draw.
+
+
+@dataclass
+class Outcome:
+    """An update's new priorities, on their way to the host. None if replay is uniform."""
+
+    keys: np.ndarray
+    priorities: torch.Tensor | None
+    done: Event | None
+
+
+def _with_local_shard(exchange: Exchange, last: DatasetShard) -> Exchange:
+    return lambda calls: [*exchange(calls[:-1]), last.exchange(*calls[-1])]
+
+
+class BatchSource:
+    """Draws batches and puts them on the device. Use it from one thread, except `take_outcome`."""
+
+    def __init__(
+        self, plan: RunPlan, exchange: Exchange, incarnation: int, device: torch.device
+    ) -> None:
+        self._plan = plan
+        self._device = device
+        self._stream = torch.cuda.Stream(device) if device.type == "cuda" else None
+        self._pinned = DoubleBuffer() if self._stream else None
+        spec = plan.facts.spec
+        # On a CPU, updates need the threads.
+        self._unpacker = (
+            Unpacker(spec, self._pinned.take, torch.get_num_threads())
+            if self._pinned
+            else Unpacker(spec)
+        )
+        stream = (incarnation, ranks.group.rank) if ranks.group.rank else (incarnation,)
+        seed = plan.seed("sampler", *stream)
+        self._demonstrations: DatasetShard | None = None
+        # Videos and demonstrations are each the last shard, with a fixed share of the batch.
+        shards, share = plan.shards, plan.config.data.share * bool(plan.config.data.videos)
+        if plan.demonstrations is not None:
+            (self._demonstrations,) = plan.demonstrations.shards(
+                lambda _: plan.seed("demonstrations", *stream)
+            )
+            shards, share = shards + 1, plan.config.data.share
+            exchange = _with_local_shard(exchange, self._demonstrations)
+        self.sampler = Sampler(self._unpacker, shards, exchange, seed, share)
+        self.is_streaming = True  # Whether the last draw had frames that were not cached.
+        self._outcomes: deque[Outcome] = deque()
+        # Counts of updates. Only `take_outcome` changes the second, so each has one thread.
+        self._batches_drawn = self._outcomes_taken = self._outcomes_handed_over = 0
+        self._cache = FrameCache(spec.fields, device)
+        self._awaits_budget = plan.frame_cache_bytes is None
+        if plan.frame_cache_bytes is not None:
+            self._open_cache(plan.frame_cache_bytes)
+
+    @property
+    def feed(self) -> FeedStats:
+        return replace(self._unpacker.stats)
+
+    def state(self) -> dict[str, Any]:
+        rng = self._demonstrations and self._demonstrations.rng.bit_generator.state
+        return self.sampler.state() | {"demonstrations": rng}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        self.sampler.restore(state)
+        if self._demonstrations is not None:
+            self._demonstrations.rng.bit_generator.state = state["demonstrations"]
+
+    def _open_cache(self, budget_bytes: int) -> None:
+        fields = self._plan.facts.spec.fields
+        if slots := ring_slots(self._plan.shard_rows, math.prod(fields.frame_shape), budget_bytes):
+            with torch.cuda.stream(self._stream):
+                self._cache = FrameCache(fields, self._device, slots)
+            self._unpacker.cache_in(self._cache)
+
+    @property
+    def room_for_batches(self) -> float:
+        """How many more batches may be drawn before an update is made, within the priority lag."""
+        if not self._plan.learner.prioritized:
+            return math.inf
+        unused = self._batches_drawn - self._outcomes_taken
+        return self._plan.config.replay.max_priority_lag_updates + 1 - unused
+
+    def draw(self, updates: int, count: int = 1) -> list[Drawn]:
+        """Batches for the `count` updates that follow `updates`, or as many as there is room for.
+
+        The list is empty if replay is.
+        """
+        if self._awaits_budget and self._outcomes_taken:
+            self._awaits_budget = False
+            self._open_cache(spare_bytes(self._device, self._plan.config.process_gpu_share))
+        if (count := int(min(count, self.room_for_batches))) < 1:
+            return []
+        most_lag = self._plan.config.replay.max_priority_lag_updates
+        self._hand_over_priorities(at_least=self._batches_drawn + count - 1 - most_lag)
+        needs = [
+            self._plan.learner.requests(updates + ahead, ranks.group.rank == 0)
+            for ahead in range(count)
+        ]
+        kinds = {name: request for of_update in needs for name, request in of_update.items()}
+        requests = [
+            replace(request, batches=sum(name in of_update for of_update in needs))
+            for name, request in kinds.items()
+        ]
+        # A sleep stands for all of the device's work, which includes the gather.
+        pixels = not self._plan.config.learner.simulated_update_seconds
+        batches, gathered, copied = self._fetch(requests, pixels)
+        if not batches:
+            return []
+        self.is_streaming = any(len(batch.frames) > 1 for batch in batches)
+        parts = dict(zip(kinds, gathered, strict=True))
+        first_lag = self._batches_drawn - self._outcomes_handed_over
+        self._batches_drawn += count
+        keys = batches[0].keys.reshape(count, -1, 3)
+        return [
+            Drawn({name: next(parts[name]) for name in of_update}, keys[n], copied, first_lag + n)
+            for n, of_update in enumerate(needs)
+        ]
+
+    def draw_states(self, request: BatchRequest) -> Observations:
+        """Observations for a measurement outside any update."""
+        _, (parts,), copied = self._fetch([request], pixels=True)
+        if copied is not None:
+            copied.synchronize()
+        return next(parts).states[0]
+
+    def _fetch(
+        self, requests: list[BatchRequest], pixels: bool
+    ) -> tuple[list[Batch], list[Iterator[DeviceBatch]], "torch.cuda.Event | None"]:
+        with torch.cuda.stream(self._stream):
+            batches = self.sampler.sample(requests) or []
+            gathered = [
+                self._cache.gather(batch, request.batches, pixels)
+                for request, batch in zip(requests, batches, strict=False)
+            ]
+        copied = None
+        if self._stream is not None and self._pinned is not None:
+            self._pinned.swap(copied := self._stream.record_event())
+        return batches, gathered, copied
+
+    def take_outcome(self, outcome: Outcome) -> None:
+        if outcome.priorities is not None:
+            self._outcomes.append(outcome)
+        self._outcomes_taken += 1
+
+    def hand_over_priorities(self) -> None:
+        """Passes the priorities of all updates so far to the sampler. It waits for the GPU."""
+        self._hand_over_priorities(at_least=self._outcomes_taken)
+
+    def _hand_over_priorities(self, at_least: int) -> None:
+        """Passes on what the GPU has ready, and waits for that of the first `at_least` updates."""
+        keys, priorities = [], []
+        while self._outcomes:
+            if (done := self._outcomes[0].done) is not None:
+                if self._outcomes_handed_over >= at_least and not done.query():
+                    break
+                done.synchronize()
+            outcome = self._outcomes.popleft()
+            self._outcomes_handed_over += 1
+            assert outcome.priorities is not None
+            keys.append(outcome.keys)
+            priorities.append(outcome.priorities.numpy())
+        if keys:
+            if not np.isfinite(joined := np.concatenate(priorities)).all():
+                raise NonFiniteError("the loss")
+            self.sampler.update_priorities(np.concatenate(keys), joined)

@@ -1,0 +1,161 @@
+"""The learner on its device and its schedules. It takes batches from any source."""
+
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from statistics import fmean
+from typing import Any
+
+import safetensors.numpy
+import torch
+
+from paceline_learner import ranks
+from paceline_learner.hardware.compiler_cache import graphs_compiled_anew
+from paceline_learner.hardware.pinned import Event
+from paceline_learner.hardware.snapshots import WeightsCopy
+from paceline_learner.hardware.tuning import prepare_device
+from paceline_learner.learner import Learner
+from paceline_services.learning.batch_source import Drawn, Outcome
+from paceline_services.learning.device_timer import DeviceTimer
+from paceline_services.learning.simulated_device import SimulatedDevice, SimulatedLearner
+from paceline_services.planning.plan import RunPlan
+from paceline_services.planning.seeds import whole_seeds
+from paceline_services.weights.blob import Version, encode_weights
+
+# Enough to keep a GPU busy while the host is away, and few enough that pacing counts real updates.
+MOST_IN_FLIGHT = 12
+_MOST_UNREPORTED_LAGS = 10_000
+
+
+@dataclass
+class ActingWeights:
+    version: Version
+    copy: WeightsCopy
+
+    @cached_property
+    def blob(self) -> bytes:
+        """The encoded weights. Encoding waits for the device, so ask from a thread that makes no
+        updates."""
+        return encode_weights(self.version, self.copy.arrays())
+
+
+class Updater:
+    def __init__(
+        self,
+        plan: RunPlan,
+        incarnation: int,
+        threads: int,
+        on_episode: Callable[[], None] = lambda: None,
+    ) -> None:
+        """`on_episode` is called as the agent goes through whole episodes of its data."""
+        config = plan.config.learner
+        self._plan = plan
+        self._incarnation = incarnation
+        self.device = prepare_device(
+            config.device, threads, config.tf32, plan.config.process_gpu_share
+        )
+        self._stream = torch.cuda.current_stream(self.device) if config.on_cuda else None
+        self._awaited_copy: torch.cuda.Event | None = None
+        # Each batch is kept until its update has run, or the stream that made it could reuse it.
+        self._in_flight: deque[tuple[Event, Drawn]] = deque()
+        seconds = config.simulated_update_seconds
+        self._simulated = SimulatedDevice(seconds / config.count) if seconds else None
+        self._timer = DeviceTimer(self._timing_event) if config.is_gpu_paced else None
+        seed = whole_seeds(plan.seed("learner"), 1)[0]
+        kind = SimulatedLearner if seconds else Learner
+        self.learner = kind(plan.learner, plan.facts.spec, self.device, seed, plan.pretrained)
+        if plan.data is not None:
+            self.learner.agent.use_data(plan.data.demonstrations(on_episode))
+        if plan.initial_weights is not None:
+            self.learner.start_from(plan.initial_weights)
+        self._part_from_peers()
+        # Of each update since the last `take_metrics`, which only the first learner calls.
+        self._priority_lags: deque[int] = deque(maxlen=_MOST_UNREPORTED_LAGS)
+
+    def _part_from_peers(self) -> None:
+        """All ranks make the same networks, and then each must draw its own shifts and noise."""
+        if rank := ranks.group.rank:
+            stream = self._plan.seed("learner", self._incarnation, rank)
+            torch.manual_seed(whole_seeds(stream, 1)[0])
+
+    @property
+    def gpu_memory_bytes(self) -> int:
+        return torch.cuda.memory_reserved(self.device) if self.device.type == "cuda" else 0
+
+    @property
+    def device_seconds(self) -> float:
+        """What an update takes of a GPU's time. It is 0 on a CPU, where the host makes updates."""
+        return self._timer.update_seconds if self._timer else 0.0
+
+    def _timing_event(self) -> Event:
+        if self._simulated is not None:
+            return self._simulated.record_event()
+        (event := torch.cuda.Event(enable_timing=True)).record(self._stream)
+        return event
+
+    def update(self, drawn: Drawn, steps_stored: int) -> Outcome:
+        stream = self._stream
+        if stream is not None and drawn.copied not in (None, self._awaited_copy):
+            stream.wait_event(drawn.copied)  # The batches of one draw share it.
+            self._awaited_copy = drawn.copied
+        if self.learner.peers is not None and self._plan.pace.updates_per_step is None:
+            steps_stored = int(ranks.of_first(torch.tensor(steps_stored)))
+        step = self._plan.pace.step_of_update(self.learner.updates, steps_stored)
+        if self._timer is not None:
+            self._timer.before_update()
+        priorities = self.learner.update(drawn.batches, step, self._plan.importance_exponent(step))
+        on_host = None
+        if self._plan.learner.prioritized:
+            on_host = priorities.to("cpu", non_blocking=True, copy=True)
+            self._priority_lags.append(drawn.priority_lag_updates)
+        done: Event | None = stream.record_event() if stream else None
+        if self._simulated is not None:
+            done = self._simulated.queue_update()
+            if self.learner.peers is not None:  # As in a real update, nothing overlaps it.
+                done.synchronize()
+                self.learner.peers.exchange_stand_ins()
+        if self._timer is not None:
+            self._timer.after_update()
+        if done is not None:
+            self._in_flight.append((done, drawn))
+            if len(self._in_flight) >= MOST_IN_FLIGHT:  # Waking once for several costs less.
+                self._wait_until_in_flight(MOST_IN_FLIGHT // 2)
+        return Outcome(drawn.keys, on_host, done)
+
+    def _wait_until_in_flight(self, count: int) -> None:
+        finished = [self._in_flight.popleft() for _ in range(len(self._in_flight) - count)]
+        if finished:
+            finished[-1][0].synchronize()
+
+    def take_metrics(self) -> dict[str, float]:
+        """Returns the means over the updates since the last call. It waits for the device."""
+        metrics, lags = self.learner.take_metrics(), self._priority_lags
+        if lags:
+            metrics["priority_lag_updates"] = fmean(lags)
+            lags.clear()
+        return metrics
+
+    def describe_first_update(self) -> dict[str, Any]:
+        """Returns how updates run, and what the first one cost, for the run's status."""
+        path, seconds = self.learner.update_path, self.learner.first_update_seconds
+        described = {"update_path": path, "first_update_seconds": seconds and round(seconds, 2)}
+        if path and "compiled" in path:
+            described["compiler_cache"] = "cold" if graphs_compiled_anew() else "warm"
+        return described
+
+    def acting_weights(self) -> ActingWeights:
+        version = Version(self._incarnation, self.learner.updates)
+        return ActingWeights(version, self.learner.copy_acting_weights())
+
+    def save(self) -> dict[str, Any]:
+        self._wait_until_in_flight(0)
+        return {
+            "arrays": self.learner.state(),
+            "updates": self.learner.updates,
+            "weights_sha256": self.learner.weights_sha256(),
+        }
+
+    def restore(self, saved: bytes) -> None:
+        self.learner.restore(safetensors.numpy.load(saved))
+        self._part_from_peers()

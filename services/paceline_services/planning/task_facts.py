@@ -1,0 +1,114 @@
+"""Tries a task before anything else starts: its shapes, its renderer and how well it compresses."""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+import traceback
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from paceline_actors.config import EnvConfig
+from paceline_actors.tasks import parse_task
+from paceline_base.errors import EnvError, InputError, RunFailedError
+from paceline_base.packing import pack, unpack
+from paceline_replay.action_range import ActionRange
+from paceline_replay.spec import EnvSpec
+from paceline_services.system.processes import python_call, start_child
+
+
+@dataclass(frozen=True)
+class TaskFacts:
+    spec: EnvSpec
+    frame_bytes: int  # Compressed, under a random policy.
+    gl_backend: str | None  # A value for MUJOCO_GL.
+    renderer: str | None
+    actions: ActionRange | None = None
+    warnings: Sequence[str] = ()
+    steps_per_second: float | None = None  # In the task's own time.
+    step_wall_seconds: float | None = None  # What one takes here.
+    env_module: str | None = None  # Where the class of a `gym:` task is defined.
+
+    def to_json(self) -> dict[str, Any]:
+        return vars(self) | {"spec": self.spec.to_json(), "actions": vars(self.actions)}
+
+    @classmethod
+    def from_json(cls, sent: dict[str, Any]) -> "TaskFacts":
+        spec, actions = EnvSpec.from_json(sent["spec"]), ActionRange(**sent["actions"])
+        return replace(cls(**sent), spec=spec, actions=actions)
+
+
+def probe_here(task_name: str, config: EnvConfig) -> TaskFacts:
+    from paceline_actors.envs.factory import make_env
+    from paceline_actors.gl import probe_gl
+    from paceline_replay.codec import KEY_FRAME_INTERVAL, encode_frames
+
+    task = parse_task(task_name)
+    try:
+        with make_env(task, config, seed=0) as env:
+            for number in range(len(task.members) * ("+" in task.name)):  # They may not be alike.
+                env.reset(options={"task": number})
+            observations, times = [env.reset()[0]], [time.perf_counter()]
+            while len(observations) < KEY_FRAME_INTERVAL:
+                observation, _, terminated, truncated, _ = env.step(env.action_space.sample())
+                observations.append(env.reset()[0] if terminated or truncated else observation)
+                times.append(time.perf_counter())
+    except EnvError as error:
+        raise RunFailedError(f"{error}\n\n{traceback.format_exc()}") from error
+    frames = encode_frames([env.env_spec.newest_frame(stack) for stack in observations])
+    gl = probe_gl() if task.uses_mujoco or env.simulator.found_gl else None
+    frame_bytes = sum(map(len, frames)) // len(frames)
+    backend, renderer = (gl.name, str(gl)) if gl else (None, None)
+    simulator, rate = env.simulator, env.metadata["render_fps"]
+    facts = TaskFacts(
+        env.env_spec, frame_bytes, backend, renderer, simulator.actions, simulator.warnings, rate
+    )
+    seconds = float(np.median(np.diff(times)))
+    return replace(facts, step_wall_seconds=seconds, env_module=simulator.own_module)
+
+
+def answer_request(path: str, *search_path: str) -> None:
+    sys.path += search_path
+    task, config = unpack(Path(path).read_bytes())
+    try:
+        answer = probe_here(task, EnvConfig(**config)).to_json()
+    except InputError as error:
+        answer = {"input_error": str(error)}
+    except RunFailedError as error:
+        answer = {"failure": str(error)}
+    Path(path).write_bytes(pack(answer))
+
+
+def probe_in_child(task: str, config: EnvConfig, timeout_seconds: float = 600.0) -> TaskFacts:
+    """Keeps simulators and GL, and their crashes, out of the driver."""
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "probe")
+        path.write_bytes(pack([task, config.model_dump()]))
+        search_path = [os.path.abspath(entry) for entry in sys.path]
+        call = python_call(f"{__name__}:answer_request", str(path), *search_path)
+        command = [sys.executable, *call]
+        with start_child(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as child:
+            try:
+                output = child.communicate(timeout=timeout_seconds)[0].decode(errors="replace")
+            except subprocess.TimeoutExpired:
+                raise RunFailedError(
+                    f"The environment {task} did not start and take a few steps within "
+                    f"recovery.startup_seconds={timeout_seconds:g}."
+                ) from None
+            finally:
+                child.kill()
+        answer = unpack(path.read_bytes())
+    if not isinstance(answer, dict):
+        raise RunFailedError(
+            f"The environment {task} ended its process with code {child.returncode}.\n\n{output}"
+        )
+    if "input_error" in answer:
+        raise InputError(answer["input_error"])
+    if "failure" in answer:
+        raise RunFailedError(answer["failure"])
+    return TaskFacts.from_json(answer)

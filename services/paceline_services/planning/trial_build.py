@@ -1,0 +1,43 @@
+"""Builds the learner once before a run starts, if only that can tell whether its parts fit."""
+
+import logging
+import traceback
+
+from paceline_base.errors import InputError, RunFailedError
+from paceline_learner.encoders.config import CROPPED_SUFFIX, ENCODER_LAYERS
+from paceline_services.planning.plan import RunPlan
+
+log = logging.getLogger(__name__)
+_POLICY_PREFIX = "agent.acting."
+
+
+def try_building(plan: RunPlan) -> None:
+    agent = plan.config.agent
+    loads_more = any(isinstance(value, str) and ":" in value for _, value in agent)
+    is_built_in = agent.encoder.removesuffix(CROPPED_SUFFIX) in ENCODER_LAYERS
+    is_known = is_built_in and not (agent.encoder_kwargs or loads_more)
+    if is_known and plan.initial_weights is None:
+        return  # Which spares the driver the import of torch.
+    import torch
+
+    from paceline_learner.learner import Learner
+
+    try:
+        with torch.random.fork_rng(devices=[]):
+            learner = Learner(
+                plan.learner, plan.facts.spec, torch.device("cpu"), 0, plan.pretrained
+            )
+    except InputError:
+        raise
+    except Exception as error:
+        problem = f"The learner cannot be built: {type(error).__name__}: {error}"
+        raise RunFailedError(f"{problem}\n\n{traceback.format_exc()}") from error
+    if plan.initial_weights is not None:
+        fresh = [
+            n for n in learner.start_from(plan.initial_weights) if n.startswith(_POLICY_PREFIX)
+        ]
+        if parts := sorted({name.removeprefix(_POLICY_PREFIX).partition(".")[0] for name in fresh}):
+            log.warning(
+                "%s has no weights that carry over to the policy's %s, which start untrained.",
+                *(plan.config.init_from, ", ".join(parts)),
+            )

@@ -1,0 +1,330 @@
+"""A run's counters, and the status, metrics and summary written from them."""
+
+import logging
+import os
+import time
+from collections import Counter, defaultdict, deque
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import astuple
+from functools import partial
+from statistics import fmean
+from typing import Any
+
+from paceline_actors.evaluation import Episode
+from paceline_learner.diagnostics.clipping import CLIPPED_SHARE
+from paceline_replay.shard import ShardStats
+from paceline_replay.unpacking import FeedStats
+from paceline_services.monitoring.exporter import Exporter, describe_run
+from paceline_services.monitoring.stopwatch import limiting_stage
+from paceline_services.monitoring.telemetry import Telemetry
+from paceline_services.planning.plan import RunPlan
+from paceline_services.records.callbacks import Callbacks
+from paceline_services.records.curve import draw_curve, mean_returns
+from paceline_services.records.directory import SUMMARY_FORMAT, RunDirectory, Status
+from paceline_services.records.evaluations import Evaluations
+from paceline_services.records.metrics_log import MetricsLog
+from paceline_services.records.rates import Progress, RecentRates
+from paceline_services.records.user_code import user_code_record
+from paceline_services.system import machine
+from paceline_services.system.files import write_atomically, write_json
+
+log = logging.getLogger(__name__)
+_STATUS_SECONDS = 0.5
+_METRICS_SECONDS = 5.0
+_RECENT_SECONDS = 12.0
+_RECENT_EPISODES = 20
+_UNLOGGED_VALUES = 10_000
+_MOST_METRICS = 256
+_FEATURE_MEASURES = ("feature_rank", "feature_similarity", CLIPPED_SHARE)
+
+
+class Recorder:
+    """Writes the status, metrics and summary. Runners set its attributes, and call `tick` often."""
+
+    def __init__(
+        self,
+        plan: RunPlan,
+        directory: RunDirectory,
+        saved: dict[str, Any] | None,
+        on_status: Callable[[Status], None],
+        exporter: Exporter,
+        callbacks: Callbacks,
+    ) -> None:
+        saved = saved or {}
+        self._plan = plan
+        self.directory = directory
+        self._on_status = on_status
+        self._exporter = exporter
+        self._callbacks = callbacks
+        self.telemetry = Telemetry()
+        self.evaluations = Evaluations(
+            plan, directory, saved.get("evaluations"), partial(callbacks.call, "on_evaluation")
+        )
+        for mark_step, steps_stored, blob in saved.get("late_snapshots", []):
+            self.evaluations.add(mark_step, steps_stored, blob, saved["wall_seconds"])
+        self._feed = FeedStats(*saved["feed"]) if "feed" in saved else None
+        self._steps_by_actor: list[int] = saved.get("steps_by_actor", [])
+        self.steps_stored: int = saved.get("steps_stored", 0)
+        self.steps_lost: int = saved.get("steps_lost", 0)
+        self.updates: int = saved.get("updates", 0)
+        self.restarts: Counter[str] = Counter(saved.get("restarts", {}))
+        self.weights_sha256: str | None = saved.get("weights_sha256")
+        self._user_code = user_code_record(plan.config, plan.facts, saved)
+        self.shards: list[ShardStats] = []
+        self.workers: list[dict[str, Any]] = []
+        self.setup: dict[str, Any] = {"renderer": plan.facts.renderer, "update_path": None}
+        # What `auto` chose. A resumed run starts from it, and scores on the same device.
+        is_auto = plan.config.actor.is_auto and plan.config.uses_ray
+        self.actor_choice: dict[str, Any] | None = saved.get("actor_choice") if is_auto else None
+        self.eval_device: str = plan.config.evaluation_device
+        if self.eval_device == "auto":
+            self.eval_device = saved.get("eval_device", "auto")
+        self.actors = 0 if plan.data else plan.config.actor.first_count
+        if self.actor_choice is not None:
+            self.actors = self.actor_choice["actors"]
+        self.actors_running = 0
+        self._actor_changes: list[list[int]] = saved.get("actor_changes", [])
+        self.set_actors(self.actors)
+        self._stage_seconds: Counter[str] = Counter(saved.get("stage_seconds", {}))
+        self._started = time.monotonic() - saved.get("wall_seconds", 0.0)
+        self._log = MetricsLog(directory, saved.get("metric_rows", 0))
+        self._unlogged: dict[str, deque[float]] = defaultdict(
+            lambda: deque(maxlen=_UNLOGGED_VALUES)
+        )
+        self._returns: deque[float] = deque(saved.get("returns", []), maxlen=_RECENT_EPISODES)
+        self._features: dict[str, float] = saved.get("features", {})
+        self._successes: deque[bool] = deque(maxlen=_RECENT_EPISODES)
+        self._history: deque[tuple[Progress, Counter[str]]] = deque()
+        burst_steps = 0 if plan.data else plan.pace.slack_steps
+        self._rates = RecentRates(burst_steps * plan.config.env.action_repeat)
+        self._logged_progress = self._progress
+        self._logged_at = self._reported_at = float("-inf")
+        self._logged_eval_frame = self.evaluations.latest()["eval_frame"]
+        self._warned_of_bytes = False
+        directory.summary.unlink(missing_ok=True)
+        directory.take_scale_request()  # Left by a run that ended before it could answer.
+
+    def set_actors(self, count: int) -> None:
+        self.actors = count
+        self._steps_by_actor += [0] * (count - len(self._steps_by_actor))
+        if self._actor_changes and not self.frames:  # No actor of the count before took a step.
+            self._actor_changes.clear()
+        if not self._actor_changes or self._actor_changes[-1][1] != count:
+            self._actor_changes.append([self.frames, count])
+
+    @property
+    def wall_seconds(self) -> float:
+        return time.monotonic() - self._started
+
+    @property
+    def frames(self) -> int:
+        return self.steps_stored * self._plan.config.env.action_repeat
+
+    @property
+    def _progress(self) -> Progress:
+        return Progress(self.wall_seconds, self.frames, self.updates)
+
+    @property
+    def _position(self) -> int:
+        """What curves are drawn against."""
+        return self.updates if self._plan.data else self.frames
+
+    def state(self) -> dict[str, Any]:
+        """Returns the recorder's part of a checkpoint, to which the learner and the shards add
+        their counts."""
+        return {
+            "config": self.directory.config.read_text(),
+            "evaluations": self.evaluations.state(),
+            "inherited": self._plan.inherited.to_json(),
+            **self._user_code,
+            "steps_lost": self.steps_lost,
+            "restarts": dict(self.restarts),
+            "stage_seconds": dict(self._stage_seconds),
+            "wall_seconds": self.wall_seconds,
+            "metric_rows": self._log.rows,
+            "actor_changes": list(self._actor_changes),
+            "actor_choice": self.actor_choice,
+            "eval_device": self.eval_device,
+            "returns": list(self._returns),
+            "features": self._features,
+            "steps_by_actor": list(self._steps_by_actor),
+            **({"feed": astuple(self._feed)} if self._feed else {}),
+        }
+
+    def add_steps(self, actor: int, steps: int) -> None:
+        self.telemetry.steps += steps
+        self._steps_by_actor[actor] += steps
+
+    def set_feed(self, feed: FeedStats) -> None:
+        """A new learner's figures replace the old ones once it has some."""
+        if feed.updates_drawn or self._feed is None or not self._feed.updates_drawn:
+            self._feed = feed
+
+    def add_metrics(self, values: Mapping[str, float]) -> None:
+        self.telemetry.latest.update(values)
+        self._features |= {name: values[name] for name in _FEATURE_MEASURES if name in values}
+        for name, value in values.items():
+            self._unlogged[name].append(value)
+
+    def add_episodes(self, episodes: Iterable[Episode]) -> None:
+        for episode in episodes:
+            self._returns.append(episode.episode_return)
+            self._unlogged["train_return"].append(episode.episode_return)
+            for name, value in episode.numbers.items():
+                if name in self._unlogged or len(self._unlogged) < _MOST_METRICS:
+                    self._unlogged[name].append(value)
+            if episode.success is not None:
+                self._unlogged["train_success"].append(episode.success)
+                self._successes.append(episode.success)
+
+    def add_seconds(self, seconds: Mapping[str, float]) -> None:
+        self.telemetry.stage_seconds.update(seconds)
+        if self.updates:  # Warm-up says nothing of what limits the run.
+            self._stage_seconds.update(seconds)
+
+    @property
+    def report_due(self) -> bool:
+        return self.wall_seconds - self._reported_at >= _STATUS_SECONDS
+
+    def tick(self) -> None:
+        if not self.report_due:
+            return
+        now = self._reported_at = self.wall_seconds
+        if not self._warned_of_bytes and any(s.steps_evicted_for_bytes for s in self.shards):
+            self._warned_of_bytes = True
+            log.warning(
+                "Replay has reached its byte budget at %d steps, and will hold fewer than "
+                "replay.capacity=%d.",
+                sum(shard.steps_held for shard in self.shards),
+                self._plan.config.replay.capacity,
+            )
+        status = self._status("running") | self._rates.measure(self._progress)
+        status["bottleneck"] = self._recent_limit()
+        if now - self._logged_at >= _METRICS_SECONDS:
+            self._log_metrics(status)
+        self._exporter.families = list(
+            describe_run(self._plan, status, self.telemetry, self.shards)
+        )
+        write_json(self.directory.live_status, status)
+        self._on_status(status)
+
+    def finish(self, outcome: str, error: str | None = None) -> Status:
+        self.workers, self.actors_running = [], 0
+        summary: Status = self._status(outcome) | {
+            "error": error,
+            "versions": machine.versions(),
+            "hardware": machine.hardware(),
+        }
+        self._log_metrics(summary)
+        if self.evaluations.rows:
+            config = self._plan.config
+            title = f"{config.task}: {config.agent.name}, aux {config.aux.name}, seed {config.seed}"
+            write_atomically(
+                self.directory.curve,
+                draw_curve(self.evaluations.rows, title, summary["curve_unit"]),
+            )
+        write_json(self.directory.summary, summary)
+        self.directory.live_status.unlink(missing_ok=True)
+        self._on_status(summary)
+        self._callbacks.call("on_end", summary)
+        return summary
+
+    def _limit(self, seconds: Mapping[str, float]) -> str | None:
+        config = self._plan.config
+        if config.serial or config.from_data:
+            return limiting_stage(seconds, 1, free_running=False)
+        return limiting_stage(seconds, self.actors, config.replay.samples_per_insert is None)
+
+    def _status(self, outcome: str) -> Status:
+        config, pace = self._plan.config, self._plan.pace
+        inserts = self.steps_stored - pace.warmup_steps
+        samples = self.updates * config.learner.batch_size
+        status = {
+            "format": SUMMARY_FORMAT,
+            "status": outcome,
+            "workflow": config.workflow,
+            "task": self._plan.tasks_text,
+            "preset": config.preset,
+            "frames": self.frames,
+            "total_frames": pace.total_steps * config.env.action_repeat,
+            "agent_steps": self.steps_stored,
+            "updates": self.updates,
+            "pacing": "free-running" if pace.updates_per_step is None else "fixed",
+            "target_samples_per_insert": config.replay.samples_per_insert,
+            "samples_per_insert": samples / inserts if inserts > 0 else None,
+            **self.evaluations.latest(),
+            "eval_curve": list(mean_returns(self.evaluations.rows).items()),
+            "curve_unit": "frames",
+            **{name: self._features.get(name) for name in _FEATURE_MEASURES},
+            "train_return": fmean(self._returns) if self._returns else None,
+            "train_success": fmean(self._successes) if self._successes else None,
+            "wall_seconds": round(self.wall_seconds, 2),
+            "weights_sha256": self.weights_sha256,
+            "steps_produced": self.steps_stored + self.steps_lost,
+            "steps_stored": self.steps_stored,
+            "steps_lost": self.steps_lost,
+            "steps_evicted_for_bytes": sum(s.steps_evicted_for_bytes for s in self.shards),
+            "steps_by_actor": list(self._steps_by_actor),
+            "feed": self._feed.mode if self._feed else None,
+            "feed_bytes_per_update": self._feed.bytes_per_update if self._feed else None,
+            "restarts": self.restarts.total(),
+            "restarts_by_role": dict(self.restarts),
+            "bottleneck": self._limit(self._stage_seconds),
+            "stage_seconds": {name: round(s, 3) for name, s in sorted(self._stage_seconds.items())},
+            "totals": self.telemetry.totals(),
+            "learners": config.learner.count,
+            "actors": self.actors,
+            "actors_running": self.actors_running,
+            "actors_by_frame": self._actor_changes,
+            "actor_choice": self.actor_choice,
+            "eval_device": self.eval_device,
+            "metrics_url": self._exporter.url if outcome == "running" else None,
+            "driver_pid": os.getpid(),
+            "workers": self.workers,
+            "inherited": self._plan.inherited.amounts,
+            **self._user_code,
+            **self.setup,
+        }
+        if data := self._plan.data:
+            status |= {"total_frames": 0, "total_updates": config.updates, "curve_unit": "updates"}
+            status |= {"pacing": "from data", "target_samples_per_insert": None}
+            status["data_episodes"] = len(entries := data.entries)
+            status["data_steps"] = sum(entry.steps for entry in entries)
+            if data.held_out:
+                status["held_out_episodes"] = len(data.held_out)
+                status["held_out_sha256"] = data.held_out_sha256
+        return status
+
+    def _recent_limit(self) -> str | None:
+        now, history = self._progress, self._history
+        history.append((now, self._stage_seconds.copy()))
+        while len(history) > 2 and now.wall_seconds - history[0][0].wall_seconds > _RECENT_SECONDS:
+            history.popleft()
+        start, seconds = history[0]
+        # The time of an episode is counted at its end, and one may never end.
+        if self.evaluations.pending and (start.frames, start.updates) == (now.frames, now.updates):
+            return "evaluator"
+        return self._limit(self._stage_seconds - seconds)
+
+    def _log_metrics(self, status: Status) -> None:
+        if not self._log.accepts(self._position, self.updates):
+            return
+        earlier, self._logged_progress = self._logged_progress, self._progress
+        self._logged_at = self._logged_progress.wall_seconds
+        status = status | {"wall_seconds": round(self._logged_at, 2)}
+        names = ["updates", "wall_seconds", "samples_per_insert"]
+        if status["eval_frame"] != self._logged_eval_frame:
+            self._logged_eval_frame = status["eval_frame"]
+            names += ["eval_frame", "eval_return", "eval_success", "held_out_loss"]
+        row = {
+            "frame": self._position,
+            **{name: status[name] for name in names if status.get(name) is not None},
+            **self._logged_progress.rates_since(earlier),
+            **{name: fmean(values) for name, values in self._unlogged.items()},
+            "replay/steps": sum(shard.steps_held for shard in self.shards),
+            "replay/bytes": sum(shard.bytes_held for shard in self.shards),
+            "replay/stale_updates": sum(shard.stale_updates for shard in self.shards),
+        }
+        self._log.append(row)
+        self._unlogged.clear()
+        self._callbacks.call("on_metrics", row)

@@ -1,0 +1,155 @@
+"""The serial runner: every role in one process, bit-for-bit repeatable on a CPU."""
+
+import threading
+from contextlib import ExitStack
+from typing import Any
+
+from paceline_actors.actor import Actor
+from paceline_actors.envs.factory import make_list
+from paceline_learner.player import Player
+from paceline_replay.pacing import Pacer, Progress
+from paceline_services.acting.actor_player import actor_player
+from paceline_services.checkpoints.shard_service import ShardService
+from paceline_services.checkpoints.store import Checkpoints
+from paceline_services.planning.plan import RunPlan
+from paceline_services.planning.seeds import whole_seeds
+from paceline_services.records.recorder import Recorder
+from paceline_services.runners.in_process import InProcessRunner
+
+
+class SerialRunner(InProcessRunner):
+    _shards: list[ShardService]
+
+    def __init__(
+        self, plan: RunPlan, recorder: Recorder, checkpoints: Checkpoints, stop: threading.Event
+    ) -> None:
+        super().__init__(plan, recorder, checkpoints, stop)
+        self._pacer = Pacer(plan.pace)
+        self._actors: list[Actor] = []
+        self._players: list[Player] = []
+        self._updates_since_collection = 0
+
+    def _build(self, cleanup: ExitStack) -> None:
+        plan, config, checkpoint = self._plan, self._plan.config, self._checkpoints.current
+        exact = checkpoint.run.get("serial") if checkpoint else None
+        if exact and exact["shape"] != self._shape():
+            exact = None
+        next_incarnation = checkpoint.run["next_incarnation"] if checkpoint else 0
+        self._incarnation = next_incarnation - 1 if exact else next_incarnation
+
+        shards = config.replay.shards
+        self._shards = [
+            ShardService(plan.for_shards, index, self._incarnation) for index in range(shards)
+        ]
+        for index, shard in enumerate(self._shards):
+            self._checkpoints.restore_shard(shard, index, shards)
+            if not exact:
+                shard.close_episodes()
+        self._build_learner(self._incarnation)
+        self._build_evaluator(cleanup)
+        for index in range(config.actor.first_count):
+            self._add_actor(index, exact["actors"][index] if exact else None, cleanup)
+        if saved_learner := self._checkpoints.read_learner():
+            self._updater.restore(saved_learner)
+        if exact:
+            self._source.restore(exact["sampler"])
+            self._updates_since_collection = exact["updates_since_collection"]
+            self._pacer = Pacer(plan.pace, exact.get("last_grants"))
+        self._count()
+        self._recorder.setup |= {"runner": "serial", "weight_store": "embedded (in process)"}
+        self._recorder.actors_running = config.actor.first_count
+
+    def _shape(self) -> list[int]:
+        return [self._plan.config.actor.first_count, self._plan.config.replay.shards]
+
+    def _add_actor(self, index: int, saved: dict[str, Any] | None, cleanup: ExitStack) -> None:
+        plan, config, incarnation = self._plan, self._plan.config, self._incarnation
+        seeds = whole_seeds(plan.seed("envs", index, incarnation), config.actor.first_envs)
+        envs = make_list(plan.task, config.env, seeds)
+        cleanup.callback(envs.close)
+        policy = actor_player(plan, index, incarnation)
+        if saved:
+            policy.restore(saved["policy"])
+        state = saved["actor"] if saved else None
+        self._actors.append(
+            Actor(
+                envs,
+                policy,
+                index,
+                incarnation,
+                plan.pace.chunk_steps,
+                state,
+                config.replay.compress,
+                plan.priority_rule,
+            )
+        )
+        self._players.append(policy)
+
+    def _count(self) -> None:
+        self._recorder.shards = [shard.stats() for shard in self._shards]
+        self._recorder.steps_stored = sum(stats.steps_stored for stats in self._recorder.shards)
+        self._recorder.updates = self._updater.learner.updates
+
+    def _is_finished(self) -> bool:
+        recorder = self._recorder
+        return (
+            recorder.evaluations.complete and recorder.steps_stored >= self._plan.pace.total_steps
+        )
+
+    def _turn(self) -> None:
+        pace, recorder, evaluations = self._plan.pace, self._recorder, self._recorder.evaluations
+        stored, updates, last_mark = recorder.steps_stored, recorder.updates, evaluations.last_mark
+        # With no ratio to keep, updates and collection take turns.
+        its_turn = pace.updates_per_step is not None or self._updates_since_collection == 0
+        drawable = sum(stats.drawable for stats in recorder.shards)
+        if evaluations.pending:
+            self._evaluate()
+        elif pace.mark_reached(stored, updates, last_mark):
+            blob = self._updater.acting_weights().blob
+            evaluations.add(pace.next_mark(last_mark), stored, blob, recorder.wall_seconds)
+        elif its_turn and drawable and updates < pace.updates_due(stored, last_mark):
+            self._updates_since_collection += self._update()
+        else:
+            self._collect(drawable)
+
+    def _collect(self, drawable: int) -> None:
+        recorder = self._recorder
+        stored, updates = recorder.steps_stored, recorder.updates
+        reports = {
+            a.index: Progress(a.incarnation, a.steps, a.steps, len(a.envs)) for a in self._actors
+        }
+        self._pacer.observe(dict.fromkeys(reports, self._incarnation), reports)
+        self._pacer.grant(stored, drawable, updates, recorder.evaluations.last_mark)
+        weights = self._updater.learner.acting_weights()
+        for actor, policy in zip(self._actors, self._players, strict=True):
+            policy.load(weights)
+            with self._watch("actor_step"), self._hangs.stepping():
+                while actor.steps < self._pacer.allowances[actor.index][1]:
+                    actor.step(stored, updates)
+                    self._hangs.stepped()
+                actor.flush()
+            with self._watch("actor_send"):
+                while actor.outbox:
+                    chunk = actor.outbox.popleft()
+                    self._shards[chunk.shard(len(self._shards))].insert(chunk)
+            recorder.add_steps(actor.index, actor.steps - reports[actor.index].delivered)
+            recorder.add_episodes(actor.episodes)
+            actor.episodes.clear()
+        self._updates_since_collection = 0
+        self._count()
+        self._source.sampler.refresh()
+
+    def _save(self) -> None:
+        serial = {
+            "shape": self._shape(),
+            "sampler": self._source.state(),
+            "updates_since_collection": self._updates_since_collection,
+            "last_grants": self._pacer.last_grants,
+            "actors": [
+                {"actor": actor.state(), "policy": policy.state()}
+                for actor, policy in zip(self._actors, self._players, strict=True)
+            ],
+        }
+        self._checkpoint(
+            self._shards, {"serial": serial, "next_incarnation": self._incarnation + 1}
+        )
