@@ -31,6 +31,8 @@ if TYPE_CHECKING:
     from paceline_learner.agents.base import AgentStep as AgentStep
     from paceline_learner.agents.imitation.traces.trackers import PointTracker as PointTracker
     from paceline_learner.config import AgentConfig as AgentConfig
+    from paceline_learner.device_batch import DeviceBatch as DeviceBatch
+    from paceline_learner.device_batch import SequenceBatch as SequenceBatch
     from paceline_learner.objectives.base import Objective as Objective
     from paceline_learner.objectives.config import ObjectiveConfig as ObjectiveConfig
     from paceline_learner.optimize import minimise as minimise
@@ -38,6 +40,8 @@ if TYPE_CHECKING:
     from paceline_learner.policy import Policy as Policy
     from paceline_replay.batch import NEARBY as NEARBY
     from paceline_replay.batch import Window as Window
+    from paceline_replay.columns import Column as Column
+    from paceline_replay.columns import Statistic as Statistic
     from paceline_services.distributed.runtime import local_ray as local_ray
     from paceline_services.records.callbacks import Callback as Callback
 
@@ -47,6 +51,8 @@ _HOMES = {
     "AgentConfig": "paceline_learner.config",
     "AgentStep": "paceline_learner.agents.base",
     "Callback": "paceline_services.records.callbacks",
+    "Column": "paceline_replay.columns",
+    "DeviceBatch": "paceline_learner.device_batch",
     "InputError": "paceline_base.errors",
     "Mode": "paceline_learner.policy",
     "NEARBY": "paceline_replay.batch",
@@ -58,6 +64,8 @@ _HOMES = {
     "Run": "paceline.runs.launching",
     "RunFailedError": "paceline_base.errors",
     "RunInterrupted": "paceline_base.errors",
+    "SequenceBatch": "paceline_learner.device_batch",
+    "Statistic": "paceline_replay.columns",
     "Window": "paceline_replay.batch",
     "collect_data": "paceline.data.collecting",
     "data_info": "paceline.data.writing",

@@ -2,20 +2,30 @@
 
 import logging
 from collections import deque
-from dataclasses import replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
+from paceline_actors.action_sources import Explorer
 from paceline_actors.envs.groups import EnvGroup, EnvList
 from paceline_actors.episode_numbers import EpisodeNumbers
 from paceline_actors.evaluation import Episode
-from paceline_actors.first_priorities import FirstPriorities, PriorityRule
-from paceline_actors.player import Explorer
-from paceline_replay.chunk import TERMINAL, Chunk, ChunkWriter, row_flags
+from paceline_replay.chunk import Chunk, ChunkWriter, row_flags
+from paceline_replay.columns import NO_EXTRAS, PRIORITY, Schema
 
 log = logging.getLogger(__name__)
 _MAX_UNREPORTED_EPISODES = 10_000
+
+
+@dataclass(frozen=True)
+class PriorityRule:
+    """Says how an actor gives each of its steps a priority, before the learner has seen it."""
+
+    # Takes an episode's latest steps, each with its columns by name. NaN stands for no priority.
+    compute: Callable[[Sequence[dict[str, Any]]], np.ndarray]
+    horizon_steps: int  # For so long a step waits in its shard before it can be drawn.
 
 
 class Actor:
@@ -28,6 +38,7 @@ class Actor:
         chunk_steps: int,
         state: dict[str, Any] | None = None,
         compress: bool = True,
+        schema: Schema = NO_EXTRAS,
         priority_rule: PriorityRule | None = None,
     ) -> None:
         self.index = index
@@ -40,7 +51,8 @@ class Actor:
         self._chunk_steps = chunk_steps
         self._compress = compress
         self._priority_rule = priority_rule
-        self._priorities: dict[int, FirstPriorities] = {}  # By episode.
+        self._schema = schema
+        self._recent_steps: dict[int, list[dict[str, Any]]] = {}  # By episode, for that rule.
         self._chunks_cut = self._episodes_begun = 0
         self._observations = np.zeros((len(envs), *envs.env_spec.observation_shape), np.uint8)
         self._returns = np.zeros(len(envs))
@@ -56,19 +68,19 @@ class Actor:
                 self._begin_episode(slot, self.envs.reset(slot), self._episodes_begun)
                 self._episodes_begun += 1
                 self._player.begin_episodes([slot])
-        actions = self._player.explore(self._observations, global_step)
+        actions, recorded = self._player.explore(self._observations, global_step)
+        extras = self._schema.complete(recorded, len(actions))
         results = self.envs.step(actions)
         self.steps += len(results)
         self._player.observe(actions, [info["learning_reward"] for *_, info in results])
         for slot, (observation, reward, terminated, truncated, info) in enumerate(results):
             flags = row_flags(terminated or info["life_lost"], info["stack_restarted"])
             frame, writer = self.envs.env_spec.newest_frame(observation), self._writers[slot]
-            writer.add(actions[slot], info["learning_reward"], frame, flags, weight_version)
-            if priorities := self._priorities.get(writer.key[2]):
-                values = None if (outputs := self._player.outputs) is None else outputs[slot]
-                priorities.add(
-                    values, actions[slot], info["learning_reward"], bool(flags & TERMINAL)
-                )
+            step = {"actions": actions[slot], "rewards": info["learning_reward"], "flags": flags}
+            step |= {name: values[slot] for name, values in extras.items()}
+            writer.add(step, frame, weight_version)
+            if self._priority_rule:
+                self._recent_steps[writer.key[2]].append(step)
             self._observations[slot] = observation
             self._returns[slot] += reward
             self._numbers[slot].add(info.get("numbers", {}))
@@ -91,10 +103,11 @@ class Actor:
 
     def _cut(self, writer: ChunkWriter, ends_episode: bool) -> None:
         chunk = writer.cut(self._chunks_cut, ends_episode, self._compress)
-        if priorities := self._priorities.get(chunk.episode):
-            chunk = replace(chunk, first_priorities=priorities.take())
-            if ends_episode:
-                del self._priorities[chunk.episode]
+        if rule := self._priority_rule:
+            steps = self._recent_steps.pop(chunk.episode)
+            chunk = replace(chunk, updates={PRIORITY: np.asarray(rule.compute(steps), np.float32)})
+            if not ends_episode:
+                self._recent_steps[chunk.episode] = steps[-rule.horizon_steps :]
         self.outbox.append(chunk)
         self._chunks_cut += 1
 
@@ -104,9 +117,9 @@ class Actor:
         self._observations[slot] = observation
         key = (self.index, self.incarnation, episode)
         frame = self.envs.env_spec.newest_frame(observation)
-        self._writers[slot] = ChunkWriter(self.envs.env_spec, key, frame, offset)
+        self._writers[slot] = ChunkWriter(self.envs.env_spec, key, frame, offset, self._schema)
         if self._priority_rule:
-            self._priorities[episode] = FirstPriorities(self._priority_rule)
+            self._recent_steps[episode] = []
 
     def state(self) -> dict[str, Any]:
         """Returns what an exact resume needs. The actor must be flushed, and its outbox
@@ -119,7 +132,7 @@ class Actor:
             "episodes_begun": self._episodes_begun,
             "returns": self._returns.copy(),
             "envs": [env.state() for env in self.envs.envs],
-            "priorities": {episode: list(p.steps) for episode, p in self._priorities.items()},
+            "recent_steps": {episode: list(steps) for episode, steps in self._recent_steps.items()},
             # In order, which is the order of their chunks.
             "writers": [(slot, w.key[2], w.offset) for slot, w in self._writers.items()],
         }
@@ -137,7 +150,7 @@ class Actor:
             if (observation := observations[slot]) is not None:
                 self._begin_episode(slot, observation, episode, offset)
                 if self._priority_rule:
-                    self._priorities[episode].steps = list(state["priorities"][episode])
+                    self._recent_steps[episode] = list(state["recent_steps"][episode])
             else:
                 self._returns[slot] = 0
                 log.warning(

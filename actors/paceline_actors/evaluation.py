@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from paceline_actors.action_sources import Exploiter
 from paceline_actors.envs.groups import step_together
-from paceline_actors.player import Player
 from paceline_actors.tasks import Task
 
 if TYPE_CHECKING:
@@ -29,7 +29,7 @@ def reset_options(task: Task, number: int) -> dict[str, int]:
 
 def play_episodes(
     envs: Sequence["TaskEnv"],
-    player: Player,
+    player: Exploiter,
     seeds: Sequence[int],
     rngs: Sequence[np.random.Generator],
     width: int,

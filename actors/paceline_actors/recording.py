@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
+from paceline_actors.action_sources import Exploiter
 from paceline_actors.envs.task_env import TaskEnv
-from paceline_actors.player import Player
 from paceline_replay.chunk import row_flags
 from paceline_replay.datasets.episode import StoredEpisode
 from paceline_replay.spec import EnvSpec
@@ -36,7 +36,7 @@ def uniform_action(spec: EnvSpec, rng: np.random.Generator) -> np.ndarray:
 
 def record_episode(
     env: TaskEnv,
-    player: Player,
+    player: Exploiter,
     seed: int,
     noise: float,
     rng: np.random.Generator,

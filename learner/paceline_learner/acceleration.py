@@ -157,9 +157,9 @@ class Accelerator:
         with self._undone(batches[0].rewards.is_cuda):
             for number in range(_CHECKED_UPDATES):
                 result = step(*batches)
-                for name, value in (
-                    result.metrics | {"priority": result.priorities.mean()}
-                ).items():
+                written = {"priority": result.priorities, **result.columns}
+                sizes = {name: v.float().abs().nanmean() for name, v in written.items()}
+                for name, value in (result.metrics | sizes).items():
                     values[f"{name} of update {number + 1}"] = value.item()
         return values
 

@@ -1,7 +1,7 @@
 """Settings of the learner and of all agents. It imports no torch, so bad input fails at once."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
@@ -11,7 +11,9 @@ from paceline_base.errors import InputError
 from paceline_base.section import MethodConfig, Section
 from paceline_learner.encoders.config import EncoderConfig
 from paceline_replay.batch import Window
+from paceline_replay.columns import Column, Statistic
 from paceline_replay.fields import Fields
+from paceline_replay.spec import EnvSpec
 
 
 class LearnerConfig(Section):
@@ -88,6 +90,7 @@ class AgentConfig(EncoderConfig, MethodConfig):
     usual_frame_stack: ClassVar[int | None] = None  # On data. None: that of the data.
     needs_rewards: ClassVar[bool] = True
     takes_objectives: ClassVar[bool] = True
+    fuses_objectives: ClassVar[bool] = False  # Whether its agent has `join`, for `aux.fused`.
 
     reset_every_updates: int = Field(
         40_000,
@@ -123,6 +126,27 @@ class AgentConfig(EncoderConfig, MethodConfig):
     def window(self) -> Window:
         """The steps of replay that one sample must have."""
         return Window((0, self.n_step), self.n_step)
+
+    def columns(self, spec: EnvSpec) -> dict[str, Column]:
+        """Declares, by name, what replay stores with each step beside its action and reward.
+
+        The policy gives the values by `mode.record`, and an update finds them in `batch.columns`.
+        """
+        return {}
+
+    @property
+    def statistics(self) -> dict[str, Statistic]:
+        """The means over all of replay that an update finds, by these names, in `batch.columns`."""
+        return {}
+
+    @property
+    def priority_rule(self) -> Callable[[Sequence[dict[str, Any]]], np.ndarray] | None:
+        """A function by which actors give new steps their priorities, in place of the largest.
+
+        It takes an episode's latest steps, oldest first, each a dictionary of `actions`,
+        `rewards`, `flags` and the declared columns. It returns a priority for each, or NaN.
+        """
+        return None
 
     def learning_rate_share(self, updates: int) -> float:
         """The factor on every learning rate, in the update that follows so many."""

@@ -62,7 +62,6 @@ class DataParallel:
         self._reached: list[Any] = []
         self._checks = 0
         self._has_warned = False
-        self._stand_ins: list[list[Tensor]] = []
         for parameter in self._numbers:
             if parameter.requires_grad:
                 parameter.register_post_accumulate_grad_hook(self._note_gradient)
@@ -83,15 +82,6 @@ class DataParallel:
     def forget_gradients(self) -> None:
         """Drops the gradients noted by a backward pass that raised before it could average them."""
         self._reached = []
-
-    def exchange_stand_ins(self) -> None:
-        """Makes the traffic of each optimiser's gradients, for a simulated update."""
-        self._stand_ins = self._stand_ins or [
-            [torch.zeros_like(p) for group in optimizer.param_groups for p in group["params"]]
-            for optimizer in self._optimizers.values()
-        ]
-        for gradients in self._stand_ins:
-            average_in_place(gradients)
 
     def keep_together(self, updates: int) -> None:
         """Equal gradients keep the ranks equal, unless their processors round differently, or a

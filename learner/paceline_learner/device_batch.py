@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import chain
-from typing import Any
+from typing import Any, Self
 
 import torch
 from torch import Tensor
@@ -16,6 +16,7 @@ from paceline_replay.fields import Fields
 # One tensor if the task observes one field, else a dictionary of them by name. Images are
 # (B, frame_stack·C, H, W), vectors (B, frame_stack·size) and texts (B, bytes).
 Observations = Any
+_WHOLE_SEQUENCE = 2**31  # The one key in the `states` of a `SequenceBatch`.
 
 
 def map_fields(function: Callable[..., Tensor], *observations: Observations) -> Observations:
@@ -56,25 +57,67 @@ def interleave(observations: Sequence[Observations]) -> Observations:
 
 @dataclass
 class DeviceBatch:
-    """B windows that start at some step t. See `paceline_replay.batch.Batch` for the padding."""
+    """B windows on the learner's device, each of which starts at some step t.
 
-    states: dict[int, Observations]  # Offset k: those at t+k.
-    actions: Tensor  # (B, steps, A) float, or (B, steps) int64.
-    rewards: Tensor  # (B, steps)
-    lengths: Tensor  # (B,) real steps in each window.
-    terminal: Tensor  # (B,) whether the last real step ends the bootstrap.
-    probabilities: Tensor  # (B,)
-    returns_to_go: Tensor | None = None  # (B,)
-    data_rows: Tensor | None = None  # (B,) as `Demonstration.rows` counts them.
+    Where a window is cut short, its later states repeat the last one and its steps are zeros.
+
+    Attributes:
+        states: For each offset k of the window, the observations at t+k.
+        columns: Every other tensor by name, each with a row for each window. A declared column is
+            (B, steps, ...), and `[:, k]` is what the policy recorded as it chose `actions[:, k]`.
+            A declared statistic is (B,), and the same in every row.
+    """
+
+    states: dict[int, Observations]
+    columns: dict[str, Tensor]
+
+    @property
+    def actions(self) -> Tensor:
+        """(B, steps, A) floats, or (B, steps) int64. `[:, k]` is taken from the state at t+k."""
+        return self.columns["actions"]
+
+    @property
+    def rewards(self) -> Tensor:
+        """(B, steps) learning rewards. `[:, k]` follows `actions[:, k]`."""
+        return self.columns["rewards"]
+
+    @property
+    def lengths(self) -> Tensor:
+        """(B,) the number of real steps from t on, which is at least 1."""
+        return self.columns["lengths"]
+
+    @property
+    def terminal(self) -> Tensor:
+        """(B,) whether the last real step ends the bootstrap. A sequence has (B, T), by step."""
+        return self.columns["terminal"]
+
+    @property
+    def probabilities(self) -> Tensor:
+        """(B,) the chance of drawing step t in one draw, over all shards."""
+        return self.columns["probabilities"]
+
+    @property
+    def returns_to_go(self) -> Tensor | None:
+        """(B,) the sum of the episode's rewards from t on, or None unless all are from datasets."""
+        return self.columns.get("returns_to_go")
+
+    @property
+    def data_rows(self) -> Tensor | None:
+        """(B,) the row of t among those of the run's datasets, or None unless all are from them."""
+        return self.columns.get("data_rows")
+
+    def with_columns(self, **columns: Tensor) -> Self:
+        """Returns a batch that shares this one's tensors, but for the columns that are given."""
+        return type(self)(self.states, self.columns | columns)
 
     def tensors(self) -> list[Tensor]:
         """Lists every tensor, the states' first. It runs at each update, so it avoids pytrees."""
-        states, *columns = vars(self).values()
-        fields = (s.values() if isinstance(s, dict) else (s,) for s in states.values())
-        return [*chain.from_iterable(fields), *(c for c in columns if c is not None)]
+        fields = (s.values() if isinstance(s, dict) else (s,) for s in self.states.values())
+        return [*chain.from_iterable(fields), *self.columns.values()]
 
-    def clone(self) -> "DeviceBatch":
-        return DeviceBatch(**tree_map_only(Tensor, Tensor.clone, vars(self)))
+    def clone(self) -> Self:
+        """Returns a batch with a copy of every tensor."""
+        return type(self)(**tree_map_only(Tensor, Tensor.clone, vars(self)))
 
     def sequences(self, states: int, past_states: int = 0) -> Observations:
         """Returns each window's past and first states, oldest first, one window after another."""
@@ -82,11 +125,12 @@ class DeviceBatch:
         return interleave([self.states[key] for key in keys])
 
     def real_steps(self, steps: int) -> Tensor:
-        """(B, steps): whether step t+k is real, rather than padding."""
+        """Returns a (B, steps) mask that is true where step t+k is real, and false at padding."""
         return torch.arange(steps, device=self.lengths.device) < self.lengths[:, None]
 
     def n_step_return(self, steps: int, discount: float | Tensor) -> tuple[Tensor, Tensor]:
-        """The discounted reward sum, and the factor on the value of `states[steps]`."""
+        """Returns the (B,) discounted sums of rewards, and the (B,) factors on the value of
+        `states[steps]`. A factor is 0 where the episode terminated."""
         powers = discount ** torch.arange(steps, device=self.rewards.device)
         rewards = torch.where(self.real_steps(steps), self.rewards[:, :steps], 0)
         cut = self.terminal & (self.lengths <= steps)
@@ -94,6 +138,50 @@ class DeviceBatch:
         return (rewards * powers).sum(1), bootstrap
 
     def importance_weights(self, exponent: Tensor) -> Tensor:
-        """(N·P)^-β over the batch's largest, in which N cancels."""
+        """Returns the (B,) weights (N·P)^-β, divided by the batch's largest, so that N cancels."""
         (probabilities,) = ranks.whole_batch(self.probabilities)
         return ((probabilities.min() / self.probabilities) ** exponent).float()
+
+
+@dataclass
+class SequenceBatch(DeviceBatch):
+    """B sequences of T steps, where T is the window's `burn_in_steps` and then its `steps`.
+
+    `actions`, `rewards`, `terminal`, `mask` and each declared column are (B, T, ...). Step k leads
+    from `observations[:, k]` to `observations[:, k + 1]`. A column with `every_steps=n` has a value
+    for steps 0, n, 2n and so on, so `[:, 0]` belongs to the sequence's first step.
+    """
+
+    @classmethod
+    def of_rows(cls, observations: Observations, columns: dict[str, Tensor]) -> Self:
+        """Makes a batch from B·(T + 1) observations, which are one sequence after another."""
+        length = columns["is_first"].shape[1]
+        whole = map_fields(lambda values: values.unflatten(0, (-1, length)), observations)
+        return cls({_WHOLE_SEQUENCE: whole}, columns)
+
+    @property
+    def observations(self) -> Observations:
+        """The (B, T + 1, ...) observations. Padding repeats the nearest real one."""
+        return self.states[_WHOLE_SEQUENCE]
+
+    @property
+    def mask(self) -> Tensor:
+        """(B, T) whether each step is real. Padding comes before an episode, or after its end."""
+        return self.columns["mask"]
+
+    @property
+    def is_first(self) -> Tensor:
+        """(B, T + 1) whether each observation is an episode's first, where a memory starts anew."""
+        return self.columns["is_first"]
+
+    def map_observations(self, function: Callable[[Observations], Tensor]) -> Tensor:
+        """Calls a function of N observations, such as an encoder, once on all of the batch's.
+
+        Returns its output as (B, T + 1, ...).
+        """
+        flat = map_fields(lambda values: values.flatten(0, 1), self.observations)
+        return function(flat).unflatten(0, self.is_first.shape)
+
+    def real_steps(self, steps: int) -> Tensor:
+        """Refuses to count steps from t, since a sequence's tensors begin with its burn-in."""
+        raise TypeError("a sequence has no n_step_return or real_steps: use its mask and terminal")

@@ -10,6 +10,7 @@ from torch import Tensor
 from paceline_learner.device_batch import (
     DeviceBatch,
     Observations,
+    SequenceBatch,
     map_fields,
     split_rows,
     unpack_observations,
@@ -70,27 +71,28 @@ class FrameCache:
         slots = self._frames[first_slot : first_slot + len(frames)]
         slots.copy_(torch.from_numpy(frames), non_blocking=True)
 
-    def gather(self, batch: Batch, parts: int = 1, pixels: bool = True) -> Iterator[DeviceBatch]:
+    def gather(self, batch: Batch, parts: int = 1) -> Iterator[DeviceBatch]:
         """Copies the observations of a batch out of the cache, in so many equal parts."""
-        arrays = [batch.actions, batch.rewards, batch.lengths, batch.terminal, batch.probabilities]
-        arrays += [array for array in (batch.returns_to_go, batch.data_rows) if array is not None]
-        columns = zip(*(self._send(array).chunk(parts) for array in arrays), strict=True)
-        states = self._states(batch, parts) if pixels else self._empty_states(batch, parts)
-        return (DeviceBatch(first, *rest) for first, rest in zip(states, columns, strict=True))
+        tensors = zip(*(self._send(a).chunk(parts) for a in batch.columns.values()), strict=True)
+        columns = (dict(zip(batch.columns, part, strict=True)) for part in tensors)
+        if batch.window.is_sequence:
+            in_order = batch.stacks.swapaxes(0, 1).reshape(1, -1, batch.stacks.shape[2])
+            return map(
+                SequenceBatch.of_rows, self._observations(batch, in_order, parts)[0], columns
+            )
+        by_part = zip(*self._observations(batch, batch.stacks, parts), strict=True)
+        states = (dict(zip(batch.window.keys, part, strict=True)) for part in by_part)
+        return map(DeviceBatch, states, columns)
 
-    def _empty_states(self, batch: Batch, parts: int) -> list[dict[int, Observations]]:
-        """Tensors of no size, which cost the host what real ones do, and the device nothing."""
-        empty = torch.empty((len(batch.lengths) // parts, 0), dtype=torch.uint8)
-        return [dict.fromkeys(batch.window.keys, empty)] * parts
-
-    def _states(self, batch: Batch, parts: int) -> list[dict[int, Observations]]:
-        cached, keys = self._frames, batch.window.keys
+    def _observations(
+        self, batch: Batch, stacks: np.ndarray, parts: int
+    ) -> list[list[Observations]]:
+        """Gathers (G, B, frame_stack) indices of frames, as G lists of so many equal parts."""
+        cached = self._frames
         if cached.is_cpu and self._fields.lone_uint8_image:
-            by_key = [self._stack_on_cpu(batch, stacks, parts) for stacks in batch.stacks]
-        else:
-            frames = self._send(batch.frames) if len(batch.frames) > 1 or not len(cached) else None
-            by_key = [self._stack(frames, stacks, parts) for stacks in self._send(batch.stacks)]
-        return [dict(zip(keys, part, strict=True)) for part in zip(*by_key, strict=True)]
+            return [self._stack_on_cpu(batch, group, parts) for group in stacks]
+        frames = self._send(batch.frames) if len(batch.frames) > 1 or not len(cached) else None
+        return [self._stack(frames, group, parts) for group in self._send(stacks)]
 
     def _stack_on_cpu(self, batch: Batch, stacks: np.ndarray, parts: int) -> list[Observations]:
         cached = self._frames.numpy()

@@ -14,8 +14,7 @@ from paceline_base.errors import InputError
 from paceline_learner import ranks
 from paceline_learner.acceleration import Accelerator, Batches, Step
 from paceline_learner.agents.base import Agent, AgentContext, AgentStep
-from paceline_learner.agents.drqv2 import DrQV2
-from paceline_learner.agents.registry import AGENTS
+from paceline_learner.agents.registry import AGENTS, make_policy
 from paceline_learner.data_parallel import DataParallel
 from paceline_learner.device_batch import DeviceBatch, Observations, map_fields
 from paceline_learner.diagnostics.clipping import CLIPPED_SHARE, ClippingWatch
@@ -26,10 +25,8 @@ from paceline_learner.hardware.snapshots import WeightsCopy
 from paceline_learner.metric_sums import MetricSums
 from paceline_learner.objectives.base import Objective, ObjectiveContext
 from paceline_learner.objectives.registry import OBJECTIVES
-from paceline_learner.objectives.taco import Taco
 from paceline_learner.optimize import minimise, scale_learning_rates
 from paceline_learner.plan import LearnerPlan
-from paceline_learner.player import make_policy
 from paceline_learner.state import export_state, import_state, load_arrays, to_arrays
 from paceline_replay.spec import EnvSpec
 
@@ -49,6 +46,7 @@ class Learner:
         self.device = device
         self.updates = 0
         self._plan = plan
+        self._writable = plan.schema(spec).writable
         policy = make_policy(plan.agent, spec)
         self.encoder = policy.encoder
         # Read now: an agent may go on to freeze a whole policy that it still changes, as a target.
@@ -93,8 +91,7 @@ class Learner:
                 optimizers[name] = attribute
         for name, objective in self.objectives.items():
             if self._plan.fused:
-                assert isinstance(self.agent, DrQV2) and isinstance(objective, Taco)
-                self.agent.join(objective, objective.shared_losses)
+                self.agent.join(objective)
             else:
                 trained = nn.ModuleList([self.encoder, objective]).parameters()
                 optimizers[name] = objective.make_optimizer(
@@ -105,10 +102,10 @@ class Learner:
 
     def update(
         self, batches: Mapping[str, DeviceBatch], global_step: int, importance_exponent: float
-    ) -> Tensor:
+    ) -> AgentStep:
         """Makes one update on the batches of `LearnerPlan.requests`.
 
-        Returns the (B,) new priorities, in a tensor that the next update may write over.
+        The next update may write over the tensors that it returns.
         """
         if self.peers is not None:
             self.peers.keep_together(self.updates)
@@ -132,7 +129,7 @@ class Learner:
         self._sums.count(step.metrics)
         self.updates += 1
         self.agent.after_update(self.updates)
-        return step.priorities
+        return step
 
     def accelerate(self, eager: Step, batches: Batches) -> tuple[Step, str]:
         losses: list[tuple[nn.Module, str]] = [(self.agent, m) for m in self.agent.loss_methods]
@@ -165,7 +162,16 @@ class Learner:
             values = torch.stack([value.to(self.device).float() for value in metrics.values()])
             metrics = dict(zip(metrics, ranks.mean(values), strict=True))
         self._sums.add(metrics)
-        return AgentStep(metrics, step.priorities.detach())
+        columns = {name: self._checked(name, v, batch) for name, v in step.columns.items()}
+        return AgentStep(metrics, step.priorities.detach(), columns)
+
+    def _checked(self, name: str, values: Tensor, batch: DeviceBatch) -> Tensor:
+        """Returns the values that an update writes to a column, in that column's type."""
+        if name not in self._writable:
+            raise ValueError(f"the agent gave values for {name}, which is no `writable` column")
+        if values.shape != (drawn := batch.columns[name]).shape:
+            raise ValueError(f"the agent gave {name} of {values.shape}, not {drawn.shape}")
+        return values.detach().to(drawn.dtype)
 
     def objective_step(self, batch: DeviceBatch, owner: str = "aux") -> AgentStep:
         """Makes one optimiser step of an objective. Every window gets the same priority."""

@@ -3,10 +3,11 @@
 from dataclasses import dataclass
 
 from paceline_base.errors import InputError
-from paceline_learner.agents.config import DrQV2Config
 from paceline_learner.config import AgentConfig, LearnerConfig
-from paceline_learner.objectives.config import CombinedConfig, ObjectiveConfig, TacoConfig
-from paceline_replay.batch import BatchRequest, Window
+from paceline_learner.objectives.config import CombinedConfig, ObjectiveConfig
+from paceline_replay.batch import BatchRequest, Window, require_windows_fit
+from paceline_replay.columns import Schema
+from paceline_replay.spec import EnvSpec
 
 
 @dataclass(frozen=True)
@@ -26,10 +27,10 @@ class LearnerPlan:
                 )
         shares_all = not (self.prioritized or self.aux.batch_size or self.aux.learning_rate)
         shares_all &= len(self.objectives) == 1
-        if self.fused and not (shares_all and isinstance(self.agent, DrQV2Config)):
+        if self.fused and not (shares_all and self.agent.fuses_objectives):
             raise InputError(
-                "aux.fused shares DrQ-v2's uniform batch and its optimiser. It cannot be used with "
-                "other agents or objectives, priorities, "
+                "aux.fused shares the agent's uniform batch and its optimiser. It cannot be used "
+                "with an agent that lacks a joint step, other objectives, priorities, "
                 "aux.batch_size or aux.learning_rate. Drop it, or them."
             )
 
@@ -43,11 +44,25 @@ class LearnerPlan:
 
     @property
     def fused(self) -> bool:
-        return any(isinstance(aux, TacoConfig) and aux.fused for aux in self.objectives.values())
+        return any(aux.is_fused for aux in self.objectives.values())
 
     @property
     def horizon_steps(self) -> int:
         return max(request.window.steps for request in self.requests(0).values())
+
+    @property
+    def burn_in_steps(self) -> int:
+        return max(request.window.burn_in_steps for request in self.requests(0).values())
+
+    @property
+    def held_steps(self) -> int:
+        return max(request.window.held_steps for request in self.requests(0).values())
+
+    def schema(self, spec: EnvSpec) -> Schema:
+        """Returns what the agent asks replay to keep, once it is checked against the windows."""
+        schema = Schema(self.agent.columns(spec), self.agent.statistics)
+        require_windows_fit(schema, [request.window for request in self.requests(0).values()])
+        return schema
 
     @property
     def rank_request(self) -> BatchRequest:
@@ -64,8 +79,14 @@ class LearnerPlan:
             size, window = first.batch_size or size, first.window(self.agent)
         for name, aux in objectives:
             aux_window = aux.window(self.agent)
+            clashes = window.is_sequence or aux_window.is_sequence
             # Prioritized duplicates would be false negatives in a contrastive loss.
-            if self.prioritized or aux.batch_size or (window.nearby and aux_window.nearby):
+            if (
+                self.prioritized
+                or aux.batch_size
+                or clashes
+                or (window.nearby and aux_window.nearby)
+            ):
                 extra[name] = BatchRequest(
                     (aux.batch_size or self.learner.batch_size) // learners, aux_window
                 )

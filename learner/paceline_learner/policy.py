@@ -9,26 +9,53 @@ from torch import Tensor, nn
 
 from paceline_learner.device_batch import Observations
 from paceline_learner.encoders.encoder import Encoder, make_encoder
+from paceline_replay.columns import Columns
 from paceline_replay.spec import EnvSpec
 
 State = dict[str, Tensor]  # What a policy remembers. Each tensor has a row for each environment.
 _DEFAULT_EXPLORATION = 0.1
 
 
+def host_copy(values: Tensor | np.ndarray) -> np.ndarray:
+    return values.numpy(force=True).copy() if isinstance(values, Tensor) else np.array(values)
+
+
 @dataclass(frozen=True)
 class Mode:
-    """Why a policy acts, and what it draws its random numbers from."""
+    """Tells a policy why it acts, and takes what it records about the step.
 
-    explore: bool = False  # True in actors, and false in evaluation.
+    Attributes:
+        explore: True in actors, and false in evaluation.
+        rng: The source of all of the policy's random numbers.
+        global_step: The agent steps that the run has stored.
+        actor: The number of this actor, from 0.
+        actors: How many actors the run has.
+        episode_rngs: In evaluation, a generator for each row that is in use.
+        warmup_steps: The agent steps before the run's first update.
+    """
+
+    explore: bool = False
     rng: np.random.Generator = field(default_factory=np.random.default_rng)
-    global_step: int = 0  # Agent steps that the run has stored.
+    global_step: int = 0
     actor: int = 0
     actors: int = 1
-    episode_rngs: Sequence[np.random.Generator] = ()  # In evaluation, one for each row in use.
-    warmup_steps: int = 0  # Agent steps before the run's first update.
+    episode_rngs: Sequence[np.random.Generator] = ()
+    warmup_steps: int = 0
+    recorded: Columns = field(default_factory=dict)
+
+    def record(self, column: str, values: Tensor | np.ndarray) -> None:
+        """Stores a value with this step in replay. In evaluation it does nothing.
+
+        Args:
+            column: A name that the `columns` of the agent's settings declare.
+            values: A row for each environment, each of the column's shape.
+        """
+        if self.explore:
+            self.recorded[column] = host_copy(values)
 
     def rng_of(self, row: int) -> np.random.Generator:
-        """Draw from it, so that an episode's score does not depend on those played beside it."""
+        """Returns the generator for one row. If a policy draws from it, an episode's score does
+        not depend on the episodes that are played beside it."""
         return self.episode_rngs[row] if row < len(self.episode_rngs) else self.rng
 
 
@@ -53,8 +80,6 @@ class Policy(nn.Module):
     `choose_actions`, and for a memory `act` and `initial_state`.
     """
 
-    last_output: np.ndarray | None = None
-
     def __init__(self, config: Any, spec: EnvSpec, encoder: Encoder | None = None) -> None:
         super().__init__()
         self.config, self.spec = config, spec
@@ -71,7 +96,7 @@ class Policy(nn.Module):
         The tensors are on the policy's device, which may be a GPU: use `numpy(force=True)`.
         """
         self.draw_noise([mode], [len(is_first)])
-        self.last_output = output = self(observations).numpy(force=True)
+        output = self(observations).numpy(force=True)
         return self.choose_actions(output, mode), state
 
     def draw_noise(self, modes: Sequence[Mode], rows: Sequence[int]) -> None:

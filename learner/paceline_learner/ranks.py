@@ -76,11 +76,11 @@ def _sum_over_ranks(values: Tensor) -> Tensor:
 @torch.library.custom_op("paceline::stack_over_ranks", mutates_args=())
 def _stack_over_ranks(values: Tensor, size: int) -> Tensor:
     """The group's `size` is an argument, so that the compiler's cache tells two sizes apart."""
-    stacked = values.new_zeros(size, *values.shape)
-    stacked[group.rank] = values
-    sum_in_place([stacked])
+    stacked = values.new_empty(size, *values.shape)
     if group.unsent_calls is not None:
-        stacked[:] = values
+        group.unsent_calls.append(f"gather of {values.dtype} {tuple(values.shape)}")
+        return stacked.copy_(values)
+    distributed.all_gather_into_tensor(stacked.view(-1), values.contiguous().view(-1))
     return stacked
 
 

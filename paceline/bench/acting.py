@@ -14,7 +14,7 @@ from paceline.bench.rows import Options, Side, interleave, timed
 from paceline.runs.training import check_options
 from paceline_actors.actor import Actor
 from paceline_actors.envs.factory import make_group
-from paceline_learner.player import Player
+from paceline_services.acting.player import Player
 from paceline_services.planning.plan import RunPlan
 from paceline_services.planning.task_facts import probe_here
 from paceline_services.system import machine
@@ -38,7 +38,8 @@ def _wrapped_side(plan: RunPlan, steps: int) -> Side:
 
     def step() -> None:
         nonlocal observation
-        observation, _, terminated, truncated, _ = env.step(policy.explore(observation[None], 0)[0])
+        (action,), _ = policy.explore(observation[None], 0)
+        observation, _, terminated, truncated, _ = env.step(action)
         if terminated or truncated:
             observation = env.reset()[0]
 

@@ -16,19 +16,21 @@ from paceline.bench.lone_shard import lone_shard
 from paceline.runs.training import check_options
 from paceline_actors.actor import Actor
 from paceline_actors.envs.factory import make_list
-from paceline_learner.player import Player, make_policy
+from paceline_learner.agents.registry import make_policy
 from paceline_learner.state import to_arrays
 from paceline_replay.chunk import Chunk
 from paceline_replay.pacing import Pacer, Progress
 from paceline_replay.sampler import Sampler
 from paceline_replay.unpacking import Unpacker
+from paceline_services.acting.player import Player
+from paceline_services.pacing.channel import Allowances, PacingChannel
 from paceline_services.planning.plan import RunPlan
 from paceline_services.planning.task_facts import probe_here
+from paceline_services.store.redis_server import RedisServer
+from paceline_services.store.redis_store import RedisStore
 from paceline_services.system import machine
 from paceline_services.weights.blob import Version, encode_weights
-from paceline_services.weights.channel import Channel, Orders
-from paceline_services.weights.redis_server import RedisServer
-from paceline_services.weights.redis_store import RedisStore
+from paceline_services.weights.channel import WeightsChannel
 
 
 def cpu_ms(work: Callable[[], object], times: int, **servers: psutil.Process) -> dict[str, float]:
@@ -84,15 +86,13 @@ def shard_costs(plan: RunPlan) -> dict[str, object]:
 def store_costs(plan: RunPlan) -> dict[str, object]:
     server = RedisServer("127.0.0.1")
     try:
-        channel, redis = (
-            Channel(RedisStore(server.address), "costs"),
-            psutil.Process(server.process.pid),
-        )
+        store, redis = RedisStore(server.address), psutil.Process(server.process.pid)
+        publisher, channel = WeightsChannel(store, "costs"), PacingChannel(store, "costs")
         weights = to_arrays(make_policy(plan.config.agent, plan.facts.spec).state_dict())
         blob = encode_weights(Version(0, 0), weights)
-        reader = Channel(RedisStore(server.address), "costs", uses_shelf=False)
+        reader = WeightsChannel(RedisStore(server.address), "costs", maps_files=False)
         for _ in range(2):  # The store gets them once an actor has asked.
-            channel.publish_weights(Version(0, 0), weights)
+            publisher.publish_weights(Version(0, 0), weights)
             reader.fetch_weights(dict)
         costs = {
             "weights_bytes": len(blob),
@@ -106,12 +106,14 @@ def store_costs(plan: RunPlan) -> dict[str, object]:
             def pace(pacer: Pacer, roster: dict[int, int]) -> None:
                 pacer.observe(roster, channel.read_progress())
                 pacer.grant(10**5, 10**5, 0, 0)
-                channel.publish_orders(Orders(10**5, 0, {0: pacer.allowances[0]}), [0])
+                channel.publish_allowances(Allowances(10**5, 0, {0: pacer.allowances[0]}), [0])
 
             costs[f"pacing_round_ms_{actors}"] = cpu_ms(
                 partial(pace, pacer, roster), 100, redis=redis
             )
-            costs[f"orders_ms_{actors}"] = cpu_ms(partial(channel.poll, 0), 2000, redis=redis)
+            costs[f"sync_ms_{actors}"] = cpu_ms(
+                lambda: (channel.read_allowance(0), reader.newest_version()), 2000, redis=redis
+            )
         return costs
     finally:
         server.stop()

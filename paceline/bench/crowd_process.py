@@ -7,17 +7,17 @@ from contextlib import suppress
 from functools import cache
 from typing import ClassVar
 
-import paceline_services.acting.actor_player  # noqa: F401 - before hundreds of threads would import it
+import paceline_services.acting.player  # noqa: F401 - before hundreds of threads would import it
 from paceline_services.distributed import host
 from paceline_services.distributed.messages import Assignment, Control, WorkerReport
 from paceline_services.distributed.roles import actor
+from paceline_services.store.interface import NOTIFICATION_WAIT_SECONDS, UnavailableError
 from paceline_services.system import machine
-from paceline_services.weights.store import BELL_SECONDS, UnavailableError
 
 
 class _TurnTaker(actor.ActorRole):
-    """An actor that reports and reads its orders as often as an idle one does, but never waits to
-    be notified."""
+    """An actor that reports and reads its allowance as often as an idle one does, but never waits
+    to be notified."""
 
     everyone: ClassVar[list["_TurnTaker"]] = []
 
@@ -25,14 +25,10 @@ class _TurnTaker(actor.ActorRole):
         self.everyone.append(self)
 
     def take_turn(self) -> None:
-        self._deliver()  # Whatever found its shard down.
+        self._use_allowance()  # It delivers whatever found its shard down.
         self._sync()
         if self._reason_to_wait() is None:
-            while self._reason_to_wait() is None:
-                self._actor.step(self._orders.steps_stored, 0)
-            self._step_counter.set(self._actor.steps)
-            self._actor.flush()
-            self._deliver()
+            self._use_allowance()
             self._sync()
         self._stopped = self._is_dismissed()
 
@@ -44,12 +40,12 @@ def _sleep_until(moment: float) -> None:
 def _give_turns() -> None:
     while True:
         started = time.monotonic()
-        ready = [taker for taker in _TurnTaker.everyone if taker.vitals.control.actors_wanted]
+        ready = [taker for taker in _TurnTaker.everyone if taker.worker.control.actors_wanted]
         for number, taker in enumerate(ready):
-            _sleep_until(started + BELL_SECONDS * number / len(ready))
+            _sleep_until(started + NOTIFICATION_WAIT_SECONDS * number / len(ready))
             with suppress(UnavailableError):
                 taker.take_turn()
-        _sleep_until(started + BELL_SECONDS)
+        _sleep_until(started + NOTIFICATION_WAIT_SECONDS)
 
 
 class Crowd:

@@ -10,7 +10,7 @@ from paceline.bench.recordings import GAME, Recording
 from paceline.bench.rows import Options, interleave, timed
 from paceline.runs.training import check_options
 from paceline_learner.hardware.tuning import prepare_device
-from paceline_replay.chunk import STACK_START
+from paceline_replay.columns import PRIORITY, STACK_START
 from paceline_replay.datasets.episode import stack_frames
 from paceline_services.learning.batch_source import BatchSource, Outcome
 from paceline_services.planning.plan import RunPlan
@@ -24,11 +24,15 @@ _BATCHES = 400
 
 def _our_feed(plan: RunPlan, recording: Recording, steps: int) -> Callable[[], None]:
     shard = recording.fill_shard(steps, plan.learner.horizon_steps)
-    source = BatchSource(plan, lambda calls: [shard.exchange(*calls[0])], 0, torch.device("cpu"))
+    source = BatchSource(
+        plan.for_learning, lambda calls: [shard.exchange(*calls[0])], 0, torch.device("cpu")
+    )
 
     def feed() -> None:
         for drawn in source.draw(1, _BATCHES_PER_DRAW):
-            source.take_outcome(Outcome(drawn.keys, torch.rand(len(drawn.keys)) + 0.1, None))
+            source.take_outcome(
+                Outcome(drawn.keys, {PRIORITY: torch.rand(len(drawn.keys)) + 0.1}, None)
+            )
 
     while not source.feed.updates_drawn:  # Until the cache is full.
         feed()

@@ -9,7 +9,8 @@ from paceline.settings.resolve import Layer, UserSettings
 from paceline_actors.config import EnvConfig
 from paceline_actors.envs.factory import make_env
 from paceline_actors.tasks import parse_task
-from paceline_replay.chunk import TERMINAL, ChunkWriter
+from paceline_replay.chunk import ChunkWriter
+from paceline_replay.columns import TERMINAL
 from paceline_replay.sampler import Sampler
 from paceline_replay.shard import Shard, ShardLayout
 from paceline_replay.spec import EnvSpec
@@ -69,8 +70,8 @@ class Recording:
                 len(game.actions),
             )
             for step in range(1, last + 1):
-                action, reward = game.actions[step - 1], game.rewards[step - 1]
-                writer.add(action, reward, game.frames[step], TERMINAL * (step == last), 0)
+                taken = {"actions": game.actions[step - 1], "rewards": game.rewards[step - 1]}
+                writer.add(taken | {"flags": TERMINAL * (step == last)}, game.frames[step])
                 if writer.steps == _CHUNK_STEPS or step == last:
                     shard.insert(writer.cut(next(numbers), step == last, compress))
         return shard

@@ -33,8 +33,8 @@ def forward_seconds(options: Options, agent: str) -> list[float]:
     """Times the agent's real forward pass on one thread, for one row and for five."""
     from paceline.bench.learners import CHEETAH, MS_PACMAN, paper_plan
     from paceline_learner.hardware.allocator import keep_freed_memory
-    from paceline_learner.player import Player
     from paceline_services.acting.device_choice import pass_seconds
+    from paceline_services.acting.player import Player
 
     keep_freed_memory()  # As an actor does.
     spec = CHEETAH if agent == "drqv2" else MS_PACMAN

@@ -108,7 +108,7 @@ def _with_sampling(
     def ours() -> None:
         (batch,) = sampler.sample([request]) or []
         batches = {"agent": next(stacker.gather(batch))}
-        priorities = learner.update(batches, 0, _IMPORTANCE_EXPONENT)
+        priorities = learner.update(batches, 0, _IMPORTANCE_EXPONENT).priorities
         sampler.update_priorities(batch.keys, priorities.cpu().numpy())
 
     def theirs() -> None:

@@ -19,9 +19,9 @@ from paceline_actors.tasks import parse_tasks
 from paceline_base.arguments import PathLike, Tasks, as_texts
 from paceline_base.errors import InputError
 from paceline_base.names import fold_name
-from paceline_services.datasets.collecting import Job, play_here, play_on_ray
 from paceline_services.records.directory import RunDirectory
 from paceline_services.records.policy_file import SavedPolicy
+from paceline_services.runners.collecting import Job, play_here, play_on_ray
 
 
 def _stored_env(run: RunDirectory) -> Flat:

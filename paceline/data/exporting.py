@@ -1,5 +1,6 @@
 """`data export`."""
 
+import logging
 import os
 from itertools import groupby
 from operator import itemgetter
@@ -7,6 +8,7 @@ from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
+from paceline.data.formats.recordings import ExportedTask
 from paceline.data.writing import (
     Episodes,
     OnEpisode,
@@ -26,10 +28,10 @@ from paceline_base.errors import InputError
 from paceline_base.extras import require_extra
 from paceline_base.names import fold_name, slug
 from paceline_replay.datasets.store import INDEX, Dataset, TaskInfo, whole_or_absent
-from paceline_services.datasets.formats.base import ExportedTask
 from paceline_services.planning.task_facts import probe_in_child
 from paceline_services.records.directory import RunDirectory
 
+log = logging.getLogger(__name__)
 _WRITERS_AND_PACKAGES = {
     "lerobot": ("lerobot_writer:write_lerobot", ("pyarrow", "pandas")),
     "minari": ("minari:write_minari", ("minari",)),
@@ -75,10 +77,17 @@ def export_data(
             {"run": os.path.abspath(os.path.expanduser(source)), "frames": limit},
         )
     if kind == "npz":
-        from paceline_replay.datasets.layouts.drqv2_npz import write_episodes
+        from paceline.data.formats.drqv2_npz import write_episodes
 
-        return {"path": str(path), "episodes": write_episodes(path, tasks, episodes)}
-    return {"path": str(path), "episodes": _write_named(kind, path, tasks, episodes)}
+        written = write_episodes(path, tasks, episodes)
+    else:
+        written = _write_named(kind, path, tasks, episodes)
+    if left_out := sorted({name for info in tasks.values() for name in info.columns}):
+        log.warning(
+            "The format %s has no place for an agent's own columns, so it lacks %s.",
+            *(kind, ", ".join(left_out)),
+        )
+    return {"path": str(path), "episodes": written}
 
 
 def _exported(name: str, info: TaskInfo) -> ExportedTask:
@@ -96,7 +105,7 @@ def _write_named(kind: str, path: Path, tasks: dict[str, TaskInfo], episodes: Ep
     writer, packages = _WRITERS_AND_PACKAGES[kind]
     for package in packages:
         require_extra(package, kind, f"--format {kind}")
-    write_task = resolve_name(f"paceline_services.datasets.formats.{writer}")
+    write_task = resolve_name(f"paceline.data.formats.{writer}")
     written: list[int] = []
     with whole_or_absent(path) as root:
         for name, pairs in groupby(counted(episodes, written.append), itemgetter(0)):
@@ -111,8 +120,8 @@ def _write_named(kind: str, path: Path, tasks: dict[str, TaskInfo], episodes: Ep
 def _replay_of(
     run: RunDirectory, frames: int | None, trust: bool
 ) -> tuple[dict[str, TaskInfo], Episodes]:
+    from paceline_services.checkpoints.episodes import extra_columns, replay_episodes
     from paceline_services.checkpoints.store import Checkpoints
-    from paceline_services.datasets.exporting import replay_episodes
 
     run.require_run()
     request = UserSettings(Layer(str(run.config), read_config(run.config)))
@@ -127,6 +136,7 @@ def _replay_of(
         raise InputError(f"{run.path} has no checkpoint, so no replay. Resume it first.")
     task, env = str(request.task), request.env_config()
     info = simulated_task_info(task, env, returns_clipped=True)
+    info.columns = extra_columns(checkpoint)
     steps = frames and -(-frames // env.action_repeat)
     episodes = replay_episodes(checkpoint, checkpoints.storage, info.spec, steps)
     return {task: info}, ((task, episode) for episode in episodes)

@@ -28,11 +28,13 @@ def check(options: Options) -> dict[str, Any]:
         window=_WINDOW,
         frames=np.zeros((1, *shape), np.uint8),
         stacks=rng.integers(slots - offsets.max(), size=(count, 1)) + offsets,
-        actions=np.zeros((count, _WINDOW.steps, CHEETAH.action_size), np.float32),
-        rewards=np.zeros((count, _WINDOW.steps), np.float32),
-        lengths=np.full(count, _WINDOW.steps),
-        terminal=np.zeros(count, bool),
-        probabilities=np.ones(count),
+        columns={
+            "actions": np.zeros((count, _WINDOW.steps, CHEETAH.action_size), np.float32),
+            "rewards": np.zeros((count, _WINDOW.steps), np.float32),
+            "lengths": np.full(count, _WINDOW.steps),
+            "terminal": np.zeros(count, bool),
+            "probabilities": np.ones(count),
+        },
         keys=np.zeros((count, 3), np.int64),
     )
 

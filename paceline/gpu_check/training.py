@@ -9,7 +9,7 @@ from paceline.bench.rows import Options
 from paceline.settings.resolve import Layer, UserSettings
 from paceline_actors.actor import Actor
 from paceline_replay.spec import EnvSpec
-from paceline_services.acting.actor_player import actor_player
+from paceline_services.acting.assembly import make_actor_player
 from paceline_services.checkpoints.shard_service import ShardService
 from paceline_services.learning.batch_source import BatchSource
 from paceline_services.learning.updater import Updater
@@ -84,10 +84,12 @@ def check(options: Options) -> dict[str, Any]:
     plan = RunPlan.build(config, facts, machine.memory_bytes())
     shard, updater, policy = (
         ShardService(plan.for_shards, 0, 0),
-        Updater(plan, 0, 1),
-        actor_player(plan, 0, 0),
+        Updater(plan.for_learning, 0, 1),
+        make_actor_player(plan.for_acting, 0, 0),
     )
-    source = BatchSource(plan, lambda calls: [shard.exchange(*calls[0])], 0, updater.device)
+    source = BatchSource(
+        plan.for_learning, lambda calls: [shard.exchange(*calls[0])], 0, updater.device
+    )
     actor = Actor(Centre(), policy, 0, 0, plan.pace.chunk_steps)
     learner, started = updater.learner, time.monotonic()
     while actor.steps < plan.pace.total_steps:

@@ -2,7 +2,7 @@
 
 import math
 
-from paceline.reports.eval_file import REWRITE_ADVICE, Mark
+from paceline.reports.eval_file import REWRITE_ADVICE, Evaluation
 from paceline.settings.reading import Flat
 from paceline_base.errors import InputError
 from paceline_services.records.directory import RunDirectory, Status
@@ -18,7 +18,7 @@ _ROUNDING = 1e-6  # A spreadsheet saves the nine or ten digits that it shows.
 
 
 def check_agreement(
-    directory: RunDirectory, settings: Flat, summary: Status, marks: list[Mark]
+    directory: RunDirectory, settings: Flat, summary: Status, marks: list[Evaluation]
 ) -> None:
     if problem := _settings_problem(settings, summary):
         raise InputError(f"{directory.config} has {problem}, by its summary. Change it back.")
@@ -43,7 +43,7 @@ def _differs(found: float | None, recorded: float | None) -> bool:
     return not math.isclose(found, recorded, rel_tol=_ROUNDING, abs_tol=_ROUNDING)
 
 
-def _scores_problem(summary: Status, marks: list[Mark]) -> str | None:
+def _scores_problem(summary: Status, marks: list[Evaluation]) -> str | None:
     last = marks[-1].frame if marks else None
     if "held_out_loss" not in summary and last != (expected := summary.get("eval_frame", last)):
         return f"lacks the last scores: it ends at {last}, and the summary at {expected}"

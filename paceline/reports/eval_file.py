@@ -15,7 +15,7 @@ _COLUMNS = ("frame", "episode_return", "success", "wall_seconds")
 Rows = list[tuple[int, dict[str, str]]]
 
 
-class Mark(NamedTuple):
+class Evaluation(NamedTuple):
     """The means of one evaluation's episodes."""
 
     frame: int
@@ -74,7 +74,7 @@ def _number(path: Path, line: int, row: dict[str, str], column: str) -> float:
     raise _damaged(path, f"on line {line}, {column} is {text[:40]!r}, which is {problem}")
 
 
-def read_marks(path: Path, needs_success: bool) -> list[Mark]:
+def read_marks(path: Path, needs_success: bool) -> list[Evaluation]:
     episodes: dict[int, list[dict[str, float]]] = defaultdict(list)
     try:
         rows = list(_rows(path)) if path.exists() else []
@@ -85,7 +85,7 @@ def read_marks(path: Path, needs_success: bool) -> list[Mark]:
         numbers = {name: _number(path, line, row, name) for name in given}
         episodes[int(numbers["frame"])].append(numbers)
     return [
-        Mark(
+        Evaluation(
             frame,
             fmean(episode["episode_return"] for episode in at_frame),
             fmean(e.get("success", 0) for e in at_frame)

@@ -26,7 +26,8 @@ from paceline_services.checkpoints.store import Checkpoints
 from paceline_services.distributed.runtime import is_ray_running, memory_for_shards
 from paceline_services.distributed.store_keeper import check_store
 from paceline_services.planning.config import RecoveryConfig, RunConfig
-from paceline_services.planning.plan import ReplayTooLargeError, RunPlan, check_workers_fit
+from paceline_services.planning.memory import ReplayTooLargeError, check_workers_fit
+from paceline_services.planning.plan import RunPlan
 from paceline_services.planning.task_facts import probe_here, probe_in_child
 from paceline_services.planning.trial_build import try_building
 from paceline_services.records.callbacks import Callback

@@ -21,6 +21,7 @@ from paceline_learner.config import LearnerConfig
 from paceline_learner.objectives.config import CombinedConfig, section_of
 from paceline_learner.objectives.registry import OBJECTIVES
 from paceline_replay.config import DataConfig, ReplayConfig
+from paceline_services.planning.checks import check_agent_fits, check_settings, fitting_agents
 from paceline_services.planning.config import (
     CONFIG_FORMAT,
     REQUIRE_GPU_VARIABLE,
@@ -32,12 +33,7 @@ from paceline_services.planning.config import (
     RunConfig,
     WeightsConfig,
 )
-from paceline_services.planning.plan import (
-    check_agent_fits,
-    check_settings,
-    fitting_agents,
-    with_schedules,
-)
+from paceline_services.planning.schedule import with_schedules
 from paceline_services.system import machine
 
 SectionT = TypeVar("SectionT", bound=Section)

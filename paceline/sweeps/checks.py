@@ -21,7 +21,8 @@ from paceline_replay.datasets.store import Dataset
 from paceline_replay.spec import EnvSpec
 from paceline_services.distributed.gpu_host import GpuHost
 from paceline_services.planning.config import CHECKPOINT_ROOT_VARIABLE, RunConfig
-from paceline_services.planning.plan import RunPlan, plan_pace
+from paceline_services.planning.plan import RunPlan
+from paceline_services.planning.schedule import plan_pace
 from paceline_services.planning.task_facts import TaskFacts, probe_in_child
 from paceline_services.system import machine
 

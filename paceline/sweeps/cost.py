@@ -13,7 +13,9 @@ from paceline_actors.tasks import parse_task
 from paceline_base.errors import InputError, RunFailedError
 from paceline_services.distributed.gpu_host import GpuHost
 from paceline_services.planning.config import RunConfig
-from paceline_services.planning.plan import RunPlan, actor_bytes, learner_plan
+from paceline_services.planning.memory import actor_bytes
+from paceline_services.planning.plan import RunPlan
+from paceline_services.planning.schedule import learner_plan
 from paceline_services.planning.task_facts import TaskFacts, probe_in_child
 
 log = logging.getLogger(__name__)

@@ -28,7 +28,7 @@ from paceline.sweeps.ledger import Ledger
 from paceline.sweeps.sharing import RunsPerGpu, read_runs_per_gpu, with_share
 from paceline_base.errors import InputError, RunInterrupted
 from paceline_services.distributed.gpu_host import GpuHost
-from paceline_services.distributed.job_pools import Order, Pool, Started, open_pool
+from paceline_services.distributed.job_pools import JobRequest, Pool, Started, open_pool
 from paceline_services.distributed.runtime import ray_for_run
 from paceline_services.planning.config import RunConfig
 from paceline_services.records.directory import RunDirectory
@@ -204,11 +204,11 @@ class _Scheduler:
                 self._running.append((job, started))
                 states[job.name] = "running"
 
-    def _order(self, job: Job) -> Order:
+    def _order(self, job: Job) -> JobRequest:
         size = self._result.sizes[job.name]
         options = size.settings | job.arguments(self._result.path)
         if "learner.gpu_share" in size.settings:  # `--runs-per-gpu` wins over the file.
             options["learner.gpu_share"] = size.settings["learner.gpu_share"]
         message = [os.getcwd(), job.command, options]
         arguments = python_call("paceline.sweeps.child:main", json.dumps(message))
-        return Order(arguments, self._result.log(job.name), size.cpus, size.gpus)
+        return JobRequest(arguments, self._result.log(job.name), size.cpus, size.gpus)

@@ -15,7 +15,7 @@ from paceline_base.errors import InputError
 from paceline_learner.plan import LearnerPlan
 from paceline_replay.spec import EnvSpec
 from paceline_services.planning.config import RunConfig
-from paceline_services.planning.plan import learner_plan
+from paceline_services.planning.schedule import learner_plan
 from paceline_services.system.child_calls import call_in_new_process
 
 _TIMED_SECONDS = 2.0
@@ -68,7 +68,7 @@ def try_updates(plan: LearnerPlan, spec: EnvSpec, threads: int, acting_envs: int
     from paceline_learner.agents.base import Agent
     from paceline_learner.hardware.tuning import one_thread, prepare_device
     from paceline_learner.learner import Learner
-    from paceline_learner.player import Player
+    from paceline_services.acting.player import Player
 
     device = prepare_device(plan.learner.device, threads, plan.learner.tf32)
     learner, requests = Learner(plan, spec, device, 0), plan.requests(1, measures_rank=False)
@@ -80,7 +80,10 @@ def try_updates(plan: LearnerPlan, spec: EnvSpec, threads: int, acting_envs: int
         """Measures an update on this share of each batch."""
         batches = {
             name: random_batch(
-                spec, replace(asked, size=max(2, math.ceil(share * asked.size))), device
+                spec,
+                replace(asked, size=max(2, math.ceil(share * asked.size))),
+                device,
+                plan.schema(spec),
             )
             for name, asked in requests.items()
         }

@@ -18,9 +18,9 @@ from paceline_base.arguments import PathLike
 from paceline_base.errors import InputError
 from paceline_base.extras import require_extra
 from paceline_base.names import fold_name
-from paceline_learner.player import Player
 from paceline_learner.policy import Policy
 from paceline_replay.action_range import ActionRange
+from paceline_services.acting.player import Player
 from paceline_services.planning.config import RunConfig
 from paceline_services.planning.task_facts import probe_in_child
 from paceline_services.records.policy_file import SavedPolicy

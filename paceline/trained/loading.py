@@ -11,9 +11,9 @@ from paceline.trained.opening import open_policy
 from paceline_base.arguments import PathLike
 from paceline_base.errors import InputError
 from paceline_learner.device_batch import Observations
-from paceline_learner.player import Player
 from paceline_learner.policy import Mode, Policy, State
 from paceline_replay.fields import Text
+from paceline_services.acting.player import Player
 from paceline_services.records.policy_file import SavedPolicy
 
 

@@ -1,19 +1,27 @@
 """Chunks: consecutive rows of one episode, as actors send them.
 
-This file defines the alignment. A row holds a frame with the action and reward that *led to* it.
-An episode's first row holds the reset frame, with a zero action and reward. So the step from row r
-takes the action of row r+1, earns the reward of row r+1, and arrives at the frame of row r+1.
+This file defines the alignment. A row holds a frame with the columns of the step that *led to* it.
+An episode's first row holds the reset frame, with zeros. So the step from row r takes the action of
+row r+1, earns the reward of row r+1, and arrives at the frame of row r+1.
 """
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
 from paceline_replay.codec import encode_frames
+from paceline_replay.columns import (
+    NO_EXTRAS,
+    STACK_START,
+    TERMINAL,
+    Column,
+    Columns,
+    HasStepColumns,
+    Schema,
+)
 from paceline_replay.spec import EnvSpec
-
-TERMINAL = 1  # The step into this row cuts the bootstrap. After a lost life the episode goes on.
-STACK_START = 2  # Frame stacks do not reach behind this row.
 
 EpisodeKey = tuple[int, int, int]
 
@@ -23,7 +31,7 @@ def row_flags(cuts_bootstrap: bool, restarts_stack: bool) -> int:
 
 
 @dataclass(frozen=True)
-class Chunk:
+class Chunk(HasStepColumns):
     actor: int
     incarnation: int
     number: int  # Rises with each chunk of one incarnation.
@@ -31,13 +39,12 @@ class Chunk:
     offset: int  # Steps of the episode before this chunk.
     weight_version: int  # Updates behind the oldest weights that acted in it.
     frames: list[bytes]
-    actions: np.ndarray
-    rewards: np.ndarray
-    flags: np.ndarray
+    columns: Columns  # Each has a value for the rows that `Column.rows` names.
     ends_episode: bool
     compressed: bool = True
-    # From the actor, for the episode's latest steps, some of them in earlier chunks. NaN: none.
-    first_priorities: np.ndarray | None = None
+    # What the actor writes for the episode's latest steps, some of them in earlier chunks, as the
+    # learner does for the windows that it has drawn. NaN stands for no value.
+    updates: Columns = field(default_factory=dict)
 
     @property
     def steps(self) -> int:
@@ -49,8 +56,12 @@ class Chunk:
 
     def detached(self) -> "Chunk":
         """A copy with new arrays, since those that Ray hands over pin its object store."""
-        actions, rewards, flags = self.actions.copy(), self.rewards.copy(), self.flags.copy()
-        return replace(self, actions=actions, rewards=rewards, flags=flags, first_priorities=None)
+        columns = {name: values.copy() for name, values in self.columns.items()}
+        return replace(self, columns=columns, updates={})
+
+    def value_count(self, column: Column) -> int:
+        """Returns how many values of such a column a chunk of these steps has."""
+        return len(column.rows(self.offset, self.steps))
 
     def shard(self, shards: int) -> int:
         """The shard that stores it. All of an episode goes to one, which links its chunks."""
@@ -61,29 +72,39 @@ class ChunkWriter:
     """Gathers the rows of one episode until they are cut into a chunk."""
 
     def __init__(
-        self, spec: EnvSpec, key: EpisodeKey, first_frame: np.ndarray, offset: int = 0
+        self,
+        spec: EnvSpec,
+        key: EpisodeKey,
+        first_frame: np.ndarray,
+        offset: int = 0,
+        schema: Schema = NO_EXTRAS,
     ) -> None:
         self.key = key
         self.offset = offset
         self.steps = 0
-        self._spec = spec
+        self._declared = schema.columns(spec)
         self._weight_version = 0
-        self._rows: list[tuple[np.ndarray, np.ndarray, float, int]] = []
+        self._frames: list[np.ndarray] = []
+        self._rows: list[Mapping[str, Any]] = []
         if offset == 0:
-            no_action = np.zeros(spec.action_shape, spec.action_dtype)
-            self._rows.append((first_frame, no_action, 0.0, STACK_START))
+            zeros = {name: np.zeros(c.shape, c.dtype) for name, c in self._declared.items()}
+            self._frames.append(first_frame)
+            self._rows.append(zeros | {"flags": STACK_START})
 
-    def add(
-        self, action: np.ndarray, reward: float, frame: np.ndarray, flags: int, weight_version: int
-    ) -> None:
+    def add(self, step: Mapping[str, Any], frame: np.ndarray, weight_version: int = 0) -> None:
+        """Adds one step, with a value for each column, and the frame that it arrived at."""
         if self.steps == 0:
             self._weight_version = weight_version
-        self._rows.append((frame, action, reward, flags))
+        self._frames.append(frame)
+        self._rows.append(step)
         self.steps += 1
 
+    def _column(self, name: str, column: Column) -> np.ndarray:
+        values = [self._rows[row][name] for row in column.rows(self.offset, self.steps).tolist()]
+        return np.array(values, column.dtype).reshape(-1, *column.shape)
+
     def cut(self, number: int, ends_episode: bool, compress: bool = True) -> Chunk:
-        frames, actions, rewards, flags = zip(*self._rows, strict=True)
-        actor, incarnation, episode = self.key
+        frames, (actor, incarnation, episode) = self._frames, self.key
         chunk = Chunk(
             actor=actor,
             incarnation=incarnation,
@@ -92,13 +113,11 @@ class ChunkWriter:
             offset=self.offset,
             weight_version=self._weight_version,
             frames=encode_frames(frames) if compress else [frame.tobytes() for frame in frames],
-            actions=np.array(actions, self._spec.action_dtype),
-            rewards=np.array(rewards, np.float32),
-            flags=np.array(flags, np.uint8),
+            columns={name: self._column(name, column) for name, column in self._declared.items()},
             ends_episode=ends_episode,
             compressed=compress,
         )
         self.offset += self.steps
         self.steps = 0
-        self._rows = []
+        self._frames, self._rows = [], []
         return chunk

@@ -47,10 +47,13 @@ class Pace:
         actors: int,
         envs_per_actor: int,
         horizon_steps: int,
-        frame_stack: int,
+        held_steps: int,
         fast_learner: bool = False,
     ) -> "Pace":
-        """Derive the schedule, refusing settings under which the run could not progress."""
+        """Derives the schedule, and refuses settings under which the run could not progress.
+
+        Replay must hold `held_steps` of an environment for one of its windows to be whole.
+        """
         streams = actors * envs_per_actor
         if config.warmup_steps <= (undrawable := streams * (horizon_steps - 1)):
             raise InputError(
@@ -58,7 +61,7 @@ class Pace:
                 f"{streams} environments each need {horizon_steps} steps. "
                 f"Set it to {undrawable + 1} or more, or use fewer actors."
             )
-        per_shard = streams * (horizon_steps + frame_stack) + 2 * config.chunk_steps
+        per_shard = streams * held_steps + 2 * config.chunk_steps
         if config.capacity < config.shards * per_shard:
             raise InputError(
                 f"replay.capacity={config.capacity} cannot hold a whole window from each of "

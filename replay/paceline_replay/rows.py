@@ -4,18 +4,20 @@ rises, so a link to an evicted row is recognised and never leads to the slot's n
 import ctypes
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from paceline_base.compiled import compiled
+from paceline_replay import walks
 from paceline_replay.batch import Window
-from paceline_replay.chunk import STACK_START, TERMINAL, Chunk
+from paceline_replay.chunk import Chunk
 from paceline_replay.codec import PackedFrames, key_frame_indices
+from paceline_replay.column_store import ColumnStore
+from paceline_replay.columns import NO_EXTRAS, TERMINAL, Columns, Schema
 from paceline_replay.gathering import NO_ROW, distinct_frames, join_frames
 from paceline_replay.mirror import Mirror, Refill
 from paceline_replay.spec import EnvSpec
 
-BLANK = -1
 _REFILL_BYTES = 2**26  # Decoded, in one answer: a new learner fills its cache while it trains.
 
 
@@ -26,14 +28,23 @@ class PackedWindows:
 
     frames: PackedFrames
     stacks: np.ndarray
-    actions: np.ndarray
-    rewards: np.ndarray
-    lengths: np.ndarray
-    terminal: np.ndarray
+    columns: Columns
+
+
+class _Walk(NamedTuple):
+    """B windows of T steps. Where one is padded, a row is repeated."""
+
+    state_rows: np.ndarray  # (B, T + 1)
+    step_slots: np.ndarray  # (B, T) the slots that hold each step's columns.
+    is_real: np.ndarray  # (B, T)
+    lengths: np.ndarray  # (B,) the real steps from the sampled one on.
 
 
 class Rows:
-    def __init__(self, spec: EnvSpec, slots: int) -> None:
+    def __init__(
+        self, spec: EnvSpec, slots: int, schema: Schema = NO_EXTRAS, burn_in_steps: int = 0
+    ) -> None:
+        """No window starts at a row unless the `burn_in_steps` before it are held too."""
         self.slots = slots
         self.oldest = 0
         self.end = 0
@@ -45,9 +56,10 @@ class Rows:
         self._key_rows = np.zeros(slots, np.int64)
         self._previous = np.zeros(slots, np.int64)
         self._next = np.zeros(slots, np.int64)
-        self._flags = np.zeros(slots, np.uint8)
-        self._actions = np.zeros((slots, *spec.action_shape), spec.action_dtype)
-        self._rewards = np.zeros(slots, np.float32)
+        self._episode_steps = np.zeros(slots, np.int32)  # Those taken before each row's frame.
+        self.columns = ColumnStore(spec, schema, slots)
+        self._flags = self.columns.flags
+        self._start_every_steps, self._burn_in_steps = schema.start_every_steps, burn_in_steps
 
     def append(self, chunk: Chunk, after: int) -> np.ndarray:
         """Store the chunk, linked behind row `after`, and return its rows."""
@@ -55,30 +67,17 @@ class Rows:
         pointers = (ctypes.c_char_p * len(chunk.frames))(*chunk.frames)
         addresses = np.frombuffer(bytes(pointers), np.uintp)
         sizes = np.array([len(frame) for frame in chunk.frames])
-        rows = self._link(addresses, sizes, chunk.actions, chunk.rewards, chunk.flags, after)
+        rows = self._link(addresses, sizes, chunk.columns, chunk.offset, after)
         self._frames[rows % self.slots] = np.array(chunk.frames, object)
         return rows
 
-    def append_mapped(
-        self,
-        frames: np.ndarray,
-        sizes: np.ndarray,
-        actions: np.ndarray,
-        rewards: np.ndarray,
-        flags: np.ndarray,
-    ) -> np.ndarray:
-        """A whole episode, whose encoded frames stay where they are. The caller keeps them."""
+    def append_mapped(self, frames: np.ndarray, sizes: np.ndarray, columns: Columns) -> np.ndarray:
+        """Stores a whole episode. Its encoded frames stay where they are, kept by the caller."""
         addresses = frames.ctypes.data + np.cumsum(sizes, dtype=np.int64) - sizes
-        return self._link(addresses, sizes, actions, rewards, flags, NO_ROW)
+        return self._link(addresses, sizes, columns, 0, NO_ROW)
 
     def _link(
-        self,
-        addresses: np.ndarray,
-        sizes: np.ndarray,
-        actions: np.ndarray,
-        rewards: np.ndarray,
-        flags: np.ndarray,
-        after: int,
+        self, addresses: np.ndarray, sizes: np.ndarray, columns: Columns, offset: int, after: int
     ) -> np.ndarray:
         rows = np.arange(self.end, self.end + len(sizes))
         slots = rows % self.slots
@@ -86,35 +85,72 @@ class Rows:
         self._key_rows[slots] = rows[key_frame_indices(len(rows))] if self._compressed else rows
         self._previous[slots] = np.append(after, rows[:-1])
         self._next[slots] = np.append(rows[1:], NO_ROW)
-        self._actions[slots], self._rewards[slots], self._flags[slots] = actions, rewards, flags
+        self._episode_steps[slots] = rows + (offset + (offset > 0) - self.end)
+        self.columns.put(slots, columns, offset)
         if after >= self.oldest:
             self._next[after % self.slots] = self.end
         self.end += len(rows)
         return rows
 
     def drop_oldest(self, count: int) -> np.ndarray:
-        """Drop one chunk's rows. Returns them, and the later rows whose stacks needed them."""
+        """Drop one chunk's rows. Returns them, and the later rows whose windows needed them."""
         dropped = np.arange(self.oldest, self.oldest + count)
-        self._frames[dropped % self.slots] = None
-        self._sizes[dropped % self.slots] = 0
+        slots = dropped % self.slots
+        self._frames[slots], self._sizes[slots] = None, 0
+        self.columns.drop(slots)
         self.oldest += count
         successors, row = [], dropped[-1]
-        for _ in range(self._spec.frame_stack - 1):
+        for _ in range(self._spec.frame_stack - 1 + self._burn_in_steps):
             if (row := self._next[row % self.slots]) == NO_ROW:
                 break
             successors.append(row)
         later = np.array(successors, np.int64)
-        return np.concatenate([dropped, later[~self.have_history(later)]])
+        return np.concatenate([dropped, later[~self.can_start_windows(later)]])
 
     def have_history(self, rows: np.ndarray) -> np.ndarray:
         """Whether each row, and every frame of its stack, is still held."""
-        return _have_history(rows, self._previous, self._flags, self.oldest, self._spec.frame_stack)
+        return walks.have_history(
+            rows, self._previous, self._flags, self.oldest, self._spec.frame_stack
+        )
+
+    def can_start_windows(self, rows: np.ndarray) -> np.ndarray:
+        """Whether every column has a value at each row, and its stack and burn-in are held."""
+        steps_before = self._episode_steps[rows % self.slots]
+        earliest = self._rows_before(rows, self._burn_in_steps)[:, 0]
+        return self.have_history(earliest) & (steps_before % self._start_every_steps == 0)
+
+    def _rows_before(self, rows: np.ndarray, steps: int) -> np.ndarray:
+        """Returns the (B, steps + 1) rows that lead up to each of these, oldest first. The first
+        row of an episode is repeated, and so is a link to a row that is gone."""
+        chains = [rows]
+        for _ in range(steps):
+            slots = rows % self.slots
+            stays = (rows < self.oldest) | (self._episode_steps[slots] == 0)
+            chains.append(rows := np.where(stays, rows, self._previous[slots]))
+        return np.stack(chains[::-1], axis=1)
 
     def refill(self, mirror: Mirror, incarnation: int) -> Refill:
         most = max(1, _REFILL_BYTES // math.prod(self._spec.frame_shape))
         mirror, new = mirror.follow(incarnation, self.oldest, self.end, most)
         frames = self._pack_frames(np.arange(new.start, new.stop)[None])[0] if new else None
         return Refill(mirror, frames, mirror.end == self.end, mirror.start > self.oldest)
+
+    @property
+    def _lap(self) -> int:
+        """Held rows span less than a lap of the ring, so subtracting this finds their slots. The
+        divisions that it spares would take most of a gather's time."""
+        return self.oldest - self.oldest % self.slots
+
+    def _walk(self, rows: np.ndarray, window: Window) -> _Walk:
+        stop_flags = 0 if window.is_sequence else TERMINAL
+        chains, slots, lengths = walks.walk_forward(
+            rows, self._next, self._flags, self._lap, window.steps, stop_flags
+        )
+        if window.burn_in_steps:
+            before = self._rows_before(rows, window.burn_in_steps)
+            chains = np.hstack([before[:, :-1], chains])
+            slots = np.hstack([before[:, 1:] % self.slots, slots])
+        return _Walk(chains, slots, chains[:, 1:] != chains[:, :-1], lengths)
 
     def gather(
         self,
@@ -123,35 +159,47 @@ class Rows:
         rng: np.random.Generator,
         mirror: Mirror | None = None,
     ) -> PackedWindows:
-        # Held rows span less than a lap of the ring, so a subtraction finds their slots. The
-        # divisions that it spares would take most of the time here.
-        lap = self.oldest - self.oldest % self.slots
-        chains, steps, lengths = _walk_forward(rows, self._next, self._flags, lap, window.steps)
-        state_rows = chains[:, window.states].T
-        if window.nearby:
-            offset, reach = window.nearby
-            state_rows = np.vstack([state_rows, self._draw_nearby(chains[:, offset], reach, rng)])
-        earlier = rows
-        for _ in range(window.past_states):
-            before = self._previous[earlier % self.slots]
-            earlier = np.where(self.have_history(before), before, earlier)
-            state_rows = np.vstack([state_rows, earlier])
-        stacks = _walk_back(
+        chains, slots, is_real, lengths = self._walk(rows, window)
+        columns = self.columns.take(slots, is_real, with_sparse=window.is_sequence)
+        columns["lengths"] = lengths
+        if window.is_sequence:
+            state_rows = np.ascontiguousarray(chains.T)
+            columns["terminal"] = (self._flags[slots] & TERMINAL > 0) & is_real
+            columns["mask"] = is_real
+            columns["is_first"] = self._episode_steps[chains % self.slots] == 0
+        else:
+            state_rows = self._chosen_states(chains, window, rng)
+            columns["terminal"] = self._flags[slots[:, -1]] & TERMINAL > 0
+        stacks = walks.walk_back(
             state_rows.ravel(),
             self._previous,
             self._flags,
-            lap,
+            self._lap,
             self._spec.frame_stack,
             self._spec.padding == "repeat",
         )
         frames, stacks = self._pack_uncached(stacks, mirror)
-        padding = np.arange(window.steps) >= lengths[:, None]
-        actions, rewards = self._actions.take(steps, axis=0), self._rewards.take(steps)
-        actions[padding] = 0
-        rewards[padding] = 0
-        terminal = self._flags[steps[:, -1]] & TERMINAL > 0
-        stacks = stacks.reshape(*state_rows.shape, -1)
-        return PackedWindows(frames, stacks, actions, rewards, lengths, terminal)
+        return PackedWindows(frames, stacks.reshape(*state_rows.shape, -1), columns)
+
+    def write(self, name: str, rows: np.ndarray, window: Window, values: np.ndarray) -> None:
+        """Replaces a column's values in the windows that start at these rows."""
+        walk = self._walk(rows, window)
+        self.columns.write(name, walk.step_slots, walk.is_real, values)
+
+    def _chosen_states(
+        self, chains: np.ndarray, window: Window, rng: np.random.Generator
+    ) -> np.ndarray:
+        """Returns the (window.keys, B) rows of the states of windows that are no sequences."""
+        state_rows = chains[:, window.states].T
+        if window.nearby:
+            offset, reach = window.nearby
+            state_rows = np.vstack([state_rows, self._draw_nearby(chains[:, offset], reach, rng)])
+        earlier = chains[:, 0]
+        for _ in range(window.past_states):
+            before = self._previous[earlier % self.slots]
+            earlier = np.where(self.have_history(before), before, earlier)
+            state_rows = np.vstack([state_rows, earlier])
+        return state_rows
 
     def _draw_nearby(self, rows: np.ndarray, reach: int, rng: np.random.Generator) -> np.ndarray:
         """Draws for each row another one within reach along its episode's links, whose stack is
@@ -172,7 +220,7 @@ class Rows:
     ) -> tuple[PackedFrames, np.ndarray]:
         if mirror is None:
             return self._pack_frames(stacks)
-        places, uncached = _find_cached(stacks, mirror.start, mirror.end, mirror.slots)
+        places, uncached = walks.find_cached(stacks, mirror.start, mirror.end, mirror.slots)
         frames, (places[uncached],) = self._pack_frames(stacks[uncached][None])
         return frames, places
 
@@ -182,69 +230,3 @@ class Rows:
         blank_bytes = 0 if self._compressed else math.prod(self._spec.frame_shape)
         data = join_frames(self._addresses[slots], sizes, blank_bytes)
         return PackedFrames(data, sizes, key_frames if self._compressed else None, wanted), stacks
-
-
-@compiled
-def _find_cached(
-    stacks: np.ndarray, start: int, end: int, slots: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """`stacks` as in `PackedWindows`, and where a frame has yet to be found."""
-    places, uncached = np.full(stacks.shape, BLANK, np.int32), np.zeros(stacks.shape, np.bool_)
-    lap = start - start % slots
-    for index in np.ndindex(stacks.shape):
-        if start <= stacks[index] < end:
-            slot = stacks[index] - lap
-            places[index] = BLANK - 1 - (slot - slots * (slot >= slots))
-        else:
-            uncached[index] = stacks[index] != NO_ROW
-    return places, uncached
-
-
-@compiled
-def _have_history(
-    rows: np.ndarray, previous: np.ndarray, flags: np.ndarray, oldest: int, frame_stack: int
-) -> np.ndarray:
-    intact = np.empty(len(rows), np.bool_)
-    for index, row in enumerate(rows):
-        for _ in range(frame_stack - 1):
-            if row < oldest or flags[row % len(flags)] & STACK_START:
-                break
-            row = previous[row % len(flags)]
-        intact[index] = row >= oldest
-    return intact
-
-
-@compiled
-def _walk_forward(
-    rows: np.ndarray, following: np.ndarray, flags: np.ndarray, lap: int, steps: int
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Returns each window's rows, the slots of all but its first, and its number of real steps."""
-    chains = np.empty((len(rows), steps + 1), np.int64)
-    slots, lengths = np.empty((len(rows), steps), np.int64), np.zeros(len(rows), np.int64)
-    for index, row in enumerate(rows):
-        chains[index, 0] = row
-        slot, cut = (row - lap) - len(flags) * (row - lap >= len(flags)), False
-        for step in range(1, steps + 1):
-            if not cut and following[slot] != NO_ROW:
-                row = following[slot]
-                slot = (row - lap) - len(flags) * (row - lap >= len(flags))
-                cut = flags[slot] & TERMINAL > 0
-                lengths[index] = step
-            chains[index, step], slots[index, step - 1] = row, slot
-    return chains, slots, lengths
-
-
-@compiled
-def _walk_back(
-    rows: np.ndarray, previous: np.ndarray, flags: np.ndarray, lap: int, depth: int, repeat: bool
-) -> np.ndarray:
-    stacks = np.full((len(rows), depth), NO_ROW, np.int64)
-    for index, row in enumerate(rows):
-        for position in range(depth - 1, -1, -1):
-            stacks[index, position] = row
-            slot = (row - lap) - len(flags) * (row - lap >= len(flags))
-            if not flags[slot] & STACK_START:
-                row = previous[slot]
-            elif not repeat:
-                break
-    return stacks

@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from paceline_replay.batch import Batch, BatchRequest
+from paceline_replay.batch import Batch, BatchRequest, Window
+from paceline_replay.columns import PRIORITY, Columns
 from paceline_replay.priorities import check_priorities
-from paceline_replay.shard import Answer, Order, PriorityUpdate, ShardStats
+from paceline_replay.shard import Answer, ColumnUpdate, DrawRequest, ShardStats
 from paceline_replay.unpacking import Unpacker
 
 # Takes the arguments of `Shard.exchange` for each shard, and returns each shard's answer.
@@ -29,7 +30,7 @@ def split_by_mass(
 
 
 class Sampler:
-    """`sample` belongs to one thread; `update_priorities` may be called from another."""
+    """`sample` belongs to one thread; `write_back` may be called from another."""
 
     def __init__(
         self,
@@ -38,21 +39,27 @@ class Sampler:
         exchange: Exchange,
         seed: np.random.SeedSequence,
         demonstration_share: float = 0.0,
+        written_window: Window | None = None,
     ) -> None:
         """Samples from the shards. With a `demonstration_share`, the last shard fills that much of
-        every batch."""
+        every batch. Columns are written back for windows like `written_window`."""
+        self._written_window = written_window
         self._demonstration_share = demonstration_share
         self._live_shards = shards - bool(demonstration_share)
         self.stats = [ShardStats()] * shards
         self._unpacker = unpacker
         self._exchange = exchange
         self._rng = np.random.default_rng(seed)
-        self._updates: deque[tuple[np.ndarray, np.ndarray]] = deque()
+        self._updates: deque[tuple[np.ndarray, Columns]] = deque()
+
+    def write_back(self, keys: np.ndarray, columns: Columns) -> None:
+        """Queues new values for drawn windows. They travel to the shards with the next exchange."""
+        if PRIORITY in columns:
+            check_priorities(columns[PRIORITY])
+        self._updates.append((keys, columns))
 
     def update_priorities(self, keys: np.ndarray, priorities: np.ndarray) -> None:
-        """Queues new priorities, which travel to the shards with the next exchange."""
-        check_priorities(priorities)
-        self._updates.append((keys, priorities))
+        self.write_back(keys, {PRIORITY: priorities})
 
     def refresh(self) -> None:
         self._round_trip([[] for _ in self.stats])
@@ -98,8 +105,15 @@ class Sampler:
             ):
                 # Their share is meant, so importance weights must not correct for it.
                 batch.probabilities[~is_live] = np.median(batch.probabilities[is_live])
+            for name in self.stats[0].totals:
+                batch.columns[name] = np.full(len(batch.keys), self.statistic(name), np.float32)
             batches.append(batch)
         return batches
+
+    def statistic(self, name: str) -> float:
+        """Returns one of the schema's statistics over all shards, as of the last exchange."""
+        total, count = np.sum([stats.totals[name] for stats in self.stats], axis=0)
+        return float(total / max(count, 1))
 
     def _masses(self, prioritized: bool) -> np.ndarray:
         masses = np.array([s.mass if prioritized else s.drawable for s in self.stats], float)
@@ -119,18 +133,25 @@ class Sampler:
         self._updates = deque(map(tuple, state["updates"]))
         self.stats = [ShardStats(**stats) for stats in state["stats"]]
 
-    def _round_trip(self, orders: list[list[Order]]) -> list[Answer]:
+    def _round_trip(self, requests: list[list[DrawRequest]]) -> list[Answer]:
         pending = [self._updates[index] for index in range(len(self._updates))]
-        if pending:
-            keys, priorities = map(np.concatenate, zip(*pending, strict=True))
+        joined = {
+            name: [
+                np.concatenate(parts)
+                for parts in zip(*((k, c[name]) for k, c in pending if name in c), strict=True)
+            ]
+            for name in {name for _, columns in pending for name in columns}
+        }
         calls = []
-        for shard, own_orders in enumerate(orders):
-            update = None
-            if pending and (is_its := keys[:, 0] == shard).any():
-                update = PriorityUpdate(keys[is_its, 1], keys[is_its, 2], priorities[is_its])
+        for shard, own_requests in enumerate(requests):
+            updates = [
+                ColumnUpdate(name, keys[own, 1], keys[own, 2], values[own], self._written_window)
+                for name, (keys, values) in joined.items()
+                if (own := keys[:, 0] == shard).any()
+            ]
             others = (s.max_priority for other, s in enumerate(self.stats) if other != shard)
-            mirror = self._unpacker.mirrors.get(shard) if own_orders else None
-            calls.append((update, max(others, default=0.0), own_orders, mirror))
+            mirror = self._unpacker.mirrors.get(shard) if own_requests else None
+            calls.append((updates, max(others, default=0.0), own_requests, mirror))
         answers = self._exchange(calls)
         for _ in pending:  # Only now: if one shard is down, the others' are sent again.
             self._updates.popleft()

@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from paceline_replay.batch import BatchRequest
+from paceline_replay.batch import BatchRequest, Window
 from paceline_replay.chunk import Chunk, EpisodeKey
+from paceline_replay.columns import NO_EXTRAS, PRIORITY, Columns, Schema
 from paceline_replay.gathering import NO_ROW
 from paceline_replay.mirror import Mirror, Refill
 from paceline_replay.priorities import Priorities, check_priorities
@@ -24,6 +25,8 @@ class ShardLayout:
     max_bytes: int
     horizon_steps: int  # The longest window that will be asked for.
     priority_exponent: float
+    schema: Schema = NO_EXTRAS
+    burn_in_steps: int = 0  # The most that a sequence will ask for.
 
     @property
     def slots(self) -> int:
@@ -43,6 +46,8 @@ class ShardStats:
     stale_updates: int = 0
     steps_evicted_for_bytes: int = 0
     sample_age_steps: float = 0.0  # Mean of the last draw.
+    # The sum and the count behind each of the schema's statistics.
+    totals: dict[str, tuple[float, float]] = field(default_factory=dict)
 
 
 @dataclass
@@ -51,15 +56,17 @@ class Draw:
     rows: np.ndarray
     probabilities: np.ndarray  # Within this shard.
     incarnation: int
-    returns_to_go: np.ndarray | None = None  # Only a dataset gives these two.
-    data_rows: np.ndarray | None = None
 
 
 @dataclass
-class PriorityUpdate:
+class ColumnUpdate:
+    """New values of one column, or new priorities, for windows that were drawn earlier."""
+
+    name: str
     incarnations: np.ndarray
     rows: np.ndarray
-    priorities: np.ndarray
+    values: np.ndarray
+    window: Window | None  # The one that was drawn. Priorities need none.
 
 
 @dataclass
@@ -69,9 +76,8 @@ class Answer:
     refill: Refill | None
 
 
-Order = tuple[
-    BatchRequest, np.ndarray
-]  # With how many windows of each of its batches a shard draws.
+# A request, with how many windows of each of its batches one shard is to draw.
+DrawRequest = tuple[BatchRequest, np.ndarray]
 
 
 @dataclass
@@ -81,6 +87,7 @@ class ShardSnapshot:
     chunks: list[Chunk]
     chunks_evicted: int
     masses: np.ndarray  # Of every row, in order, as `Priorities.export` gives them.
+    written: Columns  # The present values of the writable columns, in the order of the rows.
     state: dict[str, Any]
 
 
@@ -92,8 +99,9 @@ class _OpenEpisode:
 
 
 def _chunk_bytes(chunk: Chunk) -> int:
-    overhead = ROW_OVERHEAD_BYTES * len(chunk.frames) + 2 * chunk.actions.nbytes
-    return sum(map(len, chunk.frames)) + overhead
+    # A column is held twice: in the chunk, which checkpoints save, and by slot.
+    column_bytes = 2 * sum(values.nbytes for values in (chunk.actions, *chunk.extras.values()))
+    return sum(map(len, chunk.frames)) + ROW_OVERHEAD_BYTES * len(chunk.frames) + column_bytes
 
 
 class Shard:
@@ -101,7 +109,7 @@ class Shard:
         self._layout = layout
         self._incarnation = incarnation
         self._rng = np.random.default_rng(seed)
-        self._rows = Rows(layout.spec, layout.slots)
+        self._rows = Rows(layout.spec, layout.slots, layout.schema, layout.burn_in_steps)
         self._priorities = Priorities(self._rows.slots, layout.priority_exponent)
         self._chunks: deque[Chunk] = deque()
         self._open: dict[EpisodeKey, _OpenEpisode] = {}
@@ -116,18 +124,18 @@ class Shard:
             return False
         self.retire(chunk.actor, chunk.incarnation)
         self._priorities.enable(self._drawable_slots(rows := self._append(chunk)))
-        if chunk.first_priorities is not None and len(rows):
+        if PRIORITY in chunk.updates and len(rows):
             waiting = 0 if chunk.ends_episode else self._layout.horizon_steps - 1
-            self._give_first_priorities(rows, chunk.first_priorities[: -waiting or None])
+            self._take_actor_priorities(rows, chunk.updates[PRIORITY][: -waiting or None])
         self._last_chunk[chunk.actor] = (chunk.incarnation, chunk.number)
         self._steps_stored += chunk.steps
         return True
 
-    def _give_first_priorities(self, rows: np.ndarray, priorities: np.ndarray) -> None:
-        """The last of each belong together."""
+    def _take_actor_priorities(self, rows: np.ndarray, priorities: np.ndarray) -> None:
+        """Gives the last row the last priority, and so on backwards."""
         if count := min(len(rows), len(priorities)):
             rows, priorities = rows[-count:], priorities[-count:]
-            known = np.isfinite(priorities) & self._rows.have_history(rows)
+            known = np.isfinite(priorities) & self._rows.can_start_windows(rows)
             self._priorities.update(rows[known] % self._rows.slots, priorities[known])
 
     def insert_all(self, chunks: list[Chunk]) -> None:
@@ -151,38 +159,44 @@ class Shard:
         self, request: BatchRequest, counts: np.ndarray, mirror: Mirror | None
     ) -> Draw | None:
         """Draws `counts` windows for each batch of the request. None if no step can be drawn."""
-        if request.window.steps > self._layout.horizon_steps:
-            raise ValueError(f"{request.window} is longer than this shard was laid out for")
+        layout, window = self._layout, request.window
+        if window.steps > layout.horizon_steps or window.burn_in_steps > layout.burn_in_steps:
+            raise ValueError(f"{window} is longer than this shard was laid out for")
         tree = self._priorities.prioritized if request.prioritized else self._priorities.uniform
         if not tree.root or not counts.any():
             return None
         slots = tree.draw(counts, self._rng)
         rows = self._rows.oldest + (slots - self._rows.oldest) % self._rows.slots
         self._sample_age_steps = float(self._rows.end - rows.mean())
-        windows = self._rows.gather(rows, request.window, self._rng, mirror)
+        windows = self._rows.gather(rows, window, self._rng, mirror)
         return Draw(windows, rows, tree.get(slots) / tree.root, self._incarnation)
 
-    def update_priorities(self, update: PriorityUpdate) -> None:
-        check_priorities(update.priorities)
+    def update(self, update: ColumnUpdate) -> None:
+        """Writes the values of those windows that can still be drawn, and drops the others."""
         slots = update.rows % self._rows.slots
         live = (update.incarnations == self._incarnation) & (update.rows >= self._rows.oldest)
         live &= self._priorities.uniform.get(slots) > 0
-        self._stale_updates += int((~live).sum())
-        self._priorities.update(slots[live], update.priorities[live])
+        if update.name == PRIORITY:
+            check_priorities(update.values)
+            self._stale_updates += int((~live).sum())
+            self._priorities.update(slots[live], update.values[live])
+        else:
+            assert update.window is not None
+            self._rows.write(update.name, update.rows[live], update.window, update.values[live])
 
     def exchange(
         self,
-        update: PriorityUpdate | None,
+        updates: list[ColumnUpdate],
         max_priority_elsewhere: float,
-        orders: list[Order],
+        requests: list[DrawRequest],
         mirror: Mirror | None,
     ) -> Answer:
-        """Updates priorities, refills the cache and draws windows, in one round trip."""
+        """Applies the updates, refills the cache and draws windows, in one round trip."""
         self._priorities.maximum_elsewhere = max_priority_elsewhere
-        if update is not None:
-            self.update_priorities(update)
+        for update in updates:
+            self.update(update)
         refill = self._rows.refill(mirror, self._incarnation) if mirror else None
-        draws = [self.sample(*order, refill.mirror if refill else None) for order in orders]
+        draws = [self.sample(*asked, refill.mirror if refill else None) for asked in requests]
         return Answer(draws, self.stats(), refill)
 
     def stats(self) -> ShardStats:
@@ -196,6 +210,7 @@ class Shard:
             stale_updates=self._stale_updates,
             steps_evicted_for_bytes=self._steps_evicted_for_bytes,
             sample_age_steps=self._sample_age_steps,
+            totals=self._rows.columns.totals(),
         )
 
     def snapshot(self) -> ShardSnapshot:
@@ -209,8 +224,8 @@ class Shard:
             "last_chunk": dict(self._last_chunk),
             "rng": self._rng.bit_generator.state,
         }
-        masses = self._priorities.export(slots)
-        return ShardSnapshot(list(self._chunks), self._chunks_evicted, masses, state)
+        masses, written = self._priorities.export(slots), self._rows.columns.export_writable(slots)
+        return ShardSnapshot(list(self._chunks), self._chunks_evicted, masses, written, state)
 
     def restore_state(self, state: dict[str, Any], chunks_evicted: int = 0) -> None:
         """Begin to restore an empty shard; `restore_chunks` follows. Absent keys start afresh."""
@@ -230,7 +245,7 @@ class Shard:
             self._append(chunk)
             rows = np.arange(self._rows.end - len(masses), self._rows.end)
             self._priorities.restore(
-                rows % self._rows.slots, masses * self._rows.have_history(rows)
+                rows % self._rows.slots, masses * self._rows.can_start_windows(rows)
             )
 
     def _append(self, chunk: Chunk) -> np.ndarray:
@@ -256,7 +271,7 @@ class Shard:
         self._priorities.enable(slots[self._priorities.uniform.get(slots) == 0])
 
     def _drawable_slots(self, rows: np.ndarray) -> np.ndarray:
-        return rows[self._rows.have_history(rows)] % self._rows.slots
+        return rows[self._rows.can_start_windows(rows)] % self._rows.slots
 
     def _make_room(self, chunk: Chunk) -> None:
         layout, rows = self._layout, self._rows

@@ -10,9 +10,10 @@ import numpy as np
 from paceline_replay.batch import Batch, Window
 from paceline_replay.codec import decode_frames
 from paceline_replay.mirror import FrameRings, Mirror
-from paceline_replay.rows import BLANK, PackedWindows
+from paceline_replay.rows import PackedWindows
 from paceline_replay.shard import Answer, Draw
 from paceline_replay.spec import EnvSpec
+from paceline_replay.walks import BLANK
 
 
 @dataclass
@@ -31,10 +32,11 @@ class FeedStats:
 def _array_bytes(message: Any) -> int:
     if isinstance(message, np.ndarray):
         return message.nbytes
-    parts = (
-        message if isinstance(message, list | tuple) else getattr(message, "__dict__", {}).values()
-    )
-    return sum(map(_array_bytes, parts))
+    if not isinstance(message, list | tuple):
+        message = (
+            message if isinstance(message, dict) else getattr(message, "__dict__", {})
+        ).values()
+    return sum(map(_array_bytes, message))
 
 
 def _plain_bytes(shape: tuple[int, ...]) -> np.ndarray:
@@ -123,21 +125,14 @@ class Unpacker:
             np.stack(np.broadcast_arrays(shard, part.incarnation, part.rows), axis=1)
             for shard, part in parts.items()
         ]
-        is_data = all(part.data_rows is not None for part in parts.values())
-        of_data = {
-            name: np.concatenate([getattr(part, name) for part in parts.values()])
-            for name in (("returns_to_go", "data_rows") if is_data else ())
+        # Beside live shards, a dataset's own columns are dropped.
+        columns = {
+            name: np.concatenate([part.columns[name] for part in windows])
+            for name in windows[0].columns
+            if all(name in part.columns for part in windows)
         }
-        return Batch(
-            window=window,
-            frames=frames,
-            stacks=stacks,
-            actions=np.concatenate([part.actions for part in windows]),
-            rewards=np.concatenate([part.rewards for part in windows]),
-            lengths=np.concatenate([part.lengths for part in windows]),
-            terminal=np.concatenate([part.terminal for part in windows]),
-            # The share that was really used, so that a stale mass cannot bias the weights.
-            probabilities=np.concatenate([shares[i] * p.probabilities for i, p in parts.items()]),
-            keys=np.concatenate(keys),
-            **of_data,
+        # The share that was really used, so that a stale mass cannot bias the weights.
+        columns["probabilities"] = np.concatenate(
+            [shares[shard] * part.probabilities for shard, part in parts.items()]
         )
+        return Batch(window, frames, stacks, columns, np.concatenate(keys))

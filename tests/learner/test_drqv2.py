@@ -14,12 +14,15 @@ NOISELESS = {"noise_start": 0, "noise_end": 0, "shift_pixels": 0, "learning_rate
 
 def test_n_step_returns_by_hand():
     batch = DeviceBatch(
-        states={},
-        actions=None,
-        rewards=torch.tensor([[1.0, 2, 4, 8], [1, 2, 999, 999], [1, 2, 999, 999], [1, 2, 4, 8]]),
-        lengths=torch.tensor([4, 2, 2, 4]),
-        terminal=torch.tensor([False, False, True, True]),
-        probabilities=torch.tensor([0.1, 0.4, 0.1, 0.9]).double(),
+        {},
+        {
+            "rewards": torch.tensor(
+                [[1.0, 2, 4, 8], [1, 2, 999, 999], [1, 2, 999, 999], [1, 2, 4, 8]]
+            ),
+            "lengths": torch.tensor([4, 2, 2, 4]),
+            "terminal": torch.tensor([False, False, True, True]),
+            "probabilities": torch.tensor([0.1, 0.4, 0.1, 0.9]).double(),
+        },
     )
     reward, bootstrap = batch.n_step_return(3, 0.5)
     assert reward.tolist() == [3, 2, 2, 3]

@@ -92,7 +92,7 @@ def test_what_a_video_or_an_ended_episode_lacks_changes_no_loss():
     agent.use_data(Demonstrations([], rows=3))
     actions, later = batch.actions.clone(), batch.states[3].clone()
     actions[3:], later[4:] = 77, 13
-    poisoned = replace(batch, actions=actions, states=batch.states | {3: later})
+    poisoned = replace(batch, states=batch.states | {3: later}).with_columns(actions=actions)
     assert losses_of(agent, poisoned) == losses_of(agent, batch)
     later[3] = 13  # A video's future does count.
     assert losses_of(agent, poisoned)["loss/alignment"] != losses_of(agent, batch)["loss/alignment"]

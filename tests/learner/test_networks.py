@@ -5,15 +5,16 @@ from torch import nn
 from torch.nn import functional
 
 from paceline_learner.agents.config import RainbowConfig
+from paceline_learner.agents.registry import make_policy
 from paceline_learner.augment import Augment, shift, shift_by_rows
 from paceline_learner.diagnostics.collapse import feature_rank
 from paceline_learner.encoders.config import EncoderConfig
 from paceline_learner.encoders.encoder import make_encoder
 from paceline_learner.networks.noisy import NoisyLinear
 from paceline_learner.networks.transformer import sinusoids, transformer
-from paceline_learner.player import Player, make_policy
 from paceline_learner.state import to_arrays
 from paceline_replay.spec import EnvSpec
+from paceline_services.acting.player import Player
 
 ATARI = EnvSpec.of_square_image(1, 84, 4, "zero", True, 6)
 

@@ -15,7 +15,7 @@ from small_learners import (
 from torch.distributions import Normal
 from torch.nn import functional
 
-from paceline_learner.player import Player
+from paceline_services.acting.player import Player
 
 # So slow that a loss taken after the critic's step is that of the weights before it.
 QUIET = {"noise_start": 0, "noise_end": 0, "shift_pixels": 0, "learning_rate": 1e-12}

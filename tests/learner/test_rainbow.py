@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from small_learners import BATCH, make_batch, make_learner, make_plan, make_spec, moved_by, owners
 
 from paceline_learner.agents.rainbow import apex_epsilon, project_distribution
-from paceline_learner.player import Player
+from paceline_services.acting.player import Player
 
 SUPPORT = torch.linspace(-10, 10, 51)
 
@@ -115,7 +115,7 @@ def test_each_actor_has_an_epsilon_of_its_own():
     images, rates = np.zeros((4000, 2, 20, 20), np.uint8), []
     for actor in (0, 1):
         policy = Player(config, make_spec("rainbow"), np.random.SeedSequence(0), 0, actor, 8)
-        rates.append(1 - np.bincount(policy.explore(images, 0)).max() / 4000)
+        rates.append(1 - np.bincount(policy.explore(images, 0)[0]).max() / 4000)
     assert rates == pytest.approx([0.4 * 0.75, 0.16 * 0.75], abs=0.03)
 
 
@@ -124,8 +124,8 @@ def test_actors_resample_noise_and_evaluation_has_none():
     policy = Player(config, make_spec("rainbow"), np.random.SeedSequence(0))
     image = np.full((1, 2, 20, 20), 200, np.uint8)
     twin = copy.deepcopy(policy.state())
-    explored = [policy.explore(image, 0).item() for _ in range(30)]
+    explored = [policy.explore(image, 0)[0].item() for _ in range(30)]
     assert len(set(explored)) > 1
     assert len({policy.exploit(image).item() for _ in range(30)}) == 1
     policy.restore(twin)
-    assert [policy.explore(image, 0).item() for _ in range(30)] == explored
+    assert [policy.explore(image, 0)[0].item() for _ in range(30)] == explored

@@ -10,8 +10,8 @@ from small_learners import LIKE_BBF, batches_for, make_learner, make_plan, make_
 from paceline_learner.agents.config import BbfConfig
 from paceline_learner.encoders.config import EncoderConfig, covering_side
 from paceline_learner.encoders.encoder import make_encoder
-from paceline_learner.player import Player
 from paceline_replay.spec import EnvSpec
+from paceline_services.acting.player import Player
 
 
 def trained(agent, updates=1, aux="none", **options):
@@ -93,7 +93,7 @@ def test_epsilon_falls_from_one_after_warm_up():
     player = Player(config, make_spec("bbf"), np.random.SeedSequence(0), warmup_steps=5000)
     images = np.zeros((4000, 2, 20, 20), np.uint8)
     best = np.bincount(player.exploit(images)).argmax()
-    others = [(player.explore(images, step) != best).mean() for step in (5000, 5500, 9000)]
+    others = [(player.explore(images, step)[0] != best).mean() for step in (5000, 5500, 9000)]
     assert others == pytest.approx([0.75, 0.6 * 0.75, 0.2 * 0.75], abs=0.03)
 
 
@@ -158,7 +158,7 @@ def test_drms_noise_follows_its_schedule_from_when_it_wakes_and_reaches_the_acto
     assert deviations == pytest.approx([0.8808, 1.0, 0.55, 0.1192, 0.7311], abs=1e-4)
     player = Player(learner.agent.config, make_spec("drm"), np.random.SeedSequence(0))
     player.load(learner.acting_weights() | {"noise_std": np.array(0.05, np.float32)})
-    assert player.explore(np.zeros((2000, 2, 20, 20), np.uint8), 0).std(0) == pytest.approx(
+    assert player.explore(np.zeros((2000, 2, 20, 20), np.uint8), 0)[0].std(0) == pytest.approx(
         [0.05] * 4, rel=0.1
     )
 

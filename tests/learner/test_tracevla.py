@@ -12,10 +12,10 @@ from paceline_learner.agents.imitation.traces.drawing import draw_tracks
 from paceline_learner.agents.imitation.traces.tracer import Tracer, is_traced
 from paceline_learner.agents.imitation.tracevla import ActionBins
 from paceline_learner.device_batch import interleave
-from paceline_learner.player import Player
 from paceline_replay.datasets.demonstrations import Demonstrations
 from paceline_replay.fields import Image
 from paceline_replay.spec import EnvSpec
+from paceline_services.acting.player import Player
 
 SIDE, STILL_STEPS = 64, 5
 SETTINGS = {"trace_steps": 4, "search_every_steps": 7, "retry_steps": 2, "encoder": "small"}

@@ -11,7 +11,7 @@ from paceline.sweeps.checks import Size
 from paceline.sweeps.cost import job_cost
 from paceline.sweeps.trial import Trial
 from paceline_replay.spec import EnvSpec
-from paceline_services.planning.plan import learner_plan
+from paceline_services.planning.schedule import learner_plan
 from paceline_services.planning.task_facts import TaskFacts
 
 SPEC = EnvSpec.of_square_image(1, 84, 4, "zero", True, 6)

@@ -17,8 +17,8 @@ from paceline.settings.writing import dump_config
 from paceline_actors.tasks import TASK_SETS, parse_tasks
 from paceline_learner.agents.registry import AGENTS
 from paceline_learner.objectives.registry import OBJECTIVES
+from paceline_services.planning.checks import fitting_agents
 from paceline_services.planning.config import WORKFLOWS
-from paceline_services.planning.plan import fitting_agents
 from paceline_services.records.encoder_file import read_encoder
 from paceline_services.records.policy_file import read_policy
 

@@ -11,7 +11,7 @@ from paceline.bench.learners import MS_PACMAN
 from paceline.runs.training import check_options
 from paceline.sweeps import cost
 from paceline.sweeps.trial import Trial
-from paceline_services.distributed.job_pools import LocalPool, Order
+from paceline_services.distributed.job_pools import JobRequest, LocalPool
 from paceline_services.planning.task_facts import TaskFacts
 from paceline_services.system import machine
 
@@ -99,7 +99,7 @@ def test_shares_are_packed_onto_gpus_and_a_job_that_fails_leaves_its_neighbours(
 
     def start(name, gpus=1 / 3):
         return pool.start(
-            Order(["-c", program, f"{tmp_path}/{name}.end"], tmp_path / name, 1, gpus)
+            JobRequest(["-c", program, f"{tmp_path}/{name}.end"], tmp_path / name, 1, gpus)
         )
 
     def end(name, code):
@@ -123,7 +123,7 @@ def test_a_cluster_packs_shares_and_sizes_jobs_by_its_own_nodes(tmp_path):
     program = """if True:
         import pathlib, sys, time, paceline
         from paceline_services.distributed import runtime
-        from paceline_services.distributed.job_pools import Order, open_pool
+        from paceline_services.distributed.job_pools import JobRequest, open_pool
         start = runtime._init
         runtime._init = lambda **options: start(**options | {"num_gpus": 1, "num_cpus": 12})
         folder = pathlib.Path(sys.argv[1])
@@ -135,7 +135,7 @@ def test_a_cluster_packs_shares_and_sizes_jobs_by_its_own_nodes(tmp_path):
             (size, _), jobs = sizes.values(), []
             while len(jobs) < 6 or any(started.poll() is None for started in jobs):
                 log = folder / "logs" / str(len(jobs))
-                order = Order(["-c", job, str(log.parent)], log, size.cpus, size.gpus)
+                order = JobRequest(["-c", job, str(log.parent)], log, size.cpus, size.gpus)
                 jobs += filter(None, [len(jobs) < 6 and pool.start(order)])
                 time.sleep(0.02 * sum(started.poll() is None for started in jobs))
         print(size.cpus)

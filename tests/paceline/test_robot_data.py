@@ -20,7 +20,7 @@ from runs import Command, metrics
 import paceline
 from paceline import InputError
 from paceline_actors.media import encode_video
-from paceline_replay.chunk import TERMINAL
+from paceline_replay.columns import TERMINAL
 from paceline_replay.datasets.store import Dataset
 from paceline_replay.fields import Text
 

@@ -113,3 +113,41 @@ def test_a_number_that_its_type_cannot_hold_is_refused():
     for action in ([300], [0.5]):
         with pytest.raises(paceline.InputError, match="whole numbers that int8 holds"):
             replay.add(action, 0, [1], False)
+
+
+def counting_replay(**options):
+    """One episode of ten steps, whose observations, rewards and columns count them."""
+    replay = paceline.Replay(np.float32(0), 0, shards=2, priority_exponent=0, **options)
+    replay.reset(0.0)
+    for step in range(10):
+        replay.add(step, step, step + 1.0, step == 9, columns={"state": [step, -step]})
+    return replay
+
+
+def test_columns_are_stored_written_and_averaged():
+    columns = {"state": paceline.Column((2,), writable=True), "spare": paceline.Column(fill=7)}
+    statistics = {"size": paceline.Statistic("state", "mean_absolute")}
+    replay = counting_replay(columns=columns, statistics=statistics, n_step=3)
+    sample = replay.sample(10)
+    assert sample.columns["state"].tolist() == [[t, -t] for t in sample.observations]
+    assert (sample.columns["spare"].tolist(), replay.statistic("size")) == ([7] * 10, 4.5)
+    replay.update_column(sample.keys, "state", 2 * sample.columns["state"])
+    assert replay.statistic("size") == 9
+    for name, words in (("spare", "writable"), ("state", "shape")):
+        with pytest.raises(paceline.InputError, match=words):
+            replay.update_column(sample.keys, name, np.zeros(10))
+
+
+def test_sequences_come_with_their_burn_in_and_first_state():
+    columns = {"state": paceline.Column((2,), every_steps=4, writable=True)}
+    replay = counting_replay(columns=columns, sequence=paceline.Window.sequence(4, 4))
+    drawn = replay.sample_sequences(3)
+    steps = np.array([[0], [4], [8]]) + np.arange(-4, 5)
+    assert drawn.observations.tolist() == steps.clip(0, 10).tolist()
+    assert drawn.mask.tolist() == ((steps >= 0) & (steps < 10))[:, :-1].tolist()
+    assert drawn.actions.tolist() == drawn.rewards.tolist() == (steps[:, :-1] * drawn.mask).tolist()
+    assert drawn.columns["state"][..., 0].tolist() == [[0, 0], [0, 4], [4, 8]]
+    replay.update_column(drawn.keys, "state", drawn.columns["state"] + 1)
+    assert replay.sample_sequences(3).columns["state"][..., 0].tolist() == [[0, 1], [1, 5], [5, 9]]
+    with pytest.raises(paceline.InputError, match="sample_sequences"):
+        replay.sample(3)

@@ -11,8 +11,8 @@ import paceline
 from paceline.settings.reading import read_config
 from paceline.sweeps.checks import check_run, check_tool, resolve_run
 from paceline.sweeps.grid import RUN_COMMANDS, read_sweep
-from paceline_services.distributed.job_pools import LocalPool, Order
-from paceline_services.planning.plan import plan_pace
+from paceline_services.distributed.job_pools import JobRequest, LocalPool
+from paceline_services.planning.schedule import plan_pace
 from paceline_services.records.directory import RunDirectory
 
 SHIPPED = Path(__file__).parents[2] / "sweeps"
@@ -225,7 +225,7 @@ def test_jobs_are_packed_onto_free_cores_and_each_gets_a_gpu_of_its_own(tmp_path
     pool = LocalPool(cpus=4, gpus=["5", "7"])
 
     def start(name, cpus, gpus):
-        return pool.start(Order(["-c", program], tmp_path / name, cpus, gpus))
+        return pool.start(JobRequest(["-c", program], tmp_path / name, cpus, gpus))
 
     started = [start("a", 1, 1), start("b", 1, 1), start("c", 1, 0)]
     refused = [start("third-gpu", 1, 1), start("fifth-core", 2, 0)]

@@ -30,7 +30,7 @@ def stamped(folder, lengths, spec=None):
     for number, steps in enumerate(lengths):
         end = ("terminal", "time limit")[number % 2]
         chunk = actor.chunk(steps, end, lose_life_at=11, restart_stack=number % 2)
-        columns = (chunk.frames, chunk.actions, chunk.rewards, chunk.flags)
+        columns = (chunk.frames, chunk.columns)
         episodes.append(("gym:a", StoredEpisode(*columns, float(chunk.rewards.sum()), None, True)))
     return write_dataset(folder, {"gym:a": TaskInfo(spec=spec, env={})}, episodes, {}), oracle
 
@@ -60,7 +60,9 @@ def test_windows_from_disk_are_those_of_live_replay(padding, tmp_path):
     batch = draw([dataset], Window((0, 1, 5), 6), 3 * sum(lengths))
     drawn = check_batch(batch, oracle, spec)
     assert Counter(drawn) == {(0, e, t): 3 for e, steps in enumerate(lengths) for t in range(steps)}
-    assert batch.returns_to_go.tolist() == [sum(oracle[a, e].rewards[t:]) for a, e, t in drawn]
+    assert batch.columns["returns_to_go"].tolist() == [
+        sum(oracle[a, e].rewards[t:]) for a, e, t in drawn
+    ]
 
 
 def nearby_pairs(batch):

@@ -7,10 +7,10 @@ import h5py
 import numpy as np
 import pytest
 
+from paceline.data.formats.drqv2_npz import write_episodes
 from paceline_base.errors import InputError
-from paceline_replay.chunk import STACK_START, TERMINAL
+from paceline_replay.columns import STACK_START, TERMINAL
 from paceline_replay.datasets.episode import StoredEpisode
-from paceline_replay.datasets.layouts.drqv2_npz import write_episodes
 from paceline_replay.datasets.layouts.recognise import recognise
 from paceline_replay.datasets.store import TaskInfo
 from paceline_replay.spec import EnvSpec

@@ -25,7 +25,7 @@ def plan(actors=2, envs=1, batch=32, total=400, every=150, horizon=3, **replay):
         actors=actors,
         envs_per_actor=envs,
         horizon_steps=horizon,
-        frame_stack=SPEC.frame_stack,
+        held_steps=horizon + SPEC.frame_stack,
     )
 
 

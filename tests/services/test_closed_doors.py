@@ -16,8 +16,8 @@ from runs import CENTRE, STAMPED, Command, assert_orderly, summary, train
 from paceline_base import PACKAGES
 from paceline_base.errors import RunFailedError
 from paceline_services.distributed.runtime import local_ray
-from paceline_services.weights.redis_server import RedisServer
-from paceline_services.weights.redis_store import RedisStore
+from paceline_services.store.redis_server import RedisServer
+from paceline_services.store.redis_store import RedisStore
 
 
 def is_loopback(text):

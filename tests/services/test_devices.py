@@ -9,10 +9,10 @@ import torch
 from pretend_gpu import OTHER_DEVICES, other_device
 from small_learners import make_plan, make_spec
 
-from paceline_learner.player import Player
 from paceline_learner.policy import Policy
 from paceline_learner.state import to_arrays
 from paceline_services.acting import device_choice
+from paceline_services.acting.player import Player
 
 CPU = torch.device("cpu")
 AGENTS = ["drqv2", "rainbow", "drm", "bbf", "dt", "bc-transformer", "prise", "flare", "tracevla"]
@@ -38,8 +38,8 @@ def test_a_policy_acts_on_another_device_as_on_the_cpu(agent, device, monkeypatc
     there.load(to_arrays(here.policy.state_dict()))
     for step in range(5):
         seen = rng.integers(256, size=(3, *make_spec(agent).observation_shape), dtype=np.uint8)
-        actions = here.explore(seen, 10**4)
-        assert there.explore(seen, 10**4) == pytest.approx(actions, abs=1e-3)
+        actions = here.explore(seen, 10**4)[0]
+        assert there.explore(seen, 10**4)[0] == pytest.approx(actions, abs=1e-3)
         for player in (here, there):
             player.observe(actions, [0.0, 1.0, 2.0])
             player.begin_episodes([1] * (step == 2))

@@ -14,6 +14,7 @@ from paceline.settings.resolve import Layer, UserSettings
 from paceline_base.errors import InputError
 from paceline_learner.frame_cache import FrameCache, stack_on_device
 from paceline_replay.batch import Batch
+from paceline_replay.columns import PRIORITY
 from paceline_replay.spec import EnvSpec
 from paceline_replay.stacking import stack_channels_last
 from paceline_services.learning import batch_source
@@ -48,7 +49,7 @@ class Scene:
         self.restart_learner()
 
     def restart_learner(self):
-        self.source = BatchSource(self.plan, self.exchange, 0, self.device)
+        self.source = BatchSource(self.plan.for_learning, self.exchange, 0, self.device)
 
     def exchange(self, calls):
         if self.is_down:
@@ -82,8 +83,8 @@ class Scene:
             window = self.plan.learner.requests(0)[name].window
             states = np.stack([batch.states[key].cpu().numpy() for key in window.keys])
             stacks = np.arange(states.size // FRAME_BYTES).reshape(states.shape[:3])
-            small = [tensor.cpu().numpy() for tensor in batch.tensors()[len(states) :]]
-            on_host = Batch(window, states.reshape(-1, 1, 4, 4), stacks, *small, drawn.keys)
+            columns = {name: tensor.cpu().numpy() for name, tensor in batch.columns.items()}
+            on_host = Batch(window, states.reshape(-1, 1, 4, 4), stacks, columns, drawn.keys)
             stamps.append(check_batch(on_host, self.episodes, self.spec))
         assert [(actor + episode) % 2 for actor, episode, _ in stamps[0]] == list(drawn.keys[:, 0])
         return stamps
@@ -144,7 +145,7 @@ def test_a_gpus_default_budget_is_what_is_spare_after_an_update(device, monkeypa
     scene.collect(2)
     (first,) = scene.draw(1)
     assert scene.source.feed.mode == "streamed"
-    scene.source.take_outcome(Outcome(first.keys, None, None))
+    scene.source.take_outcome(Outcome(first.keys, {}, None))
     scene.check(*scene.draw(1))
     assert (scene.source.feed.mode, scene.source.is_streaming) == ("cached", False)
 
@@ -186,7 +187,7 @@ def test_no_draw_lacks_the_priorities_of_more_updates_than_the_bound(most_lag):
             assert drawn.priority_lag_updates == lags[-1]
             waiting.append(drawn)
         priorities = torch.full((SIZE,), update + 1.0)
-        scene.source.take_outcome(Outcome(waiting.pop(0).keys, priorities, LateEvent()))
+        scene.source.take_outcome(Outcome(waiting.pop(0).keys, {PRIORITY: priorities}, LateEvent()))
     assert max(lags) == most_lag
 
 
@@ -209,7 +210,7 @@ def test_priorities_outlast_a_shard_that_is_down():
     scene = Scene("cpu", 0)
     scene.collect(2)
     (drawn,) = scene.draw(1)
-    scene.source.take_outcome(Outcome(drawn.keys, torch.full((SIZE,), 49.0), None))
+    scene.source.take_outcome(Outcome(drawn.keys, {PRIORITY: torch.full((SIZE,), 49.0)}, None))
     scene.is_down = True
     with pytest.raises(ConnectionError):
         scene.draw(1)

@@ -8,9 +8,9 @@ from paceline.bench.learners import CHEETAH, MS_PACMAN, random_batch
 from paceline.settings.resolve import Layer, UserSettings
 from paceline_learner import acceleration
 from paceline_services.learning.batch_source import Drawn
-from paceline_services.learning.updater import Updater
 from paceline_services.planning.plan import RunPlan
 from paceline_services.planning.task_facts import TaskFacts
+from paceline_services.rehearsal.choice import make_learner_parts
 
 MOST_CALLS = 8
 # The dispatcher sees neither the graph's launch, nor the event that follows it, nor either of
@@ -34,7 +34,7 @@ def calls_of_updates(task, settings, device):
     own |= {"learner.batch_size": 4, "agent.hidden_size": 16, "replay.capacity": 10_000}
     config = UserSettings(Layer(None, own | settings)).resolve(spec.discrete)
     plan = RunPlan.build(config, TaskFacts(spec, 99, None, None), 10**11)
-    updater, counted = Updater(plan, 0, 1), []
+    (updater, _), counted = make_learner_parts(plan.for_learning, None, 0, 1), []
     requests = plan.learner.requests(1)
     batches = {name: random_batch(spec, asked, updater.device) for name, asked in requests.items()}
     updater.update(drawn := Drawn(batches, None, None, 0), 0)

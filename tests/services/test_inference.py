@@ -7,12 +7,12 @@ from pretend_gpu import OTHER_DEVICES, other_device
 from paceline.settings.resolve import Layer, UserSettings
 from paceline_learner.state import to_arrays
 from paceline_replay.spec import EnvSpec
-from paceline_services.acting.actor_player import actor_player
+from paceline_services.acting.assembly import make_actor_player
 from paceline_services.acting.inference import Inference
 from paceline_services.acting.remote_player import RemotePlayer
 from paceline_services.planning.plan import RunPlan
 from paceline_services.planning.task_facts import TaskFacts
-from paceline_services.weights.store import UnavailableError
+from paceline_services.store.interface import UnavailableError
 
 
 @pytest.fixture(params=["cpu", *OTHER_DEVICES])
@@ -27,6 +27,8 @@ def device(request):
         ("dmc:walker_run", {}, 1),
         ("atari:Pong", {"agent.noisy_std": 5}, 1),
         ("atari:Pong", {"agent.noisy_std": 0, "agent.actor_epsilons": True}, 1),
+        ("atari:Pong", {"agent.actor_priorities": True}, 1),
+        ("atari:Pong", {"agent.name": "recurrent_agent:Drqn"}, 1),
         ("atari:Pong", {"agent.name": "own_agents:Counting"}, 1),
         ("atari:Pong", {"agent.name": "own_agents:Remembering"}, 1),
         ("atari:Pong", {"agent.name": "own_agents:Laddered"}, 3),
@@ -36,14 +38,14 @@ def test_each_actor_acts_as_it_would_alone_whoever_shares_the_pass(task, options
     settings = {"preset": "smoke", "actors": 3, "actor.envs": 2, "agent.encoder": "small"}
     spec = EnvSpec.of_square_image(1, 24, 2, "zero", task.startswith("atari"), action_size=6)
     config = UserSettings(Layer(None, {"task": task} | settings | options)).resolve(spec.discrete)
-    plan = RunPlan.build(config, TaskFacts(spec, 99, None, None), 10**10)
-    alone = [actor_player(plan, index, 0) for index in range(3)]
+    plan = RunPlan.build(config, TaskFacts(spec, 99, None, None), 10**10).for_acting
+    alone = [make_actor_player(plan, index, 0) for index in range(3)]
     weights, rng = to_arrays(alone[0].policy.state_dict()), np.random.default_rng(0)
-    questions, replies = [], []
+    requests, replies = [], []
 
-    def ask(question):
+    def ask(request):
         if not replies:  # As if the server were down: the actor must be left as it was.
-            questions.append(question)
+            requests.append(request)
             raise UnavailableError
         return replies.pop(0)
 
@@ -58,14 +60,17 @@ def test_each_actor_acts_as_it_would_alone_whoever_shares_the_pass(task, options
                 player.begin_episodes([1])
             with pytest.raises(UnavailableError):
                 served[index].explore(images[index], 10**4)
-        replies += server.answer(questions)
+        replies += server.answer(requests)
         assert server.passes == passes
         is_for_the_cpu = options.get("agent.name") == "own_agents:Counting"
         assert server.device.type == ("cpu" if is_for_the_cpu else device.type)
-        questions.clear()
+        requests.clear()
         for local, remote, seen in zip(alone, served, images, strict=True):
-            actions = local.explore(seen, 10**4)
-            assert remote.explore(seen, 10**4) == pytest.approx(actions, abs=1e-3)
+            (actions, recorded), answer = (p.explore(seen, 10**4) for p in (local, remote))
+            assert answer[0] == pytest.approx(actions, abs=1e-3)
+            assert answer[1].keys() == recorded.keys() == plan.schema.extras.keys()
+            for name, values in recorded.items():
+                assert answer[1][name] == pytest.approx(values, abs=1e-3)
             for player in (local, remote):
                 player.observe(actions, [0.0, 1.0])
             taken |= set(actions.ravel().tolist())

@@ -6,7 +6,7 @@ from runs import STAMPED, assert_orderly, eval_rows, train
 
 import paceline
 from paceline.runs.training import check_options
-from paceline_learner.player import make_policy
+from paceline_learner.agents.registry import make_policy
 from paceline_learner.state import to_arrays
 from paceline_services.acting.evaluator import Evaluator, episode_batches
 from paceline_services.checkpoints.store import Checkpoints

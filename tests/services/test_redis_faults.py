@@ -6,9 +6,9 @@ import redis
 from paceline_base.errors import InputError, RunFailedError
 from paceline_services.distributed.store_keeper import check_store
 from paceline_services.planning.config import REDIS_PASSWORD_VARIABLE, WeightsConfig
-from paceline_services.weights.redis_server import RedisServer
-from paceline_services.weights.redis_store import RedisStore
-from paceline_services.weights.store import UnavailableError
+from paceline_services.store.interface import UnavailableError
+from paceline_services.store.redis_server import RedisServer
+from paceline_services.store.redis_store import RedisStore
 
 
 @pytest.fixture

@@ -1,4 +1,4 @@
-"""How weights, orders and bells pass between learner and actors."""
+"""How weights, allowances and notifications pass between learner and actors."""
 
 import threading
 from collections import Counter
@@ -10,15 +10,16 @@ from small_learners import batches_for, make_learner
 
 from paceline_learner.hardware.snapshots import WeightsCopy
 from paceline_replay.pacing import Progress
-from paceline_services.distributed.roles.base import Vitals
+from paceline_services.distributed.roles.base import WorkerState
 from paceline_services.distributed.roles.publisher import Publisher
 from paceline_services.learning.updater import ActingWeights
+from paceline_services.pacing.channel import Allowances, PacingChannel
+from paceline_services.store.interface import MemoryStore, UnavailableError
+from paceline_services.store.redis_server import RedisServer
+from paceline_services.store.redis_store import RedisStore
 from paceline_services.weights.blob import Version, decode_weights, encode_weights
-from paceline_services.weights.channel import Channel, Orders
-from paceline_services.weights.redis_server import RedisServer
-from paceline_services.weights.redis_store import RedisStore
-from paceline_services.weights.shelf import Shelf, ShelfReader
-from paceline_services.weights.store import MemoryStore, UnavailableError
+from paceline_services.weights.channel import WeightsChannel
+from paceline_services.weights.mapped_file import MappedWeightsReader, MappedWeightsWriter
 
 # As release 0.1.0 wrote {"w": [1, 2]} in float32, at version (1, 50).
 FORMAT_1 = bytes.fromhex(
@@ -45,13 +46,12 @@ def fetch(channel):
     return version, loaded
 
 
-def test_large_weights_and_orders_reach_actors_and_runs_stay_apart(store):
-    learner, near, other_run = (Channel(store, token) for token in ("one", "one", "two"))
-    far, version = Channel(store, "one", uses_shelf=False), Version(1, 50)
+def test_large_weights_reach_actors_and_runs_stay_apart(store):
+    learner, near, other_run = (WeightsChannel(store, token) for token in ("one", "one", "two"))
+    far, version = WeightsChannel(store, "one", maps_files=False), Version(1, 50)
     weights = {"w": np.random.default_rng(0).random((3000, 3000), np.float32), "n": np.array(7)}
     learner.publish_weights(version, weights)
-    learner.publish_orders(Orders(10, 50, {3: (0, 64), 4: (1, 8)}))
-    assert near.poll(3) == (version, Orders(10, 50, {3: (0, 64)}))
+    assert near.newest_version() == version
     np.testing.assert_equal(fetch(near), (version, weights))
     assert not learner.lacks_weights(version)
     assert fetch(far) == (None, {})  # The store has carried none so far.
@@ -59,33 +59,41 @@ def test_large_weights_and_orders_reach_actors_and_runs_stay_apart(store):
     learner.publish_weights(version, weights)
     np.testing.assert_equal(fetch(far), (version, weights))
     assert not learner.lacks_weights(version)
-    assert other_run.poll(3) == (None, None)
-    assert (fetch(other_run), other_run.read_progress()) == ((None, {}), {})
+    assert (other_run.newest_version(), fetch(other_run)) == (None, (None, {}))
 
 
-def test_a_bell_wakes_the_one_that_it_is_for_and_rings_once(store):
-    learner, actor, woken = Channel(store, "run"), Channel(store, "run"), threading.Event()
+def test_an_actor_reads_its_own_allowance_alone_and_runs_stay_apart(store):
+    learner, actor, other_run = (PacingChannel(store, token) for token in ("one", "one", "two"))
+    learner.publish_allowances(Allowances(10, 50, {3: (0, 64), 4: (1, 8)}))
+    actor.report_progress(3, progress := Progress(0, 1, 64))
+    assert actor.read_allowance(3) == Allowances(10, 50, {3: (0, 64)})
+    assert learner.read_progress() == {3: progress}
+    assert (other_run.read_allowance(3), other_run.read_progress()) == (None, {})
+
+
+def test_a_notification_wakes_the_one_that_it_is_for_and_only_once(store):
+    learner, actor, woken = *(PacingChannel(store, "run") for _ in "la"), threading.Event()
 
     def listen():
-        while not actor.wait_for_orders(3):
+        while not actor.wait_for_allowance(3):
             pass
         woken.set()
 
     threading.Thread(target=listen, daemon=True).start()
-    learner.publish_orders(Orders(0, 0, {}), wake_actors=[3])
+    learner.publish_allowances(Allowances(0, 0, {}), wake_actors=[3])
     assert woken.wait(60)
     for delivered in (1, 2):
         actor.report_progress(3, Progress(0, delivered, 2))
     assert [learner.wait_for_progress() for _ in range(2)] == [True, False]
 
 
-def test_weights_that_are_replaced_on_the_shelf_while_they_are_read_are_not_used():
-    shelf, reader = Shelf(), ShelfReader()
-    place = shelf.put({"w": np.zeros(5)})
+def test_weights_that_are_replaced_in_the_mapped_file_while_they_are_read_are_not_used():
+    writer, reader = MappedWeightsWriter(), MappedWeightsReader()
+    place = writer.put({"w": np.zeros(5)})
     assert not reader.reaches(place._replace(name="another-machines"))
     assert reader.reaches(place)
-    assert reader.read(place, lambda _: shelf.put({"w": np.ones(5)}))  # In the other place.
-    assert not reader.read(place, lambda _: shelf.put({"w": np.ones(5)}))
+    assert reader.read(place, lambda _: writer.put({"w": np.ones(5)}))  # In the other place.
+    assert not reader.read(place, lambda _: writer.put({"w": np.ones(5)}))
 
 
 def test_weights_of_both_formats_are_read_unless_they_are_damaged():
@@ -105,14 +113,14 @@ def test_a_relay_reads_each_version_from_the_store_once_for_all_its_actors():
             return super().read(key, *fields)
 
     store, seen = Counting(), []
-    learner, relay, *actors = (Channel(store, "run") for _ in range(6))
+    learner, relay, *actors = (WeightsChannel(store, "run") for _ in range(6))
     relay.relay_weights("far")
     for updates in (1, 2):
         learner.publish_weights(version := Version(0, updates), {"w": np.full(3, updates)})
-        assert actors[0].poll(0, "far")[0] != version
+        assert actors[0].newest_version("far") != version
         for actor in actors:
             relay.relay_weights("far")
-            assert actor.poll(0, "far")[0] == version
+            assert actor.newest_version("far") == version
             assert (
                 actor.fetch_weights(lambda got: seen.extend(w[0] for w in got.values()), "far")
                 == version
@@ -122,8 +130,8 @@ def test_a_relay_reads_each_version_from_the_store_once_for_all_its_actors():
 
 @pytest.mark.parametrize("is_far", [False, True])
 def test_frozen_parameters_travel_once_unless_one_changes_or_the_learner_is_new(is_far, store):
-    actor, received, held = Channel(store, "run", uses_shelf=not is_far), Counter(), {}
-    vitals = Vitals()
+    actor, received, held = WeightsChannel(store, "run", maps_files=not is_far), Counter(), {}
+    worker = WorkerState()
 
     def load(part):
         received.update(part.keys())
@@ -141,8 +149,8 @@ def test_frozen_parameters_travel_once_unless_one_changes_or_the_learner_is_new(
     for incarnation in range(2):
         frozen = {"encoder_mode": "frozen"}
         learner = make_learner("drqv2", seed=incarnation, agent_options=frozen)
-        publisher = Publisher("run", vitals, learner.frozen_names)
-        publisher._channel = Channel(store, "run")
+        publisher = Publisher("run", worker, learner.frozen_names)
+        publisher._channel = WeightsChannel(store, "run")
         send(publisher, learner, Version(incarnation, 0))
         received.clear()
         for updates in (1, 2, 3):

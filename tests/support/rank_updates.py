@@ -68,7 +68,7 @@ def updated(case, rank=0, size=1, device="cpu"):
     ):
         for batches in whole:
             parts = {name: DeviceBatch(**tree_map(part, vars(b))) for name, b in batches.items()}
-            priorities = learner.update(parts, 0, 0.6)
+            priorities = learner.update(parts, 0, 0.6).priorities
     changes = {
         name: 1 * now - 1 * before[name] for name, now in learner.modules.state_dict().items()
     }

@@ -105,18 +105,15 @@ def make_batch(agent, lengths=LENGTHS, seed=0, device="cpu", window=None):
         for offset in range(length + 1, steps + 1):
             states[offset][row] = states[length][row]
     probabilities = torch.rand(count, generator=generator).double()
-    tensors = [actions, rewards, lengths, terminal, probabilities, torch.arange(count) + 5.0]
-    tensors.append(torch.arange(count))
-    batch = DeviceBatch(
-        {k: s.to(device) for k, s in states.items()}, *(t.to(device) for t in tensors)
-    )
+    columns = {"actions": actions, "rewards": rewards, "lengths": lengths, "terminal": terminal}
+    columns |= {"probabilities": probabilities, "returns_to_go": torch.arange(count) + 5.0}
+    columns["data_rows"] = torch.arange(count)
+    batch = DeviceBatch(*({k: v.to(device) for k, v in part.items()} for part in (states, columns)))
     return cut_to(window, batch) if window else batch
 
 
 def cut_to(window, batch):
-    return replace(
-        batch,
-        states={key: batch.states[key] for key in window.keys},
+    return replace(batch, states={key: batch.states[key] for key in window.keys}).with_columns(
         actions=batch.actions[:, : window.steps],
         rewards=batch.rewards[:, : window.steps],
         lengths=batch.lengths.clamp(max=window.steps),
@@ -142,6 +139,8 @@ def replaying(work):
         with _disable_current_modes():  # A graph's kernels are no calls from the host.
             fresh = work()
             result.priorities.copy_(fresh.priorities)
+            for name, values in fresh.columns.items():
+                result.columns[name].copy_(values)
             for name, value in fresh.metrics.items():
                 result.metrics[name].copy_(value)
 

@@ -4,7 +4,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from paceline_replay.chunk import STACK_START, TERMINAL, ChunkWriter
+from paceline_replay.chunk import ChunkWriter
+from paceline_replay.columns import NO_EXTRAS, STACK_START, TERMINAL
 from paceline_replay.sampler import Sampler
 from paceline_replay.shard import Shard, ShardLayout
 from paceline_replay.spec import EnvSpec
@@ -18,6 +19,11 @@ def make_spec(frame_stack=3, padding="repeat"):
 def stamped_frame(actor, episode, step):
     words = np.array([actor + 1, episode, step, (episode * 7919 + step) ** 2 % 2**32], "<u4")
     return words.view(np.uint8).reshape(1, 4, 4)
+
+
+def stamped_columns(actor, episode, step):
+    """A step's values for the extra columns `place` and `state`, where a schema declares them."""
+    return {"place": [actor + 1, episode, step], "state": [[episode + 0.5, step + 0.5]]}
 
 
 def read_stamp(frame):
@@ -38,8 +44,10 @@ class Episode:
 
 
 class StampedActor:
-    def __init__(self, spec, actor, episodes, incarnation=0, first_episode=0, compress=True):
-        self.compress = compress
+    def __init__(
+        self, spec, actor, episodes, incarnation=0, first_episode=0, compress=True, schema=NO_EXTRAS
+    ):
+        self.compress, self.schema = compress, schema
         self.spec, self.actor, self.episodes, self.incarnation = spec, actor, episodes, incarnation
         self.episode, self.number, self.writer = first_episode - 1, 0, None
 
@@ -49,7 +57,9 @@ class StampedActor:
             self.episode += 1
             self.episodes[self.actor, self.episode] = Episode()
             key = (self.actor, self.incarnation, self.episode)
-            self.writer = ChunkWriter(self.spec, key, stamped_frame(self.actor, self.episode, 0))
+            self.writer = ChunkWriter(
+                self.spec, key, stamped_frame(self.actor, self.episode, 0), 0, self.schema
+            )
         record = self.episodes[self.actor, self.episode]
         for index in range(steps):
             step, flags = len(record.actions), 0
@@ -62,7 +72,8 @@ class StampedActor:
                 record.stack_starts.add(step + 1)
                 flags |= STACK_START
             frame = stamped_frame(self.actor, self.episode, step + 1)
-            self.writer.add(record.actions[-1], record.rewards[-1], frame, flags, 0)
+            taken = {"actions": record.actions[-1], "rewards": record.rewards[-1], "flags": flags}
+            self.writer.add(taken | stamped_columns(self.actor, self.episode, step), frame)
         chunk = self.writer.cut(self.number, end is not None, self.compress)
         self.number += 1
         if end is not None:
@@ -97,16 +108,18 @@ def check_batch(batch, episodes, spec):
 
 
 def make_shard(
-    spec, capacity=1000, horizon=3, exponent=0.0, max_bytes=2**40, seed=0, incarnation=0
+    spec, capacity=1000, horizon=3, exponent=0.0, max_bytes=2**40, seed=0, incarnation=0, **extras
 ):
-    layout = ShardLayout(spec, capacity, max_bytes, horizon, exponent)
+    layout = ShardLayout(spec, capacity, max_bytes, horizon, exponent, **extras)
     return Shard(layout, np.random.SeedSequence(seed), incarnation)
 
 
-def make_sampler(spec, shards, seed=0):
+def make_sampler(spec, shards, seed=0, **options):
     def exchange(calls):
         return [shard.exchange(*call) for shard, call in zip(shards, calls, strict=True)]
 
-    sampler = Sampler(Unpacker(spec), len(shards), exchange, np.random.SeedSequence(seed))
+    sampler = Sampler(
+        Unpacker(spec), len(shards), exchange, np.random.SeedSequence(seed), **options
+    )
     sampler.refresh()
     return sampler

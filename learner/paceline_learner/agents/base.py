@@ -1,7 +1,7 @@
 """What the learner needs of an agent."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import torch
@@ -14,15 +14,24 @@ from paceline_learner.device_batch import DeviceBatch
 from paceline_replay.spec import EnvSpec
 
 if TYPE_CHECKING:  # It loads the codec, and an update needs torch alone.
+    from paceline_learner.objectives.base import Objective
     from paceline_replay.datasets.demonstrations import Demonstrations
 
 
 @dataclass
 class AgentStep:
-    """What one update gives back."""
+    """What one update gives back.
 
-    metrics: dict[str, Tensor]  # Scalars to log. Name a loss `loss/NAME`.
-    priorities: Tensor  # (B,) the errors of the windows, for prioritized replay.
+    Attributes:
+        metrics: Scalars to log, by name. Name a loss `loss/NAME`.
+        priorities: The (B,) errors of the windows, for prioritized replay.
+        columns: New values of writable columns, each in the shape that the batch has it. Those at
+            padding are ignored.
+    """
+
+    metrics: dict[str, Tensor]
+    priorities: Tensor
+    columns: dict[str, Tensor] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -57,6 +66,11 @@ class Agent(nn.Module, ABC):
     @abstractmethod
     def update(self, batch: DeviceBatch, weights: Tensor) -> AgentStep:
         """Makes one gradient step on the batch, with (B,) importance weights."""
+
+    def join(self, objective: "Objective") -> None:
+        """Makes the agent's own step minimise an objective's losses too, for `aux.fused`. The
+        learner calls it only if the agent's settings have `fuses_objectives`."""
+        raise NotImplementedError
 
     def use_data(self, demonstrations: "Demonstrations") -> None:
         """Receives the demonstrations of a run on data. The learner calls this once, before any

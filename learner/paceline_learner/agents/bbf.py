@@ -1,7 +1,5 @@
 """BBF (Schwarzer et al., 2023): SPR with resets, after which n and γ are annealed."""
 
-from dataclasses import replace
-
 import torch
 from torch import Tensor, nn
 
@@ -78,5 +76,5 @@ class Bbf(Spr):
             *(batch.states[offset] for offset in offsets),
         )
         ends_in_time = batch.terminal & (batch.lengths <= self.n_step)
-        cut = replace(batch, lengths=batch.lengths.minimum(self.n_step), terminal=ends_in_time)
+        cut = batch.with_columns(lengths=batch.lengths.minimum(self.n_step), terminal=ends_in_time)
         return Returns(later, *cut.n_step_return(offsets[-1], self.discount))

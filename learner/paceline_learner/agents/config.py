@@ -1,12 +1,17 @@
 """The built-in agents' settings, apart from the agents so that checking them loads no torch."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, ClassVar, Literal, Self
 
+import numpy as np
 from pydantic import Field, model_validator
 
+from paceline_learner.agents.actor_priorities import ACTION_VALUES, n_step_errors
 from paceline_learner.config import AgentConfig
 from paceline_replay.batch import Window
+from paceline_replay.columns import Column
+from paceline_replay.spec import EnvSpec
 
 
 class NoAgentConfig(AgentConfig):
@@ -17,6 +22,7 @@ class DrQV2Config(AgentConfig):
     action_kinds, workflows = ("continuous",), ("train",)
     layers_from: ClassVar = {"bc": {"trunk.": "actor.0.", "head.": "actor.1."}}
     network_keys = "critic_layer_norm critic_dropout output"
+    fuses_objectives = True
 
     name: str = "drqv2"
     feature_size: int = Field(50, ge=2, le=16_384, description="Width of the trunks.")
@@ -135,6 +141,14 @@ class RainbowConfig(AgentConfig):
         if self.actor_priorities and not self.value_range:
             raise ValueError("actor_priorities needs a fixed value_min and value_max")
         return self
+
+    def columns(self, spec: EnvSpec) -> dict[str, Column]:
+        return ACTION_VALUES if self.actor_priorities else {}
+
+    @property
+    def priority_rule(self) -> Callable[[Sequence[dict[str, Any]]], np.ndarray] | None:
+        rule = partial(n_step_errors, n_step=self.n_step, discount=self.discount)
+        return rule if self.actor_priorities else None
 
     @property
     def value_range(self) -> tuple[float, float] | None:

@@ -13,6 +13,7 @@ from paceline_learner.agents.config import DrQV2Config
 from paceline_learner.device_batch import DeviceBatch, Observations
 from paceline_learner.encoders.encoder import Encoder
 from paceline_learner.networks.layers import mlp, orthogonal, trunk
+from paceline_learner.objectives.base import Objective
 from paceline_learner.optimize import adam, follow, minimise
 from paceline_learner.policy import Mode, Policy
 from paceline_replay.spec import EnvSpec
@@ -125,9 +126,9 @@ class DrQV2(Agent):
     def project(self, features: Tensor) -> Tensor:
         return self.critic.trunk(features)
 
-    def join(self, objective: nn.Module, losses: JointLosses) -> None:
+    def join(self, objective: Objective) -> None:
         """Makes the critic's step also minimise an objective's losses, on the same features."""
-        self._joint_losses = losses
+        self._joint_losses = objective.shared_losses
         self._also_train("critic", objective.parameters())
 
     def _also_train(self, optimizer: str, parameters: Iterable[nn.Parameter]) -> None:

@@ -135,7 +135,11 @@ class RainbowPolicy(Policy):
             epsilon = apex_epsilon(mode.actor, mode.actors)
         elif mode.explore:
             epsilon = self.config.epsilon_at(mode.global_step - mode.warmup_steps)
-        return epsilon_greedy(output, epsilon, mode)
+        actions = epsilon_greedy(output, epsilon, mode)
+        if self.config.actor_priorities:
+            taken = output[np.arange(len(output)), actions]
+            mode.record("action_values", np.stack([taken, output.max(1)], axis=1))
+        return actions
 
 
 def _of_actions(logits: Tensor, actions: Tensor) -> Tensor:
@@ -176,8 +180,15 @@ class Rainbow(Agent):
         self.target = copy.deepcopy(self.acting).requires_grad_(False)
         self.networks = Networks(self.acting, self.target)
         self.fitted_range = None if config.value_range else FittedRange()
+        self._add_models()
         self.to(context.device)
-        self.optimizers = {"rainbow": self._make_optimizer(self.acting.parameters())}
+        self.optimizers = {"rainbow": self._optimizer_of_all()}
+
+    def _add_models(self) -> None:
+        """Makes the networks that a subclass trains beside the values."""
+
+    def _optimizer_of_all(self) -> torch.optim.Optimizer:
+        return self._make_optimizer(self.acting.parameters())
 
     def _make_optimizer(self, parameters: Iterable[nn.Parameter]) -> torch.optim.Optimizer:
         config = self.config

@@ -1,8 +1,15 @@
 """The built-in agents. Of those that fit a command and a task, the first is the default."""
 
+from typing import TYPE_CHECKING
+
 from paceline_base.registry import Entry, Registry
 from paceline_learner.agents import config
 from paceline_learner.agents.imitation import config as imitation
+from paceline_learner.config import AgentConfig
+from paceline_replay.spec import EnvSpec
+
+if TYPE_CHECKING:  # It loads torch.
+    from paceline_learner.policy import Policy
 
 AGENTS = Registry(
     "agent",
@@ -45,3 +52,8 @@ AGENTS = Registry(
         ),
     },
 )
+
+
+def make_policy(settings: AgentConfig, spec: EnvSpec) -> "Policy":
+    """Builds the untrained policy of the agent that these settings name."""
+    return AGENTS.load(settings.name).Policy(settings, spec)

@@ -6,7 +6,6 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from paceline_learner.agents.base import AgentContext
 from paceline_learner.agents.config import SprConfig
 from paceline_learner.agents.rainbow import Rainbow, RainbowPolicy
 from paceline_learner.device_batch import DeviceBatch, Observations, interleave
@@ -60,19 +59,19 @@ class Spr(Rainbow):
     Config: ClassVar[type[SprConfig]] = SprConfig
     Policy: ClassVar[type[SprPolicy]] = SprPolicy
 
-    def __init__(self, config: SprConfig, context: AgentContext) -> None:
-        super().__init__(config, context)
-        if config.acts_with_target:
+    def _add_models(self) -> None:
+        if self.config.acts_with_target:
             self.online, self.acting = self.networks
             del self.target
         self.transition, self.predictor = self._draw_model()
-        self.to(context.device)
+
+    def _optimizer_of_all(self) -> torch.optim.Optimizer:
         parts = nn.ModuleList([self.networks.online, self.transition, self.predictor])
         trained = [parameter for parameter in parts.parameters() if parameter.requires_grad]
         optimizer = self._make_optimizer(weight for weight in trained if weight.dim() > 1)
         biases = [bias for bias in trained if bias.dim() <= 1]
         optimizer.add_param_group({"params": biases, "weight_decay": 0.0})
-        self.optimizers = {"rainbow": optimizer}
+        return optimizer
 
     def _draw_model(self) -> tuple[nn.Module, nn.Module]:
         """An untrained transition model and predictor."""

@@ -1,4 +1,4 @@
-"""Watches for Rainbow's targets piling up beyond its atoms, where they all look alike."""
+"""Watches for targets that pile up beyond a distribution's atoms, where they all look alike."""
 
 import logging
 
@@ -12,7 +12,7 @@ def clipping_warning(share: float | None) -> str | None:
     if share is None or share < _WARNING_SHARE:
         return None
     return (
-        f"{share:.0%} of Rainbow's recent targets lie outside agent.value_min to agent.value_max, "
+        f"{share:.0%} of the recent targets lie outside agent.value_min to agent.value_max, "
         "so it cannot tell those returns apart. Unless the range must be a paper's, start a run "
         "with a wider one, or with both set to null, which fits it to the rewards."
     )

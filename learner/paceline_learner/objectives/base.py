@@ -51,6 +51,13 @@ class Objective(nn.Module, ABC):
     def losses(self, encoder: Encoder, batch: DeviceBatch) -> dict[str, Tensor]:
         """Named scalars, already weighted."""
 
+    def shared_losses(
+        self, encoder: Encoder, batch: DeviceBatch, features: dict[int, Tensor]
+    ) -> dict[str, Tensor]:
+        """Returns `losses` within an agent's own step, and may reuse the `features` of the states
+        that the agent has encoded, which are by offset."""
+        return self.losses(encoder, batch)
+
     def make_optimizer(
         self, parameters: list[nn.Parameter], learning_rate: float
     ) -> torch.optim.Optimizer:

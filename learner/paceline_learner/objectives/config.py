@@ -32,6 +32,11 @@ class ObjectiveConfig(MethodConfig):
         """Why it cannot learn from such observations, if it cannot."""
         return None
 
+    @property
+    def is_fused(self) -> bool:
+        """Whether the agent's own step minimises its losses, in place of a step of its own."""
+        return False
+
 
 class CombinedConfig(ObjectiveConfig):
     """Several objectives. Each has a section of its own, as in `aux.taco.steps`."""
@@ -63,6 +68,10 @@ class TacoConfig(ObjectiveConfig):
     fused: bool = Field(
         False, description="Share DrQ-v2's encoder passes and its critic's step. Not as published."
     )
+
+    @property
+    def is_fused(self) -> bool:
+        return self.fused
 
     @property
     def action_steps(self) -> int:

@@ -41,7 +41,6 @@ class Taco(Objective):
     def shared_losses(
         self, encoder: Encoder, batch: DeviceBatch, features: dict[int, Tensor]
     ) -> dict[str, Tensor]:
-        """`features`, by offset, are views that the agent has already encoded."""
         config, agent = self.config, self.context.agent
         if not (config.infonce or config.curl or config.reward):
             return {}

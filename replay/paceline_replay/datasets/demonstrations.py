@@ -22,10 +22,9 @@ class Demonstration:
     action_slice: tuple[int, int]
 
     def actions(self) -> np.ndarray:
-        """The one taken at each step."""
-        return in_action_slice(
-            self.spec, self.dataset.read(self.entry)[1][1][1:], self.action_slice
-        )
+        """Returns the action that was taken at each step."""
+        actions = self.dataset.read(self.entry).columns["actions"][1:]
+        return in_action_slice(self.spec, actions, self.action_slice)
 
     def observations(self) -> np.ndarray:
         """The stacked frames from which each action was taken."""

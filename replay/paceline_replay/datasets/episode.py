@@ -4,17 +4,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from paceline_replay.chunk import STACK_START
 from paceline_replay.codec import PackedFrames, decode_frames, encode_frames
+from paceline_replay.columns import STACK_START, Columns, HasStepColumns
 from paceline_replay.spec import EnvSpec
 
 
 @dataclass(frozen=True)
-class StoredEpisode:
+class StoredEpisode(HasStepColumns):
     frames: list[bytes]
-    actions: np.ndarray
-    rewards: np.ndarray  # As learning sees them, which on Atari is clipped.
-    flags: np.ndarray
+    columns: Columns  # Its rewards are those that learning sees, which on Atari are clipped.
     episode_return: float
     success: bool | None
     complete: bool  # False if its end is missing. Its start never is.
@@ -32,7 +30,7 @@ class StoredEpisode:
         success: bool | None = None,
         complete: bool = True,
     ) -> "StoredEpisode":
-        """A frame for each row, and the rest for each step. Raises ValueError, saying why."""
+        """Takes a frame for each row, and the rest for each step. It raises on bad ones."""
         steps = len(pixels) - 1
         if pixels.dtype != np.uint8 or pixels.shape[1:] != spec.frame_shape:
             raise ValueError(
@@ -45,9 +43,11 @@ class StoredEpisode:
         taken = actions.reshape(steps, *spec.action_shape).astype(spec.action_dtype)
         return cls(
             encode_frames(list(np.ascontiguousarray(pixels))),
-            np.concatenate([no_action, taken]),
-            np.append(0, rewards).astype(np.float32),
-            np.append(STACK_START, flags).astype(np.uint8),
+            {
+                "actions": np.concatenate([no_action, taken]),
+                "rewards": np.append(0, rewards).astype(np.float32),
+                "flags": np.append(STACK_START, flags).astype(np.uint8),
+            },
             float(rewards.sum(dtype=np.float64)) if episode_return is None else episode_return,
             success,
             complete,

@@ -10,6 +10,7 @@ from itertools import accumulate, chain
 import numpy as np
 
 from paceline_base.errors import InputError
+from paceline_replay.columns import NO_EXTRAS, Schema
 from paceline_replay.config import DataConfig
 from paceline_replay.datasets.demonstrations import Demonstration, Demonstrations
 from paceline_replay.datasets.held_out import (
@@ -223,35 +224,38 @@ class Mixture:
     def learning_returns(self) -> list[float]:
         """Returns for each episode the sum of the rewards that it stores."""
         pairs = (pair for of_task in self.episodes.values() for pair in of_task)
-        return [float(dataset.read(entry)[1][2].sum(dtype=float)) for dataset, entry in pairs]
+        return [float(d.read(entry).columns["rewards"].sum(dtype=float)) for d, entry in pairs]
 
     def _action_slice(self, name: str) -> tuple[int, int]:
         """Returns where a task's actions start, and the size of all actions. Each domain's actions
         get a slice of their own, and are zero elsewhere."""
         return self._starts[_domain(name, self.tasks[name].spec)], self.spec.action_size
 
-    def shards(self, seed_of: Callable[[int], np.random.SeedSequence]) -> list[DatasetShard]:
+    def require_columns(self, schema: Schema) -> None:
+        """Refuses data that cannot serve the extra columns that an agent declares."""
+        if schema.writable:
+            raise InputError(
+                f"The agent writes to the column {schema.writable[0]}, and datasets are read-only. "
+                "Train it online without data, or declare the column without `writable`."
+            )
+        pairs = chain(self.videos, *self.episodes.values())
+        for dataset, task in dict.fromkeys((dataset, entry.task) for dataset, entry in pairs):
+            schema.require_served_by(dataset.tasks[task].columns, f"the dataset {dataset.path}")
+
+    def shards(
+        self, seed_of: Callable[[int], np.random.SeedSequence], schema: Schema = NO_EXTRAS
+    ) -> list[DatasetShard]:
         """Returns a shard for each task, and then one for any videos."""
-        first_rows = [0, *accumulate(self.rows_by_shard)]
-        shards = [
-            DatasetShard(
-                task.spec, self.episodes[name], seed_of(n), self._action_slice(name), first_rows[n]
-            )
-            for n, (name, task) in enumerate(self.tasks.items())
+        parts = [
+            (task.spec, self.episodes[name], self._action_slice(name))
+            for name, task in self.tasks.items()
         ]
-        if self.videos:
-            last = len(shards)
-            shards.append(
-                DatasetShard(
-                    self.spec,
-                    self.videos,
-                    seed_of(last),
-                    None,
-                    first_rows[last],
-                    with_actions=False,
-                )
-            )
-        return shards
+        videos = [(self.spec, self.videos, None)] if self.videos else []
+        first_rows = [0, *accumulate(self.rows_by_shard)]
+        return [
+            DatasetShard(spec, episodes, seed_of(n), action_slice, first_rows[n], schema)
+            for n, (spec, episodes, action_slice) in enumerate([*parts, *videos])
+        ]
 
     def demonstrations(self, on_episode: Callable[[], None] = lambda: None) -> Demonstrations:
         """The episodes that are learned from with their actions."""

@@ -1,6 +1,6 @@
 """A dataset: `episodes.bin`, in which episodes follow each other, and its index, `dataset.json`.
 
-An episode is a msgpack header (frame sizes, actions, rewards, flags) and then its encoded frames.
+An episode is a msgpack header (frame sizes, then columns by name) and then its encoded frames.
 """
 
 import hashlib
@@ -15,7 +15,7 @@ from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
 from statistics import fmean
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 import xxhash
@@ -31,10 +31,11 @@ from pydantic import (
 from paceline_base.errors import InputError
 from paceline_base.packing import pack, unpack
 from paceline_replay.action_range import ActionRange
+from paceline_replay.columns import STEP_COLUMNS, Column, Columns, Schema
 from paceline_replay.datasets.episode import StoredEpisode, check_steps
 from paceline_replay.spec import EnvSpec
 
-DATASET_FORMAT = 3
+DATASET_FORMAT = 4
 INDEX, EPISODES = "dataset.json", "episodes.bin"
 
 
@@ -50,6 +51,7 @@ class TaskInfo(BaseModel):
     returns_clipped: bool = False  # Returns are sums of clipped rewards, not game scores.
     has_rewards: bool = True  # Where one is missing, zeros stand in.
     has_actions: bool = True
+    columns: dict[str, Column] = {}  # The extra ones, which the agent of a run had declared.
     # Only a `robot:` task has these, since it has no simulator to ask.
     action_bounds: tuple[Any, Any] | None = None  # What -1 and 1 stand for.
     steps_per_second: float | None = None
@@ -70,6 +72,12 @@ class Entry(BaseModel):
     frame_bytes: PositiveInt
     crc32: int
     identity: str | None = None  # Formats 1 and 2 lack it. Use `Dataset.identity`.
+
+
+class MappedEpisode(NamedTuple):
+    frames: np.ndarray  # The encoded frames' bytes, end to end.
+    sizes: np.ndarray  # The number of bytes in each frame.
+    columns: Columns
 
 
 class _Index(BaseModel):
@@ -114,7 +122,7 @@ def write_dataset(
         with (folder / EPISODES).open("wb") as file:
             for task, episode in episodes:
                 sizes = np.array([len(frame) for frame in episode.frames], np.int32)
-                header = pack([sizes, episode.actions, episode.rewards, episode.flags])
+                header = pack([sizes, episode.columns])
                 frames = b"".join(episode.frames)
                 entries.append(
                     Entry(
@@ -184,35 +192,38 @@ class Dataset:
         """The system reads pages as they are touched, and drops them when memory is short."""
         return np.asarray(np.memmap(self.path / EPISODES, np.uint8, "r"))
 
-    def read(self, entry: Entry) -> tuple[np.ndarray, list[np.ndarray]]:
-        """Returns an episode's encoded frames, mapped and verified; and their sizes, actions,
-        rewards and flags."""
+    def read(self, entry: Entry) -> MappedEpisode:
+        """Returns an episode whose frames are mapped from the file, once it has been verified."""
         data = self._mapped[entry.start :][: entry.header_bytes + entry.frame_bytes]
+        task = self.tasks[entry.task]
         try:
             if zlib.crc32(data.data) != entry.crc32:
                 raise ValueError("it does not match its checksum")
-            sizes, actions, rewards, _ = columns = unpack(data[: entry.header_bytes].tobytes())
-            check_steps(self.tasks[entry.task].spec, actions, rewards)
-            agree = all(len(column) == entry.steps + 1 for column in columns)
+            sizes, *rest = unpack(data[: entry.header_bytes].tobytes())
+            columns = rest[0] if self.format >= 4 else dict(zip(STEP_COLUMNS, rest, strict=True))
+            check_steps(task.spec, columns["actions"], columns["rewards"])
+            shapes = {
+                name: (len(column.rows(0, entry.steps)), *column.shape)
+                for name, column in Schema(task.columns).columns(task.spec).items()
+            }
+            agree = shapes == {name: values.shape for name, values in columns.items()}
             fills = sizes.dtype == np.int32 and sizes.sum() == entry.frame_bytes
-            if not (agree and fills and sizes.min() > 0):
+            if not (agree and fills and len(sizes) == entry.steps + 1 and sizes.min() > 0):
                 raise ValueError("its sizes do not add up")
-        except (ValueError, TypeError, AttributeError, IndexError) as error:
+        except (ValueError, TypeError, AttributeError, LookupError) as error:
             raise self._damaged(f"in the episode at byte {entry.start:,}, {error}") from None
-        return data[entry.header_bytes :], columns
+        return MappedEpisode(data[entry.header_bytes :], sizes, columns)
 
     def identity(self, entry: Entry) -> str:
         """Returns a hash of the episode's frames, which is the same in any dataset that has it."""
         if entry.identity is None:
-            entry.identity = xxhash.xxh3_64_hexdigest(self.read(entry)[0].data)
+            entry.identity = xxhash.xxh3_64_hexdigest(self.read(entry).frames.data)
         return entry.identity
 
     def episode(self, entry: Entry) -> StoredEpisode:
-        data, (sizes, actions, rewards, flags) = self.read(entry)
+        data, sizes, columns = self.read(entry)
         frames = [data[start:end].tobytes() for start, end in pairwise([0, *np.cumsum(sizes)])]
-        return StoredEpisode(
-            frames, actions, rewards, flags, entry.episode_return, entry.success, entry.complete
-        )
+        return StoredEpisode(frames, columns, entry.episode_return, entry.success, entry.complete)
 
     def describe(self) -> dict[str, Any]:
         by_task = {

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from paceline_learner.hardware.tuning import one_thread
-from paceline_learner.player import Player
+from paceline_services.acting.player import Player
 
 log = logging.getLogger(__name__)
 _CPU = torch.device("cpu")

@@ -12,6 +12,7 @@ import numpy as np
 
 from paceline_actors.evaluation import Episode, play_episodes, reset_options
 from paceline_actors.tasks import parse_task
+from paceline_services.acting.assembly import make_player
 from paceline_services.planning.config import RunConfig
 from paceline_services.planning.seeds import derive_seed, whole_seeds
 
@@ -50,17 +51,10 @@ class Evaluator:
     a forward pass rounds. So no score depends on which evaluator played it, or beside what."""
 
     def __init__(self, config: RunConfig) -> None:
-        # Here, so that the driver can name `Scores` without loading torch or a simulator.
-        from paceline_learner.player import Player, SleepingPlayer
-
         self._config = config
         self._envs = [self._make_env()]
         self.spec = self._envs[0].env_spec
-        if config.actor.simulated_forward_seconds:
-            seconds = config.actor.simulated_pass_seconds
-            self.player: Player = SleepingPlayer(config.agent, self.spec, None, seconds)
-        else:
-            self.player = Player(config.agent, self.spec)
+        self.player = make_player(config, self.spec)
         self._width = config.eval.envs
 
     def _make_env(self) -> "TaskEnv":

@@ -8,6 +8,7 @@ import numpy as np
 from paceline_base.errors import InputError
 from paceline_replay.datasets.episode import StoredEpisode, stack_frames
 from paceline_replay.datasets.mixture import Mixture
+from paceline_services.acting.assembly import make_player
 from paceline_services.acting.evaluator import Evaluator, Scores
 from paceline_services.planning.config import RunConfig
 from paceline_services.planning.experience import Experience
@@ -22,14 +23,12 @@ class HeldOutEvaluator:
 
     def __init__(self, config: RunConfig, experience: Experience) -> None:
         """No episode is scored that weights with this `experience` may have seen."""
-        from paceline_learner.player import Player
-
         self._config = config
         data = Mixture.of_settings(config.data, [config.task], config.env.frame_stack)
         self._data = data.for_weights_that_saw(experience.may_have_seen)
         self.spec = self._data.spec
         self.episodes = 0 if config.workflow == "pretrain" else len(self._data.held_out)
-        self.player = Player(config.agent, self.spec)
+        self.player = make_player(config, self.spec)
 
     def score(
         self,

@@ -1,19 +1,18 @@
 """Answers several actors with one forward pass, whether or not their policy has a state."""
 
 import logging
-import time
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import torch
 
-from paceline_learner.player import Player
-from paceline_learner.policy import Mode, State
+from paceline_learner.policy import Mode, State, host_copy
 from paceline_learner.state import to_arrays
+from paceline_services.acting.assembly import make_player
 from paceline_services.acting.device_choice import move_if_able
-from paceline_services.acting.remote_player import Question, Reply
-from paceline_services.planning.plan import RunPlan
+from paceline_services.acting.remote_player import ActionReply, ActionRequest
+from paceline_services.planning.role_plans import ActingPlan
 
 log = logging.getLogger(__name__)
 
@@ -35,6 +34,10 @@ class _BatchMode:
     def rng_of(self, row: int) -> np.random.Generator:
         return self.modes[self._actor_of_row[row]].rng
 
+    def record(self, column: str, values: torch.Tensor | np.ndarray) -> None:
+        for mode, own in zip(self.modes, self.split(host_copy(values)), strict=True):
+            mode.record(column, own)
+
     def split(self, array: np.ndarray) -> list[np.ndarray]:
         """Cuts an array with a row for each environment into one part for each actor."""
         return np.split(array, np.cumsum(self.rows)[:-1])
@@ -46,10 +49,9 @@ class _BatchMode:
 class Inference:
     """Gives each actor the actions that its own forward pass would have given, up to rounding."""
 
-    def __init__(self, plan: RunPlan, device: torch.device) -> None:
-        self._spec, self._warmup_steps = plan.facts.spec, plan.pace.warmup_steps
-        self._config = plan.config.actor
-        self._player = Player(plan.config.agent, self._spec, None, self._warmup_steps)
+    def __init__(self, plan: ActingPlan, device: torch.device) -> None:
+        self._spec, self._warmup_steps = plan.spec, plan.pace.warmup_steps
+        self._player = make_player(plan.config, self._spec, None, self._warmup_steps)
         if problem := move_if_able(self._player, device):
             log.warning("The inference server stays on the CPU: %s.", problem)
         self._has_state = bool(self._player.policy.initial_state(1))
@@ -82,10 +84,10 @@ class Inference:
         self._player.load_part(weights)
 
     @torch.no_grad()
-    def answer(self, questions: Sequence[Question]) -> list[Reply]:
+    def answer(self, requests: Sequence[ActionRequest]) -> list[ActionReply]:
         if self.is_batched:
             try:
-                return self._one_pass(questions)
+                return self._one_pass(requests)
             except _NeedsOneActorError as error:
                 self.is_batched = False
                 log.warning(
@@ -94,51 +96,45 @@ class Inference:
                     "`mode.rng_of(row)`.",
                     error,
                 )
-        return [reply for question in questions for reply in self._one_pass([question])]
+        return [reply for request in requests for reply in self._one_pass([request])]
 
-    def _mode_of(self, question: Question) -> Mode:
+    def _mode_of(self, request: ActionRequest) -> Mode:
         rng = np.random.default_rng(0)
-        rng.bit_generator.state = question.rng
-        place = (question.global_step, question.actor, question.actors)
+        rng.bit_generator.state = request.rng
+        place = (request.global_step, request.actor, request.actors)
         return Mode(True, rng, *place, (), self._warmup_steps)
 
-    def _one_pass(self, questions: Sequence[Question]) -> list[Reply]:
-        player, modes = self._player, list(map(self._mode_of, questions))
-        batch: Any = _BatchMode(modes, [len(question.observations) for question in questions])
-        stacks = np.concatenate([question.observations for question in questions])
-        if self._config.simulated_forward_seconds:
-            time.sleep(self._config.simulated_pass_seconds(len(stacks)))
-            actions, state = self._spec.random_actions(modes[0].rng, len(stacks)), {}
-        else:
-            is_first = torch.tensor(np.concatenate([q.is_first for q in questions])).to(self.device)
-            state = player.restarted(self._state_of(questions), is_first) if self._has_state else {}
-            mode = batch if len(modes) > 1 else modes[0]
-            actions, state = player.policy.act(player.unpacked(stacks), state, is_first, mode)
+    def _one_pass(self, requests: Sequence[ActionRequest]) -> list[ActionReply]:
+        player, modes = self._player, list(map(self._mode_of, requests))
+        batch: Any = _BatchMode(modes, [len(request.observations) for request in requests])
+        stacks = np.concatenate([request.observations for request in requests])
+        is_first = torch.tensor(np.concatenate([r.is_first for r in requests])).to(self.device)
+        state = player.restarted(self._state_of(requests), is_first) if self._has_state else {}
+        mode = batch if len(modes) > 1 else modes[0]
+        actions, state = player.policy.act(player.unpacked(stacks), state, is_first, mode)
         self.passes += 1
         chosen = batch.split(player.checked(np.asarray(actions), len(stacks)))
-        output = player.policy.last_output
-        outputs = [None] * len(modes) if output is None else batch.split(output)
         memory = {name: batch.split(column) for name, column in to_arrays(state).items()}
         return [
-            Reply(
+            ActionReply(
                 chosen[number],
-                outputs[number],
+                mode.recorded,
                 dict(mode.rng.bit_generator.state),
                 {name: parts[number] for name, parts in memory.items()},
             )
             for number, mode in enumerate(modes)
         ]
 
-    def _state_of(self, questions: Sequence[Question]) -> State:
+    def _state_of(self, requests: Sequence[ActionRequest]) -> State:
         """Returns the actors' states as one, once each has observed its own last step."""
         player, spec = self._player, self._spec
         memories, actions, rewards = [], [], list[float]()
-        for question in questions:
-            rows = len(question.observations)
+        for request in requests:
+            rows = len(request.observations)
             # An actor without a memory begins episodes in all rows, which then restart anyway.
-            memories.append(question.memory or to_arrays(player.policy.initial_state(rows)))
+            memories.append(request.memory or to_arrays(player.policy.initial_state(rows)))
             no_step = (np.zeros((rows, *spec.action_shape), spec.action_dtype), [0.0] * rows)
-            taken, earned = question.last_step or no_step
+            taken, earned = request.last_step or no_step
             actions.append(taken)
             rewards += earned
         joined = {name: np.concatenate([m[name] for m in memories]) for name in memories[0]}

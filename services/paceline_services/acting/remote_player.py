@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from paceline_services.planning.plan import RunPlan
+from paceline_replay.columns import Columns
+from paceline_services.planning.role_plans import ActingPlan
 
 
 @dataclass
-class Question:
+class ActionRequest:
     """An actor's request for actions. It holds all of the actor's own state, so the server keeps
     none and can be replaced."""
 
@@ -25,9 +26,9 @@ class Question:
 
 
 @dataclass
-class Reply:
+class ActionReply:
     actions: np.ndarray
-    outputs: np.ndarray | None
+    recorded: Columns
     rng: dict[str, Any]
     memory: dict[str, np.ndarray]
 
@@ -35,20 +36,19 @@ class Reply:
 class RemotePlayer:
     def __init__(
         self,
-        plan: RunPlan,
+        plan: ActingPlan,
         index: int,
         incarnation: int,
         envs: int,
-        ask: Callable[[Question], Reply],
+        ask: Callable[[ActionRequest], ActionReply],
     ) -> None:
-        self._spec, self._ask = plan.facts.spec, ask
+        self._spec, self._ask = plan.spec, ask
         self._rng = np.random.default_rng(plan.seed("policy", index, incarnation))
         self._random_until_step = plan.pace.warmup_steps * plan.config.agent.random_warmup
         self._rank = (index, plan.config.actor.first_count)
         self._is_first = np.ones(envs, bool)
         self._memory: dict[str, np.ndarray] = {}
         self._last_step: tuple[np.ndarray, Sequence[float]] | None = None
-        self.outputs: np.ndarray | None = None
 
     def set_rank(self, actor: int, actors: int) -> None:
         self._rank = (actor, actors)
@@ -56,15 +56,15 @@ class RemotePlayer:
     def begin_episodes(self, rows: Sequence[int] | None = None) -> None:
         self._is_first[slice(None) if rows is None else list(rows)] = True
 
-    def explore(self, observations: np.ndarray, global_step: int) -> np.ndarray:
+    def explore(self, observations: np.ndarray, global_step: int) -> tuple[np.ndarray, Columns]:
         """Asks the server for exploring actions. If the server is down this raises, with nothing
         changed."""
         if global_step < self._random_until_step:
-            self._memory, self._is_first[:], self.outputs = {}, True, None
-            return self._spec.random_actions(self._rng, len(observations))
+            self._memory, self._is_first[:] = {}, True
+            return self._spec.random_actions(self._rng, len(observations)), {}
         rng = dict(self._rng.bit_generator.state)
         reply = self._ask(
-            Question(
+            ActionRequest(
                 observations,
                 global_step,
                 *self._rank,
@@ -75,8 +75,8 @@ class RemotePlayer:
             )
         )
         self._rng.bit_generator.state, self._memory = reply.rng, reply.memory
-        self._is_first[:], self.outputs = False, reply.outputs
-        return reply.actions.copy()
+        self._is_first[:] = False
+        return reply.actions.copy(), {name: v.copy() for name, v in reply.recorded.items()}
 
     def observe(self, actions: np.ndarray, rewards: Sequence[float]) -> None:
         self._last_step = (actions, rewards) if self._memory else None

@@ -9,7 +9,8 @@ import numpy as np
 
 from paceline_base.packing import unpack
 from paceline_replay.chunk import Chunk
-from paceline_replay.codec import CODEC_VERSION, upgrade_frames
+from paceline_replay.columns import Column
+from paceline_services.checkpoints.migration import upgrade_chunk
 from paceline_services.checkpoints.storage import Storage, sha256
 
 SEGMENT_FOLDER = "replay"
@@ -39,15 +40,24 @@ def finish_save(shard: ShardLike, saved: SavedShard, storage: Storage) -> None:
         first += count
 
 
+def stored_columns(saved: SavedShard) -> dict[str, Column]:
+    """Returns the declarations of the extra columns that a saved shard holds."""
+    return {name: Column(**column) for name, column in saved["columns"].items()}
+
+
 def read_chunks(saved: SavedShard, storage: Storage) -> Iterator[tuple[float, Chunk, np.ndarray]]:
-    """Oldest first: how far through the shard each chunk is, the chunk, and its rows' masses."""
-    row = 0
+    """Yields, oldest first, how far through the shard each chunk is, the chunk with the values that
+    updates have written to it, and its rows' masses."""
+    row, declared, unread = 0, stored_columns(saved), dict(saved["written"])
     for segment in saved["segments"]:
         records = unpack(storage.read(segment_name(segment["sha256"]), segment["sha256"]))
         for record in records[max(0, saved["chunks_evicted"] - segment["first"]) :]:
-            if record.pop("codec", 1) < CODEC_VERSION and record.get("compressed", True):
-                record["frames"] = upgrade_frames(record["frames"])
-            chunk, start = Chunk(**record), row
+            chunk, start = Chunk(**upgrade_chunk(record)), row
+            for name in declared.keys() - chunk.columns.keys():  # It was declared at a resume.
+                chunk.columns[name] = declared[name].filled(chunk.value_count(declared[name]))
+            for name, values in unread.items():
+                count = chunk.value_count(declared[name])
+                chunk.columns[name], unread[name] = values[:count], values[count:]
             row += len(chunk.frames)
             yield start / len(saved["masses"]), chunk, saved["masses"][start:row]
 

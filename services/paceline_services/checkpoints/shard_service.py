@@ -1,12 +1,13 @@
 """A shard that can be saved and restored in pieces, between its other calls."""
 
+from dataclasses import asdict
 from typing import Any
 
 from paceline_base.packing import pack
 from paceline_replay.chunk import Chunk
 from paceline_replay.codec import CODEC_VERSION
 from paceline_replay.shard import Shard
-from paceline_services.planning.plan import ShardPlan
+from paceline_services.planning.role_plans import ShardPlan
 from paceline_services.planning.seeds import derive_seed
 
 _SEGMENT_BYTES = 8 * 2**20
@@ -27,6 +28,8 @@ class ShardService(Shard):
         return {
             "state": snapshot.state,
             "masses": snapshot.masses,
+            "columns": {n: asdict(c) for n, c in self._layout.schema.extras.items()},
+            "written": snapshot.written,
             "chunks_evicted": snapshot.chunks_evicted,
             "first_new_chunk": first_new,
         }
@@ -39,5 +42,5 @@ class ShardService(Shard):
             size += sum(map(len, chunks[-1].frames))
         records = [vars(chunk) | {"codec": CODEC_VERSION} for chunk in chunks]
         for record in records:
-            del record["first_priorities"]  # They are among the masses by now.
+            del record["updates"]  # A stored chunk has none.
         return (len(chunks), pack(records)) if chunks else None

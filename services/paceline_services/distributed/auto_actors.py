@@ -11,7 +11,8 @@ from paceline_base.names import counted
 from paceline_services.distributed.cost_meter import CostMeter
 from paceline_services.distributed.fleet import Fleet
 from paceline_services.planning.actor_choice import ActorChooser, Choice
-from paceline_services.planning.plan import RunPlan, actor_bytes, with_actors
+from paceline_services.planning.memory import actor_bytes, with_actors
+from paceline_services.planning.plan import RunPlan
 from paceline_services.records.recorder import Recorder
 from paceline_services.system import machine
 

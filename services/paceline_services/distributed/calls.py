@@ -7,9 +7,9 @@ from typing import Any
 import ray
 from ray.exceptions import GetTimeoutError, ObjectLostError, RayActorError
 
-from paceline_services.distributed.roles.base import Vitals
-from paceline_services.weights.redis_store import RedisAddress, RedisStore
-from paceline_services.weights.store import Fields, Store, UnavailableError
+from paceline_services.distributed.roles.base import WorkerState
+from paceline_services.store.interface import HashFields, Store, UnavailableError
+from paceline_services.store.redis_store import RedisAddress, RedisStore
 
 _PATIENCE_SECONDS = 1.0
 
@@ -53,27 +53,27 @@ class Proxy:
 class CurrentStore:
     """Whichever store the supervisor last named."""
 
-    def __init__(self, vitals: Vitals, on_wait: Callable[[str], object] | None = None) -> None:
-        self._vitals = vitals
+    def __init__(self, worker: WorkerState, on_wait: Callable[[str], object] | None = None) -> None:
+        self._worker = worker
         self._on_wait = on_wait
         self._redis: tuple[RedisAddress, RedisStore] | None = None
 
     def _store(self) -> Store:
-        named = self._vitals.control.store
+        named = self._worker.control.store
         if not isinstance(named, RedisAddress):
             return Proxy(named, "the weight store", self._on_wait)
         if self._redis is None or self._redis[0] != named:
             self._redis = (named, RedisStore(named))
         return self._redis[1]
 
-    def write(self, key: str, fields: Fields, bells: Sequence[str] = ()) -> None:
+    def write(self, key: str, fields: HashFields, topics: Sequence[str] = ()) -> None:
         store = self._store()
         if isinstance(store, Proxy):  # Ray cannot send a view.
             fields = {name: bytes(value) for name, value in fields.items()}
-        store.write(key, fields, bells)
+        store.write(key, fields, topics)
 
-    def wait(self, bell: str) -> bool:
-        return self._store().wait(bell)
+    def wait(self, topic: str) -> bool:
+        return self._store().wait(topic)
 
     def read(self, key: str, *fields: str) -> dict[str, bytes]:
         return self._store().read(key, *fields)

@@ -10,7 +10,7 @@ from paceline_services.checkpoints.storage import DamagedError
 from paceline_services.checkpoints.store import Checkpoint, Checkpoints
 from paceline_services.distributed.worker import Worker
 from paceline_services.records.tensor_file import Arrays
-from paceline_services.weights.store import UnavailableError
+from paceline_services.store.interface import UnavailableError
 
 log = logging.getLogger(__name__)
 _MAX_FAILED_SAVES = 3

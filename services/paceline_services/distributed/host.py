@@ -16,7 +16,7 @@ import ray
 
 from paceline_base.process import mark_as_started_by_paceline
 from paceline_services.distributed.messages import Assignment, Control, WorkerReport
-from paceline_services.distributed.roles.base import Role, Vitals
+from paceline_services.distributed.roles.base import Role, WorkerState
 from paceline_services.distributed.roles.table import ROLES
 from paceline_services.monitoring.telemetry import own_usage
 from paceline_services.records.logs import logging_to
@@ -52,7 +52,7 @@ class _PrintsToLog(io.TextIOBase):
 class Host:
     def __init__(self, assignment: Assignment) -> None:
         mark_as_started_by_paceline()
-        self._vitals = Vitals(ray.get_runtime_context().get_node_id())
+        self._worker = WorkerState(ray.get_runtime_context().get_node_id())
         self._logs = _LogBuffer()
         self._role: Role | None = None
         self._error: str | None = None
@@ -71,7 +71,7 @@ class Host:
         checkpoint."""
 
         def leave() -> None:
-            if not self._vitals.control.paused:
+            if not self._worker.control.paused:
                 os._exit(128 + signal.SIGTERM)
 
         threading.Timer(_SIGTERM_GRACE_SECONDS, leave).start()
@@ -79,8 +79,8 @@ class Host:
     def _work(self, assignment: Assignment) -> None:
         try:
             with logging_to(self._logs):
-                role = pkgutil.resolve_name(ROLES[assignment.role].path)(assignment, self._vitals)
-                self._vitals.beat()
+                role = pkgutil.resolve_name(ROLES[assignment.role].path)(assignment, self._worker)
+                self._worker.beat()
                 self._role = role
                 role.run()
             self._has_loop = False
@@ -88,29 +88,29 @@ class Host:
             self._error = traceback.format_exc()
 
     def poll(self, control: Control | None) -> WorkerReport:
-        vitals, role, lines = self._vitals, self._role, self._logs.lines
+        worker, role, lines = self._worker, self._role, self._logs.lines
         if control is not None:
-            vitals.control = control
-            vitals.wake.set()
+            worker.control = control
+            worker.wake.set()
             if role is not None:
                 role.on_control()
         news = role.news() if role else {}
         versions, self._unsent_versions = self._unsent_versions, None
-        now, waiting = time.monotonic(), vitals.waiting
+        now, waiting = time.monotonic(), worker.waiting
         return WorkerReport(
             pid=os.getpid(),
             node_ip=self._node[0],
             node_id=self._node[1],
             visible_gpus=os.environ.get("CUDA_VISIBLE_DEVICES"),
             ready=role is not None,
-            silent_seconds=max(now - vitals.last_beat, 0.0) if self._has_loop else 0.0,
+            silent_seconds=max(now - worker.last_beat, 0.0) if self._has_loop else 0.0,
             waiting=(waiting[0], now - waiting[1]) if waiting else None,
             error=self._error,
             usage=own_usage(news.get("gpu_memory_bytes")),
             versions=versions,
             news=news,
             logs=[lines.popleft() for _ in range(len(lines))],
-            stage_seconds=vitals.watch.take(),
+            stage_seconds=worker.watch.take(),
         )
 
     def call(self, method: str, *arguments: Any) -> Any:

@@ -24,7 +24,7 @@ _FULL = 1 + 1e-9  # Of a GPU. N shares of 1/N may add up to a little over one.
 
 
 @dataclass(frozen=True)
-class Order:
+class JobRequest:
     arguments: list[str]  # For the Python of the node that runs it.
     log: Path
     cpus: int
@@ -39,19 +39,19 @@ class Started(Protocol):
 
 
 class Pool(Protocol):
-    def start(self, order: Order) -> Started | None:
+    def start(self, request: JobRequest) -> Started | None:
         """Starts the job, or returns None if it has to wait."""
 
 
 class _Process:
-    def __init__(self, order: Order, variables: dict[str, str]) -> None:
+    def __init__(self, request: JobRequest, variables: dict[str, str]) -> None:
         # A job starts a private Ray, which must know nothing of one that started the job.
         inherited = {k: v for k, v in os.environ.items() if not k.startswith("RAY_")}
-        order.log.parent.mkdir(parents=True, exist_ok=True)
-        with order.log.open("ab") as output:
+        request.log.parent.mkdir(parents=True, exist_ok=True)
+        with request.log.open("ab") as output:
             self._child = start_child(
-                [sys.executable, *order.arguments],
-                env=inherited | {"OMP_NUM_THREADS": str(order.cpus)} | variables,
+                [sys.executable, *request.arguments],
+                env=inherited | {"OMP_NUM_THREADS": str(request.cpus)} | variables,
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=subprocess.STDOUT,
@@ -68,25 +68,25 @@ class LocalPool:
     def __init__(self, cpus: int | None = None, gpus: list[str] | None = None) -> None:
         self._cpus = cpus or machine.core_count()
         self._gpus = machine.gpu_ids() if gpus is None else gpus
-        self._running: list[tuple[_Process, Order, list[str]]] = []
+        self._running: list[tuple[_Process, JobRequest, list[str]]] = []
 
-    def start(self, order: Order) -> Started | None:
+    def start(self, request: JobRequest) -> Started | None:
         """Starts the job if there is room. A job that needs more than the machine has runs
         alone."""
         self._running = [entry for entry in self._running if entry[0].poll() is None]
         free_cpus = self._cpus - sum(other.cpus for _, other, _ in self._running)
-        taken, share = dict.fromkeys(self._gpus, 0.0), min(order.gpus, 1)
+        taken, share = dict.fromkeys(self._gpus, 0.0), min(request.gpus, 1)
         for _, other, its_gpus in self._running:
             taken |= {gpu: taken[gpu] + min(other.gpus, 1) for gpu in its_gpus}
         # The emptiest first, so that the last few jobs of a sweep each have a GPU to themselves.
         with_room = [
             gpu for gpu in sorted(taken, key=taken.__getitem__) if taken[gpu] + share < _FULL
         ]
-        gpus = with_room[: math.ceil(order.gpus)]
-        if self._running and (order.cpus > free_cpus or len(gpus) < order.gpus):
+        gpus = with_room[: math.ceil(request.gpus)]
+        if self._running and (request.cpus > free_cpus or len(gpus) < request.gpus):
             return None
-        process = _Process(order, {"CUDA_VISIBLE_DEVICES": ",".join(gpus)})
-        self._running.append((process, order, gpus))
+        process = _Process(request, {"CUDA_VISIBLE_DEVICES": ",".join(gpus)})
+        self._running.append((process, request, gpus))
         return process
 
 
@@ -146,20 +146,20 @@ class _RayPool:
         self._variables = dict(variables)
         self._newest: _RemoteProcess | None = None
 
-    def start(self, order: Order) -> Started | None:
+    def start(self, request: JobRequest) -> Started | None:
         import ray
 
         if self._newest is not None and not self._newest.is_placed:
             return None
-        able = {n: entry for n, entry in self._nodes.items() if entry.get("GPU", 0) >= order.gpus}
+        able = {n: entry for n, entry in self._nodes.items() if entry.get("GPU", 0) >= request.gpus}
         if not able:
             raise InputError("No node that can see --out has a GPU. Use learner.device=cpu.")
         remote: Any = ray.remote(
-            num_cpus=min(order.cpus, max(entry.get("CPU", 0) for entry in able.values())),
-            num_gpus=gpu_resource(order.gpus),
+            num_cpus=min(request.cpus, max(entry.get("CPU", 0) for entry in able.values())),
+            num_gpus=gpu_resource(request.gpus),
             label_selector={"ray.io/node-id": f"in({','.join(able)})"},
         )(_Process)
-        self._newest = _RemoteProcess(remote.remote(order, self._variables))
+        self._newest = _RemoteProcess(remote.remote(request, self._variables))
         return self._newest
 
 

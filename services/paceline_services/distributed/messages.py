@@ -5,7 +5,7 @@ from typing import Any
 
 from paceline_replay.pacing import NO_MARK
 from paceline_services.monitoring.telemetry import ProcessUsage
-from paceline_services.weights.redis_store import RedisAddress
+from paceline_services.store.redis_store import RedisAddress
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,8 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 from paceline_actors.gl import egl_variables
 from paceline_services.distributed.roles.table import ROLES
 from paceline_services.distributed.runtime import Cluster, gpu_resource, memory_bytes_of
-from paceline_services.planning.plan import RunPlan, actor_bytes
+from paceline_services.planning.memory import actor_bytes
+from paceline_services.planning.plan import RunPlan
 from paceline_services.system import machine
 
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")

@@ -11,10 +11,10 @@ from redis import RedisError
 from paceline_base.errors import InputError
 from paceline_services.distributed.awake_clock import AwakeClock
 from paceline_services.planning.config import REDIS_PASSWORD_VARIABLE, WeightsConfig
-from paceline_services.weights.channel import run_keys
-from paceline_services.weights.redis_server import PROGRAM, RedisServer
-from paceline_services.weights.redis_store import RedisAddress, RedisStore
-from paceline_services.weights.store import UnavailableError
+from paceline_services.store.interface import UnavailableError
+from paceline_services.store.keys import run_keys
+from paceline_services.store.redis_server import PROGRAM, RedisServer
+from paceline_services.store.redis_store import RedisAddress, RedisStore
 
 _PING_SECONDS = 2.0
 
@@ -26,7 +26,7 @@ def _own_address(config: WeightsConfig) -> RedisAddress | None:
 
 def check_store(config: WeightsConfig) -> None:
     if address := _own_address(config):
-        key = run_keys(secrets.token_hex(8))[0]
+        key = run_keys(secrets.token_hex(8)).weights
         try:
             store = RedisStore(address)
             store.write(key, {"probe": b""})  # A replica answers a ping too.

@@ -68,7 +68,7 @@ class Worker:
         return max(self.unanswered_seconds, self.report.silent_seconds if self.report else 0.0)
 
     def is_settled(self, control: Control) -> bool:
-        """Whether it is at work under these orders, with no poll under way."""
+        """Whether it is at work under these instructions, with no poll under way."""
         return (
             self.serving and not self.leaving and self._answer is None and control is self._control
         )

@@ -15,11 +15,12 @@ from paceline_learner.divergence import NonFiniteError
 from paceline_learner.frame_cache import FrameCache, spare_bytes
 from paceline_learner.hardware.pinned import DoubleBuffer, Event
 from paceline_replay.batch import Batch, BatchRequest
+from paceline_replay.columns import PRIORITY
 from paceline_replay.datasets.shard import DatasetShard
 from paceline_replay.sampler import Exchange, Sampler
 from paceline_replay.unpacking import FeedStats, Unpacker
 from paceline_services.planning.cache_budget import ring_slots
-from paceline_services.planning.plan import RunPlan
+from paceline_services.planning.role_plans import LearningPlan
 
 
 @dataclass
@@ -34,10 +35,10 @@ class Drawn:
 
 @dataclass
 class Outcome:
-    """An update's new priorities, on their way to the host. None if replay is uniform."""
+    """What an update writes back to replay, on its way to the host."""
 
     keys: np.ndarray
-    priorities: torch.Tensor | None
+    columns: dict[str, torch.Tensor]  # With the priorities, unless replay is uniform.
     done: Event | None
 
 
@@ -48,14 +49,16 @@ def _with_local_shard(exchange: Exchange, last: DatasetShard) -> Exchange:
 class BatchSource:
     """Draws batches and puts them on the device. Use it from one thread, except `take_outcome`."""
 
+    _cache_class = FrameCache
+
     def __init__(
-        self, plan: RunPlan, exchange: Exchange, incarnation: int, device: torch.device
+        self, plan: LearningPlan, exchange: Exchange, incarnation: int, device: torch.device
     ) -> None:
         self._plan = plan
         self._device = device
         self._stream = torch.cuda.Stream(device) if device.type == "cuda" else None
         self._pinned = DoubleBuffer() if self._stream else None
-        spec = plan.facts.spec
+        spec = plan.spec
         # On a CPU, updates need the threads.
         self._unpacker = (
             Unpacker(spec, self._pinned.take, torch.get_num_threads())
@@ -69,16 +72,17 @@ class BatchSource:
         shards, share = plan.shards, plan.config.data.share * bool(plan.config.data.videos)
         if plan.demonstrations is not None:
             (self._demonstrations,) = plan.demonstrations.shards(
-                lambda _: plan.seed("demonstrations", *stream)
+                lambda _: plan.seed("demonstrations", *stream), plan.schema
             )
             shards, share = shards + 1, plan.config.data.share
             exchange = _with_local_shard(exchange, self._demonstrations)
-        self.sampler = Sampler(self._unpacker, shards, exchange, seed, share)
+        window = plan.learner.requests(0)["agent"].window
+        self.sampler = Sampler(self._unpacker, shards, exchange, seed, share, window)
         self.is_streaming = True  # Whether the last draw had frames that were not cached.
         self._outcomes: deque[Outcome] = deque()
         # Counts of updates. Only `take_outcome` changes the second, so each has one thread.
         self._batches_drawn = self._outcomes_taken = self._outcomes_handed_over = 0
-        self._cache = FrameCache(spec.fields, device)
+        self._cache = self._cache_class(spec.fields, device)
         self._awaits_budget = plan.frame_cache_bytes is None
         if plan.frame_cache_bytes is not None:
             self._open_cache(plan.frame_cache_bytes)
@@ -97,16 +101,16 @@ class BatchSource:
             self._demonstrations.rng.bit_generator.state = state["demonstrations"]
 
     def _open_cache(self, budget_bytes: int) -> None:
-        fields = self._plan.facts.spec.fields
+        fields = self._plan.spec.fields
         if slots := ring_slots(self._plan.shard_rows, math.prod(fields.frame_shape), budget_bytes):
             with torch.cuda.stream(self._stream):
-                self._cache = FrameCache(fields, self._device, slots)
+                self._cache = self._cache_class(fields, self._device, slots)
             self._unpacker.cache_in(self._cache)
 
     @property
     def room_for_batches(self) -> float:
         """How many more batches may be drawn before an update is made, within the priority lag."""
-        if not self._plan.learner.prioritized:
+        if not self._plan.writes_back:
             return math.inf
         unused = self._batches_drawn - self._outcomes_taken
         return self._plan.config.replay.max_priority_lag_updates + 1 - unused
@@ -122,7 +126,7 @@ class BatchSource:
         if (count := int(min(count, self.room_for_batches))) < 1:
             return []
         most_lag = self._plan.config.replay.max_priority_lag_updates
-        self._hand_over_priorities(at_least=self._batches_drawn + count - 1 - most_lag)
+        self._hand_over_outcomes(at_least=self._batches_drawn + count - 1 - most_lag)
         needs = [
             self._plan.learner.requests(updates + ahead, ranks.group.rank == 0)
             for ahead in range(count)
@@ -132,9 +136,7 @@ class BatchSource:
             replace(request, batches=sum(name in of_update for of_update in needs))
             for name, request in kinds.items()
         ]
-        # A sleep stands for all of the device's work, which includes the gather.
-        pixels = not self._plan.config.learner.simulated_update_seconds
-        batches, gathered, copied = self._fetch(requests, pixels)
+        batches, gathered, copied = self._fetch(requests)
         if not batches:
             return []
         self.is_streaming = any(len(batch.frames) > 1 for batch in batches)
@@ -149,18 +151,18 @@ class BatchSource:
 
     def draw_states(self, request: BatchRequest) -> Observations:
         """Observations for a measurement outside any update."""
-        _, (parts,), copied = self._fetch([request], pixels=True)
+        _, (parts,), copied = self._fetch([request])
         if copied is not None:
             copied.synchronize()
         return next(parts).states[0]
 
     def _fetch(
-        self, requests: list[BatchRequest], pixels: bool
+        self, requests: list[BatchRequest]
     ) -> tuple[list[Batch], list[Iterator[DeviceBatch]], "torch.cuda.Event | None"]:
         with torch.cuda.stream(self._stream):
             batches = self.sampler.sample(requests) or []
             gathered = [
-                self._cache.gather(batch, request.batches, pixels)
+                self._cache.gather(batch, request.batches)
                 for request, batch in zip(requests, batches, strict=False)
             ]
         copied = None
@@ -169,28 +171,27 @@ class BatchSource:
         return batches, gathered, copied
 
     def take_outcome(self, outcome: Outcome) -> None:
-        if outcome.priorities is not None:
+        if self._plan.writes_back:
             self._outcomes.append(outcome)
         self._outcomes_taken += 1
 
-    def hand_over_priorities(self) -> None:
-        """Passes the priorities of all updates so far to the sampler. It waits for the GPU."""
-        self._hand_over_priorities(at_least=self._outcomes_taken)
+    def hand_over_outcomes(self) -> None:
+        """Passes to the sampler all that updates have written so far. It waits for the GPU."""
+        self._hand_over_outcomes(at_least=self._outcomes_taken)
 
-    def _hand_over_priorities(self, at_least: int) -> None:
+    def _hand_over_outcomes(self, at_least: int) -> None:
         """Passes on what the GPU has ready, and waits for that of the first `at_least` updates."""
-        keys, priorities = [], []
+        ready: list[Outcome] = []
         while self._outcomes:
             if (done := self._outcomes[0].done) is not None:
                 if self._outcomes_handed_over >= at_least and not done.query():
                     break
                 done.synchronize()
-            outcome = self._outcomes.popleft()
+            ready.append(self._outcomes.popleft())
             self._outcomes_handed_over += 1
-            assert outcome.priorities is not None
-            keys.append(outcome.keys)
-            priorities.append(outcome.priorities.numpy())
-        if keys:
-            if not np.isfinite(joined := np.concatenate(priorities)).all():
+        for name in {name for outcome in ready for name in outcome.columns}:
+            having = [outcome for outcome in ready if name in outcome.columns]
+            values = np.concatenate([outcome.columns[name].numpy() for outcome in having])
+            if name == PRIORITY and not np.isfinite(values).all():
                 raise NonFiniteError("the loss")
-            self.sampler.update_priorities(np.concatenate(keys), joined)
+            self.sampler.write_back(np.concatenate([o.keys for o in having]), {name: values})

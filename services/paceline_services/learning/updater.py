@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from statistics import fmean
 from typing import Any
 
@@ -11,15 +11,16 @@ import safetensors.numpy
 import torch
 
 from paceline_learner import ranks
+from paceline_learner.agents.base import AgentStep
 from paceline_learner.hardware.compiler_cache import graphs_compiled_anew
 from paceline_learner.hardware.pinned import Event
 from paceline_learner.hardware.snapshots import WeightsCopy
 from paceline_learner.hardware.tuning import prepare_device
 from paceline_learner.learner import Learner
+from paceline_replay.columns import PRIORITY
 from paceline_services.learning.batch_source import Drawn, Outcome
 from paceline_services.learning.device_timer import DeviceTimer
-from paceline_services.learning.simulated_device import SimulatedDevice, SimulatedLearner
-from paceline_services.planning.plan import RunPlan
+from paceline_services.planning.role_plans import LearningPlan
 from paceline_services.planning.seeds import whole_seeds
 from paceline_services.weights.blob import Version, encode_weights
 
@@ -41,9 +42,13 @@ class ActingWeights:
 
 
 class Updater:
+    """Makes the learner's updates, and keeps a few of them queued on a GPU."""
+
+    _learner_class = Learner
+
     def __init__(
         self,
-        plan: RunPlan,
+        plan: LearningPlan,
         incarnation: int,
         threads: int,
         on_episode: Callable[[], None] = lambda: None,
@@ -59,12 +64,12 @@ class Updater:
         self._awaited_copy: torch.cuda.Event | None = None
         # Each batch is kept until its update has run, or the stream that made it could reuse it.
         self._in_flight: deque[tuple[Event, Drawn]] = deque()
-        seconds = config.simulated_update_seconds
-        self._simulated = SimulatedDevice(seconds / config.count) if seconds else None
-        self._timer = DeviceTimer(self._timing_event) if config.is_gpu_paced else None
+        timed_event = partial(self._record_event, timed=True)
+        self._timer = DeviceTimer(timed_event) if config.is_gpu_paced else None
         seed = whole_seeds(plan.seed("learner"), 1)[0]
-        kind = SimulatedLearner if seconds else Learner
-        self.learner = kind(plan.learner, plan.facts.spec, self.device, seed, plan.pretrained)
+        self.learner = self._learner_class(
+            plan.learner, plan.spec, self.device, seed, plan.pretrained
+        )
         if plan.data is not None:
             self.learner.agent.use_data(plan.data.demonstrations(on_episode))
         if plan.initial_weights is not None:
@@ -88,11 +93,15 @@ class Updater:
         """What an update takes of a GPU's time. It is 0 on a CPU, where the host makes updates."""
         return self._timer.update_seconds if self._timer else 0.0
 
-    def _timing_event(self) -> Event:
-        if self._simulated is not None:
-            return self._simulated.record_event()
-        (event := torch.cuda.Event(enable_timing=True)).record(self._stream)
+    def _record_event(self, timed: bool = False) -> Event | None:
+        """Returns an event that is done once the work queued so far is, or None on a CPU."""
+        if self._stream is None:
+            return None
+        (event := torch.cuda.Event(enable_timing=timed)).record(self._stream)
         return event
+
+    def _queue_update(self, drawn: Drawn, step: int) -> AgentStep:
+        return self.learner.update(drawn.batches, step, self._plan.importance_exponent(step))
 
     def update(self, drawn: Drawn, steps_stored: int) -> Outcome:
         stream = self._stream
@@ -104,17 +113,13 @@ class Updater:
         step = self._plan.pace.step_of_update(self.learner.updates, steps_stored)
         if self._timer is not None:
             self._timer.before_update()
-        priorities = self.learner.update(drawn.batches, step, self._plan.importance_exponent(step))
-        on_host = None
+        result = self._queue_update(drawn, step)
+        written = dict(result.columns)
         if self._plan.learner.prioritized:
-            on_host = priorities.to("cpu", non_blocking=True, copy=True)
+            written[PRIORITY] = result.priorities
             self._priority_lags.append(drawn.priority_lag_updates)
-        done: Event | None = stream.record_event() if stream else None
-        if self._simulated is not None:
-            done = self._simulated.queue_update()
-            if self.learner.peers is not None:  # As in a real update, nothing overlaps it.
-                done.synchronize()
-                self.learner.peers.exchange_stand_ins()
+        on_host = {name: v.to("cpu", non_blocking=True, copy=True) for name, v in written.items()}
+        done = self._record_event()
         if self._timer is not None:
             self._timer.after_update()
         if done is not None:

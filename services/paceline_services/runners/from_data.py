@@ -12,11 +12,10 @@ class DataRunner(InProcessRunner):
 
     def _build(self, cleanup: ExitStack) -> None:
         plan, checkpoint = self._plan, self._checkpoints.current
-        assert plan.data is not None
         # Several learners leave no random streams to go on with, so one then starts new ones.
         self._incarnation = checkpoint.run.get("next_incarnation", 0) if checkpoint else 0
         stream = [self._incarnation] if self._incarnation else []
-        self._shards = plan.data.shards(lambda index: plan.seed("shard", index, *stream))
+        self._shards = plan.for_learning.data_shards(*stream)
         self._build_learner(self._incarnation)
         self._source.sampler.refresh()
         if self._plan.config.has_policy:

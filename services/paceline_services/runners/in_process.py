@@ -24,6 +24,7 @@ from paceline_services.monitoring.stopwatch import Stopwatch
 from paceline_services.monitoring.telemetry import own_usage
 from paceline_services.planning.plan import RunPlan
 from paceline_services.records.recorder import Recorder
+from paceline_services.rehearsal.choice import make_learner_parts
 from paceline_services.runners.hang_watch import HangWatch
 from paceline_services.system import machine
 from paceline_services.weights.blob import decode_weights
@@ -86,8 +87,9 @@ class InProcessRunner(ABC):
     def _build_learner(self, incarnation: int) -> None:
         threads = self._plan.config.learner.threads or machine.core_count()
         self._recorder.setup["learner_threads"] = threads
-        self._updater = Updater(self._plan, incarnation, threads)
-        self._source = BatchSource(self._plan, self._exchange, incarnation, self._updater.device)
+        self._updater, self._source = make_learner_parts(
+            self._plan.for_learning, self._exchange, incarnation, threads
+        )
 
     def _build_evaluator(self, cleanup: ExitStack) -> None:
         plan = self._plan
@@ -105,7 +107,7 @@ class InProcessRunner(ABC):
         for drawn in due:
             with self._watch("learner_update"):
                 self._source.take_outcome(self._updater.update(drawn, self._recorder.steps_stored))
-            self._source.hand_over_priorities()  # At once, so that a save changes nothing.
+            self._source.hand_over_outcomes()  # At once, so that a save changes nothing.
             self._recorder.updates += 1
             self._recorder.telemetry.updates += 1
         return len(due)

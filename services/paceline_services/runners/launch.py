@@ -10,6 +10,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from types import FrameType
 
 from paceline_base.errors import InputError, RunFailedError, RunInterrupted
+from paceline_services.checkpoints.replay_archive import stored_columns
 from paceline_services.checkpoints.storage import OutageError
 from paceline_services.checkpoints.store import Checkpoints
 from paceline_services.distributed.runtime import ray_for_run
@@ -90,6 +91,8 @@ def launch(
 
     `begin` makes the first change to any file, and is called once nothing can refuse the run.
     """
+    for shard in checkpoints.current.shards if checkpoints.current else ():
+        plan.schema.require_served_by(stored_columns(shard), "the run's replay")
     with stop_on_signals(stop), ExitStack() as cleanup:
         exporter = Exporter(plan.config.metrics)
         cleanup.callback(exporter.close)

@@ -6,9 +6,9 @@ from typing import Any
 
 from paceline_actors.actor import Actor
 from paceline_actors.envs.factory import make_list
-from paceline_learner.player import Player
 from paceline_replay.pacing import Pacer, Progress
-from paceline_services.acting.actor_player import actor_player
+from paceline_services.acting.assembly import make_actor, make_actor_player
+from paceline_services.acting.player import Player
 from paceline_services.checkpoints.shard_service import ShardService
 from paceline_services.checkpoints.store import Checkpoints
 from paceline_services.planning.plan import RunPlan
@@ -63,26 +63,15 @@ class SerialRunner(InProcessRunner):
         return [self._plan.config.actor.first_count, self._plan.config.replay.shards]
 
     def _add_actor(self, index: int, saved: dict[str, Any] | None, cleanup: ExitStack) -> None:
-        plan, config, incarnation = self._plan, self._plan.config, self._incarnation
+        plan, config, incarnation = self._plan.for_acting, self._plan.config, self._incarnation
         seeds = whole_seeds(plan.seed("envs", index, incarnation), config.actor.first_envs)
         envs = make_list(plan.task, config.env, seeds)
         cleanup.callback(envs.close)
-        policy = actor_player(plan, index, incarnation)
+        policy = make_actor_player(plan, index, incarnation)
         if saved:
             policy.restore(saved["policy"])
         state = saved["actor"] if saved else None
-        self._actors.append(
-            Actor(
-                envs,
-                policy,
-                index,
-                incarnation,
-                plan.pace.chunk_steps,
-                state,
-                config.replay.compress,
-                plan.priority_rule,
-            )
-        )
+        self._actors.append(make_actor(plan, envs, policy, index, incarnation, state))
         self._players.append(policy)
 
     def _count(self) -> None:

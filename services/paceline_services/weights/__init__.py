@@ -1,1 +1,1 @@
-"""How weights and allowances reach actors."""
+"""How weights get from the learner to the actors."""

@@ -6,9 +6,14 @@ from collections.abc import Mapping
 import numpy as np
 
 from paceline_base.packing import pack, unpack
+from paceline_services.store.interface import Store
 from paceline_services.weights.blob import Version, decode_weights, encode_weights
-from paceline_services.weights.shelf import Load, Shelf, ShelfPlace, ShelfReader
-from paceline_services.weights.store import Store
+from paceline_services.weights.mapped_file import (
+    Load,
+    MappedWeightsReader,
+    MappedWeightsWriter,
+    WeightsLocation,
+)
 
 # Redis gives a value of 8 MB or more fresh pages each time, which triples the cost of moving it.
 _PIECES = 32
@@ -16,25 +21,25 @@ _ASKED = "asked"  # Set once a reader has found the mapped file out of reach. Al
 
 
 class WeightsRoute:
-    def __init__(self, store: Store, key: str, prefix: str, uses_shelf: bool) -> None:
+    def __init__(self, store: Store, key: str, prefix: str, maps_files: bool) -> None:
         """The route keeps to the fields of the hash `key` whose names begin with `prefix`."""
         self._store, self._key = store, key
-        self._version, self._place = f"{prefix}version", f"{prefix}shelf"
+        self._version, self._place = f"{prefix}version", f"{prefix}location"
         self._stored = f"{prefix}stored"
         self._pieces = [f"{prefix}weights:{number}" for number in range(_PIECES)]
-        self._shelf: Shelf | None = None
+        self._file_writer: MappedWeightsWriter | None = None
         self._relayed: dict[str, bytes] = {}
-        self._shelf_reader = ShelfReader() if uses_shelf else None
+        self._file_reader = MappedWeightsReader() if maps_files else None
 
-    def _shelve(self, weights: Mapping[str, np.ndarray]) -> bytes:
-        if self._shelf is None or not self._shelf.fits(weights):
-            self._shelf = Shelf()
-        return pack(self._shelf.put(weights))
+    def _write_file(self, weights: Mapping[str, np.ndarray]) -> bytes:
+        if self._file_writer is None or not self._file_writer.fits(weights):
+            self._file_writer = MappedWeightsWriter()
+        return pack(self._file_writer.put(weights))
 
     def publish(self, version: Version, weights: Mapping[str, np.ndarray]) -> None:
         """Writes to the mapped file, and also to the store once a reader has asked for that."""
         message: dict[str, bytes | memoryview] = {self._version: pack(version)}
-        message[self._place] = self._shelve(weights)
+        message[self._place] = self._write_file(weights)
         if self._store.read(self._key, _ASKED):
             view = memoryview(encode_weights(version, weights))
             size = -(-len(view) // _PIECES)
@@ -57,7 +62,7 @@ class WeightsRoute:
             self._store.write(self._key, {_ASKED: b""})
         is_new = self._stored in found and found[self._stored] != self._relayed.get(version)
         if is_new and (fetched := self._fetch_stored()):
-            self._relayed = {version: pack(fetched[0]), place: self._shelve(fetched[1])}
+            self._relayed = {version: pack(fetched[0]), place: self._write_file(fetched[1])}
         if self._relayed and found.get(place) != self._relayed[place]:
             self._store.write(self._key, self._relayed)
 
@@ -70,12 +75,12 @@ class WeightsRoute:
 
     def fetch(self, load: Load, relay: str | None) -> Version | None:
         """Loads the newest version and returns it. After None, what was loaded must not be used."""
-        version, shelf = self.version_field(relay), self._place_field(relay)
-        if not (found := self._store.read(self._key, version, shelf)):
+        version, location = self.version_field(relay), self._place_field(relay)
+        if not (found := self._store.read(self._key, version, location)):
             return None
-        place = ShelfPlace(*unpack(found[shelf]))
-        if self._shelf_reader and self._shelf_reader.reaches(place):
-            is_whole = self._shelf_reader.read(place, load)
+        place = WeightsLocation(*unpack(found[location]))
+        if self._file_reader and self._file_reader.reaches(place):
+            is_whole = self._file_reader.read(place, load)
             return Version(*unpack(found[version])) if is_whole else None
         if not (fetched := self._fetch_stored()):
             self._store.write(self._key, {_ASKED: b""})

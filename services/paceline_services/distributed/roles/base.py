@@ -1,19 +1,20 @@
-"""What every role has: the supervisor's orders, a heartbeat and a stopwatch."""
+"""What every role has: the supervisor's instructions, a heartbeat and a stopwatch."""
 
 import threading
 import time
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 from paceline_services.distributed.messages import Assignment, Control
 from paceline_services.monitoring.stopwatch import Stopwatch
-from paceline_services.planning.plan import RunPlan
+
+Plan = TypeVar("Plan")  # The part of the run's plan that a role gets.
 
 _SHORTEST_NAP_SECONDS = 0.005
 _LONGEST_NAP_SECONDS = 0.1
 
 
-class Vitals:
-    """A worker's heartbeat, timings and latest orders. Its loop and its poll thread share them."""
+class WorkerState:
+    """A worker's heartbeat, timings and latest instructions, which its threads share."""
 
     def __init__(self, node: str = "") -> None:
         self.node = node
@@ -47,13 +48,13 @@ class Vitals:
         self.wake.clear()
 
 
-class Role:
-    """Built and run on one thread, since GL contexts belong to the thread that made them."""
+class Role(Generic[Plan]):
+    """A worker's job. It is built and run on one thread, which owns its GL contexts."""
 
-    def __init__(self, assignment: Assignment, vitals: Vitals) -> None:
+    def __init__(self, assignment: Assignment, worker: WorkerState) -> None:
         self.assignment = assignment
-        self.plan: RunPlan = assignment.plan
-        self.vitals = vitals
+        self.plan: Plan = assignment.plan
+        self.worker = worker
 
     def run(self) -> None:
         """The role's loop. Roles that only answer calls have none."""

@@ -9,9 +9,9 @@ from paceline_replay.pacing import NO_MARK, Pace, Pacer
 from paceline_replay.shard import ShardStats
 from paceline_services.distributed.calls import CurrentStore, call_each
 from paceline_services.distributed.messages import Assignment, Control
-from paceline_services.distributed.roles.base import Vitals
-from paceline_services.weights.channel import Channel, Orders
-from paceline_services.weights.store import UnavailableError
+from paceline_services.distributed.roles.base import WorkerState
+from paceline_services.pacing.channel import Allowances, PacingChannel
+from paceline_services.store.interface import UnavailableError
 
 _REFRESH_SECONDS = 1.0  # All is read and sent again, in case the store or a shard was replaced.
 _RETRY_SECONDS = 0.1
@@ -22,11 +22,11 @@ _CHEAP_ROUND_SECONDS, _MOST_BUSY_SHARE = 0.002, 0.25
 class Broadcaster:
     """A round runs when an actor has delivered, updates have made room, or a mark is passed."""
 
-    def __init__(self, assignment: Assignment, vitals: Vitals, on_steps: Callable[[], None]):
-        self._vitals = vitals
+    def __init__(self, assignment: Assignment, worker: WorkerState, on_steps: Callable[[], None]):
+        self._worker = worker
         self._run_token = assignment.run_token
         self._on_steps = on_steps
-        self._channel = Channel(CurrentStore(vitals), assignment.run_token)
+        self._channel = PacingChannel(CurrentStore(worker), assignment.run_token)
         self._pacer = Pacer(assignment.plan.pace)
         self.wake = threading.Event()
         self.last_mark = NO_MARK  # Collection may go on to the next.
@@ -34,7 +34,7 @@ class Broadcaster:
         self.blocked_by: str | None = "the first answer of the shards"
         self._updates = 0
         self._updates_for_grant = math.inf
-        self._orders: Orders | None = None
+        self._published: Allowances | None = None
         self._seen: tuple[dict[int, int], Control] | None = None
         self._stats: list[ShardStats] = []
         self._refreshed_at = 0.0
@@ -46,14 +46,14 @@ class Broadcaster:
             self.wake.set()
 
     def listen(self) -> None:
-        channel = Channel(CurrentStore(self._vitals), self._run_token)
+        channel = PacingChannel(CurrentStore(self._worker), self._run_token)
         while True:
             try:
-                rang = channel.wait_for_progress()
+                was_notified = channel.wait_for_progress()
             except UnavailableError:
-                rang = False
+                was_notified = False
             self.wake.set()
-            if not rang:
+            if not was_notified:
                 time.sleep(_RETRY_SECONDS)
 
     def run(self) -> None:
@@ -70,7 +70,7 @@ class Broadcaster:
             self.wake.wait(_RETRY_SECONDS if self.blocked_by else _REFRESH_SECONDS)
 
     def _round(self) -> None:
-        control, now = self._vitals.control, time.monotonic()
+        control, now = self._worker.control, time.monotonic()
         if refresh := now - self._refreshed_at > _REFRESH_SECONDS:
             self._refreshed_at = now
         reports = self._channel.read_progress()
@@ -83,21 +83,21 @@ class Broadcaster:
         if stored != self.steps_stored:
             self.steps_stored = stored
             self._on_steps()
-        updates, before = self._updates, self._orders
+        updates, before = self._updates, self._published
         self._pacer.observe(control.roster, reports)
         if not control.paused:
             drawable = sum(stats.drawable for stats in self._stats)
             self._pacer.grant(stored, drawable, updates, self.last_mark)
             self._updates_for_grant = self._pacer.updates_for_grant(stored, updates, self.last_mark)
-        orders = Orders(stored, updates, self._pacer.allowances)
-        known = before.allowances if before else {}
+        current = Allowances(stored, updates, self._pacer.allowances)
+        known = before.by_actor if before else {}
         raised = [
-            actor for actor, of_actor in orders.allowances.items() if of_actor != known.get(actor)
+            actor for actor, of_actor in current.by_actor.items() if of_actor != known.get(actor)
         ]
         if refresh or raised:
-            sent = orders.allowances if refresh else {a: orders.allowances[a] for a in raised}
-            self._channel.publish_orders(Orders(stored, updates, sent), raised)
-            self._orders = orders
+            sent = current.by_actor if refresh else {a: current.by_actor[a] for a in raised}
+            self._channel.publish_allowances(Allowances(stored, updates, sent), raised)
+            self._published = current
 
     def _blocked(self, whom: str) -> None:
         self.blocked_by = whom

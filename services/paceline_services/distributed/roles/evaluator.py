@@ -8,14 +8,15 @@ import torch
 from paceline_services.acting.evaluator import Scores
 from paceline_services.acting.held_out import make_evaluator
 from paceline_services.distributed.messages import Assignment
-from paceline_services.distributed.roles.base import Role, Vitals
+from paceline_services.distributed.roles.base import Role, WorkerState
+from paceline_services.planning.role_plans import ActingPlan
 from paceline_services.records.evaluations import Snapshot
 from paceline_services.weights.blob import decode_weights
 
 
-class EvaluatorRole(Role):
-    def __init__(self, assignment: Assignment, vitals: Vitals) -> None:
-        super().__init__(assignment, vitals)
+class EvaluatorRole(Role[ActingPlan]):
+    def __init__(self, assignment: Assignment, worker: WorkerState) -> None:
+        super().__init__(assignment, worker)
         torch.set_num_threads(assignment.threads)
         self._evaluator = make_evaluator(
             self.plan.config, self.plan.inherited, assignment.eval_device
@@ -25,21 +26,21 @@ class EvaluatorRole(Role):
 
     def submit(self, snapshot: Snapshot, episodes: range, video: bool) -> None:
         self._jobs.append((snapshot, episodes, video))
-        self.vitals.wake.set()
+        self.worker.wake.set()
 
     def run(self) -> None:
-        vitals = self.vitals
+        worker = self.worker
         while True:
-            vitals.beat()  # Having nothing to score is not a wait worth reporting.
+            worker.beat()  # Having nothing to score is not a wait worth reporting.
             if not self._jobs:
-                vitals.wake.wait(0.25)
-                vitals.wake.clear()
+                worker.wake.wait(0.25)
+                worker.wake.clear()
                 continue
             snapshot, episodes, video = self._jobs.popleft()
             weights = decode_weights(snapshot.blob)[1]
-            with vitals.watch("evaluator_score"):
+            with worker.watch("evaluator_score"):
                 scores = self._evaluator.score(
-                    weights, snapshot.frame, episodes, video, vitals.beat
+                    weights, snapshot.frame, episodes, video, worker.beat
                 )
             self._results.append(scores)
 

@@ -10,7 +10,7 @@ from functools import partial
 from typing import Any
 
 from paceline_services.distributed.messages import Assignment
-from paceline_services.distributed.roles.base import Role, Vitals
+from paceline_services.distributed.roles.base import Role, WorkerState
 from paceline_services.distributed.roles.broadcaster import Broadcaster, StoredData
 from paceline_services.distributed.roles.prefetcher import Mark, Prefetcher
 from paceline_services.distributed.roles.publisher import Publisher
@@ -22,23 +22,23 @@ _METRICS_SECONDS = 1.0
 _MAX_UNSENT_METRICS = 600
 
 
-def learner_role(assignment: Assignment, vitals: Vitals) -> Role:
-    return (FollowerRole if assignment.index else LearnerRole)(assignment, vitals)
+def learner_role(assignment: Assignment, worker: WorkerState) -> Role:
+    return (FollowerRole if assignment.index else LearnerRole)(assignment, worker)
 
 
 class LearnerRole(RankRole):
     """The only learner, or the first. It alone paces, publishes and saves."""
 
-    def __init__(self, assignment: Assignment, vitals: Vitals) -> None:
-        super().__init__(assignment, vitals)
+    def __init__(self, assignment: Assignment, worker: WorkerState) -> None:
+        super().__init__(assignment, worker)
         plan = self.plan
         self._broadcaster: Broadcaster | StoredData = (
             StoredData(plan.pace)
             if plan.data
-            else Broadcaster(assignment, vitals, lambda: self._prefetcher.wake.set())
+            else Broadcaster(assignment, worker, lambda: self._prefetcher.wake.set())
         )
-        self._prefetcher: Prefetcher = Prefetcher(plan, vitals, self._source, self._broadcaster)
-        self._publisher = Publisher(assignment.run_token, vitals, self._learner.frozen_names)
+        self._prefetcher: Prefetcher = Prefetcher(plan, worker, self._source, self._broadcaster)
+        self._publisher = Publisher(assignment.run_token, worker, self._learner.frozen_names)
         self._calls_between_updates: queue.Queue[tuple[Callable[[], Any], Future[Any]]] = (
             queue.Queue(1)
         )
@@ -56,7 +56,7 @@ class LearnerRole(RankRole):
                 self._updater.restore(saved)
             self._share_weights()
             broadcaster, updates = self._broadcaster, self._learner.updates
-            broadcaster.last_mark = self.vitals.control.last_mark
+            broadcaster.last_mark = self.worker.control.last_mark
             broadcaster.count_updates(updates)
             self._in_background(partial(self._prefetcher.run, updates))
             if isinstance(broadcaster, Broadcaster):
@@ -87,7 +87,7 @@ class LearnerRole(RankRole):
     def _between_updates(self, call: Callable[[], Any]) -> Any:
         result: Future[Any] = Future()
         self._calls_between_updates.put((call, result))
-        self.vitals.wake.set()
+        self.worker.wake.set()
         return result.result()
 
     def _in_background(self, loop: Callable[[], None]) -> None:
@@ -102,23 +102,23 @@ class LearnerRole(RankRole):
     def _loop(self) -> None:
         while self._failure is None:
             is_called = not self._calls_between_updates.empty()
-            if self._started and not (is_called or self.vitals.control.paused):
+            if self._started and not (is_called or self.worker.control.paused):
                 self._turn()
             elif any(isinstance(item, Mark) for item in self._prefetcher.queue.copy()):
                 self._turn()  # Replay has passed that mark, so a checkpoint needs its snapshot.
             elif is_called:
                 call, result = self._calls_between_updates.get()
-                with self.vitals.watch("learner_checkpoint"):
+                with self.worker.watch("learner_checkpoint"):
                     result.set_result(call())
             else:
-                self.vitals.nap("the supervisor")
+                self.worker.nap("the supervisor")
         raise self._failure
 
     def _turn(self) -> None:
         if not self._prefetcher.queue:
             stage, what = self._reason_to_wait()
-            with self.vitals.watch(stage):
-                self.vitals.nap(what)
+            with self.worker.watch(stage):
+                self.worker.nap(what)
             return
         item = self._prefetcher.queue.popleft()
         if self._prefetcher.has_room:
@@ -131,7 +131,7 @@ class LearnerRole(RankRole):
     def _reason_to_wait(self) -> tuple[str, str]:
         pace, broadcaster = self.plan.pace, self._broadcaster
         stored, last_mark = broadcaster.steps_stored, broadcaster.last_mark
-        if self._prefetcher.is_held and self.vitals.control.evaluator_behind:
+        if self._prefetcher.is_held and self.worker.control.evaluator_behind:
             return "learner_wait_evaluator", "the evaluator"
         if self._prefetcher.is_held:
             return "learner_wait_mark", "the supervisor"
@@ -142,18 +142,18 @@ class LearnerRole(RankRole):
         return "learner_wait_steps", broadcaster.blocked_by or "steps from the actors"
 
     def _update(self, drawn: Drawn) -> None:
-        vitals, prefetcher = self.vitals, self._prefetcher
+        worker, prefetcher = self.worker, self._prefetcher
         if is_first := self._learner.update_path is None:  # It may have to compile.
-            vitals.beat()  # Its wait for a batch is over.
-            vitals.excuse(self.plan.config.recovery.startup_seconds)
+            worker.beat()  # Its wait for a batch is over.
+            worker.excuse(self.plan.config.recovery.startup_seconds)
         started = time.monotonic()
-        with vitals.watch("learner_first_update" if is_first else "learner_update"):
+        with worker.watch("learner_first_update" if is_first else "learner_update"):
             self._source.take_outcome(self._updater.update(drawn, self._broadcaster.steps_stored))
-        vitals.beat()
+        worker.beat()
         if prefetcher.awaits_update:
             prefetcher.wake.set()
         if not is_first:
-            prefetcher.time_update(vitals.last_beat - started)
+            prefetcher.time_update(worker.last_beat - started)
         self._updates_made += 1
         if self._learner.updates % self.plan.config.weights.publish_every_updates == 0:
             self._share_weights()
@@ -163,7 +163,7 @@ class LearnerRole(RankRole):
 
     def _share_weights(self) -> None:
         if self.plan.data is None:
-            with self.vitals.watch("learner_snapshot"):
+            with self.worker.watch("learner_snapshot"):
                 self._publisher.offer(self._updater.acting_weights())
 
     def _take_snapshot(self, mark: Mark) -> None:
@@ -173,7 +173,7 @@ class LearnerRole(RankRole):
         if not plan.config.has_policy:
             self._take_metrics()
             return
-        with self.vitals.watch("learner_snapshot"):
+        with self.worker.watch("learner_snapshot"):
             snapshot = (mark, self._updater.acting_weights())
         self._take_metrics()
         self._snapshots = [*self._unrecorded_snapshots(), snapshot]
@@ -183,7 +183,7 @@ class LearnerRole(RankRole):
         return [
             snapshot
             for snapshot in self._snapshots
-            if snapshot[0].step > self.vitals.control.last_mark
+            if snapshot[0].step > self.worker.control.last_mark
         ]
 
     def _take_metrics(self) -> None:

@@ -6,12 +6,12 @@ from collections import deque
 from dataclasses import dataclass
 
 from paceline_services.distributed.calls import call_each
-from paceline_services.distributed.roles.base import Vitals
+from paceline_services.distributed.roles.base import WorkerState
 from paceline_services.distributed.roles.broadcaster import Broadcaster, StoredData
 from paceline_services.learning.batch_source import BatchSource, Drawn
 from paceline_services.learning.updater import MOST_IN_FLIGHT
-from paceline_services.planning.plan import RunPlan
-from paceline_services.weights.store import UnavailableError
+from paceline_services.planning.role_plans import LearningPlan
+from paceline_services.store.interface import UnavailableError
 
 _RETRY_SECONDS = 0.05
 _IDLE_SECONDS = 1.0
@@ -33,17 +33,22 @@ class Prefetcher:
 
     def __init__(
         self,
-        plan: RunPlan,
-        vitals: Vitals,
+        plan: LearningPlan,
+        worker: WorkerState,
         source: BatchSource,
         broadcaster: Broadcaster | StoredData,
     ) -> None:
         self._plan = plan
-        self._vitals = vitals
+        self._worker = worker
         self._source = source
         self._broadcaster = broadcaster
         self.queue: deque[Drawn | Mark] = deque()
         self.wake = threading.Event()
+        self._most_within_lag = _MOST_AHEAD
+        if plan.writes_back and not plan.config.learner.prefetch_batches:
+            # Updates in flight count against the priority lag, so they shorten the next draw.
+            beside_those = plan.config.replay.max_priority_lag_updates - MOST_IN_FLIGHT
+            self._most_within_lag = max(beside_those, _FEWEST_AHEAD)
         self._update_seconds = 1.0  # Of late.
         self.awaits_update = False  # Another draw now would exceed the priority lag.
         self.is_held = False  # At a mark, until the evaluators have caught up.
@@ -65,12 +70,7 @@ class Prefetcher:
     @property
     def has_room(self) -> bool:
         """Whether the queue is short enough for the next draw to be a large one."""
-        depth, config = self.depth, self._plan.config
-        if self._plan.learner.prioritized and not config.learner.prefetch_batches:
-            # Updates in flight count against the priority lag, so they shorten the next draw.
-            beside_those = config.replay.max_priority_lag_updates - MOST_IN_FLIGHT
-            depth = max(min(depth, beside_those), _FEWEST_AHEAD)
-        return len(self.queue) <= depth // 2
+        return len(self.queue) <= min(self.depth, self._most_within_lag) // 2
 
     def run(self, updates: int) -> None:
         """Draws no batch before its update is due, so none misses steps that it should see."""
@@ -81,7 +81,7 @@ class Prefetcher:
             due = pace.updates_due(stored, last_mark) - updates
             at_mark = pace.mark_reached(stored, updates, last_mark)
             self.is_held = at_mark and self._must_hold()
-            if self._vitals.control.paused or self.is_held:
+            if self._worker.control.paused or self.is_held:
                 self.wake.wait(_IDLE_SECONDS)
             elif at_mark:
                 self._pass(Mark(pace.next_mark(last_mark), stored))
@@ -97,7 +97,7 @@ class Prefetcher:
         return room
 
     def _must_hold(self) -> bool:
-        control = self._vitals.control
+        control = self._worker.control
         while self._unrecorded and self._unrecorded[0] <= control.last_mark:
             self._unrecorded.popleft()
         return control.evaluator_behind or len(self._unrecorded) >= _MAX_UNRECORDED_MARKS
@@ -107,18 +107,18 @@ class Prefetcher:
         self.queue.append(mark)  # First, so that no save finds replay past a mark that it lacks.
         self._broadcaster.last_mark = mark.step
         self._broadcaster.wake.set()
-        self._vitals.wake.set()
+        self._worker.wake.set()
 
     def _peers_have(self, updates: int) -> bool:
         """The other learners draw first, so a mark is passed only when all have drawn up to it."""
         if self._plan.config.learner.count == 1:
             return True
-        peers = self._vitals.control.followers
+        peers = self._worker.control.followers
         return all(call_each(peers, "draw_until", [(updates,)] * len(peers), "another learner"))
 
     def _draw(self, updates: int, count: int) -> int:
         try:
-            with self._vitals.watch("learner_draw"):
+            with self._worker.watch("learner_draw"):
                 drawn = (
                     self._source.draw(updates, count) if self._peers_have(updates + count) else []
                 )
@@ -126,7 +126,7 @@ class Prefetcher:
             drawn = []
         if drawn:
             self.queue.extend(drawn)
-            self._vitals.wake.set()
+            self._worker.wake.set()
         else:
             time.sleep(_RETRY_SECONDS)
         return len(drawn)

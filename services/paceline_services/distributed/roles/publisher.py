@@ -6,10 +6,10 @@ from contextlib import suppress
 
 from paceline_learner.hardware.snapshots import WeightsCopy
 from paceline_services.distributed.calls import CurrentStore
-from paceline_services.distributed.roles.base import Vitals
+from paceline_services.distributed.roles.base import WorkerState
 from paceline_services.learning.updater import ActingWeights
-from paceline_services.weights.channel import Channel
-from paceline_services.weights.store import UnavailableError
+from paceline_services.store.interface import UnavailableError
+from paceline_services.weights.channel import WeightsChannel
 
 _CHECK_SECONDS = 1.0  # A store that was replaced is empty.
 
@@ -18,9 +18,9 @@ class Publisher:
     """Frozen parameters go out once. Each version is compared with them on the learner's device,
     since an agent may change one all the same, as it does a target network's."""
 
-    def __init__(self, run_token: str, vitals: Vitals, frozen_names: Set[str]) -> None:
-        self._vitals = vitals
-        self._channel = Channel(CurrentStore(vitals), run_token)
+    def __init__(self, run_token: str, worker: WorkerState, frozen_names: Set[str]) -> None:
+        self._worker = worker
+        self._channel = WeightsChannel(CurrentStore(worker), run_token)
         self._frozen_names = self._unchanged_names = frozen_names
         self._first_frozen: WeightsCopy | None = None
         self._latest: ActingWeights | None = None
@@ -36,7 +36,7 @@ class Publisher:
             self.wake.clear()
             with suppress(UnavailableError):
                 if (weights := self._latest) and self._channel.lacks_weights(weights.version):
-                    with self._vitals.watch("learner_publish"):
+                    with self._worker.watch("learner_publish"):
                         self.publish(weights)
             self.wake.wait(_CHECK_SECONDS)
 

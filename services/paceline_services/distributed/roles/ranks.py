@@ -10,21 +10,22 @@ from paceline_replay.sampler import Exchange
 from paceline_services.distributed.calls import call_each
 from paceline_services.distributed.meeting_place import PeerLostError, open_store, own_interface
 from paceline_services.distributed.messages import Assignment
-from paceline_services.distributed.roles.base import Role, Vitals
-from paceline_services.learning.batch_source import BatchSource, Drawn
-from paceline_services.learning.updater import Updater
-from paceline_services.weights.store import UnavailableError
+from paceline_services.distributed.roles.base import Role, WorkerState
+from paceline_services.learning.batch_source import Drawn
+from paceline_services.planning.role_plans import LearningPlan
+from paceline_services.rehearsal.choice import make_learner_parts
+from paceline_services.store.interface import UnavailableError
 
 # Python's 5 ms would let another thread keep the interpreter for several of a GPU's updates.
 _SWITCH_SECONDS = 0.001
 _IDLE_SECONDS = 0.25
 
 
-class RankRole(Role):
+class RankRole(Role[LearningPlan]):
     """A batch source and an updater. A subclass has the `_loop`."""
 
-    def __init__(self, assignment: Assignment, vitals: Vitals) -> None:
-        super().__init__(assignment, vitals)
+    def __init__(self, assignment: Assignment, worker: WorkerState) -> None:
+        super().__init__(assignment, worker)
         sys.setswitchinterval(_SWITCH_SECONDS)
         plan, incarnation, rank = self.plan, assignment.incarnation, assignment.index
         if assignment.meeting_place is not None:
@@ -32,19 +33,20 @@ class RankRole(Role):
             self._among_peers(
                 partial(ranks.join, store, rank, config.count, config.on_cuda, own_interface())
             )
-        self._updater = Updater(plan, incarnation, assignment.threads, self._excuse_pass)
+        self._updater, self._source = make_learner_parts(
+            plan, self._exchange(), incarnation, assignment.threads, self._excuse_pass
+        )
         self._learner = self._updater.learner
-        self._source = BatchSource(plan, self._exchange(), incarnation, self._updater.device)
 
     def _excuse_pass(self) -> None:
         """An agent that goes through its data is at work, and the update after that may compile."""
-        self.vitals.excuse(self.plan.config.recovery.startup_seconds)
+        self.worker.excuse(self.plan.config.recovery.startup_seconds)
 
     def _exchange(self) -> Exchange:
         plan, stream = self.plan, (self.assignment.incarnation, self.assignment.index)
         if plan.data is None:
-            return lambda calls: call_each(self.vitals.control.shards, "exchange", calls, "a shard")
-        shards = plan.data.shards(lambda index: plan.seed("shard", index, *stream))
+            return lambda calls: call_each(self.worker.control.shards, "exchange", calls, "a shard")
+        shards = plan.data_shards(*stream)
         return lambda calls: [s.exchange(*call) for s, call in zip(shards, calls, strict=True)]
 
     def _among_peers(self, work: Any) -> None:
@@ -66,8 +68,8 @@ class FollowerRole(RankRole):
     """A learner other than the first. It draws when the first one says so, and makes an update for
     each batch."""
 
-    def __init__(self, assignment: Assignment, vitals: Vitals) -> None:
-        super().__init__(assignment, vitals)
+    def __init__(self, assignment: Assignment, worker: WorkerState) -> None:
+        super().__init__(assignment, worker)
         self._queue: queue.SimpleQueue[Drawn | Exception] = queue.SimpleQueue()
         self._updates_drawn = 0
 
@@ -91,7 +93,7 @@ class FollowerRole(RankRole):
 
     def _loop(self) -> None:
         while True:
-            self.vitals.beat()
+            self.worker.beat()
             try:
                 drawn = self._queue.get(timeout=_IDLE_SECONDS)
             except queue.Empty:
@@ -99,7 +101,7 @@ class FollowerRole(RankRole):
             if isinstance(drawn, Exception):
                 raise drawn
             # It may wait here for the first learner, which hangs in turn if this one does.
-            self.vitals.excuse(float("inf"))
+            self.worker.excuse(float("inf"))
             self._source.take_outcome(self._updater.update(drawn, steps_stored=0))
 
     def news(self) -> dict[str, Any]:

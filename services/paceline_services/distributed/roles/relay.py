@@ -6,8 +6,8 @@ from contextlib import suppress
 from paceline_learner.hardware.allocator import keep_freed_memory
 from paceline_services.distributed.calls import CurrentStore
 from paceline_services.distributed.roles.base import Role
-from paceline_services.weights.channel import Channel
-from paceline_services.weights.store import UnavailableError
+from paceline_services.store.interface import UnavailableError
+from paceline_services.weights.channel import WeightsChannel
 
 _LOOK_SECONDS = 0.05
 
@@ -15,11 +15,11 @@ _LOOK_SECONDS = 0.05
 class RelayRole(Role):
     def run(self) -> None:
         keep_freed_memory()
-        channel = Channel(
-            CurrentStore(self.vitals, self.vitals.waits_for), self.assignment.run_token
+        channel = WeightsChannel(
+            CurrentStore(self.worker, self.worker.waits_for), self.assignment.run_token
         )
         while True:
-            self.vitals.beat()
+            self.worker.beat()
             with suppress(UnavailableError):
-                channel.relay_weights(self.vitals.node)
+                channel.relay_weights(self.worker.node)
             time.sleep(_LOOK_SECONDS)

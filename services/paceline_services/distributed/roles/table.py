@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from paceline_services.planning.plan import RunPlan
-from paceline_services.weights.store import MEMORY_STORE_THREADS
+from paceline_services.store.interface import MEMORY_STORE_THREADS
 
 # Ray lowers every worker's priority. With this, a role gets a core before any actor does.
 _NORMAL_PRIORITY = {"RAY_worker_niceness": "0"}
@@ -27,7 +27,7 @@ class RoleKind:
 ROLES = {
     "learner": RoleKind(
         "paceline_services.distributed.roles.learner:learner_role",
-        lambda plan: plan,
+        lambda plan: plan.for_learning,
         lambda plan: plan.config.learner.count,
         sees_roster=True,
         is_restored=True,

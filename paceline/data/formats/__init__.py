@@ -1,0 +1,1 @@
+"""Other projects' formats of episodes. `readers.py` lists those that can be imported."""

@@ -1,0 +1,224 @@
+"""Turns recordings with named observations into stored episodes."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from paceline.data.formats.files import blaming
+from paceline.data.formats.recordings import RecordedEpisode, RecordedEpisodes
+from paceline_actors.config import EnvConfig
+from paceline_actors.envs.simulator import to_frame
+from paceline_base.errors import InputError
+from paceline_replay.action_range import ActionRange
+from paceline_replay.columns import TERMINAL
+from paceline_replay.datasets.episode import StoredEpisode
+from paceline_replay.datasets.store import TaskInfo
+from paceline_replay.fields import INSTRUCTION, Field, Fields, Image, Text, Vector
+from paceline_replay.spec import EnvSpec
+
+_LEAST_SPAN = 1e-6  # Between the bounds of a float image, even if it is all zeros.
+
+
+@dataclass(frozen=True)
+class Contents:
+    """What a recording's first episode has."""
+
+    images: dict[str, np.ndarray]  # The first (H, W, C) frame of each camera that is asked for.
+    vectors: dict[str, int]
+    texts: list[str]
+    has_actions: bool
+    has_rewards: bool
+    cameras: list[str]  # All of them.
+    left_out: dict[str, str]  # What the reader could not use, with the reasons.
+
+    @classmethod
+    def of(cls, recording: RecordedEpisodes, env: EnvConfig) -> "Contents":
+        """Opens only the cameras that `env` asks for, so the files of others need not be there."""
+        with blaming(recording.path), closing(recording.episodes()) as episodes:  # type: ignore[type-var]
+            if (first := next(episodes, None)) is None:
+                raise ValueError("it has no episode")
+            named = [name for name in env.cameras if name in first.images]
+            frames = {}
+            for name in named or first.images if env.pixels is not False else ():
+                if (frame := next(iter(first.images[name]), None)) is None:
+                    raise ValueError(f"{name} has no frame in {first.source}")
+                frames[name] = np.atleast_3d(frame)
+            return cls(
+                frames,
+                {name: values[0].size for name, values in first.vectors.items()},
+                list(first.texts),
+                first.actions is not None,
+                first.rewards is not None,
+                list(first.images),
+                first.left_out,
+            )
+
+    def require_cameras(self, chosen: Sequence[str]) -> None:
+        if missing := [name for name in chosen if name not in self.cameras]:
+            cameras = ", ".join(self.cameras) or "none"
+            raise InputError(f"The data has no camera {missing[0]!r}. It has {cameras}.")
+
+    def env_settings(self, largest_size: int) -> dict[str, Any]:
+        """Frames are not enlarged, nor grey ones given colour."""
+        sides = [min(frame.shape[:2]) for frame in self.images.values()]
+        is_grey = bool(self.images) and all(frame.shape[2] == 1 for frame in self.images.values())
+        return {
+            "size": max(min([largest_size, *sides]), 8),
+            **({"grayscale": True} if is_grey else {}),
+        }
+
+
+def describe_robot(recording: RecordedEpisodes, contents: Contents, env: EnvConfig) -> TaskInfo:
+    """A task that is whatever its recordings show. Its actions are scaled to their own range."""
+    fields: dict[str, Field] = {}
+    contents.require_cameras(env.cameras)
+    floats = [name for name, frame in contents.images.items() if frame.dtype != np.uint8]
+    actions, text_bytes, bounds = _survey(recording, floats)
+    for name, frame in contents.images.items():
+        height, width, channels = frame.shape
+        # Enlarging would mix neighbours, which makes up codes in a grid of them.
+        scale = min(env.size / min(height, width), 1)
+        sides = [round(scale * side) for side in (height, width)]
+        sides = [env.size] * 2 if env.keep_aspect is False else sides
+        kind = ("float32", *bounds[name]) if name in floats else ()
+        fields[name] = Image(1 if env.grayscale and channels == 3 else channels, *sides, *kind)
+    if env.proprio or not fields:
+        fields |= {name: Vector(size) for name, size in contents.vectors.items()}
+    fields |= dict.fromkeys(contents.texts, Text(max(text_bytes, INSTRUCTION.max_bytes)))
+    if not fields:
+        raise InputError(f"{recording.path} has nothing to observe. Drop env.pixels=false.")
+    discrete, size = (actions.discrete, actions.size) if actions else (False, 1)
+    return TaskInfo(
+        spec=EnvSpec(Fields(fields), env.frame_stack, "repeat", discrete, size),
+        env=env.model_dump(),
+        action_bounds=(actions.low.tolist(), actions.high.tolist()) if actions else None,
+        steps_per_second=recording.steps_per_second,
+    )
+
+
+def _without_holes(frame: np.ndarray) -> np.ndarray:
+    """Returns the frame with 0 wherever a depth sensor wrote NaN or infinity for no reading."""
+    return frame if frame.dtype == np.uint8 else np.nan_to_num(frame, nan=0, posinf=0, neginf=0)
+
+
+def _survey(
+    recording: RecordedEpisodes, float_images: Sequence[str]
+) -> tuple[ActionRange | None, int, dict[str, tuple[float, float]]]:
+    """Returns the actions' range, the longest text's bytes, and the bounds of these images."""
+    extremes, text_bytes, bounds = [], 0, dict.fromkeys(float_images, (0.0, _LEAST_SPAN))
+    with blaming(recording.path):
+        for episode in recording.episodes():
+            for name in float_images:
+                for frame in map(_without_holes, episode.images[name]):
+                    low, high = bounds[name]
+                    bounds[name] = min(low, float(frame.min())), max(high, float(frame.max()))
+            texts = {text for column in episode.texts.values() for text in column}
+            text_bytes = max([text_bytes, *(len(text.encode()) for text in texts)])
+            if episode.actions is not None and len(episode.actions):
+                actions = episode.actions.reshape(len(episode.actions), -1).astype(np.float32)
+                if not np.isfinite(actions).all():
+                    raise ValueError(f"an action is not finite in {episode.source}")
+                extremes += [actions.min(0), actions.max(0)]
+        if recording.action_range is not None or not extremes:
+            return recording.action_range, text_bytes, bounds
+        return ActionRange(np.min(extremes, 0), np.max(extremes, 0), False), text_bytes, bounds
+
+
+class Converter:
+    """Gives each field the recording's part of that name, or the only one of its kind."""
+
+    def __init__(
+        self, contents: Contents, task: str, info: TaskInfo, actions: ActionRange | None
+    ) -> None:
+        self._spec, self._actions = info.spec, actions
+        self._contents = contents
+        held = {Image: list(contents.images), Vector: list(contents.vectors)}
+        self._sources: dict[str, str | None] = {}
+        for name, field in info.spec.fields.items():
+            names = held.get(type(field), contents.texts)
+            is_alone = sum(type(other) is type(field) for other in info.spec.fields.values()) == 1
+            source = name if name in names else names[0] if is_alone and len(names) == 1 else None
+            # Two recordings' vectors of different names hold different things. A lone field has
+            # lost its name, and LeRobot calls any lone vector `state`.
+            is_named = task.startswith("robot:") and len(info.spec.fields) > 1
+            if is_named and isinstance(field, Vector) and source not in (name, "state"):
+                source = None
+            # A video needs no state and no instruction.
+            if source is None and (contents.has_actions or isinstance(field, Image)):
+                raise InputError(
+                    f"{task} observes {info.spec.fields}, and nothing in the data is clearly its "
+                    f"{name}: of that kind it has {', '.join(names) or 'none'}. Set env.cameras "
+                    "and env.proprio to match, or leave out --task to learn without a simulator."
+                )
+            self._sources[name] = source
+
+    @property
+    def left_out(self) -> dict[str, str]:
+        """Every part of the files that no field takes, with the reason."""
+        contents, used = self._contents, set(self._sources.values())
+        reasons = dict.fromkeys(contents.cameras, "the task does not observe it (env.cameras)")
+        reasons |= dict.fromkeys(contents.vectors, "the task does not observe it (env.proprio)")
+        reasons |= dict.fromkeys(contents.texts, "the task observes no such text")
+        return contents.left_out | {n: reason for n, reason in reasons.items() if n not in used}
+
+    def episodes(self, recording: RecordedEpisodes) -> Iterator[StoredEpisode]:
+        with blaming(recording.path):
+            for episode in recording.episodes():
+                with blaming(episode.source):
+                    stored = self._convert(episode)
+                yield stored
+
+    def _column(self, episode: RecordedEpisode, name: str, source: str) -> list[np.ndarray]:
+        field = self._spec.fields[name]
+        if isinstance(field, Text):
+            return list(map(field.encode, episode.texts[source]))
+        if isinstance(field, Image):
+            frames = map(_without_holes, episode.images[source])
+            column = [to_frame(np.ascontiguousarray(frame), field) for frame in frames]
+        else:
+            column = [np.ravel(row).astype(np.float32) for row in episode.vectors[source]]
+            if not np.isfinite(column).all():
+                raise ValueError(f"its {source} is not finite")
+        if column and (column[0].shape, column[0].dtype) != (field.shape, field.dtype):
+            raise ValueError(
+                f"its {source} has the shape {column[0].shape}, where the task has {field}"
+            )
+        return column
+
+    def _frames(self, episode: RecordedEpisode) -> list[np.ndarray]:
+        fields = self._spec.fields
+        columns = {n: self._column(episode, n, s) for n, s in self._sources.items() if s}
+        if len(counts := {len(column) for column in columns.values()}) > 1:
+            listed = ", ".join(f"{len(column)} of {name}" for name, column in columns.items())
+            raise ValueError(f"it has unequal numbers of observations: {listed}")
+        blank: Mapping[str, np.ndarray] = {n: np.zeros(f.shape, f.dtype) for n, f in fields.items()}
+        return [
+            fields.pack({**blank, **{name: column[row] for name, column in columns.items()}})
+            for row in range(counts.pop())
+        ]
+
+    def _convert(self, episode: RecordedEpisode) -> StoredEpisode:
+        frames = self._frames(episode)
+        steps = len(frames) - 1 if episode.actions is None else len(episode.actions)
+        if steps < 1:
+            raise ValueError("it has no step")
+        actions = np.zeros((steps, *self._spec.action_shape))
+        if episode.actions is not None:
+            if self._actions is None:
+                raise ValueError("it has actions, and the task that it is to be like has none")
+            actions = self._actions.agent_actions(episode.actions)
+        frames += frames[-1:] * (len(frames) == steps)  # The last observation was not recorded.
+        rewards = np.zeros(steps) if episode.rewards is None else episode.rewards.ravel()
+        flags = np.zeros(steps, np.uint8)
+        flags[-1] = TERMINAL * episode.is_terminal
+        return StoredEpisode.encode(
+            self._spec,
+            np.array(frames),
+            actions,
+            rewards[: steps if episode.actions is None else None],
+            flags,
+            success=episode.success,
+        )

@@ -1,0 +1,64 @@
+"""Video files, and a folder of them as episodes without actions."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import closing
+from itertools import count
+from pathlib import Path
+
+import imageio_ffmpeg
+import numpy as np
+
+from paceline.data.formats.files import files_in, present
+from paceline.data.formats.recording_reader import Recording
+from paceline.data.formats.recordings import RecordedEpisode
+
+VIDEO_SUFFIXES = (".mp4", ".mov", ".mkv", ".avi", ".webm")
+
+
+class VideoReader:
+    """Decodes from the start and counts frames, since seeking by time can miss by one."""
+
+    def __init__(self, path: Path) -> None:
+        self.path, self.position = present(path), -1  # The number of the last frame decoded.
+        self._last = b""
+        # A playlist that is named as a video must not make FFmpeg fetch anything.
+        self._frames = imageio_ffmpeg.read_frames(
+            path,
+            input_params=["-protocol_whitelist", "file"],
+            output_params=["-fps_mode", "passthrough"],
+        )
+        try:
+            description = next(self._frames)
+        except OSError:
+            raise ValueError(f"{path} is no video that FFmpeg can read") from None
+        self.frames_per_second, self._size = description["fps"], description["size"]
+
+    def read(self, numbers: Iterable[int]) -> Iterator[np.ndarray]:
+        """Yields the frames of these numbers, until the video ends. They must never go back."""
+        for number in numbers:
+            while self.position < number:
+                if (data := next(self._frames, None)) is None:
+                    return
+                self._last, self.position = data, self.position + 1
+            yield np.frombuffer(self._last, np.uint8).reshape(*self._size[::-1], 3)
+
+    def close(self) -> None:
+        self._frames.close()
+
+
+def _whole(path: Path) -> Iterator[np.ndarray]:
+    with closing(VideoReader(path)) as reader:
+        yield from reader.read(count())
+
+
+class Videos(Recording):
+    name = "video"
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(path)
+        self._files = files_in(path)
+        with closing(VideoReader(self._files[0])) as reader:
+            self.steps_per_second = reader.frames_per_second or None
+
+    def episodes(self) -> Iterator[RecordedEpisode]:
+        return (RecordedEpisode(str(file), {"video": _whole(file)}) for file in self._files)

@@ -1,1 +1,0 @@
-"""Other projects' ways of storing episodes."""

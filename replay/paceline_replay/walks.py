@@ -1,0 +1,80 @@
+"""Compiled loops that follow the links between the rows of a ring."""
+
+import numpy as np
+
+from paceline_base.compiled import compiled
+from paceline_replay.columns import STACK_START
+from paceline_replay.gathering import NO_ROW
+
+BLANK = -1  # The place in a stack of a frame of zeros.
+
+
+@compiled
+def find_cached(
+    stacks: np.ndarray, start: int, end: int, slots: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Returns `stacks` as `PackedWindows` has them, and a mask of the uncached frames."""
+    places, uncached = np.full(stacks.shape, BLANK, np.int32), np.zeros(stacks.shape, np.bool_)
+    lap = start - start % slots
+    for index in np.ndindex(stacks.shape):
+        if start <= stacks[index] < end:
+            slot = stacks[index] - lap
+            places[index] = BLANK - 1 - (slot - slots * (slot >= slots))
+        else:
+            uncached[index] = stacks[index] != NO_ROW
+    return places, uncached
+
+
+@compiled
+def have_history(
+    rows: np.ndarray, previous: np.ndarray, flags: np.ndarray, oldest: int, frame_stack: int
+) -> np.ndarray:
+    intact = np.empty(len(rows), np.bool_)
+    for index, row in enumerate(rows):
+        for _ in range(frame_stack - 1):
+            if row < oldest or flags[row % len(flags)] & STACK_START:
+                break
+            row = previous[row % len(flags)]
+        intact[index] = row >= oldest
+    return intact
+
+
+@compiled
+def walk_forward(
+    rows: np.ndarray,
+    following: np.ndarray,
+    flags: np.ndarray,
+    lap: int,
+    steps: int,
+    stop_flags: int,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Returns each window's rows, the slots of all but its first, and its number of real steps."""
+    chains = np.empty((len(rows), steps + 1), np.int64)
+    slots, lengths = np.empty((len(rows), steps), np.int64), np.zeros(len(rows), np.int64)
+    for index, row in enumerate(rows):
+        chains[index, 0] = row
+        slot, cut = (row - lap) - len(flags) * (row - lap >= len(flags)), False
+        for step in range(1, steps + 1):
+            if not cut and following[slot] != NO_ROW:
+                row = following[slot]
+                slot = (row - lap) - len(flags) * (row - lap >= len(flags))
+                cut = flags[slot] & stop_flags > 0
+                lengths[index] = step
+            chains[index, step], slots[index, step - 1] = row, slot
+    return chains, slots, lengths
+
+
+@compiled
+def walk_back(
+    rows: np.ndarray, previous: np.ndarray, flags: np.ndarray, lap: int, depth: int, repeat: bool
+) -> np.ndarray:
+    stacks = np.full((len(rows), depth), NO_ROW, np.int64)
+    for index, row in enumerate(rows):
+        for position in range(depth - 1, -1, -1):
+            stacks[index, position] = row
+            slot = (row - lap) - len(flags) * (row - lap >= len(flags))
+            if not flags[slot] & STACK_START:
+                row = previous[slot]
+            elif not repeat:
+                break
+    return stacks

@@ -1,0 +1,59 @@
+"""Puts a run's players and actors together, for either runner."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from paceline_actors.action_sources import Explorer
+from paceline_actors.actor import Actor
+from paceline_actors.envs.groups import EnvGroup
+from paceline_replay.spec import EnvSpec
+from paceline_services.planning.config import RunConfig
+from paceline_services.planning.role_plans import ActingPlan
+
+if TYPE_CHECKING:  # It loads torch, which an actor that asks the inference server never needs.
+    from paceline_services.acting.player import Player
+
+
+def make_player(
+    config: RunConfig,
+    spec: EnvSpec,
+    seed: np.random.SeedSequence | None = None,
+    warmup_steps: int = 0,
+    actor: int = 0,
+    actors: int = 1,
+) -> "Player":
+    """Returns a player of the run's policy. A rehearsal's sleeping policy enters here alone."""
+    from paceline_services.acting.player import Player
+    from paceline_services.rehearsal.policy import policy_builder
+
+    build_policy = policy_builder(config.actor)
+    return Player(config.agent, spec, seed, warmup_steps, actor, actors, build_policy)
+
+
+def make_actor_player(plan: ActingPlan, index: int, incarnation: int) -> "Player":
+    config, seed = plan.config, plan.seed("policy", index, incarnation)
+    warmup_steps = plan.pace.warmup_steps
+    return make_player(config, plan.spec, seed, warmup_steps, index, config.actor.first_count)
+
+
+def make_actor(
+    plan: ActingPlan,
+    envs: EnvGroup,
+    player: Explorer,
+    index: int,
+    incarnation: int,
+    state: dict[str, Any] | None = None,
+) -> Actor:
+    """Returns one of the run's actors. With a `state`, it goes on where a saved one stopped."""
+    return Actor(
+        envs,
+        player,
+        index,
+        incarnation,
+        plan.pace.chunk_steps,
+        state,
+        plan.config.replay.compress,
+        plan.schema,
+        plan.priority_rule,
+    )

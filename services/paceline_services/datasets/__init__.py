@@ -1,1 +1,0 @@
-"""Datasets from simulators and from runs."""

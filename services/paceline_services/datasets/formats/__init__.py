@@ -1,1 +1,0 @@
-"""The formats of robot learners, whose observations have names."""

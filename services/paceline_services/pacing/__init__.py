@@ -1,0 +1,1 @@
+"""How allowances reach the actors, and how their progress reaches the learner."""

@@ -1,0 +1,1 @@
+"""Sleeps that stand in for updates and forward passes, to measure the rest of a run."""
