@@ -7,7 +7,7 @@ ARGS ?=
 GPU_PYTHON ?= 3.12
 WHEELS ?= .gpu-wheels
 
-.PHONY: install demo bench lint lint-deploy test test-long test-tools gpu-wheels gpu-check generated constraints
+.PHONY: install demo bench lint lint-deploy docs test test-quick test-long test-tools gpu-wheels gpu-check generated constraints
 
 install: $(VENV)/installed
 	@scripts/system-packages.sh run
@@ -36,6 +36,9 @@ lint: $(VENV)/installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+docs: $(VENV)/installed
+	$(BIN)/mkdocs build
+
 # Where there is a network, on x86-64 Debian or Ubuntu.
 gpu-wheels:
 	@scripts/system-packages.sh bundle
@@ -61,7 +64,7 @@ lint-deploy: test-tools
 	shellcheck .ci/run deploy/*.sh scripts/*.sh tests/support/*.sh
 	$(BIN)/hadolint deploy/Dockerfile
 
-test: lint lint-deploy
+test: lint lint-deploy docs
 	$(BIN)/pytest --numprocesses 2 --dist worksteal $(ARGS)
 
 $(VENV)/robots/installed: $(VENV)/installed scripts/robot-test-tools.sh
@@ -75,7 +78,7 @@ test-long: test-tools $(VENV)/peers $(VENV)/robots/installed
 	test -x $(VENV)/weed/bin/weed || micromamba create -qy -p $(abspath $(VENV))/weed -c conda-forge seaweedfs
 	PATH="$$PATH:$(abspath $(VENV))/weed/bin" $(BIN)/pytest -m long $(ARGS)
 
-# The files that follow from the code: settings reference, cluster files and dashboards.
+# The files that follow from the code and from results/.
 generated: $(VENV)/installed
 	$(BIN)/python scripts/generate.py
 

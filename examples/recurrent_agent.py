@@ -114,7 +114,7 @@ if __name__ == "__main__":
         serial=True,
         frames=3000,
         env={"frame_stack": 1, "action_repeat": 1},
-        learner={"batch_size": 32},
+        learner={"batch_size": 32, "threads": 1},
         replay={"warmup_steps": 500, "samples_per_insert": 8},
         eval={"episodes": 100, "every_frames": 1500},
     )

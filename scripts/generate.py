@@ -1,9 +1,11 @@
-"""Writes the files that follow from the code. A test checks that they are current."""
+"""Writes what follows from the code and from `results/`. A test checks that it is current."""
 
 import json
 from collections.abc import Iterator
 from pathlib import Path
 
+import paceline
+from figures import from_data, markers, online, speed
 from paceline.clusters import providers, schedulers
 from paceline.settings.resolve import FIXED_SECTIONS
 from paceline_base.section import Section
@@ -15,6 +17,12 @@ from paceline_services.dashboards.panels import DASHBOARDS, grafana_dashboard
 from paceline_services.planning.config import RunConfig
 
 ROOT = Path(__file__).resolve().parent.parent
+_RETURNED_CLASSES = [
+    "paceline.trained.loading.TrainedPolicy",
+    "paceline.standalone.writer.Writer",
+    "paceline.standalone.samples.Sample",
+    "paceline.standalone.samples.Sequences",
+]
 
 
 def _table(
@@ -49,6 +57,22 @@ def settings_reference() -> str:
     return "\n".join(lines) + "\n"
 
 
+def api_reference() -> str:
+    """The site's build replaces each `:::` line by that name's signature and docstring."""
+    names = sorted(paceline.__all__, key=lambda name: (name[0].isupper(), name))
+    entries = [f"paceline.{name}" for name in names] + _RETURNED_CLASSES
+    return (
+        "# API reference\n\nThis page lists every public name. `make docs` builds it with their "
+        "descriptions.\n[Python API](python.md) shows how to use them.\n"
+    ) + "".join(f"\n::: {entry}\n" for entry in entries)
+
+
+def pages_with_figures() -> dict[str, str]:
+    figures = online.figures() | from_data.figures() | speed.figures()
+    pages = ["README.md", "docs/results.md", "docs/performance.md", "docs/scaling.md"]
+    return {page: markers.filled((ROOT / page).read_text(), figures) for page in pages}
+
+
 def generated_files() -> dict[str, str]:
     clusters = {
         "local": providers.local(
@@ -57,7 +81,8 @@ def generated_files() -> dict[str, str]:
         "aws": providers.aws("s3://CHANGE-ME/paceline", source=ROOT),
         "gcp": providers.gcp("gs://CHANGE-ME/paceline", "CHANGE-ME", source=ROOT),
     }
-    files = {"docs/settings.md": settings_reference()}
+    files = {"docs/settings.md": settings_reference(), "docs/api.md": api_reference()}
+    files |= pages_with_figures()
     for name, text in clusters.items():  # For `ray up` from the checkout's root.
         files[f"deploy/{name}.yaml"] = text.replace(f": {ROOT}\n", ": .\n")
     files["deploy/slurm.sh"] = schedulers.slurm()

@@ -1,3 +1,5 @@
+import re
+import shutil
 import sys
 from pathlib import Path
 
@@ -42,6 +44,19 @@ def test_a_task_that_needs_an_image_and_a_vector_is_learned(tmp_path):
 
 def test_a_loop_of_ones_own_learns_from_the_replay(tmp_path):
     assert float(example("own_training_loop.py", folder=tmp_path).split()[-1]) > 80  # Chance: 22.
+
+
+def test_a_recurrent_agent_recalls_a_cue_from_outside_the_checkout(tmp_path):
+    copy = shutil.copy(EXAMPLES / "recurrent_agent.py", tmp_path)
+    assert int(re.search(r"(\d+)%", example(copy, folder=tmp_path))[1]) >= 95  # Chance: 50.
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("name", ["a22ca0f/custom_environment.py", "816bf2a/custom_encoder.py"])
+def test_a_releases_example_that_has_since_been_edited_runs_unchanged(name, tmp_path):
+    example(Path(__file__).with_name("released") / "examples" / name, folder=tmp_path)
+    (run,) = (tmp_path / "runs").iterdir()
+    assert summary(run)["status"] == "finished"
 
 
 def test_optuna_drives_runs(tmp_path):

@@ -39,10 +39,12 @@ def test_its_config_makes_another_seed_of_the_same_experiment(old):
     assert [row[table.columns.index("seeds")] for row in table.rows] == [2]
 
 
-def test_its_dataset_and_encoder_train_a_clone(old):
-    info = paceline.data_info(old / "data")
-    assert (info["format"], info["steps"], info["episodes"]) == (1, 60, 10)
-    assert info["by_task"][WRITER["TASK"]]["spec"].items() >= {"channels": 1, "size": 24}.items()
+@pytest.mark.parametrize(("folder", "version", "side"), [(".", 1, 24), ("priorities", 2, 25)])
+def test_its_dataset_and_encoder_train_a_clone(folder, version, side, old):
+    info = paceline.data_info((old := old / folder) / "data")
+    assert (info["format"], info["steps"]) == (version, 60)
+    (task,) = info["by_task"].values()
+    assert task["spec"].items() >= {"channels": 1, "size": side}.items()
     options = {"encoder": old / "encoder.safetensors", "agent.encoder_mode": "frozen"}
     run = paceline.imitate(old / "data", preset="smoke", out=old / "clone", trust=True, **options)
     stored = safetensors.numpy.load_file(old / "encoder.safetensors")
@@ -58,6 +60,14 @@ def test_a_run_on_images_text_and_vectors_acts_and_resumes_as_its_release_would(
     paceline.resume(run, frames=240, trust=True)
     assert paceline.load_policy(run).config.encoder == "small-cropped"
     assert np.allclose(actions(run), expected["actions_at_240"], atol=1e-3)
+
+
+def test_a_run_whose_actors_give_priorities_resumes_as_its_release_would(old):
+    expected = json.loads((old / "priorities/expected.json").read_text())
+    values, run = runpy.run_path(str(old / "priorities/write.py"))["values"], old / "priorities/run"
+    assert not np.allclose(values(run), expected["values_at_260"], atol=1e-3)
+    paceline.resume(run, frames=260, trust=True)
+    assert np.allclose(values(run), expected["values_at_260"], atol=1e-4)
 
 
 def test_settings_of_format_1_keep_what_later_defaults_changed():

@@ -1,31 +1,55 @@
+import json
 import re
-import runpy
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
+import numpy as np
 import pytest
+from generate import generated_files
 from runs import Command, assert_orderly
 
-import paceline
+from figures.markers import TABLES
+from paceline.bench.catalogue import BENCHMARKS
 from paceline.reports.runs import find_results
+from paceline_base import PACKAGES
 
 ROOT = Path(__file__).parent.parent
 
 
 def test_generated_files_are_current():
-    files = runpy.run_path(ROOT / "scripts" / "generate.py")["generated_files"]()
+    files = generated_files()
     assert [path for path, text in files.items() if (ROOT / path).read_text() != text] == []
+    marked = re.findall(r"<!-- table: (\w+) -->", "".join(files.values()))
+    assert sorted(marked) == sorted(TABLES)
 
 
-def test_links_in_the_docs_lead_somewhere():
-    links = [
-        page.parent / target.partition("#")[0]
-        for page in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]
-        for target in re.findall(r"\]\((?!http|#)([^)]+)\)", page.read_text())
+@pytest.mark.parametrize("name", BENCHMARKS)
+def test_a_kept_benchmark_row_follows_from_its_rounds_and_todays_target(name):
+    rows = json.loads((ROOT / "results/bench/rows.json").read_text())
+    (row,) = [row for row in rows if row["name"] == name]
+    ours, baseline = np.array(row["ours_by_round"]), np.array(row["baseline_by_round"])
+    assert [row["ours"], row["baseline"]] == pytest.approx([np.median(ours), np.median(baseline)])
+    assert row["ratio"] == pytest.approx(np.median(ours) / np.median(baseline))
+    assert row["ratio_range"] == pytest.approx([min(ours / baseline), max(ours / baseline)])
+    assert (row["target"], row["quick"]) == (BENCHMARKS[name].target, False)
+
+
+@pytest.mark.parametrize("name", ["chaos", "soak"])
+def test_the_kept_reliability_runs_passed_their_checks(name):
+    assert all(
+        json.loads((ROOT / f"results/reliability/{name}.json").read_text())["checks"].values()
+    )
+
+
+def test_every_installed_package_is_named_for_paceline_and_typed():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())
+    folders = [
+        Path(name) for name in project["tool"]["hatch"]["build"]["targets"]["wheel"]["packages"]
     ]
-    assert len(links) > 10
-    assert [link for link in links if not link.exists()] == []
+    assert sorted(folder.name for folder in folders) == sorted(PACKAGES)
+    assert all(f.name.startswith("paceline") and (ROOT / f / "py.typed").exists() for f in folders)
 
 
 def test_the_kept_results_give_the_scores_that_their_runs_recorded():
@@ -35,15 +59,6 @@ def test_the_kept_results_give_the_scores_that_their_runs_recorded():
     for result in scored:
         recorded = result.summary["eval_return" if result.measure == "return" else "eval_success"]
         assert result.curve[-1, 2] == pytest.approx(recorded)
-
-
-def test_the_sweeps_in_the_docs_are_valid(tmp_path):
-    blocks = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs/sweeps.md").read_text(), re.DOTALL)
-    counts = []
-    for text in blocks:
-        (file := tmp_path / "sweep.yaml").write_text(text)
-        counts.append(len(paceline.sweep(file, out=tmp_path / "out", dry_run=True).sizes))
-    assert counts == [12, 6]
 
 
 @pytest.mark.long

@@ -78,7 +78,12 @@ class LearnerConfig(Section):
 
 
 class AgentConfig(EncoderConfig, MethodConfig):
-    """What every agent has. Its class variables say where the agent can be used."""
+    """The settings of an agent. Each field of a subclass is a setting, `agent.NAME`.
+
+    Attributes:
+        action_kinds: The actions that the agent can take: `"continuous"`, `"discrete"` or both.
+        workflows: The commands that it fits, of `"train"`, `"imitate"` and `"offline"`.
+    """
 
     action_kinds: ClassVar[tuple[str, ...]] = ("continuous", "discrete")
     workflows: ClassVar[tuple[str, ...]] = ("train", "imitate", "offline")
@@ -149,7 +154,7 @@ class AgentConfig(EncoderConfig, MethodConfig):
         return None
 
     def learning_rate_share(self, updates: int) -> float:
-        """The factor on every learning rate, in the update that follows so many."""
+        """Returns the factor on every learning rate, in the update that follows so many others."""
         warmup, end_share = self.learning_rate_warmup_updates, self.learning_rate_end_share
         if updates < warmup:
             return (updates + 1) / warmup
@@ -166,7 +171,7 @@ class AgentConfig(EncoderConfig, MethodConfig):
         return False
 
     def why_unfit(self, fields: Fields) -> str | None:
-        """What it needs and these observations lack, as in "needs an image"."""
+        """Returns what the agent needs and these observations lack, such as "needs an image"."""
         return None
 
     def settings_to_continue(self) -> dict[str, Any]:
@@ -178,7 +183,7 @@ class AgentConfig(EncoderConfig, MethodConfig):
         return self.model_dump(include=keys) | {"random_warmup": False}
 
     def draw(self, weights: Mapping[str, np.ndarray]) -> dict[str, bytes]:
-        """PNG pictures of what its policy has learned, by name."""
+        """Returns PNG pictures, by name, of what a policy with these weights has learned."""
         return {}
 
     def fitted_to_run(self, workflow: str, updates: int | None) -> Self:

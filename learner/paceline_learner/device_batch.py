@@ -76,10 +76,18 @@ class DeviceBatch:
         """(B, steps, A) floats, or (B, steps) int64. `[:, k]` is taken from the state at t+k."""
         return self.columns["actions"]
 
+    @actions.setter
+    def actions(self, values: Tensor) -> None:
+        self.columns["actions"] = values
+
     @property
     def rewards(self) -> Tensor:
         """(B, steps) learning rewards. `[:, k]` follows `actions[:, k]`."""
         return self.columns["rewards"]
+
+    @rewards.setter
+    def rewards(self, values: Tensor) -> None:
+        self.columns["rewards"] = values
 
     @property
     def lengths(self) -> Tensor:

@@ -50,9 +50,16 @@ def minimise(
     max_gradient_norm: float | None = None,
     clipped_apart: Sequence[Sequence[nn.Parameter]] = (),
 ) -> Tensor:
-    """Step the optimiser's own parameters, and no others. Returns the norm before clipping.
+    """Takes one gradient step on an optimiser's own parameters, and on no others.
 
-    With `clipped_apart`, just those sets are clipped, each alone, and the norm is the first's.
+    Args:
+        loss: The scalar to minimise.
+        optimizer: The optimiser to step.
+        max_gradient_norm: The norm to which gradients are clipped. With `None` they are not.
+        clipped_apart: Sets of parameters that are each clipped alone, in place of all together.
+
+    Returns:
+        The gradients' norm before clipping. With `clipped_apart`, it is the first set's.
     """
     parameters = [p for group in optimizer.param_groups for p in group["params"]]
     optimizer.zero_grad()  # A user's own step may have left some on the encoder.

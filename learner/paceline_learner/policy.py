@@ -75,9 +75,14 @@ def epsilon_greedy(values: np.ndarray, epsilon: float, mode: Mode) -> np.ndarray
 class Policy(nn.Module):
     """The networks that act. Their weights are all that actors are sent, and what a run saves.
 
-    A subclass adds layers behind `encoder`, and defines `forward`: observations to a score for each
-    discrete action, or to continuous actions from -1 to 1. To explore otherwise it overrides
+    A subclass adds layers behind `encoder`, and defines `forward`: B observations to (B, actions)
+    scores, or to (B, A) continuous actions from -1 to 1. To explore otherwise it overrides
     `choose_actions`, and for a memory `act` and `initial_state`.
+
+    Args:
+        config: The agent's settings.
+        spec: The task's shapes, such as `action_size` and whether its actions are `discrete`.
+        encoder: An encoder to use in place of the one that the settings describe.
     """
 
     def __init__(self, config: Any, spec: EnvSpec, encoder: Encoder | None = None) -> None:
@@ -86,14 +91,24 @@ class Policy(nn.Module):
         self.encoder = make_encoder(config, spec) if encoder is None else encoder
 
     def initial_state(self, batch: int) -> State:
+        """Returns the memory at the start of an episode, as tensors of `batch` rows by name."""
         return {}
 
     def act(
         self, observations: Observations, state: State, is_first: Tensor, mode: Mode
     ) -> tuple[np.ndarray, State]:
-        """The actions, and the next state. A row that begins an episode has the initial state.
+        """Chooses an action for each of B environments.
 
         The tensors are on the policy's device, which may be a GPU: use `numpy(force=True)`.
+
+        Args:
+            observations: A (B, ...) tensor, or a dictionary of them if the task has several fields.
+            state: The memory. A row that begins an episode already has that of `initial_state`.
+            is_first: (B,) whether each row begins an episode.
+            mode: Whether to explore, the random numbers to use, and the place to record columns.
+
+        Returns:
+            The (B,) whole or (B, A) continuous actions as a NumPy array, and the next state.
         """
         self.draw_noise([mode], [len(is_first)])
         output = self(observations).numpy(force=True)
@@ -113,13 +128,13 @@ class Policy(nn.Module):
         return self.greedy(output)
 
     def observe(self, state: State, actions: Tensor, rewards: Tensor) -> State:
-        """The state once these actions were really taken, and earned these learning rewards."""
+        """Returns the state once these actions were taken and earned these learning rewards."""
         return state
 
     def view(self, state: State, row: int) -> np.ndarray | None:
-        """A (C, H, W) uint8 image of what it last acted on, which videos show beside the scene."""
+        """May return a (C, H, W) uint8 image of what a row last acted on, for the run's videos."""
         return None
 
     def greedy(self, output: Any) -> Any:
-        """The best actions for an output of `forward`, as an array or a tensor."""
+        """Returns the best actions for an output of `forward`, as an array or a tensor."""
         return output.argmax(1) if self.spec.discrete else output.clip(-1, 1)

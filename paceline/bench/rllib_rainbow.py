@@ -11,6 +11,7 @@ import torch
 from gymnasium import wrappers
 from torch import Tensor, nn
 
+from paceline.bench.textbook.pixels import data_efficient_encoder
 from paceline_services.distributed.runtime import local_ray
 
 _FRAMES_PER_STEP = 4
@@ -32,9 +33,7 @@ def _encoder_model() -> type:
         def __init__(self, *arguments: Any, **options: Any) -> None:
             TorchModelV2.__init__(self, *arguments, **options)
             nn.Module.__init__(self)
-            first, second = nn.Conv2d(4, 32, 5, stride=5), nn.Conv2d(32, 64, 5, stride=5)
-            margin = nn.ZeroPad2d((0, 16, 0, 16))  # As `der` has it, to read every pixel.
-            self.layers = nn.Sequential(margin, first, nn.ReLU(), second, nn.ReLU(), nn.Flatten())
+            self.layers = data_efficient_encoder(4)
 
         def forward(self, input_dict: Any, state: Any, seq_lens: Any) -> tuple[Tensor, Any]:
             return self.layers(input_dict["obs"].float() / 255), state

@@ -44,7 +44,27 @@ def collect_data(
     on_episode: OnEpisode | None = None,
     **options: Any,
 ) -> dict[str, Any]:
-    """Play so many episodes of each task. `options` are `env` settings."""
+    """Plays episodes into a new dataset, as `paceline data collect` does.
+
+    Args:
+        task: One task or set, or several.
+        episodes: The number of episodes of each task.
+        out: The dataset's folder, which must be new or empty.
+        policy: `"random"`, `"scripted"` for Meta-World's experts, or a run's folder.
+        noise: The deviation of Gaussian noise on actions from -1 to 1, or for discrete actions the
+            chance of a random one.
+        preset: The preset whose `env` settings decide what frames look like.
+        seed: The seed from which every episode follows.
+        actors: The number of Ray actors that play. By default there is one for each core.
+        serial: Plays in this process, without Ray.
+        address: The address of a Ray cluster to join, or `"auto"`. By default a private Ray starts.
+        trust: Allows the modules and addresses that a run or dataset from elsewhere names.
+        on_episode: Is called with the number of episodes that are done, after each one.
+        **options: `env` settings, as a dictionary or as dotted keys.
+
+    Returns:
+        What `data_info` says of the new dataset.
+    """
     numbers = checked_numbers(episodes=episodes, noise=noise, seed=seed, actors=actors)
     names, path, given = parse_tasks(as_texts(task)), destination(out), flatten(options, "options")
     if not names:

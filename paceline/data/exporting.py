@@ -49,8 +49,20 @@ def export_data(
     trust: bool = False,
     on_episode: OnEpisode | None = None,
 ) -> dict[str, Any]:
-    """A run's replay, whole or its first `frames`. For another project's format the source may also
-    be a dataset, and the answer is the path and the number of episodes."""
+    """Writes a run's replay as a dataset, or a dataset in another project's format.
+
+    Args:
+        source: A stopped run's folder, or for another project's format also a dataset's.
+        out: The dataset's folder, which must be new or empty.
+        frames: Takes only the run's first so many frames.
+        format: `"paceline"`, `"npz"`, `"lerobot"` or `"minari"`.
+        trust: Allows the modules and addresses that a run or dataset from elsewhere names.
+        on_episode: Is called with the number of episodes that are done, after each one.
+
+    Returns:
+        What `data_info` says of the new dataset, or for another format its `path` and the number of
+        `episodes`.
+    """
     path, limit, kind = destination(out), checked_numbers(frames=frames).frames, fold_name(format)
     if kind not in _FORMATS:
         raise InputError(f"Unknown format {format!r}. Use {', '.join(_FORMATS)}.")

@@ -24,11 +24,23 @@ def import_data(
     on_episode: OnEpisode | None = None,
     **options: Any,
 ) -> dict[str, Any]:
-    """Converts `source` into a dataset in `out`. With no `task`, the data is of a robot that has no
-    simulator. `like` is a dataset whose task, frames and scale of actions this one is to have.
+    """Converts another project's episodes into a dataset, as `paceline data import` does.
 
-    `checkpoints`, and the first `rows` of each, choose from DQN Replay. `options` are the `env`
-    settings that the files do not record, where they were not those of the preset, or `paper`.
+    Args:
+        source: The file or folder to read.
+        out: The dataset's folder, which must be new or empty.
+        task: The simulator's task that the data is of. With none, it is of a robot that has no
+            simulator.
+        like: A dataset whose task, frames and scale of actions the new one is to have.
+        preset: The preset for the `env` settings that the files do not record. By default `paper`.
+        checkpoints: The numbers of DQN Replay's checkpoints to read.
+        rows: Reads only the first so many rows of each such checkpoint.
+        on_episode: Is called with the number of episodes that are done, after each one.
+        **options: The `env` settings that the files do not record, where they were not the
+            preset's.
+
+    Returns:
+        What `data_info` says of the new dataset.
     """
     from paceline.data.formats.readers import open_reader  # It loads OpenCV and HDF5.
 

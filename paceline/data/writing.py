@@ -71,7 +71,14 @@ def destination(out: PathLike) -> Path:
 
 
 def data_info(data: PathLike) -> dict[str, Any]:
-    """Reads every episode, so a damaged dataset is an error."""
+    """Describes a dataset, as `paceline data info --json` does. It verifies every episode.
+
+    Args:
+        data: The dataset's folder.
+
+    Returns:
+        Its `episodes`, `steps`, `tasks`, `mean_return` and more, and the same in `by_task`.
+    """
     dataset = Dataset(data)
     for entry in dataset.entries:
         dataset.read(entry)

@@ -117,8 +117,18 @@ def probe(
     trust: bool = False,
     **options: Any,
 ) -> dict[str, Any]:
-    """Probes a run's encoder on data, as `paceline probe --json` does. `options` are `probe`
-    settings."""
+    """Fits linear probes on a run's frozen encoder, and returns what `paceline probe --json`
+    prints.
+
+    Args:
+        run: A run's folder, or an encoder's file.
+        data: A dataset's folder, or several.
+        task: The task to probe on, if the data has several.
+        preset: The preset of the `probe` settings.
+        out: The folder for the scores and plots. By default it is `probe` in the run's.
+        trust: Allows the modules and addresses that a run or dataset from elsewhere names.
+        **options: `probe` settings, as a dictionary or as dotted keys.
+    """
     request = UserSettings(Layer(None, flatten(options | {"preset": preset}, "the options")))
     request.require_only("probe", "preset", "probe")
     config = request.preset_section("probe", ProbeConfig)

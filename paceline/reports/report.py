@@ -178,8 +178,15 @@ def write_run_page(directory: RunDirectory, summary: dict[str, Any]) -> None:
 
 
 def report(*sources: str | os.PathLike[str], out: str | os.PathLike[str]) -> Report:
-    """Writes a report on runs, as `paceline report` does. It replaces an earlier report in
-    `out`."""
+    """Writes a report on runs, as `paceline report` does.
+
+    Args:
+        *sources: Folders of runs, or folders that hold runs, such as a sweep's.
+        out: The report's folder. An earlier report there is replaced.
+
+    Returns:
+        The report, with its `tables`, `plots` and `warnings`.
+    """
     paths, folder = [Path(source).expanduser() for source in sources], RunDirectory(out)
     earlier = [file for pattern in _OWN_FILES for file in folder.path.glob(pattern)]
     is_ours = folder.report.is_file() and _OWN_PAGE_MARK in folder.report.read_bytes()

@@ -47,7 +47,7 @@ def _normalised(group: Group, score: float) -> float | None:
     return None if scaled is None else float(scaled)
 
 
-def _area(result: Result) -> float:
+def curve_mean(result: Result) -> float:
     """The curve's mean height."""
     marks, _, scores = result.curve.T
     return float(np.trapezoid(scores, marks) / np.ptp(marks) if len(marks) > 1 else scores[0])
@@ -66,7 +66,7 @@ def scores(groups: list[Group], names: dict[Protocol, str]) -> Table:
         if group.scored:
             protocol = names[protocol_of(first)]
             differences = other_differences([group], rivals[protocol_of(first)])
-            area = float(np.mean([_area(result) for result in group.scored]))
+            area = float(np.mean([curve_mean(result) for result in group.scored]))
             late = float(np.mean([result.late_score for result in group.scored]))
             scaled = _normalised(group, float(group.scores.mean()))
             numbers = [*_mean_cells(group.scores, first.measure), scaled, area, late]

@@ -43,7 +43,12 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Run:
-    """A run that finished, or that a callback stopped. It can stand wherever a run's path can."""
+    """A run that finished, or that a callback stopped. It can stand wherever a run's path can.
+
+    Attributes:
+        path: The run's folder.
+        summary: What its `summary.json` holds, such as `eval_return` and `frames`.
+    """
 
     path: Path
     summary: dict[str, Any]

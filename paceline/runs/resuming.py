@@ -88,10 +88,17 @@ def resume(
     watcher: Watcher | None = None,
     **options: Any,
 ) -> Run:
-    """Carry on from the last checkpoint, as `paceline resume` does.
+    """Continues a run from its last checkpoint, as `paceline resume` does, and returns the `Run`.
 
-    `options` are `frames` or `updates`, and the settings that do not change the experiment.
-    With `out`, `run` is a `checkpoint.url` whose run directory is lost.
+    Args:
+        run: A run's folder, or with `out` the `checkpoint.url` of a run whose folder is lost.
+        out: The folder in which to rebuild such a run.
+        address: The address of a Ray cluster to join, or `"auto"`. By default a private Ray starts.
+        trust: Allows the modules and addresses that a run or dataset from elsewhere names.
+        callbacks: `Callback` objects, which see the run as it goes and may stop it.
+        watcher: Is told the plan and each new status. The command line shows its progress by it.
+        **options: A new total of `frames` or `updates`, and settings that do not change the
+            experiment, such as `actors`.
     """
     refuse_run_on_import()
     changes = flatten(options, "the options")

@@ -32,9 +32,12 @@ def _live_status(directory: RunDirectory) -> dict[str, Any]:
 
 
 def scale(run: str | os.PathLike[str], actors: int | str) -> dict[str, Any]:
-    """Grow or shrink a live run, and return its status once that many actors are up.
+    """Changes a live run's number of actors, and returns its status once that many are up.
 
-    With "auto" the run chooses its number from now on, and the call returns once it has agreed.
+    Args:
+        run: A run's folder, or a `Run`.
+        actors: The number. With `"auto"` the run chooses it from now on, and the call returns once
+            the run has agreed.
     """
     count = UserSettings(Layer(None, {"actor.count": actors})).section("actor", ActorConfig).count
     directory = RunDirectory(run)

@@ -45,11 +45,20 @@ def train(
     watcher: Watcher | None = None,
     **options: Any,
 ) -> Run:
-    """Train an agent, as `paceline train` does.
+    """Trains an agent, as `paceline train` does, and returns the finished `Run`.
 
-    `task` is a name, or a function or class that makes a Gymnasium environment. `options` are the
-    command's flags, any section as a dictionary, such as `replay={"capacity": 50_000}`, and any
-    dotted key. With `or_resume`, a run that an earlier try began in `out` is resumed.
+    Args:
+        task: A name such as `"dmc:walker_run"`, or a function or class that makes a Gymnasium
+            environment and that workers can import.
+        config: A YAML file of settings.
+        out: The run's folder. By default it is a new one under `runs/`.
+        address: The address of a Ray cluster to join, or `"auto"`. By default a private Ray starts.
+        trust: Allows the modules and addresses that a run or dataset from elsewhere names.
+        or_resume: Resumes the run in `out`, if an earlier call began one there.
+        callbacks: `Callback` objects, which see the run as it goes and may stop it.
+        watcher: Is told the plan and each new status. The command line shows its progress by it.
+        **options: The command's flags, such as `preset="cpu"` or `frames=100_000`; any section as a
+            dictionary, such as `replay={"capacity": 50_000}`; and any dotted key.
     """
     refuse_run_on_import()
     given = _user_layer(task, options)

@@ -17,15 +17,35 @@ def _learn(workflow: str, data: Paths, task: Tasks, options: dict[str, Any]) -> 
 def pretrain(
     data: Paths, *, objective: str | None = None, task: Tasks = None, **options: Any
 ) -> Run:
-    """Train an encoder alone, as `paceline pretrain` does. `options` are as in `train`."""
+    """Trains an encoder alone, as `paceline pretrain` does, and returns the `Run`.
+
+    Args:
+        data: A dataset's folder, or several.
+        objective: The loss, by its name or as `module:Class`.
+        task: The tasks of the data to use. By default all are.
+        **options: `out`, `preset`, `agent`, `updates` and any other options, as in `train`.
+    """
     return _learn("pretrain", data, task, ({"aux.name": objective} if objective else {}) | options)
 
 
 def imitate(data: Paths, *, demos: int | None = None, task: Tasks = None, **options: Any) -> Run:
-    """Clone the first `demos` episodes of one task, as `paceline imitate` does."""
+    """Learns to imitate one task's demonstrations, as `paceline imitate` does. Returns the `Run`.
+
+    Args:
+        data: A dataset's folder, or several.
+        demos: How many whole episodes to learn from. By default all episodes are used.
+        task: The task to learn, if the data has several.
+        **options: `out`, `preset`, `agent`, `updates` and any other options, as in `train`.
+    """
     return _learn("imitate", data, task, ({} if demos is None else {"data.demos": demos}) | options)
 
 
 def offline(data: Paths, *, task: Tasks = None, **options: Any) -> Run:
-    """Learn a policy from one task's data, as `paceline offline` does."""
+    """Learns a policy by offline RL, as `paceline offline` does, and returns the `Run`.
+
+    Args:
+        data: A dataset's folder, or several.
+        task: The task to learn, if the data has several.
+        **options: `out`, `preset`, `agent`, `updates` and any other options, as in `train`.
+    """
     return _learn("offline", data, task, options)

@@ -52,7 +52,24 @@ def study(
     on_sample: Callable[[Sample], None] = lambda sample: None,
     **options: Any,
 ) -> Study:
-    """Measure throughput, as `paceline study` does. `options` are those of `train`."""
+    """Measures throughput at several numbers of actors, as `paceline study` does.
+
+    Args:
+        task: A name such as `"dmc:walker_run"`.
+        actors: The numbers of actors to measure.
+        out: The study's folder. A study that was interrupted there goes on.
+        shards: The numbers of replay shards to measure.
+        modes: `"fixed"` for the run's replay ratio, `"free-running"` for none, or both.
+        repeats: How many runs measure each point.
+        seconds: How long each point is measured.
+        settle_seconds: How long a run may settle before each measurement.
+        address: The address of a Ray cluster to join, or `"auto"`. By default a private Ray starts.
+        on_sample: Is called with each measurement.
+        **options: The runs' options, as in `train`.
+
+    Returns:
+        The study, with its `points` and its `verdict`.
+    """
     settings = flatten(options, "the options")
     if clash := settings.keys() & {*_OWN_SETTINGS, "actor.count", "replay.shards"}:
         raise InputError(f"A study sets {min(clash)} itself. Remove it.")

@@ -75,10 +75,21 @@ def sweep(
     on_progress: Callable[[Sweep], None] = lambda progress: None,
     **options: Any,
 ) -> Sweep:
-    """Runs a sweep file, as `paceline sweep` does. A job that fails is in `errors`. `options` go to
-    every run.
+    """Runs the jobs of a sweep file, as `paceline sweep` does. A job that fails raises nothing.
 
-    With `trial`, a dry run also estimates the `costs`. `runs_per_gpu` is a number or "auto".
+    Args:
+        file: The sweep's YAML file.
+        out: The sweep's folder. Jobs that have finished there are skipped.
+        dry_run: Checks every job's settings, and runs none.
+        trial: In a dry run, also times each kind of update, to estimate the `costs`.
+        cpus: The number of cores to fill. By default all are.
+        runs_per_gpu: How many runs share each GPU, or `"auto"`.
+        address: The address of a Ray cluster that places the jobs.
+        on_progress: Is called from time to time with the sweep as it stands.
+        **options: Settings for every run, as in `train`.
+
+    Returns:
+        The sweep, whose `states`, `errors` and `costs` are by the name of each job.
     """
     if cpus is not None and (address or cpus < 1):
         raise InputError(

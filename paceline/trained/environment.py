@@ -11,10 +11,14 @@ from paceline_actors.envs.named_env import NamedObservations
 
 
 def make_env(task: str, seed: int | None = None, **env_options: Any) -> gymnasium.Env:
-    """The Gymnasium environment that actors use under the `paper` preset.
+    """Returns the Gymnasium environment that actors use under the `paper` preset.
 
-    Images are channels first, with the newest frame last. Several fields make a dictionary.
-    `env_options` are `env` settings.
+    An image is (frame_stack·C, H, W), with the newest frame last. Several fields make a dictionary.
+
+    Args:
+        task: A name such as `"atari:Pong"`.
+        seed: The seed of the first episode, from which the later ones follow.
+        **env_options: `env` settings, such as `size=48` pixels.
     """
     settings = flatten({"task": task, "preset": "paper", "env": env_options}, "the options")
     request = UserSettings(Layer(None, settings))

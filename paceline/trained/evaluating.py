@@ -23,7 +23,18 @@ def evaluate(
     best: bool = False,
     trust: bool = False,
 ) -> dict[str, Any]:
-    """Score a run's policy, as `paceline eval` does. The run's own records do not change."""
+    """Scores a run's policy, as `paceline eval` does. The run's own records do not change.
+
+    Args:
+        run: A run's folder, or a `Run`.
+        episodes: The number of episodes. By default it is the run's `eval.episodes`.
+        video: Also films the first episode.
+        best: Takes the weights of the mark that scored best, in place of the last mark's.
+        trust: Allows the modules and addresses that a run or dataset from elsewhere names.
+
+    Returns:
+        What `paceline eval --json` prints, such as `eval_return` and the weights' `frame`.
+    """
     directory, saved = open_policy(run, best, trust)
     changes = {} if episodes is None else {"eval.episodes": episodes}
     config = acting_config(directory, saved, trust, changes)

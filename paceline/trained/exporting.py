@@ -129,8 +129,18 @@ def export(
     best: bool = False,
     trust: bool = False,
 ) -> dict[str, Any]:
-    """Writes a run's policy to a file, as `paceline export` does. Returns the description that the
-    file carries."""
+    """Writes a run's policy to a file that needs no Paceline, as `paceline export` does.
+
+    Args:
+        run: A run's folder, or a `Run`.
+        out: The file to write.
+        format: `"onnx"` or `"torch"`. By default it follows from the suffix of `out`.
+        best: Takes the weights of the mark that scored best, in place of the last mark's.
+        trust: Allows the modules and addresses that a run or dataset from elsewhere names.
+
+    Returns:
+        The description of inputs and actions that the file carries.
+    """
     path = Path(out).expanduser().absolute()
     kind = fold_name(format or ("onnx" if path.suffix.lower() == ".onnx" else "torch"))
     if kind not in ("onnx", "torch"):

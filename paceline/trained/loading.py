@@ -35,11 +35,11 @@ class TrainedPolicy(Policy):
         self._last_actions: np.ndarray | None = None
 
     def reset(self) -> None:
-        """Call it before each episode, if the policy has a memory."""
+        """Clears the policy's memory. Call it before each episode."""
         self._player.begin_episodes()
 
     def forward(self, observation: Any, reward: Any = 0.0) -> Any:
-        """The action for one observation, or the actions for a batch. It keeps any state itself.
+        """Returns the action for one observation, or the actions for a batch, and keeps any state.
 
         Only a Decision Transformer needs `reward`: the `learning_reward` of the step before.
         A `robot:` task's actions are in the units of its recordings.
@@ -58,18 +58,9 @@ class TrainedPolicy(Policy):
 
     @torch.no_grad()
     def act(
-        self,
-        observations: Any,
-        state: Any = 0.0,
-        is_first: Any = None,
-        mode: Mode | None = None,
-        *,
-        reward: Any = None,
-    ) -> Any:
-        """Acts on a batch, as `Policy.act` does. Without `is_first` it is `forward(observation,
-        reward)`."""
-        if is_first is None:
-            return self.forward(observations, state if reward is None else reward)
+        self, observations: Any, state: State, is_first: Any, mode: Mode | None = None
+    ) -> tuple[np.ndarray, State]:
+        """Acts on a batch, as `Policy.act` does, with a state that the caller keeps."""
         is_first = torch.as_tensor(is_first)
         state = self._player.restarted(state, is_first)
         return self.network.act(self._as_batch(observations)[0], state, is_first, mode or Mode())
@@ -103,5 +94,11 @@ class TrainedPolicy(Policy):
 
 
 def load_policy(run: PathLike, *, best: bool = False, trust: bool = False) -> TrainedPolicy:
-    """The weights that the run last evaluated, or those that scored best."""
+    """Loads a run's policy, as a function from observations of `make_env` to actions.
+
+    Args:
+        run: A run's folder, or a `Run`.
+        best: Takes the weights of the mark that scored best, in place of the last mark's.
+        trust: Allows the modules and addresses that a run or dataset from elsewhere names.
+    """
     return TrainedPolicy(open_policy(run, best, trust)[1])

@@ -21,7 +21,7 @@ class RandomPolicy:
         else:
             actions = self.rng.uniform(-1, 1, (count, 1)).astype(np.float32)
         self.seen.append((observations.copy(), actions))
-        return actions
+        return actions, {}
 
     begin_episodes = observe = staticmethod(lambda *_: None)
 

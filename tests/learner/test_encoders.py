@@ -1,10 +1,10 @@
 import pytest
 import torch
-from small_learners import batches_for, make_learner, moved_by
+from small_learners import batches_for, make_learner, moved_by, with_margin
 from torch import nn
 
 from paceline_base.errors import InputError
-from paceline_learner.encoders.config import EncoderConfig, covering_side
+from paceline_learner.encoders.config import EncoderConfig
 from paceline_learner.encoders.encoder import make_encoder
 from paceline_learner.encoders.non_visual import RunningNormaliser
 from paceline_replay.fields import Fields, Image
@@ -43,8 +43,7 @@ def test_resnet18_and_impala_have_their_published_sizes():
 @pytest.mark.parametrize("name", ["drqv2", "small", "der", "nature", "simtpr"])
 def test_wide_images_go_through_the_layers_with_only_a_black_margin(name):
     encoder, images = encoder_for(Image(3, 48, 96), encoder=name), torch.rand(32, 3, 48, 96) * 255
-    rows, columns = (covering_side(name, side) - side for side in (48, 96))
-    padded = torch.nn.functional.pad(images, (0, columns, 0, rows))
+    padded = with_margin(name, images)
     expected = encoder.eval().layers(padded / 255 - encoder.layers.centre)
     torch.testing.assert_close(encoder(images), expected.permute(0, 2, 3, 1).flatten(1))
 

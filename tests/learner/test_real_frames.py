@@ -9,10 +9,11 @@ import functools
 import numpy as np
 import pytest
 import torch
+from small_learners import with_margin
 from torch import nn
 
 import paceline
-from paceline_learner.encoders.config import ENCODER_LAYERS, EncoderConfig, covering_side
+from paceline_learner.encoders.config import ENCODER_LAYERS, EncoderConfig
 from paceline_learner.encoders.encoder import make_encoder
 
 LONG = pytest.mark.long
@@ -49,8 +50,7 @@ def test_features_gradients_and_statistics_match(name, task, count):
             nn.init.ones_(layer.weight)  # At zero, a block's branch would not count.
     exact = copy.deepcopy(encoder.layers).double().to(memory_format=torch.contiguous_format)
     centre = 0.5 if name in ("drqv2", "small") else 0
-    margin = covering_side(name, side := images.shape[2]) - side
-    padded = nn.functional.pad(images.double(), (0, margin, 0, margin))
+    padded = with_margin(name, images.double())
     expected = exact(padded / 255 - centre).permute(0, 2, 3, 1).flatten(1)
     features = encoder(images.contiguous(memory_format=torch.channels_last))
     blame = torch.randn_like(features)

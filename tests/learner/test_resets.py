@@ -5,10 +5,18 @@ import copy
 import numpy as np
 import pytest
 import torch
-from small_learners import LIKE_BBF, batches_for, make_learner, make_plan, make_spec, moved_by
+from small_learners import (
+    LIKE_BBF,
+    batches_for,
+    make_learner,
+    make_plan,
+    make_spec,
+    moved_by,
+    with_margin,
+)
 
 from paceline_learner.agents.config import BbfConfig
-from paceline_learner.encoders.config import EncoderConfig, covering_side
+from paceline_learner.encoders.config import EncoderConfig
 from paceline_learner.encoders.encoder import make_encoder
 from paceline_replay.spec import EnvSpec
 from paceline_services.acting.player import Player
@@ -116,8 +124,7 @@ def test_features_fold_back_into_the_encoders_maps(encoder, shape):
     images = torch.randint(256, (2, 4, 84, 84), dtype=torch.uint8)
     features = network(images)
     assert network.training and layout.maps(features).shape[1:] == shape
-    margin = covering_side(encoder, 84) - 84
-    maps = network.layers(torch.nn.functional.pad(images, (0, margin, 0, margin)) / 255)
+    maps = network.layers(with_margin(encoder, images) / 255)
     torch.testing.assert_close(layout.maps(features), maps, atol=1e-4, rtol=0)
     assert torch.equal(layout.features(layout.maps(features)), features)
 

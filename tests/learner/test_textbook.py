@@ -42,20 +42,20 @@ def _noise_in_our_column_order(monkeypatch):
 @pytest.mark.usefixtures("_noise_in_our_column_order")
 def test_rainbow():
     plan = paper_plan(MS_PACMAN, "none", {})
-    learner, textbook = Learner(plan, MS_PACMAN, CPU, 0), TextbookRainbow(4, 9, CPU)
+    learner, textbook = Learner(plan, MS_PACMAN, CPU, 1), TextbookRainbow(4, 9, CPU)
     twins = Twins(learner, learner.modules, textbook)
     learner.updates = 1  # So the target is not copied, and differs from the online network.
     batch = random_batch(MS_PACMAN, plan.requests(1)["agent"], CPU)
     batch.terminal[:5] = True
     weights = batch.probabilities**-0.4
-    priorities = seeded(learner.update, {"agent": batch}, 0, 0.4)
+    priorities = seeded(learner.update, {"agent": batch}, 0, 0.4).priorities
     arguments = (batch.states[0], batch.actions[:, 0], batch.rewards, batch.states[20])
     loss, cross_entropy = seeded(
         textbook.update, *arguments, batch.terminal, (weights / weights.max()).float()
     )
     assert_same_losses(learner.take_metrics(), {"rainbow": loss})
     torch.testing.assert_close(priorities, cross_entropy)
-    twins.assert_same_gradients(5e-3)  # A ReLU that rounds the other way makes 0.2%.
+    twins.assert_same_gradients(1e-4)
 
 
 @pytest.mark.usefixtures("_noise_in_our_column_order")
@@ -85,7 +85,7 @@ def test_spr_and_bbf(name, hidden, updates):
             if offset > length:
                 states[row] = batch.states[length if length in batch.states else 5][row].clone()
     weights = batch.probabilities**-0.4
-    priorities = seeded(learner.update, {"agent": batch}, 0, 0.4)
+    priorities = seeded(learner.update, {"agent": batch}, 0, 0.4).priorities
     losses, expected = seeded(textbook.update, batch, (weights / weights.max()).float())
     assert_same_losses(learner.take_metrics(), losses)
     torch.testing.assert_close(priorities, expected, atol=1e-4, rtol=1e-4)

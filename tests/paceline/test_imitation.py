@@ -20,7 +20,7 @@ LEARNING = QUICK | {"updates": 200, "eval.every_updates": 200, "eval.episodes": 
 LEARNING |= {"agent.learning_rate": 5e-4, "agent.shift_pixels": 0, "agent.width": 32}
 TUNED = {
     "bc-transformer": {"agent.mixture_modes": 0},
-    "prise": {"agent.code_updates": 120, "agent.learning_rate": 1e-3},
+    "prise": {"agent.code_updates": 120, "agent.codeless_weight": 1, "agent.learning_rate": 1e-3},
     "flare": {"agent.learning_rate": 2e-3},
 }
 

@@ -1,15 +1,12 @@
 """Reports on run directories whose scores the tests choose."""
 
 import shutil
-from pathlib import Path
-from statistics import fmean
 
 import pytest
 from runs import Command
 from written_runs import columns, report_on, write_run
 
 import paceline
-from paceline.reports import summaries
 from paceline.reports.groups import group_results
 from paceline.reports.runs import find_results, read_run
 from paceline.reports.tables import Table
@@ -189,15 +186,6 @@ def test_a_dataset_that_has_moved_is_the_same_data(tmp_path):
             file.write(f"data: {{paths: [{path}], sha256: {checksum}}}\n")
     groups = group_results(find_results([tmp_path])[0])
     assert [[result.seed for result in group.results] for group in groups] == [[0, 1], [2]]
-
-
-def test_the_readme_quotes_the_last_three_marks_of_the_kept_runs():
-    root = Path(__file__).parents[2]
-    table = summaries.runs(group_results(find_results([root / "results/cartpole"])[0]), root)
-    column, readme = table.columns.index("last 3 marks"), (root / "README.md").read_text()
-    for method, words in [("drqv2", "cartpole"), ("taco", "TACO"), ("simtpr", "SimTPR")]:
-        mean = fmean(row[column] for row in table.rows if row[1] == method)
-        assert f"{words} to {mean:.0f}" in readme
 
 
 def test_a_report_replaces_only_its_own_files(tmp_path):

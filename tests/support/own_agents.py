@@ -1,5 +1,6 @@
 """Agents as a user might write them."""
 
+import recurrent_agent
 import torch
 from custom_agent import Dqn, QPolicy
 
@@ -55,3 +56,24 @@ class Laddered(Dqn):
 
 class Unfinished(paceline.Agent):
     pass
+
+
+class RefreshingConfig(recurrent_agent.DrqnConfig):
+    @property
+    def statistics(self):
+        return {"mean_draws": paceline.Statistic("draws")}
+
+    def columns(self, spec):
+        return super().columns(spec) | {"draws": paceline.Column(fill=0, writable=True)}
+
+
+class Refreshing(recurrent_agent.Drqn):
+    """A recurrent agent that counts in replay how often each step was drawn, and learns by that."""
+
+    Config = RefreshingConfig
+
+    def update(self, batch, weights):
+        draws, mean = batch.columns["draws"], batch.columns["mean_draws"]
+        step = super().update(batch, weights / (1 + draws.mean(1) + mean))
+        metrics = step.metrics | {"mean_draws": mean[0]}
+        return paceline.AgentStep(metrics, step.priorities, {"draws": draws + 1})

@@ -11,6 +11,7 @@ from paceline_learner import ranks
 from paceline_learner.agents.registry import AGENTS
 from paceline_learner.config import LearnerConfig
 from paceline_learner.device_batch import DeviceBatch
+from paceline_learner.encoders.config import covering_side
 from paceline_learner.learner import Learner
 from paceline_learner.objectives.registry import OBJECTIVES
 from paceline_learner.plan import LearnerPlan
@@ -156,3 +157,9 @@ def moved_by(module, action):
 
 def owners(names, depth):
     return {".".join(name.split(".")[:depth]) for name in names}
+
+
+def with_margin(encoder_name, images):
+    """The images with the black rows and columns that a built-in encoder adds to read them all."""
+    rows, columns = (covering_side(encoder_name, side) - side for side in images.shape[2:])
+    return torch.nn.functional.pad(images, (0, columns, 0, rows))

@@ -48,6 +48,16 @@ class Agent(nn.Module, ABC):
 
     The learner moves it to its device, and saves and restores all of its modules, buffers and
     optimisers: those in `optimizers`, and any that is an attribute.
+
+    Args:
+        config: The agent's settings, of its `Config` class.
+        context: The task's `spec`, the learner's `device`, and the new `policy`.
+
+    Attributes:
+        Config: The subclass of `AgentConfig` that holds its settings.
+        Policy: The subclass of `Policy` that acts for it.
+        acting: The policy, whose weights go to the actors.
+        augment: Shifts the images of a batch of observations at random, as the settings ask.
     """
 
     Config: ClassVar[type[AgentConfig]] = AgentConfig
@@ -65,7 +75,12 @@ class Agent(nn.Module, ABC):
 
     @abstractmethod
     def update(self, batch: DeviceBatch, weights: Tensor) -> AgentStep:
-        """Makes one gradient step on the batch, with (B,) importance weights."""
+        """Makes one gradient step, and returns its metrics and the windows' new priorities.
+
+        Args:
+            batch: B windows of the kind that the settings' `window` asks for.
+            weights: The (B,) importance weights, which are all 1 if replay is uniform.
+        """
 
     def join(self, objective: "Objective") -> None:
         """Makes the agent's own step minimise an objective's losses too, for `aux.fused`. The
@@ -83,7 +98,9 @@ class Agent(nn.Module, ABC):
         """Runs before each update. What changes over time belongs here, and not in `update`."""
 
     def project(self, features: Tensor) -> Tensor:
-        """The representation whose rank is measured, when no objective has a projector."""
+        """Returns the representation of (B, F) features whose rank is measured, if no objective has
+        a projector.
+        """
         return features
 
     def before_update(self, global_step: int, updates: int) -> None:

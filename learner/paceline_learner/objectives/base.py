@@ -35,7 +35,12 @@ class ObjectiveContext:
 
 class Objective(nn.Module, ABC):
     """A representation loss. After each update of the agent, the sum of `losses` gets an optimiser
-    step of its own."""
+    step of its own, which moves the encoder too.
+
+    Args:
+        config: The objective's settings, of its `Config` class.
+        context: The task's `spec`, the `agent`'s settings, its `encoder` and its `augment`.
+    """
 
     Config: ClassVar[type[ObjectiveConfig]] = ObjectiveConfig
     # Set it if `losses` and `after_step` keep no Python state: then they may run as a CUDA graph.
@@ -49,7 +54,13 @@ class Objective(nn.Module, ABC):
 
     @abstractmethod
     def losses(self, encoder: Encoder, batch: DeviceBatch) -> dict[str, Tensor]:
-        """Named scalars, already weighted."""
+        """Returns scalar losses by name, each already weighted.
+
+        Args:
+            encoder: The agent's encoder, from B observations to (B, `encoder.feature_size`)
+                features.
+            batch: B windows of the kind that the settings' `window` asks for.
+        """
 
     def shared_losses(
         self, encoder: Encoder, batch: DeviceBatch, features: dict[int, Tensor]
@@ -61,16 +72,16 @@ class Objective(nn.Module, ABC):
     def make_optimizer(
         self, parameters: list[nn.Parameter], learning_rate: float
     ) -> torch.optim.Optimizer:
-        """`parameters` are the encoder's and the objective's own."""
+        """Returns the optimiser of these parameters, which are the encoder's and its own."""
         return adam(parameters, learning_rate)
 
     def critic_action_encoder(self) -> tuple[nn.Module, int] | None:
-        """A module through which the critic sees actions, and the size of its output."""
+        """May return a module through which the critic sees actions, and its output's size."""
         return None
 
     def project(self, features: Tensor) -> Tensor | None:
-        """The representation whose rank is measured, if the objective has a projector."""
+        """May return a projection of (B, F) features, whose rank is then the one measured."""
         return None
 
     def after_step(self, encoder: Encoder) -> None:
-        """The place to move target networks."""
+        """Runs after each optimiser step, without gradients. Move any target networks here."""

@@ -14,6 +14,8 @@ _NEEDS_ONE_IMAGE = "reconstructs the observation, which must be one uint8 image"
 
 
 class ObjectiveConfig(MethodConfig):
+    """The settings of an objective. Each field of a subclass is a setting, `aux.NAME`."""
+
     batch_size: int | None = Field(
         None,
         ge=2,
@@ -25,11 +27,11 @@ class ObjectiveConfig(MethodConfig):
     )
 
     def window(self, agent: AgentConfig) -> Window:
-        """The steps of replay that one sample must have."""
+        """Returns the states and steps that one sample must have, given the agent's settings."""
         return Window((0, 1), 1)
 
     def why_unfit(self, fields: Fields) -> str | None:
-        """Why it cannot learn from such observations, if it cannot."""
+        """Returns why the objective cannot learn from such observations, or None if it can."""
         return None
 
     @property

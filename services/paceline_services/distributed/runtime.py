@@ -80,7 +80,11 @@ def _init(**options: Any) -> None:
 
 @contextmanager
 def local_ray(logs: Path | None = None) -> Iterator[Cluster]:
-    """Starts a private Ray. If that fails, its own logs are kept in the folder `logs`."""
+    """Starts a private Ray for a `with` block. It listens on loopback alone, and needs a token.
+
+    Args:
+        logs: A folder in which Ray's own logs are kept, if it fails to start.
+    """
     temporary = tempfile.gettempdir()
     parent = temporary if len(temporary) <= _SOCKET_FOLDER_CHARACTERS else "/tmp"
     with ExitStack() as cleanup:

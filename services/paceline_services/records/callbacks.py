@@ -7,28 +7,29 @@ from typing import Any
 
 
 class Callback:
-    """Override any of the `on_` methods. They run in the driver, which waits for them.
+    """Follows a run as it goes. A subclass overrides any of the `on_` methods.
 
-    If one raises, the run saves and stops, and then `train` raises that error.
+    They run in the driver, which waits for them. If one raises, the run saves and stops, and then
+    `train` raises that error.
     """
 
     wants_to_stop = False
 
     def stop(self) -> None:
-        """The run saves a checkpoint, and `train` returns it with the status `stopped`."""
+        """Makes the run save a checkpoint and end, with the status `stopped`."""
         self.wants_to_stop = True
 
     def on_start(self, path: Path, settings: dict[str, Any]) -> None:
-        """The run's directory, and what its `config.yaml` holds."""
+        """Receives the run's folder, and the settings that its `config.yaml` holds."""
 
     def on_metrics(self, metrics: dict[str, float]) -> None:
-        """A row of `metrics.jsonl`: `frame`, `updates`, `loss/NAME` and the rest."""
+        """Receives each row of `metrics.jsonl`: `frame`, `updates`, `loss/NAME` and the rest."""
 
     def on_evaluation(self, scores: dict[str, Any]) -> None:
-        """`eval_frame`, `eval_return`, `eval_success`, each episode's `returns`, and `video`."""
+        """Receives a mark's `eval_frame`, `eval_return`, `eval_success`, `returns` and `video`."""
 
     def on_end(self, summary: dict[str, Any]) -> None:
-        """However the run ended."""
+        """Receives what `summary.json` holds, however the run ended."""
 
 
 class Callbacks:

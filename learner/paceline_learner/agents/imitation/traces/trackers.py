@@ -10,17 +10,22 @@ _LEAST_GREY_CHANGE = 8
 
 
 class PointTracker(ABC):
-    """Frames are (T, C, H, W) uint8, oldest first. Points are (N, 2) float32: column, then row.
+    """Follows points through a few frames, for TraceVLA's traces.
 
-    It must give the same answer to the same question, or training and acting see other traces.
+    It must give the same result for the same input, or training and acting see different traces.
     """
 
     @abstractmethod
     def track(self, frames: np.ndarray, points: np.ndarray) -> np.ndarray:
-        """(N, T, 2): where the points of the first frame are in each frame."""
+        """Returns the (N, T, 2) places of the points in each frame.
+
+        Args:
+            frames: (T, C, H, W) uint8, oldest first.
+            points: (N, 2) float32 pixels in the first frame, as column and then row.
+        """
 
     def may_move(self, frames: np.ndarray, points: np.ndarray) -> np.ndarray:
-        """(N,) bool: which points of the search grid are worth tracking."""
+        """Returns an (N,) mask of the points worth tracking. Its arguments are those of `track`."""
         return np.ones(len(points), bool)
 
 

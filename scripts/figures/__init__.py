@@ -1,0 +1,1 @@
+"""Computes the manual's tables and figures from the runs in `results/`."""

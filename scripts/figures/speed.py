@@ -1,0 +1,193 @@
+"""The tables and figures of the benchmarks, the studies and the reliability runs."""
+
+from functools import cache
+from typing import Any
+
+from figures.markers import Rows, each, span, table
+from figures.runs import read_json
+from paceline.bench.catalogue import BENCHMARKS
+from paceline.studies.measuring import Sample
+from paceline.studies.results import Point, summarise, verdict
+
+_STAGES = [name for name in BENCHMARKS if name.startswith("update")]
+_STAGES += ["replay-raw", "replay-compressed", "actor-atari"]
+_STAGES += [name for name in BENCHMARKS if name.startswith(("render", "end-to-end"))]
+# What the table of traffic supposes of a large run.
+_STEPS_PER_ACTOR_SECOND, _ACTORS_PER_NODE = 1000, 64
+_UPDATES_PER_SECOND, _PUBLISH_EVERY_UPDATES, _POLL_ROUND_SECONDS, _POLLED_ACTORS = 20, 50, 0.4, 32
+
+
+@cache
+def _row(name: str) -> dict[str, Any]:
+    (row,) = [row for row in read_json("bench/rows.json")[0] if row["name"] == name]
+    return row
+
+
+def _three_digits(number: float) -> str:
+    return f"{float(f'{number:.3g}'):,g}"
+
+
+def _processor(row: dict[str, Any]) -> str:
+    return "EPYC" if "EPYC" in row["hardware"]["cpu"] else "Xeon"
+
+
+def _judged(name: str, *cells: object) -> tuple[object, ...]:
+    row = _row(name)
+    judgement = {True: "met", False: "missed", None: ""}[row["met"]]
+    return f"`{name}`", *cells, judgement, _processor(row)
+
+
+@table
+def feeds() -> Rows:
+    for name in ("rehearsal-drqv2", "rehearsal-rainbow"):
+        row = _row(name)
+        cores = sum(row["runs"][0]["cores"].values())
+        result = f"{row['ours']:,.0f} of {row['baseline']:,.0f} updates/s, on {cores:.2f} cores"
+        yield _judged(name, result, f"{row['target']:.0%}")
+    for name in ("feed-drqv2", "feed-rainbow"):
+        row = _row(name)
+        result = f"{row['batches_per_core_second']:,.0f} batches a core-second"
+        yield _judged(name, result, f"{row['target']:,.0f}")
+    row = _row("feed-bytes")
+    cached, streamed = row["bytes_per_update"] / 1e3, row["baseline_bytes_per_update"] / 1e3
+    yield _judged(
+        "feed-bytes", f"{cached:,.0f} kB against {streamed:,.0f}", f"{1 / row['target']:.0%}"
+    )
+    row = _row("feed-torchrl")
+    rates = f"{row['ours']:,.0f} batches/s against {row['baseline']:,.0f}"
+    ratio = f"{row['ratio']:.2f}× ({span(row['ratio_range'], '.2f')})"
+    yield _judged("feed-torchrl", f"{rates}: {ratio}", f"{row['target']:g}×")
+
+
+@table
+def stages() -> Rows:
+    for name in _STAGES:
+        row = _row(name)
+        ours, baseline = (
+            f"{_three_digits(row['ours'])} {row['unit']}",
+            _three_digits(row["baseline"]),
+        )
+        if name == "replay-compressed":
+            ours += f" in {row['bytes'] / 1e6:.0f} MB"
+            baseline += f" in {row['baseline_bytes'] / 1e6:.0f} MB"
+        elif name.startswith("render"):
+            errors = [task["pixel_error"] for task in row.get("tasks", {}).values()]
+            ours += f"; pixel error {max(errors or [row['largest_pixel_error']]):.2f} at most"
+        ratio = f"{row['ratio']:.2f}×", span(row["ratio_range"], ".2f"), row["rounds"]
+        yield _judged(name, ours, baseline, *ratio, f"{row['target']:g}×")
+
+
+@table
+def overheads() -> Rows:
+    for agent in ("rainbow", "drqv2"):
+        row = _row(f"overhead-{agent}")
+        shares = f"{row['waiting_share']:.1%}", f"{row['publishing_share']:.2%}"
+        yield f"`overhead-{agent}`", *shares, f"{row['actor_cores']:.2f} cores", _processor(row)
+
+
+@table
+def many_processes() -> Rows:
+    for name in ("learners-2", "learners-4", "actors-64"):
+        row = _row(name)
+        result = f"{_three_digits(row['ours'])} {row['unit']}: {row['ratio']:.0%} of linear"
+        yield _judged(name, result, f"{row['target']:.0%}")
+    row = _row("control-plane")
+    result = f"{1 / row['ratio']:.2f} cores; the ratio within {abs(row['ratio_error']):.2%}"
+    yield _judged("control-plane", result, "1 core; 1%")
+    served, local = (1000 / _row("inference-server")[side] for side in ("ours", "baseline"))
+    yield _judged(
+        "inference-server", f"{served:.1f} ms, against {local:.1f} with local inference", ""
+    )
+
+
+def _points(study: str) -> list[Point]:
+    (stored,) = read_json(f"studies/{study}/samples.json")
+    return summarise([Sample(**one) for one in stored["samples"]], simulated=study == "simulated")
+
+
+@table
+def simulated_study() -> Rows:
+    for point in _points("simulated"):
+        yield point.actors, f"{point.frames_per_second:,.0f}", f"{point.efficiency:.0%}"
+
+
+def _at_scale(cpu_ms: float, per_actor_second: float, size_bytes: int = 0) -> list[str]:
+    cells = []
+    for actors in (1000, 10_000):
+        cores = (per_second := actors * per_actor_second) * cpu_ms / 1000
+        link = f"; {_three_digits(per_second * size_bytes / 1e6)} MB/s" if size_bytes else ""
+        cells.append(f"{cores:{'.0f' if cores >= 10 else '.2g'}} cores{link}")
+    return cells
+
+
+@table
+def traffic() -> Rows:
+    (costs,) = read_json("bench/costs.json")
+    chunks = _STEPS_PER_ACTOR_SECOND / costs["chunk_steps"]
+    ms, size = costs["chunk_ms"]["shard"], costs["chunk_bytes"]
+    name = f"A chunk of {costs['chunk_steps']} steps, {size / 1e3:.0f} kB"
+    yield name, f"its shard {ms:.3g} ms", *_at_scale(ms, chunks, size)
+    shard, learner = costs["batch_ms"]["shard"], costs["batch_ms"]["caller"]
+    cores = " and ".join(f"{_UPDATES_PER_SECOND * ms / 1000:.2f}" for ms in (shard, learner))
+    spent = f"its shard {shard:.1f} ms, the learner {learner:.1f} ms"
+    yield "A batch of 512", spent, f"{cores} cores", "the same"
+    pulls = _UPDATES_PER_SECOND / _PUBLISH_EVERY_UPDATES / _ACTORS_PER_NODE
+    ms, size = costs["pull_ms"]["redis"], costs["weights_bytes"]
+    name = f"A relay's pull of the weights, {size / 1e6:.0f} MB"
+    yield name, f"Redis {ms:.3g} ms", *_at_scale(ms, pulls, size)
+    ms = costs["sync_ms_1000"]["redis"]
+    name = "An actor's read of its allowance and the weights' version, once a chunk"
+    yield name, f"Redis {ms:.3g} ms", *_at_scale(ms, chunks)
+    ms = costs["pacing_round_ms_1000"]["caller"]
+    yield "A pacing round", f"the learner {ms:g} µs an actor", f"{ms:g} ms", f"{10 * ms:g} ms"
+    turns = (
+        f"each actor every {n / _POLLED_ACTORS * _POLL_ROUND_SECONDS:.0f} s" for n in (1000, 10_000)
+    )
+    yield "A poll of one worker", f"the driver {costs['poll_ms']['caller']:.1f} ms", *turns
+
+
+@table
+def chaos() -> Rows:
+    (run,) = read_json("reliability/chaos.json")
+    kills = ", ".join(f"{role} {count}" for role, count in run["kills"].items())
+    steps = (f"{run[f'steps_{kind}']:,}" for kind in ("produced", "stored", "lost"))
+    yield (
+        kills,
+        run["restarts"],
+        f"{run['samples_per_insert']:g}",
+        f"{run['eval_curve'][-1][1]:.0f}",
+        *steps,
+    )
+
+
+@table
+def soak() -> Rows:
+    (run,), (summary,) = (
+        read_json("reliability/soak.json"),
+        read_json("reliability/soak/summary.json"),
+    )
+    megabytes = run["megabytes_by_quarter_after_two_wraps"]["total"]
+    minutes = f"{summary['wall_seconds'] / 60:.0f}"
+    yield minutes, f"{run['capacity']:,}", int(run["wraps"]), each(megabytes).replace(", ", "; ")
+
+
+def figures() -> dict[str, object]:
+    rehearsal, replay, first = map(_row, ("rehearsal-drqv2", "replay-compressed", "first-update"))
+    (costs,) = read_json("bench/costs.json")
+    chunks = _STEPS_PER_ACTOR_SECOND / costs["chunk_steps"]
+    missed = sum(not _row(name)["met"] for name in _STAGES)
+    return {
+        **{name.replace("-", "_"): f"{_row(name)['ratio']:.1f}×" for name in BENCHMARKS},
+        "rehearsal": f"{rehearsal['ours']:.0f} of a possible {rehearsal['baseline']:.0f}",
+        "replay_memory": f"{replay['bytes'] / replay['baseline_bytes']:.0%}",
+        "stages_missed": f"{missed} of these {len(_STAGES)}",
+        "growth": _row("replay-growth")["note"],
+        "first_update_seconds": "{:.0f} s with a warm cache, and {:.0f} s with a cold one".format(
+            first["warm"]["seconds"], first["cold"]["seconds"]
+        ),
+        "help_seconds": f"{1 / _row('help')['ours']:.2f} s",
+        "study_verdict": " ".join(verdict(_points("cartpole")).split()),
+        "shard_cores": _at_scale(costs["chunk_ms"]["shard"], chunks)[0],
+        "poll_round": f"{10 * costs['poll_ms']['caller']:.0f} s",
+        "kills": sum(read_json("reliability/chaos.json")[0]["kills"].values()),
+    }
