@@ -6,6 +6,8 @@ ARGS ?=
 # The Python of the GPU machine, and where the bundle of what it lacks is put.
 GPU_PYTHON ?= 3.12
 WHEELS ?= .gpu-wheels
+QUICK_TESTS := tests/replay tests/learner tests/actors tests/paceline/test_settings.py \
+	$(addprefix tests/services/test_,feed.py inference.py weights.py) --ignore tests/learner/test_ranks.py
 
 .PHONY: install demo bench lint lint-deploy docs test test-quick test-long test-tools gpu-wheels gpu-check generated constraints
 
@@ -66,6 +68,10 @@ lint-deploy: test-tools
 
 test: lint lint-deploy docs
 	$(BIN)/pytest --numprocesses 2 --dist worksteal $(ARGS)
+
+# For use while editing: all that needs no whole run.
+test-quick: lint
+	$(BIN)/pytest --numprocesses 2 --dist worksteal $(QUICK_TESTS) $(ARGS)
 
 $(VENV)/robots/installed: $(VENV)/installed scripts/robot-test-tools.sh
 	scripts/robot-test-tools.sh $(VENV)

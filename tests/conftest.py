@@ -4,6 +4,8 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+from paceline_base.process import mark_as_started_by_paceline
+
 LONG_TEST_SECONDS = 1800  # Only to catch a hang: a busy core takes ten minutes over some.
 
 settings.register_profile(
@@ -15,6 +17,7 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+mark_as_started_by_paceline()  # The tests then run with the allocator that the command has.
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -51,7 +51,9 @@ def snippets(page):
     return [text for language, file, text in blocks(page) if language == "python" and not file]
 
 
-@pytest.mark.parametrize("page", filter(snippets, PAGES), ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if snippets(page)], ids=lambda page: page.name
+)
 def test_a_pages_python_runs_in_order(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names = {"paceline": paceline, "__name__": __name__}

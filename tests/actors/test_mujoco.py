@@ -136,7 +136,10 @@ def test_environments_in_one_process_do_not_disturb_each_other():
         ("dmc:cheetah_run", {}),
         ("dmc:quadruped_escape", {"render": "fast"}),  # Each environment has its own terrain.
         ("metaworld:hammer", {"render": "draft", "cameras": ["corner2", "topview"], "size": 31}),
-        ("metaworld:reach+hammer", {"render": "draft", "size": 480}),  # Eight tiles fill a sheet.
+        # Eight tiles fill a sheet.
+        pytest.param(
+            "metaworld:reach+hammer", {"render": "draft", "size": 480}, marks=pytest.mark.long
+        ),
     ],
 )
 def test_an_actors_frames_share_a_context_and_a_read_back_and_equal_lone_ones(task, settings):

@@ -102,7 +102,12 @@ def graphs(monkeypatch):
     return seen
 
 
-@pytest.mark.parametrize(("agent", "aux", "options"), VARIANTS)
+def quick_for(agents):
+    """Every variant, with those of the other agents left to `make test-long`."""
+    return [pytest.param(*v, marks=[] if v[0] in agents else [pytest.mark.long]) for v in VARIANTS]
+
+
+@pytest.mark.parametrize(("agent", "aux", "options"), quick_for(["drqv2", "bbf", "dt"]))
 def test_each_loss_is_one_graph_that_is_never_recompiled(agent, aux, options, graphs):
     fused = options.get("fused", False)
     options = {**options, "prioritized": not fused}
@@ -117,8 +122,8 @@ def test_each_loss_is_one_graph_that_is_never_recompiled(agent, aux, options, gr
     ("agent", "aux", "options"),
     [
         ("rainbow", "taco", {"agent_options": {"value_min": None, "value_max": None}}),
-        ("spr", "simtpr", {}),  # It has batch norm.
-        ("td3bc", "barlow-twins", {}),
+        pytest.param("spr", "simtpr", {}, marks=pytest.mark.long),  # It has batch norm.
+        pytest.param("td3bc", "barlow-twins", {}, marks=pytest.mark.long),
     ],
 )
 def test_every_rank_traces_the_same_graphs(agent, aux, options, graphs, monkeypatch):

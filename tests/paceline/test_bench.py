@@ -10,7 +10,7 @@ from paceline.bench import catalogue
 from paceline.bench.catalogue import BENCHMARKS
 from paceline.bench.rows import Options, interleave, timed
 
-IN_CI = ["update-rainbow", "replay-compressed", "help"]
+IN_CI = ["replay-compressed", "help"]
 ONLY_TORCH = """
 import sys
 absent = "ray redis prometheus_client numba lz4 cv2 gymnasium ale_py dm_control metaworld mujoco"

@@ -98,14 +98,16 @@ def test_fields_combined_objectives_demonstrations_and_trackers_through_ray(tmp_
     assert b"loss/taco" in record.read_bytes() and list(record.parent.rglob("*.mp4"))
 
 
-def test_an_own_agent_and_encoder_through_ray_a_sweep_resume_and_eval(tmp_path):
+@pytest.mark.long
+@pytest.mark.parametrize("serial", [True, pytest.param(False, marks=pytest.mark.long)])
+def test_an_own_agent_and_encoder_through_a_sweep_resume_and_eval(serial, tmp_path):
     (tmp_path / "sweep.yaml").write_text(
         "tasks: [gym:field_envs:Wide]\nsettings:\n  preset: smoke\n  actors: 1\n"
         "  env: {keep_aspect: true, size: 24}\n  agent:\n    name: custom_agent:Dqn\n"
         "    target_every_updates: [7]\n    encoder: custom_encoder:Keypoints\n"
         "    encoder_kwargs: {points: 3}\n"
     )
-    assert not paceline.sweep(tmp_path / "sweep.yaml", out=tmp_path / "grid").errors
+    assert not paceline.sweep(tmp_path / "sweep.yaml", out=tmp_path / "grid", serial=serial).errors
     (run,) = tmp_path.glob("grid/*/agent.target_every_updates-7/seed-0")
     assert_orderly(run, [200, 400])
     assert paceline.resume(run, frames=600, serial=True).summary["frames"] == 600
@@ -151,7 +153,8 @@ if __name__ == "__main__":
     assert summary(tmp_path / "run")["frames"] < 20_000
 
 
-def test_several_tasks_are_each_scored_through_ray(tmp_path):
+@pytest.mark.parametrize("runner", [["--serial"], pytest.param([], marks=pytest.mark.long)])
+def test_several_tasks_are_each_scored(runner, tmp_path):
     arguments = ["metaworld:reach+drawer-close", "--preset", "smoke", "--actors", 1, "--out", "run"]
     arguments += [
         "env.cameras=[corner2,topview]",
@@ -166,7 +169,7 @@ def test_several_tasks_are_each_scored_through_ray(tmp_path):
         "eval.envs=3",
         "agent.encoder=impala",
     ]
-    with Command("train", *arguments, "eval.video=false", cwd=tmp_path) as command:
+    with Command("train", *arguments, *runner, "eval.video=false", cwd=tmp_path) as command:
         assert "metaworld:drawer-close  " in command.finish().stdout
     by_task = assert_orderly(tmp_path / "run", [800], episodes=4)["eval_by_task"]
     rows = eval_rows(tmp_path / "run")
@@ -229,7 +232,12 @@ def test_batches_hold_each_fields_own_steps_and_their_share_of_demonstrations(
 
 
 @pytest.mark.parametrize(
-    ("actions", "agent"), [("box", None), ("multi", None), ("many", None), ("binary", Dqn)]
+    ("actions", "agent"),
+    [
+        ("box", None),
+        ("binary", Dqn),
+        *(pytest.param(kind, None, marks=pytest.mark.long) for kind in ("multi", "many")),
+    ],
 )
 def test_exports_act_as_the_policy_does_in_the_environments_own_range(actions, agent, tmp_path):
     options = SERIAL | ({"agent": agent, "agent.encoder": Keypoints} if agent else {})

@@ -124,6 +124,7 @@ def test_an_interrupted_run_resumes_into_the_same_weights(centre, tmp_path):
         paceline.resume(run, updates=total + 20)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "agent", ["td3bc", *(pytest.param(name, marks=pytest.mark.long) for name in ("cql", "iql"))]
 )

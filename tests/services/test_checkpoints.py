@@ -46,7 +46,7 @@ def reference(tmp_path_factory):
     ("task", "options"),
     [
         ("dmc:reacher_easy", {"aux": "taco", "replay.priority_exponent": 0.5, "env.size": 32}),
-        ("metaworld:push", {"aux": "simtpr", "env.size": 24}),
+        pytest.param("metaworld:push", {"aux": "simtpr", "env.size": 24}, marks=pytest.mark.long),
         ("atari:Breakout", {"aux": "taco", "env.protocol": "sticky", "env.size": 42}),
         (TASK, {"replay.samples_per_insert": None, "actor.envs": 2, "env.size": 24}),
     ],
@@ -114,7 +114,7 @@ main()
 
 
 @pytest.mark.parametrize(
-    "write", [0, 13, *(pytest.param(n, marks=pytest.mark.long) for n in (14, 15, 16, 17))]
+    "write", [13, *(pytest.param(n, marks=pytest.mark.long) for n in (0, 14, 15, 16, 17))]
 )
 def test_a_kill_in_mid_save_leaves_a_run_that_resumes_exactly(write, reference, tmp_path):
     program = [sys.executable, "-c", KILL_AT_WRITE, str(write)]
@@ -129,13 +129,22 @@ def test_a_kill_in_mid_save_leaves_a_run_that_resumes_exactly(write, reference, 
     assert not list((tmp_path / "checkpoints").rglob("*.partial"))
 
 
+@pytest.fixture(scope="module")
+def _run_with_two_checkpoints(tmp_path_factory):
+    out = tmp_path_factory.mktemp("twice") / "run"
+    with pytest.MonkeyPatch.context() as patch:
+        interrupt_at_turns(patch, {12})
+        with pytest.raises(paceline.RunInterrupted):
+            paceline.train(TASK, out=out, **TOY)
+    return shutil.copytree(paceline.resume(out).path, out.with_name("pristine"))
+
+
 @pytest.fixture
-def two_checkpoints(tmp_path, monkeypatch):
-    """A finished run whose earlier checkpoint is from half way."""
-    interrupt_at_turns(monkeypatch, {12})
-    with pytest.raises(paceline.RunInterrupted):
-        paceline.train(TASK, out=tmp_path / "run", **TOY)
-    return paceline.resume(tmp_path / "run").path
+def two_checkpoints(_run_with_two_checkpoints):
+    """A finished run whose earlier checkpoint is from half way. It is put back where it was made,
+    since only there is it trusted."""
+    shutil.rmtree(out := _run_with_two_checkpoints.with_name("run"))
+    return shutil.copytree(_run_with_two_checkpoints, out)
 
 
 def flip_a_byte(path):

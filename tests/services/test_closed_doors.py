@@ -62,7 +62,11 @@ def test_a_run_stays_on_loopback_and_keeps_its_secrets(server, tmp_path):
     with train(out, *arguments, wrapper=strace, env={"PACELINE_REDIS_PASSWORD": secret}) as run:
         run.until_updates()
         client = RedisStore(server.address)._client
-        assert {key.split(b":")[2] for key in client.keys("*")} == {b"broadcast", b"progress"}
+        assert {key.split(b":")[2] for key in client.keys("*")} == {
+            b"weights",
+            b"allowances",
+            b"progress",
+        }
         listeners, shown, tokens = [], "", set()
         for process in run.processes():
             with suppress(psutil.NoSuchProcess):

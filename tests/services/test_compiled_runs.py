@@ -36,6 +36,7 @@ def test_the_cases_have_every_agent_and_objective_that_compiles():
     assert named == set(OBJECTIVES)
 
 
+@pytest.mark.long
 def assert_compiled(run):
     result, logs = summary(run), "".join(log.read_text() for log in run.glob("logs/*"))
     assert (result["update_path"], result["restarts"]) == ("compiled", 0), logs

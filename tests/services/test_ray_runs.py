@@ -15,7 +15,7 @@ LOSSES = {
     "taco": {"taco", "curl", "reward"},
     "simtpr": {"similarity", "decorrelation"},
 }
-QUICK = [(TASKS[0], "taco"), (TASKS[1], "none"), (TASKS[2], "simtpr")]
+QUICK = [(TASKS[0], "taco")]
 MATRIX = [
     pytest.param(task, aux, marks=[] if (task, aux) in QUICK else [pytest.mark.long])
     for task in TASKS
@@ -75,7 +75,7 @@ RAINBOW = [
 @pytest.mark.parametrize(
     ("arguments", "actors", "best"),
     [
-        pytest.param([*RAINBOW, "actor.envs=2"], 2, 1.0, id="rainbow"),
+        pytest.param([*RAINBOW, "actor.envs=2"], 2, 1.0, id="rainbow", marks=pytest.mark.long),
         pytest.param([*DRQV2, "weights.store=embedded"], 1, 5.5, id="drqv2"),
         pytest.param(
             [*DRQV2, "replay.priority_exponent=0.6"],

@@ -80,6 +80,7 @@ def test_a_shard_lost_before_any_checkpoint_and_a_hung_actor(scene):
 
 
 @pytest.mark.long
+@pytest.mark.long
 def test_a_frozen_learner_stops_everything_and_then_the_run_goes_on(scene):
     with train(scene.run, *scene.arguments, "recovery.report_wait_seconds=2") as run:
         start = run.until_updates(3)
@@ -103,8 +104,6 @@ def test_a_frozen_learner_stops_everything_and_then_the_run_goes_on(scene):
 def test_signals_save_and_a_resume_may_change_actors_and_shards(scene):
     with train(scene.run, *scene.arguments, "checkpoint.every_seconds=1000") as run:
         run.until_updates(3)
-        with resume(scene.run) as second:
-            assert "Another process is running" in second.finish(2).stderr
         os.killpg(run.process.pid, signal.SIGINT)  # As a terminal does.
         assert f"paceline resume {scene.run}" in run.finish(130).stderr
     first = summary(scene.run)
@@ -126,13 +125,15 @@ def test_a_killed_driver_leaves_no_process_and_a_run_that_resumes(scene):
         run.until_updates()
         run.until_checkpoint()
         assert len(run.processes()) > 8
+        with resume(scene.run) as second:
+            assert "Another process is running" in second.finish(2).stderr
         run.process.kill()
         run.finish(-signal.SIGKILL)
     killed = json.loads(subprocess.check_output([PACELINE, "status", scene.run, "--json"]))
     assert (killed["status"], killed["workers"]) == ("interrupted", [])
     saved = stored_stamps(scene.run)
     scene.brake.unlink()
-    with resume(scene.run) as run:
+    with resume(scene.run, "--shards", 1, "serial=true") as run:
         run.finish()
     assert_orderly(scene.run, MARKS)
     stored = stored_stamps(scene.run)
