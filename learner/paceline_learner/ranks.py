@@ -80,7 +80,7 @@ def _stack_over_ranks(values: Tensor, size: int) -> Tensor:
     if group.unsent_calls is not None:
         group.unsent_calls.append(f"gather of {values.dtype} {tuple(values.shape)}")
         return stacked.copy_(values)
-    distributed.all_gather_into_tensor(stacked.view(-1), values.contiguous().view(-1))
+    distributed.all_gather(list(stacked), values.contiguous())
     return stacked
 
 

@@ -1,6 +1,8 @@
 import struct
+import sys
 
 import pytest
+from runs import Command
 from tensorboardX.proto.event_pb2 import Event
 from tensorboardX.record_writer import masked_crc32c
 
@@ -52,3 +54,28 @@ def test_tensorboard_events_follow_the_metrics_through_a_rollback(tmp_path):
         (e.step, v.simple_value) for e in events for v in e.summary.value if v.tag == "loss/critic"
     ]
     assert logged == [(10, 1), (20, 1), (10**10, 2)]
+
+
+SERIAL_RUN_IN_A_PROGRAM = """
+import numpy, paceline, psutil, torch
+
+def freed_memory_is_returned():
+    before = psutil.Process().memory_info().rss
+    numpy.ones(2**25)
+    return psutil.Process().memory_info().rss - before < 2**27
+
+torch.set_num_threads(3)
+paceline.train("gym:toy_envs:Centre-v0", preset="smoke", serial=True, frames=8, env={"size": 24})
+print(freed_memory_is_returned(), torch.get_num_threads(), float(torch.tensor(1e-40)) > 0)
+
+from paceline_base.process import mark_as_started_by_paceline
+from paceline_learner.hardware.allocator import keep_freed_memory
+mark_as_started_by_paceline()
+keep_freed_memory()
+print(freed_memory_is_returned())
+"""
+
+
+def test_a_users_process_keeps_its_allocator_and_torchs_settings(tmp_path):
+    with Command("-c", SERIAL_RUN_IN_A_PROGRAM, program=[sys.executable], cwd=tmp_path) as program:
+        assert program.finish().stdout.split() == ["True", "3", "True", "False"]

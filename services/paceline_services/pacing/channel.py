@@ -20,7 +20,7 @@ class Allowances:
 
 
 class PacingChannel:
-    """One process's end of a run's allowances and progress reports."""
+    """Sends and reads a run's allowances and progress reports, through the store."""
 
     def __init__(self, store: Store, run_token: str) -> None:
         self._store, self._keys = store, run_keys(run_token)

@@ -22,7 +22,7 @@ def policy_builder(actor: ActorConfig) -> Callable[[AgentConfig, EnvSpec], Polic
         declared = config.columns(spec)
 
         class SleepingPolicy(real):
-            """It has the real policy's layers, so its weights cost as much to send and load."""
+            """A policy with the real one's layers, whose weights cost as much to send and load."""
 
             def initial_state(self, batch: int) -> State:
                 return {}

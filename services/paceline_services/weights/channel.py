@@ -14,10 +14,10 @@ from paceline_services.weights.route import WeightsRoute
 
 
 class WeightsChannel:
-    """One process's end of a run's weights."""
+    """Publishes and fetches a run's weights, through the store and mapped files."""
 
     def __init__(self, store: Store, run_token: str, maps_files: bool = True) -> None:
-        """Without `maps_files` it reads weights as an actor on another machine does."""
+        """A channel without `maps_files` reads weights as an actor on another machine does."""
         self._store, self._key = store, run_keys(run_token).weights
         self._changing = WeightsRoute(store, self._key, "", maps_files)
         self._frozen = WeightsRoute(store, self._key, "frozen:", maps_files)

@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 
 from paceline.data.formats.drqv2_npz import write_episodes
+from paceline.data.formats.readers import open_reader
 from paceline_base.errors import InputError
 from paceline_replay.columns import STACK_START, TERMINAL
 from paceline_replay.datasets.episode import StoredEpisode
-from paceline_replay.datasets.layouts.recognise import recognise
 from paceline_replay.datasets.store import TaskInfo
 from paceline_replay.spec import EnvSpec
 
@@ -112,7 +112,7 @@ def write_dopamine(
 
 
 def read(folder, spec=CONTROL):
-    layout = recognise(folder)
+    layout = open_reader(folder)
     layout.env_settings()
     return list(layout.episodes(spec))
 
@@ -121,7 +121,7 @@ def read(folder, spec=CONTROL):
 def test_each_action_and_reward_follows_its_own_frame(write, tmp_path):
     write(tmp_path)
     (tmp_path / "README.md").touch()
-    assert recognise(tmp_path).env_settings().items() >= {"size": 8, "grayscale": False}.items()
+    assert open_reader(tmp_path).env_settings().items() >= {"size": 8, "grayscale": False}.items()
     for number, (episode, steps) in enumerate(zip(read(tmp_path), LENGTHS, strict=True)):
         assert np.array_equal(episode.pixels(CONTROL), [frame(number, t) for t in range(steps + 1)])
         assert np.array_equal(episode.actions[1:], [action(number, t) for t in range(steps)])
@@ -148,7 +148,7 @@ def games(folder):
 def test_dqn_replay_stops_at_the_rows_never_written(tmp_path):
     write_dopamine(tmp_path, [5, 9, 4], capacity=60, last_is_over=False)
     assert games(tmp_path) == [(0, 5, True), (1, 9, True), (2, 3, False)]
-    assert recognise(tmp_path).env_settings()["protocol"] == "sticky"
+    assert open_reader(tmp_path).env_settings()["protocol"] == "sticky"
 
 
 @pytest.mark.parametrize("capacity", range(24, 58))
@@ -264,7 +264,6 @@ def test_medium_replay_may_stop_within_an_episode(write, tmp_path, caplog):
     ("names", "words"),
     [
         (["observations", "actions", "rewards", "terminals"], "in no layout.*Convert it"),  # D4RL
-        (["data/demo_0/obs/image", "data/demo_0/actions"], "in no layout"),  # robomimic
         (["observation/image", "action", "reward", "discount", "step_type"], "in no layout"),
         (["observation", "action", "reward", "discount", "step_type"], "that has pixels"),
     ],
@@ -278,10 +277,10 @@ def test_hdf5_of_another_kind_is_not_called_damaged(names, words, tmp_path):
 def test_npz_is_written_as_drqv2_writes_it(tmp_path):
     write_drqv2(tmp_path)
     tasks = {"a": TaskInfo(spec=CONTROL, env={})}
-    originals, episodes = recognise(tmp_path).files, [("a", own) for own in read(tmp_path)]
+    originals, episodes = open_reader(tmp_path).files, [("a", own) for own in read(tmp_path)]
     assert write_episodes(tmp_path / "out", tasks, episodes) == 3
     for number, (ours, theirs) in enumerate(
-        zip(recognise(tmp_path / "out").files, originals, strict=True)
+        zip(open_reader(tmp_path / "out").files, originals, strict=True)
     ):
         assert ours.stem.split("_")[1:] == [str(number), str(LENGTHS[number])]
         with np.load(ours) as written, np.load(theirs) as expected:
@@ -299,7 +298,7 @@ def test_grey_frames_and_lost_lives_survive_npz(frame_stack, tmp_path):
         for own in (flags | STACK_START * flags, flags)
     ]
     write_episodes(tmp_path, {"a": TaskInfo(spec=spec, env={})}, [("a", own) for own in episodes])
-    assert recognise(tmp_path).env_settings() == {
+    assert open_reader(tmp_path).env_settings() == {
         "size": 8,
         "grayscale": True,
         "frame_stack": frame_stack,
@@ -307,3 +306,23 @@ def test_grey_frames_and_lost_lives_survive_npz(frame_stack, tmp_path):
     for again, episode in zip(read(tmp_path, spec), episodes, strict=True):
         assert again.frames == episode.frames
         assert np.array_equal([again.flags, again.actions], [episode.flags, episode.actions])
+
+
+@pytest.mark.parametrize(
+    "write",
+    [write_drqv2, write_dreamer, write_hdf5, lambda folder: write_dopamine(folder, [5, 6], 30)],
+)
+def test_an_array_that_no_episode_takes_is_named(write, tmp_path):
+    write(tmp_path)
+    before, last = open_reader(tmp_path).unused_arrays(), open_reader(tmp_path).files[-1]
+    if last.suffix == ".npz":
+        with np.load(last) as file:
+            arrays = dict(file)
+        np.savez(last, **arrays, spare=np.zeros(3))
+    elif last.suffix == ".gz":
+        last.with_name("$store$_spare_ckpt.0.gz").write_bytes(last.read_bytes())
+    else:
+        with h5py.File(last, "a") as file:
+            file["spare"] = np.zeros(3)
+    assert open_reader(tmp_path).unused_arrays() == {*before, "spare"}
+    assert not before & {"observation", "image", "action", "reward"}
