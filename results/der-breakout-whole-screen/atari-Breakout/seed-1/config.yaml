@@ -1,4 +1,4 @@
-format: 1
+format: 2
 workflow: train
 task: atari:Breakout
 preset: dopamine-der
@@ -8,7 +8,7 @@ encoder: null
 init_from: null
 serial: false
 env:
-  size: 75
+  size: 84
   keep_aspect: null
   pixels: null
   cameras: []
@@ -19,14 +19,17 @@ env:
   max_episode_frames: null
   render: exact
   protocol: atari100k
+  bddl_instruction: false
   kwargs: {}
 actor:
   count: 1
   envs: 1
+  core_budget: null
   cpus: 1.0
   inference: local
   inference_wait_seconds: 0.002
   simulated_forward_seconds: null
+  simulated_row_seconds: 0.0
 replay:
   shards: 1
   capacity: 100000
@@ -37,12 +40,14 @@ replay:
   chunk_steps: 32
   slack_steps: null
   priority_exponent: 0.5
+  max_priority_lag_updates: 64
   importance_start: 0.5
   importance_end: 0.5
   importance_end_step: null
 learner:
   device: cpu
   count: 1
+  gpu_share: 1.0
   threads: 1
   batch_size: 32
   prefetch_batches: null
@@ -99,6 +104,7 @@ eval:
   episodes: 100
   envs: 5
   workers: null
+  device: auto
   every_frames: 400000
   at_start: false
   video: true

@@ -1,4 +1,4 @@
-format: 1
+format: 2
 workflow: train
 task: dmc:cartpole_balance
 preset: cpu
@@ -19,14 +19,17 @@ env:
   max_episode_frames: null
   render: draft
   protocol: null
+  bddl_instruction: false
   kwargs: {}
 actor:
   count: 1
   envs: 1
+  core_budget: null
   cpus: 1.0
   inference: local
   inference_wait_seconds: 0.002
   simulated_forward_seconds: null
+  simulated_row_seconds: 0.0
 replay:
   shards: 1
   capacity: 100000
@@ -37,12 +40,14 @@ replay:
   chunk_steps: 32
   slack_steps: null
   priority_exponent: 0.0
+  max_priority_lag_updates: 64
   importance_start: 0.4
   importance_end: 1.0
   importance_end_step: null
 learner:
   device: cpu
   count: 1
+  gpu_share: 1.0
   threads: 1
   batch_size: 64
   prefetch_batches: null
@@ -82,6 +87,7 @@ agent:
   noise_decay_steps: 8000
   noise_clip: 0.3
   action_penalty: 0.001
+  output: tanh
   critic_layer_norm: true
   critic_dropout: 0.0
   dormant_threshold: 0.025
@@ -101,6 +107,7 @@ eval:
   episodes: 5
   envs: 5
   workers: null
+  device: auto
   every_frames: 10000
   at_start: true
   video: true
