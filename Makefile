@@ -66,8 +66,9 @@ lint-deploy: test-tools
 	shellcheck .ci/run deploy/*.sh scripts/*.sh tests/support/*.sh
 	$(BIN)/hadolint deploy/Dockerfile
 
+# Three workers fill two cores, since whole runs spend part of their time waiting.
 test: lint lint-deploy docs
-	$(BIN)/pytest --numprocesses 2 --dist worksteal $(ARGS)
+	$(BIN)/pytest --numprocesses 3 --dist worksteal $(ARGS)
 
 # For use while editing: all that needs no whole run.
 test-quick: lint

@@ -21,6 +21,7 @@ _RETURNED_CLASSES = [
     "paceline.trained.loading.TrainedPolicy",
     "paceline.standalone.writer.Writer",
     "paceline.standalone.samples.Sample",
+    "paceline.standalone.samples.SampleWithColumns",
     "paceline.standalone.samples.Sequences",
 ]
 

@@ -10,7 +10,7 @@ from pydantic import Field
 
 from paceline.settings.resolve import UserSettings
 from paceline.standalone.records import ActionLayout, RecordLayout
-from paceline.standalone.samples import Sample, Sequences
+from paceline.standalone.samples import Sample, SampleWithColumns, Sequences
 from paceline.standalone.writer import CHUNK_STEPS, Writer
 from paceline_base.errors import InputError
 from paceline_base.section import Section
@@ -154,7 +154,7 @@ class Replay:
         batch, settings = self._draw(size, as_sequences=False), self._settings
         first, last = (self._observations(batch, stacks) for stacks in batch.stacks)
         returns = batch.rewards @ settings.discount ** np.arange(settings.n_step)
-        return Sample(
+        sample = Sample(
             observations=first,
             actions=self._action.from_numbers(batch.actions[:, 0]),
             returns=returns.astype(np.float32),
@@ -162,8 +162,9 @@ class Replay:
             next_observations=last,
             weights=_weights(batch, importance_exponent),
             keys=batch.keys,
-            columns={name: batch.columns[name][:, 0] for name in self._schema.extras},
         )
+        columns = {name: batch.columns[name][:, 0] for name in self._schema.extras}
+        return SampleWithColumns(**vars(sample), columns=columns) if columns else sample
 
     def sample_sequences(self, size: int, importance_exponent: float = 0.4) -> Sequences:
         """Draws `size` sequences. `importance_exponent` is the β of the weights."""

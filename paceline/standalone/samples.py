@@ -18,7 +18,6 @@ class Sample:
         next_observations: The observations that those steps led to.
         weights: The (B,) importance weights, of which the largest is 1.
         keys: What `update_priorities` and `update_column` know these steps by.
-        columns: The (B, ...) values of each declared column at these steps.
     """
 
     observations: Any
@@ -28,6 +27,16 @@ class Sample:
     next_observations: Any
     weights: np.ndarray
     keys: np.ndarray
+
+
+@dataclass(frozen=True)
+class SampleWithColumns(Sample):
+    """The `Sample` of a replay that has columns of its own.
+
+    Attributes:
+        columns: The (B, ...) values of each declared column at the sampled steps.
+    """
+
     columns: dict[str, np.ndarray]
 
 

@@ -83,7 +83,7 @@ def test_targets_beyond_a_fixed_range_are_counted_and_warned_of_once(reward, sha
     batch.rewards[-1, 0] = reward  # Of a terminal step.
     for _ in range(2):
         assert train(learner, batch, 1)["clipped_target_share"] == pytest.approx(share)
-    assert caplog.text.count("17% of Rainbow's recent targets") == (share > 0)
+    assert caplog.text.count("17% of the recent targets") == (share > 0)
 
 
 def test_the_share_is_that_of_recent_updates():
@@ -142,4 +142,4 @@ def test_the_summary_warns_of_a_range_that_is_too_narrow(tmp_path):
     task = "gym:toy_envs:Choice-v0"
     run = paceline.train(task, preset="smoke", serial=True, frames=200, out=tmp_path, **options)
     assert run.summary["clipped_target_share"] == 1
-    assert result_lines(run.summary)[-1].startswith("Warning: 100% of Rainbow's recent targets")
+    assert result_lines(run.summary)[-1].startswith("Warning: 100% of the recent targets")

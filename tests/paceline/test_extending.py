@@ -98,7 +98,6 @@ def test_fields_combined_objectives_demonstrations_and_trackers_through_ray(tmp_
     assert b"loss/taco" in record.read_bytes() and list(record.parent.rglob("*.mp4"))
 
 
-@pytest.mark.long
 @pytest.mark.parametrize("serial", [True, pytest.param(False, marks=pytest.mark.long)])
 def test_an_own_agent_and_encoder_through_a_sweep_resume_and_eval(serial, tmp_path):
     (tmp_path / "sweep.yaml").write_text(
@@ -128,6 +127,7 @@ def test_an_own_agent_and_encoder_through_a_sweep_resume_and_eval(serial, tmp_pa
     assert paceline.export(copy, out=tmp_path / "policy.pt2", trust=True)["action_high"] == 1
 
 
+@pytest.mark.long
 def test_a_state_only_task_is_learned_through_ray_until_a_callback_stops_it(tmp_path):
     program = """
 from field_envs import Cue

@@ -124,7 +124,6 @@ def test_an_interrupted_run_resumes_into_the_same_weights(centre, tmp_path):
         paceline.resume(run, updates=total + 20)
 
 
-@pytest.mark.long
 @pytest.mark.parametrize(
     "agent", ["td3bc", *(pytest.param(name, marks=pytest.mark.long) for name in ("cql", "iql"))]
 )
@@ -135,6 +134,7 @@ def test_offline_rl_beats_its_random_data(agent, centre, tmp_path):
     assert run.summary["eval_return"] > paceline.data_info(centre)["mean_return"] + 1
 
 
+@pytest.mark.long
 def test_a_decision_transformer_earns_the_return_it_is_asked_for(corridor, tmp_path):
     options = {"updates": 600, "eval.every_updates": 600, "eval.episodes": 10}
     options |= {"agent.shift_pixels": 0, "agent.learning_rate": 2e-3, "learner.batch_size": 32}

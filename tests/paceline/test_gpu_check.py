@@ -89,13 +89,14 @@ def run_in_process(monkeypatch, out, *arguments):
     return check.main(), json.loads(out.read_text())
 
 
-def test_parts_that_are_named_run_from_the_install(tmp_path, monkeypatch):
-    names = ["run-dmc", "gather", "training"]
+@pytest.mark.parametrize("whole_runs", [[], pytest.param(["run-dmc"], marks=pytest.mark.long)])
+def test_parts_that_are_named_run_from_the_install(whole_runs, tmp_path, monkeypatch):
+    names = [*whole_runs, "gather", "training"]
     options = ["--device", "cpu", "--seconds", "550"]
     code, report = run_in_process(monkeypatch, tmp_path / "out.json", *options, *names)
     parts = assert_passed(report, names)
     assert code == 0 and parts["training"]["return"] > 4.6
-    assert parts["run-dmc"]["updates_per_second"] > 0 < parts["run-dmc"]["actors"]
+    assert all(parts[run]["updates_per_second"] > 0 < parts[run]["actors"] for run in whole_runs)
 
 
 def test_it_goes_on_after_a_part_fails_and_begins_none_that_could_outlast_the_call(

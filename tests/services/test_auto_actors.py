@@ -153,6 +153,7 @@ STARVED += ["env.kwargs.step_seconds=0.05", "learner.simulated_update_seconds=0.
 STARVED += ["actor.core_budget=2", "actor.envs=1", "eval.workers=1"]  # It starts with two.
 
 
+@pytest.mark.long
 def test_a_starved_learner_gets_actors_and_keeps_them_over_a_resume(tmp_path):
     with train(tmp_path, *STARVED, "--frames", "1M") as run:
         run.until(lambda status: status["actors_running"] > 2, "more actors than at first")

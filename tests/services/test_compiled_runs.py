@@ -36,7 +36,6 @@ def test_the_cases_have_every_agent_and_objective_that_compiles():
     assert named == set(OBJECTIVES)
 
 
-@pytest.mark.long
 def assert_compiled(run):
     result, logs = summary(run), "".join(log.read_text() for log in run.glob("logs/*"))
     assert (result["update_path"], result["restarts"]) == ("compiled", 0), logs
@@ -44,6 +43,7 @@ def assert_compiled(run):
     return result
 
 
+@pytest.mark.long
 def test_two_learners_train_rainbow_on_the_compiled_path(tmp_path):
     """Its noise is the first learner's, which the compiler once folded away on the second."""
     options = [*COMPILED, "--learners", 2, "--actors", 1, "eval.video=false"]

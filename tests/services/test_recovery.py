@@ -80,7 +80,6 @@ def test_a_shard_lost_before_any_checkpoint_and_a_hung_actor(scene):
 
 
 @pytest.mark.long
-@pytest.mark.long
 def test_a_frozen_learner_stops_everything_and_then_the_run_goes_on(scene):
     with train(scene.run, *scene.arguments, "recovery.report_wait_seconds=2") as run:
         start = run.until_updates(3)
@@ -133,7 +132,7 @@ def test_a_killed_driver_leaves_no_process_and_a_run_that_resumes(scene):
     assert (killed["status"], killed["workers"]) == ("interrupted", [])
     saved = stored_stamps(scene.run)
     scene.brake.unlink()
-    with resume(scene.run, "--shards", 1, "serial=true") as run:
+    with resume(scene.run) as run:
         run.finish()
     assert_orderly(scene.run, MARKS)
     stored = stored_stamps(scene.run)

@@ -186,10 +186,7 @@ class Recorder:
     def report_due(self) -> bool:
         return self.wall_seconds - self._reported_at >= _STATUS_SECONDS
 
-    def tick(self) -> None:
-        if not self.report_due:
-            return
-        now = self._reported_at = self.wall_seconds
+    def _warn_once_of_byte_budget(self) -> None:
         if not self._warned_of_bytes and any(s.steps_evicted_for_bytes for s in self.shards):
             self._warned_of_bytes = True
             log.warning(
@@ -198,6 +195,12 @@ class Recorder:
                 sum(shard.steps_held for shard in self.shards),
                 self._plan.config.replay.capacity,
             )
+
+    def tick(self) -> None:
+        if not self.report_due:
+            return
+        now = self._reported_at = self.wall_seconds
+        self._warn_once_of_byte_budget()
         status = self._status("running") | self._rates.measure(self._progress)
         status["bottleneck"] = self._recent_limit()
         if now - self._logged_at >= _METRICS_SECONDS:
@@ -209,6 +212,7 @@ class Recorder:
         self._on_status(status)
 
     def finish(self, outcome: str, error: str | None = None) -> Status:
+        self._warn_once_of_byte_budget()
         self.workers, self.actors_running = [], 0
         summary: Status = self._status(outcome) | {
             "error": error,
