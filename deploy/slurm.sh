@@ -33,7 +33,9 @@ start+=(--num-cpus="$SLURM_CPUS_PER_TASK" --num-gpus="$gpus" --object-store-memo
 if [ "$megabytes" -gt 1024 ]; then start+=(--memory=$(((megabytes - 1024) * 2 ** 20))); fi
 # Port 0 is any free one. Ray's usual ports and folder may be another job's.
 start+=(--min-worker-port=0 --max-worker-port=0 --dashboard-agent-listen-port=0)
-head=(--head --port="${address#*:}" --include-dashboard=false --ray-client-server-port=0)
+head=(--head --port="${address#*:}" --include-dashboard=false)
+# Ray refuses 0 for this port alone.
+head+=(--ray-client-server-port=$((10000 + SLURM_JOB_ID % 10000)))
 head+=(--temp-dir="/tmp/ray-$SLURM_JOB_ID")
 # Its own home holds the file that stops Ray from asking cloud metadata addresses where it is.
 ray_home=$(mktemp -d)
