@@ -27,7 +27,7 @@ def device(request):
         ("dmc:walker_run", {}, 1),
         ("atari:Pong", {"agent.noisy_std": 5}, 1),
         ("atari:Pong", {"agent.noisy_std": 0, "agent.actor_epsilons": True}, 1),
-        ("atari:Pong", {"agent.actor_priorities": True}, 1),
+        ("atari:Pong", {"agent.actor_priorities": True, "agent.noisy_std": 5}, 1),
         ("atari:Pong", {"agent.name": "recurrent_agent:Drqn"}, 1),
         ("atari:Pong", {"agent.name": "own_agents:Counting"}, 1),
         ("atari:Pong", {"agent.name": "own_agents:Remembering"}, 1),
