@@ -72,7 +72,7 @@ def random_batch(
         **{name: torch.ones(count) for name in schema.statistics},
     }
     for name, column in schema.extras.items():
-        shape = (count, len(range(0, steps, column.every_steps)), *column.shape)
+        shape = (count, *column.window_shape(steps))
         columns[name] = torch.from_numpy(np.ones(shape, column.dtype))
     if window.is_sequence:
         columns["mask"] = torch.ones(count, steps, dtype=torch.bool)

@@ -194,8 +194,8 @@ class Replay:
         if name not in self._schema.writable:
             raise InputError(f"{name} is no column with writable=True. Declare it as one.")
         column, window = self._schema.extras[name], self._window
-        stored_steps = len(range(0, window.burn_in_steps + window.steps, column.every_steps))
-        shape = (len(keys), *[stored_steps] * window.is_sequence, *column.shape)
+        steps = window.burn_in_steps + window.steps
+        shape = (len(keys), *(column.window_shape(steps) if window.is_sequence else column.shape))
         if (values := np.array(np.asarray(values), column.dtype)).shape != shape:
             raise InputError(f"The values of {name} have the shape {values.shape}, not {shape}.")
         self._sampler.write_back(keys, {name: values if window.is_sequence else values[:, None]})

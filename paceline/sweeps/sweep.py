@@ -210,12 +210,12 @@ class _Scheduler:
             if failed := [need.name for need in job.needs if states[need.name] == "failed"]:
                 self._fail(job, f"it needs {failed[0]}, which failed")
             elif all(states[need.name] == "finished" for need in job.needs):
-                if (started := self._pool.start(self._order(job))) is None:
+                if (started := self._pool.start(self._request(job))) is None:
                     return
                 self._running.append((job, started))
                 states[job.name] = "running"
 
-    def _order(self, job: Job) -> JobRequest:
+    def _request(self, job: Job) -> JobRequest:
         size = self._result.sizes[job.name]
         options = size.settings | job.arguments(self._result.path)
         if "learner.gpu_share" in size.settings:  # `--runs-per-gpu` wins over the file.

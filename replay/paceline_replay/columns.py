@@ -81,6 +81,10 @@ class Column:
             return np.arange(reset_rows + steps)
         return np.arange(-offset % self.every_steps, steps, self.every_steps) + reset_rows
 
+    def window_shape(self, steps: int) -> tuple[int, ...]:
+        """Returns the shape of the column's values in one window of so many steps."""
+        return (-(-steps // self.every_steps), *self.shape)
+
     def filled(self, count: int) -> np.ndarray:
         """Returns so many values for steps that have none of their own."""
         return np.full((count, *self.shape), self.fill or 0, self.dtype)

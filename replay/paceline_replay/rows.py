@@ -115,6 +115,8 @@ class Rows:
 
     def can_start_windows(self, rows: np.ndarray) -> np.ndarray:
         """Whether every column has a value at each row, and its stack and burn-in are held."""
+        if self._start_every_steps == 1 and not self._burn_in_steps:  # It runs at every insert.
+            return self.have_history(rows)
         steps_before = self._episode_steps[rows % self.slots]
         earliest = self._rows_before(rows, self._burn_in_steps)[:, 0]
         return self.have_history(earliest) & (steps_before % self._start_every_steps == 0)

@@ -3,13 +3,13 @@
 import heapq
 import logging
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 
 import numpy as np
 
 from paceline_base.errors import InputError
 from paceline_replay.chunk import Chunk, EpisodeKey
-from paceline_replay.codec import encode_frames
-from paceline_replay.columns import Column, Schema
+from paceline_replay.columns import STEP_COLUMNS, Column, Schema
 from paceline_replay.datasets.episode import StoredEpisode, decode_chunk
 from paceline_replay.spec import EnvSpec
 from paceline_services.checkpoints.replay_archive import read_chunks, stored_columns
@@ -41,8 +41,9 @@ def _join(
         for name, column in Schema(extras).columns(spec).items()
     }
     complete = chunks[-1].ends_episode and not surplus_steps
-    frames, earned = encode_frames(list(pixels[: steps + 1])), columns["rewards"][1:]
-    return StoredEpisode(frames, columns, float(earned.sum(dtype=np.float64)), None, complete)
+    own = (columns[name][1:] for name in STEP_COLUMNS)
+    episode = StoredEpisode.encode(spec, pixels[: steps + 1], *own, complete=complete)
+    return replace(episode, columns=columns)
 
 
 def replay_episodes(
