@@ -20,7 +20,9 @@ class Recall(gymnasium.Env):
 
     observation_space = gymnasium.spaces.Box(-1, 1, (2,), np.float32)
     action_space = gymnasium.spaces.Discrete(2)
-    delay_steps = 6
+
+    def __init__(self, delay_steps: int = 6) -> None:  # A run sets it with env.kwargs.delay_steps.
+        self.delay_steps = delay_steps
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> Any:
         super().reset(seed=seed)

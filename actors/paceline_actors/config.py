@@ -36,8 +36,8 @@ class EnvConfig(Section):
     render: Literal["exact", "fast", "draft"] = Field(
         "exact", description="MuJoCo image quality: `exact`, `fast` or `draft`."
     )
-    protocol: Literal["atari100k", "simtpr", "sticky"] | None = Field(
-        None, description="Atari only: `atari100k`, `simtpr` or `sticky`."
+    protocol: Literal["atari100k", "simtpr", "sticky", "mrq", "btr", "r2d2"] | None = Field(
+        None, description="Atari only: `atari100k`, `simtpr`, `sticky`, `mrq`, `btr` or `r2d2`."
     )
     bddl_instruction: bool = Field(
         False,
@@ -49,6 +49,11 @@ class EnvConfig(Section):
         description="Keyword arguments for `gymnasium.make`, or the settings of a `simulated:` "
         "task.",
     )
+
+    @property
+    def clips_atari_rewards(self) -> bool:
+        """Whether an agent on Atari learns from the signs of the rewards alone."""
+        return self.protocol not in ("mrq", "r2d2")
 
 
 class SimulatedConfig(Section):

@@ -106,8 +106,8 @@ SUITES = {
         scored_by_success=True,
     ),
 }
-# Premier-TACO's and PRISE's splits, and Atari 100k's games. Premier-TACO's ten Meta-World
-# pretraining tasks are our own choice, since the paper's are unconfirmed.
+# Premier-TACO's and PRISE's splits, the games of Atari 100k and Atari-57, and MR.Q's DMC tasks.
+# Premier-TACO's ten Meta-World pretraining tasks are our own choice: the paper's are unconfirmed.
 _SETS = {
     "dmc-pretrain": "acrobot_swingup finger_turn_hard hopper_stand walker_run humanoid_stand "
     "dog_walk",
@@ -122,6 +122,18 @@ _SETS = {
     "atari-100k": "Alien Amidar Assault Asterix BankHeist BattleZone Boxing Breakout "
     "ChopperCommand CrazyClimber DemonAttack Freeway Frostbite Gopher Hero Jamesbond Kangaroo "
     "Krull KungFuMaster MsPacman Pong PrivateEye Qbert RoadRunner Seaquest UpNDown",
+    "atari-57": "Alien Amidar Assault Asterix Asteroids Atlantis BankHeist BattleZone BeamRider "
+    "Berzerk Bowling Boxing Breakout Centipede ChopperCommand CrazyClimber Defender DemonAttack "
+    "DoubleDunk Enduro FishingDerby Freeway Frostbite Gopher Gravitar Hero IceHockey Jamesbond "
+    "Kangaroo Krull KungFuMaster MontezumaRevenge MsPacman NameThisGame Phoenix Pitfall Pong "
+    "PrivateEye Qbert Riverraid RoadRunner Robotank Seaquest Skiing Solaris SpaceInvaders "
+    "StarGunner Surround Tennis TimePilot Tutankham UpNDown Venture VideoPinball WizardOfWor "
+    "YarsRevenge Zaxxon",
+    "dmc-28": "acrobot_swingup cartpole_balance cartpole_balance_sparse cartpole_swingup "
+    "cartpole_swingup_sparse cheetah_run cup_catch dog_run dog_stand dog_trot dog_walk "
+    "finger_spin finger_turn_easy finger_turn_hard fish_swim hopper_hop hopper_stand humanoid_run "
+    "humanoid_stand humanoid_walk pendulum_swingup quadruped_run quadruped_walk reacher_easy "
+    "reacher_hard walker_run walker_stand walker_walk",
 }
 TASK_SETS = {
     f"set:{name}": [f"{name.partition('-')[0]}:{task}" for task in tasks.split()]

@@ -13,6 +13,7 @@ from paceline_learner.encoders.config import EncoderConfig
 from paceline_replay.batch import Window
 from paceline_replay.columns import Column, Statistic
 from paceline_replay.fields import Fields
+from paceline_replay.priorities import Ageing
 from paceline_replay.spec import EnvSpec
 
 
@@ -95,6 +96,7 @@ class AgentConfig(EncoderConfig, MethodConfig):
     usual_frame_stack: ClassVar[int | None] = None  # On data. None: that of the data.
     needs_rewards: ClassVar[bool] = True
     takes_objectives: ClassVar[bool] = True
+    why_not_exportable: ClassVar[str | None] = None  # It follows "The policy of NAME".
     fuses_objectives: ClassVar[bool] = False  # Whether its agent has `join`, for `aux.fused`.
 
     reset_every_updates: int = Field(
@@ -153,6 +155,11 @@ class AgentConfig(EncoderConfig, MethodConfig):
         """
         return None
 
+    @property
+    def ageing(self) -> Ageing | None:
+        """How a step's age lowers its chance of being drawn, or None if it does not."""
+        return None
+
     def learning_rate_share(self, updates: int) -> float:
         """Returns the factor on every learning rate, in the update that follows so many others."""
         warmup, end_share = self.learning_rate_warmup_updates, self.learning_rate_end_share
@@ -173,6 +180,11 @@ class AgentConfig(EncoderConfig, MethodConfig):
     def why_unfit(self, fields: Fields) -> str | None:
         """Returns what the agent needs and these observations lack, such as "needs an image"."""
         return None
+
+    def without_randomness(self) -> Self:
+        """Returns these settings with whatever makes an evaluation's actions random turned off."""
+        has_epsilon = hasattr(self, "eval_epsilon")
+        return self.model_copy(update={"eval_epsilon": 0.0} if has_epsilon else {})
 
     def settings_to_continue(self) -> dict[str, Any]:
         """Returns the settings that a run needs, if it starts from weights that were learned under

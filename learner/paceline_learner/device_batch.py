@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 from torch.utils._pytree import tree_map_only
 
 from paceline_learner import ranks
@@ -190,6 +191,35 @@ class SequenceBatch(DeviceBatch):
         flat = map_fields(lambda values: values.flatten(0, 1), self.observations)
         return function(flat).unflatten(0, self.is_first.shape)
 
+    def observations_at(self, sequences: Tensor, steps: Tensor) -> Observations:
+        """Returns N observations, given the (N,) numbers of their sequences and of their steps."""
+        rows = sequences * self.is_first.shape[1] + steps
+
+        def chosen(values: Tensor) -> Tensor:
+            if values.dim() != 5:
+                return values.flatten(0, 1).index_select(0, rows)
+            # Images are copied channels-last, which each already is.
+            return values.movedim(2, 4).flatten(0, 1).index_select(0, rows).movedim(3, 1)
+
+        return map_fields(chosen, self.observations)
+
+    def n_step_targets(self, values: Tensor, steps: int, discount: float) -> Tensor:
+        """Returns the n-step returns of the last L steps, as (B, L). They shorten near the end of
+        the sequence or of its episode, and mean nothing at padding.
+
+        Args:
+            values: The (B, L + 1) values of the last L + 1 observations.
+            steps: The number of rewards in a return.
+            discount: γ.
+        """
+        last = slice(1 - values.shape[1], None)
+        rewards, goes_on, later = self.rewards[:, last], ~self.terminal[:, last], values[:, 1:]
+        has_next = functional.pad(self.mask[:, last][:, 1:], (0, 1))
+        for _ in range(min(steps, later.shape[1])):
+            targets = rewards + discount * later.where(goes_on, 0)
+            later = targets.roll(-1, 1).where(has_next, values[:, 1:])
+        return targets
+
     def real_steps(self, steps: int) -> Tensor:
         """Refuses to count steps from t, since a sequence's tensors begin with its burn-in."""
-        raise TypeError("a sequence has no n_step_return or real_steps: use its mask and terminal")
+        raise TypeError("a sequence has no n_step_return or real_steps: use n_step_targets or mask")

@@ -1,6 +1,7 @@
 """Optimiser steps that never synchronise with the host."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -49,6 +50,7 @@ def minimise(
     optimizer: torch.optim.Optimizer,
     max_gradient_norm: float | None = None,
     clipped_apart: Sequence[Sequence[nn.Parameter]] = (),
+    only_if: Tensor | None = None,
 ) -> Tensor:
     """Takes one gradient step on an optimiser's own parameters, and on no others.
 
@@ -57,6 +59,7 @@ def minimise(
         optimizer: The optimiser to step.
         max_gradient_norm: The norm to which gradients are clipped. With `None` they are not.
         clipped_apart: Sets of parameters that are each clipped alone, in place of all together.
+        only_if: A boolean on the device. If it is false, a fused optimiser changes nothing.
 
     Returns:
         The gradients' norm before clipping. With `clipped_apart`, it is the first set's.
@@ -65,6 +68,8 @@ def minimise(
     optimizer.zero_grad()  # A user's own step may have left some on the encoder.
     loss.backward(inputs=parameters)
     norms = [_clip(together, max_gradient_norm) for together in clipped_apart or [parameters]]
+    if only_if is not None:  # This is how torch's own gradient scaler leaves a step out.
+        vars(optimizer)["found_inf"] = (~only_if).float()
     optimizer.step()
     for parameter in parameters:
         parameter.grad = None
@@ -82,7 +87,18 @@ def _clip(parameters: Sequence[nn.Parameter], max_norm: float | None) -> Tensor:
 @torch.no_grad()
 def follow(target: nn.Module, source: nn.Module, rate: float) -> None:
     """Moves a target network's parameters this share of the way to its source's."""
-    torch._foreach_lerp_([*target.parameters()], [*source.parameters()], rate)
+    if targets := list[Tensor](target.parameters()):
+        torch._foreach_lerp_(targets, [*source.parameters()], rate)
+
+
+@contextmanager
+def held_fixed(module: nn.Module) -> Iterator[None]:
+    """Within it, a loss passes through the module without computing its parameters' gradients."""
+    module.requires_grad_(False)
+    try:
+        yield
+    finally:
+        module.requires_grad_(True)
 
 
 @torch.no_grad()

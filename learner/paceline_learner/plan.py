@@ -25,6 +25,11 @@ class LearnerPlan:
                     f"{count} learners cannot share a batch of {size} equally. Use a number of "
                     "learners that divides learner.batch_size, and any aux.batch_size."
                 )
+        if self.agent.ageing and not self.prioritized:
+            raise InputError(
+                f"The agent {self.agent.name} weights priorities by age, and replay is uniform. "
+                "Set replay.priority_exponent above 0, or agent.age_decay=1."
+            )
         shares_all = not (self.prioritized or self.aux.batch_size or self.aux.learning_rate)
         shares_all &= len(self.objectives) == 1
         if self.fused and not (shares_all and self.agent.fuses_objectives):

@@ -59,7 +59,14 @@ class Mode:
         return self.episode_rngs[row] if row < len(self.episode_rngs) else self.rng
 
 
-def epsilon_greedy(values: np.ndarray, epsilon: float, mode: Mode) -> np.ndarray:
+def apex_epsilon(place: Any, places: int) -> Any:
+    """Returns Ape-X's ε for a place among so many, or for an array of places. The first has 0.4."""
+    return 0.4 ** (1 + 7 * place / max(places - 1, 1))
+
+
+def epsilon_greedy(values: np.ndarray, epsilon: float | np.ndarray, mode: Mode) -> np.ndarray:
+    """Chooses each row's best action, or with probability ε any. In actors ε may be by row."""
+
     def choose(rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         is_random = rng.random(len(rows)) < epsilon
         return np.where(is_random, rng.integers(rows.shape[1], size=len(rows)), rows.argmax(1))
@@ -130,6 +137,11 @@ class Policy(nn.Module):
     def observe(self, state: State, actions: Tensor, rewards: Tensor) -> State:
         """Returns the state once these actions were taken and earned these learning rewards."""
         return state
+
+    @property
+    def reads_rewards(self) -> bool:
+        """Whether the policy's state depends on what its actions earned, through `observe`."""
+        return type(self).observe is not Policy.observe
 
     def view(self, state: State, row: int) -> np.ndarray | None:
         """May return a (C, H, W) uint8 image of what a row last acted on, for the run's videos."""

@@ -22,6 +22,7 @@ _EXTRAS = {
 }
 _ATARI, _MUJOCO = ("ale_py",), ("dm_control", "metaworld")
 _DMC = ("dm_control",)
+_STATES = {"pixels": False}
 _PER_CORE = "batches_per_core_second"
 
 
@@ -36,7 +37,7 @@ class Benchmark:
 
     @property
     def uses_device(self) -> bool:
-        return self.function.startswith(("updates:", "compiling:"))
+        return self.function.startswith(("updates:", "strong_updates:", "compiling:"))
 
 
 BENCHMARKS = {
@@ -47,12 +48,19 @@ BENCHMARKS = {
     ),
     "update-rainbow": Benchmark("updates:rainbow", "textbook update", 2),
     "update-simtpr": Benchmark("updates:simtpr", "textbook update", 1.5),
+    "update-mrq": Benchmark("strong_updates:mrq", "textbook update", 1.5),
+    "update-mrq-states": Benchmark("strong_updates:mrq", "textbook update", 1.5, (), _STATES),
+    "update-sac": Benchmark("strong_updates:sac", "textbook update", 1.5),
+    "update-sac-states": Benchmark("strong_updates:sac", "textbook update", 1.5, (), _STATES),
+    "update-btr": Benchmark("strong_updates:btr", "textbook update", 1.5),
+    "update-r2d2": Benchmark("strong_updates:r2d2", "textbook update", 1.5),
     "allocator": Benchmark("allocator:gain", "textbook update, glibc's defaults", None),
     "replay-raw": Benchmark("sampling:against_cpprb", "cpprb", 1.5, (*_ATARI, "cpprb")),
     "replay-compressed": Benchmark(
         "sampling:against_cpprb", "cpprb", 1, (*_ATARI, "cpprb"), {"compress": True}
     ),
     "replay-growth": Benchmark("sampling:growth", "logarithmic growth", 1, _ATARI),
+    "replay-sequences": Benchmark("sequences:against_torchrl", "TorchRL", 2, (*_ATARI, "torchrl")),
     "actor-atari": Benchmark("acting:atari", "Gymnasium's wrappers", 2, _ATARI),
     "render-fast": Benchmark("rendering:render", "stock", 2, _MUJOCO, {"quality": "fast"}),
     "render-draft": Benchmark("rendering:render", "stock", 15, _MUJOCO, {"quality": "draft"}),

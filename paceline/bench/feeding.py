@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 import torch
 
-from paceline.bench.recordings import GAME, Recording
+from paceline.bench.recordings import GAME, Game, Recording
 from paceline.bench.rows import Options, interleave, timed
 from paceline.runs.training import check_options
 from paceline_learner.hardware.tuning import prepare_device
 from paceline_replay.columns import PRIORITY, STACK_START
 from paceline_replay.datasets.episode import stack_frames
+from paceline_replay.shard import Shard
 from paceline_services.learning.batch_source import BatchSource, Outcome
 from paceline_services.planning.plan import RunPlan
 from paceline_services.planning.task_facts import TaskFacts
@@ -22,14 +23,25 @@ _BATCHES_PER_DRAW = 4  # The fewest that a learner keeps ahead.
 _BATCHES = 400
 
 
+def stacked_states(recording: Recording, game: Game) -> torch.Tensor:
+    """Returns every observation of a game, each as a whole stack of frames."""
+    starts = STACK_START * (np.arange(len(game.frames)) == 0)
+    return torch.from_numpy(stack_frames(recording.spec, game.frames, starts))
+
+
 def _our_feed(plan: RunPlan, recording: Recording, steps: int) -> Callable[[], None]:
     shard = recording.fill_shard(steps, plan.learner.horizon_steps)
+    return cached_feed(plan, shard, _BATCHES_PER_DRAW)
+
+
+def cached_feed(plan: RunPlan, shard: Shard, batches: int) -> Callable[[], None]:
+    """Returns a function that draws and gathers so many batches, and gives back priorities."""
     source = BatchSource(
         plan.for_learning, lambda calls: [shard.exchange(*calls[0])], 0, torch.device("cpu")
     )
 
     def feed() -> None:
-        for drawn in source.draw(1, _BATCHES_PER_DRAW):
+        for drawn in source.draw(1, batches):
             source.take_outcome(
                 Outcome(drawn.keys, {PRIORITY: torch.rand(len(drawn.keys)) + 0.1}, None)
             )
@@ -50,9 +62,7 @@ def _torchrl_feed(plan: RunPlan, recording: Recording, steps: int) -> Callable[[
         alpha=0.5, beta=0.4, storage=LazyTensorStorage(steps), batch_size=size
     )
     for game in recording.repeated(steps):
-        count = len(game.actions)
-        starts = STACK_START * (np.arange(count + 1) == 0)
-        states = torch.from_numpy(stack_frames(recording.spec, game.frames, starts))
+        count, states = len(game.actions), stacked_states(recording, game)
         later = (torch.arange(count) + n_step).clamp(max=count)
         after = {"pixels": states[later], "reward": game.rewards, "done": later == count}
         buffer.extend(

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from paceline.settings.presets import preset_settings
+from paceline.settings.presets import preset_settings, switches
 from paceline_learner.agents.registry import AGENTS
 from paceline_learner.config import LearnerConfig
 from paceline_learner.device_batch import (
@@ -18,18 +18,26 @@ from paceline_learner.objectives.registry import OBJECTIVES
 from paceline_learner.plan import LearnerPlan
 from paceline_replay.batch import BatchRequest
 from paceline_replay.columns import NO_EXTRAS, Schema
+from paceline_replay.fields import Fields, Vector
 from paceline_replay.spec import EnvSpec
 
 CHEETAH = EnvSpec.of_square_image(3, 84, 3, "repeat", discrete=False, action_size=6)
 MS_PACMAN = EnvSpec.of_square_image(1, 84, 4, "zero", discrete=True, action_size=9)
+CHEETAH_STATES = EnvSpec(Fields({"state": Vector(17)}), 1, "repeat", discrete=False, action_size=6)
 
 
 def paper_plan(
-    spec: EnvSpec, aux: str, changes: dict[str, Any], agent: str | None = None
+    spec: EnvSpec,
+    aux: str,
+    changes: dict[str, Any],
+    agent: str | None = None,
+    preset: str = "paper",
 ) -> LearnerPlan:
     task, usual = ("atari:MsPacman", "rainbow") if spec.discrete else ("dmc:cheetah_run", "drqv2")
     kind = AGENTS.config_class(agent or usual)
-    settings = preset_settings("paper", task=task, agent=kind.families(), aux=aux) | changes
+    given = list(switches(changes | {"env.pixels": bool(spec.fields.images)}))
+    settings = preset_settings(preset, task=task, agent=kind.families(), aux=aux, given=given)
+    settings |= changes
 
     def section(name: str) -> dict[str, Any]:
         prefix = f"{name}."

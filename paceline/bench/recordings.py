@@ -62,16 +62,20 @@ class Recording:
         return games
 
     def fill_shard(self, steps: int, horizon_steps: int, compress: bool = True) -> Shard:
-        layout = ShardLayout(self.spec, steps, 2**62, horizon_steps, 0.5)
+        return self.fill(ShardLayout(self.spec, steps, 2**62, horizon_steps, 0.5), compress)
+
+    def fill(self, layout: ShardLayout, compress: bool = True) -> Shard:
+        """Returns a shard that is full of the games. Any extra columns hold ones."""
+        extras = {name: np.ones(column.shape) for name, column in layout.schema.extras.items()}
         shard, numbers = Shard(layout, np.random.SeedSequence(0)), itertools.count()
-        for episode, game in enumerate(self.repeated(steps)):
+        for episode, game in enumerate(self.repeated(layout.capacity_steps)):
             writer, last = (
-                ChunkWriter(self.spec, (0, 0, episode), game.frames[0]),
+                ChunkWriter(self.spec, (0, 0, episode), game.frames[0], 0, layout.schema),
                 len(game.actions),
             )
             for step in range(1, last + 1):
                 taken = {"actions": game.actions[step - 1], "rewards": game.rewards[step - 1]}
-                writer.add(taken | {"flags": TERMINAL * (step == last)}, game.frames[step])
+                writer.add(taken | extras | {"flags": TERMINAL * (step == last)}, game.frames[step])
                 if writer.steps == _CHUNK_STEPS or step == last:
                     shard.insert(writer.cut(next(numbers), step == last, compress))
         return shard

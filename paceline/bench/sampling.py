@@ -62,7 +62,7 @@ def _cpprb_side(recording: Recording, steps: int) -> Side:
     return _side(sample_and_update)
 
 
-def _resident_bytes() -> int:
+def resident_bytes() -> int:
     info = psutil.Process().memory_full_info()
     return int(info.rss + getattr(info, "swap", 0))
 
@@ -70,11 +70,11 @@ def _resident_bytes() -> int:
 def against_cpprb(options: Options, compress: bool = False) -> dict[str, Any]:
     recording, steps = Recording.play(games=3), 3000 if options.quick else _SMALL_STEPS
     recording.fill_shard(1000, 1, compress)  # So that numba's own memory is not counted.
-    start = _resident_bytes()
+    start = resident_bytes()
     ours = _our_side(recording.sampler(steps, 1, compress))
-    between = _resident_bytes()
+    between = resident_bytes()
     theirs = _cpprb_side(recording, steps)
-    our_bytes, their_bytes = between - start, _resident_bytes() - between
+    our_bytes, their_bytes = between - start, resident_bytes() - between
     keep_freed_memory()
     return interleave(ours, theirs, options.rounds_or(15)).row(
         "samples/s",

@@ -26,12 +26,12 @@ _SIMTPR_CPU_SEQUENCES = 16  # The published 64 would take the textbook update 10
 _IMPORTANCE_EXPONENT = 0.4
 
 
-def _device(options: Options, default_threads: int | None = None) -> torch.device:
+def bench_device(options: Options, default_threads: int | None = None) -> torch.device:
     threads = options.threads or default_threads or torch.get_num_threads()
     return prepare_device(options.device, threads)
 
 
-def _compare(
+def compare_updates(
     options: Options, ours: Work, textbook: Work, cpu_calls: int = 1, **details: Any
 ) -> dict[str, Any]:
     on_cuda = options.device == "cuda"
@@ -59,19 +59,19 @@ def textbook_drqv2(batch: DeviceBatch, taco: bool) -> Work:
 
 
 def drqv2(options: Options, taco: bool = False, fused: bool = False) -> dict[str, Any]:
-    device, size = _device(options), 4 if options.quick else 256
+    device, size = bench_device(options), 4 if options.quick else 256
     changes: dict[str, Any] = {"learner.batch_size": size, **({"aux.fused": True} if fused else {})}
     plan = paper_plan(CHEETAH, "taco" if taco else "none", changes)
     learner = Learner(plan, CHEETAH, device, 0)
     batch = random_batch(CHEETAH, plan.requests(1)["agent"], device)
-    row = _compare(
+    row = compare_updates(
         options, lambda: learner.update({"agent": batch}, 0, 1.0), textbook_drqv2(batch, taco)
     )
     return row | {"update_path": learner.update_path, "note": f"batch {size}"}
 
 
 def rainbow(options: Options) -> dict[str, Any]:
-    device = _device(options, default_threads=1)  # What a Ray learner gets on two cores.
+    device = bench_device(options, default_threads=1)  # What a Ray learner gets on two cores.
     plan = paper_plan(MS_PACMAN, "none", {})
     learner = Learner(plan, MS_PACMAN, device, 0)
     textbook = TextbookRainbow(4, MS_PACMAN.action_size, device)
@@ -85,7 +85,7 @@ def rainbow(options: Options) -> dict[str, Any]:
         ours = partial(learner.update, {"agent": batch}, 0, _IMPORTANCE_EXPONENT)
         theirs = partial(textbook.update, *arguments, batch.probabilities.float())
         note = "WITHOUT sampling, which needs ale-py, OpenCV, numba and lz4"
-    row = _compare(options, ours, theirs, cpu_calls=20)
+    row = compare_updates(options, ours, theirs, cpu_calls=20)
     return row | {"update_path": learner.update_path, "note": note}
 
 
@@ -121,12 +121,12 @@ def _with_sampling(
 
 def simtpr(options: Options) -> dict[str, Any]:
     """The objective's own step, which is the whole of a pretraining update."""
-    device = _device(options)
+    device = bench_device(options)
     size = 2 if options.quick else 64 if device.type == "cuda" else _SIMTPR_CPU_SEQUENCES
     plan = paper_plan(MS_PACMAN, "simtpr", {"agent.encoder": "simtpr", "aux.batch_size": size})
     learner, textbook = Learner(plan, MS_PACMAN, device, 0), TextbookSimTpr(4, device)
     batch = random_batch(MS_PACMAN, plan.requests(1)["aux"], device)
     sequences = torch.stack(list(batch.states.values()), dim=1).contiguous()
     step, path = learner.accelerate(learner.objective_step, (batch,))
-    row = _compare(options, lambda: step(batch), lambda: textbook.update(sequences))
+    row = compare_updates(options, lambda: step(batch), lambda: textbook.update(sequences))
     return row | {"update_path": path, "note": f"{size} sequences of 11"}

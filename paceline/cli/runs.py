@@ -105,6 +105,8 @@ def export(
     for name, field in file["inputs"].items():
         print(f"  input {name}: {field.get('dtype', field['kind'])}, a batch of {field['shape']}")
     print(f"  output action: from {file['action_low']} to {file['action_high']}")
+    for name in file["outputs"][1:]:
+        print(f"  output {name}: the next step's {name.removeprefix('next_')}")
 
 
 def status(run: RunPath, as_json: Json = False) -> None:

@@ -146,7 +146,7 @@ def _replay_of(
     checkpoints = Checkpoints(request.settings.get("checkpoint.url") or run.checkpoints)
     if (checkpoint := checkpoints.load()) is None:
         raise InputError(f"{run.path} has no checkpoint, so no replay. Resume it first.")
-    task, env = str(request.task), request.env_config()
+    task, env = str(request.task), request.section("env", EnvConfig)
     info = simulated_task_info(task, env, returns_clipped=True)
     info.columns = extra_columns(checkpoint)
     steps = frames and -(-frames // env.action_repeat)

@@ -38,7 +38,7 @@ def checked_numbers(**given: Any) -> _Numbers:
 
 def simulated_task_info(task: str, env: EnvConfig, returns_clipped: bool = False) -> TaskInfo:
     spec = probe_in_child(task, env).spec
-    clipped = returns_clipped and parse_task(task).is_atari
+    clipped = returns_clipped and parse_task(task).is_atari and env.clips_atari_rewards
     return TaskInfo(spec=spec, env=env.model_dump(), returns_clipped=clipped)
 
 

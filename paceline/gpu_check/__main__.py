@@ -37,6 +37,12 @@ PARTS = {
     "update-taco": 90,
     "update-simtpr": 120,
     "update-taco-fused": 90,
+    "update-mrq": 120,
+    "update-btr": 120,
+    "update-r2d2": 90,
+    "update-sac": 120,
+    "update-mrq-states": 90,
+    "update-sac-states": 90,
 }
 _DEADLINE_SECONDS = 465  # From the start, unpacking included.
 

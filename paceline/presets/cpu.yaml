@@ -39,6 +39,52 @@ rules:
     agent: spr
     set: {agent: {encoder: small, shift_pixels: 2}}
   - {task: "gym:*", agent: bbf, set: {agent: {reset_every_updates: 5000, anneal_updates: 1250}}}
+  - agent: mrq
+    set:
+      agent:
+        latent_size: 128
+        model_hidden_size: 128
+        action_code_size: 32
+        hidden_size: 128
+        field_size: 128
+        model_steps: 3
+        learning_rate: 1e-3
+        encoder_learning_rate: 1e-3
+        target_every_updates: 50
+      replay: {samples_per_insert: 32, warmup_steps: 1000}
+  - agent: sac
+    set:
+      agent: {n_step: 3, views: 1, learning_rate: 1e-3, actor_every_updates: 2, target_rate: 0.02}
+      replay: {samples_per_insert: 32, warmup_steps: 1000}
+  - agent: btr
+    set:
+      agent:
+        encoder: btr-small
+        hidden_size: 128
+        discount: 0.99
+        shift_pixels: 0
+        epsilon_decay_steps: 1000
+        target_every_updates: 50
+        eval_epsilon: 0.001
+      learner: {batch_size: 32}
+      replay: {samples_per_insert: 16, warmup_steps: 1000}
+  - agent: r2d2
+    set:
+      agent:
+        hidden_size: 64
+        field_size: 64
+        discount: 0.99
+        shift_pixels: 0
+        sequence_steps: 40
+        burn_in_steps: 20
+        sequence_every_steps: 20
+        learning_rate: 2e-3
+        target_every_updates: 25
+      actor: {count: 2, envs: 4}
+      learner: {batch_size: 16}
+      replay: {samples_per_insert: 1, warmup_steps: 1000, chunk_steps: 32}
+  - {agent: mrq btr r2d2, task: "atari:* simulated:[A-Z]*", set: {frames: 400k, eval.every_frames: 100k}}
+  - {agent: btr r2d2, task: "gym:*", set: {eval: {every_frames: 5000, at_start: true}}}
   - {aux: taco, set: {aux: {hidden_size: 256, feature_size: 50}}}
   - {aux: premier-taco, set: {aux.hidden_size: 256}}
   - {aux: comparison, set: {aux.width: 128}}

@@ -111,6 +111,90 @@ rules:
   # The published atoms, from -10 to 10, are for Atari's clipped rewards.
   - {task: "gym:*", agent: rainbow, set: {agent: {value_min: null, value_max: null}}}
 
+  # MR.Q has one configuration for every suite.
+  - agent: mrq
+    set:
+      frames: 1M
+      agent:
+        encoder: mrq
+        vector_encoder: mrq
+        field_size: 512
+        hidden_size: 512
+        n_step: 3
+        learning_rate: 3e-4
+      learner: {batch_size: 256}
+      replay:
+        capacity: 1M
+        samples_per_insert: 256
+        warmup_steps: 10k
+        priority_exponent: 0.4
+        importance_start: 0
+        importance_end: 0
+  - agent: mrq
+    given: agent.debiased=true
+    set:
+      agent: {field_size: 750, model_hidden_size: 750, encoder_learning_rate: 3e-4, weight_decay: 0.01}
+  - agent: mrq
+    task: atari:*
+    set: {frames: 10M, env.protocol: mrq, agent.epsilon: 0.001, eval.every_frames: 400k}
+
+  # SAC from pixels has DrQ's settings, and from states those of Yarats and Kostrikov's pytorch_sac.
+  - agent: sac
+    set:
+      frames: 1M
+      agent: {encoder: drq, n_step: 1, learning_rate: 1e-3, views: 2}
+      learner: {batch_size: 512}
+      replay: {capacity: 100k, samples_per_insert: 512, warmup_steps: 1000}
+  - {agent: sac, aux: none, set: {agent.vector_encoder: raw}}
+  - agent: sac
+    given: env.pixels=false
+    set:
+      env: {action_repeat: 1}
+      agent: {learning_rate: 1e-4, log_std_min: -5, actor_every_updates: 1, target_rate: 0.005}
+      learner: {batch_size: 1024}
+      replay: {capacity: 1M, samples_per_insert: 1024, warmup_steps: 5000}
+  - {agent: mrq sac, given: env.pixels=false, set: {env.frame_stack: 1}}
+
+  # Beyond The Rainbow makes one update for each 64 steps.
+  - agent: btr
+    set:
+      frames: 200M
+      agent: {encoder: btr, hidden_size: 512, discount: 0.997, shift_pixels: 0, random_warmup: false}
+      replay:
+        capacity: 1048576
+        samples_per_insert: 4
+        warmup_steps: 200k
+        priority_exponent: 0.2
+        importance_start: 0.2
+        importance_end: 0.2
+      eval: {episodes: 100, every_frames: 1M, at_start: false}
+  - {agent: btr, task: "atari:*", set: {env.protocol: btr}}
+
+  # R2D2 holds 100k sequences, which start 40 steps apart, and draws each 0.8 times.
+  - agent: r2d2
+    set:
+      frames: 10G
+      agent:
+        encoder: nature
+        hidden_size: 512
+        n_step: 5
+        discount: 0.997
+        shift_pixels: 0
+        random_warmup: false
+      actor: {count: 16, envs: 16}
+      learner: {batch_size: 64}
+      replay:
+        capacity: 4M
+        samples_per_insert: 0.02
+        warmup_steps: 200k
+        chunk_steps: 80
+        priority_exponent: 0.9
+        importance_start: 0.6
+        importance_end: 0.6
+      weights: {publish_every_updates: 5}
+      eval: {every_frames: 50M, at_start: false}
+  - {agent: r2d2, task: "atari:*", set: {env.protocol: r2d2}}
+
   - workflow: train imitate offline
     aux: simtpr rssm
     set: {aux: {batch_size: 64, learning_rate: 3e-4}}

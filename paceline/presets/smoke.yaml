@@ -20,6 +20,16 @@ rules:
   - agent: bbf
     set:
       agent: {n_step_end: 2, reset_every_updates: 10, anneal_updates: 5, epsilon_decay_steps: 50}
+  - agent: mrq
+    set:
+      agent: {latent_size: 32, model_hidden_size: 32, field_size: 32, target_every_updates: 10}
+  - {agent: btr, set: {agent: {target_every_updates: 20, epsilon_decay_steps: 100}}}
+  - agent: r2d2
+    set:
+      agent: {sequence_steps: 8, burn_in_steps: 4, sequence_every_steps: 4}
+      actor: {envs: 1}
+      learner: {batch_size: 4}
+      replay: {samples_per_insert: 1}
   - {agent: drm, set: {agent.perturb_every_updates: 20}}
   - {aux: taco premier-taco, set: {aux.hidden_size: 32}}
   - {aux: simtpr comparison, set: {aux.width: 32}}

@@ -4,7 +4,7 @@ import csv
 import functools
 from collections.abc import Sequence
 from pathlib import Path
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from paceline.settings.resolve import Layer, UserSettings
 from paceline_actors.tasks import is_scored_by_success
 from paceline_base.errors import InputError
 
+REFERENCE_FOLDER = Path(__file__).with_name("reference_runs")
 _PAPERS = {
     "TACO": "Zheng et al., TACO",
     "Premier-TACO": "Zheng et al., Premier-TACO",
@@ -63,15 +64,26 @@ def normalise(task: str, scores: np.ndarray, scale: Scale | None = None) -> np.n
         return scores
     if task.startswith("dmc:"):
         return scores / (250 if task == "dmc:reach_duplo" else 1000)
-    known = {row["method"]: float(row["score"]) for row in _rows(task)}
-    if "Human" not in known:
-        return None
-    return (scores - known["Random"]) / (known["Human"] - known["Random"])
+    human_scale = _human_scales().get(task)
+    return normalise(task, scores, human_scale) if human_scale else None
+
+
+@functools.cache
+def _human_scales() -> dict[str, Scale]:
+    """Returns the random and the human score of each of the 57 Atari games, by its task."""
+    rows = csv.DictReader((REFERENCE_FOLDER / "atari57_human_random.csv").read_text().splitlines())
+    return {f"atari:{row['task']}": (float(row["random"]), float(row["human"])) for row in rows}
+
+
+@functools.cache
+def env_settings_of(preset: str, task: str) -> dict[str, Any]:
+    """Returns the `env` settings that a preset gives a task, under its default agent."""
+    env = UserSettings(Layer(None, {"task": task, "preset": preset})).env_config()
+    return env.model_dump(exclude={"kwargs"})
 
 
 def has_env_of(preset: str, result: Result) -> bool:
-    env = UserSettings(Layer(None, {"task": result.task, "preset": preset})).env_config()
-    needed = env.model_dump(exclude={"kwargs"})
+    needed = env_settings_of(preset, result.task)
     return all(result.settings.get(f"env.{key}") == value for key, value in needed.items())
 
 

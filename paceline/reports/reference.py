@@ -3,55 +3,38 @@
 import csv
 import functools
 from collections import defaultdict
-from dataclasses import dataclass, field
-from pathlib import Path
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from paceline.reports.groups import Group
-from paceline.reports.published import has_env_of
-from paceline.reports.runs import Result
+from paceline.reports.published import REFERENCE_FOLDER, env_settings_of
+from paceline.reports.published_methods import METHODS, Method
 from paceline.settings.reading import flatten
 from paceline.settings.resolve import Layer, UserSettings
+from paceline_learner.encoders.config import CROPPED_SUFFIX
 
 BAND_PERCENTILES = (5, 50, 95)
-_FOLDER = Path(__file__).with_name("reference_runs")
 _OTHER_EXPERIENCE = ("encoder", "init_from", "data.paths")
 _LEARNING_KEYS = (
     *("agent.", "aux.name", "learner.batch_size", "eval.episodes", "replay.capacity"),
     *("replay.samples_per_insert", "replay.warmup_steps", "replay.priority_exponent"),
     *("replay.importance_start", "replay.importance_end"),
 )
-_AGARWAL, _SCHWARZER = "Agarwal et al., 2021", "Schwarzer et al., 2023"
-
-
-@dataclass(frozen=True)
-class Method:
-    credit: str
-    agent: str | None = None  # Paceline's name for it.
-    settings: dict[str, Any] = field(default_factory=dict)  # With which `paper` comes nearest.
-
-
-_METHODS = {
-    "DER": Method(_AGARWAL, "rainbow", {"preset": "dopamine-der"}),
-    "DrQ": Method(_AGARWAL),
-    "DrQ-eps": Method(_AGARWAL),
-    "SPR": Method(_AGARWAL, "spr"),
-    "BBF-RR2": Method(_SCHWARZER, "bbf", {"replay.samples_per_insert": 64}),
-    "BBF-RR8": Method(_SCHWARZER, "bbf"),
-    "DrQ-v2": Method("Yarats et al., 2022", "drqv2"),
-}
+# Each of these published encoders lacks only a few rows and columns of padding.
+_AS_IF_UNCROPPED = ("drqv2-cropped", "mrq-cropped")
 
 
 @functools.cache
 def published_runs() -> dict[str, dict[str, dict[int, np.ndarray]]]:
     """Returns each published run's score: by task, then by method, then by frames."""
     found: Any = defaultdict(lambda: defaultdict(lambda: defaultdict(list)))
-    for path in sorted(_FOLDER.glob("*.csv")):
-        suite = "dmc" if path.name.startswith("dmc") else "atari"
-        for row in csv.DictReader(path.read_text().splitlines()):
-            by_frames = found[f"{suite}:{row['task']}"][row["method"]]
+    for file in dict.fromkeys(method.file for method in METHODS):
+        methods = {m.name_in_file or m.name: m for m in METHODS if m.file == file}
+        for row in csv.DictReader((REFERENCE_FOLDER / f"{file}.csv").read_text().splitlines()):
+            method = methods[row["method"]]
+            by_frames = found[f"{method.suite}:{row['task']}"][method.name]
             by_frames[int(row["frames"])].append(float(row["score"]))
     return {
         task: {
@@ -67,12 +50,12 @@ class Reference:
     """A published method's runs on a task, beside a group of ours."""
 
     group: Group
-    method: str
+    method: Method
     scores: dict[int, np.ndarray]  # By frames.
 
     @property
     def name(self) -> str:
-        return f"{self.method} ({_METHODS[self.method].credit})"
+        return f"{self.method.name} ({self.method.credit})"
 
     @property
     def shared_frames(self) -> int | None:
@@ -89,29 +72,50 @@ class Reference:
 
     def differences(self) -> list[str]:
         """The settings in which our runs are not Paceline's version of that method."""
-        method, ours = _METHODS[self.method], self.group.scored[0].settings
+        method, ours = self.method, self.group.scored[0].settings
         if method.agent != ours["agent.name"]:
             return ["agent.name"]
         asked = {"task": self.group.task, "preset": "paper", "agent.name": method.agent}
         request = UserSettings(Layer(None, asked | method.settings | {"learner.device": "cpu"}))
         config = request.resolve(discrete=self.group.task.startswith("atari:"))
-        theirs = flatten(config.used_settings(), self.method)
+        theirs = flatten(config.used_settings(), method.name)
         keys = (key for key in theirs if key.startswith(_LEARNING_KEYS) and key in ours)
-        # DrQ-v2's published encoder lacks only one row and one column of padding.
-        if ours["agent.encoder"] == "drqv2-cropped":
-            ours = ours | {"agent.encoder": "drqv2"}
+        if (encoder := ours["agent.encoder"]) in _AS_IF_UNCROPPED:
+            ours = ours | {"agent.encoder": encoder.removesuffix(CROPPED_SUFFIX)}
         return [key for key in keys if ours[key] != theirs[key]]
 
+    def protocol_differences(self) -> list[str]:
+        """Says what our runs and these do not share of what was observed and how it was scored."""
+        ours = self.group.scored[0].settings
+        theirs = env_settings_of("paper", self.group.task) | self.method.env
+        differences = [
+            f"env.{key} is {ours.get(f'env.{key}')}, and theirs {value}"
+            for key, value in theirs.items()
+            if ours.get(f"env.{key}") != value
+        ]
+        return [*differences, *filter(None, [self.method.caveat])]
 
-def _shares_protocol(result: Result) -> bool:
-    is_from_scratch = not any(result.settings.get(key) for key in _OTHER_EXPERIENCE)
-    return result.workflow == "train" and is_from_scratch and has_env_of("paper", result)
+
+def _all_references(group: Group) -> list[Reference]:
+    """Returns every method's runs on the group's task, if its own began from scratch."""
+    scores, suite = published_runs().get(group.task, {}), group.task.partition(":")[0]
+    if not group.scored or (first := group.scored[0]).workflow != "train":
+        return []
+    if any(first.settings.get(key) for key in _OTHER_EXPERIENCE):
+        return []
+    methods = (method for method in METHODS if method.suite == suite and method.name in scores)
+    return [Reference(group, method, scores[method.name]) for method in methods]
 
 
 def references_of(group: Group) -> list[Reference]:
-    """The runs of the group's own agent. If there are none, those of every method."""
-    methods = published_runs().get(group.task, {})
-    if not (methods and group.scored and _shares_protocol(first := group.scored[0])):
-        return []
-    alike = [name for name in methods if _METHODS[name].agent == first.settings["agent.name"]]
-    return [Reference(group, name, methods[name]) for name in alike or methods]
+    """Returns the runs of the group's own agent under its own protocol. If there are none, it
+    returns those of every method under that protocol."""
+    alike = [found for found in _all_references(group) if not found.protocol_differences()]
+    own = [r for r in alike if r.method.agent == group.scored[0].settings["agent.name"]]
+    return own or alike
+
+
+def other_references_of(group: Group) -> list[Reference]:
+    """Returns the runs on the group's task that `references_of` leaves out."""
+    shown = [found.method for found in references_of(group)]
+    return [found for found in _all_references(group) if found.method not in shown]

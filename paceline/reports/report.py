@@ -16,9 +16,9 @@ from paceline.reports import summaries
 from paceline.reports.comparison import Comparison, compare, protocol_names
 from paceline.reports.groups import Group, Protocol, by_protocol, group_results
 from paceline.reports.plots import Plotter
-from paceline.reports.reference import references_of
+from paceline.reports.reference import other_references_of, references_of
 from paceline.reports.runs import Result, find_results, read_run
-from paceline.reports.standing import standing
+from paceline.reports.standing import standing, without_verdict
 from paceline.reports.tables import Table, show
 from paceline_base.errors import InputError
 from paceline_base.names import counted, slug
@@ -30,7 +30,8 @@ _VIDEO_BYTES = 20 * 10**6
 _OWN_FILES = ("tables/*.csv", "tables/*.md", "tables/*.tex", "plots/*.png")
 _OWN_PAGE_MARK = b"default-src 'none'; img-src data:; media-src data:"
 _OWN_NAME = re.compile(
-    r"scores|published|tasks|held-out|improvement|probes|settings|stages|runs|aggregates(-\d+)?|profiles-\d+"
+    r"scores|(other-)?published|tasks|held-out|improvement|probes|settings|stages|runs"
+    r"|aggregates(-\d+)?|profiles-\d+"
     r"|inherited|curves-.+|learned-.+"
 )
 
@@ -135,6 +136,9 @@ def _build(results: list[Result], probes: list[dict[str, Any]], title: str) -> R
     tables = {
         "scores": summaries.scores(groups, names),
         "published": standing([found for group in groups for found in references_of(group)]),
+        "other-published": without_verdict(
+            [found for group in groups for found in other_references_of(group)]
+        ),
         "tasks": summaries.tasks(groups),
         "held-out": summaries.held_out(groups),
         "inherited": summaries.inherited(groups),

@@ -1,4 +1,4 @@
-"""The table that says whether our runs are consistent with published ones."""
+"""The tables that put our runs among published ones."""
 
 from collections import defaultdict
 
@@ -10,6 +10,18 @@ from paceline.reports.reference import BAND_PERCENTILES, Reference
 from paceline.reports.tables import Cell, Table
 
 _SIGNIFICANCE = 0.05
+_COLUMNS = (
+    "task",
+    "method",
+    "published",
+    "frames",
+    "our runs",
+    "our mean",
+    "their runs",
+    "their 5%",
+    "their median",
+    "their 95%",
+)
 
 
 def _why_no_verdict(reference: Reference) -> str | None:
@@ -39,17 +51,29 @@ def _differences(references: list[Reference]) -> str | None:
     return ", ".join(keys) or None
 
 
+def _side_by_side(reference: Reference) -> list[Cell]:
+    """Returns the cells of `_COLUMNS`, at the last mark that both sides have."""
+    group, (ours, theirs) = reference.group, reference.both_sides()
+    row: list[Cell] = [group.task, group.label, reference.name, reference.shared_frames]
+    row += [len(ours), float(ours.mean()), len(theirs)]
+    return row + np.percentile(theirs, BAND_PERCENTILES).tolist()
+
+
+def without_verdict(references: list[Reference]) -> Table:
+    """Returns a row for each of these methods and tasks, which says how the protocols differ."""
+    table = Table([*_COLUMNS, "the protocols differ"])
+    for reference in (reference for reference in references if reference.shared_frames):
+        differences = "; ".join(reference.protocol_differences()) or None
+        table.rows.append([*_side_by_side(reference), differences])
+    return table
+
+
 def standing(references: list[Reference]) -> Table:
     """A row for each task, and one for all those of a method together."""
-    columns = ["task", "method", "published", "frames", "our runs", "our mean", "their runs"]
-    columns += ["their 5%", "their median", "their 95%", "our percentile", "p", "verdict"]
-    table = Table([*columns, "our settings differ in"])
+    table = Table([*_COLUMNS, "our percentile", "p", "verdict", "our settings differ in"])
     together: dict[tuple[str, str, Protocol], list[Reference]] = defaultdict(list)
     for reference in (reference for reference in references if reference.shared_frames):
-        group, (ours, theirs) = reference.group, reference.both_sides()
-        row: list[Cell] = [group.task, group.label, reference.name, reference.shared_frames]
-        row += [len(ours), float(ours.mean()), len(theirs)]
-        row += np.percentile(theirs, BAND_PERCENTILES).tolist()
+        group, row = reference.group, _side_by_side(reference)
         table.rows.append([*row, *_judged([reference]), _differences([reference])])
         together[group.label, reference.name, protocol_of(group.scored[0])].append(reference)
     for (label, name, _), several in together.items():

@@ -1,17 +1,21 @@
 """Named groups of settings. A preset is a list of rules, and later ones win."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from fnmatch import fnmatchcase
 from itertools import product, starmap
 from pathlib import Path
 from typing import Any
+
+from pydantic import TypeAdapter, ValidationError
 
 from paceline.settings.reading import Flat, flatten, parse_yaml
 from paceline_base.errors import InputError
 from paceline_base.names import did_you_mean, fold_name
 
 _FOLDER = Path(__file__).parent.parent / "presets"
+_BOOLEAN = TypeAdapter(bool)
 
 
 def preset_names() -> list[str]:
@@ -31,10 +35,18 @@ def load_preset(name: str) -> dict[str, Any]:
     return parse_yaml((_FOLDER / f"{name}.yaml").read_text(), f"preset {name}")
 
 
+def switches(settings: Flat) -> Iterator[str]:
+    """Yields `key=true` or `key=false` for each value that can be read as one, however typed."""
+    for key, value in settings.items():
+        with suppress(ValidationError):
+            yield f"{key}={str(_BOOLEAN.validate_python(value)).lower()}"
+
+
 def preset_settings(name: str, **given: str | Sequence[str]) -> Flat:
     """A rule applies if each fact in it matches one of its patterns, or with `unless_`, none.
 
     The facts are workflow, task, agent, aux, and encoder: `none`, or the mode of a pretrained one.
+    One more, `given`, holds the user's own switches, each as `key=true` or `key=false`.
     An agent or an objective goes by its name, and by those of the settings that its own extend.
     """
     facts = {"workflow": ["train"]} | {

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
-from paceline.settings.presets import canonical_preset, preset_settings
+from paceline.settings.presets import canonical_preset, load_preset, preset_settings, switches
 from paceline.settings.reading import KWARGS_KEYS, Flat, is_keyword_argument
 from paceline_actors.config import ActorConfig, EnvConfig, EvalConfig, SimulatedConfig
 from paceline_actors.tasks import Task, parse_task
@@ -166,8 +166,14 @@ class UserSettings:
         return name
 
     def _of_preset(self, **facts: str | list[str]) -> Flat:
+        facts["given"] = list(switches(self.implied | self.settings))
         preset = preset_settings(self.preset, workflow=self.workflow, task=str(self.task), **facts)
         return {key: value for key, value in preset.items() if WORKFLOWS[self.workflow].uses(key)}
+
+    def _agent_name(self, fitting: list[str], default: str) -> str:
+        """Returns the agent that the user names, or else the preset's, or else the default."""
+        default = load_preset(self.preset).get("agent", default)
+        return self._named("agent.name", lambda name: _canonical_agent(name, fitting), default)
 
     def _method_defaults(self, agent: str, objectives: dict[str, str]) -> Flat:
         """The preset's settings. `objectives` are by their section."""
@@ -188,12 +194,16 @@ class UserSettings:
         return {key: value for key, value in defaults.items() if key not in declared}
 
     def env_config(self) -> EnvConfig:
-        """Returns the environment's settings. They depend on no agent, because a `gym:` task's
-        agent follows from its environment."""
-        task, env = (
-            self.task,
-            self._section("env", EnvConfig, self._of_preset() | self.implied | self.settings),
-        )
+        """Returns the environment's settings. They depend on an agent only if it is named, because
+        a `gym:` task's default agent follows from its environment."""
+        task, facts = self.task, {}
+        if self.settings.get("agent.name") or "agent" in load_preset(self.preset):
+            kinds = [False, True] if task.suite == "gym" else [task.is_atari]
+            fitting = [name for kind in kinds for name in fitting_agents(self.workflow, kind)]
+            agent = self._agent_name(fitting, fitting[0])
+            facts["agent"] = [agent, *AGENTS.config_class(agent).families()]
+        settings = self._of_preset(**facts) | self.implied | self.settings
+        env = self._section("env", EnvConfig, settings)
         if env.protocol and not task.is_atari:
             raise self._error("env.protocol", f"env.protocol is for Atari, not {task}. Remove it.")
         if task.suite == "simulated":
@@ -246,14 +256,15 @@ class UserSettings:
                 unused[0], f"{unused[0]} means nothing to `paceline {workflow}`. Remove it."
             )
         fitting = fitting_agents(workflow, discrete)
-        agent = self._named("agent.name", lambda name: _canonical_agent(name, fitting), fitting[0])
+        agent = self._agent_name(fitting, fitting[0])
         check_agent_fits(workflow, agent, task, discrete)
         objectives = self._named("aux.name", _objectives_by_section, "none")
         aux = ",".join(objectives.values())
         # Of the two lengths, the preset sets the one that counts.
-        settings = {"frames": 1, "updates": 1} | self._method_defaults(agent, objectives)
+        settings: Flat = {"frames": 1, "updates": 1}
         agent_keys = AGENTS.config_class(agent).model_fields
-        for key, value in self.implied.items():  # Another agent's run may imply keys of its own.
+        # A preset's rule for a task, or another agent's run, may set keys that this agent lacks.
+        for key, value in (self._method_defaults(agent, objectives) | self.implied).items():
             if not key.startswith("agent.") or key.split(".")[1] in agent_keys:
                 settings[key] = value
         settings |= self.settings | {

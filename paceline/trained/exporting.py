@@ -12,13 +12,13 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from paceline.trained.export_check import require_same_actions
+from paceline.trained.deployed import Deployed, DeployedWithMemory
+from paceline.trained.export_check import STATE_PREFIX, require_same_actions, trial_inputs
 from paceline.trained.opening import acting_config, open_policy, require_same_spec
 from paceline_base.arguments import PathLike
 from paceline_base.errors import InputError
 from paceline_base.extras import require_extra
 from paceline_base.names import fold_name
-from paceline_learner.policy import Policy
 from paceline_replay.action_range import ActionRange
 from paceline_services.acting.player import Player
 from paceline_services.planning.config import RunConfig
@@ -26,68 +26,29 @@ from paceline_services.planning.task_facts import probe_in_child
 from paceline_services.records.policy_file import SavedPolicy
 from paceline_services.system.files import write_atomically
 
-EXPORT_FORMAT = 1
-_TRIAL_ROWS, _CHECKED_ROWS = 8, 13  # They differ, so that a file fixed to one batch size fails.
+EXPORT_FORMAT = 2  # It adds the inputs and outputs of a memory, and `outputs`, to format 1.
+_TRACED_ROWS = 8
 
 
-class _Deployed(nn.Module):
-    """The exported module, which takes one argument for each field and returns the environment's
-    own actions."""
-
-    table: Tensor
-    low: Tensor
-    high: Tensor
-
-    def __init__(self, policy: Policy, actions: ActionRange) -> None:
-        super().__init__()
-        self.policy, self._actions = policy, actions
-        self._dtype = torch.int64 if actions.is_whole else torch.float32
-        if actions.discrete:
-            every = [actions.env_action(np.array(index)) for index in range(actions.size)]
-            self.register_buffer("table", torch.tensor(np.array(every, np.int64)))
-        else:
-            self.register_buffer("low", torch.tensor(actions.low, dtype=torch.float32))
-            self.register_buffer("high", torch.tensor(actions.high, dtype=torch.float32))
-
-    def forward(self, *values: Tensor) -> Tensor:
-        named = dict(zip(self.policy.spec.fields, values, strict=True))
-        chosen = self.policy.greedy(self.policy(named if values[1:] else values[0]))
-        if self._actions.discrete:
-            return self.table[chosen]
-        share = (chosen.reshape(-1, *self.low.shape) + 1) / 2
-        scaled = self.low + share * (self.high - self.low + float(self._actions.is_whole))
-        scaled = scaled.floor() if self._actions.is_whole else scaled
-        return scaled.minimum(self.high).maximum(self.low).to(self._dtype)
-
-
-def _trial_inputs(saved: SavedPolicy, rows: int) -> tuple[Tensor, ...]:
-    fields, rng = saved.spec.fields, np.random.default_rng(rows)
-    shapes = {name: (rows, *fields.stacked_shape(name, saved.spec.frame_stack)) for name in fields}
-    return tuple(
-        torch.tensor(
-            (rng.random(shapes[name]) * (255 if field.dtype == "uint8" else 1)).astype(field.dtype)
-        )
-        for name, field in fields.items()
-    )
-
-
-def _require_plain_function(player: Player, inputs: tuple[Tensor, ...], agent: str) -> None:
-    policy = player.policy
-    observations = dict(zip(policy.spec.fields, inputs, strict=True)) if inputs[1:] else inputs[0]
-    if policy.initial_state(1):
-        memory = ", ".join(policy.initial_state(1)).replace("_", " ")
-        problem = f"has a memory ({memory}), and an exported file keeps no state"
-    elif type(policy).forward is nn.Module.forward or not np.allclose(
-        player.act(observations, _TRIAL_ROWS), policy.greedy(policy(observations)), atol=1e-5
+def _require_plain_function(player: Player, inputs: dict[str, Tensor], agent: str) -> None:
+    policy, observations = player.policy, inputs if len(inputs) > 1 else next(iter(inputs.values()))
+    if type(policy).forward is nn.Module.forward or not np.allclose(
+        player.act(observations, _TRACED_ROWS), policy.greedy(policy(observations)), atol=1e-5
     ):
-        problem = "does not act as its `forward` says, and only `forward` is exported"
-    else:
-        return
-    raise InputError(f"The policy of {agent} {problem}. Use paceline.load_policy.")
+        raise InputError(
+            f"The policy of {agent} does not act as its `forward` says, and only `forward` is "
+            "exported if there is no memory. Use paceline.load_policy."
+        )
 
 
-def _description(config: RunConfig, saved: SavedPolicy, actions: ActionRange) -> dict[str, Any]:
-    spec = saved.spec
+def _description(
+    config: RunConfig, saved: SavedPolicy, actions: ActionRange, inputs: dict[str, Tensor]
+) -> dict[str, Any]:
+    spec, fields = saved.spec, saved.spec.fields.to_json()
+    others = [name for name in inputs if name not in fields]
+    for name in others:
+        kind = "state" if name.startswith(STATE_PREFIX) else name
+        fields[name] = {"kind": kind, "dtype": str(inputs[name].numpy().dtype)}
     return {
         "format": EXPORT_FORMAT,
         "task": config.task,
@@ -96,9 +57,12 @@ def _description(config: RunConfig, saved: SavedPolicy, actions: ActionRange) ->
         "stack_padding": spec.padding,
         "action_repeat": config.env.action_repeat,
         "inputs": {
-            name: field | {"shape": spec.fields.stacked_shape(name, spec.frame_stack)}
-            for name, field in spec.fields.to_json().items()
+            name: fields[name] | {"shape": tuple(x.shape[1:])} for name, x in inputs.items()
         },
+        "outputs": [
+            "action",
+            *(f"next_{name}" for name in others if name.startswith(STATE_PREFIX)),
+        ],
         "action_low": actions.low.tolist(),
         "action_high": actions.high.tolist(),
         "env": config.env.model_dump(mode="json"),
@@ -108,7 +72,10 @@ def _description(config: RunConfig, saved: SavedPolicy, actions: ActionRange) ->
 def _onnx_bytes(program: torch.export.ExportedProgram, description: dict[str, Any]) -> bytes:
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)  # Of the torchvision that it lacks.
     converted: Any = torch.onnx.export(
-        program, input_names=list(description["inputs"]), output_names=["action"], verbose=False
+        program,
+        input_names=list(description["inputs"]),
+        output_names=description["outputs"],
+        verbose=False,
     )
     converted.model.metadata_props.update({k: json.dumps(v) for k, v in description.items()})
     return converted.model_proto.SerializeToString()
@@ -151,30 +118,33 @@ def export(
         for package in ("onnxscript", "onnxruntime"):
             require_extra(package, "onnx", "--format onnx")
     directory, saved = open_policy(run, best, trust)
+    if reason := saved.agent.why_not_exportable:
+        raise InputError(f"The policy of {saved.agent.name} {reason}. Use paceline.load_policy.")
     config = acting_config(directory, saved, trust, {})
     if (actions := saved.robot_actions) is None:
         facts = probe_in_child(config.task, config.env)
         require_same_spec(directory, saved, facts.spec)
         actions = facts.actions
     assert actions is not None
-    never_random = {"eval_epsilon": 0.0} if hasattr(saved.agent, "eval_epsilon") else {}
-    saved = replace(saved, agent=saved.agent.model_copy(update=never_random))
-    player, inputs = Player(saved.agent, saved.spec), _trial_inputs(saved, _TRIAL_ROWS)
+    saved = replace(saved, agent=saved.agent.without_randomness())
+    player = Player(saved.agent, saved.spec)
     player.load(saved.weights)
-    _require_plain_function(player, inputs, saved.agent.name)
-    description = _description(config, saved, actions)
+    inputs = trial_inputs(player.policy, _TRACED_ROWS)
+    if not (has_memory := bool(player.policy.initial_state(1))):
+        _require_plain_function(player, inputs, saved.agent.name)
+    module = (DeployedWithMemory if has_memory else Deployed)(player.policy, actions).eval()
+    description = _description(config, saved, actions, inputs)
     any_batch = (tuple({0: torch.export.Dim("batch")} for _ in inputs),)
     with warnings.catch_warnings(action="ignore", category=FutureWarning):
         try:
-            program = torch.export.export(
-                _Deployed(player.policy, actions).eval(), inputs, dynamic_shapes=any_batch
-            )
+            program = torch.export.export(module, tuple(inputs.values()), dynamic_shapes=any_batch)
             data = (_onnx_bytes if kind == "onnx" else _torch_bytes)(program, description)
-        except RuntimeError as error:
+        except (RuntimeError, TypeError, AttributeError) as error:
             raise InputError(
-                f"torch cannot export this policy: {str(error)[:500]}\nIts `forward` must not "
-                "branch on values, nor take `len` of a batch: use `.shape[0]`."
+                f"torch cannot export this policy: {str(error)[:500]}\nIts "
+                f"`{'act' if has_memory else 'forward'}` must compute with torch alone. It must "
+                "not branch on values, nor take `len` of a batch: use `.shape[0]`."
             ) from error
-    require_same_actions(kind, data, saved, actions, _trial_inputs(saved, _CHECKED_ROWS))
+    require_same_actions(kind, data, saved, actions)
     write_atomically(path, data)
     return description | {"path": str(path)}

@@ -1,5 +1,6 @@
 """`load_policy`: a run's policy as a function from observations to actions."""
 
+import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -15,6 +16,11 @@ from paceline_learner.policy import Mode, Policy, State
 from paceline_replay.fields import Text
 from paceline_services.acting.player import Player
 from paceline_services.records.policy_file import SavedPolicy
+
+_REWARD_WARNING = (
+    "This policy reads the last step's reward, and takes it to be 0 since none was given. Call "
+    "policy(observation, info['learning_reward'])."
+)
 
 
 class TrainedPolicy(Policy):
@@ -33,21 +39,26 @@ class TrainedPolicy(Policy):
         self.network = self._player.policy
         self._robot_actions = saved.robot_actions
         self._last_actions: np.ndarray | None = None
+        self._is_reset = True
 
     def reset(self) -> None:
         """Clears the policy's memory. Call it before each episode."""
         self._player.begin_episodes()
+        self._is_reset = True
 
-    def forward(self, observation: Any, reward: Any = 0.0) -> Any:
+    def forward(self, observation: Any, reward: Any = None) -> Any:
         """Returns the action for one observation, or the actions for a batch, and keeps any state.
 
-        Only a Decision Transformer needs `reward`: the `learning_reward` of the step before.
+        R2D2 and a Decision Transformer need `reward`: the `learning_reward` of the step before.
         A `robot:` task's actions are in the units of its recordings.
         """
         tensors, rows = self._as_batch(observation)
         if self._last_actions is not None:
-            rewards = np.resize(reward, len(self._last_actions)).tolist()
+            if reward is None and self.network.reads_rewards and not self._is_reset:
+                warnings.warn(_REWARD_WARNING, stacklevel=4)  # Past `nn.Module`'s own two calls.
+            rewards = np.resize(0.0 if reward is None else reward, len(self._last_actions)).tolist()
             self._player.observe(self._last_actions, rewards)
+        self._is_reset = False
         actions = self._last_actions = self._player.act(tensors, rows or 1)
         if self._robot_actions:
             actions = np.array([self._robot_actions.env_action(action) for action in actions])

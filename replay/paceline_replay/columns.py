@@ -43,7 +43,7 @@ class Column:
         shape: The shape of one step's value. `()` is a single number.
         dtype: The name of a NumPy type of numbers or booleans.
         every_steps: The value is stored for steps 0, `every_steps`, 2 × `every_steps` and so on of
-            each episode, and windows start at those steps alone. Above 1 it needs a sequence.
+            each episode, and sequences start at those steps alone. Above 1 it needs a sequence.
         fill: The value of a step for which the policy recorded none, as in the random warm-up or
             in a dataset that lacks the column. With `None`, such steps are refused.
         writable: Whether an update may replace the stored values, by `AgentStep.columns`.

@@ -1,5 +1,8 @@
 """Which of a shard's rows can be drawn, and how likely each is."""
 
+import math
+from dataclasses import dataclass
+
 import numpy as np
 
 from paceline_replay.trees import MaxTree, SumTree
@@ -14,14 +17,44 @@ def check_priorities(priorities: np.ndarray) -> None:
         raise ValueError(f"priorities must be finite and not negative: got {priorities[~valid][0]}")
 
 
+@dataclass(frozen=True)
+class Ageing:
+    """Multiplies a step's chance by `decay` for each later step, down to `least_weight`."""
+
+    decay: float
+    least_weight: float
+
+    def of_one_shard(self, shards: int) -> "Ageing":
+        """Returns the rule for a shard, which counts only its own equal share of the steps."""
+        return Ageing(self.decay**shards, self.least_weight)
+
+    @property
+    def old_age_steps(self) -> int:
+        """The age from which a step's weight falls no further."""
+        return math.ceil(math.log(self.least_weight) / math.log(self.decay)) + 1
+
+    def weights(self, ages_steps: np.ndarray) -> np.ndarray:
+        return np.maximum(self.decay**ages_steps, self.least_weight)
+
+
 class Priorities:
     def __init__(self, slots: int, exponent: float) -> None:
         self._exponent = exponent
         self.uniform = SumTree(slots)
-        self.prioritized = SumTree(slots) if exponent else self.uniform
+        self._masses = SumTree(slots) if exponent else self.uniform
         # Only values from the learner: new steps would hand an outlier on to each other for ever.
         self._learned = MaxTree(slots if exponent else 1)
         self.maximum_elsewhere = 0.0
+
+    def prioritized_tree(self) -> SumTree:
+        """Returns the tree that a prioritized batch is drawn from."""
+        return self._masses
+
+    def note_steps(self, slots: np.ndarray, steps: int) -> None:
+        """Is told the slots of each new chunk, and how many of them are steps."""
+
+    def _set_masses(self, slots: np.ndarray, masses: np.ndarray | float) -> None:
+        self._masses.set(slots, masses)
 
     @property
     def maximum(self) -> float:
@@ -30,7 +63,7 @@ class Priorities:
     def enable(self, slots: np.ndarray) -> None:
         self.uniform.set(slots, 1.0)
         if self._exponent:
-            self.prioritized.set(slots, max(self.maximum, self.maximum_elsewhere) or 1.0)
+            self._set_masses(slots, max(self.maximum, self.maximum_elsewhere) or 1.0)
 
     def disable(self, slots: np.ndarray) -> None:
         self.restore(slots, np.zeros(len(slots)))
@@ -38,17 +71,50 @@ class Priorities:
     def update(self, slots: np.ndarray, priorities: np.ndarray) -> None:
         if self._exponent:
             masses = np.maximum(priorities.astype(np.float64), _SMALLEST_PRIORITY) ** self._exponent
-            self.prioritized.set(slots, masses)
+            self._set_masses(slots, masses)
             self._learned.set(slots, masses)
 
     def export(self, slots: np.ndarray) -> np.ndarray:
         """Returns each slot's mass: zero if it cannot be drawn, negated if the learner has set
         it."""
-        masses = self.prioritized.get(slots)
+        masses = self._masses.get(slots)
         return np.where(self._learned.get(slots) > 0, -masses, masses) if self._exponent else masses
 
     def restore(self, slots: np.ndarray, exported: np.ndarray) -> None:
         self.uniform.set(slots, exported != 0)
         if self._exponent:
-            self.prioritized.set(slots, np.abs(exported))
+            self._set_masses(slots, np.abs(exported))
             self._learned.set(slots, np.maximum(-exported, 0))
+
+
+class AgedPriorities(Priorities):
+    """Priorities whose prioritized draws also favour young steps, as DR.Q's do."""
+
+    def __init__(self, slots: int, exponent: float, ageing: Ageing) -> None:
+        super().__init__(slots, exponent)
+        self._ageing, self._aged = ageing, SumTree(slots)
+        self._stored_at = np.zeros(slots, np.int64)  # The count of steps, with the row's own.
+        self._weights = np.ones(slots)
+        self._steps = self._newest_slot = 0
+        self._ageing_rows = 0  # The newest so many rows may not have reached the least weight.
+        self._is_stale = False
+
+    def note_steps(self, slots: np.ndarray, steps: int) -> None:
+        self._steps += steps
+        self._stored_at[slots] = self._steps + 1 - np.arange(len(slots))[::-1]
+        self._newest_slot, self._is_stale = int(slots[-1]), True
+        self._ageing_rows = min(self._ageing_rows + len(slots), len(self._weights))
+
+    def prioritized_tree(self) -> SumTree:
+        if self._is_stale:
+            slots = (self._newest_slot - np.arange(self._ageing_rows)) % len(self._weights)
+            ages = self._steps - self._stored_at[slots]
+            self._weights[slots] = self._ageing.weights(ages)
+            self._aged.set(slots, self._masses.get(slots) * self._weights[slots])
+            self._ageing_rows = int((ages < self._ageing.old_age_steps).sum())
+            self._is_stale = False
+        return self._aged
+
+    def _set_masses(self, slots: np.ndarray, masses: np.ndarray | float) -> None:
+        super()._set_masses(slots, masses)
+        self._aged.set(slots, masses * self._weights[slots])

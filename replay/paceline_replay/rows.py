@@ -3,6 +3,7 @@ rises, so a link to an evicted row is recognised and never leads to the slot's n
 
 import ctypes
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -130,6 +131,29 @@ class Rows:
             stays = (rows < self.oldest) | (self._episode_steps[slots] == 0)
             chains.append(rows := np.where(stays, rows, self._previous[slots]))
         return np.stack(chains[::-1], axis=1)
+
+    def spread_starts(
+        self,
+        rows: np.ndarray,
+        window: Window,
+        draw_rows: Callable[[np.ndarray], np.ndarray],
+        rng: np.random.Generator,
+    ) -> np.ndarray:
+        """Turns rows at which sequences may start into rows that are uniform over all steps, if the
+        window is no sequence. `draw_rows` draws more of the former, for batches of given sizes."""
+        if window.is_sequence or (every := self._start_every_steps) == 1:
+            return rows
+        spread, pending = rows.copy(), np.arange(len(rows))
+        while True:
+            chains, _, lengths = walks.walk_forward(
+                rows, self._next, self._flags, self._lap, every, 0
+            )
+            offsets = rng.integers(every, size=len(rows))
+            spread[pending] = chains[np.arange(len(rows)), offsets]
+            # Redrawing what lies past an episode's end keeps its last steps from being favoured.
+            if not len(pending := pending[offsets >= lengths]):
+                return spread
+            rows = draw_rows(np.ones(len(pending), np.int64))
 
     def refill(self, mirror: Mirror, incarnation: int) -> Refill:
         most = max(1, _REFILL_BYTES // math.prod(self._spec.frame_shape))

@@ -11,7 +11,7 @@ from paceline_replay.chunk import Chunk, EpisodeKey
 from paceline_replay.columns import NO_EXTRAS, PRIORITY, Columns, Schema
 from paceline_replay.gathering import NO_ROW
 from paceline_replay.mirror import Mirror, Refill
-from paceline_replay.priorities import Priorities, check_priorities
+from paceline_replay.priorities import AgedPriorities, Ageing, Priorities, check_priorities
 from paceline_replay.rows import PackedWindows, Rows
 from paceline_replay.spec import EnvSpec
 
@@ -27,6 +27,7 @@ class ShardLayout:
     priority_exponent: float
     schema: Schema = NO_EXTRAS
     burn_in_steps: int = 0  # The most that a sequence will ask for.
+    ageing: Ageing | None = None
 
     @property
     def slots(self) -> int:
@@ -110,7 +111,10 @@ class Shard:
         self._incarnation = incarnation
         self._rng = np.random.default_rng(seed)
         self._rows = Rows(layout.spec, layout.slots, layout.schema, layout.burn_in_steps)
-        self._priorities = Priorities(self._rows.slots, layout.priority_exponent)
+        sizes = (layout.slots, layout.priority_exponent)
+        self._priorities = (
+            AgedPriorities(*sizes, layout.ageing) if layout.ageing else Priorities(*sizes)
+        )
         self._chunks: deque[Chunk] = deque()
         self._open: dict[EpisodeKey, _OpenEpisode] = {}
         self._last_chunk: dict[int, tuple[int, int]] = {}  # Actor: (incarnation, number).
@@ -162,14 +166,21 @@ class Shard:
         layout, window = self._layout, request.window
         if window.steps > layout.horizon_steps or window.burn_in_steps > layout.burn_in_steps:
             raise ValueError(f"{window} is longer than this shard was laid out for")
-        tree = self._priorities.prioritized if request.prioritized else self._priorities.uniform
+        priorities = self._priorities
+        tree = priorities.prioritized_tree() if request.prioritized else priorities.uniform
         if not tree.root or not counts.any():
             return None
-        slots = tree.draw(counts, self._rng)
-        rows = self._rows.oldest + (slots - self._rows.oldest) % self._rows.slots
+
+        def draw_rows(counts: np.ndarray) -> np.ndarray:
+            oldest = self._rows.oldest
+            return oldest + (tree.draw(counts, self._rng) - oldest) % self._rows.slots
+
+        rows = draw_rows(counts)
+        probabilities = tree.get(rows % self._rows.slots) / tree.root
+        rows = self._rows.spread_starts(rows, window, draw_rows, self._rng)
         self._sample_age_steps = float(self._rows.end - rows.mean())
         windows = self._rows.gather(rows, window, self._rng, mirror)
-        return Draw(windows, rows, tree.get(slots) / tree.root, self._incarnation)
+        return Draw(windows, rows, probabilities, self._incarnation)
 
     def update(self, update: ColumnUpdate) -> None:
         """Writes the values of those windows that can still be drawn, and drops the others."""
@@ -205,7 +216,7 @@ class Shard:
             steps_held=self._steps_held,
             bytes_held=self._bytes_held,
             drawable=int(self._priorities.uniform.root),
-            mass=self._priorities.prioritized.root,
+            mass=self._priorities.prioritized_tree().root,
             max_priority=self._priorities.maximum,
             stale_updates=self._stale_updates,
             steps_evicted_for_bytes=self._steps_evicted_for_bytes,
@@ -256,7 +267,9 @@ class Shard:
             self._close(key)  # A chunk between was lost.
         episode = self._open.pop(key, _OpenEpisode())
         after = int(episode.waiting[-1]) if len(episode.waiting) else NO_ROW
-        rows = np.concatenate([episode.waiting, self._rows.append(chunk, after)])
+        added = self._rows.append(chunk, after)
+        self._priorities.note_steps(added % self._rows.slots, chunk.steps)
+        rows = np.concatenate([episode.waiting, added])
         self._chunks.append(chunk.detached())
         self._steps_held += chunk.steps
         self._bytes_held += _chunk_bytes(chunk)

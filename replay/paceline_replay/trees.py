@@ -51,8 +51,11 @@ def _assign(nodes: np.ndarray, leaves: np.ndarray, values: np.ndarray, maximum: 
     for index in range(len(leaves)):
         node = leaves[index]
         nodes[node] = values[index]
+        following = leaves[index + 1] if index + 1 < len(leaves) else 0
         while node > 1:
-            node //= 2
+            node, following = node // 2, following // 2
+            if node == following:  # The next leaf computes this node, and all above it.
+                break
             left, right = nodes[2 * node], nodes[2 * node + 1]
             nodes[node] = max(left, right) if maximum else left + right
 

@@ -4,6 +4,7 @@ import pytest
 from ale_py import ALEInterface, roms
 
 import paceline
+from paceline.settings.resolve import Layer, UserSettings
 from paceline_actors.config import EnvConfig
 from paceline_actors.envs.factory import make_group, make_list
 from paceline_actors.tasks import ATARI_ROMS, parse_task
@@ -47,7 +48,15 @@ def test_a_step_is_four_plain_frames_pooled_and_resized():
 
 
 @pytest.mark.parametrize(
-    ("protocol", "noops"), [("atari100k", range(30)), ("simtpr", range(1, 31)), ("sticky", [0])]
+    ("protocol", "noops"),
+    [
+        ("atari100k", range(30)),
+        ("simtpr", range(1, 31)),
+        ("sticky", [0]),
+        ("mrq", [0]),
+        ("btr", range(1, 31)),
+        ("r2d2", range(1, 31)),
+    ],
 )
 def test_no_op_starts(protocol, noops):
     env, seen = paceline.make_env("atari:Pong", seed=0, protocol=protocol), set()
@@ -115,3 +124,18 @@ def test_every_game_runs(game):
     observation = play(env, 30)[-1][0]
     assert observation in env.observation_space
     assert observation.any()
+
+
+@pytest.mark.parametrize(
+    ("agent", "sticky", "actions", "largest_reward"),
+    [("mrq", 0.25, 9, 50), ("btr", 0.25, 9, 1), ("r2d2", 0, 18, 50)],
+)
+def test_each_strong_agent_gets_its_own_protocol(agent, sticky, actions, largest_reward):
+    request = UserSettings(Layer(None, {"task": "atari:Asterix", "agent.name": agent}))
+    assert request.env_config() == request.resolve(discrete=True).env
+    env = paceline.make_env("atari:Asterix", seed=0, protocol=request.env_config().protocol)
+    assert env.simulator.ale.getFloat("repeat_action_probability") == sticky
+    assert env.action_space.n == actions
+    infos = [result[4] for result in play(env)]
+    assert max(info["learning_reward"] for info in infos) == largest_reward
+    assert not any(info["life_lost"] for info in infos)

@@ -21,6 +21,12 @@ VARIANTS = [
     ("spr", "none", {}),
     ("bbf", "taco", {"agent_options": {"reset_every_updates": 2, **LIKE_BBF}}),
     ("drm", "simtpr", {"agent_options": {"perturb_every_updates": 2}}),
+    ("mrq", "taco", {"agent_options": {"target_every_updates": 2, "encoder": "mrq"}}),
+    ("mrq", "none", {"agent_options": {"debiased": True}}),
+    ("sac", "simtpr", {"agent_options": {"views": 2}}),
+    ("sac", "none", {"agent_options": {"contrastive": True, "crop_pixels": 2, "encoder": "curl"}}),
+    ("btr", "taco", {"agent_options": {"encoder": "btr-small"}}),
+    ("r2d2", "none", {}),
     ("td3bc", "premier-taco", {}),
     ("cql", "curl", {}),
     ("iql", "vae", {"agent_options": {"encoder_mode": "frozen"}}),
@@ -31,6 +37,9 @@ VARIANTS = [
     ("none", "simtpr", {"transition": "non-causal", "similarity": "contrastive"}),
     *(("none", aux, {}) for aux in ("atc", "barlow-twins", "inverse-dynamics")),
 ]
+# SAC has CURL's loss only if it is asked for.
+MORE_GRAPHS = {("sac", "simtpr"): -1}
+STRONGEST = [(agent, "none") for agent in ("mrq", "sac", "btr", "r2d2")]
 
 
 @pytest.fixture(autouse=True)
@@ -115,7 +124,9 @@ def test_each_loss_is_one_graph_that_is_never_recompiled(agent, aux, options, gr
     learner = make_learner(agent, aux, learner_options={"compile": True}, **options)
     assert train(learner, agent) == pytest.approx(expected, rel=1e-4)
     assert learner.update_path == "compiled"
-    assert len(graphs) == len(learner.agent.loss_methods) + (aux != "none" and not fused)
+    assert len(graphs) == len(learner.agent.loss_methods) + (
+        aux != "none" and not fused
+    ) + MORE_GRAPHS.get((agent, aux), 0)
 
 
 @pytest.mark.parametrize(
@@ -141,7 +152,7 @@ def test_every_rank_traces_the_same_graphs(agent, aux, options, graphs, monkeypa
     assert "_over_ranks" in "".join(by_rank[0])
 
 
-@pytest.mark.parametrize(("agent", "aux"), PAIRS)
+@pytest.mark.parametrize(("agent", "aux"), [*PAIRS, *STRONGEST])
 def test_a_replayed_update_gives_the_eager_ones_weights_and_metrics(agent, aux, monkeypatch):
     plain = make_learner(agent, aux, prioritized=True)
     expected = [train(plain, agent) for _ in range(2)]
@@ -180,7 +191,7 @@ def test_a_fast_path_that_fails_its_check_leaves_a_warning_and_no_other_trace(
 
 
 @pytest.mark.long
-@pytest.mark.parametrize(("agent", "aux"), [("drqv2", "taco"), ("rainbow", "simtpr")])
+@pytest.mark.parametrize(("agent", "aux"), [("drqv2", "taco"), ("rainbow", "simtpr"), *STRONGEST])
 def test_the_real_compiler_passes_the_check_on_a_cpu(agent, aux):
     torch.compiler.reset()
     expected = train(make_learner(agent, aux), agent)

@@ -369,13 +369,13 @@ def test_the_best_policy_is_scored_on_episodes_that_did_not_choose_it(tmp_path):
 
 
 def test_an_export_that_acts_otherwise_is_not_written(tmp_path, monkeypatch):
-    from paceline.trained.exporting import _Deployed
+    from paceline.trained.deployed import Deployed
 
     run, forward = (
         paceline.train(CENTRE, out=tmp_path / "run", **SERIAL | {"frames": 8}),
-        _Deployed.forward,
+        Deployed.forward,
     )
-    monkeypatch.setattr(_Deployed, "forward", lambda self, *values: forward(self, *values) + 0.05)
+    monkeypatch.setattr(Deployed, "forward", lambda self, *values: forward(self, *values) + 0.05)
     with pytest.raises(paceline.InputError, match="acts otherwise than the run's, on 13 of 13"):
         paceline.export(run, out=tmp_path / "policy.pt2")
     assert not (tmp_path / "policy.pt2").exists()

@@ -3,6 +3,7 @@
 import imageio_ffmpeg
 import numpy as np
 import pytest
+from exported_files import assert_plays_as_load_policy
 from runs import Command, metrics
 
 import paceline
@@ -47,8 +48,11 @@ def test_it_learns_resumes_exactly_and_is_played_again(agent, data, tmp_path):
     assert run.summary["eval_return"] > 0.7 * BEST_RETURN
     played = paceline.evaluate(run, video=agent == "tracevla")
     assert played["eval_return"] == run.summary["eval_return"]
-    with pytest.raises(paceline.InputError, match="has a memory"):
-        paceline.export(run, out=tmp_path / "policy.pt2")
+    if reason := {"flare": "random noise", "tracevla": "outside torch"}.get(agent):
+        with pytest.raises(paceline.InputError, match=reason):
+            paceline.export(run, out=tmp_path / "policy.pt2")
+    else:
+        assert_plays_as_load_policy(run, tmp_path / "policy.pt2")
     page = (run.path / "report.html").read_text()
     assert (
         ("What was learned" in page)

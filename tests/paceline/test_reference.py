@@ -10,6 +10,7 @@ from written_runs import columns, report_on, write_run
 
 from paceline.reports import reference, statistics
 from paceline.reports.published import normalise
+from paceline_actors.tasks import TASK_SETS
 
 KUNG_FU, CARTPOLE = "atari:KungFuMaster", "dmc:cartpole_balance"
 RUNS = reference.published_runs()
@@ -18,8 +19,8 @@ RUNS = reference.published_runs()
 def test_the_shipped_runs_have_the_iqms_that_their_page_gives():
     page = Path(reference.__file__).with_name("reference_runs").joinpath("README.md").read_text()
     stated = re.findall(r"^\| (\S+) \| [\d to]+ \| (\d\.\d+) \|", page, re.MULTILINE)
-    games = [task for task in RUNS if task.startswith("atari:")]
-    assert (len(stated), len(games), len(RUNS)) == (6, 26, 50)
+    games = [task for task in RUNS if "DER" in RUNS[task]]
+    assert (len(stated), len(games), sum("DrQ-v2" in runs for runs in RUNS.values())) == (6, 26, 32)
     for method, iqm in stated:
         scores = np.concatenate([normalise(game, RUNS[game][method][400_000]) for game in games])
         assert stats.trim_mean(scores, 0.25) == pytest.approx(float(iqm), abs=6e-4), method
@@ -108,3 +109,51 @@ def test_a_run_from_before_a_setting_existed_is_a_seed_like_any_other(tmp_path):
     )
     config.write_text(older)
     assert (removed, report_on(tmp_path)[1]["published"][0]["our runs"]) == (3, "2")
+
+
+def test_the_strongest_methods_runs_have_their_published_means():
+    shared = (
+        "acrobot_swingup cartpole_swingup_sparse cheetah_run finger_turn_easy finger_turn_hard "
+    )
+    shared += "quadruped_run quadruped_walk reacher_easy reacher_hard walker_run"
+    means = {"DreamerV3": 753, "XQC": 668, "TD-MPC2": 643, "DrM": 609, "DrQ-v2": 579}
+    for method, mean in means.items():
+        scores = [RUNS[f"dmc:{task}"][method][10**6].mean() for task in shared.split()]
+        assert np.mean(scores) == pytest.approx(mean, abs=0.6), method
+    debiased = [runs["DR.Q"][10**6].mean() for runs in RUNS.values() if "DR.Q" in runs]
+    assert (len(debiased), round(np.mean(debiased))) == (12, 501)
+    assert not any("MR.Q" in runs for runs in RUNS.values())  # Their licence is non-commercial.
+
+
+def test_all_57_games_are_human_normalised():
+    games = TASK_SETS["set:atari-57"]
+    assert len(games) == 57 and all("DreamerV3-200M" in RUNS[game] for game in games)
+    assert all(normalise(game, np.zeros(1)) is not None for game in games)
+    assert normalise("atari:Skiing", np.array([-17098.1, -4336.9])) == pytest.approx([0, 1])
+    assert normalise("atari:Tetris", np.zeros(1)) is None
+
+
+def test_dr_q_gets_a_verdict_and_other_protocols_only_say_what_differs(tmp_path):
+    for seed in range(3):
+        options = {"agent": "mrq", "agent.debiased": True, "agent.encoder": "mrq-cropped"}
+        write_run(tmp_path / f"{seed}", "dmc:walker_run", seed, [0, 100 + seed], **options)
+    built, tables = report_on(tmp_path)
+    assert columns(tables["published"], "published", "verdict", "our settings differ in") == [
+        ("DR.Q (Lyu et al., 2026)", "below them", "")
+    ]
+    assert not {"verdict", "p", "our percentile"} & tables["other-published"][0].keys()
+    differences = dict(columns(tables["other-published"], "published", "the protocols differ"))
+    assert differences["DrQ-v2 (Yarats et al., 2022)"] == ""
+    assert differences["DreamerV3 (Hafner et al., DreamerV3)"] == (
+        "env.size is 84, and theirs 64; their scores appear to be of training episodes"
+    )
+    assert "not stated" in differences["DrM (from Kim et al., FlashSAC)"]
+    assert "Beside other published runs" in built.page
+
+
+def test_mrqs_400k_frames_of_atari_are_not_judged_as_atari_100k(tmp_path):
+    write_run(tmp_path / "a", KUNG_FU, 1, [0, 2580], agent="mrq", frames="400k")
+    tables = report_on(tmp_path)[1]
+    assert not tables.get("published")
+    differences = dict(columns(tables["other-published"], "published", "the protocols differ"))
+    assert differences["SPR (Agarwal et al., 2021)"] == "env.protocol is mrq, and theirs atari100k"

@@ -6,7 +6,15 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from stamped_replay import StampedActor, make_sampler, make_shard, make_spec, read_stamp
+from scipy.stats import chisquare
+from stamped_replay import (
+    StampedActor,
+    check_batch,
+    make_sampler,
+    make_shard,
+    make_spec,
+    read_stamp,
+)
 
 from paceline_base.errors import InputError
 from paceline_replay.batch import BatchRequest, Window, require_windows_fit
@@ -215,3 +223,14 @@ def test_data_that_lacks_a_column_needs_its_fill_and_another_layout_is_refused(t
 def test_a_declaration_or_a_value_that_would_mislead_is_refused(declare, words):
     with pytest.raises(InputError, match=words):
         declare()
+
+
+def test_a_plain_window_starts_at_any_step_though_sequences_start_at_few():
+    schema, episodes = schema_of(every_steps=4), {}
+    shard = make_shard(SPEC, horizon=4, schema=schema)
+    actor = StampedActor(SPEC, 0, episodes, schema=schema)
+    for steps in (1, 6, 8, 11):
+        shard.insert(actor.chunk(steps, end="terminal"))
+    (batch,) = make_sampler(SPEC, [shard]).sample([BatchRequest(2600, Window((0, 2), 2))])
+    counts = Counter(check_batch(batch, episodes, SPEC))
+    assert len(counts) == 26 and chisquare(list(counts.values())).pvalue > 0.01

@@ -6,6 +6,7 @@ from scipy.stats import chisquare
 from stamped_replay import StampedActor, check_batch, make_sampler, make_shard, make_spec
 
 from paceline_replay.batch import BatchRequest, Window
+from paceline_replay.priorities import Ageing
 from paceline_replay.sampler import split_by_mass
 from paceline_replay.trees import SumTree
 
@@ -128,3 +129,39 @@ def test_the_sum_tree_neither_drifts_nor_finds_an_empty_slot():
     assert tree.root == 0
     tree.set(np.array([3, 500]), np.array([0.1, 0.2]))
     assert tree.find(np.array([0, 0.0999, 0.1, tree.root, 1e9])).tolist() == [3, 3, 500, 500, 500]
+
+
+@pytest.mark.parametrize("shard_count", [1, 2])
+def test_an_aged_draw_follows_priority_times_the_weight_of_its_age(shard_count):
+    ageing, episodes, rng = (
+        Ageing(0.95, 0.1).of_one_shard(shard_count),
+        {},
+        np.random.default_rng(0),
+    )
+    shards = [
+        make_shard(SPEC, 60, horizon=1, exponent=0.5, seed=index, ageing=ageing)
+        for index in range(shard_count)
+    ]
+    actors, priorities = [StampedActor(SPEC, n, episodes) for n in range(shard_count)], {}
+    sampler = make_sampler(SPEC, shards)
+    for episode in range(40):  # Many laps of the ring.
+        for index, shard in enumerate(shards):
+            shard.insert(actors[index].chunk(5, end="terminal"))
+            values = rng.uniform(1, 9, 5)
+            priorities |= {(index, episode, step): value for step, value in enumerate(values)}
+            sampler.update_priorities(keys(index, range(6 * episode, 6 * episode + 5)), values)
+        if episode % 3 == 0:
+            sampler.refresh()
+    held = {step: priority for step, priority in priorities.items() if step[1] >= 28}
+    ages = np.array([shard_count * (199 - 5 * episode - step) for _, episode, step in held])
+    masses = np.sqrt(list(held.values())) * np.maximum(0.1, 0.95**ages)
+    expected = dict(zip(held, masses / masses.sum(), strict=True))
+
+    (batch,) = sampler.sample([BatchRequest(5000, WINDOW, prioritized=True)])
+    drawn = check_batch(batch, episodes, SPEC)
+    assert batch.probabilities == pytest.approx([expected[step] for step in drawn])
+    assert [drawn.count(step) for step in held] == pytest.approx(
+        5000 * masses / masses.sum(), abs=2
+    )
+    (uniform,) = sampler.sample([BatchRequest(50, WINDOW)])
+    assert uniform.probabilities == pytest.approx(1 / len(held))

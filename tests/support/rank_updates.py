@@ -10,7 +10,6 @@ from torch.distributed import FileStore
 from torch.utils._pytree import tree_map
 
 from paceline_learner import ranks
-from paceline_learner.device_batch import DeviceBatch
 from paceline_learner.encoders.batch_norm import BatchNorm
 from paceline_learner.objectives.registry import OBJECTIVES
 
@@ -28,6 +27,11 @@ CASES = {
     "spr-agent": ("spr", "none", {"max_gradient_norm": 0.01}, {"prioritized": True}),
     "bbf": ("bbf", "none", LIKE_BBF | {"reset_every_updates": 1}, {"prioritized": True}),
     "drm": ("drm", "none", {"perturb_every_updates": 1, "dormant_threshold": 0.7}, {}),
+    "mrq": ("mrq", "taco", {"target_every_updates": 1}, {"prioritized": True}),
+    "dr-q": ("mrq", "none", {"debiased": True}, {"prioritized": True}),
+    "sac": ("sac", "none", {"contrastive": True, "views": 2}, {}),
+    "btr": ("btr", "none", {"max_gradient_norm": 0.01}, {"prioritized": True}),
+    "r2d2": ("r2d2", "taco", {}, {"prioritized": True}),
     "fitted": ("rainbow", "taco", {"value_min": None, "value_max": None}, {"prioritized": True}),
     "batch-norm": ("drqv2", "none", {"encoder": "rank_updates:NormalisedEncoder"}, {}),
     "projector-norm": ("drqv2", "simtpr", {}, {"projector_batch_norm": True}),
@@ -67,7 +71,7 @@ def updated(case, rank=0, size=1, device="cpu"):
         patch("torch.rand", lambda shape, device: torch.full(shape, 0.7, device=device)),
     ):
         for batches in whole:
-            parts = {name: DeviceBatch(**tree_map(part, vars(b))) for name, b in batches.items()}
+            parts = {name: type(b)(**tree_map(part, vars(b))) for name, b in batches.items()}
             priorities = learner.update(parts, 0, 0.6).priorities
     changes = {
         name: 1 * now - 1 * before[name] for name, now in learner.modules.state_dict().items()

@@ -10,7 +10,7 @@ from torch.utils._python_dispatch import _disable_current_modes
 from paceline_learner import ranks
 from paceline_learner.agents.registry import AGENTS
 from paceline_learner.config import LearnerConfig
-from paceline_learner.device_batch import DeviceBatch
+from paceline_learner.device_batch import DeviceBatch, SequenceBatch
 from paceline_learner.encoders.config import covering_side
 from paceline_learner.learner import Learner
 from paceline_learner.objectives.registry import OBJECTIVES
@@ -26,7 +26,7 @@ DEVICES = [
     pytest.param("cuda", marks=pytest.mark.gpu),
 ]
 LENGTHS = (3, 3, 3, 3, 2, 1)
-DISCRETE_AGENTS = ("rainbow", "spr", "bbf")
+DISCRETE_AGENTS = ("rainbow", "spr", "bbf", "btr", "r2d2")
 LIKE_BBF = {"shared_hidden": True, "noisy_std": 0, "acts_with_target": True, "target_rate": 0.1}
 PAIRS = [(agent, aux) for agent in ("drqv2", "rainbow") for aux in ("none", "taco", "simtpr")]
 
@@ -40,6 +40,9 @@ def _small(kind):
     sizes |= {"history_steps": 2, "chunk_steps": 3, "play_steps": 2, "embedding_tokens": 2}
     sizes |= {"fusion_layers": 1, "trace_steps": 3, "vocabulary_size": 14}
     sizes |= {"predicted_steps": 2, "n_step": 3, "n_step_end": 1, "anneal_updates": 2}
+    sizes |= {"model_hidden_size": 16, "action_code_size": 4, "sequence_steps": 3}
+    sizes |= {"burn_in_steps": 2, "sequence_every_steps": 2}
+    sizes |= {"model_steps": 3} if "debiased" in kind.model_fields else {}
     return {key: size for key, size in (sizes | {"heads": 2}).items() if key in kind.model_fields}
 
 
@@ -86,6 +89,8 @@ def make_batch(agent, lengths=LENGTHS, seed=0, device="cpu", window=None):
 
     Without one it has three steps and every state, and its padding is as random as the rest.
     """
+    if agent == "r2d2" and (window is None or window.is_sequence):
+        return make_sequences(lengths, seed, device)
     generator, count = torch.Generator().manual_seed(seed), len(lengths)
     shape = (count, *make_spec(agent).observation_shape)
     steps = max(3, window.steps if window else 0)
@@ -109,8 +114,29 @@ def make_batch(agent, lengths=LENGTHS, seed=0, device="cpu", window=None):
     columns = {"actions": actions, "rewards": rewards, "lengths": lengths, "terminal": terminal}
     columns |= {"probabilities": probabilities, "returns_to_go": torch.arange(count) + 5.0}
     columns["data_rows"] = torch.arange(count)
+    if agent == "mrq":
+        columns["mean_absolute_reward"] = torch.full((count,), 0.5 + seed)
     batch = DeviceBatch(*({k: v.to(device) for k, v in part.items()} for part in (states, columns)))
     return cut_to(window, batch) if window else batch
+
+
+def make_sequences(lengths, seed, device):
+    """Sequences of the small R2D2: 2 steps of burn-in, and 3 more. The first begins an episode."""
+    generator, count = torch.Generator().manual_seed(seed), len(lengths)
+    shape = (count * 6, *make_spec("r2d2").observation_shape)
+    lengths, steps, is_new = torch.tensor(lengths), torch.arange(-2, 4), torch.arange(count) == 0
+    columns = {
+        "actions": torch.randint(4, (count, 5), generator=generator),
+        "rewards": torch.rand(count, 5, generator=generator),
+        "memory": torch.rand(count, 3, 2 * 16 + 5, generator=generator),
+        "probabilities": torch.rand(count, generator=generator).double(),
+        "lengths": lengths,
+        "mask": (steps[:5] < lengths[:, None]) & ~(is_new[:, None] & (steps[:5] < 0)),
+        "is_first": is_new[:, None] & (steps <= 0),
+        "terminal": (steps[:5] == lengths[:, None] - 1) & (lengths[:, None] == 1),
+    }
+    images = torch.randint(256, shape, dtype=torch.uint8, generator=generator)
+    return SequenceBatch.of_rows(images.to(device), {k: v.to(device) for k, v in columns.items()})
 
 
 def cut_to(window, batch):

@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-MAP_CHANNELS = {41_472: 32, 3136: 64}  # By a layer's inputs.
+MAP_CHANNELS = {41_472: 32, 39_200: 32, 3136: 64, 1568: 32}  # By a layer's inputs.
 # Data-efficient Rainbow's layers go by their whole shape, since other agents' are 1,024 wide too.
 DER_STREAM_SHAPE, DER_CHANNELS = (256, 1024), 64
 

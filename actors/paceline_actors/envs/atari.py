@@ -23,18 +23,21 @@ class Protocol:
     life_loss_restarts_stack: bool
     interpolation: int
     shows_game_over: bool = True  # Otherwise the last frame repeats the one before.
+    has_all_actions: bool = False  # All 18, and not only those that the game responds to.
 
 
 PROTOCOLS = {
     "atari100k": Protocol(0.0, range(30), True, False, cv2.INTER_LINEAR),
     "simtpr": Protocol(0.0, range(1, 31), True, True, cv2.INTER_LINEAR),
     "sticky": Protocol(0.25, range(1), False, False, cv2.INTER_AREA, shows_game_over=False),
+    "mrq": Protocol(0.25, range(1), False, False, cv2.INTER_AREA),
+    "btr": Protocol(0.25, range(1, 31), False, False, cv2.INTER_AREA),
+    "r2d2": Protocol(0.0, range(1, 31), False, False, cv2.INTER_LINEAR, has_all_actions=True),
 }
 
 
 class Atari(Simulator):
     padding = "zero"
-    clips_rewards = True
     frames_per_second = 60.0
     time_limit_frames = 108_000
 
@@ -42,11 +45,13 @@ class Atari(Simulator):
         self._config = config
         self._protocol = PROTOCOLS[config.protocol or "atari100k"]
         self.restarts_stack_on_life_loss = self._protocol.life_loss_restarts_stack
+        self.clips_rewards = config.clips_atari_rewards
         self._rom = str(roms.get_rom_path(ATARI_ROMS[name]))
         self.ale = ALEInterface()
         self.ale.setFloat("repeat_action_probability", self._protocol.sticky_probability)
         self._load(seed=0)
-        self._actions = self.ale.getMinimalActionSet()
+        is_full = self._protocol.has_all_actions
+        self._actions = self.ale.getLegalActionSet() if is_full else self.ale.getMinimalActionSet()
         self.actions = ActionRange(np.array(0), np.array(len(self._actions) - 1), discrete=True)
         self._image = square_image(config)
         self.fields = Fields({"image": self._image})

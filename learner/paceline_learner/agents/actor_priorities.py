@@ -1,7 +1,7 @@
 """Ape-X's first priorities: n-step errors of the action values that an actor computed to act."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,12 +12,25 @@ from paceline_replay.columns import TERMINAL, Column
 ACTION_VALUES = {"action_values": Column((2,), fill=math.nan)}
 
 
-def n_step_errors(steps: Sequence[dict[str, Any]], n_step: int, discount: float) -> np.ndarray:
+def taken_and_best(values: np.ndarray, actions: np.ndarray) -> np.ndarray:
+    """Returns the column of `ACTION_VALUES`, given (B, actions) values and the actions taken."""
+    return np.stack([values[np.arange(len(values)), actions], values.max(1)], axis=1)
+
+
+def n_step_errors(
+    steps: Sequence[dict[str, Any]],
+    n_step: int,
+    discount: float,
+    rescale: Callable[[np.ndarray], np.ndarray] = np.positive,
+    undo_rescaling: Callable[[np.ndarray], np.ndarray] = np.positive,
+) -> np.ndarray:
     """Returns the absolute TD error of each of an episode's latest steps, or NaN if not known.
 
-    The state after the newest step has no value yet, so the last returns are shorter.
+    The state after the newest step has no value yet, so the last returns are shorter. If the
+    recorded values are rescaled, then so are the errors.
     """
-    taken, best = np.array([step["action_values"] for step in steps], float).T.tolist()
+    taken, recorded_best = np.array([step["action_values"] for step in steps], float).T
+    best = undo_rescaling(recorded_best).tolist()
 
     def target(start: int) -> float:
         earned, factor, known = 0.0, 1.0, math.nan
@@ -29,4 +42,4 @@ def n_step_errors(steps: Sequence[dict[str, Any]], n_step: int, discount: float)
                 known = earned + factor * best[index + 1]
         return known
 
-    return np.array([abs(target(start) - value) for start, value in enumerate(taken)])
+    return abs(rescale(np.array([target(start) for start in range(len(steps))])) - taken)

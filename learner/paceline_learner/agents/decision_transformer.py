@@ -22,6 +22,11 @@ from paceline_replay.spec import EnvSpec
 _MAX_GRADIENT_NORM = 0.25
 
 
+def _choose(mask: Tensor, chosen: Tensor, others: Tensor) -> Tensor:
+    """Takes `chosen` where a (B, T) mask is true, and otherwise `others`, which is (B, T, ...)."""
+    return chosen.where(mask[..., None] if others.dim() == 3 else mask, others)
+
+
 class SequencePolicy(Policy):
     def __init__(self, config: DecisionTransformerConfig, spec: EnvSpec) -> None:
         super().__init__(config, spec)
@@ -65,25 +70,28 @@ class SequencePolicy(Policy):
     def act(
         self, observations: Observations, state: State, is_first: Tensor, mode: Mode
     ) -> tuple[np.ndarray, State]:
-        context_steps = self.config.context_steps
-        rows = torch.arange(len(is_first), device=is_first.device)
-        is_full, newest = (
-            state["steps"] == context_steps,
-            state["steps"].clamp(max=context_steps - 1),
-        )
-        history = {name: state[name].clone() for name in ("returns_to_go", "states", "actions")}
-        for column in history.values():
-            column[is_full] = column[is_full].roll(-1, 1)
-        history["returns_to_go"][rows, newest] = state["return_to_go"].float()
-        history["states"][rows, newest] = self.embed(observations)
-        actions = self.greedy(self(*history.values())[rows, newest])
-        history["actions"][rows, newest] = actions
-        return actions.numpy(force=True), state | history | {"steps": newest + 1}
+        context_steps, steps = self.config.context_steps, state["steps"][:, None]
+        places = torch.arange(context_steps, device=steps.device)
+        is_newest = places == steps.clamp(max=context_steps - 1)
+        history = {
+            name: _choose(steps == context_steps, state[name].roll(-1, 1), state[name])
+            for name in ("returns_to_go", "states", "actions")
+        }
+        newest = {
+            "returns_to_go": state["return_to_go"].float(),
+            "states": self.embed(observations),
+        }
+        for name, value in newest.items():
+            history[name] = _choose(is_newest, value[:, None], history[name])
+        actions = self.greedy(self(*history.values()).where(is_newest[..., None], 0).sum(1))
+        history["actions"] = _choose(is_newest, actions[:, None], history["actions"])
+        steps_held = (state["steps"] + 1).clamp(max=context_steps)
+        return actions.numpy(force=True), state | history | {"steps": steps_held}
 
     def observe(self, state: State, actions: Tensor, rewards: Tensor) -> State:
-        taken = state["actions"].clone()
-        rows = torch.arange(len(taken), device=taken.device)
-        taken[rows, state["steps"] - 1] = actions.to(taken.dtype)
+        places = torch.arange(self.config.context_steps, device=actions.device)
+        is_newest, before = places == state["steps"][:, None] - 1, state["actions"]
+        taken = _choose(is_newest, actions[:, None].to(before.dtype), before)
         return state | {"actions": taken, "return_to_go": state["return_to_go"] - rewards}
 
 

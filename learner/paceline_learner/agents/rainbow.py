@@ -10,15 +10,15 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from paceline_learner import ranks
+from paceline_learner.agents.actor_priorities import taken_and_best
 from paceline_learner.agents.base import Agent, AgentContext, AgentStep
 from paceline_learner.agents.config import RainbowConfig
 from paceline_learner.agents.value_range import FittedRange
 from paceline_learner.device_batch import DeviceBatch, Observations
 from paceline_learner.diagnostics.clipping import CLIPPED_SHARE
-from paceline_learner.networks.noisy import NoisyLinear
+from paceline_learner.networks.noisy import NoisyLinear, resample_for_acting, resample_together
 from paceline_learner.optimize import adam, copy_state, minimise
-from paceline_learner.policy import Mode, Policy, epsilon_greedy
+from paceline_learner.policy import Mode, Policy, apex_epsilon, epsilon_greedy
 from paceline_replay.spec import EnvSpec
 
 _RMSPROP_DECAY = 0.95
@@ -37,10 +37,6 @@ def project_distribution(
     upper_share = probabilities * (position - lower)
     projected = torch.zeros_like(probabilities).scatter_add_(1, lower, probabilities - upper_share)
     return projected.scatter_add_(1, lower + 1, upper_share)
-
-
-def apex_epsilon(actor: int, actors: int) -> float:
-    return 0.4 ** (1 + 7 * actor / max(actors - 1, 1))
 
 
 def _share_outside(values: Tensor, support: Tensor) -> Tensor:
@@ -82,16 +78,7 @@ class RainbowPolicy(Policy):
         return self.encoder(observations)
 
     def resample_noise(self) -> None:
-        """Draws new noise, which is the same for the whole batch, whichever learners hold it."""
-        layers = [layer for layer in self._noisy_layers() if layer.is_noisy]
-        for layer in layers:
-            layer.resample()
-        if layers and ranks.group.size > 1:
-            shared = ranks.of_first(torch.cat([layer.noise for layer in layers]))
-            for layer, noise in zip(
-                layers, shared.split([len(n.noise) for n in layers]), strict=True
-            ):
-                layer.noise.copy_(noise)
+        resample_together(self._noisy_layers())
 
     def draw_head(self) -> Callable[[Tensor], Tensor]:
         """Features to (B, actions, atoms) logits, under new noise."""
@@ -120,14 +107,7 @@ class RainbowPolicy(Policy):
         return self.logits(observations).softmax(2) @ self.support
 
     def draw_noise(self, modes: Sequence[Mode], rows: Sequence[int]) -> None:
-        """Draws the noise for exploring. The noisy layers alone act as in training, so batch norm
-        keeps its statistics."""
-        seeds = [int(mode.rng.integers(2**63)) for mode in modes if mode.explore]
-        generators = [torch.Generator().manual_seed(seed) for seed in seeds]
-        for layer in self._noisy_layers():
-            layer.training = bool(generators)
-            if generators and layer.is_noisy:
-                layer.resample_rows(generators, rows)
+        resample_for_acting(self._noisy_layers(), modes, rows)
 
     def choose_actions(self, output: np.ndarray, mode: Mode) -> np.ndarray:
         epsilon = self.config.eval_epsilon
@@ -137,8 +117,7 @@ class RainbowPolicy(Policy):
             epsilon = self.config.epsilon_at(mode.global_step - mode.warmup_steps)
         actions = epsilon_greedy(output, epsilon, mode)
         if self.config.actor_priorities:
-            taken = output[np.arange(len(output)), actions]
-            mode.record("action_values", np.stack([taken, output.max(1)], axis=1))
+            mode.record("action_values", taken_and_best(output, actions))
         return actions
 
 

@@ -11,6 +11,9 @@ from paceline_base.section import Section
 CROPPED_SUFFIX = "-cropped"
 _PLAIN_ENCODERS = {
     "drqv2": Entry("paceline_learner.encoders.convolutions:DrQV2Convolutions"),
+    "drq": Entry("paceline_learner.encoders.convolutions:DrQConvolutions"),
+    "curl": Entry("paceline_learner.encoders.convolutions:CurlConvolutions"),
+    "mrq": Entry("paceline_learner.encoders.convolutions:MrqConvolutions"),
     "small": Entry("paceline_learner.encoders.convolutions:SmallConvolutions"),
     "der": Entry("paceline_learner.encoders.convolutions:DataEfficientConvolutions"),
     "nature": Entry("paceline_learner.encoders.convolutions:NatureConvolutions"),
@@ -25,6 +28,8 @@ ENCODERS = Registry(
         "simtpr": Entry("paceline_learner.encoders.simtpr:SimTprResNet"),
         "impala": Entry("paceline_learner.encoders.impala:Impala"),
         "impala-x4": Entry("paceline_learner.encoders.impala:WideImpala"),
+        "btr": Entry("paceline_learner.encoders.impala:SpectralImpala"),
+        "btr-small": Entry("paceline_learner.encoders.impala:SmallSpectralImpala"),
         "resnet18": Entry("paceline_learner.encoders.resnet18:ResNet18", near_names="resnet"),
         "resnet-film": Entry("paceline_learner.encoders.resnet_film:ResNetFilm"),
     },
@@ -33,7 +38,8 @@ TRANSFORMERS_PREFIX = "transformers:"
 
 # (channels, kernel, stride) of each unpadded convolution. SimTPR's are its shortcuts.
 ENCODER_LAYERS: dict[str, tuple[tuple[int, int, int], ...]] = {
-    "drqv2": ((32, 3, 2), (32, 3, 1), (32, 3, 1), (32, 3, 1)),
+    **dict.fromkeys(("drqv2", "drq", "curl"), ((32, 3, 2), (32, 3, 1), (32, 3, 1), (32, 3, 1))),
+    "mrq": ((32, 3, 2), (32, 3, 2), (32, 3, 2), (32, 3, 1)),
     "small": ((16, 4, 2), (32, 3, 2), (32, 3, 2)),
     "der": ((32, 5, 5), (64, 5, 5)),
     "nature": ((32, 8, 4), (64, 4, 2), (64, 3, 1)),
@@ -79,6 +85,18 @@ class EncoderConfig(Section):
         "bytes",
         pattern=r"^(bytes|transformers:.+)$",
         description="`bytes`, learned from scratch, or a frozen `transformers:MODEL`.",
+    )
+    vector_encoder: Literal["standardised", "mrq", "raw"] = Field(
+        "standardised",
+        description="Vectors pass one layer once `standardised`, the two layers of `mrq`, or none "
+        "if `raw`.",
+    )
+    crop_pixels: int = Field(
+        0,
+        ge=0,
+        le=64,
+        description="Pixels that the encoder leaves out at each edge. With as many `shift_pixels`, "
+        "that makes a random crop.",
     )
     field_size: int = Field(
         128,

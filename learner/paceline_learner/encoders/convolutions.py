@@ -9,7 +9,7 @@ from torch.nn import functional
 
 from paceline_learner.encoders.config import ENCODER_LAYERS, encoded_side
 from paceline_learner.hardware.tuning import can_use_cpu_kernels, is_eager_on_cpu
-from paceline_learner.networks.layers import xavier
+from paceline_learner.networks.layers import relu_xavier, xavier
 
 _FEWEST_KERNEL_IMAGES = 32  # An actor's few would gain less than numba costs to load.
 
@@ -31,12 +31,13 @@ class ByteEncoder(nn.Sequential):
 
 class _Convolutions(ByteEncoder):
     name: ClassVar[str]
+    activation: ClassVar[Callable[..., nn.Module]] = nn.ReLU
 
     def __init__(self, shape: tuple[int, int, int]) -> None:
         super().__init__()
         channels = shape[0]
         for width, kernel, stride in ENCODER_LAYERS[self.name]:
-            self.extend([nn.Conv2d(channels, width, kernel, stride), nn.ReLU(inplace=True)])
+            self.extend([nn.Conv2d(channels, width, kernel, stride), self.activation(inplace=True)])
             channels = width
 
     @property
@@ -62,6 +63,35 @@ class DrQV2Convolutions(_Convolutions):
             side = encoded_side(self.name, images.shape[2])
             return convolve(images, self.centre, self._convolutions, side).flatten(1)
         return super().encode(images)
+
+
+class DrQConvolutions(DrQV2Convolutions):
+    """DrQ-v2's layers on pixels from 0 to 1, as the first DrQ has them."""
+
+    centre = 0.0
+
+
+class CurlConvolutions(DrQConvolutions):
+    """DrQ's layers, whose kernels start as zeros around an orthogonal centre."""
+
+    starts_orthogonal = False
+
+    @torch.no_grad()
+    def __init__(self, shape: tuple[int, int, int]) -> None:
+        super().__init__(shape)
+        for layer in self._convolutions:
+            for parameter in layer.parameters():
+                parameter.zero_()
+            centre = torch.empty(layer.out_channels, layer.in_channels)
+            layer.weight[:, :, 1, 1] = nn.init.orthogonal_(centre, 2**0.5)
+
+
+class MrqConvolutions(_Convolutions):
+    name, centre, activation = "mrq", 0.5, nn.ELU
+
+    def __init__(self, shape: tuple[int, int, int]) -> None:
+        super().__init__(shape)
+        relu_xavier(self)
 
 
 class SmallConvolutions(_Convolutions):

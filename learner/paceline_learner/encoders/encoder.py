@@ -97,7 +97,9 @@ class ImageEncoder(Encoder):
     ) -> None:
         super().__init__()
         self._image = image
-        self._shape = shape = (frame_stack * image.channels, image.height, image.width)
+        self._shape = (frame_stack * image.channels, image.height, image.width)
+        self._crop_pixels = crop = config.crop_pixels
+        shape = (self._shape[0], image.height - 2 * crop, image.width - 2 * crop)
         rows, columns = (covering_side(config.encoder, side) - side for side in shape[1:])
         self._padding = (0, columns, 0, rows)
         self.layers = _image_network(config, shape, image.channels)
@@ -112,7 +114,7 @@ class ImageEncoder(Encoder):
         try:
             with torch.no_grad():
                 self.layers.eval()
-                return self._encode(torch.zeros(2, *shape)).shape[-1]
+                return self._encode(torch.zeros(2, *self._shape)).shape[-1]
         except (RuntimeError, ValueError, AttributeError, TypeError, IndexError) as error:
             raise InputError(
                 f"agent.encoder={name} does not turn images of shape {shape} into a tensor of "
@@ -130,7 +132,7 @@ class ImageEncoder(Encoder):
             self.layers.register_forward_hook(lambda *io: shapes.append(io[2].shape)),
         ):
             self.eval()
-            self.layers(self._padded(images)) if is_bytes else self._encode(images)
+            self.layers(self._padded(self._cropped(images))) if is_bytes else self._encode(images)
         self.train(was_training)
         if len(shapes[0]) != 4 or not isinstance(self.trunk, nn.Identity):
             return super().map_layout()
@@ -151,6 +153,7 @@ class ImageEncoder(Encoder):
         return self.trunk(maps.float())
 
     def _encode(self, images: Tensor, language: Tensor | None = None) -> Tensor:
+        images = self._cropped(images)
         if isinstance(self.layers, ByteEncoder):
             values = images if self._image.dtype == "uint8" else 255 * self._from_0_to_1(images)
             return self.layers.encode(self._padded(values))
@@ -160,6 +163,10 @@ class ImageEncoder(Encoder):
         is_ours = type(self.layers).__module__.startswith("paceline_learner.")
         output = self.layers(pixels if is_ours else pixels.contiguous())
         return output if getattr(self.layers, "gives_patches", False) else output.flatten(1)
+
+    def _cropped(self, images: Tensor) -> Tensor:
+        crop = self._crop_pixels
+        return images[:, :, crop:-crop, crop:-crop] if crop else images
 
     def _padded(self, images: Tensor) -> Tensor:
         """Adds black at the right and the bottom, which strided layers would otherwise skip."""
@@ -221,9 +228,13 @@ class FieldsEncoder(Encoder):
             ImageEncoder(config, image, spec.frame_stack, size) for image in fields.images.values()
         )
         self.parts.extend(text_encoder(config.text_encoder, size) for _ in texts)
+        features = size * len(self.parts)
         if vectors:
-            self.parts.append(vector_encoder(spec.frame_stack * sum(vectors.values()), size))
-        self._end_with(size * len(self.parts), config.encoder_trunk)
+            inputs = spec.frame_stack * sum(vectors.values())
+            layers, outputs = vector_encoder(config.vector_encoder, inputs, size)
+            self.parts.append(layers)
+            features += outputs
+        self._end_with(features, config.encoder_trunk)
 
     def _features(self, observations: Observations) -> dict[str, Tensor]:
         values = observations if isinstance(observations, dict) else {self._names[0]: observations}

@@ -1,10 +1,13 @@
 """IMPALA's residual encoder (Espeholt et al., 2018), without its last linear layer."""
 
 from torch import Tensor, nn
+from torch.nn import functional
+from torch.nn.utils.parametrizations import spectral_norm
 
 from paceline_learner.networks.layers import xavier
 
 _WIDTHS = (16, 32, 32)
+_POOLED_SIDE = 6
 
 
 class _Residual(nn.Sequential):
@@ -18,10 +21,10 @@ class _Residual(nn.Sequential):
 
 
 class Impala(nn.Sequential):
-    def __init__(self, shape: tuple[int, int, int], width_scale: int = 1) -> None:
+    def __init__(self, shape: tuple[int, int, int], width_scale: float = 1) -> None:
         super().__init__()
         channels = shape[0]
-        for width in (width_scale * base for base in _WIDTHS):
+        for width in (int(width_scale * base) for base in _WIDTHS):
             self.extend([nn.Conv2d(channels, width, 3, padding=1), nn.MaxPool2d(3, 2, padding=1)])
             self.extend([_Residual(width), _Residual(width)])
             channels = width
@@ -34,3 +37,32 @@ class WideImpala(Impala):
     def __init__(self, shape: tuple[int, int, int]) -> None:
         super().__init__(shape, width_scale=4)
         xavier(self)
+
+
+class _MaxPoolToSide(nn.Module):
+    """An adaptive max-pool, which leaves a smaller map as it is."""
+
+    def forward(self, maps: Tensor) -> Tensor:
+        return functional.adaptive_max_pool2d(maps, [min(_POOLED_SIDE, s) for s in maps.shape[2:]])
+
+
+class SpectralImpala(Impala):
+    """BTR's: twice as wide, with a spectral norm on each residual convolution, and pooled to 6×6.
+
+    The norms' vectors are saved with the weights, so actors divide by the same norms.
+    """
+
+    def __init__(self, shape: tuple[int, int, int], width_scale: float = 2) -> None:
+        super().__init__(shape, width_scale)
+        for block in self:
+            for layer in block if isinstance(block, _Residual) else ():
+                if isinstance(layer, nn.Conv2d):
+                    spectral_norm(layer)
+        self.append(_MaxPoolToSide())
+
+
+class SmallSpectralImpala(SpectralImpala):
+    """BTR's at a quarter of its width, for a CPU."""
+
+    def __init__(self, shape: tuple[int, int, int]) -> None:
+        super().__init__(shape, width_scale=0.5)

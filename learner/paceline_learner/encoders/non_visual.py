@@ -6,6 +6,7 @@ from torch import Tensor, nn
 from paceline_learner import ranks
 from paceline_learner.encoders.config import TRANSFORMERS_PREFIX
 from paceline_learner.encoders.pretrained import PretrainedText
+from paceline_learner.networks.layers import normalised_layers
 
 _SLOWEST_RATE = 1e-3  # The statistics then follow about the last thousand batches.
 _LARGEST_DEVIATIONS = 10.0
@@ -50,8 +51,13 @@ class RunningNormaliser(nn.Module):
         self.is_idle.copy_(is_still & ((self.batches == 1) | (self.is_idle > 0)))
 
 
-def vector_encoder(size: int, features: int) -> nn.Sequential:
-    return nn.Sequential(RunningNormaliser(size), nn.Linear(size, features), nn.ReLU())
+def vector_encoder(kind: str, size: int, features: int) -> tuple[nn.Sequential, int]:
+    """Returns the layers that `agent.vector_encoder` names, and the size of their output."""
+    if kind == "raw":
+        return nn.Sequential(), size
+    if kind == "mrq":
+        return normalised_layers(size, features, features), features
+    return nn.Sequential(RunningNormaliser(size), nn.Linear(size, features), nn.ReLU()), features
 
 
 class TextEncoder(nn.Module):

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from paceline_learner import ranks
+from paceline_learner.networks.dense import Dense
 from paceline_replay.spec import EnvSpec
 
 ModuleT = TypeVar("ModuleT", bound=nn.Module)
@@ -22,24 +23,45 @@ def orthogonal(module: ModuleT) -> ModuleT:
     return module
 
 
-def xavier(module: ModuleT) -> ModuleT:
+def xavier(module: ModuleT, gain: float = 1.0) -> ModuleT:
     """Dopamine's and BBF's initialisation, of any layer that has a weight matrix and a bias."""
     for name, parameter in module.named_parameters():
         if name.endswith("weight") and parameter.dim() > 1:
-            nn.init.xavier_uniform_(parameter)
+            nn.init.xavier_uniform_(parameter, gain)
         elif name.endswith("bias"):
             nn.init.zeros_(parameter)
     return module
 
 
-def mlp(*sizes: int, layer_norm: bool = False, dropout: float = 0.0) -> nn.Sequential:
+def relu_xavier(module: ModuleT) -> ModuleT:
+    """Gives each layer MR.Q's initialisation, which is Xavier's with the gain of a ReLU."""
+    return xavier(module, gain=2**0.5)
+
+
+def normalised_layers(*sizes: int, activation: type[nn.Module] = nn.ELU) -> nn.Sequential:
+    """Returns MR.Q's linear layers, each followed by a plain layer norm and an activation."""
+    layers = nn.Sequential()
+    for inputs, outputs in pairwise(sizes):
+        norm = nn.LayerNorm(outputs, elementwise_affine=False)
+        layers.extend([Dense(inputs, outputs), norm, activation()])
+    return relu_xavier(layers)
+
+
+def dueling(value: Tensor, advantage: Tensor) -> Tensor:
+    """Returns action values from a (..., 1) state value and (..., actions) advantages."""
+    return value + advantage - advantage.mean(-1, keepdim=True)
+
+
+def mlp(
+    *sizes: int, layer_norm: bool = False, dropout: float = 0.0, linear: type[nn.Linear] = nn.Linear
+) -> nn.Sequential:
     layers: list[nn.Module] = []
     for inputs, outputs in pairwise(sizes[:-1]):
-        layers.append(nn.Linear(inputs, outputs))
+        layers.append(linear(inputs, outputs))
         layers += [nn.Dropout(dropout)] if dropout else []
         layers += [nn.LayerNorm(outputs)] if layer_norm else []
         layers.append(nn.ReLU(inplace=True))
-    return nn.Sequential(*layers, nn.Linear(sizes[-2], sizes[-1]))
+    return nn.Sequential(*layers, linear(sizes[-2], sizes[-1]))
 
 
 def trunk(inputs: int, outputs: int) -> nn.Sequential:

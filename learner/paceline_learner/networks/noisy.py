@@ -7,6 +7,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from paceline_learner import ranks
+from paceline_learner.policy import Mode
+
 
 class _AddScaled(torch.autograd.Function):
     """`addcmul`, whose own gradient makes a needless pass to multiply by one."""
@@ -28,7 +31,10 @@ def _signed_root(normal: Tensor) -> Tensor:
 class NoisyLinear(nn.Module):
     noise: Tensor
 
-    def __init__(self, inputs: int, outputs: int, initial_std: float) -> None:
+    def __init__(
+        self, inputs: int, outputs: int, initial_std: float, bias_by_inputs: bool = False
+    ) -> None:
+        """The first σ of a bias is `initial_std` over the root of the outputs, or of the inputs."""
         super().__init__()
         bound = inputs**-0.5
         self.weight = nn.Parameter(torch.empty(outputs, inputs).uniform_(-bound, bound))
@@ -36,7 +42,8 @@ class NoisyLinear(nn.Module):
         self.is_noisy = initial_std > 0
         if self.is_noisy:
             self.weight_std = nn.Parameter(torch.full((outputs, inputs), initial_std * bound))
-            self.bias_std = nn.Parameter(torch.full((outputs,), initial_std * outputs**-0.5))
+            bias_std = initial_std * (bound if bias_by_inputs else outputs**-0.5)
+            self.bias_std = nn.Parameter(torch.full((outputs,), bias_std))
         self.register_buffer("noise", torch.zeros(inputs + outputs), persistent=False)
 
     def resample(self) -> None:
@@ -70,3 +77,29 @@ class NoisyLinear(nn.Module):
         input_noise, output_noise = self._split_noise()
         spread = functional.linear(inputs * input_noise, self.weight_std, self.bias_std)
         return mean.addcmul(spread, output_noise)
+
+
+def resample_together(layers: Sequence[NoisyLinear]) -> None:
+    """Draws new noise, which is the same for the whole batch, whichever learners hold it."""
+    layers = [layer for layer in layers if layer.is_noisy]
+    for layer in layers:
+        layer.resample()
+    if layers and ranks.group.size > 1:
+        shared = ranks.of_first(torch.cat([layer.noise for layer in layers]))
+        for layer, noise in zip(layers, shared.split([len(n.noise) for n in layers]), strict=True):
+            layer.noise.copy_(noise)
+
+
+def resample_for_acting(
+    layers: Sequence[NoisyLinear], modes: Sequence[Mode], rows: Sequence[int]
+) -> None:
+    """Draws the noise of each exploring actor, or turns noise off for an evaluation.
+
+    The noisy layers alone act as in training, so batch norm keeps its statistics.
+    """
+    seeds = [int(mode.rng.integers(2**63)) for mode in modes if mode.explore]
+    generators = [torch.Generator().manual_seed(seed) for seed in seeds]
+    for layer in layers:
+        layer.training = bool(generators)
+        if generators and layer.is_noisy:
+            layer.resample_rows(generators, rows)

@@ -56,8 +56,13 @@ class DatasetShard:
     ) -> Answer:
         refill = self._rows.refill(mirror, 0) if mirror else None
         mirror = refill.mirror if refill else None
+
+        def draw_windows(window: Window, counts: np.ndarray) -> Draw:
+            rows = self._rows.spread_starts(self._choose(counts), window, self._choose, self.rng)
+            return self.draw(rows, window, mirror)
+
         draws = [
-            self.draw(self._choose(counts), request.window, mirror) if counts.any() else None
+            draw_windows(request.window, counts) if counts.any() else None
             for request, counts in requests
         ]
         return Answer(draws, self.stats(), refill)

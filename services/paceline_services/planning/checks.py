@@ -9,7 +9,7 @@ from paceline_learner.encoders.config import CROPPED_SUFFIX, ENCODER_LAYERS, enc
 from paceline_learner.objectives.registry import OBJECTIVES
 from paceline_replay.columns import Schema
 from paceline_replay.datasets.mixture import Mixture
-from paceline_replay.fields import Fields
+from paceline_replay.fields import Fields, Vector
 from paceline_services.planning.config import RunConfig
 from paceline_services.planning.schedule import learner_plan, plan_pace
 
@@ -60,7 +60,7 @@ def check_settings(config: RunConfig) -> None:
             "Pretraining trains the encoder and has no heads. Drop agent.encoder_mode."
         )
     if not config.task.startswith(("gym:", "robot:")) and config.env.pixels is not False:
-        _check_image_side(config.agent.encoder, config.env.size, f"env.size={config.env.size}")
+        _check_image_side(config.agent, config.env.size, f"env.size={config.env.size}")
     if config.serial and (config.weights.store == "redis" or config.weights.redis_url):
         raise InputError("A serial run keeps its weights in process. Drop the Redis settings.")
     if config.serial and (config.learner.count > 1 or config.actor.inference == "server"):
@@ -85,13 +85,15 @@ def check_settings(config: RunConfig) -> None:
         )
 
 
-def _check_image_side(encoder: str, side: int, source: str) -> None:
+def _check_image_side(agent: AgentConfig, side: int, source: str) -> None:
     """Other encoders are tried out, which needs torch."""
-    layers = encoder.removesuffix(CROPPED_SUFFIX)
-    if layers in ENCODER_LAYERS and encoded_side(layers, side) < 1:
-        smallest = next(larger for larger in count(side) if encoded_side(layers, larger) >= 1)
+    layers, cropped = agent.encoder.removesuffix(CROPPED_SUFFIX), 2 * agent.crop_pixels
+    if layers in ENCODER_LAYERS and encoded_side(layers, side - cropped) < 1:
+        smallest = next(s for s in count(side) if encoded_side(layers, s - cropped) >= 1)
+        crop = f" with agent.crop_pixels={agent.crop_pixels}" * bool(cropped)
         raise InputError(
-            f"{source} is too small for agent.encoder={encoder}. Use {smallest} or more."
+            f"{source} is too small for agent.encoder={agent.encoder}{crop}. Use {smallest} or "
+            "more."
         )
 
 
@@ -100,13 +102,20 @@ def check_fields(config: RunConfig, fields: Fields) -> None:
         for side in (image.height, image.width):
             source = f"The side of {side} pixels that {name} has (see env.keep_aspect)"
             _check_image_side(
-                config.agent.encoder,
+                config.agent,
                 side,
                 f"env.size={side}" if side == config.env.size else source,
             )
     if reason := config.agent.why_unfit(fields):
         raise InputError(f"The agent {config.agent.name} {reason}. The task has {fields}.")
+    is_raw = config.agent.vector_encoder == "raw" and not config.agent.encoder_trunk
+    has_no_encoder = is_raw and all(isinstance(field, Vector) for field in fields.values())
     for aux in learner_plan(config).objectives.values():
+        if has_no_encoder:
+            raise InputError(
+                f"The objective {aux.name} would train nothing that the agent uses, since "
+                "agent.vector_encoder=raw has no weights. Use agent.vector_encoder=standardised."
+            )
         if reason := aux.why_unfit(fields):
             raise InputError(
                 f"The objective {aux.name} {reason}. The task has {fields}. Use one like taco."

@@ -68,6 +68,7 @@ class RunPlan:
             priority_exponent=replay.priority_exponent,
             schema=schema,
             burn_in_steps=learner.burn_in_steps,
+            ageing=ageing.of_one_shard(replay.shards) if (ageing := config.agent.ageing) else None,
         )
         if data:
             rows = data.rows_by_shard

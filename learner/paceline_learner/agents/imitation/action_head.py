@@ -11,9 +11,11 @@ _LEAST_DEVIATION = 1e-4
 
 
 class ActionHead(nn.Module):
-    def __init__(self, inputs: int, hidden_size: int, action_size: int, modes: int) -> None:
+    def __init__(
+        self, inputs: int, hidden_size: int, action_size: int, modes: int, samples: bool = True
+    ) -> None:
         super().__init__()
-        self._modes = modes
+        self._modes, self._samples = modes, samples
         outputs = modes * (1 + 2 * action_size) if modes else action_size
         self.layers = orthogonal(mlp(inputs, hidden_size, hidden_size, outputs))
 
@@ -34,9 +36,13 @@ class ActionHead(nn.Module):
         return -(log_chances + gaussians.log_prob(actions[..., None, :]).sum(-1)).logsumexp(-1)
 
     def act(self, features: Tensor, mode: Mode) -> np.ndarray:
-        """A mixture is sampled."""
+        """Samples a mixture, or with sampling off gives the mean of its likeliest mode."""
         if not self._modes:
             return self.layers(features).numpy(force=True)
+        if not self._samples:
+            chances, centres, _ = self._mixture(features)
+            likeliest = chances.argmax(1)[:, None, None].expand(-1, 1, centres.shape[2])
+            return centres.gather(1, likeliest)[:, 0].numpy(force=True)
         log_chances, means, deviations = (
             part.numpy(force=True) for part in self._mixture(features)
         )

@@ -40,6 +40,8 @@ class TransformerPolicyConfig(AgentConfig):
     def _width_divides(self) -> Self:
         if self.width % self.heads or self.width % 2:
             raise ValueError("width must be even, and a multiple of heads")
+        if self.vector_encoder == "raw":
+            raise ValueError("a token needs field_size features, so vector_encoder cannot be raw")
         return self
 
 
@@ -65,6 +67,12 @@ class HistoryPolicyConfig(TransformerPolicyConfig):
     mixture_modes: int = Field(
         0, ge=0, le=64, description="Gaussians of the action head. 0: one action, by L1 error."
     )
+    samples_actions: bool = Field(
+        True, description="The policy samples its mixture, or takes the likeliest mode's mean."
+    )
+
+    def without_randomness(self) -> Self:
+        return self.model_copy(update={"samples_actions": False})
 
 
 class TransformerCloningConfig(HistoryPolicyConfig):
@@ -155,6 +163,7 @@ class PriseConfig(HistoryPolicyConfig):
 
 
 class FlareConfig(TransformerPolicyConfig):
+    why_not_exportable = "starts each chunk of actions from random noise, which a file cannot draw"
     usual_frame_stack = 1
     network_keys = "chunk_steps embedding_tokens fusion_layers"
 
@@ -210,6 +219,7 @@ class FlareConfig(TransformerPolicyConfig):
 
 
 class TraceVlaConfig(TransformerPolicyConfig):
+    why_not_exportable = "tracks points outside torch, which a file cannot hold"
     usual_frame_stack = 1
     network_keys = "backbone backbone_pixels lora_rank action_bins camera"
 

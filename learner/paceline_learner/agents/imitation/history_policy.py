@@ -28,7 +28,13 @@ class HistoryPolicy(Policy):
             width, config.heads, 4 * width, config.dropout, batch_first=True
         )
         self.transformer = nn.TransformerEncoder(block, config.layers, enable_nested_tensor=False)
-        self.head = ActionHead(width, config.hidden_size, spec.action_size, config.mixture_modes)
+        self.head = ActionHead(
+            width,
+            config.hidden_size,
+            spec.action_size,
+            config.mixture_modes,
+            config.samples_actions,
+        )
         self._tokens_per_step = self._count_tokens()
         step_of_token = torch.arange(steps).repeat_interleave(self._tokens_per_step)
         positions = sinusoids(steps, width, config.position_base)[step_of_token]
