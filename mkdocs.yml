@@ -29,6 +29,7 @@ nav:
   - glossary.md
   - Using it:
       - configuration.md
+      - agents.md
       - environments.md
       - sweeps.md
       - datasets.md

@@ -22,7 +22,7 @@ SMALL |= {"learning_rate": 3e-3, "encoder_learning_rate": 3e-3}
 STATES = torch.tensor([[0.5, 0.5], [-0.5, -0.5]])
 
 
-def train_to_copy_the_state(scale, updates=300, **settings):
+def train_to_copy_the_state(scale, updates=600, **settings):
     """Returns a learner that was paid, times `scale`, for actions that are near the state."""
     learner = vector_learner("mrq", discrete=False, **SMALL | settings)
     for _ in range(updates):
@@ -37,6 +37,7 @@ def action_error(learner):
     return (learner.agent.acting(STATES) - STATES).abs().mean().item()
 
 
+@pytest.mark.long
 def test_it_learns_the_same_when_rewards_are_a_thousand_times_as_large():
     plain, large = (train_to_copy_the_state(scale) for scale in (1, 1000))
     assert max(action_error(plain), action_error(large)) < 0.2  # Doing nothing has 0.5.

@@ -38,7 +38,7 @@ def assert_same_parameters(theirs, *ours, atol=3e-6):
 
 
 def make_mrq(spec, debiased=False, **changes):
-    changes |= {"learner.batch_size": 16, "agent.encoder": "mrq-cropped"}
+    changes |= {"learner.batch_size": 34, "agent.encoder": "mrq-cropped"}
     plan = paper_plan(spec, "none", changes | {"agent.debiased": debiased}, "mrq")
     shape = spec.observation_shape if spec.fields.images else (17,)
     textbook = TextbookMrq(shape, spec.action_size, spec.discrete, debiased)

@@ -2,6 +2,7 @@
 
 import warnings
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -31,6 +32,15 @@ def r2d2(tmp_path_factory):
 @pytest.mark.parametrize("suffix", [".onnx", ".pt2"])
 def test_r2d2(r2d2, suffix, tmp_path):
     assert set(assert_plays_as_load_policy(r2d2, tmp_path / f"policy{suffix}", 5)) == {0, 1}
+
+
+@LONG
+def test_the_manuals_script_plays_an_episode(r2d2, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    paceline.export(r2d2, out="policy.onnx")
+    page = (Path(__file__).parents[2] / "docs/python.md").read_text()
+    exec(page.split('title="play.py"')[1].split("```")[0], {})
+    assert float(capsys.readouterr().out) >= 8  # No pole falls sooner.
 
 
 def test_a_policy_that_reads_rewards_says_so_when_it_is_given_none(r2d2):

@@ -35,8 +35,8 @@ def _trunk(config: SacConfig, spec: EnvSpec, features: int) -> tuple[nn.Sequenti
     return layers.append(nn.Tanh()) if config.trunk_tanh else layers, size
 
 
-def _head(inputs: int, hidden: int, outputs: int) -> nn.Sequential:
-    return orthogonal(mlp(inputs, hidden, hidden, outputs, linear=Dense))
+def _head(inputs: int, hidden: int, outputs: int, layer_norm: bool = False) -> nn.Sequential:
+    return orthogonal(mlp(inputs, hidden, hidden, outputs, layer_norm=layer_norm, linear=Dense))
 
 
 def squashed_sample(mean: Tensor, log_std: Tensor) -> tuple[Tensor, Tensor]:
@@ -80,7 +80,8 @@ class SacCritic(nn.Module):
         super().__init__()
         self.trunk, size = _trunk(config, spec, features)
         self.heads = nn.ModuleList(
-            _head(size + spec.action_size, config.hidden_size, 1) for _ in "12"
+            _head(size + spec.action_size, config.hidden_size, 1, config.critic_layer_norm)
+            for _ in "12"
         )
 
     def forward(self, features: Tensor, actions: Tensor) -> Tensor:

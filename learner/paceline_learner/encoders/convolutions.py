@@ -12,6 +12,7 @@ from paceline_learner.hardware.tuning import can_use_cpu_kernels, is_eager_on_cp
 from paceline_learner.networks.layers import relu_xavier, xavier
 
 _FEWEST_KERNEL_IMAGES = 32  # An actor's few would gain less than numba costs to load.
+_FLAT_ELU_BELOW = -17.0  # There an ELU rounds to -1 in float32.
 
 
 class ByteEncoder(nn.Sequential):
@@ -92,6 +93,21 @@ class MrqConvolutions(_Convolutions):
     def __init__(self, shape: tuple[int, int, int]) -> None:
         super().__init__(shape)
         relu_xavier(self)
+
+    def encode(self, images: Tensor) -> Tensor:
+        """A CPU takes a few images at a time through every layer, while their maps are in cache."""
+        if not (convolve := _cpu_kernel(images)):
+            return super().encode(images)
+        first, *later = self
+        side, parts = (images.shape[2] - 1) // 2, []
+        for part in images.split(_FEWEST_KERNEL_IMAGES):
+            # The kernel ends in a ReLU. Shifted this far, it cuts only where an ELU is flat.
+            shifted = convolve(part, self.centre, [first], side, bias_shift=-_FLAT_ELU_BELOW)
+            maps = shifted.permute(0, 3, 1, 2) + _FLAT_ELU_BELOW
+            for layer in later:
+                maps = layer(maps)
+            parts.append(maps.permute(0, 2, 3, 1).flatten(1))
+        return torch.cat(parts)
 
 
 class SmallConvolutions(_Convolutions):

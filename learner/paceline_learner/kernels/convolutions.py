@@ -18,11 +18,14 @@ _FILTER = torch.tensor(np.kron(loops.FILTER, loops.FILTER), dtype=torch.float32)
 _FLOATS_PER_THREAD = 2**19
 
 
-def convolve(images: Tensor, centre: float, layers: Sequence[nn.Conv2d], side: int) -> Tensor:
+def convolve(
+    images: Tensor, centre: float, layers: Sequence[nn.Conv2d], side: int, bias_shift: float = 0.0
+) -> Tensor:
     """(N, C, H, H) images, as images / 255 - centre, through unpadded layers and their ReLUs.
 
     Every layer has 32 outputs, and all but the first are 3×3 with stride 1. The result is the
-    top left (N, side, side, 32) of the last maps. The images get no gradient.
+    top left (N, side, side, 32) of the last maps. The images get no gradient. `bias_shift` is added
+    to every bias.
     """
     first, *later = layers
     assert images.shape[1] == first.in_channels and images.shape[2] == images.shape[3]
@@ -41,7 +44,7 @@ def convolve(images: Tensor, centre: float, layers: Sequence[nn.Conv2d], side: i
         side,
         taps[0].flatten(1, 2).contiguous(),
         filters.view(len(later), loops.SPAN, loops.SPAN, CHANNELS, CHANNELS),
-        torch.stack([layer.bias for layer in layers if layer.bias is not None]),
+        torch.stack([layer.bias for layer in layers if layer.bias is not None]) + bias_shift,
         torch.is_grad_enabled() and first.weight.requires_grad,
     )
 
