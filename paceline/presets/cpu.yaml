@@ -54,7 +54,13 @@ rules:
       replay: {samples_per_insert: 32, warmup_steps: 1000}
   - agent: sac
     set:
-      agent: {n_step: 3, views: 1, learning_rate: 1e-3, actor_every_updates: 2, target_rate: 0.02}
+      agent:
+        n_step: 3
+        views: 1
+        learning_rate: 1e-3
+        actor_every_updates: 2
+        target_rate: 0.02
+        critic_layer_norm: true
       replay: {samples_per_insert: 32, warmup_steps: 1000}
   - agent: btr
     set:

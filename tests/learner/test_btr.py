@@ -7,6 +7,7 @@ from small_learners import batches_for, make_learner, make_spec
 from vector_learners import ROWS, one_step, vector_learner
 
 from paceline_learner.agents.btr_config import BtrConfig
+from paceline_learner.encoders.impala import SmallSpectralImpala
 from paceline_services.acting.player import Player
 
 STATES = torch.zeros(ROWS, 2)
@@ -66,3 +67,11 @@ def test_epsilon_decays_exponentially_and_ends_after_half_of_the_run():
     assert config.epsilon_at(True, 25_000_000, 389_000) == pytest.approx(0.01, abs=1e-4)
     assert config.epsilon_at(True, 25_000_064, 389_001) == 0
     assert [config.epsilon_at(False, 0, updates) for updates in (400_000, 500_000)] == [0.01, 0]
+
+
+@pytest.mark.parametrize("side", [20, 84, 100])
+def test_the_pooling_that_is_exported_is_the_adaptive_one(side, monkeypatch):
+    encoder, images = SmallSpectralImpala((1, side, 60)).eval(), torch.rand(2, 1, side, 60)
+    expected = encoder(images)
+    monkeypatch.setattr(torch.compiler, "is_exporting", lambda: True)
+    assert torch.equal(encoder(images), expected)

@@ -298,7 +298,7 @@ def test_a_policy_with_a_memory_starts_each_episode_afresh_and_resumes_exactly(t
         assert chunk.actions[-chunk.steps :].tolist() == [
             (chunk.offset + n) % 2 for n in range(chunk.steps)
         ]
-    with pytest.raises(paceline.InputError, match="has a memory"):
+    with pytest.raises(paceline.InputError, match="`act` must compute with torch alone"):
         paceline.export(whole, out=tmp_path / "policy.pt2")
     policy, observations = paceline.load_policy(whole), np.zeros((2, 9, 24, 24), np.uint8)
     state = policy.act(observations, policy.initial_state(2), [True, True], paceline.Mode())[1]

@@ -1,5 +1,8 @@
 """IMPALA's residual encoder (Espeholt et al., 2018), without its last linear layer."""
 
+import math
+
+import torch
 from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.utils.parametrizations import spectral_norm
@@ -43,7 +46,17 @@ class _MaxPoolToSide(nn.Module):
     """An adaptive max-pool, which leaves a smaller map as it is."""
 
     def forward(self, maps: Tensor) -> Tensor:
-        return functional.adaptive_max_pool2d(maps, [min(_POOLED_SIDE, s) for s in maps.shape[2:]])
+        sides = [min(_POOLED_SIDE, side) for side in maps.shape[2:]]
+        if not torch.compiler.is_exporting():
+            return functional.adaptive_max_pool2d(maps, sides)
+        for axis, pooled in enumerate(sides, start=2):  # ONNX has no adaptive pooling.
+            side = maps.shape[axis]
+            spans = (
+                (n * side // pooled, math.ceil((n + 1) * side / pooled)) for n in range(pooled)
+            )
+            maxima = [maps.narrow(axis, start, end - start).amax(axis) for start, end in spans]
+            maps = torch.stack(maxima, axis)
+        return maps
 
 
 class SpectralImpala(Impala):
