@@ -10,10 +10,10 @@ from pydantic import Field, field_validator
 from paceline_base.errors import InputError
 from paceline_base.section import MethodConfig, Section
 from paceline_learner.encoders.config import EncoderConfig
+from paceline_replay.ageing import Ageing
 from paceline_replay.batch import Window
 from paceline_replay.columns import Column, Statistic
 from paceline_replay.fields import Fields
-from paceline_replay.priorities import Ageing
 from paceline_replay.spec import EnvSpec
 
 
@@ -92,6 +92,8 @@ class AgentConfig(EncoderConfig, MethodConfig):
     layers_from: ClassVar[dict[str, dict[str, str]]] = {}
     # `--init-from` takes these over: without them the weights would not fit, or not mean the same.
     network_keys: ClassVar[str] = "hidden_size feature_size"
+    # `--init-from` takes only the encoder between agents whose heads are of different kinds.
+    head_kind: ClassVar[str] = "plain"
     schedule_keys: ClassVar[tuple[str, ...]] = ("learning_rate_end_update",)  # See `fitted_to_run`.
     usual_frame_stack: ClassVar[int | None] = None  # On data. None: that of the data.
     needs_rewards: ClassVar[bool] = True

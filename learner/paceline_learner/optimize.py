@@ -86,9 +86,13 @@ def _clip(parameters: Sequence[nn.Parameter], max_norm: float | None) -> Tensor:
 
 @torch.no_grad()
 def follow(target: nn.Module, source: nn.Module, rate: float) -> None:
-    """Moves a target network's parameters this share of the way to its source's."""
+    """Moves a target network's parameters this share of the way to its source's. It takes over the
+    source's input statistics whole, without which those parameters would mean something else."""
     if targets := list[Tensor](target.parameters()):
         torch._foreach_lerp_(targets, [*source.parameters()], rate)
+    for own, followed in zip(target.modules(), source.modules(), strict=True):
+        if hasattr(type(own), "holds_input_statistics"):
+            copy_state(own, followed)
 
 
 @contextmanager

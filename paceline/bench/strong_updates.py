@@ -26,7 +26,7 @@ def _against_textbook(
     cpu_batch_size: int | None = None,
     cpu_calls: int = 1,
 ) -> dict[str, Any]:
-    """With a `cpu_batch_size`, a CPU is spared the published one."""
+    """Times an agent's update at its `paper` settings, and on a CPU at any `cpu_batch_size`."""
     device, changes = bench_device(options), dict[str, Any]()
     if size := 2 if options.quick else cpu_batch_size if device.type == "cpu" else None:
         changes["learner.batch_size"] = size
@@ -61,7 +61,7 @@ def mrq(options: Options, pixels: bool = True) -> dict[str, Any]:
 
 
 def sac(options: Options, pixels: bool = True) -> dict[str, Any]:
-    """From pixels it is DrQ. Updates are timed in pairs, since the actor steps in every other."""
+    """Times SAC, or from pixels DrQ, in pairs of updates: its actor steps in one of each two."""
     spec, kind, inputs = (CHEETAH, "drq", 9) if pixels else (CHEETAH_STATES, "states", 17)
     with bench_device(options):
         textbook = TextbookSac(kind, inputs, spec.action_size)

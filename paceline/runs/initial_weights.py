@@ -9,7 +9,6 @@ from paceline.settings.reading import flatten, read_config
 from paceline.settings.resolve import UserSettings
 from paceline.trained.opening import open_policy
 from paceline_base.errors import InputError
-from paceline_learner.agents.config import SprConfig
 from paceline_learner.config import AgentConfig
 from paceline_services.checkpoints.store import Checkpoints
 from paceline_services.planning.config import RunConfig
@@ -24,8 +23,7 @@ _HEAD_KEYS = ("output", "value_min", "value_max")
 
 def _heads_act_alike(earlier: AgentConfig, later: AgentConfig) -> bool:
     """Returns whether the same weights in the two agents' heads would give the same actions."""
-    # SPR and BBF scale the encoder's features from 0 to 1, and other agents do not.
-    if isinstance(earlier, SprConfig) != isinstance(later, SprConfig):
+    if earlier.head_kind != later.head_kind:
         return False
     shared = (key for key in _HEAD_KEYS if hasattr(earlier, key) and hasattr(later, key))
     return all(getattr(earlier, key) == getattr(later, key) for key in shared)

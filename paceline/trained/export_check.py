@@ -3,6 +3,7 @@
 import io
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import torch
@@ -63,7 +64,8 @@ def require_same_actions(kind: str, file: bytes, saved: SavedPolicy, actions: Ac
     policy has a memory."""
     policy = TrainedPolicy(replace(saved, robot_actions=None))
     state, carried, exported = policy.initial_state(_CHECKED_ROWS), dict[str, Tensor](), None
-    is_differing, chosen = np.zeros(_CHECKED_ROWS, bool), np.empty(0)
+    is_differing = np.zeros(_CHECKED_ROWS, bool)
+    chosen: Any = None
     for step in range(_CHECKED_STEPS if state else 1):
         inputs = trial_inputs(policy.network, _CHECKED_ROWS, step) | carried
         try:

@@ -1,10 +1,8 @@
 """Which of a shard's rows can be drawn, and how likely each is."""
 
-import math
-from dataclasses import dataclass
-
 import numpy as np
 
+from paceline_replay.ageing import Ageing
 from paceline_replay.trees import MaxTree, SumTree
 
 _SMALLEST_PRIORITY = 1e-9  # A step with no error at all stays drawable.
@@ -15,26 +13,6 @@ def check_priorities(priorities: np.ndarray) -> None:
     valid = (priorities >= 0) & (priorities.astype(np.float64) < _LARGEST_PRIORITY)
     if not valid.all():
         raise ValueError(f"priorities must be finite and not negative: got {priorities[~valid][0]}")
-
-
-@dataclass(frozen=True)
-class Ageing:
-    """Multiplies a step's chance by `decay` for each later step, down to `least_weight`."""
-
-    decay: float
-    least_weight: float
-
-    def of_one_shard(self, shards: int) -> "Ageing":
-        """Returns the rule for a shard, which counts only its own equal share of the steps."""
-        return Ageing(self.decay**shards, self.least_weight)
-
-    @property
-    def old_age_steps(self) -> int:
-        """The age from which a step's weight falls no further."""
-        return math.ceil(math.log(self.least_weight) / math.log(self.decay)) + 1
-
-    def weights(self, ages_steps: np.ndarray) -> np.ndarray:
-        return np.maximum(self.decay**ages_steps, self.least_weight)
 
 
 class Priorities:

@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from paceline_replay.ageing import Ageing
 from paceline_replay.batch import BatchRequest, Window
 from paceline_replay.chunk import Chunk, EpisodeKey
 from paceline_replay.columns import NO_EXTRAS, PRIORITY, Columns, Schema
 from paceline_replay.gathering import NO_ROW
 from paceline_replay.mirror import Mirror, Refill
-from paceline_replay.priorities import AgedPriorities, Ageing, Priorities, check_priorities
+from paceline_replay.priorities import AgedPriorities, Priorities, check_priorities
 from paceline_replay.rows import PackedWindows, Rows
 from paceline_replay.spec import EnvSpec
 

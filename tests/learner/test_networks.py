@@ -10,6 +10,7 @@ from paceline_learner.augment import Augment, shift, shift_by_rows
 from paceline_learner.diagnostics.collapse import feature_rank
 from paceline_learner.encoders.config import EncoderConfig
 from paceline_learner.encoders.encoder import make_encoder
+from paceline_learner.networks.dense import Dense
 from paceline_learner.networks.noisy import NoisyLinear
 from paceline_learner.networks.transformer import sinusoids, transformer
 from paceline_learner.state import to_arrays
@@ -128,3 +129,13 @@ def test_an_actor_uses_the_learners_batch_statistics_and_leaves_them_alone():
     policy.load(weights)
     policy.explore(np.full((3, *spec.observation_shape), 200, np.uint8), 10**6)
     np.testing.assert_equal(to_arrays(policy.policy.state_dict()), weights)
+
+
+@pytest.mark.parametrize("shape", [(256, 300), (8, 40, 300), (3, 300)])
+def test_a_dense_layer_has_a_linear_layers_outputs_and_gradients(shape):
+    layer, inputs = Dense(300, 70), torch.randn(shape, requires_grad=True)
+    gradient, parts = torch.randn(*shape[:-1], 70), (inputs, layer.weight, layer.bias)
+    ours, expected = layer(inputs), torch.nn.functional.linear(*parts)
+    torch.testing.assert_close(ours, expected, atol=1e-4, rtol=1e-4)
+    gradients = (torch.autograd.grad(output, parts, gradient) for output in (ours, expected))
+    torch.testing.assert_close(*gradients, atol=1e-4, rtol=1e-4)

@@ -54,3 +54,16 @@ def test_shifts_with_as_large_a_crop_show_the_encoder_no_padding(monkeypatch):
         learner.encoder(learner.agent.augment(image.expand(400, 2, 20, 20)))
     crops = {image[y : y + 16, x : x + 16].numpy().tobytes() for y in range(5) for x in range(5)}
     assert {crop[0].numpy().tobytes() for crop in seen[0]} == crops
+
+
+@pytest.mark.parametrize("agent", ["sac", "spr", "bbf"])
+def test_a_target_that_follows_the_weights_standardises_vectors_as_they_do(agent):
+    settings = {"target_rate": 1, "target_every_updates": 1}
+    settings |= {} if agent == "sac" else {"predicted_steps": 1}
+    settings |= {"n_step_end": 1, "acts_with_target": True} if agent == "bbf" else {}
+    learner, states = vector_learner(agent, agent != "sac", **settings), 1000 + torch.randn(ROWS, 2)
+    actions = torch.rand(ROWS, 2) if agent == "sac" else torch.randint(2, (ROWS,))
+    learner.update(one_step(states, actions, torch.rand(ROWS), states), 0, 1)
+    target = learner.agent.target if agent == "sac" else learner.agent.networks.target
+    with torch.no_grad():
+        torch.testing.assert_close(target.encoder(states), learner.encoder(states))

@@ -70,6 +70,28 @@ def test_it_is_exported_and_starts_another_run(agent, actions, options, suffix, 
 
 
 @LONG
+@pytest.mark.parametrize("agent", OWN_METRIC)
+def test_it_takes_another_agents_encoder_and_demonstrations(agent, tmp_path):
+    task = "gym:toy_envs:Centre-v0" if agent in ("mrq", "sac") else "gym:field_envs:Wide"
+    first = paceline.train(task, out=tmp_path / "first", frames=200, **SERIAL)
+    paceline.export_data(first.path, out=tmp_path / "data")
+    options = SERIAL | {"agent": agent, "init_from": first.path, "data": tmp_path / "data"}
+    runs = {
+        mode: paceline.train(
+            task,
+            out=tmp_path / mode,
+            **options | {"agent.encoder_mode": mode, "agent.reset_every_updates": 20},
+        )
+        for mode in ("frozen", "reset")
+    }
+    before, frozen, reset = (
+        paceline.load_policy(run).network.encoder.state_dict() for run in (first, *runs.values())
+    )
+    assert all(before[name].equal(frozen[name]) for name in before)
+    assert not all(before[name].equal(reset[name]) for name in before)
+
+
+@LONG
 @pytest.mark.parametrize(
     ("agent", "task", "more"),
     [

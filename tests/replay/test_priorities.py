@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 from scipy.stats import chisquare
 from stamped_replay import StampedActor, check_batch, make_sampler, make_shard, make_spec
 
+from paceline_replay.ageing import Ageing
 from paceline_replay.batch import BatchRequest, Window
-from paceline_replay.priorities import Ageing
 from paceline_replay.sampler import split_by_mass
 from paceline_replay.trees import SumTree
 

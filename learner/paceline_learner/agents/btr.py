@@ -82,7 +82,7 @@ class BtrPolicy(Policy):
         return self.quantiles(self.encoder(observations), fractions, self._noisy_layers()).mean(0)
 
     def draw_noise(self, modes: Sequence[Mode], rows: Sequence[int]) -> None:
-        resample_for_acting(self._noisy_layers(), modes, rows)
+        resample_for_acting(self._noisy_layers(), [m.rng for m in modes if m.explore], rows)
         self._drawn_fractions = None
         if modes[0].explore:
             shapes = ((self.config.quantiles, count) for count in rows)

@@ -12,6 +12,7 @@ class BtrConfig(AgentConfig):
     action_kinds, workflows = ("discrete",), ("train",)
     network_keys = "noisy_std"
     schedule_keys = (*AgentConfig.schedule_keys, "epsilon_end_update")
+    head_kind = "btr"
 
     name: str = "btr"
     quantiles: int = Field(

@@ -166,6 +166,7 @@ class RainbowConfig(AgentConfig):
 
 class SprConfig(RainbowConfig):
     network_keys = "transition_batch_norm acts_with_target"
+    head_kind = "spr"  # It reads features that are scaled from 0 to 1.
 
     name: str = "spr"
     predicted_steps: int = Field(

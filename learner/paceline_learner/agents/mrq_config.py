@@ -5,9 +5,9 @@ from typing import Self
 from pydantic import Field
 
 from paceline_learner.config import AgentConfig
+from paceline_replay.ageing import Ageing
 from paceline_replay.batch import Window
 from paceline_replay.columns import Statistic
-from paceline_replay.priorities import Ageing
 
 MEAN_ABSOLUTE_REWARD = "mean_absolute_reward"
 
@@ -15,6 +15,7 @@ MEAN_ABSOLUTE_REWARD = "mean_absolute_reward"
 class MrqConfig(AgentConfig):
     workflows = ("train",)
     network_keys = "latent_size model_hidden_size action_code_size debiased"
+    head_kind = "mrq"
 
     name: str = "mrq"
     debiased: bool = Field(

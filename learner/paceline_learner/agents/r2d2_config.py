@@ -17,6 +17,7 @@ from paceline_replay.spec import EnvSpec
 
 class R2d2Config(AgentConfig):
     action_kinds, workflows = ("discrete",), ("train",)
+    head_kind = "r2d2"
 
     name: str = "r2d2"
     sequence_steps: int = Field(

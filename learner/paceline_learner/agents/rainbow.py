@@ -107,7 +107,7 @@ class RainbowPolicy(Policy):
         return self.logits(observations).softmax(2) @ self.support
 
     def draw_noise(self, modes: Sequence[Mode], rows: Sequence[int]) -> None:
-        resample_for_acting(self._noisy_layers(), modes, rows)
+        resample_for_acting(self._noisy_layers(), [m.rng for m in modes if m.explore], rows)
 
     def choose_actions(self, output: np.ndarray, mode: Mode) -> np.ndarray:
         epsilon = self.config.eval_epsilon

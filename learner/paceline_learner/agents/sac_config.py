@@ -11,12 +11,15 @@ from paceline_replay.fields import Fields
 class SacConfig(AgentConfig):
     action_kinds, workflows = ("continuous",), ("train",)
     network_keys = "trunk_tanh critic_layer_norm log_std_min log_std_max"
+    head_kind = "sac"
 
     name: str = "sac"
     feature_size: int = Field(
         50, ge=2, le=16_384, description="Width of the trunks. A task without images has none."
     )
-    trunk_tanh: bool = Field(True, description="Each trunk ends with a tanh.")
+    trunk_tanh: bool = Field(
+        True, description="Ends the actor's and the critic's trunk with a tanh."
+    )
     critic_layer_norm: bool = Field(False, description="Normalise the critic's hidden layers.")
     log_std_min: float = Field(-10.0, description="Least log σ of the policy's Gaussian.")
     log_std_max: float = Field(2.0, description="Greatest log σ of the policy's Gaussian.")

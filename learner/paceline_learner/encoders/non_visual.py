@@ -22,6 +22,7 @@ class RunningNormaliser(nn.Module):
     by its variance would turn the least change into a large input.
     """
 
+    holds_input_statistics = True  # So a target network that follows it gets them too.
     mean: Tensor
     variance: Tensor
     batches: Tensor

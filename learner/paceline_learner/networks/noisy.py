@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from paceline_learner import ranks
-from paceline_learner.policy import Mode
 
 
 class _AddScaled(torch.autograd.Function):
@@ -91,14 +91,13 @@ def resample_together(layers: Sequence[NoisyLinear]) -> None:
 
 
 def resample_for_acting(
-    layers: Sequence[NoisyLinear], modes: Sequence[Mode], rows: Sequence[int]
+    layers: Sequence[NoisyLinear], rngs: Sequence[np.random.Generator], rows: Sequence[int]
 ) -> None:
-    """Draws the noise of each exploring actor, or turns noise off for an evaluation.
+    """Draws each exploring actor's noise from its generator. With no generator, noise is off.
 
     The noisy layers alone act as in training, so batch norm keeps its statistics.
     """
-    seeds = [int(mode.rng.integers(2**63)) for mode in modes if mode.explore]
-    generators = [torch.Generator().manual_seed(seed) for seed in seeds]
+    generators = [torch.Generator().manual_seed(int(rng.integers(2**63))) for rng in rngs]
     for layer in layers:
         layer.training = bool(generators)
         if generators and layer.is_noisy:

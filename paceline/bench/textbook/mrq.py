@@ -46,8 +46,8 @@ class TextbookEncoder(nn.Module):
 
 
 class TextbookMrq(nn.Module):
-    """Its two steps take a batch with `states` by offset, `actions`, `rewards`, `lengths` and
-    `terminal`. The authors make 250 encoder steps in a row, and then 250 of the others."""
+    """MR.Q as two steps, each of which takes a batch with `states`, `actions`, `rewards`, `lengths`
+    and `terminal`. The authors make 250 encoder steps in a row, and then 250 of the others."""
 
     def __init__(
         self, shape: tuple[int, ...], actions: int, discrete: bool, debiased: bool = False
