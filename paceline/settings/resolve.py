@@ -170,9 +170,10 @@ class UserSettings:
         preset = preset_settings(self.preset, workflow=self.workflow, task=str(self.task), **facts)
         return {key: value for key, value in preset.items() if WORKFLOWS[self.workflow].uses(key)}
 
-    def _agent_name(self, fitting: list[str], default: str) -> str:
-        """Returns the agent that the user names, or else the preset's, or else the default."""
-        default = load_preset(self.preset).get("agent", default)
+    def _agent_name(self, fitting: list[str]) -> str:
+        """Returns the agent that the user names, or else the preset's, or the first that fits."""
+        of_preset = load_preset(self.preset).get("agent")
+        default = of_preset if of_preset in fitting else fitting[0]
         return self._named("agent.name", lambda name: _canonical_agent(name, fitting), default)
 
     def _method_defaults(self, agent: str, objectives: dict[str, str]) -> Flat:
@@ -200,7 +201,7 @@ class UserSettings:
         if self.settings.get("agent.name") or "agent" in load_preset(self.preset):
             kinds = [False, True] if task.suite == "gym" else [task.is_atari]
             fitting = [name for kind in kinds for name in fitting_agents(self.workflow, kind)]
-            agent = self._agent_name(fitting, fitting[0])
+            agent = self._agent_name(fitting)
             facts["agent"] = [agent, *AGENTS.config_class(agent).families()]
         settings = self._of_preset(**facts) | self.implied | self.settings
         env = self._section("env", EnvConfig, settings)
@@ -256,7 +257,7 @@ class UserSettings:
                 unused[0], f"{unused[0]} means nothing to `paceline {workflow}`. Remove it."
             )
         fitting = fitting_agents(workflow, discrete)
-        agent = self._agent_name(fitting, fitting[0])
+        agent = self._agent_name(fitting)
         check_agent_fits(workflow, agent, task, discrete)
         objectives = self._named("aux.name", _objectives_by_section, "none")
         aux = ",".join(objectives.values())

@@ -4,10 +4,10 @@ seeds: [1, 2, 3]
 cpus: 1
 settings:
   preset: cpu
-  frames: 5000
+  frames: 10k
   env: {size: 40, kwargs: {cells: 10}}
-  eval: {episodes: 100, envs: 20, every_frames: 1000, video: false}
+  eval: {episodes: 100, envs: 20, every_frames: 2500, video: false}
 methods:
   btr: {agent: btr, actors: 1}
-  mrq: {agent: mrq, serial: true}
-  r2d2: {agent: r2d2, serial: true, frames: 25k, eval.every_frames: 5000}
+  mrq: {agent: mrq, serial: true, frames: 15k}
+  r2d2: {agent: r2d2, serial: true, frames: 25k}

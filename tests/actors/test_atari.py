@@ -128,7 +128,7 @@ def test_every_game_runs(game):
 
 @pytest.mark.parametrize(
     ("agent", "sticky", "actions", "largest_reward"),
-    [("mrq", 0.25, 9, 50), ("btr", 0.25, 9, 1), ("r2d2", 0, 18, 50)],
+    [("mrq", 0.25, 9, 50), ("btr", 0.25, 9, 1), ("r2d2", 0, 18, 100)],
 )
 def test_each_strong_agent_gets_its_own_protocol(agent, sticky, actions, largest_reward):
     request = UserSettings(Layer(None, {"task": "atari:Asterix", "agent.name": agent}))

@@ -11,7 +11,9 @@ from paceline_replay.batch import Window
 
 WHOLE = Window(tuple(range(10)), 9, nearby=(3, 5), past_states=1)
 # Returns both shorter and longer than an objective's own three steps.
-CASES = [(agent, "none", 2) for agent in AGENTS if agent != "none"]
+CASES = [
+    (agent, "none", 2) for agent in AGENTS if agent not in ("none", "r2d2")
+]  # Its are sequences.
 CASES += [("none", aux, 2) for aux in list(OBJECTIVES)[1:]] + [("none", "taco", 5)]
 
 

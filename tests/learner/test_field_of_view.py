@@ -19,11 +19,20 @@ from paceline_replay.spec import EnvSpec
 SHAPES = [(84, 84), (48, 48), (64, 64), (36, 37), (41, 99), (128, 54)]
 
 
+def after_some_training(encoder):
+    """CURL's kernels start with zeros around their centre."""
+    with torch.no_grad():
+        for kernel in (weights for weights in encoder.parameters() if weights.dim() == 4):
+            kernel += 0.01 * torch.randn_like(kernel) * (kernel == 0)
+    return encoder
+
+
 def pixels_read(name, height, width, **other_fields):
     torch.manual_seed(0)
     fields = Fields({"image": Image(1, height, width), **other_fields})
     images = (255 * torch.rand(8, 1, height, width)).requires_grad_()
-    encoder = make_encoder(EncoderConfig(encoder=name), EnvSpec(fields, 1, "repeat", False, 1))
+    spec = EnvSpec(fields, 1, "repeat", False, 1)
+    encoder = after_some_training(make_encoder(EncoderConfig(encoder=name), spec))
     others = {key: torch.randn(8, *field.shape) for key, field in other_fields.items()}
     features = encoder({"image": images, **others} if others else images)
     (features * torch.randn_like(features)).sum().backward()
@@ -47,7 +56,8 @@ def test_the_cpu_kernels_of_a_large_batch_read_the_last_pixel_too(name):
     torch.manual_seed(0)
     spec = EnvSpec.of_square_image(1, 50, 1, "repeat", False, 1)
     images = torch.randint(128, (32, 1, 50, 50), dtype=torch.uint8)
-    encoder, changed = make_encoder(EncoderConfig(encoder=name), spec).eval(), images.clone()
+    encoder = after_some_training(make_encoder(EncoderConfig(encoder=name), spec)).eval()
+    changed = images.clone()
     changed[..., -1, -1] = 255
     assert (encoder(images) != encoder(changed)).any(1).all()
 
@@ -58,7 +68,9 @@ def test_no_preset_chooses_a_cropped_encoder():
     assert "der" in chosen and not any(name.endswith(CROPPED_SUFFIX) for name in chosen)
 
 
-@pytest.mark.parametrize(("name", "read"), [("der-cropped", 75), ("drqv2-cropped", 83)])
+@pytest.mark.parametrize(
+    ("name", "read"), [("der-cropped", 75), ("drqv2-cropped", 83), ("mrq-cropped", 79)]
+)
 def test_a_cropped_encoder_has_the_published_field_of_view(name, read):
     expected = torch.zeros(84, 84, dtype=torch.bool)
     expected[:read, :read] = True

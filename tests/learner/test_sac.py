@@ -14,7 +14,9 @@ SMALL = {"vector_encoder": "raw", "learning_rate": 3e-3, "temperature_learning_r
 SMALL |= {"log_std_min": -3, "log_std_max": 1}  # Then it starts near both targets.
 
 
-@pytest.mark.parametrize(("asked", "expected"), [(None, -2), (0.5, 0.5)])
+@pytest.mark.parametrize(
+    ("asked", "expected"), [(None, -2), pytest.param(0.5, 0.5, marks=pytest.mark.long)]
+)
 def test_the_entropy_of_what_actors_do_reaches_its_target(asked, expected):
     learner = vector_learner("sac", False, target_entropy=asked, actor_every_updates=1, **SMALL)
     states = torch.zeros(ROWS, 2)

@@ -105,7 +105,12 @@ def test_mrqs_spread_out_encoder_steps_give_the_encoder_that_the_authors_bursts_
 
 
 @pytest.mark.parametrize(
-    ("kind", "spec"), [("states", CHEETAH_STATES), ("drq", CHEETAH), ("curl", UNCROPPED_CHEETAH)]
+    ("kind", "spec"),
+    [
+        ("states", CHEETAH_STATES),
+        ("drq", CHEETAH),
+        pytest.param("curl", UNCROPPED_CHEETAH, marks=pytest.mark.long),
+    ],
 )
 def test_sac(kind, spec):
     changes = {"learner.batch_size": 8}

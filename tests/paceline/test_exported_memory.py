@@ -29,7 +29,7 @@ def r2d2(tmp_path_factory):
     )
 
 
-@pytest.mark.parametrize("suffix", [".onnx", ".pt2"])
+@pytest.mark.parametrize("suffix", [".onnx", pytest.param(".pt2", marks=LONG)])
 def test_r2d2(r2d2, suffix, tmp_path):
     assert set(assert_plays_as_load_policy(r2d2, tmp_path / f"policy{suffix}", 5)) == {0, 1}
 
@@ -62,14 +62,9 @@ def test_a_users_recurrent_policy(suffix, tmp_path):
     assert set(answers) == {0, 1}  # They follow the cue, which only the state holds.
 
 
-@pytest.mark.parametrize(
-    ("agent", "suffix"),
-    [
-        ("dt", ".pt2"),
-        *(pytest.param(a, ".onnx", marks=LONG) for a in ("dt", "bc-transformer", "prise")),
-        pytest.param("bc-transformer", ".pt2", marks=LONG),
-    ],
-)
+@LONG  # `test_imitation.py` exports PRISE in every run of the tests.
+@pytest.mark.parametrize("suffix", [".onnx", ".pt2"])
+@pytest.mark.parametrize("agent", ["dt", "bc-transformer", "prise"])
 def test_an_agent_that_looks_back_over_a_window(agent, suffix, tmp_path):
     data = tmp_path / "data"
     paceline.collect_data(SLIDE, episodes=4, out=data, serial=True, preset="smoke")

@@ -217,7 +217,10 @@ def test_no_task_is_in_two_sets_of_one_split():
         return len(parse_tasks(task for name in names for task in TASK_SETS[name]))
 
     prise = [name for name in TASK_SETS if "prise" in name]
-    assert distinct(TASK_SETS.keys() - prise) == 6 + 5 + 5 + 10 + 8 + 8 + 26
+    assert (
+        distinct(TASK_SETS.keys() - {*prise, "set:atari-57", "set:dmc-28"})
+        == 6 + 5 + 5 + 10 + 8 + 8 + 26
+    )
     assert [distinct([name]) for name in prise] == [5, 45] and distinct(prise) == 50
 
 

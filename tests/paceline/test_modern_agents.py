@@ -13,7 +13,9 @@ SERIAL = {"preset": "smoke", "actors": 1, "serial": True, "env.size": 24, "eval.
 OWN_METRIC = {"spr": "loss/prediction", "bbf": "loss/prediction", "drm": "dormant_ratio"}
 
 
-@pytest.mark.parametrize("agent", [pytest.param("spr", marks=pytest.mark.long), "bbf", "drm"])
+@pytest.mark.parametrize(
+    "agent", ["bbf", *(pytest.param(name, marks=pytest.mark.long) for name in ("spr", "drm"))]
+)
 def test_it_learns_from_fields_resumes_exactly_and_is_exported(agent, tmp_path, monkeypatch):
     monkeypatch.setattr("paceline.reports.report._plots", lambda *arguments: {})
     task = partial(Robot, actions="box" if agent == "drm" else "binary")

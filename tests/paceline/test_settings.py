@@ -185,6 +185,8 @@ def test_rainbows_presets(preset, expected):
 @pytest.mark.parametrize("preset", preset_names())
 @pytest.mark.parametrize("aux", ["none", "taco", "simtpr"])
 def test_every_preset_resolves_and_its_stored_config_repeats_it(preset, aux):
-    for suite in ["atari"] if "agent" in load_preset(preset) else SUITES:
+    for suite in {"rainbow": ["atari"], "sac": ["dmc"], None: SUITES}[
+        load_preset(preset).get("agent")
+    ]:
         config = typed(f"{suite}:{SUITES[suite].tasks[0]}", f"aux={aux}", preset=preset)
         assert resolve(Layer("file", parse_config(dump_config(config), "file"))) == config

@@ -30,7 +30,7 @@ def _no_plots(monkeypatch):
     ("agent", "actions", "options"),
     [
         ("mrq", "binary", {"agent.debiased": True, "agent.age_decay": 0.97, "shards": 2}),
-        ("r2d2", "binary", {}),
+        pytest.param("r2d2", "binary", {}, marks=LONG),
         pytest.param("mrq", "box", {}, marks=LONG),
         pytest.param("sac", "box", {"agent.contrastive": True, "agent.views": 2}, marks=LONG),
         pytest.param("btr", "binary", {}, marks=LONG),
@@ -130,7 +130,7 @@ def recalled_share(folder, **options):
 
 
 def test_r2d2_recalls_a_cue_that_no_frame_stack_holds(tmp_path):
-    assert recalled_share(tmp_path, agent="r2d2", frames=10_000) > 0.9
+    assert recalled_share(tmp_path, agent="r2d2", frames=6000) > 0.9
 
 
 @LONG

@@ -16,6 +16,10 @@ ONLINE = [
     ("metaworld:hammer", "drm", "curl,atc"),
     ("atari:Pong", "spr", "driml"),
     ("atari:Pong", "bbf", "inverse-dynamics,barlow-twins"),
+    ("dmc:cartpole_balance", "mrq", "taco"),
+    ("dmc:cartpole_balance", "sac", "none agent.contrastive=true"),
+    ("atari:Pong", "btr", "none"),
+    ("atari:Pong", "r2d2", "none replay.samples_per_insert=4"),
 ]
 ON_DATA = [
     ("offline", "td3bc", "premier-taco"),

@@ -13,6 +13,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from paceline_learner import ranks
 from paceline_learner.agents.base import Agent, AgentContext, AgentStep
 from paceline_learner.agents.sac_config import SacConfig
 from paceline_learner.device_batch import DeviceBatch, Observations
@@ -169,7 +170,7 @@ class Sac(Agent):
         with held_fixed(self.critic):
             loss, metrics = self._actor_losses(view)
         minimise(loss, self.optimizers["actor"], only_if=is_due)
-        self.actor_metrics.copy_(metrics.where(is_due, self.actor_metrics))
+        self.actor_metrics.copy_(ranks.mean(metrics).where(is_due, self.actor_metrics))
 
     def _critic_loss(
         self, batch: DeviceBatch, view: Observations, weights: Tensor
