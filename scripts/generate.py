@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import paceline
-from figures import from_data, markers, online, speed
+from figures import from_data, markers, online, speed, strongest
 from paceline.clusters import providers, schedulers
 from paceline.settings.resolve import FIXED_SECTIONS
 from paceline_base.section import Section
@@ -69,7 +69,7 @@ def api_reference() -> str:
 
 
 def pages_with_figures() -> dict[str, str]:
-    figures = online.figures() | from_data.figures() | speed.figures()
+    figures = online.figures() | from_data.figures() | speed.figures() | strongest.figures()
     pages = ["README.md", "docs/results.md", "docs/performance.md", "docs/scaling.md"]
     return {page: markers.filled((ROOT / page).read_text(), figures) for page in pages}
 

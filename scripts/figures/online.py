@@ -32,6 +32,8 @@ _CARTPOLE = [
     ("DrQ-v2 with fused TACO", 1, "fused-taco", "taco-fused"),
     ("DrQ-v2 with SimTPR", 1, "cartpole", "simtpr"),
     ("DrM", 1, "drm", "drm"),
+    ("MR.Q", 1, "strongest-cartpole", "mrq"),
+    ("MR.Q with TACO", 1, "strongest-cartpole", "mrq-taco"),
 ]
 
 

@@ -10,7 +10,7 @@ from paceline.studies.measuring import Sample
 from paceline.studies.results import Point, summarise, verdict
 
 _STAGES = [name for name in BENCHMARKS if name.startswith("update")]
-_STAGES += ["replay-raw", "replay-compressed", "actor-atari"]
+_STAGES += ["replay-raw", "replay-compressed", "replay-sequences", "actor-atari"]
 _STAGES += [name for name in BENCHMARKS if name.startswith(("render", "end-to-end"))]
 # What the table of traffic supposes of a large run.
 _STEPS_PER_ACTOR_SECOND, _ACTORS_PER_NODE = 1000, 64
@@ -70,6 +70,9 @@ def stages() -> Rows:
         if name == "replay-compressed":
             ours += f" in {row['bytes'] / 1e6:.0f} MB"
             baseline += f" in {row['baseline_bytes'] / 1e6:.0f} MB"
+        elif name == "replay-sequences":
+            ours += f"; {row['bytes'] / 1e9:.2f} GB for a million steps"
+            baseline += f"; {row['baseline_bytes'] / 1e9:.0f} GB"
         elif name.startswith("render"):
             errors = [task["pixel_error"] for task in row.get("tasks", {}).values()]
             ours += f"; pixel error {max(errors or [row['largest_pixel_error']]):.2f} at most"

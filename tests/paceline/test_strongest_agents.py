@@ -73,7 +73,7 @@ def test_it_is_exported_and_starts_another_run(agent, actions, options, suffix, 
 @pytest.mark.parametrize("agent", OWN_METRIC)
 def test_it_takes_another_agents_encoder_and_demonstrations(agent, tmp_path):
     task = "gym:toy_envs:Centre-v0" if agent in ("mrq", "sac") else "gym:field_envs:Wide"
-    first = paceline.train(task, out=tmp_path / "first", frames=200, **SERIAL)
+    first = paceline.train(task, out=tmp_path / "first", agent={"encoder": "small"}, **SERIAL)
     paceline.export_data(first.path, out=tmp_path / "data")
     options = SERIAL | {"agent": agent, "init_from": first.path, "data": tmp_path / "data"}
     runs = {
