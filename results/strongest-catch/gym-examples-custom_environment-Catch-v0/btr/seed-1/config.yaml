@@ -1,0 +1,131 @@
+format: 2
+workflow: train
+task: gym:examples.custom_environment:Catch-v0
+preset: cpu
+seed: 1
+frames: 10000
+encoder: null
+init_from: null
+serial: false
+env:
+  size: 40
+  keep_aspect: null
+  pixels: null
+  cameras: []
+  proprio: false
+  grayscale: false
+  frame_stack: 3
+  action_repeat: 1
+  max_episode_frames: null
+  render: exact
+  protocol: null
+  bddl_instruction: false
+  kwargs:
+    cells: 10
+actor:
+  count: 1
+  envs: 1
+  core_budget: null
+  cpus: 1.0
+  inference: local
+  inference_wait_seconds: 0.002
+  simulated_forward_seconds: null
+  simulated_row_seconds: 0.0
+replay:
+  shards: 1
+  capacity: 100000
+  max_bytes: null
+  samples_per_insert: 16.0
+  warmup_steps: 1000
+  compress: true
+  chunk_steps: 32
+  slack_steps: null
+  priority_exponent: 0.2
+  max_priority_lag_updates: 64
+  importance_start: 0.2
+  importance_end: 0.2
+  importance_end_step: null
+learner:
+  device: cpu
+  count: 1
+  gpu_share: 1.0
+  threads: 1
+  batch_size: 32
+  prefetch_batches: null
+  frame_cache_gb: null
+  compile: null
+  cuda_graph: true
+  tf32: true
+  bf16: false
+  simulated_update_seconds: null
+  rank_every_updates: 1000
+  rank_states: 640
+agent:
+  name: btr
+  encoder: btr-small
+  encoder_kwargs: {}
+  encoder_trunk: null
+  encoder_mode: finetune
+  patch_tokens: false
+  text_encoder: bytes
+  vector_encoder: standardised
+  crop_pixels: 0
+  field_size: 128
+  reset_every_updates: 40000
+  hidden_size: 128
+  n_step: 3
+  discount: 0.99
+  learning_rate: 0.0005
+  learning_rate_schedule: constant
+  learning_rate_warmup_updates: 0
+  learning_rate_end_update: null
+  learning_rate_end_share: 0.0
+  shift_pixels: 0
+  intensity_noise: 0.0
+  random_warmup: false
+  quantiles: 8
+  noisy_std: 0.5
+  temperature: 0.03
+  munchausen_weight: 0.9
+  train_epsilon: 0.01
+  epsilon_decay_steps: 1000
+  epsilon_end_update: 2250
+  eval_epsilon: 0.001
+  eval_epsilon_end_update: 489000
+  target_every_updates: 50
+  optimizer_epsilon: 1.953125e-05
+  max_gradient_norm: 10.0
+aux:
+  name: none
+  batch_size: null
+  learning_rate: null
+eval:
+  episodes: 100
+  envs: 20
+  workers: null
+  device: auto
+  every_frames: 2500
+  at_start: true
+  video: false
+  random_score: null
+  expert_score: null
+weights:
+  store: auto
+  redis_url: null
+  publish_every_updates: 20
+  max_lag_updates: 1000
+checkpoint:
+  every_seconds: 300.0
+  url: null
+recovery:
+  heartbeat_seconds: 180.0
+  startup_seconds: 600.0
+  max_same_error: 3
+  max_deaths: 10
+  report_wait_seconds: 30.0
+metrics:
+  host: '127.0.0.1'
+  port: 0
+log:
+  trackers: []
+  project: paceline
