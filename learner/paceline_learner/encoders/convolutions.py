@@ -100,7 +100,7 @@ class MrqConvolutions(_Convolutions):
             return super().encode(images)
         first, *later = self
         side, parts = (images.shape[2] - 1) // 2, []
-        for part in images.split(_FEWEST_KERNEL_IMAGES):
+        for part in images.split(_FEWEST_KERNEL_IMAGES * torch.get_num_threads()):
             # The kernel ends in a ReLU. Shifted this far, it cuts only where an ELU is flat.
             shifted = convolve(part, self.centre, [first], side, bias_shift=-_FLAT_ELU_BELOW)
             maps = shifted.permute(0, 3, 1, 2) + _FLAT_ELU_BELOW
