@@ -32,6 +32,7 @@ nav:
       - agents.md
       - environments.md
       - sweeps.md
+      - reports.md
       - datasets.md
       - learning-from-data.md
       - imitation.md
