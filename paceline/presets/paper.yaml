@@ -211,6 +211,7 @@ rules:
   - {workflow: pretrain, aux: simtpr, set: {agent.learning_rate: 3e-4}}
   - {workflow: pretrain, aux: atc inverse-dynamics, set: {learner.batch_size: 320}}
   - {workflow: pretrain, aux: spr, set: {learner.batch_size: 128}}
+  - {workflow: pretrain, aux: td3bc, set: {aux.width: 1024}}
   - {workflow: pretrain, aux: taco, set: {learner.batch_size: 1024}}
   - {workflow: pretrain, aux: premier-taco, set: {learner.batch_size: 4096}}
   - {workflow: pretrain, aux: premier-taco, task: "metaworld:*", set: {learner.batch_size: 512}}

@@ -196,6 +196,15 @@ class InverseDynamicsConfig(ComparisonConfig):
         return Window((0, 1), 1)
 
 
+class Td3BcObjectiveConfig(ComparisonConfig):
+    trunk_size: int = Field(50, ge=2, le=16_384, description="Width of both trunks.")
+    value_weight: float = Field(2.5, ge=0, description="α: weight of the value, beside cloning.")
+    target_rate: float = Field(0.01, gt=0, le=1, description="τ of the target critic.")
+
+    def window(self, agent: AgentConfig) -> Window:
+        return Window((0, 1), 1)
+
+
 class ReconstructionConfig(ComparisonConfig):
     def why_unfit(self, fields: Fields) -> str | None:
         return None if fields.lone_uint8_image else _NEEDS_ONE_IMAGE
