@@ -15,3 +15,7 @@ class RunFailedError(RuntimeError):
 
 class RunInterrupted(KeyboardInterrupt):
     """A signal stopped the run."""
+
+    def _render_traceback_(self) -> list[str]:
+        """IPython shows these lines in place of a traceback, which would only hide the message."""
+        return [f"RunInterrupted: {self}"]

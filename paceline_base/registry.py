@@ -11,6 +11,8 @@ from pkgutil import resolve_name
 from types import ModuleType
 from typing import Any
 
+from paceline_base.cells.sources import is_from_a_cell
+from paceline_base.cells.store import is_cell_module, require_module
 from paceline_base.errors import InputError
 from paceline_base.names import did_you_mean, fold_name, refuse_file_path
 
@@ -18,6 +20,8 @@ _module_being_imported: ContextVar[str | None] = ContextVar("module_being_import
 
 
 def import_user_module(name: str) -> ModuleType:
+    if is_cell_module(name) and name not in sys.modules:
+        require_module(name)
     token = _module_being_imported.set(name)
     try:
         return importlib.import_module(name)
@@ -36,13 +40,20 @@ def refuse_run_on_import() -> None:
 
 def import_path(definition: Any) -> str:
     """The `module:name` by which another process finds this class or function."""
+    if is_from_a_cell(definition):
+        from paceline_base.cells.modules import carry  # It loads NumPy, which few commands need.
+
+        return carry(definition, definition.__name__.replace("<lambda>", "make"))
     module, name = definition.__module__, getattr(definition, "__qualname__", repr(definition))
     if module == "__main__":
         main = sys.modules[module]
         script = Path(getattr(main, "__file__", ""))
         module = main.__spec__.name if main.__spec__ else script.stem * (script.suffix == ".py")
     if not (module and name.isidentifier()):
-        raise InputError(f"Workers cannot import {name}. Define it at the top level of a .py file.")
+        raise InputError(
+            f"Workers cannot import {name}. Define it at the top level of a .py file, or of a "
+            "notebook's cell."
+        )
     return f"{module}:{name}"
 
 

@@ -6,18 +6,19 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
-from pathlib import Path
-from typing import Any
 
 from paceline.runs.checkpoint_place import claim
 from paceline.runs.initial_weights import EarlierRun, open_earlier_run
+from paceline.runs.notebook import ProgressBar, is_in_kernel
+from paceline.runs.run import Run
 from paceline.settings.inputs import fit_to_data, open_encoder, require_like_data
 from paceline.settings.reading import parse_config
 from paceline.settings.resolve import UserSettings
 from paceline.settings.trust import remember_trust
 from paceline.settings.writing import dump_config
 from paceline.trained.experience import experience_of, experience_of_run
-from paceline_base.errors import InputError
+from paceline_base.cells.store import keep_cell_code
+from paceline_base.errors import InputError, RunInterrupted
 from paceline_base.extras import require_extra
 from paceline_base.names import counted
 from paceline_learner.config import LearnerConfig
@@ -39,22 +40,6 @@ from paceline_services.system import machine
 from paceline_services.system.files import write_atomically
 
 log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class Run:
-    """A run that finished, or that a callback stopped. It can stand wherever a run's path can.
-
-    Attributes:
-        path: The run's folder.
-        summary: What its `summary.json` holds, such as `eval_return` and `frames`.
-    """
-
-    path: Path
-    summary: dict[str, Any]
-
-    def __fspath__(self) -> str:
-        return str(self.path)
 
 
 @dataclass(frozen=True)
@@ -180,7 +165,10 @@ def run_plan(
     prepare: Callable[[], None] = lambda: None,
 ) -> Run:
     """Runs it, and writes its report. `prepare` makes changes that a refused run must not make."""
-    watcher = watcher or Watcher()
+    is_from_python = watcher is None  # A command says how to continue in its own terms.
+    if watcher is None:
+        is_shown = is_in_kernel()
+        watcher = Watcher(on_status=ProgressBar(directory.path).show) if is_shown else Watcher()
     try_building(plan)
     text = dump_config(plan.config)
 
@@ -189,13 +177,19 @@ def run_plan(
             claim(checkpoints, directory)
         prepare()
         remember_trust(parse_config(text, "the settings"), directory.path)
+        keep_cell_code(text, directory.path)
         directory.reopen()  # First, so that no summary stands beside another budget.
         write_atomically(directory.config, text.encode(), durable=True)
         watcher.on_start(plan, directory)
 
-    summary = launch(
-        plan, directory, checkpoints, begin, watcher.on_status, watcher.stop, address, callbacks
-    )
+    try:
+        summary = launch(
+            plan, directory, checkpoints, begin, watcher.on_status, watcher.stop, address, callbacks
+        )
+    except RunInterrupted as stop:
+        if is_from_python and directory.config.exists():
+            stop.args = (f"{stop} Continue with: paceline.resume({str(directory.path)!r})",)
+        raise
     from paceline.reports.report import write_run_page  # matplotlib is slow to import.
 
     try:

@@ -10,7 +10,6 @@ from typing import Any
 
 from paceline.runs.checkpoint_place import belongs_to, reaching, require_vacant
 from paceline.runs.launching import (
-    Run,
     StartingPoint,
     Watcher,
     checkpoints_of,
@@ -19,12 +18,20 @@ from paceline.runs.launching import (
     run_plan,
     saving_to,
 )
+from paceline.runs.notebook import warn_of_newer_cells
+from paceline.runs.run import Run
 from paceline.settings.inputs import open_data
 from paceline.settings.reading import flatten, parse_config, read_config, read_text
 from paceline.settings.resolve import Layer, UserSettings
 from paceline.settings.trust import ADDRESS_KEYS, IMPORT_KEYS, remember_trust, require_trust
 from paceline.settings.writing import dump_config
 from paceline.trained.experience import experience_of_run
+from paceline_base.cells.store import (
+    add_modules,
+    keep_cell_code,
+    open_cell_code,
+    unload_cell_modules,
+)
 from paceline_base.errors import InputError
 from paceline_base.registry import refuse_run_on_import
 from paceline_services.checkpoints.store import Checkpoint, Checkpoints
@@ -111,6 +118,7 @@ def resume(
         directory = RunDirectory(Path(run))
         directory.require_run()
         stored = Layer(str(directory.config), read_config(directory.config))
+        open_cell_code(directory.path)
     else:
         directory = RunDirectory(Path(out))
         directory.require_unused()
@@ -121,6 +129,7 @@ def resume(
                     f"{location} holds no checkpoint. With --out, give a checkpoint.url."
                 )
         stored = Layer(location, parse_config(found.run["config"], location))
+        add_modules(found.run.get("cell_code", ()))
     other_changes = {key: value for key, value in changes.items() if key != "checkpoint.url"}
     saved = UserSettings(
         stored, Layer(None, other_changes | ({} if out is None else {"checkpoint.url": location}))
@@ -129,6 +138,8 @@ def resume(
     if not trust:
         require_trust(saved, directory.path, IMPORT_KEYS + ADDRESS_KEYS)
     with owning_directory(directory, watcher):
+        warn_of_newer_cells(stored.settings)
+        unload_cell_modules()
         plan = plan_run(request, address, open_data(request, trust))
         saved_url = saved.section("checkpoint", CheckpointConfig).url
         source = checkpoints_of(as_saved := saving_to(plan.config, saved_url), directory)
@@ -240,7 +251,9 @@ def _keep_result(directory: RunDirectory, checkpoint: Checkpoint, plan: RunPlan)
         then = parse_config(text, str(directory.config))
         if ended_at_budget(then, summary):
             if then[key := budget_key(then)] != getattr(plan.config, key):
-                remember_trust(then, keep_finished(directory, text, then[key]).path)
+                kept = keep_finished(directory, text, then[key])
+                keep_cell_code(text, kept.path)
+                remember_trust(then, kept.path)
             return
 
 

@@ -1,6 +1,7 @@
 """`train`: checks everything that can be checked, then starts a new run."""
 
 import os
+import re
 import secrets
 import time
 from collections.abc import Callable, Sequence
@@ -10,7 +11,6 @@ from typing import Any
 
 from paceline.runs.checkpoint_place import require_vacant
 from paceline.runs.launching import (
-    Run,
     StartingPoint,
     Watcher,
     checkpoints_of,
@@ -18,12 +18,15 @@ from paceline.runs.launching import (
     plan_run,
     run_plan,
 )
+from paceline.runs.notebook import with_cells_carried
 from paceline.runs.resuming import resume_instead
+from paceline.runs.run import Run
 from paceline.settings.inputs import open_data
 from paceline.settings.reading import flatten, read_config
 from paceline.settings.resolve import Layer, UserSettings
 from paceline.settings.trust import ADDRESS_KEYS, IMPORT_KEYS, require_trust
 from paceline_base.arguments import as_texts
+from paceline_base.cells.store import open_cell_code
 from paceline_base.errors import InputError
 from paceline_base.names import slug
 from paceline_base.registry import import_path, refuse_run_on_import
@@ -49,7 +52,7 @@ def train(
 
     Args:
         task: A name such as `"dmc:walker_run"`, or a function or class that makes a Gymnasium
-            environment and that workers can import.
+            environment. It is at the top level of a module, or of a notebook's cell.
         config: A YAML file of settings.
         out: The run's folder. By default it is a new one under `runs/`.
         address: The address of a Ray cluster to join, or `"auto"`. By default a private Ray starts.
@@ -79,6 +82,7 @@ def train(
             )
         if not trust:  # Addresses in a file that one wrote are one's own.
             require_trust(request, file.parent, IMPORT_KEYS + ADDRESS_KEYS * is_stored)
+        open_cell_code(file.parent)
     data, start = open_data(request, trust), StartingPoint.open(request, trust)
     directory = RunDirectory(out or _default_directory(request))
     if or_resume and not out:
@@ -111,7 +115,7 @@ def _user_layer(task: str | Callable[..., Any] | None, options: dict[str, Any]) 
         settings["task"] = f"gym:{import_path(task)}" if callable(task) else task
     if settings.get("data"):
         settings["data.paths"] = as_texts(settings.pop("data"))
-    return Layer(None, settings)
+    return Layer(None, with_cells_carried(settings))
 
 
 def check_options(task: str, options: dict[str, Any]) -> RunConfig:
@@ -124,5 +128,6 @@ def check_options(task: str, options: dict[str, Any]) -> RunConfig:
 
 
 def _default_directory(request: UserSettings) -> Path:
-    name = slug(f"{request.workflow}-{request.task}".removeprefix("train-"))
+    task = re.sub(r"cell_[0-9a-f]+:", "", str(request.task))
+    name = slug(f"{request.workflow}-{task}".removeprefix("train-"))
     return Path("runs", f"{name}-{time.strftime('%Y%m%d-%H%M%S')}-{os.getpid()}")

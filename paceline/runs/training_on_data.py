@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from paceline.runs.launching import Run
+from paceline.runs.run import Run
 from paceline.runs.training import train
 from paceline_base.arguments import Paths, Tasks, as_texts
 
@@ -15,13 +15,13 @@ def _learn(workflow: str, data: Paths, task: Tasks, options: dict[str, Any]) -> 
 
 
 def pretrain(
-    data: Paths, *, objective: str | None = None, task: Tasks = None, **options: Any
+    data: Paths, *, objective: str | type | None = None, task: Tasks = None, **options: Any
 ) -> Run:
     """Trains an encoder alone, as `paceline pretrain` does, and returns the `Run`.
 
     Args:
         data: A dataset's folder, or several.
-        objective: The loss, by its name or as `module:Class`.
+        objective: The loss, by its name, as `module:Class`, or as a class.
         task: The tasks of the data to use. By default all are.
         **options: `out`, `preset`, `agent`, `updates` and any other options, as in `train`.
     """

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from paceline_base.cells.store import CellCodeParcel
 from paceline_replay.pacing import NO_MARK
 from paceline_services.monitoring.telemetry import ProcessUsage
 from paceline_services.store.redis_store import RedisAddress
@@ -10,6 +11,8 @@ from paceline_services.store.redis_store import RedisAddress
 
 @dataclass(frozen=True)
 class Assignment:
+    # It is first, since the plan may hold settings whose class a notebook defined.
+    cell_code: CellCodeParcel = field(default_factory=CellCodeParcel, kw_only=True, compare=False)
     plan: Any  # The role's part of the `RunPlan`.
     run_token: str
     role: str

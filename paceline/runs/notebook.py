@@ -1,0 +1,102 @@
+"""What a run does differently in a notebook: its progress bar, and the code of the cells."""
+
+import logging
+import re
+import sys
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from paceline.runs.status_card import describe_briefly, status_card
+from paceline.settings.reading import Flat
+from paceline.settings.trust import IMPORT_KEYS
+from paceline_actors.tasks import Task, parse_task
+from paceline_base.cells.modules import carry
+from paceline_base.cells.sources import is_from_a_cell, notebook_variables
+from paceline_base.cells.statements import home_of_environment
+from paceline_base.cells.store import cell_definitions_in
+from paceline_base.errors import InputError
+from paceline_base.names import slug
+from paceline_services.records.directory import Status
+
+log = logging.getLogger(__name__)
+_IN_MAIN = re.compile(r"\b__main__:(\w+)")
+
+
+def is_in_kernel() -> bool:
+    """Returns whether this process is a Jupyter kernel, whose output can be HTML."""
+    return "IPython" in sys.modules and hasattr(sys.modules["IPython"].get_ipython(), "kernel")
+
+
+class ProgressBar:
+    """Shows a run's status as one output of the cell, which each new status replaces."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._output: Any = None
+
+    def show(self, status: Status) -> None:
+        forms = {
+            "text/html": status_card(self._path, status),
+            "text/plain": describe_briefly(status),
+        }
+        if self._output is None:
+            display = sys.modules["IPython"].display.display
+            self._output = display(forms, raw=True, display_id=True)
+        else:
+            self._output.update(forms, raw=True)
+
+
+def _carried_registration(name: str) -> str:
+    """Returns a name that any process knows, if this `gym:` id is of an environment from a cell."""
+    import gymnasium
+
+    from paceline_actors.envs.gym_registry import registered_id
+
+    try:
+        known = registered_id(Task("gym", name), name)
+    except InputError:
+        return name  # The run reports it, if its workers do not know the id either.
+    if home_of_environment(known) != "__main__":
+        return name
+    spec = gymnasium.registry[known]
+    if isinstance(spec.entry_point, str):
+        spec = replace(spec, entry_point=_variable(spec.entry_point))
+    make = partial(gymnasium.make, spec, disable_env_checker=True)
+    name = slug(known).replace("-", "_")
+    return carry(make, name if name.isidentifier() else f"_{name}")
+
+
+def _variable(path: str) -> Any:
+    name = path.removeprefix("__main__:")
+    if not callable(found := notebook_variables().get(name)):
+        raise InputError(f"The notebook defines no {name}. Run the cell that does.")
+    return found
+
+
+def with_cells_carried(settings: Flat) -> Flat:
+    """Replaces the names that only this notebook knows: `__main__:Class`, and its `gym:` ids."""
+    carried = dict(settings)
+    for key in IMPORT_KEYS if notebook_variables() else ():
+        if isinstance(text := settings.get(key), str):
+            carried[key] = _IN_MAIN.sub(lambda found: carry(_variable(found[0]), found[1]), text)
+            if key == "task" and (task := parse_task(text)).suite == "gym" and not task.module:
+                carried[key] = f"gym:{_carried_registration(task.name)}"
+    return carried
+
+
+def warn_of_newer_cells(settings: Flat) -> None:
+    """Says so if a resumed run's code is no longer what the notebook's cells define."""
+    names = " ".join(str(settings.get(key)) for key in IMPORT_KEYS)
+    for module, name in cell_definitions_in(names):
+        if is_from_a_cell(live := notebook_variables().get(name)):
+            with suppress(InputError):
+                if carry(live, name) == f"{module}:{name}":
+                    continue
+            log.warning(
+                "%s, or something that it uses, has changed in this notebook. The run goes on with "
+                "the code that it began with. To use the new code, start a new run.",
+                name,
+            )
