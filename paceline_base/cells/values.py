@@ -138,9 +138,9 @@ class ValueWriter:
 
     def _of_a_cell(self, definition: Any) -> str:
         name = definition.__qualname__
-        if name == "<lambda>" and not definition.__closure__:
-            if isinstance(source := function_source(definition.__code__), ast.Lambda):
-                return self._lambda(source, definition)
+        is_lambda = name == "<lambda>" and not definition.__closure__
+        if is_lambda and isinstance(source := function_source(definition.__code__), ast.Lambda):
+            return self._lambda(source, definition)
         if "<" in name:
             raise CannotCarryError(
                 f"or holds {name}, which was made inside a function or under a cell magic. Define "
