@@ -22,6 +22,7 @@ class Evaluation(NamedTuple):
     episode_return: float
     success: float | None
     wall_seconds: float
+    returns: tuple[float, ...] = ()  # Of each episode.
 
 
 def _damaged(path: Path, problem: str) -> InputError:
@@ -92,6 +93,7 @@ def read_marks(path: Path, needs_success: bool) -> list[Evaluation]:
             if any("success" in e for e in at_frame)
             else None,
             at_frame[0]["wall_seconds"],
+            tuple(episode["episode_return"] for episode in at_frame),
         )
         for frame, at_frame in sorted(episodes.items())
     ]
