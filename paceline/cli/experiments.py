@@ -139,15 +139,26 @@ def sweep(
 def report(
     sources: Annotated[list[str], Argument(metavar="RUN_OR_DIR...", help="Runs or sweeps.")],
     out: Annotated[
-        str, Option(metavar="DIR", help="The folder for report.html, tables/ and plots/.")
+        str, Option(metavar="DIR", help="The folder for report.html, figures/ and tables/.")
     ],
+    at: Annotated[
+        list[str] | None,
+        Option(metavar="FRAMES,FRAMES", help="Also give tables at these marks: 100k,500k."),
+    ] = None,
+    baseline: Annotated[
+        str | None, Option(metavar="METHOD", help="Give each method's gain over this one.")
+    ] = None,
+    style: Annotated[
+        str | None, Option(metavar="FILE", help="Names, order, colours and sizes, in YAML.")
+    ] = None,
 ) -> None:
-    """Write one page of curves, scores with intervals, and videos; and its tables."""
+    """Write a page of curves, scores and videos, and figures, tables and text for a paper."""
     with exit_codes(), showing_warnings():
         from paceline.reports import report as reports
 
-        built = reports.report(*sources, out=out)
-    for name in ("scores", "inherited", "published"):
-        if name in built.tables:
-            print(built.tables[name].markdown())
+        marks = ",".join(at or [])
+        built = reports.report(*sources, out=out, at=marks, baseline=baseline, style=style)
+    for name, table in built.tables.items():
+        if name in ("scores", "inherited", "published") or name.startswith(("gain", "results-at")):
+            print(f"{name}:\n{table.markdown()}")
     print(Path(out, "report.html"))

@@ -1,7 +1,8 @@
 """The methods of one protocol, side by side over the tasks that they share."""
 
 from dataclasses import dataclass
-from itertools import combinations
+from functools import cached_property
+from typing import cast
 
 import numpy as np
 
@@ -15,16 +16,57 @@ _THRESHOLDS = 121
 
 @dataclass(frozen=True)
 class Comparison:
+    """Several methods' scores on one scale. Its statistics are computed when first asked for.
+
+    Attributes:
+        name: The protocol's name.
+        left_out: The tasks that some method lacks, or that have no scale.
+        groups: By method, its group on each of `tasks`.
+        scores: By method, the seeds' normalised last scores on each of `tasks`.
+    """
+
     name: str
-    scale: str
     tasks: list[str]
-    left_out: list[str]  # Tasks that some method lacks, or that have no scale.
-    runs: dict[str, int]  # This and the next two are by method.
-    aggregates: dict[str, dict[str, Estimate]]
-    profiles: dict[str, Estimate]
-    thresholds: np.ndarray
-    improvements: dict[tuple[str, str], Estimate]
-    groups: dict[str, list[Group]]  # Each method's, on `tasks`.
+    left_out: list[str]
+    groups: dict[str, list[Group]]
+    scores: dict[str, list[np.ndarray]]
+
+    @property
+    def all_groups(self) -> list[Group]:
+        return [group for groups in self.groups.values() for group in groups]
+
+    @cached_property
+    def scale(self) -> str:
+        return scale_name(self.all_groups)
+
+    @cached_property
+    def runs(self) -> dict[str, int]:
+        return {label: sum(map(len, scaled)) for label, scaled in self.scores.items()}
+
+    @cached_property
+    def aggregates(self) -> dict[str, dict[str, Estimate]]:
+        return {
+            label: {key: estimate(how, scaled) for key, how in statistics.AGGREGATES.items()}
+            for label, scaled in self.scores.items()
+        }
+
+    @cached_property
+    def thresholds(self) -> np.ndarray:
+        values = np.concatenate([scaled for method in self.scores.values() for scaled in method])
+        return np.linspace(min(values.min(), 0), max(values.max(), 1), _THRESHOLDS)
+
+    @cached_property
+    def profiles(self) -> dict[str, Estimate]:
+        return {label: estimate_profile(own, self.thresholds) for label, own in self.scores.items()}
+
+    def improvement(self, label: str, other: str) -> Estimate:
+        """Estimates the chance that a run of one method beats a run of the other."""
+        return estimate(statistics.improvement, self.scores[label], self.scores[other])
+
+    def scores_at(self, label: str, marks: np.ndarray) -> list[np.ndarray]:
+        """Returns a method's normalised (marks, seeds) scores on each task."""
+        scaled = (normalise(g.task, g.scores_at(marks), g.scale) for g in self.groups[label])
+        return cast(list[np.ndarray], list(scaled))
 
     def also_differs_in(self, label: str) -> str | None:
         """Returns a method's values of the settings in which it differs from any of the others."""
@@ -48,6 +90,11 @@ def protocol_names(protocols: list[Protocol]) -> dict[Protocol, str]:
     return names
 
 
+def scale_name(groups: list[Group]) -> str:
+    """Returns in words the scale on which one suite's groups are aggregated."""
+    return USER_SCALE if any(g.scale for g in groups) else SCALES[groups[0].task.partition(":")[0]]
+
+
 def compare(name: str, groups: list[Group]) -> Comparison | None:
     """Compares the groups' methods, or returns None if they share no task that has a scale."""
     scores = {(g.label, g.task): normalise(g.task, g.scores, g.scale) for g in groups}
@@ -55,27 +102,11 @@ def compare(name: str, groups: list[Group]) -> Comparison | None:
     known = {key: scaled for key, scaled in scores.items() if scaled is not None}
     if not (tasks := [task for task in every if all((label, task) in known for label in labels)]):
         return None
-    methods = {label: [known[label, task] for task in tasks] for label in labels}
-    values = np.concatenate([scaled for method in methods.values() for scaled in method])
-    thresholds = np.linspace(min(values.min(), 0), max(values.max(), 1), _THRESHOLDS)
-    shared = {
-        label: [g for g in groups if g.label == label and g.task in tasks] for label in labels
-    }
+    by_name = {(group.label, group.task): group for group in groups}
     return Comparison(
         name,
-        USER_SCALE if any(g.scale for g in groups) else SCALES[tasks[0].partition(":")[0]],
         tasks,
         [task for task in every if task not in tasks],
-        {label: sum(map(len, scaled)) for label, scaled in methods.items()},
-        {
-            label: {key: estimate(how, scaled) for key, how in statistics.AGGREGATES.items()}
-            for label, scaled in methods.items()
-        },
-        {label: estimate_profile(scaled, thresholds) for label, scaled in methods.items()},
-        thresholds,
-        {
-            (a, b): estimate(statistics.improvement, methods[a], methods[b])
-            for a, b in combinations(labels, 2)
-        },
-        shared,
+        {label: [by_name[label, task] for task in tasks] for label in labels},
+        {label: [known[label, task] for task in tasks] for label in labels},
     )

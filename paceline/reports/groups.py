@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from itertools import product
+from functools import reduce
 
 import numpy as np
 
@@ -25,13 +25,18 @@ BothSides = tuple[dict[str, None], dict[str, None]]  # Each is a set of values, 
 Protocol = tuple[tuple[str, str], ...]
 
 
+def is_incidental(key: str) -> bool:
+    """Returns whether a setting says only where and how fast a run went."""
+    return key.removeprefix("encoder/").startswith(_INCIDENTAL)
+
+
 def differing_keys(results: Iterable[Result], with_incidental: bool = False) -> list[str]:
     started = [result.settings for result in results if result.settings]
     return [
         key
         for key in dict.fromkeys(key for settings in started for key in settings)
         if len({repr(settings.get(key)) for settings in started}) > 1
-        and (with_incidental or not key.removeprefix("encoder/").startswith(_INCIDENTAL))
+        and (with_incidental or not is_incidental(key))
     ]
 
 
@@ -39,7 +44,10 @@ def protocol_of(result: Result) -> Protocol:
     """What two scores must share to be compared: what the agent saw, and how much of it."""
     keys = [result.unit, *(key for key in result.settings if key.startswith("env."))]
     facts = {"suite": result.task.partition(":")[0], "workflow": result.workflow}
-    return tuple((facts | {key: str(result.settings.get(key)) for key in sorted(keys)}).items())
+    facts |= {key: str(result.settings.get(key)) for key in sorted(keys)}
+    if result.cut_at is not None:
+        facts[result.unit] = str(result.cut_at)
+    return tuple(facts.items())
 
 
 @dataclass
@@ -60,6 +68,34 @@ class Group:
         """The score of each seed at its last mark, never at its best."""
         return np.array([result.curve[-1, 2] for result in self.scored])
 
+    @property
+    def last_mark(self) -> int:
+        return int(self.scored[0].curve[-1, 0])
+
+    def scores_at(self, marks: np.ndarray) -> np.ndarray:
+        """Returns (marks, seeds) scores, for marks that every seed has."""
+        return self._column_at(marks, 2)
+
+    def seconds_at(self, marks: np.ndarray) -> np.ndarray:
+        """Returns (marks, seeds) wall times, for marks that every seed has."""
+        return self._column_at(marks, 1)
+
+    def _column_at(self, marks: np.ndarray, column: int) -> np.ndarray:
+        curves = (result.curve for result in self.scored)
+        return np.stack([own[own[:, 0].searchsorted(marks), column] for own in curves], axis=-1)
+
+
+def shared_marks(groups: Iterable[Group]) -> np.ndarray:
+    """Returns the marks at which every counted run of these groups was evaluated."""
+    return reduce(np.intersect1d, (run.curve[:, 0] for group in groups for run in group.scored))
+
+
+def by_task(groups: Iterable[Group]) -> dict[str, list[Group]]:
+    found: dict[str, list[Group]] = defaultdict(list)
+    for group in groups:
+        found[group.task].append(group)
+    return found
+
 
 def differing_values(ours: list[Group], theirs: list[Group]) -> dict[str, BothSides]:
     """Returns both sides' values of each setting in which they differ, on the same task.
@@ -68,8 +104,9 @@ def differing_values(ours: list[Group], theirs: list[Group]) -> dict[str, BothSi
     Settings that only one side has are left out, and so are those of two different objectives.
     """
     values: dict[str, BothSides] = defaultdict(lambda: ({}, {}))
-    for our, their in product(ours, theirs):
-        if our.task != their.task or not (our.scored and their.scored):
+    rivals = by_task(theirs)
+    for our, their in ((group, rival) for group in ours for rival in rivals[group.task]):
+        if our is their or not (our.scored and their.scored):
             continue
         pair = own, other = our.scored[0], their.scored[0]
         is_same_objective = own.settings.get("aux.name") == other.settings.get("aux.name")
@@ -88,9 +125,14 @@ def other_differences(ours: list[Group], theirs: list[Group]) -> str | None:
     return "; ".join(named) or None
 
 
-def _base_label(result: Result) -> str:
+def agent_label(result: Result) -> str:
+    """Returns the run's agent and objective, such as "drqv2+taco"."""
     names = [str(result.settings.get(f"{section}.name", "none")) for section in ("agent", "aux")]
-    return result.method or "+".join(name for name in names if name != "none") or "run"
+    return "+".join(name for name in names if name != "none") or "run"
+
+
+def _base_label(result: Result) -> str:
+    return result.method or agent_label(result)
 
 
 def _telling_keys(results: list[Result]) -> list[str]:
@@ -128,8 +170,12 @@ def group_results(results: list[Result]) -> list[Group]:
     for result in (result for result in results if not result.settings):
         key = beside.get(result.path.parent, (result.task, _base_label(result)))
         groups.setdefault(key, Group(*key)).results.append(result)
+    scales = {
+        task: scale_of([result for group in of_task for result in group.results])
+        for task, of_task in by_task(groups.values()).items()
+    }
     for group in groups.values():
-        group.scale = scale_of([result for result in results if result.task == group.task])
+        group.scale = scales[group.task]
         group.results.sort(key=lambda result: result.seed)
         for seed, count in Counter(result.seed for result in group.scored).items():
             if count > 1:

@@ -6,6 +6,7 @@ rliable's percentile bootstrap is far too narrow there: with two seeds it covers
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from typing import Literal
 
 import numpy as np
 from scipy import special
@@ -17,22 +18,28 @@ RESAMPLES = 5000
 _UPPER_QUANTILE = 0.975
 _ROUNDING = 1e-12
 Statistic = Callable[..., np.ndarray]
+Spread = Literal["interval", "standard-error", "standard-deviation"]
 
 
 @dataclass(frozen=True)
 class Estimate:
-    """A statistic and its intervals, each (2, ...). One is None where seeds cannot support it."""
+    """A statistic and its (2, ...) interval, which is None where the seeds cannot support one."""
 
     value: np.ndarray
     interval: np.ndarray | None
-    rliable_interval: np.ndarray | None
+    _resample: Callable[[], np.ndarray | None] = lambda: None
+
+    @property
+    def rliable_interval(self) -> np.ndarray | None:
+        """rliable's interval. It takes far longer than the other, so it is found on request."""
+        return self._resample()
 
 
 def estimate(statistic: Statistic, *methods: Scores) -> Estimate:
     """Estimates one of `statistics.AGGREGATES` for a method, or `improvement` for two."""
     value = statistic(*methods)
-    if _has_a_lone_seed(*methods):
-        return Estimate(value, None, None)
+    if has_a_lone_seed(*methods):
+        return Estimate(value, None)
     interval: np.ndarray | None
     if statistic is statistics.improvement:
         interval = wilson_interval(value, np.min([_seeds(scores) for scores in methods], axis=0))
@@ -40,17 +47,17 @@ def estimate(statistic: Statistic, *methods: Scores) -> Estimate:
         interval = median_interval(*methods)
     else:
         interval = student_interval(statistic, *methods)
-    return Estimate(value, interval, rliable_interval(statistic, *methods))
+    return Estimate(value, interval, partial(rliable_interval, statistic, *methods))
 
 
 def estimate_profile(scores: Scores, thresholds: np.ndarray) -> Estimate:
     """Estimates the share of runs above each threshold."""
     profile = partial(statistics.profile, thresholds=thresholds)
     value = profile(scores)
-    if _has_a_lone_seed(scores):
-        return Estimate(value, None, None)
+    if has_a_lone_seed(scores):
+        return Estimate(value, None)
     return Estimate(
-        value, wilson_interval(value, _seeds(scores)), rliable_interval(profile, scores)
+        value, wilson_interval(value, _seeds(scores)), partial(rliable_interval, profile, scores)
     )
 
 
@@ -58,31 +65,75 @@ def _seeds(scores: Scores) -> np.ndarray:
     return np.array([len(of_task) for of_task in scores])
 
 
-def _has_a_lone_seed(*methods: Scores) -> bool:
+def has_a_lone_seed(*methods: Scores) -> bool:
     return any(_seeds(scores).min() < 2 for scores in methods)
 
 
-def student_interval(statistic: Statistic, scores: Scores) -> np.ndarray | None:
-    """Returns Student's interval, from a jackknife within each task and Welch's degrees of freedom.
-
-    It is None if no seed moves the statistic, since a few equal scores do not show it to be exact.
-    """
+def standard_error(statistic: Statistic, scores: Scores) -> tuple[float, float]:
+    """Returns a statistic's standard error, from a jackknife within each task, and Welch's degrees
+    of freedom. The error is 0 if no seed moves the statistic. Every task needs two seeds."""
     variances = np.array([_jackknife_variance(statistic, scores, n) for n in range(len(scores))])
     if (variance := variances.sum()) <= _ROUNDING**2 * max(1, np.abs(np.hstack(scores)).max()) ** 2:
-        return None
+        return 0.0, 1.0
     seeds = _seeds(scores)
     # As in Yuen's test, runs that are trimmed give no freedom.
     kept_share = 1 - 2 * (seeds.sum() // 4) / seeds.sum() if statistic is statistics.iqm else 1
     freedom = variance**2 / (variances**2 / np.maximum(kept_share * seeds - 1, 1)).sum()
-    half_width = special.stdtrit(freedom, _UPPER_QUANTILE) * np.sqrt(variance)
-    return statistic(scores) + half_width * np.array([-1, 1])
+    return float(np.sqrt(variance)), float(freedom)
+
+
+def student_interval(statistic: Statistic, scores: Scores) -> np.ndarray | None:
+    """Returns Student's interval around a statistic, from its `standard_error`.
+
+    It is None if no seed moves the statistic, since a few equal scores do not show it to be exact.
+    """
+    return _around(statistic(scores), *standard_error(statistic, scores))
+
+
+def _around(centre: np.ndarray, error: float, freedom: float) -> np.ndarray | None:
+    half_width = special.stdtrit(freedom, _UPPER_QUANTILE) * error
+    return centre + half_width * np.array([-1, 1]) if error else None
+
+
+def error_of_difference(*sides: tuple[float, float]) -> tuple[float, float]:
+    """Combines two independent `standard_error`s into that of a difference, as Welch does."""
+    errors, freedoms = np.transpose(sides)
+    if not (variance := (errors**2).sum()):
+        return 0.0, 1.0
+    return float(np.sqrt(variance)), float(variance**2 / (errors**4 / freedoms).sum())
+
+
+def difference_interval(statistic: Statistic, ours: Scores, theirs: Scores) -> np.ndarray | None:
+    """Returns Welch's interval for our statistic less theirs, if the seeds support one."""
+    if has_a_lone_seed(ours, theirs):
+        return None
+    errors = (standard_error(statistic, scores) for scores in (ours, theirs))
+    return _around(statistic(ours) - statistic(theirs), *error_of_difference(*errors))
+
+
+def half_width(scores: np.ndarray, spread: Spread) -> np.ndarray:
+    """Returns the spread around the mean of (..., seeds) scores. It is NaN for one seed, and an
+    interval's is NaN for equal scores too."""
+    if (seeds := scores.shape[-1]) < 2:
+        return np.full(scores.shape[:-1], np.nan)
+    deviation = scores.std(-1, ddof=1)
+    if spread != "interval":
+        return deviation / (np.sqrt(seeds) if spread == "standard-error" else 1)
+    width = special.stdtrit(seeds - 1, _UPPER_QUANTILE) * deviation / np.sqrt(seeds)
+    return np.where(deviation > _ROUNDING * np.abs(scores).max(-1).clip(min=1), width, np.nan)
+
+
+def band(scores: np.ndarray, spread: Spread = "interval") -> np.ndarray:
+    """Returns the (2, ...) ends of the spread around the mean of (..., seeds) scores."""
+    width = half_width(scores, spread)
+    return scores.mean(-1) + np.array([-width, width])
 
 
 def _jackknife_variance(statistic: Statistic, scores: Scores, task: int) -> float:
     """Returns the part of the statistic's variance that comes from one task's seeds."""
     seeds = len(scores[task])
     without_one = np.array([np.delete(scores[task], seed) for seed in range(seeds)])
-    tiled = [np.tile(of_task, (seeds, 1)) for of_task in scores]
+    tiled = [of_task[None].repeat(seeds, 0) for of_task in scores]
     tiled[task] = without_one
     return float((seeds - 1) * statistic(tiled).var())
 

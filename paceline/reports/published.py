@@ -29,10 +29,10 @@ _CONDITIONS = {
     ("Premier-TACO", "metaworld"): ("paper", {"data.demos": 5, "updates": 50_000}, 0.01),
 }
 Scale = tuple[float, float]  # The scores that become 0 and 1.
-USER_SCALE = "score from random to expert"
+USER_SCALE = "expert-normalised score"
 SCALES = {
     "atari": "human-normalised score",
-    "dmc": "return over the largest possible",
+    "dmc": "normalised return",
     "metaworld": "success rate",
     "libero": "success rate",
 }

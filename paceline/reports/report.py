@@ -3,45 +3,57 @@
 import base64
 import logging
 import os
-import re
 from collections import defaultdict
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import jinja2
 
 from paceline.reports import summaries
-from paceline.reports.comparison import Comparison, compare, protocol_names
-from paceline.reports.groups import Group, Protocol, by_protocol, group_results
-from paceline.reports.plots import Plotter
+from paceline.reports.baseline import gains_over_baseline
+from paceline.reports.figures.sheet import PrintFigure
+from paceline.reports.findings import Findings
+from paceline.reports.folder import PAGE, ReportFolder
+from paceline.reports.for_print import ForPrint, unprintable_names
+from paceline.reports.groups import Group, group_results
+from paceline.reports.plots import plot_curves
 from paceline.reports.reference import other_references_of, references_of
 from paceline.reports.runs import Result, find_results, read_run
 from paceline.reports.standing import standing, without_verdict
+from paceline.reports.style import Style, find_name
 from paceline.reports.tables import Table, show
 from paceline_base.errors import InputError
-from paceline_base.names import counted, slug
+from paceline_base.names import slug
+from paceline_base.section import parse_number
 from paceline_services.records.directory import RunDirectory
 from paceline_services.system.files import write_atomically
 
 log = logging.getLogger(__name__)
 _VIDEO_BYTES = 20 * 10**6
-_OWN_FILES = ("tables/*.csv", "tables/*.md", "tables/*.tex", "plots/*.png")
-_OWN_PAGE_MARK = b"default-src 'none'; img-src data:; media-src data:"
-_OWN_NAME = re.compile(
-    r"scores|(other-)?published|tasks|held-out|improvement|probes|settings|stages|runs"
-    r"|aggregates(-\d+)?|profiles-\d+"
-    r"|inherited|curves-.+|learned-.+"
-)
+_MOST_MARKS = 20
 
 
-@dataclass(frozen=True)
+@dataclass
 class Report:
-    page: str
+    """A report as it was written.
+
+    Attributes:
+        tables: Each table, by the stem of its files.
+        plots: The caption and the PNG of each of the page's pictures, by the stem of its file.
+        warnings: What a reader must know to trust the rest.
+        figures: Each figure for print, by the stem of its files.
+        methods: The methods paragraph, as plain text.
+        page: The HTML of `report.html`.
+    """
+
     tables: dict[str, Table]
-    plots: dict[str, tuple[str, bytes]]  # By file name: the caption, and the PNG.
+    plots: dict[str, tuple[str, bytes]]
     warnings: list[str]
+    figures: dict[str, PrintFigure] = field(default_factory=dict)
+    methods: str = ""
+    page: str = ""
 
 
 def _first_finished(groups: list[Group]) -> Iterator[tuple[Group, Result]]:
@@ -66,17 +78,14 @@ def _videos(groups: list[Group], warnings: list[str]) -> dict[str, bytes]:
     return videos
 
 
-def _plots(groups: list[Group], comparisons: list[Comparison]) -> dict[str, tuple[str, bytes]]:
-    plotter, plots = Plotter([group.label for group in groups]), {}
+def _plots(findings: Findings) -> dict[str, tuple[str, bytes]]:
+    groups, plots = findings.groups, {}
     together: dict[tuple[str, str], list[Group]] = defaultdict(list)
     for group in groups:
         if begun := [result for result in group.results if len(result.curve)]:
             together[group.task, begun[0].unit].append(group)
     for (task, unit), of_task in together.items():
-        plots[slug(f"curves {task} {unit}")] = (task, plotter.curves(of_task))
-    for number, comparison in enumerate(comparisons, 1):
-        plots[f"aggregates-{number}"] = (comparison.name, plotter.aggregates(comparison))
-        plots[f"profiles-{number}"] = (comparison.name, plotter.profiles(comparison))
+        plots[slug(f"curves {task} {unit}")] = (task, plot_curves(of_task, findings.style))
     for group, result in _first_finished(groups):
         for path in sorted(RunDirectory(result.path).pictures.glob("*.png")):
             if not path.is_symlink():
@@ -86,25 +95,19 @@ def _plots(groups: list[Group], comparisons: list[Comparison]) -> dict[str, tupl
     return plots
 
 
-def _compare_all(
-    protocols: dict[Protocol, list[Group]], names: dict[Protocol, str], warnings: list[str]
-) -> list[Comparison]:
-    if len(protocols) > 1:
+def _protocol_warnings(findings: Findings) -> Iterator[str]:
+    names = findings.protocol_names
+    if len(names) > 1:
         listed = "; ".join(names.values())
-        warnings.append(
-            f"These protocols differ, so they are neither pooled nor compared: {listed}."
-        )
-    comparisons = []
-    for protocol, groups in protocols.items():
-        if len(groups) > 1:
-            found = compare(names[protocol], groups)
-            comparisons += [found] if found else []
-            if left_out := found.left_out if found else sorted({group.task for group in groups}):
-                warnings.append(
-                    f"Left out of the aggregates of {names[protocol]}, for want of a normalising "
-                    f"scale or of some method's score: {', '.join(left_out)}."
-                )
-    return comparisons
+        yield f"These protocols differ, so they are neither pooled nor compared: {listed}."
+    for protocol, groups in findings.protocols.items():
+        found = findings.comparisons.get(protocol)
+        left_out = found.left_out if found else sorted({group.task for group in groups})
+        if left_out and len(groups) > 1:
+            yield (
+                f"Left out of the aggregates of {names[protocol]}, for want of a normalising "
+                f"scale or of some method's score: {', '.join(left_out)}."
+            )
 
 
 def _caveats(result: Result) -> Iterator[str]:
@@ -121,20 +124,63 @@ def _caveats(result: Result) -> Iterator[str]:
         )
 
 
-def _build(results: list[Result], probes: list[dict[str, Any]], title: str) -> Report:
+def _findings(
+    results: list[Result],
+    probes: list[dict[str, Any]],
+    style_file: Path | None = None,
+    baseline: str | None = None,
+) -> Findings:
     groups = group_results(results)
+    style = Style((g.label for g in groups), (g.task for g in groups), style_file)
+    if baseline is None:
+        return Findings(groups, style, probes)
+    labels = style.in_order(group.label for group in groups if group.scored)
+    spellings = {style.name(label): label for label in labels} | {label: label for label in labels}
+    findings = Findings(
+        groups, style, probes, spellings[find_name(baseline, spellings, "The baseline")]
+    )
+    if not gains_over_baseline(findings):
+        raise InputError(
+            f"No other method has a score on a task of {baseline}, with its budget and env "
+            "settings. Choose another --baseline, or add such runs."
+        )
+    return findings
+
+
+def _read_marks(at: str | int | Sequence[str | int]) -> list[int]:
+    words = (
+        at.replace(",", " ").split() if isinstance(at, str) else [at] if isinstance(at, int) else at
+    )
+    marks = []
+    for word in map(str, words):
+        try:
+            mark = parse_number(word)
+        except ValueError:
+            mark = -1
+        if not isinstance(mark, int) or mark < 0 or word.startswith("00"):
+            raise InputError(
+                f"--at {at} should be counts with commas between them and none within, such as "
+                "100k,500k."
+            )
+        marks.append(mark)
+    if len(marks) > _MOST_MARKS:
+        raise InputError(f"--at has {len(marks)} marks, and takes up to {_MOST_MARKS}. Give fewer.")
+    return sorted({*marks})
+
+
+def _build(findings: Findings) -> Report:
+    """Makes what every page has, a run's own too."""
+    groups, comparisons = findings.groups, [*findings.comparisons.values()]
     warnings = [
         f"{group.task}, {group.label}: seed {result.seed} {caveat}."
         for group in groups
         for result in group.results
         for caveat in _caveats(result)
     ]
-    protocols = by_protocol(groups)
-    names = protocol_names(list(protocols))
-    comparisons = _compare_all(protocols, names, warnings)
-    root = Path(os.path.commonpath([result.path.parent for result in results]))
+    warnings += _protocol_warnings(findings)
+    root = Path(os.path.commonpath([run.path.parent for g in groups for run in g.results]))
     tables = {
-        "scores": summaries.scores(groups, names),
+        "scores": summaries.scores(groups, findings.protocol_names),
         "published": standing([found for group in groups for found in references_of(group)]),
         "other-published": without_verdict(
             [found for group in groups for found in other_references_of(group)]
@@ -144,71 +190,80 @@ def _build(results: list[Result], probes: list[dict[str, Any]], title: str) -> R
         "inherited": summaries.inherited(groups),
         "aggregates": summaries.aggregates(comparisons),
         "improvement": summaries.improvements(comparisons),
-        "probes": summaries.probes(probes, root),
+        "probes": summaries.probes(findings.probes, root),
         "settings": summaries.settings(groups),
         "stages": summaries.stages(groups),
         "runs": summaries.runs(groups, root),
     }
-    tables = {name: table for name, table in tables.items() if table.rows}
-    plots, videos = _plots(groups, comparisons), _videos(groups, warnings)
+    return Report(
+        {name: own for name, own in tables.items() if own.rows}, _plots(findings), warnings
+    )
+
+
+def _page(built: Report, groups: list[Group], title: str) -> str:
+    results = [result for group in groups for result in group.results]
     finished = sum(result.status == "finished" for result in results)
-    machines = {
-        ", ".join(
-            filter(
-                None,
-                (f"{counted(hardware['cores'], 'core')} of {hardware['cpu']}", hardware["gpu"]),
-            )
-        )
-        for result in results
-        if (hardware := result.summary.get("hardware"))
-    }
+    machines = sorted({result.machine for result in results if result.machine})
     template = jinja2.Template(Path(__file__).with_name("page.html").read_text(), autoescape=True)
-    page = template.render(
+    return template.render(
         title=title,
-        subtitle="; ".join([f"{finished} of {len(results)} runs finished", *sorted(machines)]),
-        warnings=warnings,
-        tables=tables,
-        plots=plots,
-        videos=videos,
+        subtitle="; ".join([f"{finished} of {len(results)} runs finished", *machines]),
+        videos=_videos(groups, built.warnings),
         show=show,
         base64=lambda data: base64.b64encode(data).decode(),
+        **vars(built),
     )
-    return Report(page, tables, plots, warnings)
 
 
 def write_run_page(directory: RunDirectory, summary: dict[str, Any]) -> None:
-    built = _build([read_run(directory.path, summary=summary)], [], directory.path.name)
-    write_atomically(directory.report, built.page.encode(errors="replace"))
+    findings = _findings([read_run(directory.path, summary=summary)], [])
+    page = _page(_build(findings), findings.groups, directory.path.name)
+    write_atomically(directory.report, page.encode(errors="replace"))
 
 
-def report(*sources: str | os.PathLike[str], out: str | os.PathLike[str]) -> Report:
+def _files(built: Report) -> dict[str, bytes]:
+    texts = {PAGE: built.page}
+    for name, table in built.tables.items():
+        forms = {"csv": table.csv(), "md": table.markdown(), "tex": table.latex()}
+        texts |= {f"tables/{name}.{suffix}": text for suffix, text in forms.items()}
+    images = {name: image for name, (_, image) in built.plots.items()}
+    images |= {name: figure.png for name, figure in built.figures.items()}
+    files = {name: text.encode(errors="replace") for name, text in texts.items()}
+    return files | {f"plots/{name}.png": image for name, image in images.items()}
+
+
+def report(
+    *sources: str | os.PathLike[str],
+    out: str | os.PathLike[str],
+    at: str | int | Sequence[str | int] = (),
+    baseline: str | None = None,
+    style: str | os.PathLike[str] | None = None,
+) -> Report:
     """Writes a report on runs, as `paceline report` does.
 
     Args:
         *sources: Folders of runs, or folders that hold runs, such as a sweep's.
         out: The report's folder. An earlier report there is replaced.
+        at: Marks at which to give the table of results too, such as `["100k", 500_000]`.
+        baseline: The method over which to give each other's gain, and its frames to match it.
+        style: A YAML file of the names, the order, the colours and the sizes for print.
 
     Returns:
-        The report, with its `tables`, `plots` and `warnings`.
+        The report, with its `tables`, `figures`, `plots`, `methods` and `warnings`.
     """
-    paths, folder = [Path(source).expanduser() for source in sources], RunDirectory(out)
-    earlier = [file for pattern in _OWN_FILES for file in folder.path.glob(pattern)]
-    is_ours = folder.report.is_file() and _OWN_PAGE_MARK in folder.report.read_bytes()
-    if folder.path.is_file() or ((earlier or folder.report.exists()) and not is_ours):
-        raise InputError(f"A report would overwrite files in {folder.path}. Choose another --out.")
-    built = _build(*find_results(paths), ", ".join(path.resolve().name for path in paths))
+    paths, marks = [Path(source).expanduser() for source in sources], _read_marks(at)
+    folder = ReportFolder(Path(out).expanduser())
+    style_file = None if style is None else Path(style).expanduser()
+    findings = _findings(*find_results(paths), style_file, baseline)
+    earlier = {mark: findings.at(mark) for mark in marks}  # A refusal comes before the slow work.
+    built = _build(findings)
+    crediting = [built.tables.get(name) for name in ("scores", "published", "other-published")]
+    printed = ForPrint.of(findings, earlier, "".join(table.csv() for table in crediting if table))
+    built.tables |= printed.tables
+    built.figures, built.methods = printed.figures, printed.methods.text
+    built.warnings += [*findings.style.warnings, *unprintable_names(findings)]
+    built.page = _page(built, findings.groups, ", ".join(path.resolve().name for path in paths))
     for warning in built.warnings:
         log.warning("%s", warning)
-    files = {"report.html": built.page.encode(errors="replace")}
-    files |= {f"plots/{name}.png": image for name, (_, image) in built.plots.items()}
-    for name, table in built.tables.items():
-        texts = {"csv": table.csv(), "md": table.markdown(), "tex": table.latex()}
-        files |= {
-            f"tables/{name}.{kind}": text.encode(errors="replace") for kind, text in texts.items()
-        }
-    for file in earlier:
-        if _OWN_NAME.fullmatch(file.stem):
-            file.unlink()
-    for name, data in files.items():
-        write_atomically(folder.path / name, data)
+    folder.replace_with(_files(built) | printed.files())
     return built

@@ -16,6 +16,7 @@ from paceline.settings.reading import Flat, read_config
 from paceline.settings.resolve import CLASS_KEYS, FIXED_SECTIONS
 from paceline_actors.tasks import is_scored_by_success
 from paceline_base.errors import InputError
+from paceline_base.names import counted
 from paceline_learner.agents.registry import AGENTS
 from paceline_learner.config import AgentConfig
 from paceline_learner.objectives.registry import OBJECTIVES
@@ -45,6 +46,16 @@ class Result:
     # (marks, 3): the mark, its wall seconds, and its score.
     curve: np.ndarray = field(default_factory=lambda: np.empty((0, 3)))
     extension_status: str | None = None  # Set if this is what it finished before it was extended.
+    cut_at: int | None = None  # The mark at which `--at` ends its curve.
+    stage: str = ""  # As a sweep names it.
+
+    @property
+    def machine(self) -> str | None:
+        """The hardware that it ran on, in words."""
+        if not (hardware := self.summary.get("hardware")):
+            return None
+        cores = f"{counted(hardware['cores'], 'core')} of {hardware['cpu']}"
+        return ", ".join(filter(None, (cores, hardware["gpu"])))
 
     @property
     def unit(self) -> str:
@@ -162,6 +173,7 @@ def read_run(
     status = "failed" if error and summary["status"] == "interrupted" else summary["status"]
     seed, workflow = settings.get("seed", 0), settings.get("workflow", "train")
     result = Result(path, task, seed, status, _method(record), workflow, error, settings, summary)
+    result.stage = record["stage"] if record else ""
     _normalise_settings(settings)
     _name_inputs(settings, record)
     settings |= _versions_of_code(settings, summary)
@@ -189,7 +201,8 @@ def _read_last_result(path: Path, record: Record | None) -> Result:
 def _not_begun(path: Path, record: Record) -> Result:
     task, error = record["task"] or "pretraining", record["error"]
     status = "failed" if error else "missing"
-    return Result(path, task, record["seed"], status, _method(record), record["command"], error)
+    method, command = _method(record), record["command"]
+    return Result(path, task, record["seed"], status, method, command, error, stage=record["stage"])
 
 
 def _is_run(path: Path) -> bool:

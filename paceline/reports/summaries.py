@@ -1,6 +1,7 @@
 """A report's tables."""
 
 from collections import Counter
+from itertools import combinations
 from pathlib import Path
 from typing import Any
 
@@ -140,7 +141,8 @@ def improvements(comparisons: list[Comparison]) -> Table:
     columns = ["protocol", "method", "over", "probability"]
     table = Table([*columns, *_INTERVAL, *_RLIABLE, _ALSO_DIFFERS])
     for comparison in comparisons:
-        for (label, other), found in comparison.improvements.items():
+        for label, other in combinations(comparison.groups, 2):
+            found = comparison.improvement(label, other)
             differences = other_differences(comparison.groups[label], comparison.groups[other])
             numbers = [*_cells(found), *_ends(found.rliable_interval)]
             table.rows.append([comparison.name, label, other, *numbers, differences])

@@ -5,9 +5,9 @@ import io
 import re
 from dataclasses import dataclass, field
 
+from paceline.reports import latex
+
 Cell = str | int | float | None
-_LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
-_LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "*": "{*}"}
 
 
 def show(cell: Cell) -> str:
@@ -20,10 +20,6 @@ def _inert(cell: Cell) -> Cell:
     """A spreadsheet would run text that starts as a formula does."""
     is_formula = isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@"))
     return f"'{cell}" if is_formula else cell
-
-
-def _latex(cell: Cell) -> str:
-    return re.sub(r"[\\~^<>|\[*&%$#_{}]", lambda m: _LATEX.get(m[0], f"\\{m[0]}"), show(cell))
 
 
 @dataclass
@@ -52,9 +48,10 @@ class Table:
         return "".join(f"| {' | '.join(row)} |\n" for row in [head, rule, *body])
 
     def latex(self) -> str:
+        """Returns the table as a bare `tabular`."""
         head, *body = (
-            " & ".join(map(_latex, row)) + r" \\" for row in [list[Cell](self.columns), *self.rows]
+            latex.row(latex.escape(show(cell)) for cell in row)
+            for row in [list[Cell](self.columns), *self.rows]
         )
         alignment = "".join("r" if is_number else "l" for is_number in self.numeric)
-        lines = [rf"\begin{{tabular}}{{{alignment}}}", r"\hline", head, r"\hline", *body]
-        return "\n".join([*lines, r"\hline", r"\end{tabular}", ""])
+        return latex.tabular(alignment, [head], body) + "\n"

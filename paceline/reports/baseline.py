@@ -1,0 +1,94 @@
+"""Each method's gain over a baseline, and the frames that it needs to match the baseline."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from paceline.reports import statistics
+from paceline.reports.findings import Findings
+from paceline.reports.groups import Group, Protocol, shared_marks
+from paceline.reports.intervals import Statistic, difference_interval
+
+_ROUNDING = 1e-9
+ScoresAt = Callable[[np.ndarray], list[np.ndarray]]  # From marks to each task's (marks, seeds).
+
+
+@dataclass(frozen=True)
+class Gain:
+    """One method against the baseline, on a task or over all of a protocol's tasks.
+
+    Attributes:
+        task: The task, or None for the IQM of the normalised scores.
+        interval: The 95% interval of `score - baseline_score`, if the seeds support one.
+        mark_to_match: The first mark from which the method's curve stays at or above the
+            baseline's last score. It is None if the method ends below that.
+        baseline_mark: The first mark from which the baseline's own curve does.
+    """
+
+    protocol: Protocol
+    task: str | None
+    label: str
+    score: float
+    baseline_score: float
+    interval: np.ndarray | None
+    mark_to_match: int | None
+    baseline_mark: int | None
+
+    @property
+    def difference(self) -> float:
+        return self.score - self.baseline_score
+
+    @property
+    def is_significant(self) -> bool:
+        return self.interval is not None and bool(self.interval[0] * self.interval[1] > 0)
+
+
+def _mark_to_match(marks: np.ndarray, curve: np.ndarray, level: float) -> int | None:
+    """A curve must stay at the level, since one that only touches it may do so by luck."""
+    below = np.flatnonzero(curve < level - _ROUNDING * abs(level))
+    start = below[-1] + 1 if len(below) else 0
+    return int(marks[start]) if start < len(marks) else None
+
+
+def _gain(
+    names: tuple[Protocol, str | None, str],
+    statistic: Statistic,
+    *sides: tuple[list[Group], ScoresAt],
+) -> Gain:
+    marks = [shared_marks(groups) for groups, _ in sides]
+    scores = [scores_at(own) for own, (_, scores_at) in zip(marks, sides, strict=True)]
+    ours, theirs = curves = [statistic(own) for own in scores]
+    interval = difference_interval(statistic, *([task[-1] for task in own] for own in scores))
+    matches = [_mark_to_match(*pair, theirs[-1]) for pair in zip(marks, curves, strict=True)]
+    return Gain(*names, float(ours[-1]), float(theirs[-1]), interval, matches[0], matches[1])
+
+
+def _side(group: Group) -> tuple[list[Group], ScoresAt]:
+    return [group], lambda marks: [group.scores_at(marks)]
+
+
+def gains_over_baseline(findings: Findings) -> list[Gain]:
+    """Compares each method with the baseline wherever they share a task and a protocol."""
+    found, style, baseline = list[Gain](), findings.style, findings.baseline
+    for protocol, groups in findings.protocols.items():
+        by_name = {(group.task, group.label): group for group in groups}
+        labels = style.in_order(group.label for group in groups if group.label != baseline)
+        for task in style.tasks_in_order(g.task for g in groups if g.label == baseline):
+            theirs = _side(by_name[task, str(baseline)])
+            found += [
+                _gain((protocol, task, label), statistics.mean, _side(by_name[task, label]), theirs)
+                for label in labels
+                if (task, label) in by_name
+            ]
+        if (comparison := findings.comparisons.get(protocol)) and baseline in comparison.groups:
+            sides = {
+                label: (own, partial(comparison.scores_at, label))
+                for label, own in comparison.groups.items()
+            }
+            found += [
+                _gain((protocol, None, label), statistics.iqm, sides[label], sides[baseline])
+                for label in labels
+            ]
+    return found

@@ -1,0 +1,77 @@
+"""The figures of Agarwal et al., 2021: aggregates, profiles and the probability of improvement."""
+
+from collections.abc import Iterator
+from itertools import combinations
+
+import numpy as np
+
+from paceline.reports import statistics
+from paceline.reports.comparison import Comparison
+from paceline.reports.figures.bars import Bar, bar_figures
+from paceline.reports.figures.lines import Line, Panel, line_figures
+from paceline.reports.figures.sheet import PrintFigure, numbered
+from paceline.reports.findings import Findings
+from paceline.reports.phrases import capitalised, caveats, seeds_of, span
+
+
+def _over_what(comparison: Comparison) -> str:
+    groups = comparison.all_groups
+    return (
+        f"over {span([len(comparison.tasks)], 'tasks')} with {seeds_of(groups)} each, after "
+        f"{span([groups[0].last_mark], groups[0].scored[0].unit)}, with 95% intervals."
+    )
+
+
+def aggregates(findings: Findings) -> Iterator[PrintFigure]:
+    style = findings.style
+    for number, comparison in enumerate(findings.comparisons.values(), 1):
+        bars = [
+            Bar(capitalised(name), style.name(label), label, float(found.value), found.interval)
+            for label in style.in_order(comparison.groups)
+            for name in statistics.AGGREGATES
+            if (found := comparison.aggregates[label][name])
+        ]
+        caption = (
+            f"Aggregate scores {_over_what(comparison)} For the optimality gap, lower is better."
+            f"{caveats(comparison.all_groups)}"
+        )
+        scale = capitalised(comparison.scale)
+        yield from bar_figures(style, numbered("aggregates", number), bars, scale, caption)
+
+
+def profiles(findings: Findings) -> Iterator[PrintFigure]:
+    style = findings.style
+    for number, comparison in enumerate(findings.comparisons.values(), 1):
+        lines, levels = [], comparison.thresholds
+        for label in style.in_order(comparison.groups):
+            found = comparison.profiles[label]
+            ends = np.full((2, len(levels)), np.nan) if found.interval is None else found.interval
+            lines.append(Line(label, levels, found.value, ends, comparison.runs[label]))
+        panel = Panel("", capitalised(comparison.scale), "Share of runs above it", lines)
+        caption = (
+            f"Performance profiles: the share of runs that score above each level, "
+            f"{_over_what(comparison)}{caveats(comparison.all_groups)}"
+        )
+        yield from line_figures(style, numbered("profiles", number), [panel], caption)
+
+
+def improvement(findings: Findings) -> Iterator[PrintFigure]:
+    """Yields each method's chance to beat the baseline, or with none, every pair's."""
+    style = findings.style
+    for number, comparison in enumerate(findings.comparisons.values(), 1):
+        labels = style.in_order(comparison.groups)
+        pairs = [(later, earlier) for earlier, later in combinations(labels, 2)]
+        if (baseline := findings.baseline) and baseline in labels:
+            pairs = [(label, baseline) for label in labels if label != baseline]
+        bars = [
+            Bar("", f"{style.name(a)} > {style.name(b)}", a, float(found.value), found.interval)
+            for a, b in pairs
+            if (found := comparison.improvement(a, b))
+        ]
+        caption = (
+            "The probability that a run of one method beats a run of another on a task, "
+            f"{_over_what(comparison)}{caveats(comparison.all_groups)}"
+        )
+        if bars:
+            name = numbered("improvement", number)
+            yield from bar_figures(style, name, bars, "Probability of improvement", caption, 0.5)

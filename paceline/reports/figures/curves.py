@@ -1,0 +1,86 @@
+"""The learning curves: a panel for each task, and the aggregate against frames and against time."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from paceline.reports import statistics
+from paceline.reports.comparison import Comparison
+from paceline.reports.figures.lines import Line, Panel, line_figures
+from paceline.reports.figures.sheet import PrintFigure, numbered
+from paceline.reports.findings import Findings
+from paceline.reports.groups import Group, shared_marks
+from paceline.reports.intervals import Spread, band, student_interval
+from paceline.reports.phrases import SPREADS, caveats, seeds_of, span
+from paceline.reports.runs import MEASURE_BOUNDS
+
+_MOST_AGGREGATE_MARKS = 21  # Each costs a jackknife over all runs.
+_MOST_MINUTES = 180  # Longer runs are drawn in hours.
+
+
+def _mean_curve(group: Group, spread: Spread) -> Line:
+    marks = shared_marks([group])
+    scores = group.scores_at(marks)
+    ends = band(scores, spread).clip(*MEASURE_BOUNDS[group.scored[0].measure])
+    return Line(group.label, marks, scores.mean(-1), ends, len(group.scored))
+
+
+def curves(findings: Findings) -> Iterator[PrintFigure]:
+    """Yields a grid of learning curves for the runs in frames, and one for those in updates."""
+    style, spread = findings.style, findings.style.file.spread
+    for number, unit in enumerate(sorted({g.scored[0].unit for g in findings.scored}), 1):
+        groups = [group for group in findings.scored if group.scored[0].unit == unit]
+        panels = []
+        for task in style.tasks_in_order(group.task for group in groups):
+            own = {group.label: group for group in groups if group.task == task}
+            lines = [_mean_curve(own[label], spread) for label in style.in_order(own)]
+            measure = next(iter(own.values())).scored[0].measure.capitalize()
+            panels.append(Panel(style.task_name(task), unit.capitalize(), measure, lines))
+        caption = (
+            f"Evaluation scores during training. Each line is the mean of {seeds_of(groups)}, and "
+            f"its band is {SPREADS[spread]}.{caveats(groups)}"
+        )
+        yield from line_figures(style, numbered("curves", number), panels, caption)
+
+
+def _iqm_curve(comparison: Comparison, label: str) -> Line:
+    marks = shared_marks(comparison.groups[label])
+    step = -(-(len(marks) - 1) // (_MOST_AGGREGATE_MARKS - 1)) or 1
+    marks = np.union1d(marks[::step], marks[-1:])
+    scores = comparison.scores_at(label, marks)
+    ends = np.full((2, len(marks)), np.nan)
+    for place in range(len(marks)) if min(own.shape[-1] for own in scores) > 1 else ():
+        if (found := student_interval(statistics.iqm, [s[place] for s in scores])) is not None:
+            ends[:, place] = found
+    return Line(label, marks, statistics.iqm(scores), ends, comparison.runs[label])
+
+
+def aggregate_curves(findings: Findings) -> Iterator[PrintFigure]:
+    """Yields each protocol's IQM against frames or updates, and against wall time."""
+    style = findings.style
+    for number, comparison in enumerate(findings.comparisons.values(), 1):
+        lines = [_iqm_curve(comparison, label) for label in style.in_order(comparison.groups)]
+        groups, y_label = comparison.all_groups, f"IQM of {comparison.scale}"
+        unit = groups[0].scored[0].unit
+        caption = (
+            f"The interquartile mean over {span([len(comparison.tasks)], 'tasks')} with "
+            f"{seeds_of(groups)} each, and its 95% interval, against {{}}.{caveats(groups)}"
+        )
+        panel = Panel("", unit.capitalize(), y_label, lines)
+        name = numbered("aggregate-frames", number)
+        yield from line_figures(style, name, [panel], caption.replace("{}", unit, 1))
+        seconds = [
+            statistics.mean([group.seconds_at(line.x) for group in comparison.groups[line.label]])
+            for line in lines
+        ]
+        is_long = max(own.max() for own in seconds) > 60 * _MOST_MINUTES
+        divisor, word = (3600, "hours") if is_long else (60, "minutes")
+        timed = [
+            Line(line.label, own / divisor, line.y, line.ends, line.runs)
+            for line, own in zip(lines, seconds, strict=True)
+        ]
+        caption = caption.replace("{}", "the mean wall time at which runs reached each mark", 1)
+        if len({run.machine for group in groups for run in group.scored}) > 1:
+            caption += " The runs had different hardware, so their times are not comparable."
+        panel = Panel("", f"Wall time ({word})", y_label, timed)
+        yield from line_figures(style, numbered("aggregate-time", number), [panel], caption)

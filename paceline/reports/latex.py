@@ -1,0 +1,106 @@
+"""Writes text and tables as LaTeX that needs only `booktabs` and `graphicx`."""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+
+_SIGNS = {sign: f"\\{sign}" for sign in "&%$#_{}"} | {
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    '"': r"\texttt{\char34}",
+    "`": r"\textasciigrave{}",
+    "[": "{[}",  # After a row's end, this and a star would be read as its arguments.
+    "*": "{*}",
+    "±": r"$\pm$",
+    "×": r"$\times$",
+}
+_KNOWN_TO_LATEX = "ßæÆøØœŒłŁ°µ\u2013\u2014\u2018\u2019\u201c\u201d…"
+_ACCENTS = dict(
+    zip(
+        "\u0300\u0301\u0302\u0303\u0304\u0306\u0307\u0308\u030a\u030c\u0327",
+        "`'^~=u.\"rvc",
+        strict=True,
+    )
+)
+_GREEK = re.compile(r"GREEK (SMALL|CAPITAL) LETTER (\w+)")
+_LATIN_LOOKING_CAPITALS = [
+    "alpha",
+    "beta",
+    "epsilon",
+    "zeta",
+    "eta",
+    "iota",
+    "kappa",
+    "mu",
+    "nu",
+    "rho",
+    "tau",
+    "chi",
+]
+_MOST_ROWS = 44  # What a page holds below a caption.
+
+
+def _character(character: str) -> str | None:
+    """Returns a character as pdfLaTeX sets it with no further package, or None if it cannot."""
+    if character in _SIGNS or character in _KNOWN_TO_LATEX or " " <= character <= "~":
+        return _SIGNS.get(character, character)
+    letter, *accents = unicodedata.normalize("NFD", character)
+    if letter.isascii() and letter.isalpha() and len(accents) == 1 and accents[0] in _ACCENTS:
+        return f"\\{_ACCENTS[accents[0]]}{{{letter}}}"
+    if greek := _GREEK.fullmatch(unicodedata.name(character, "")):
+        name, is_small = greek[2].lower().replace("lamda", "lambda"), greek[1] == "SMALL"
+        is_classical = "\u0391" <= character <= "\u03c9" and name != "omicron"
+        if is_classical and (is_small or name not in _LATIN_LOOKING_CAPITALS):
+            return f"$\\{name if is_small else name.capitalize()}$"
+    return None
+
+
+def unprintable(text: str) -> list[str]:
+    """Returns the characters that `escape` has to replace with their numbers."""
+    return [c for c in dict.fromkeys(_tidy(text)) if _character(c) is None]
+
+
+def _tidy(text: str) -> str:
+    return unicodedata.normalize("NFC", " ".join(text.split()))
+
+
+def escape(text: str) -> str:
+    """Returns LaTeX that prints this text as it is, and runs none of it."""
+    escaped = "".join(_character(c) or f"(U+{ord(c):04X})" for c in _tidy(text))
+    return re.sub(r"([-',])(?=\1)", r"\1{}", escaped)  # A pair would become another sign.
+
+
+def row(cells: Iterable[str]) -> str:
+    return " & ".join(cells) + r" \\"
+
+
+def tabular(alignment: str, head: Sequence[str], body: Sequence[str]) -> str:
+    """Returns a `tabular` of finished lines, with the rules of `booktabs`."""
+    lines = [rf"\begin{{tabular}}{{{alignment}}}", r"\toprule", *head, r"\midrule", *body]
+    return "\n".join([*lines, r"\bottomrule", r"\end{tabular}"])
+
+
+def floating_table(
+    name: str, caption: str, alignment: str, head: list[str], body: list[str], is_wide: bool
+) -> str:
+    """Returns a table that a paper can `\\input`, labelled `tab:NAME`.
+
+    One that is too wide for its place shrinks, and one that is too long goes on in further floats.
+    """
+    kind, floats = "table*" if is_wide else "table", []
+    parts = -(-len(body) // _MOST_ROWS)
+    length = -(-len(body) // parts)
+    for start in range(0, len(body), length):
+        title = rf"\caption{{{escape(caption)}}}\label{{tab:{name}}}"
+        if start:
+            title = rf"\caption{{Table~\ref{{tab:{name}}}, continued.}}"
+        lines = [rf"\begin{{{kind}}}[tp]", r"\centering", title, r"\smallskip\small"]
+        lines += [r"\setlength{\tabcolsep}{4pt}"]
+        lines += [r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%"]
+        lines += [tabular(alignment, head, body[start : start + length]) + "}", rf"\end{{{kind}}}"]
+        floats.append("\n".join(lines) + "\n")
+    return "\n".join(floats)

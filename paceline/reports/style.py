@@ -1,0 +1,198 @@
+"""How a report names, orders and draws its methods and tasks, and the `--style` file that says."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from matplotlib.colors import is_color_like, to_hex
+from pydantic import Field, field_validator
+
+from paceline.reports.intervals import Spread
+from paceline.settings.reading import parse_tree, read_text
+from paceline.settings.resolve import UserSettings
+from paceline_base.errors import InputError
+from paceline_base.names import did_you_mean, fold_name
+from paceline_base.section import Section
+
+Width = Literal["column", "page"]
+# Okabe and Ito's colours for the colour-blind, less their yellow, which is faint on white.
+COLOURS = ("#0072b2", "#e69f00", "#009e73", "#d55e00", "#000000", "#56b4e9", "#cc79a7")
+# Dashes and markers tell methods apart in grey. The three lengths share no factor, so that
+# their combinations do not repeat.
+_DASHES = ((), (4, 1.5), (1, 1.2), (5, 1.2, 1, 1.2), (2.5, 1, 1, 1, 1, 1))
+_MARKERS = "os^Dv*PX"
+_MOST_LISTED = 12
+
+
+class MethodStyle(Section):
+    name: str | None = None
+    colour: str | None = None
+
+    @field_validator("name", mode="before")
+    @classmethod
+    def _number_as_text(cls, value: Any) -> Any:
+        return _require_text(value)
+
+    @field_validator("colour", mode="before")
+    @classmethod
+    def _known_colour(cls, value: Any) -> str:
+        if value is None:
+            raise ValueError('it is empty. Put a colour such as "#0072b2" in quotes')
+        if not isinstance(value, str) or not is_color_like(value.lower()):
+            raise ValueError('expected a name such as teal, or "#0072b2" in quotes')
+        return to_hex(value.lower())
+
+
+def _require_text(value: Any) -> Any:
+    """Refuses a name that YAML read as a number, since `1.10` would be printed as 1.1."""
+    if isinstance(value, int | float):
+        raise ValueError("a name that looks like a number needs quotes")
+    return value
+
+
+class StyleFile(Section):
+    """What a `--style` file may hold. `docs/reports.md` describes each key."""
+
+    methods: dict[str, Any] = Field({})
+    tasks: dict[str, str | None] = Field({})
+    settings: dict[str, str] = Field({})
+    widths: dict[str, Width] = Field({})
+    column_inches: float = Field(3.25, ge=2, le=12)
+    page_inches: float = Field(6.75, ge=2, le=20)
+    panel_height_inches: float | None = Field(None, ge=0.7, le=8)
+    font_points: float = Field(8, ge=5, le=20)
+    font: Literal["sans", "serif"] = "sans"
+    spread: Spread = "interval"
+
+    @field_validator("methods", "tasks", mode="before")
+    @classmethod
+    def _list_as_order(cls, value: Any) -> Any:
+        is_list = isinstance(value, list) and all(isinstance(item, str) for item in value)
+        return dict.fromkeys(value) if is_list else value or {}
+
+
+@dataclass(frozen=True)
+class Look:
+    """How one method is drawn in every figure of a report."""
+
+    colour: str
+    dashes: tuple[float, ...]
+    marker: str
+
+    @property
+    def line(self) -> dict[str, Any]:
+        """The arguments for matplotlib's `plot`."""
+        return {"color": self.colour, "linestyle": (0, self.dashes), "marker": self.marker}
+
+
+def find_name(given: str, known: Iterable[str], what: str) -> str:
+    """Returns the known name that a user means, whatever its letter case. It raises if none is."""
+    known = list(known)
+    alike = [name for name in known if fold_name(name) == fold_name(given)]
+    if given in known or len(alike) == 1:
+        return given if given in known else alike[0]
+    listed = ", ".join(known[:_MOST_LISTED]) + (" and more" if len(known) > _MOST_LISTED else "")
+    hint = did_you_mean(given, {name: name for name in known})
+    raise InputError(f"{what} {given!r} is not in this report, which has {listed}.{hint}")
+
+
+def _plain_task_name(task: str) -> str:
+    suite, _, name = task.partition(":")
+    if suite in ("dmc", "metaworld") and "," not in name:
+        return name.replace("_", " ").replace("-", " ").title()
+    return task if "," in task or suite == "set" else task.rpartition(":")[2]
+
+
+def _canonical_keys(tree: dict[str, Any]) -> dict[str, Any]:
+    keys = [key.lower().replace("-", "_").replace("color", "colour") for key in tree]
+    if twice := [key for key in keys if keys.count(key) > 1]:
+        raise InputError(f"duplicate key {twice[0]}. Keep one of the two.")
+    return dict(zip(keys, tree.values(), strict=True))
+
+
+class Style:
+    """The names, the order and the looks of a report's methods and tasks.
+
+    Attributes:
+        file: The `--style` file's values, or the defaults.
+        warnings: What the file names and the report lacks.
+    """
+
+    def __init__(self, labels: Iterable[str], tasks: Iterable[str], path: Path | None = None):
+        labels, tasks = sorted({*labels}), sorted({*tasks})
+        self.warnings: list[str] = []
+        tree = parse_tree(read_text(path), str(path)) if path else {}
+        try:
+            self.file = UserSettings().validate("", StyleFile, _canonical_keys(tree))
+            self._methods = {
+                self._match(label, labels, "The style's method"): _method_style(label, given)
+                for label, given in self.file.methods.items()
+            }
+            listed = {
+                self._match(task, tasks, "The style's task"): name
+                for task, name in self.file.tasks.items()
+            }
+            _require_distinct({label: self.name(label) for label in labels})
+            plain = [_plain_task_name(task) for task in tasks]
+            self._task_names = dict.fromkeys(listed, "") | {
+                task: listed.get(task) or (name if plain.count(name) == 1 else task)
+                for task, name in zip(tasks, plain, strict=True)
+            }
+            _require_distinct({task: self._task_names[task] for task in tasks})
+        except InputError as error:
+            raise InputError(f"{path}: {error}") from None
+        # A listed method that this report lacks keeps its place, so that several reports agree.
+        self._places = {
+            label: n for n, label in enumerate(dict.fromkeys([*self._methods, *labels]))
+        }
+
+    def _match(self, given: str, known: list[str], what: str) -> str:
+        """Only warns of an unknown name, since one style serves all of a paper's reports."""
+        try:
+            return find_name(given, known, what)
+        except InputError as error:
+            self.warnings.append(str(error))
+            return given
+
+    def name(self, label: str) -> str:
+        return self._methods.get(label, MethodStyle()).name or label
+
+    def task_name(self, task: str) -> str:
+        return self._task_names.get(task) or task
+
+    def setting_name(self, key: str) -> str:
+        return self.file.settings.get(key, key)
+
+    def in_order(self, labels: Iterable[str]) -> list[str]:
+        return sorted(dict.fromkeys(labels), key=self._place)
+
+    def tasks_in_order(self, tasks: Iterable[str]) -> list[str]:
+        wanted = set(tasks)
+        return [task for task in self._task_names if task in wanted]
+
+    def _place(self, label: str) -> int:
+        """A line that is no method, such as a series of a swept setting, gets the next place."""
+        return self._places.setdefault(label, len(self._places))
+
+    def look(self, label: str) -> Look:
+        place, chosen = self._place(label), {own.colour for own in self._methods.values()}
+        free = [colour for colour in COLOURS if colour not in chosen] or COLOURS
+        turn = place - sum(bool(own.colour) for own in [*self._methods.values()][:place])
+        colour = self._methods.get(label, MethodStyle()).colour or free[turn % len(free)]
+        return Look(colour, _DASHES[place % len(_DASHES)], _MARKERS[place % len(_MARKERS)])
+
+    def inches(self, width: Width) -> float:
+        return self.file.column_inches if width == "column" else self.file.page_inches
+
+
+def _method_style(label: str, given: Any) -> MethodStyle:
+    values = _canonical_keys(given) if isinstance(given, dict) else {"name": given}
+    return UserSettings().validate(f"methods.{label}.", MethodStyle, values)
+
+
+def _require_distinct(names: dict[str, str]) -> None:
+    owners: dict[str, str] = {}
+    for key, name in names.items():
+        if owners.setdefault(name, key) != key:
+            raise InputError(f"{owners[name]} and {key} would both be named {name!r}. Rename one.")
