@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 
 from paceline.runs.checkpoint_place import claim
 from paceline.runs.initial_weights import EarlierRun, open_earlier_run
-from paceline.runs.notebook import ProgressBar, is_in_kernel
+from paceline.runs.notebook import ProgressBar, is_in_kernel, refuse_outdated_imports
 from paceline.runs.run import Run
 from paceline.settings.inputs import fit_to_data, open_encoder, require_like_data
 from paceline.settings.reading import parse_config
@@ -169,6 +169,7 @@ def run_plan(
     if watcher is None:
         is_shown = is_in_kernel()
         watcher = Watcher(on_status=ProgressBar(directory.path).show) if is_shown else Watcher()
+    refuse_outdated_imports(plan)
     try_building(plan)
     text = dump_config(plan.config)
 

@@ -15,13 +15,16 @@ from paceline.settings.trust import IMPORT_KEYS
 from paceline_actors.tasks import Task, parse_task
 from paceline_base.cells.modules import carry
 from paceline_base.cells.sources import is_from_a_cell, notebook_variables
-from paceline_base.cells.statements import home_of_environment
-from paceline_base.cells.store import cell_definitions_in
+from paceline_base.cells.statements import attributes_set_on_modules, home_of_environment
+from paceline_base.cells.store import cell_definitions_in, is_cell_module
 from paceline_base.errors import InputError
 from paceline_base.names import slug
+from paceline_services.planning.plan import RunPlan
 from paceline_services.records.directory import Status
+from paceline_services.records.user_code import checksums_for_run
 
 log = logging.getLogger(__name__)
+_first_seen: dict[int, tuple[object, str]] = {}  # Each imported module's spec and checksum.
 _IN_MAIN = re.compile(r"\b__main__:(\w+)")
 
 
@@ -99,4 +102,27 @@ def warn_of_newer_cells(settings: Flat) -> None:
                 "%s, or something that it uses, has changed in this notebook. The run goes on with "
                 "the code that it began with. To use the new code, start a new run.",
                 name,
+            )
+
+
+def refuse_outdated_imports(plan: RunPlan) -> None:
+    """Refuses a module of the user's that is not in this notebook what it is on disk.
+
+    Workers would run other code than the notebook, and the run's checksum would be of only one.
+    """
+    checksums = checksums_for_run(plan.config, plan.facts) if notebook_variables() else {}
+    for name in (name for name in checksums if name in sys.modules and not is_cell_module(name)):
+        for attribute in attributes_set_on_modules():
+            if attribute.startswith(f"{name}."):
+                raise InputError(
+                    f"A cell sets {attribute}, which workers would not see: they import the file. "
+                    "Set it in the file or pass it as an argument, and then call "
+                    f"importlib.reload({name})."
+                )
+        spec = sys.modules[name].__spec__  # A reload gives the module a new one.
+        _, checksum_then = _first_seen.setdefault(id(spec), (spec, checksums[name]))
+        if checksum_then != checksums[name] and "IPython.extensions.autoreload" not in sys.modules:
+            raise InputError(
+                f"The module {name} has been edited since this notebook imported it. Call "
+                f"importlib.reload({name}), or restart the kernel."
             )

@@ -88,6 +88,20 @@ def _dotted_name(node: ast.AST) -> str | None:
     return value.__name__ if isinstance(value, ModuleType) else None
 
 
+def attributes_set_on_modules() -> Iterator[str]:
+    """Yields each `module.attribute` that a cell has assigned since the last reload of a module."""
+    for statement in statements_newest_first():
+        if isinstance(statement, ast.Expr | ast.Assign) and "reload(" in ast.unparse(statement):
+            return
+        for node in ast.iter_child_nodes(statement):
+            for target in node.elts if isinstance(node, ast.Tuple) else [node]:
+                if isinstance(getattr(target, "ctx", None), ast.Store):
+                    while isinstance(target, ast.Subscript):
+                        target = target.value
+                    if isinstance(target, ast.Attribute) and (name := _dotted_name(target)):
+                        yield name
+
+
 def home_of_environment(gymnasium_id: Any) -> str | None:
     """Returns the module that makes an environment, if Gymnasium's registry has this id."""
     registry = getattr(sys.modules.get("gymnasium"), "registry", {})

@@ -75,6 +75,11 @@ class ValueWriter:
         for writer in (self._scalar, self._named, self._container, self._array, self._instance):
             if (text := writer(value)) is not None:
                 return text
+        if isinstance(value, type | types.FunctionType):
+            raise CannotCarryError(
+                f"or holds {value.__qualname__}, which {value.__module__} does not offer by that "
+                "name. If that module was reloaded, run the cell that imports from it again"
+            )
         kind = f"{type(value).__module__}.{type(value).__qualname__}"
         if "random" in kind.lower() or kind.endswith(".Generator"):
             raise CannotCarryError(

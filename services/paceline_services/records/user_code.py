@@ -76,8 +76,7 @@ def checksums_of(modules: Iterable[str]) -> dict[str, str]:
     return dict(sorted(checksums.items()))
 
 
-def user_code_record(config: RunConfig, facts: TaskFacts, saved: dict[str, Any]) -> dict[str, Any]:
-    """Returns the summary's `user_code` and `user_code_changes`. `saved` is from a checkpoint."""
+def checksums_for_run(config: RunConfig, facts: TaskFacts) -> dict[str, str]:
     agent = config.agent
     classes = [
         agent.name,
@@ -87,7 +86,12 @@ def user_code_record(config: RunConfig, facts: TaskFacts, saved: dict[str, Any])
     ]
     named = [name.partition(":")[0] for name in classes if is_import_path(name)]
     named += [parse_task(config.task).module or "", facts.env_module or ""]
-    now, changes = checksums_of(named), list(saved.get("user_code_changes", []))
+    return checksums_of(named)
+
+
+def user_code_record(config: RunConfig, facts: TaskFacts, saved: dict[str, Any]) -> dict[str, Any]:
+    """Returns the summary's `user_code` and `user_code_changes`. `saved` is from a checkpoint."""
+    now, changes = checksums_for_run(config, facts), list(saved.get("user_code_changes", []))
     for module, before in saved.get("user_code", {}).items():
         if now.get(module) != before:
             log.warning("%s has been edited since update %d.", module, saved["updates"])
