@@ -8,6 +8,11 @@ from pathlib import PurePath
 from paceline_base.errors import InputError
 
 _TYPO_SIMILARITY = 0.75
+SECRET_NAME = re.compile(
+    r"(password|passwd|secret|token|(api|access|private|licen[cs]e|secret)[_-]?key|credentials?"
+    r"|auth|authorization)$",
+    re.IGNORECASE,
+)
 
 
 def fold_name(name: str) -> str:

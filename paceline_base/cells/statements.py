@@ -16,7 +16,7 @@ from paceline_base.cells.sources import (
     statements_newest_first,
     uses_of,
 )
-from paceline_base.cells.values import CannotCarryError, ValueWriter, imported_as
+from paceline_base.cells.values import CannotCarryError, ValueWriter, imported_as, refuse_secret
 
 
 @dataclass
@@ -47,6 +47,7 @@ def _import_in_a_cell(name: str, value: Any) -> Statement | None:
 
 
 def assignment(target: str, value: Any) -> Statement:
+    refuse_secret(target, value)
     writer = ValueWriter()
     try:
         return Statement(f"{target} = {writer.write(value)}", writer.preamble)

@@ -72,9 +72,9 @@ def require_module(name: str) -> dict[str, str]:
     source = _sources.get(name) or _read(_folder() / f"{name}.py")
     if source is None or _name_of(source) != name:
         raise InputError(
-            f"{name} is code from a notebook's cells, and this machine does not have it. Copy the "
-            f"whole folder of the run that was trained there, with {CODE_FOLDER}/{name}.py, and "
-            "open that run once, as `paceline eval` does."
+            f"{name} is code from a notebook's cells, and this machine does not have it. It is in "
+            f"the folder {CODE_FOLDER}/ of the run that was trained there. Put that folder beside "
+            "the weights, or copy the whole run and open it once, as `paceline eval` does."
         )
     found = {add_module(source): source}
     for imported in _IMPORTED.findall(source):

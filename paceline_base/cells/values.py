@@ -7,6 +7,7 @@ import dataclasses
 import enum
 import functools
 import math
+import os
 import sys
 import types
 import typing
@@ -18,8 +19,10 @@ import numpy as np
 from pydantic import BaseModel
 
 from paceline_base.cells.sources import function_source, is_from_a_cell, notebook_variables
+from paceline_base.names import SECRET_NAME
 
 MOST_ITEMS = 100_000
+_SHORTEST_SECRET = 6  # In characters. A shorter text may be a token such as "<pad>".
 # It is written into each module that needs it, so that stored code needs nothing of Paceline's.
 _WITH_ATTRIBUTES = """def _with_attributes(kind, attributes):
     made = kind.__new__(kind)
@@ -50,6 +53,17 @@ def is_tensor(value: Any) -> bool:
 
 def is_space(value: Any) -> bool:
     return _is_of(value, "gymnasium", "Space")
+
+
+def refuse_secret(name: Any, value: Any) -> None:
+    """Keeps a password or a token out of the run's folder, which its owner may pass on."""
+    if isinstance(value, str) and len(value) >= _SHORTEST_SECRET:
+        names = [str(name), *(key for key, text in os.environ.items() if text == value)]
+        if any(map(SECRET_NAME.search, names)):
+            raise CannotCarryError(
+                "or holds what looks like a secret, which would be written into the run's folder. "
+                "Read it from `os.environ` inside the code that uses it, or rename it if it is none"
+            )
 
 
 def imported_as(value: Any) -> tuple[str, str] | None:
@@ -123,6 +137,7 @@ class ValueWriter:
         if isinstance(value, PurePath):
             return f"{self._module('pathlib')}.Path({str(value)!r})"
         if kind in (str, bytes):
+            refuse_secret("", value)
             self._count(len(value) // 10)
         is_plain = kind in (bool, int, float, str, bytes, types.NoneType, types.EllipsisType)
         return repr(value) if is_plain else None
@@ -180,6 +195,8 @@ class ValueWriter:
         if kind is tuple:
             return f"({self._all(value)}{',' * (len(value) == 1)})"
         if kind is dict:
+            for key, item in value.items():
+                refuse_secret(key, item)
             pairs = (f"{self.write(key)}: {self.write(item)}" for key, item in value.items())
             return f"{{{', '.join(pairs)}}}"
         if kind in (set, frozenset):  # Sorted, since its order differs between processes.
