@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
+from paceline_actors.distractor_names import NO_DISTRACTORS, canonical_distractors
 from paceline_base.section import Section
 
 MOST_ACTORS = 4096
@@ -36,6 +37,11 @@ class EnvConfig(Section):
     render: Literal["exact", "fast", "draft"] = Field(
         "exact", description="MuJoCo image quality: `exact`, `fast` or `draft`."
     )
+    distractors: Annotated[str, BeforeValidator(canonical_distractors)] = Field(
+        NO_DISTRACTORS,
+        description="DMC only: `none`, `colours`, `camera`, `background`, or a list of them. They "
+        "change the images alone, anew in each episode.",
+    )
     protocol: Literal["atari100k", "simtpr", "sticky", "mrq", "btr", "r2d2"] | None = Field(
         None, description="Atari only: `atari100k`, `simtpr`, `sticky`, `mrq`, `btr` or `r2d2`."
     )
@@ -49,6 +55,10 @@ class EnvConfig(Section):
         description="Keyword arguments for `gymnasium.make`, or the settings of a `simulated:` "
         "task.",
     )
+
+    @property
+    def distractor_kinds(self) -> list[str]:
+        return [] if self.distractors == NO_DISTRACTORS else self.distractors.split("+")
 
     @property
     def clips_atari_rewards(self) -> bool:

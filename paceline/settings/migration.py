@@ -6,7 +6,9 @@ from paceline_learner.encoders.migration import name_without_padding
 
 
 def migrated(stored: dict[str, Any]) -> dict[str, Any]:
-    """Returns flat settings in today's format. Only those of format 1 change."""
+    """Returns flat settings in today's format."""
+    if "format" in stored and "env.render" in stored:  # A run wrote these, maybe before this key.
+        stored = stored | {"env.distractors": stored.get("env.distractors", "none")}
     if stored.get("format") != 1:
         return stored
     settings, task = stored | {"format": 2}, str(stored.get("task"))

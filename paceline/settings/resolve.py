@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from pydantic import ValidationError
 
@@ -205,6 +205,7 @@ class UserSettings:
             facts["agent"] = [agent, *AGENTS.config_class(agent).families()]
         settings = self._of_preset(**facts) | self.implied | self.settings
         env = self._section("env", EnvConfig, settings)
+        self._check_distractors(env)
         if env.protocol and not task.is_atari:
             raise self._error("env.protocol", f"env.protocol is for Atari, not {task}. Remove it.")
         if task.suite == "simulated":
@@ -230,6 +231,16 @@ class UserSettings:
                 )
                 raise self._error(f"env.{key}", f"env.{key} means nothing to {task}. {advice}.")
         return env
+
+    def _check_distractors(self, env: EnvConfig) -> None:
+        """Refuses distractors that would change nothing, and so suggest a policy that is robust."""
+        if env.distractor_kinds and (self.task.suite != "dmc" or env.pixels is False):
+            other = "env.pixels=false" if self.task.suite == "dmc" else self.task
+            raise self._error(
+                "env.distractors",
+                f"env.distractors is for the images of dmc: tasks, and means nothing to {other}. "
+                "Give env.distractors=none.",
+            )
 
     def resolve(self, discrete: bool) -> RunConfig:
         check_settings(config := self.assemble(discrete))
@@ -281,6 +292,7 @@ class UserSettings:
         classes |= {section: OBJECTIVES.config_class(name) for section, name in objectives.items()}
         self._check_keys(settings, classes)
         sections = {name: self._section(name, kind, settings) for name, kind in classes.items()}
+        self._check_distractors(cast(EnvConfig, sections["env"]))
         if "aux" not in sections:
             parts = {section.removeprefix("aux."): sections.pop(section) for section in objectives}
             sections["aux"] = CombinedConfig.model_validate({"name": aux, "parts": parts})

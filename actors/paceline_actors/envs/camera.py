@@ -1,11 +1,13 @@
 """Renders a MuJoCo model at one of three qualities."""
 
+from contextlib import nullcontext
 from typing import Any
 
 import mujoco
 import numpy as np
 
 from paceline_actors.envs.canvas import Canvas, Tile
+from paceline_actors.envs.distractors import Distractors
 from paceline_actors.envs.meshes import coarse_meshes
 
 PICTURE_SIZE = 256
@@ -53,15 +55,16 @@ class Camera:
         for original in originals:
             setattr(*original)
 
-    def draw(self) -> Tile:
+    def draw(self, distractors: Distractors | None = None) -> Tile:
         """Draws the scene as it is now, without waiting for the pixels."""
         self.canvas.make_current()
         mujoco.mjr_setBuffer(mujoco.mjtFramebuffer.mjFB_OFFSCREEN, self._context)
-        everything = mujoco.mjtCatBit.mjCAT_ALL
-        mujoco.mjv_updateScene(
-            self.model, self._data, self._options, None, self._view, everything, self._scene
-        )
-        mujoco.mjr_render(self._viewport, self._scene, self._context)
+        everything, scene, view = mujoco.mjtCatBit.mjCAT_ALL, self._scene, self._view
+        with distractors.applied_to(scene, view.fixedcamid) if distractors else nullcontext():
+            mujoco.mjv_updateScene(
+                self.model, self._data, self._options, None, view, everything, scene
+            )
+        mujoco.mjr_render(self._viewport, scene, self._context)
         return self.canvas.add_tile(self._context, self._viewport.width)
 
     def reload_terrain(self) -> None:

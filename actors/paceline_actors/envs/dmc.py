@@ -8,6 +8,7 @@ from dm_control import suite
 
 from paceline_actors.config import EnvConfig
 from paceline_actors.envs.camera import Camera
+from paceline_actors.envs.distractors import Distractors
 from paceline_actors.envs.mujoco_simulator import MujocoSimulator
 from paceline_actors.envs.simulator import Outcome
 from paceline_actors.tasks import DMC_TASKS
@@ -65,11 +66,16 @@ class DeepMindControl(MujocoSimulator):
             self._close_cameras()  # Manipulation tasks compile a new model for each episode.
         for camera in self._cameras.values():
             camera.reload_terrain()
+        if kinds := self._config.distractor_kinds:
+            model, data = self.physics.model.ptr, self.physics.data.ptr
+            self._distractors = Distractors(kinds, seed, model, data)
 
     def advance(self, action: np.ndarray, frames_left: int) -> Outcome:
         centre, radius = (self._high + self._low) / 2, (self._high - self._low) / 2
         step = self._env.step(centre + radius * action)
         self._observation = step.observation
+        if self._distractors:
+            self._distractors.frame += 1
         terminated = step.last() and step.discount == 0
         return Outcome(float(step.reward), terminated, step.last() and not terminated)
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from paceline_actors.config import EnvConfig
 from paceline_actors.envs.camera import PICTURE_SIZE, Camera
+from paceline_actors.envs.distractors import Distractors
 from paceline_actors.envs.simulator import Simulator, square_image, to_frame
 from paceline_base.errors import InputError
 from paceline_replay.fields import Field, Fields, Vector
@@ -27,6 +28,7 @@ class MujocoSimulator(Simulator):
         self._config = config
         self._image = square_image(config)
         self._cameras: dict[tuple[str, int, str], Camera] = {}
+        self._distractors: Distractors | None = None  # Those of the episode under way.
 
     def _declare_fields(self, model: Any, *usual_cameras: str) -> None:
         """A subclass calls it once it can give `_state` and `_proprioception`."""
@@ -73,7 +75,7 @@ class MujocoSimulator(Simulator):
             _open.add(self)
             atexit.unregister(_close_all)
             atexit.register(_close_all)
-        tile = self._cameras[key].draw()
+        tile = self._cameras[key].draw(self._distractors)
         return lambda: self._upright(camera, tile.image())
 
     def begin_observation(self) -> Callable[[], dict[str, np.ndarray]]:
