@@ -94,32 +94,38 @@ def _tasks(groups: list[Group], findings: Findings) -> Iterator[Piece]:
 def _observation(run: Result) -> str:
     """Says only what the settings settle: what a user's own environment gives is not in them."""
     env = {key.removeprefix("env."): value for key, value in run.settings.items()}
-    repeat = f"an action repeat of {env['action_repeat']}"
+    repeat = f"each action lasted {span([env['action_repeat']], 'frames')}"
     if env.get("pixels") is False:
-        return f"state vectors and {repeat}"
+        return f"the state and no image, and {repeat}"
     if run.task.startswith(("gym:", "robot:")):
-        return f"a frame stack of {env['frame_stack']} and {repeat}"
+        return f"a frame stack of {env['frame_stack']}, and {repeat}"
     shade = "grey" if env["grayscale"] else "colour"
-    images = span([env["frame_stack"]], f"{env['size']}×{env['size']} {shade} images")
-    extras = ", the body's own positions" * bool(env.get("proprio"))
-    return f"{images}{extras} and {repeat}"
+    images = (
+        f"{span([env['frame_stack']], f'{shade} images')} of {env['size']}×{env['size']} pixels"
+    )
+    extras = " with the body's own positions" * bool(env.get("proprio"))
+    return f"{images}{extras}, and {repeat}"
 
 
 def _either(runs: list[Result], describe: Callable[[Result], str | None]) -> str:
     """Returns each different description of these runs, as alternatives."""
-    return ", or ".join(dict.fromkeys(filter(None, map(describe, runs))))
+    return " or ".join(dict.fromkeys(filter(None, map(describe, runs))))
 
 
 def _workflow(workflow: str, groups: list[Group], findings: Findings) -> Iterator[Piece]:
     runs = [run for group in groups for run in _finished(group)]
     unit, seeds = runs[0].unit, span((len(_finished(group)) for group in groups), "seeds")
     yield from _methods(groups, findings)
-    yield f"{'Each' if len({g.label for g in groups}) > 1 else 'It'} was {_WORKFLOWS[workflow]} on "
+    labels, tasks = {group.label for group in groups}, {group.task for group in groups}
+    yield f"{'Each' if len(labels) > 1 else 'It'} was {_WORKFLOWS[workflow]} on "
+    yield "" if len(groups) == len(labels) * len(tasks) else "some or all of "
     yield from _tasks(groups, findings)
     yield f" for {span((run.settings[unit] for run in runs), unit)}, with {seeds}. "
     if not (scored := [run for run in runs if run.is_scored]):
         return
-    yield f"The runs used {_either(scored, _observation)}. "
+    first, *others = dict.fromkeys(map(_observation, scored))
+    yield f"{'In some runs an' if others else 'An'} observation had {first}. "
+    yield from (f"In others it had {other}. " for other in others)
     if ratios := [ratio for run in scored if (ratio := run.summary.get("samples_per_insert"))]:
         amount = " to ".join(dict.fromkeys(f"{ratio:.4g}" for ratio in (min(ratios), max(ratios))))
         yield f"The learner drew {amount} samples for each agent step after warm-up. "

@@ -10,7 +10,7 @@ SPREADS: dict[Spread, str] = {
     "standard-error": "one standard error",
     "standard-deviation": "one standard deviation",
 }
-_MOST_KEYS = 6
+_MOST_KEYS = 4
 
 
 def listed(words: Iterable[str]) -> str:

@@ -137,7 +137,7 @@ def _findings(
     labels = style.in_order(group.label for group in groups if group.scored)
     spellings = {style.name(label): label for label in labels} | {label: label for label in labels}
     findings = Findings(
-        groups, style, probes, spellings[find_name(baseline, spellings, "The baseline")]
+        groups, style, probes, find_name(baseline, spellings, "The baseline")
     )
     if not gains_over_baseline(findings):
         raise InputError(

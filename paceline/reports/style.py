@@ -1,6 +1,7 @@
 """How a report names, orders and draws its methods and tasks, and the `--style` file that says."""
 
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -86,14 +87,17 @@ class Look:
         return {"color": self.colour, "linestyle": (0, self.dashes), "marker": self.marker}
 
 
-def find_name(given: str, known: Iterable[str], what: str) -> str:
-    """Returns the known name that a user means, whatever its letter case. It raises if none is."""
-    known = list(known)
-    alike = [name for name in known if fold_name(name) == fold_name(given)]
-    if given in known or len(alike) == 1:
-        return given if given in known else alike[0]
+def find_name(given: str, spellings: Mapping[str, str], what: str) -> str:
+    """Returns the name that a user means, whatever its letter case. It raises if there is none.
+
+    `spellings` maps each way of writing a name to that name.
+    """
+    alike = {name for spelling, name in spellings.items() if fold_name(spelling) == fold_name(given)}
+    if given in spellings or len(alike) == 1:
+        return spellings[given] if given in spellings else alike.pop()
+    known = [*dict.fromkeys(spellings.values())]
     listed = ", ".join(known[:_MOST_LISTED]) + (" and more" if len(known) > _MOST_LISTED else "")
-    hint = did_you_mean(given, {name: name for name in known})
+    hint = did_you_mean(given, spellings)
     raise InputError(f"{what} {given!r} is not in this report, which has {listed}.{hint}")
 
 
@@ -101,6 +105,8 @@ def _plain_task_name(task: str) -> str:
     suite, _, name = task.partition(":")
     if suite in ("dmc", "metaworld") and "," not in name:
         return name.replace("_", " ").replace("-", " ").title()
+    if suite == "atari" and "," not in name:
+        return re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", " ", name)
     return task if "," in task or suite == "set" else task.rpartition(":")[2]
 
 
@@ -150,7 +156,7 @@ class Style:
     def _match(self, given: str, known: list[str], what: str) -> str:
         """Only warns of an unknown name, since one style serves all of a paper's reports."""
         try:
-            return find_name(given, known, what)
+            return find_name(given, {name: name for name in known}, what)
         except InputError as error:
             self.warnings.append(str(error))
             return given

@@ -1,5 +1,6 @@
 """Draws rows of estimates with their intervals, in one panel or in several side by side."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -10,6 +11,7 @@ from paceline.reports.figures.sheet import MOST_HEIGHT_INCHES, PrintFigure, Shee
 from paceline.reports.style import Style
 from paceline.reports.tables import Cell, Table
 
+_STEPS = [1, 2, 2.5, 5, 10]
 _NAME_SHARE = {"column": 0.45, "page": 0.25}  # The most of the width that the rows' names take.
 
 
@@ -52,9 +54,11 @@ def bar_figures(
     `level` is where a vertical line marks that there is no difference.
     """
     titles, rows = (list(dict.fromkeys(getattr(b, key) for b in bars)) for key in ("panel", "row"))
-    sharing = {row: style.in_order(bar.label for bar in bars if bar.row == row) for row in rows}
+    sharing: dict[tuple[str, str], list[str]] = defaultdict(list)
+    for bar in bars:
+        sharing[bar.panel, bar.row] = style.in_order([*sharing[bar.panel, bar.row], bar.label])
     depth = max(map(len, sharing.values()))
-    is_named = all(style.name(bar.label) in bar.row for bar in bars)
+    is_named = all(style.name(bar.label) in f"{bar.panel} {bar.row}" for bar in bars)
     legend = [] if is_named and depth == 1 else style.in_order(bar.label for bar in bars)
     width = style.file.widths.get(name, "column" if len(titles) < 3 else "page")
     sheet = Sheet(style, name, width, legend)
@@ -69,10 +73,11 @@ def bar_figures(
         if part > 1:
             sheet = Sheet(style, f"{name}-part-{part}", width, legend)
         figure = sheet.figure(len(places) * row_inches + margin_inches)
-        panels = figure.subplots(1, len(titles), sharey=True, squeeze=False)[0]
+        is_one_scale = level is not None  # Differences can be compared across panels.
+        panels = figure.subplots(1, len(titles), sharex=is_one_scale, sharey=True, squeeze=False)[0]
         for bar in shown:
             axes, look = panels[titles.index(bar.panel)], style.look(bar.label)
-            beside = sharing[bar.row]
+            beside = sharing[bar.panel, bar.row]
             y = places[bar.row] + (beside.index(bar.label) - (len(beside) - 1) / 2) / (depth + 1)
             if bar.interval is not None:
                 axes.hlines(
@@ -82,7 +87,7 @@ def bar_figures(
         panel_inches = sheet.inches * (1 - _NAME_SHARE[width]) / len(titles)
         for axes, title in zip(panels, titles, strict=True):
             axes.set_title(wrapped(title, panel_inches))
-            axes.xaxis.set_major_locator(MaxNLocator(4 if len(titles) == 1 else 3))
+            axes.xaxis.set_major_locator(MaxNLocator(5 if len(titles) == 1 else 3, steps=_STEPS))
             axes.yaxis.grid(False)
             axes.tick_params(axis="y", length=0)
             if level is not None:

@@ -1,6 +1,7 @@
 """Each method's gain over the baseline on each task, on the scale that the tasks share."""
 
 from collections.abc import Iterator
+from typing import cast
 
 import numpy as np
 
@@ -11,6 +12,8 @@ from paceline.reports.findings import Findings
 from paceline.reports.phrases import caveats, seeds_of, span
 from paceline.reports.published import normalise
 
+_MOST_PANELS = 5  # More methods share one panel.
+
 
 def gains(findings: Findings) -> Iterator[PrintFigure]:
     style, every = findings.style, gains_over_baseline(findings)
@@ -19,10 +22,13 @@ def gains(findings: Findings) -> Iterator[PrintFigure]:
         scales = {group.task: group.scale for group in groups}
         for gain in (gain for gain in every if gain.protocol == protocol):
             if gain.task is not None and gain.task in scales:
-                factor = np.diff(normalise(gain.task, np.arange(2.0), scales[gain.task]))[0]  # type: ignore[arg-type]
-                interval = None if gain.interval is None else np.sort(gain.interval * factor)
-                row = style.task_name(gain.task)
-                bars.append(Bar("", row, gain.label, float(gain.difference * factor), interval))
+                low, high = cast(
+                    np.ndarray, normalise(gain.task, np.arange(2.0), scales[gain.task])
+                )
+                interval = None if gain.interval is None else np.sort(gain.interval * (high - low))
+                panel = style.name(gain.label) if len(comparison.groups) <= _MOST_PANELS + 1 else ""
+                row, value = style.task_name(gain.task), float(gain.difference * (high - low))
+                bars.append(Bar(panel, row, gain.label, value, interval))
         if bars:
             baseline = style.name(str(findings.baseline))
             caption = (

@@ -79,7 +79,7 @@ def _draw(axes: Axes, panel: Panel, style: Style, panel_ems: float) -> None:
             axes.plot(line.x, line.y, **look.line | unjoined)
             axes.vlines(line.x, *line.ends, color=look.colour, lw=0.7, alpha=0.7)
     x, y = (np.concatenate([getattr(line, axis) for line in panel.lines]) for axis in "xy")
-    ticks = max(2, int(panel_ems / 4.5))
+    ticks = max(3, int(panel_ems / 4.5))
     axes.xaxis.set_major_locator(MaxNLocator(ticks, steps=[1, 2, 2.5, 5, 10]))
     axes.yaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 2.5, 5, 10]))
     if panel.kind == "values":
@@ -130,7 +130,7 @@ def line_figures(
         for place, panel in enumerate(shown):
             axes = figure.add_subplot(grid[divmod(place, columns)])
             _draw(axes, panel, style, panel_inches / sheet.em_inches)
-            text_room = panel_inches - 3 * sheet.em_inches
+            text_room = panel_inches - 2 * sheet.em_inches
             axes.set_title(wrapped(panel.title, text_room), y=1)
             if not is_x_shared or place + columns >= len(shown):
                 axes.set_xlabel(wrapped(panel.x_label, text_room))

@@ -17,7 +17,7 @@ from paceline.reports.tables import Table
 from paceline_services.records.figures import to_png
 
 POINTS_PER_INCH = 72
-MOST_HEIGHT_INCHES = 8.0  # A page then still has room for the caption.
+MOST_HEIGHT_INCHES = 7.5  # A page then still has room for the caption.
 FONTS = {"sans": ["DejaVu Sans"], "serif": ["STIXGeneral", "DejaVu Sans"]}  # matplotlib ships them.
 _DOTS_PER_INCH = 170
 _LEGEND_HANDLE_EMS = 4.6  # A legend's line, with the gaps on both sides.
