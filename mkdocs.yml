@@ -36,7 +36,7 @@ nav:
       - datasets.md
       - learning-from-data.md
       - imitation.md
-  - Extending it: [python.md, columns.md]
+  - Extending it: [python.md, notebooks.md, columns.md]
   - At scale: [clusters.md, scaling.md, monitoring.md, reliability.md]
   - Evidence: [methods.md, results.md, performance.md]
   - Reference: [settings.md, api.md, changelog.md]

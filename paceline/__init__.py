@@ -10,8 +10,8 @@ if TYPE_CHECKING:
     from paceline.data.writing import data_info as data_info
     from paceline.probes.probing import probe as probe
     from paceline.reports.report import report as report
-    from paceline.runs.launching import Run as Run
     from paceline.runs.resuming import resume as resume
+    from paceline.runs.run import Run as Run
     from paceline.runs.scaling import scale as scale
     from paceline.runs.training import train as train
     from paceline.runs.training_on_data import imitate as imitate
@@ -61,7 +61,7 @@ _HOMES = {
     "PointTracker": "paceline_learner.agents.imitation.traces.trackers",
     "Policy": "paceline_learner.policy",
     "Replay": "paceline.standalone.buffer",
-    "Run": "paceline.runs.launching",
+    "Run": "paceline.runs.run",
     "RunFailedError": "paceline_base.errors",
     "RunInterrupted": "paceline_base.errors",
     "SequenceBatch": "paceline_learner.device_batch",

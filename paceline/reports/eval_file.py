@@ -6,12 +6,12 @@ from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 from statistics import fmean
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from paceline_base.errors import InputError
 
 REWRITE_ADVICE = "Restore it, or let `paceline resume` write it again from the last checkpoint."
-_COLUMNS = ("frame", "episode_return", "success", "wall_seconds")
+COLUMNS = ("frame", "episode_return", "success", "wall_seconds")
 Rows = list[tuple[int, dict[str, str]]]
 
 
@@ -35,7 +35,7 @@ def _rows(path: Path) -> Iterator[tuple[int, dict[str, str]]]:
     for start, line in enumerate(lines, 1):
         for delimiter in ",;\t":
             names = [name.strip().lower() for name in next(csv.reader([line], delimiter=delimiter))]
-            if not all(names.count(column) == 1 for column in _COLUMNS):
+            if not all(names.count(column) == 1 for column in COLUMNS):
                 continue
             for number, cells in enumerate(csv.reader(lines[start:], delimiter=delimiter), 1):
                 if any(cell.strip() for cell in cells[len(names) :]):
@@ -43,12 +43,12 @@ def _rows(path: Path) -> Iterator[tuple[int, dict[str, str]]]:
                 if any(cell.strip() for cell in cells):
                     yield start + number, dict(zip(names, map(str.strip, cells), strict=False))
             return
-    raise _damaged(path, f"no line of its UTF-8 text is the header {','.join(_COLUMNS)}")
+    raise _damaged(path, f"no line of its UTF-8 text is the header {','.join(COLUMNS)}")
 
 
 def _with_decimal_points(path: Path, rows: Rows) -> Rows:
     """A comma is the decimal mark only in a file with no point: else one of them groups digits."""
-    cells = [(line, name, row.get(name, "")) for line, row in rows for name in _COLUMNS]
+    cells = [(line, name, row.get(name, "")) for line, row in rows for name in COLUMNS]
     with_comma, with_point = (next((c for c in cells if mark in c[2]), None) for mark in ",.")
     if with_comma and with_point:
         first, second = (
@@ -75,16 +75,24 @@ def _number(path: Path, line: int, row: dict[str, str], column: str) -> float:
     raise _damaged(path, f"on line {line}, {column} is {text[:40]!r}, which is {problem}")
 
 
-def read_marks(path: Path, needs_success: bool) -> list[Evaluation]:
-    episodes: dict[int, list[dict[str, float]]] = defaultdict(list)
+def read_episodes(path: Path, needs_success: bool = False) -> list[dict[str, Any]]:
+    """Returns the numbers of each episode by column, and its `task` if the run has several."""
+    episodes = []
     try:
         rows = list(_rows(path)) if path.exists() else []
     except csv.Error as error:
         raise _damaged(path, str(error)) from None
     for line, row in _with_decimal_points(path, rows):
-        given = [name for name in _COLUMNS if name != "success" or needs_success or row.get(name)]
-        numbers = {name: _number(path, line, row, name) for name in given}
-        episodes[int(numbers["frame"])].append(numbers)
+        given = [name for name in COLUMNS if name != "success" or needs_success or row.get(name)]
+        numbers: dict[str, Any] = {name: _number(path, line, row, name) for name in given}
+        episodes.append(numbers | ({"task": row["task"]} if "task" in row else {}))
+    return episodes
+
+
+def read_marks(path: Path, needs_success: bool) -> list[Evaluation]:
+    episodes: dict[int, list[dict[str, float]]] = defaultdict(list)
+    for episode in read_episodes(path, needs_success):
+        episodes[int(episode["frame"])].append(episode)
     return [
         Evaluation(
             frame,

@@ -136,9 +136,7 @@ def _findings(
         return Findings(groups, style, probes)
     labels = style.in_order(group.label for group in groups if group.scored)
     spellings = {style.name(label): label for label in labels} | {label: label for label in labels}
-    findings = Findings(
-        groups, style, probes, find_name(baseline, spellings, "The baseline")
-    )
+    findings = Findings(groups, style, probes, find_name(baseline, spellings, "The baseline"))
     if not gains_over_baseline(findings):
         raise InputError(
             f"No other method has a score on a task of {baseline}, with its budget and env "

@@ -15,6 +15,7 @@ from paceline.reports.eval_file import read_marks
 from paceline.settings.reading import Flat, read_config
 from paceline.settings.resolve import CLASS_KEYS, FIXED_SECTIONS
 from paceline_actors.tasks import is_scored_by_success
+from paceline_base.cells.store import is_cell_module
 from paceline_base.errors import InputError
 from paceline_base.names import counted
 from paceline_learner.agents.registry import AGENTS
@@ -131,6 +132,7 @@ def _versions_of_code(settings: Flat, summary: dict[str, Any]) -> Flat:
     named = {
         f"user_code.{module}": " then ".join(checksum[:_CHECKSUM_DIGITS] for checksum in checksums)
         for module, checksums in versions.items()
+        if not is_cell_module(module)  # Its name in the settings is its checksum already.
     }
     if settings.get("agent.name") == "drm":  # It changed in the release that began to record code.
         named["dormancy"] = "after ReLU" if "user_code" in summary else "before ReLU"

@@ -92,7 +92,9 @@ def find_name(given: str, spellings: Mapping[str, str], what: str) -> str:
 
     `spellings` maps each way of writing a name to that name.
     """
-    alike = {name for spelling, name in spellings.items() if fold_name(spelling) == fold_name(given)}
+    alike = {
+        name for spelling, name in spellings.items() if fold_name(spelling) == fold_name(given)
+    }
     if given in spellings or len(alike) == 1:
         return spellings[given] if given in spellings else alike.pop()
     known = [*dict.fromkeys(spellings.values())]

@@ -32,6 +32,9 @@ OBJECTIVES = Registry(
             config.ComparisonConfig,
             "behaviour-cloning behavior-cloning",
         ),
+        "td3bc": Entry(
+            "paceline_learner.objectives.td3bc:Td3BcObjective", config.Td3BcObjectiveConfig
+        ),
         "vae": Entry("paceline_learner.objectives.vae:Vae", config.VaeConfig),
         "rssm": Entry("paceline_learner.objectives.rssm:Rssm", config.RssmConfig),
     },
