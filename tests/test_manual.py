@@ -27,10 +27,13 @@ def follow_the_tutorial(folder, edit=lambda text: text):
         if file:
             (folder / file).write_text(edit(text))
         for program, *words in map(shlex.split, text.splitlines() if language == "sh" else ()):
-            installed = [Path(sys.executable).with_name(program)]
+            is_latex = program.endswith("tex")
+            installed = [program if is_latex else Path(sys.executable).with_name(program)]
             with Command(*words, program=installed, cwd=folder, env={"PYTHONPATH": ""}) as command:
                 command.finish()
     assert "inverse" in (folder / "report/report.html").read_text()
+    log = (folder / "paper.log").read_text(errors="replace")
+    assert "report/figures/curves.pdf" in log and not re.search("undefined|Overfull", log)
     return [summary(run)["eval_return"] for run in folder.glob("runs/sweep/*/*/seed-*")]
 
 
