@@ -9,6 +9,7 @@ from typing import Any
 import gymnasium
 
 from paceline_actors.tasks import Task, built_in_hint
+from paceline_base.cells.store import is_cell_module
 from paceline_base.errors import InputError
 from paceline_base.names import did_you_mean, fold_name
 from paceline_base.registry import import_user_module
@@ -42,15 +43,28 @@ def env_maker(task: Task) -> Callable[..., Any]:
     of the task's module."""
     module = _import(task.module, task) if task.module else None
     wanted = task.name.rpartition(":")[2]
+    own: Any = getattr(module, wanted, None)
     try:
-        return partial(gymnasium.make, _registered_id(task, wanted), disable_env_checker=True)
+        known = registered_id(task, wanted)
     except InputError:
-        if callable(function := getattr(module, wanted, None)):
-            return function
+        if callable(own):
+            return own
         raise
+    package = _package_of(task.module or "")
+    is_defined_there = callable(own) and (is_cell_module(package) or _package_of(own) == package)
+    if is_defined_there and _package_of(gymnasium.registry[known].entry_point) != package:
+        return own  # A class of one's own called Pendulum is not Gymnasium's Pendulum-v1.
+    return partial(gymnasium.make, known, disable_env_checker=True)
 
 
-def _registered_id(task: Task, wanted: str) -> str:
+def _package_of(maker: Any) -> str:
+    """Returns the top package of a class, a function, or a name such as `module:Class`."""
+    maker = getattr(maker, "func", maker)
+    home = maker if isinstance(maker, str) else getattr(maker, "__module__", "")
+    return home.replace(":", ".").partition(".")[0]
+
+
+def registered_id(task: Task, wanted: str) -> str:
     if wanted in gymnasium.registry:
         return wanted
     by_version = sorted(gymnasium.registry.values(), key=lambda spec: -(spec.version or 0))
