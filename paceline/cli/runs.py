@@ -5,7 +5,15 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from paceline.cli.common import Best, Json, RunPath, Trust, exit_codes, stdout_to_stderr
+from paceline.cli.common import (
+    Best,
+    Json,
+    RunPath,
+    Trust,
+    exit_codes,
+    settings_from,
+    stdout_to_stderr,
+)
 from paceline.cli.run_options import run_in_terminal, task_and_overrides, with_flags
 from paceline_base.names import counted
 
@@ -49,22 +57,37 @@ def resume(
 
 def evaluate(
     run: RunPath,
+    overrides: Annotated[
+        list[str] | None,
+        Argument(metavar="[env.key=value ...]", help="Such as env.distractors=colours."),
+    ] = None,
+    task: Annotated[
+        str | None, Option("--task", metavar="TASK", help="Another task. Default: the run's.")
+    ] = None,
     episodes: Annotated[int | None, Option(metavar="N", help="Default: as in the run.")] = None,
     video: Annotated[bool, Option("--video", help="Record the first episode.")] = False,
     best: Best = False,
+    out: Annotated[
+        str | None, Option(metavar="DIR", help="Store the result there, for reports.")
+    ] = None,
     as_json: Json = False,
     trust: Trust = False,
 ) -> None:
-    """Score the weights that a run last evaluated."""
+    """Score the weights that a run last evaluated, also on another task or other env settings."""
     with exit_codes(), stdout_to_stderr():
         from paceline.trained import evaluating
 
-        result = evaluating.evaluate(run, episodes=episodes, video=video, best=best, trust=trust)
+        arguments: dict[str, Any] = {"run": run, "task": task, "episodes": episodes, "out": out}
+        arguments |= {"video": video, "best": best, "trust": trust}
+        settings = settings_from({}, overrides or [], set(arguments))
+        result = evaluating.evaluate(**arguments, **settings)
     if as_json:
         print(json.dumps(result))
         return
     place = f"{result['curve_unit'][:-1]} {result['frame']:,}"
     print(f"{result['task']} at {place}, over {counted(result['episodes'], 'episode')}")
+    for key, values in result["changes"].items():
+        print(f"Changed: {key}={values['evaluated']}, trained with {values['trained']}")
     if result["episodes_chose_the_policy"]:
         print(
             f"Loss on the episodes that chose it, and so biased low: {result['held_out_loss']:.4g}"
@@ -72,15 +95,25 @@ def evaluate(
     elif "held_out_loss" in result:
         print(f"Held-out loss: {result['held_out_loss']:.4g}")
     else:
-        print(f"Mean return: {result['eval_return']:,.1f}")
+        print(f"Mean return: {_beside_training(result, 'eval_return', ',.1f')}")
     if result["eval_success"] is not None:
-        print(f"Success rate: {result['eval_success']:.0%}")
+        print(f"Success rate: {_beside_training(result, 'eval_success', '.0%')}")
     from paceline.cli.status_text import task_lines
 
     for line in task_lines(result):
         print(line)
     if result["video"]:
         print(f"Video: {result['video']}")
+
+
+def _beside_training(result: dict[str, Any], score: str, style: str) -> str:
+    """Returns an evaluation's score, and if anything was changed, the score without the changes."""
+    own, as_trained = result[score], result["as_trained"][score]
+    if not result["changes"] or as_trained is None:
+        return f"{own:{style}}"
+    return (
+        f"{own:{style}} (as trained {as_trained:{style}}, difference {own - as_trained:+{style}})"
+    )
 
 
 def export(

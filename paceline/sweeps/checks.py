@@ -27,7 +27,8 @@ from paceline_services.planning.task_facts import TaskFacts, probe_in_child
 from paceline_services.system import machine
 
 _DATASET_KEYS = {"data", "data.paths", "data.videos", "like"}
-_PATH_KEYS = _DATASET_KEYS | {"encoder", "init_from", "run", "source", "policy"}
+_HUB_KEYS = {"encoder", "init_from", "run", "source", "policy"}
+_PATH_KEYS = _DATASET_KEYS | _HUB_KEYS
 
 
 @dataclass(frozen=True)
@@ -110,12 +111,14 @@ def check_places(jobs: list[Job]) -> None:
 
 
 def check_paths(jobs: list[Job]) -> None:
-    """Raises if a job names a dataset, a run or a file that does not exist. A $stage is no path."""
+    """Raises if a job names a dataset, a run or a file that does not exist. A $stage is no path,
+    and the hub is asked for an `hf://` address only when its job runs."""
     first_users: dict[tuple[str, str], Job] = {}
     for job in jobs:
         for key in job.options.keys() & _PATH_KEYS - job.inputs.keys():
             for path in as_texts(job.options[key]):
-                first_users.setdefault((key, path), job)
+                if not (key in _HUB_KEYS and path.strip().lower().startswith("hf://")):
+                    first_users.setdefault((key, path), job)
     for (key, path), job in first_users.items():
         with naming(job):
             if key in _DATASET_KEYS:

@@ -12,6 +12,7 @@ import paceline
 from paceline.sweeps.grid import DATA_FUNCTIONS
 from paceline_services.records.directory import RunDirectory
 
+_FUNCTIONS = DATA_FUNCTIONS | {"eval": "evaluate"}
 _SIZES = ("learner.gpu_share", "actor.core_budget")  # A sweep may go on with another packing.
 
 
@@ -19,7 +20,7 @@ def _run(command: str, options: dict[str, Any]) -> None:
     if RunDirectory(options["out"]).config.exists():
         paceline.resume(options["out"], **{key: options[key] for key in _SIZES if key in options})
     else:
-        getattr(paceline, DATA_FUNCTIONS.get(command, command))(**options)
+        getattr(paceline, _FUNCTIONS.get(command, command))(**options)
 
 
 def main(order: str) -> None:

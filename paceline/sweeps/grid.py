@@ -1,9 +1,10 @@
 """Reads a sweep file, and expands it into jobs."""
 
+import logging
 import math
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import product
 from pathlib import Path
 from typing import Any, Literal
@@ -12,6 +13,7 @@ from pydantic import Field, field_validator
 
 from paceline.settings.reading import Flat, flatten, is_keyword_argument, parse_tree, read_text
 from paceline.settings.resolve import FIXED_SECTIONS, FLAG_KEYS, UserSettings
+from paceline_actors.distractor_names import canonical_distractors
 from paceline_actors.tasks import parse_tasks
 from paceline_base.errors import InputError
 from paceline_base.names import slug
@@ -19,6 +21,7 @@ from paceline_base.section import Section
 from paceline_learner.agents.registry import AGENTS
 from paceline_learner.objectives.registry import OBJECTIVES
 
+log = logging.getLogger(__name__)
 _NAME = re.compile(r"\w[\w.+-]{0,199}")
 _MOST_COMBINATIONS = 1000
 _MOST_JOBS = 20_000
@@ -27,13 +30,14 @@ _SHORT_KEYS = FLAG_KEYS | {"objective": "aux.name", "demos": "data.demos"}
 _SET_BY_THE_SWEEP = ("out", "task", "workflow", "address", "config", "trust", "watcher")
 _DATA_KEYS = ("data", "data.videos")  # Each takes several datasets.
 DATA_FUNCTIONS = {"collect": "collect_data", "export": "export_data", "import": "import_data"}
+_DISTRACTORS_KEY = "env.distractors"
 RUN_COMMANDS = ("train", "pretrain", "imitate", "offline")
 
 
 class _Stage(Section):
     description: str = ""
     command: Literal[
-        "train", "pretrain", "imitate", "offline", "probe", "collect", "export", "import"
+        "train", "pretrain", "imitate", "offline", "eval", "probe", "collect", "export", "import"
     ] = "train"
     tasks: list[str] = Field([])
     seeds: list[int] = Field([])
@@ -76,9 +80,9 @@ class Job:
         for key, jobs in self.inputs.items():
             paths = [str(folder / job.name) for job in jobs]
             options[key] = paths if key in _DATA_KEYS else paths[0]
-        if self.task and self.command != "export":
+        if self.task and self.command not in ("export", "eval"):
             options["task"] = self.task
-        if self.seed is not None and self.command not in ("export", "import"):
+        if self.seed is not None and self.command not in ("export", "import", "eval"):
             options["probe.seed" if self.command == "probe" else "seed"] = self.seed
         return options | {"out": str(folder / self.name)}
 
@@ -100,10 +104,31 @@ def read_sweep(path: Path, overrides: Flat) -> list[Job]:
             if isinstance(methods := given.get("methods"), str) and methods.startswith("$"):
                 given["methods"] = _methods_of(methods[1:], jobs)
             stage = UserSettings().validate(f"stages.{name}." if name else "", _Stage, given)
+            _warn_of_joined_distractors(path, stage, overrides)
             jobs += _expand(name, stage, overrides, jobs)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
     return jobs
+
+
+def _warn_of_joined_distractors(path: Path, stage: _Stage, overrides: Flat) -> None:
+    """Most lists in a sweep give a job for each value, so this one is easily misread."""
+    for layer in (stage.settings, *stage.methods.values(), *stage.by_task.values(), overrides):
+        given = flatten(layer or {}, "settings").get(_DISTRACTORS_KEY)
+        if isinstance(given, list) and len(given) > 1 and not _is_axis(_DISTRACTORS_KEY, given, {}):
+            log.warning(
+                "%s: %s: [%s] is one value, with all of them at once. Write %s to say so, or [%s] "
+                "for a job of each.",
+                *(path, _DISTRACTORS_KEY, ", ".join(map(str, given)), _one_spelling(given)),
+                ", ".join(f"[{kind}]" for kind in given),
+            )
+
+
+def _one_spelling(distractors: Any) -> str:
+    try:
+        return canonical_distractors(distractors)
+    except ValueError as error:
+        raise InputError(f"{_DISTRACTORS_KEY}={distractors} is not valid: {error}.") from None
 
 
 def _methods_of(stage: str, earlier: list[Job]) -> dict[str, None]:
@@ -127,20 +152,19 @@ def _expand(name: str, stage: _Stage, overrides: Flat, earlier: list[Job]) -> li
     is_run, jobs = stage.command in RUN_COMMANDS, []
     seeds: list[Any] = stage.seeds or [0 if is_run else None]
     variants = [
-        (task, label, chosen)
+        (task, *variant)
         for task in tasks or [""]
-        for label, chosen in _variants(
-            stage, task, by_task.get(task), overrides, seeds[0] is not None
-        )
+        for variant in _variants(stage, task, by_task.get(task), overrides, seeds[0] is not None)
     ]
-    if (count := len(earlier) + len(seeds) * len(variants)) > _MOST_JOBS:
-        raise InputError(
-            f"it has {count:,} jobs or more, and a sweep may have {_MOST_JOBS:,}. List fewer "
-            "tasks, seeds or values, or split the file."
-        )
+    _require_few_enough(len(earlier) + len(seeds) * len(variants))
     # Seeds are the outer loop, so that a sweep which is half done has every task and method.
-    for seed, (task, label, chosen) in product(seeds, variants):
+    for seed, (task, method, suffix, chosen) in product(seeds, variants):
+        label = "+".join(filter(None, (method, suffix)))
         job = Job(name, stage.command, task or None, label, seed, dict(chosen), stage.cpus)
+        if stage.command == "eval":
+            jobs += _for_each_run(job, "" if stage.methods.get(method) else method, earlier)
+            _require_few_enough(len(earlier) + len(jobs))
+            continue
         for key, value in chosen.items():
             if isinstance(value, str) and (reference := _REFERENCE.fullmatch(value)):
                 job.inputs[key] = _referred(job, key, reference[1], reference[2], earlier)
@@ -150,15 +174,68 @@ def _expand(name: str, stage: _Stage, overrides: Flat, earlier: list[Job]) -> li
     return jobs
 
 
+def _require_few_enough(count: int) -> None:
+    if count > _MOST_JOBS:
+        raise InputError(
+            f"it has {count:,} jobs or more, and a sweep may have {_MOST_JOBS:,}. List fewer "
+            "tasks, seeds or values, or split the file."
+        )
+
+
+def _for_each_run(job: Job, selector: str, earlier: list[Job]) -> list[Job]:
+    """Returns an `eval` job once for each run of the stage that it names, with that run's task,
+    method and seed. The job's own task and seed choose among the runs, and so does `selector`
+    if it is the name of one of their methods."""
+    if not (given := job.options.get("run")):
+        raise InputError("eval needs run. Name an earlier $stage, or a run's directory.")
+    if not (reference := _REFERENCE.fullmatch(str(given))):
+        return [_with_task_name(job)]
+    runs = _of_stage(job, "run", reference[1], reference[2], earlier)
+    if runs[0].command not in ("train", "imitate", "offline"):
+        raise InputError(f"run: {given} has no policy. Name a train, imitate or offline stage.")
+    if selector and (own := [run for run in runs if f"{run.method}+".startswith(f"{selector}+")]):
+        runs, condition = own, job.method.removeprefix(selector).removeprefix("+")
+    else:
+        condition = job.method
+    runs = [run for run in runs if job.seed in (None, run.seed)]
+    if not (runs := [run for run in runs if not job.task or run.task in (None, job.task)]):
+        raise InputError(
+            f"for {job.name}, run: {given} matches no job. An eval stage's tasks and seeds are "
+            "those of its runs: name another task with `task` under its settings."
+        )
+    return [
+        _with_task_name(
+            replace(
+                job,
+                task=job.task or run.task,
+                method="+".join(filter(None, (run.method, condition))),
+                seed=run.seed,
+                inputs={"run": [run]},
+            )
+        )
+        for run in runs
+    ]
+
+
+def _with_task_name(job: Job) -> Job:
+    return replace(job, options=_filled(job.options, job.task or ""))
+
+
+def _filled(options: Flat, task: str) -> Flat:
+    name = task.rpartition(":")[2]
+    return {k: v.replace("{task}", name) if isinstance(v, str) else v for k, v in options.items()}
+
+
 def _variants(
     stage: _Stage, task: str, of_task: dict[str, Any] | None, overrides: Flat, has_seeds: bool
-) -> Iterator[tuple[str, Flat]]:
-    """Yields the label and the options of each method and combination of values on one task."""
-    is_run, by_method = stage.command in RUN_COMMANDS, {}
+) -> Iterator[tuple[str, str, Flat]]:
+    """Yields each method on one task, with the name and options of each combination of values."""
+    is_run, is_eval, by_method = stage.command in RUN_COMMANDS, stage.command == "eval", {}
+    own_keys = {*_SET_BY_THE_SWEEP, *["seed"] * has_seeds} - {*["task"] * is_eval}
 
     def keys_of(layer: dict[str, Any] | None) -> Flat:
-        own_keys = flatten(layer or {}, "settings").items()
-        return {_SHORT_KEYS.get(k, k) if is_run else k: v for k, v in own_keys}
+        given = flatten(layer or {}, "settings").items()
+        return {_SHORT_KEYS.get(k, k) if is_run else k: v for k, v in given}
 
     for method in stage.methods or [""]:
         by_method[method] = keys_of(stage.settings) | keys_of(stage.methods.get(method))
@@ -170,15 +247,13 @@ def _variants(
             )
     for method, own in by_method.items():
         options = own | keys_of(of_task) | (keys_of(overrides) if is_run else {})
-        if clash := options.keys() & {*_SET_BY_THE_SWEEP, *["seed"] * has_seeds}:
+        if clash := options.keys() & own_keys:
             raise InputError(
                 f"the sweep itself sets {min(clash)}. Use tasks and seeds, or drop it."
             )
-        for key, value in options.items():
-            if isinstance(value, str):
-                options[key] = value.replace("{task}", task.rpartition(":")[2])
-        for suffix, chosen in _combinations(options) if is_run else [("", options)]:
-            yield "+".join(filter(None, (method, suffix))), chosen
+        options = options if is_eval else _filled(options, task)  # An eval job takes its run's.
+        for suffix, chosen in _combinations(options) if is_run or is_eval else [("", options)]:
+            yield method, suffix, chosen
 
 
 def _takes_a_list(key: str, options: Flat) -> bool:
@@ -189,21 +264,24 @@ def _takes_a_list(key: str, options: Flat) -> bool:
         paths = re.findall(r"[\w.]+:\w+", str(named))  # No built-in method takes a list.
         classes = [registry.config_class(path) for path in paths]
     fields = [kind.model_fields[name] for kind in classes if kind and name in kind.model_fields]
-    return key == "data" or any(
+    return key in ("data", _DISTRACTORS_KEY) or any(
         re.search(r"list|tuple|Sequence", str(f.annotation)) for f in fields
     )
+
+
+def _is_axis(key: str, value: Any, options: Flat) -> bool:
+    """Whether a setting's value is a list that gives a job for each of its items."""
+    if not isinstance(value, list) or is_keyword_argument(key):
+        return False
+    return not _takes_a_list(key, options) or any(isinstance(item, list) for item in value)
 
 
 def _combinations(options: Flat) -> list[tuple[str, Flat]]:
     """Returns the options for each choice among the listed values, with a name that can be a
     folder's."""
-    axes = {
-        key: values
-        for key, values in options.items()
-        if isinstance(values, list)
-        and not is_keyword_argument(key)
-        and (not _takes_a_list(key, options) or any(isinstance(value, list) for value in values))
-    }
+    axes = {key: values for key, values in options.items() if _is_axis(key, values, options)}
+    if _DISTRACTORS_KEY in axes:  # So that one value cannot run twice, under two names.
+        axes[_DISTRACTORS_KEY] = [*map(_one_spelling, axes[_DISTRACTORS_KEY])]
     if not 0 < math.prod(map(len, axes.values())) <= _MOST_COMBINATIONS:
         raise InputError(
             f"the lists of {', '.join(axes)} must give from 1 to {_MOST_COMBINATIONS} combinations."
@@ -217,12 +295,17 @@ def _combinations(options: Flat) -> list[tuple[str, Flat]]:
     return combinations
 
 
-def _referred(job: Job, key: str, stage: str, method: str | None, earlier: list[Job]) -> list[Job]:
-    """Returns the jobs of an earlier stage that have this job's task, and its seed and method if
-    the stage has several."""
+def _of_stage(job: Job, key: str, stage: str, method: str | None, earlier: list[Job]) -> list[Job]:
     found = [other for other in earlier if other.stage == stage and method in (None, other.method)]
     if not found:
         raise InputError(f"{key}: {job.options[key]} is no earlier stage, or no method of one.")
+    return found
+
+
+def _referred(job: Job, key: str, stage: str, method: str | None, earlier: list[Job]) -> list[Job]:
+    """Returns the jobs of an earlier stage that have this job's task, and its seed and method if
+    the stage has several."""
+    found = _of_stage(job, key, stage, method, earlier)
     if job.task:
         found = [other for other in found if other.task in (None, job.task)]
     if job.seed is not None and len({other.seed for other in found}) > 1:

@@ -6,6 +6,7 @@ from paceline.sweeps.grid import RUN_COMMANDS, Job
 from paceline_base.errors import InputError
 from paceline_replay.datasets.store import INDEX
 from paceline_services.records.directory import RunDirectory
+from paceline_services.records.evaluation_file import EVALUATION_FILE
 from paceline_services.records.sweep_file import (
     JOB_FIELDS,
     LEDGER,
@@ -14,6 +15,8 @@ from paceline_services.records.sweep_file import (
     read_records,
 )
 from paceline_services.system.files import write_json
+
+_LAST_FILES = {"probe": "probe.json", "eval": EVALUATION_FILE}  # Other tools write a dataset.
 
 
 class Ledger:
@@ -59,7 +62,7 @@ class Ledger:
         """Whether it is finished, and the share of it that is done."""
         path = self.folder / job.name
         if job.command not in RUN_COMMANDS:
-            is_finished = (path / ("probe.json" if job.command == "probe" else INDEX)).exists()
+            is_finished = (path / _LAST_FILES.get(job.command, INDEX)).exists()
             return is_finished, float(is_finished)
         try:
             status = RunDirectory(path).last_record()

@@ -23,6 +23,7 @@ from paceline.sweeps.checks import (
     size_of_run,
 )
 from paceline.sweeps.cost import Cost, Estimator, estimate_costs
+from paceline.sweeps.eval_checks import EvalChecker
 from paceline.sweeps.grid import RUN_COMMANDS, Job, read_sweep
 from paceline.sweeps.ledger import Ledger
 from paceline.sweeps.sharing import RunsPerGpu, read_runs_per_gpu, with_share
@@ -99,11 +100,16 @@ def sweep(
     jobs = read_sweep(Path(file).expanduser(), flatten(options, "the options"))
     directory = RunDirectory(out)
     memory_bytes = None if address else machine.memory_bytes()
-    tool_sizes = {job.name: check_tool(job) for job in jobs if job.command not in RUN_COMMANDS}
-    configs = {job.name: check_run(job, memory_bytes) for job in jobs if job.name not in tool_sizes}
+    tools = [job for job in jobs if job.command not in RUN_COMMANDS]
+    tool_sizes = {job.name: check_tool(job) for job in tools if job.command != "eval"}
+    configs = {j.name: check_run(j, memory_bytes) for j in jobs if j.command in RUN_COMMANDS}
     check_places(jobs)
     ledger, stop = Ledger(directory.path, jobs), threading.Event()
-    check_paths([job for job in jobs if not ledger.progress(job)[0]])
+    unfinished = {job.name: job for job in jobs if not ledger.progress(job)[0]}
+    check_paths([*unfinished.values()])
+    evals = EvalChecker(configs)
+    for job in (job for job in tools if job.command == "eval"):
+        tool_sizes[job.name] = evals.check(job) if job.name in unfinished else Size()
     if not (uses_gpu := any(config.learner.on_cuda for config in configs.values())) and sharing:
         log.warning("No run of this sweep uses a GPU, so --runs-per-gpu changes nothing.")
     with ExitStack() as cleanup:
@@ -218,6 +224,8 @@ class _Scheduler:
     def _request(self, job: Job) -> JobRequest:
         size = self._result.sizes[job.name]
         options = size.settings | job.arguments(self._result.path)
+        if job.command == "eval":
+            options |= size.settings
         if "learner.gpu_share" in size.settings:  # `--runs-per-gpu` wins over the file.
             options["learner.gpu_share"] = size.settings["learner.gpu_share"]
         message = [os.getcwd(), job.command, options]

@@ -1,48 +1,127 @@
-"""`eval`: scores a run's saved policy."""
+"""`eval`: scores a run's saved policy, as it was trained or under other conditions."""
 
+import json
 import os
+from collections.abc import Callable
 from contextlib import closing
+from pathlib import Path
 from typing import Any
 
-from paceline.settings.reading import read_config
+import xxhash
+
+from paceline.settings.reading import Flat, flatten, read_config
+from paceline.trained.conditions import Condition
 from paceline.trained.experience import experience_of_run
 from paceline.trained.opening import acting_config, open_policy, require_same_spec
 from paceline_actors.tasks import parse_task
+from paceline_base.arguments import PathLike
 from paceline_base.errors import InputError
+from paceline_base.registry import import_path
 from paceline_services.acting.held_out import HeldOutEvaluator, make_evaluator
+from paceline_services.planning.config import RunConfig
 from paceline_services.planning.seeds import derive_seed, whole_seeds
+from paceline_services.planning.task_facts import probe_here
+from paceline_services.records.directory import RunDirectory
+from paceline_services.records.evaluation_file import EVALUATION_FILE, write_evaluation
 from paceline_services.records.evaluations import mean_scores, rows_of, scores_by_task
+from paceline_services.records.policy_file import SavedPolicy
 from paceline_services.system.files import write_atomically
 
 
 def evaluate(
-    run: str | os.PathLike[str],
+    run: PathLike,
     *,
+    task: str | Callable[..., Any] | None = None,
     episodes: int | None = None,
     video: bool = False,
     best: bool = False,
+    out: PathLike | None = None,
     trust: bool = False,
+    **options: Any,
 ) -> dict[str, Any]:
     """Scores a run's policy, as `paceline eval` does. The run's own records do not change.
 
     Args:
         run: A run's folder, or a `Run`.
+        task: Another task to score it on, as `train` takes one. Its observations and actions must
+            have the same shapes.
         episodes: The number of episodes. By default it is the run's `eval.episodes`.
         video: Also films the first episode.
         best: Takes the weights of the mark that scored best, in place of the last mark's.
+        out: A folder in which to store the result, for reports.
         trust: Allows the modules and addresses that a run or dataset from elsewhere names.
+        **options: `env` settings in place of the run's, as a dictionary or as dotted keys.
 
     Returns:
-        What `paceline eval --json` prints, such as `eval_return` and the weights' `frame`.
+        What `paceline eval --json` prints, such as `eval_return`, the weights' `frame`, the
+        `changes` to the run's task and settings, and the scores without them in `as_trained`.
     """
+    folder = None if out is None else _unused_folder(out)
     directory, saved = open_policy(run, best, trust)
-    changes = {} if episodes is None else {"eval.episodes": episodes}
-    config = acting_config(directory, saved, trust, changes)
+    status = directory.last_record()
+    trained = acting_config(
+        directory, saved, trust, {} if episodes is None else {"eval.episodes": episodes}
+    )
+    if best and trained.uses_simulator:  # The episodes that chose this policy would flatter it.
+        fresh_seed = whole_seeds(derive_seed(trained.seed, "best policy"), 1)[0]
+        trained = trained.model_copy(update={"seed": fresh_seed})
+    task = f"gym:{import_path(task)}" if callable(task) else task
+    condition = Condition.of(trained, task, flatten(options, "the options"))
+    if condition.reshaping_keys:
+        condition.require_fit(
+            saved.spec, probe_here(condition.config.task, condition.config.env).spec
+        )
+    if folder:
+        folder.mkdir(parents=True, exist_ok=True)  # Better to fail now than after the episodes.
+    scores, film = _score(directory, saved, condition.config, video)
+    # Played again, so that the two sides share their weights, seeds and renderer.
+    as_trained = _score(directory, saved, trained, False)[0] if condition.changes else scores
+    path = folder / "evaluation.mp4" if folder else _video_path(directory, saved, condition.changes)
+    if film:
+        write_atomically(path, film)
+    workflow = read_config(directory.config).get("workflow", "train")
+    result = scores | {
+        "frame": saved.frame,
+        "curve_unit": "frames" if workflow == "train" else "updates",
+        "episodes_chose_the_policy": best and not trained.uses_simulator,
+        "changes": condition.changes,
+        "as_trained": as_trained,
+        "video": str(path) if video else None,
+    }
+    if folder:
+        origin = {
+            "run": os.path.relpath(directory.path.resolve(), folder.resolve()),
+            "weights_sha256": status.get("weights_sha256")
+            if status.get("status") == "finished"
+            else None,
+            "best": best,
+            "condition": condition.asked,
+        }
+        write_evaluation(folder, origin | result)
+    return result
+
+
+def _unused_folder(out: PathLike) -> Path:
+    place = RunDirectory(out)
+    if place.path.is_file() or place.config.exists() or (place.path / EVALUATION_FILE).exists():
+        raise InputError(
+            f"{place.path} is a file, or holds a run or an evaluation. Choose another --out."
+        )
+    return place.path
+
+
+def _video_path(directory: RunDirectory, saved: SavedPolicy, changes: dict[str, Flat]) -> Path:
+    """Each set of changes has a video of its own, so that none replaces the ordinary one."""
+    digest = xxhash.xxh32_hexdigest(json.dumps(changes, sort_keys=True, default=str).encode())
+    return directory.videos / f"eval-{saved.frame}{f'-changed-{digest}' if changes else ''}.mp4"
+
+
+def _score(
+    directory: RunDirectory, saved: SavedPolicy, config: RunConfig, video: bool
+) -> tuple[dict[str, Any], bytes | None]:
+    """Returns the policy's scores under these settings, and the video if one was asked for."""
     # On the device that the run scored on, if it is here, since another rounds differently.
     on_gpu = config.learner.on_cuda and directory.last_record().get("eval_device") == "cuda"
-    if best and config.uses_simulator:  # The episodes that chose this policy would flatter it.
-        fresh_seed = whole_seeds(derive_seed(config.seed, "best policy"), 1)[0]
-        config = config.model_copy(update={"seed": fresh_seed})
     experience = saved.experience or experience_of_run(directory)
     with closing(make_evaluator(config, experience, "cuda" if on_gpu else "cpu")) as evaluator:
         require_same_spec(directory, saved, evaluator.spec)
@@ -55,20 +134,12 @@ def evaluate(
                 "weights are known not to have learned from."
             )
         scores = evaluator.score(saved.weights, saved.frame, range(count), video)
-    path = directory.videos / f"eval-{saved.frame}.mp4"
-    if scores.video_mp4:
-        write_atomically(path, scores.video_mp4)
     rows = rows_of(scores, parse_task(config.task), saved.frame, 0.0)
-    workflow = read_config(directory.config).get("workflow", "train")
     return {
         "task": config.task,
-        "frame": saved.frame,
-        "curve_unit": "frames" if workflow == "train" else "updates",
         "episodes": count,
         **({"held_out_loss": scores.held_out_loss} if scores.held_out_errors else {}),
-        "episodes_chose_the_policy": best and not config.uses_simulator,
         **mean_scores(rows),
         **({"eval_by_task": by_task} if (by_task := scores_by_task(rows)) else {}),
         "returns": [row.episode_return for row in rows],
-        "video": str(path) if video else None,
-    }
+    }, scores.video_mp4
