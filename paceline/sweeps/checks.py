@@ -11,7 +11,7 @@ from paceline.data.writing import env_of
 from paceline.runs.training import check_options
 from paceline.settings.reading import Flat
 from paceline.settings.resolve import Layer, UserSettings
-from paceline.sweeps.grid import DATA_FUNCTIONS, Job
+from paceline.sweeps.job import DATA_FUNCTIONS, Job
 from paceline_actors.tasks import parse_task
 from paceline_base.arguments import as_texts
 from paceline_base.errors import InputError

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import paceline
-from paceline.sweeps.grid import DATA_FUNCTIONS
+from paceline.sweeps.job import DATA_FUNCTIONS
 from paceline_services.records.directory import RunDirectory
 
 _FUNCTIONS = DATA_FUNCTIONS | {"eval": "evaluate"}

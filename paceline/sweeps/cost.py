@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from paceline.sweeps.checks import Size
-from paceline.sweeps.grid import Job
+from paceline.sweeps.job import Job
 from paceline.sweeps.trial import Trial, run_trial
 from paceline_actors.tasks import parse_task
 from paceline_base.errors import InputError, RunFailedError

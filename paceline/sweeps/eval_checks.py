@@ -6,7 +6,7 @@ from pydantic import Field
 
 from paceline.settings.resolve import UserSettings
 from paceline.sweeps.checks import Size, naming
-from paceline.sweeps.grid import Job
+from paceline.sweeps.job import Job
 from paceline.trained.conditions import Condition
 from paceline.trained.opening import acting_config, open_policy
 from paceline_base.errors import InputError, RunFailedError

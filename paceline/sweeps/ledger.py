@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from paceline.sweeps.grid import RUN_COMMANDS, Job
+from paceline.sweeps.job import RUN_COMMANDS, Job
 from paceline_base.errors import InputError
 from paceline_replay.datasets.store import INDEX
 from paceline_services.records.directory import RunDirectory

@@ -24,7 +24,8 @@ from paceline.sweeps.checks import (
 )
 from paceline.sweeps.cost import Cost, Estimator, estimate_costs
 from paceline.sweeps.eval_checks import EvalChecker
-from paceline.sweeps.grid import RUN_COMMANDS, Job, read_sweep
+from paceline.sweeps.grid import read_sweep
+from paceline.sweeps.job import RUN_COMMANDS, Job
 from paceline.sweeps.ledger import Ledger
 from paceline.sweeps.sharing import RunsPerGpu, read_runs_per_gpu, with_share
 from paceline_base.errors import InputError, RunInterrupted

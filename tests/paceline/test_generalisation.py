@@ -178,6 +178,11 @@ def test_an_eval_stages_methods_are_conditions_unless_they_only_name_runs(tmp_pa
     assert {job.method for job in evaluations_in(sweep_of(tmp_path, test)).values()} == methods
 
 
+def test_a_method_whose_name_begins_anothers_is_evaluated_once(tmp_path):
+    file = sweep_of(tmp_path, "methods: $train, settings: {run: $train}", "methods: {a: , a+b: }")
+    assert len(evaluations_in(file)) == 2 * 2 * 2
+
+
 def test_an_axis_that_both_stages_have_is_still_crossed(tmp_path):
     axis = "env.distractors: [[none], [camera]]"
     file = sweep_of(tmp_path, f"settings: {{run: $train, {axis}}}", f"methods: {{m: {{{axis}}}}}")
