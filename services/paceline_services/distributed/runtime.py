@@ -9,10 +9,12 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+
+import psutil
 
 from paceline_actors.gl import EGL_DEVICE_VARIABLE
 from paceline_base.errors import InputError, RunFailedError
@@ -22,6 +24,7 @@ from paceline_services.system import machine
 
 log = logging.getLogger(__name__)
 
+_EXIT_SECONDS = 5.0
 _OBJECT_STORE_BYTES = 2**30
 _SOCKET_FOLDER_CHARACTERS = 20  # Ray's socket paths must fit in 107.
 _LOCAL_TOKEN = secrets.token_hex(32)  # One for the process: Ray caches the first that it reads.
@@ -78,6 +81,13 @@ def _init(**options: Any) -> None:
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
 
+def _children_naming(folder: str) -> Iterator[psutil.Process]:
+    for child in psutil.Process().children():
+        with suppress(psutil.Error):
+            if folder in " ".join(child.cmdline()):
+                yield child
+
+
 @contextmanager
 def local_ray(logs: Path | None = None) -> Iterator[Cluster]:
     """Starts a private Ray for a `with` block. It listens on loopback alone, and needs a token.
@@ -111,6 +121,10 @@ def local_ray(logs: Path | None = None) -> Iterator[Cluster]:
         }
         script = str(Path(__file__).with_name("janitor.py"))
         janitor = [sys.executable, "-P", script, home, str(os.getpid())]
+        # The janitor kills Ray's processes, but only their parent can collect them. In a notebook's
+        # kernel, they would otherwise pile up as zombies.
+        children: list[psutil.Process] = []
+        cleanup.callback(psutil.wait_procs, children, _EXIT_SECONDS)
         cleanup.enter_context(
             subprocess.Popen(janitor, stdin=subprocess.PIPE, start_new_session=True)
         )
@@ -128,6 +142,7 @@ def local_ray(logs: Path | None = None) -> Iterator[Cluster]:
                 )
         except Exception as error:  # Ray raises a bare `Exception` when its node times out.
             raise RunFailedError(explain_failed_start(error, Path(home), logs)) from error
+        children += _children_naming(home)
         yield _describe(real_home, is_private=True)
 
 
