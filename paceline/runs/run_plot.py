@@ -55,7 +55,7 @@ def plot_run(
     figure = NotebookFigure(figsize=(width * columns, height * rows), layout="constrained")
     figure.suptitle(status.get("task", ""), parse_math=False)
     for number, name in enumerate([*scores, *names] or ["nothing recorded yet"], 1):
-        axes = figure.add_subplot(rows, columns, number)
+        axes = figure.add_subplot(rows, columns, number, sharex=next(iter(figure.axes), None))
         if number <= len(scores):
             _draw_scores(axes, evaluations["frame"], evaluations[name])
         elif name in metrics:

@@ -35,7 +35,7 @@ def _parts_of_function(function: FunctionType) -> list[Any]:
 
 
 def _text_of(code: CodeType) -> str | bytes:
-    """One text may compile differently in a cell, so this returns the text if it is known."""
+    """Returns the source of the code if it is known, since a cell may compile it differently."""
     source = function_source(code)
     return ast.unparse(source) if source else code.co_code
 
