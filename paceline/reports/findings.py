@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from paceline.reports.comparison import Comparison, compare, protocol_names
+from paceline.reports.generalisation import Gap
 from paceline.reports.groups import Group, Protocol, by_protocol
 from paceline.reports.runs import Result
 from paceline.reports.style import Style
@@ -21,12 +22,14 @@ class Findings:
         groups: Each method's seeds on each task, whether or not they have scores.
         probes: What each `probe.json` among the runs holds.
         baseline: The label of the method that `--baseline` names.
+        gaps: What the stored evaluations under other tasks and settings found.
     """
 
     groups: list[Group]
     style: Style
     probes: list[dict[str, Any]] = field(default_factory=list)
     baseline: str | None = None
+    gaps: list[Gap] = field(default_factory=list)
 
     @cached_property
     def scored(self) -> list[Group]:

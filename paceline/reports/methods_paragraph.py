@@ -11,6 +11,7 @@ from paceline.reports.findings import Findings
 from paceline.reports.groups import Group
 from paceline.reports.phrases import listed, short_count, span
 from paceline.reports.runs import Result
+from paceline_actors.distractor_names import NO_DISTRACTORS
 
 _WORKFLOWS = {
     "train": "trained online",
@@ -104,6 +105,8 @@ def _observation(run: Result) -> str:
         f"{span([env['frame_stack']], f'{shade} images')} of {env['size']}×{env['size']} pixels"
     )
     extras = " with the body's own positions" * bool(env.get("proprio"))
+    if env["distractors"] != NO_DISTRACTORS:
+        extras += f", under Paceline's distractors ({env['distractors'].replace('+', ', ')})"
     return f"{images}{extras}, and {repeat}"
 
 

@@ -13,6 +13,7 @@ from paceline.reports.published import REFERENCE_FOLDER, env_settings_of
 from paceline.reports.published_methods import METHODS, Method
 from paceline.settings.reading import flatten
 from paceline.settings.resolve import Layer, UserSettings
+from paceline_actors.distractor_names import NO_DISTRACTORS
 from paceline_learner.encoders.config import CROPPED_SUFFIX
 
 BAND_PERCENTILES = (5, 50, 95)
@@ -102,6 +103,8 @@ def _all_references(group: Group) -> list[Reference]:
     if not group.scored or (first := group.scored[0]).workflow != "train":
         return []
     if any(first.settings.get(key) for key in _OTHER_EXPERIENCE):
+        return []
+    if first.settings["env.distractors"] != NO_DISTRACTORS:  # No published run had any.
         return []
     methods = (method for method in METHODS if method.suite == suite and method.name in scores)
     return [Reference(group, method, scores[method.name]) for method in methods]

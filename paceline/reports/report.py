@@ -5,7 +5,7 @@ import logging
 import os
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +17,7 @@ from paceline.reports.figures.sheet import PrintFigure
 from paceline.reports.findings import Findings
 from paceline.reports.folder import PAGE, ReportFolder
 from paceline.reports.for_print import ForPrint, unprintable_names
+from paceline.reports.generalisation import find_gaps, gap_table
 from paceline.reports.groups import Group, group_results
 from paceline.reports.plots import plot_curves
 from paceline.reports.reference import other_references_of, references_of
@@ -183,6 +184,7 @@ def _build(findings: Findings) -> Report:
         "other-published": without_verdict(
             [found for group in groups for found in other_references_of(group)]
         ),
+        "generalisation": gap_table(findings.gaps),
         "tasks": summaries.tasks(groups),
         "held-out": summaries.held_out(groups),
         "inherited": summaries.inherited(groups),
@@ -254,12 +256,13 @@ def report(
     style_file = None if style is None else Path(style).expanduser()
     findings = _findings(*find_results(paths), style_file, baseline)
     earlier = {mark: findings.at(mark) for mark in marks}  # A refusal comes before the slow work.
-    built = _build(findings)
+    gaps, left_out = find_gaps(paths, findings.groups)
+    built = _build(findings := replace(findings, gaps=gaps))
     crediting = [built.tables.get(name) for name in ("scores", "published", "other-published")]
     printed = ForPrint.of(findings, earlier, "".join(table.csv() for table in crediting if table))
     built.tables |= printed.tables
     built.figures, built.methods = printed.figures, printed.methods.text
-    built.warnings += [*findings.style.warnings, *unprintable_names(findings)]
+    built.warnings += [*left_out, *findings.style.warnings, *unprintable_names(findings)]
     built.page = _page(built, findings.groups, ", ".join(path.resolve().name for path in paths))
     for warning in built.warnings:
         log.warning("%s", warning)

@@ -1,6 +1,6 @@
 """Every kind of figure for print, in the order in which a report shows them."""
 
-from paceline.reports.figures import across_tasks, curves, gains, swept_settings
+from paceline.reports.figures import across_tasks, curves, gains, generalisation, swept_settings
 from paceline.reports.figures.sheet import PrintFigure, printing
 from paceline.reports.findings import Findings
 
@@ -11,6 +11,7 @@ _KINDS = (
     across_tasks.profiles,
     across_tasks.improvement,
     gains.gains,
+    generalisation.generalisation,
     swept_settings.swept_settings,
 )
 
