@@ -3,7 +3,10 @@ import shutil
 import sys
 from pathlib import Path
 
+import nbformat
 import pytest
+from kernels import private_jupyter
+from nbclient import NotebookClient
 from runs import Command, metrics, summary
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
@@ -62,3 +65,19 @@ def test_a_releases_example_that_has_since_been_edited_runs_unchanged(name, tmp_
 def test_optuna_drives_runs(tmp_path):
     assert "learning_rate" in example("optuna_search.py", folder=tmp_path)
     assert len(list(tmp_path.glob("runs/*/*/summary.json"))) == 3
+
+
+def test_the_notebook_runs_from_outside_the_checkout(tmp_path, monkeypatch):
+    notebook = nbformat.read(EXAMPLES / "notebook.ipynb", as_version=4)
+    assert not any(cell.get("outputs") for cell in notebook.cells)
+    monkeypatch.setenv("PYTHONPATH", "")
+    with private_jupyter(tmp_path):
+        NotebookClient(notebook, startup_timeout=240).execute(cwd=tmp_path)
+    outputs = [output for cell in notebook.cells for output in cell.get("outputs", ())]
+    shown = [output.data for output in outputs if "data" in output]
+    bar, card = (data["text/html"] for data in shown if "text/html" in data)
+    assert '<progress value="400" max="400"' in bar and "finished" in card
+    assert sum("image/png" in data for data in shown) == 1
+    assert outputs[-1].text in ("Caught\n", "Missed\n")
+    (run,) = (tmp_path / "runs").iterdir()
+    assert any(row.get("loss/slowness", 0) > 0 for row in metrics(run))
