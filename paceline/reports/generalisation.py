@@ -39,7 +39,7 @@ class Setup:
 
 @dataclass(frozen=True)
 class Gap:
-    """One method's scores under one setup, on a task or over several.
+    """Holds one method's scores under one setup, on a task or over several.
 
     Attributes:
         task: The task of training, or a name for several.

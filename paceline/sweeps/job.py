@@ -1,4 +1,4 @@
-"""One job of a sweep: a command, with its arguments and the jobs that it needs."""
+"""A sweep's job is a command, with its arguments and the jobs that it needs."""
 
 from dataclasses import dataclass, field
 from pathlib import Path

@@ -53,7 +53,7 @@ class Condition:
 
     @property
     def changes(self) -> dict[str, Flat]:
-        """Each setting that differs from the run's, with its `trained` and `evaluated` value."""
+        """Maps each setting that differs from the run's to its `trained` and `evaluated` value."""
         then, now = _settings_of(self.trained), _settings_of(self.config)
         return {
             key: {"trained": then.get(key), "evaluated": now.get(key)}

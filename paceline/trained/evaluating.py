@@ -111,7 +111,7 @@ def _unused_folder(out: PathLike) -> Path:
 
 
 def _video_path(directory: RunDirectory, saved: SavedPolicy, changes: dict[str, Flat]) -> Path:
-    """Each set of changes has a video of its own, so that none replaces the ordinary one."""
+    """Returns a path for these changes alone, so that no video replaces the ordinary one."""
     digest = xxhash.xxh32_hexdigest(json.dumps(changes, sort_keys=True, default=str).encode())
     return directory.videos / f"eval-{saved.frame}{f'-changed-{digest}' if changes else ''}.mp4"
 

@@ -119,8 +119,8 @@ def _axes_of(eye: Any) -> np.ndarray:
 
 
 class Distractors:
-    """One episode's distractors. Each kind has a random stream of its own, so it looks the same
-    whichever others are on."""
+    """Holds one episode's distractors. Each kind has a random stream of its own, so it looks the
+    same whichever others are on."""
 
     def __init__(self, kinds: list[str], seed: int, model: Any, data: Any) -> None:
         rngs = {kind: np.random.default_rng([seed, zlib.crc32(kind.encode())]) for kind in kinds}
