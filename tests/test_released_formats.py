@@ -70,6 +70,11 @@ def test_a_run_whose_actors_give_priorities_resumes_as_its_release_would(old):
     assert np.allclose(values(run), expected["values_at_260"], atol=1e-4)
 
 
+def test_a_policy_of_format_3_takes_its_task_from_the_config_beside_it(old):
+    returns = paceline.evaluate(old / "lone/policy.safetensors")["returns"]
+    assert returns == json.loads((old / "lone/expected.json").read_text())
+
+
 def test_settings_of_format_1_keep_what_later_defaults_changed():
     stored = (
         "format: 1\ntask: libero:libero_goal/0\nenv: {size: 84}\nagent: {name: prise, encoder: %s}"

@@ -89,7 +89,7 @@ def collect(
     ],
     episodes: Annotated[str, Option(metavar="N", help="Episodes to collect of each task.")],
     out: Out,
-    policy: Annotated[str, Option(help="random, scripted (Meta-World), or a run.")] = "random",
+    policy: Annotated[str, Option(help="random, scripted (Meta-World), or a policy.")] = "random",
     noise: Annotated[
         str, Option(metavar="S", help="Gaussian deviation, or the chance of a random action.")
     ] = "0",
@@ -138,7 +138,7 @@ def export(
 
 @app.command("import")
 def import_(
-    source: Annotated[str, Argument(metavar="PATH", help="A file or a directory.")],
+    source: Annotated[str, Argument(metavar="PATH", help="A file, a directory or hf://....")],
     out: Out,
     overrides: Annotated[list[str] | None, Argument(metavar="[env.key=value ...]")] = None,
     task: Annotated[

@@ -87,7 +87,7 @@ def offline(arguments: Data = None, task: Tasks = None, **flags: Any) -> None:
 
 
 def probe(
-    run: Annotated[str, Argument(metavar="RUN", help="A run, or its encoder.safetensors.")],
+    run: Annotated[str, Argument(metavar="RUN", help="A run, a file of weights, or hf://.")],
     data: Annotated[list[str], Option(metavar="DIR", help="A dataset that it did not learn from.")],
     overrides: Annotated[list[str] | None, Argument(metavar="[probe.key=value ...]")] = None,
     task: Tasks = None,

@@ -24,12 +24,12 @@ _OPTIONS: dict[str, tuple[str | None, Any]] = {
     "agent": ("agent", _text("NAME", "Or module:Class. Default: the first that fits.")),
     "aux": ("aux", _text("NAME,...", "Objectives, such as taco or simtpr, or module:Class.")),
     "objective": ("aux", _text("NAME,...", "Such as simtpr, premier-taco, or module:Class.")),
-    "encoder": ("encoder", _text("RUN", "Start from this run's encoder.")),
+    "encoder": ("encoder", _text("RUN", "Start from the encoder of a run, file or hf://.")),
     "encoder_mode": (
         "agent.encoder_mode",
         _text("MODE", "finetune (default), frozen, or reset: with head resets."),
     ),
-    "init_from": ("init_from", _text("RUN", "Start from this run's weights.")),
+    "init_from": ("init_from", _text("RUN", "Start from the weights of a run, file or hf://.")),
     "data": (
         "data.paths",
         Annotated[list[str] | None, Option(metavar="DIR", help="Demonstrations for each batch.")],

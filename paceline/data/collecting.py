@@ -13,19 +13,15 @@ from paceline.data.writing import (
     simulated_task_info,
     write,
 )
-from paceline.settings.reading import Flat, flatten, read_config
-from paceline.trained.opening import open_policy
+from paceline.settings.reading import Flat, flatten
+from paceline.trained.opening import acting_request, names_a_policy, open_policy
 from paceline_actors.tasks import parse_tasks
 from paceline_base.arguments import PathLike, Tasks, as_texts
 from paceline_base.errors import InputError
 from paceline_base.names import fold_name
-from paceline_services.records.directory import RunDirectory
+from paceline_services.records.hub import is_hub_address
 from paceline_services.records.policy_file import SavedPolicy
 from paceline_services.runners.collecting import Job, play_here, play_on_ray
-
-
-def _stored_env(run: RunDirectory) -> Flat:
-    return {key: value for key, value in read_config(run.config).items() if key.startswith("env.")}
 
 
 def collect_data(
@@ -50,7 +46,8 @@ def collect_data(
         task: One task or set, or several.
         episodes: The number of episodes of each task.
         out: The dataset's folder, which must be new or empty.
-        policy: `"random"`, `"scripted"` for Meta-World's experts, or a run's folder.
+        policy: `"random"`, `"scripted"` for Meta-World's experts, or a trained policy: its
+            run's folder, its file or its `hf://` address.
         noise: The deviation of Gaussian noise on actions from -1 to 1, or for discrete actions the
             chance of a random one.
         preset: The preset whose `env` settings decide what frames look like.
@@ -73,10 +70,14 @@ def collect_data(
         raise InputError("--serial runs without Ray, so it cannot take --address. Drop one.")
     player: SavedPolicy | str = fold_name(os.fspath(policy))
     known: Flat = {}
+    origin = {"policy": os.fspath(policy), "noise": numbers.noise, "seed": numbers.seed}
     if player not in ("random", "scripted"):
-        if not (run := RunDirectory(policy)).config.is_file():
-            raise InputError(f"--policy is random, scripted or a run, and {run.path} is no run.")
-        player, known = open_policy(run.path, trust=trust)[1], _stored_env(run)
+        if not names_a_policy(os.fspath(policy)):
+            raise InputError(f"--policy is random, scripted or a run, and {policy} is no run.")
+        source, player = open_policy(policy, trust=trust)
+        stored = acting_request(source, player, trust, given | {"task": names[0]}).settings
+        known = {key: value for key, value in stored.items() if key.startswith("env.")}
+        origin |= {"policy": source.name} if is_hub_address(policy) else {}
     if player == "scripted" and (other := [n for n in names if not n.startswith("metaworld:")]):
         raise InputError(f"Only Meta-World has scripted experts, not {other[0]}. Give a run.")
     envs = {name: env_of("data collect", name, preset, known, given) for name in names}
@@ -91,6 +92,5 @@ def collect_data(
             raise InputError(f"On {name}, --noise is the chance of a random action: at most 1.")
     job = Job(envs, player, numbers.noise, numbers.seed, numbers.episodes)
     played = play_here(job) if serial else play_on_ray(job, numbers.actors, address)
-    origin = {"policy": os.fspath(policy), "noise": numbers.noise, "seed": numbers.seed}
     with closing(played):
         return write(path, tasks, counted(played, on_episode), origin)

@@ -1,6 +1,7 @@
 """`data import`."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ from paceline.settings.reading import flatten
 from paceline_actors.tasks import parse_task
 from paceline_base.arguments import PathLike
 from paceline_base.errors import InputError
+from paceline_services.records.hub import download_data, is_hub_address
 
 
 def import_data(
@@ -27,7 +29,7 @@ def import_data(
     """Converts another project's episodes into a dataset, as `paceline data import` does.
 
     Args:
-        source: The file or folder to read.
+        source: The file or folder to read, or its `hf://` address.
         out: The dataset's folder, which must be new or empty.
         task: The simulator's task that the data is of. With none, it is of a robot that has no
             simulator.
@@ -52,11 +54,18 @@ def import_data(
         sorted(set(checkpoints or ())),
         checked_numbers(rows=rows).rows,
     )
-    path, source = destination(out), Path(source).expanduser().absolute()
-    reader = open_reader(source)
+    path = destination(out)
+    if is_hub_address(source):
+        patterns = [f"*_ckpt.{number}.gz" for number in request.checkpoints] or ["*"]
+        download = download_data(source, patterns)
+        local, address, name = download.path, download.address, download.name
+    else:
+        local = Path(source).expanduser().absolute()
+        address, name = str(local), local.name
+    reader = open_reader(local)
     if (checkpoints or rows) and not reader.takes_checkpoints:
         raise InputError(f"--checkpoints and --rows are for DQN Replay, not {reader.name}.")
-    found = reader.read(request)
-    origin = {"layout": reader.name, "path": str(source), "left_out": found.left_out, **found.notes}
+    found = reader.read(replace(request, source_name=Path(name).stem))
+    origin = {"layout": reader.name, "path": address, "left_out": found.left_out, **found.notes}
     episodes = counted(((found.task, episode) for episode in found.episodes), on_episode)
     return write(path, {found.task: found.info}, episodes, origin)

@@ -8,7 +8,7 @@ from pydantic import Field
 
 from paceline.settings.reading import Flat
 from paceline.settings.resolve import Layer, UserSettings
-from paceline.settings.trust import remember_trust
+from paceline.settings.trust import remember_trust, task_settings
 from paceline_actors.config import EnvConfig
 from paceline_actors.tasks import parse_task
 from paceline_base.arguments import PathLike
@@ -61,7 +61,7 @@ def write(
 ) -> dict[str, Any]:
     dataset = write_dataset(out, tasks, episodes, origin)
     for task in tasks:
-        remember_trust({"task": task}, dataset.path)
+        remember_trust(task_settings(dataset, task), dataset.path)
     return dataset.describe()
 
 

@@ -13,9 +13,9 @@ from paceline_learner.config import AgentConfig
 from paceline_services.checkpoints.store import Checkpoints
 from paceline_services.planning.config import RunConfig
 from paceline_services.planning.plan import RunPlan
-from paceline_services.records.directory import RunDirectory
 from paceline_services.records.policy_file import SavedPolicy
 from paceline_services.records.tensor_file import Arrays
+from paceline_services.records.weights_source import WeightsSource
 
 log = logging.getLogger(__name__)
 _HEAD_KEYS = ("output", "value_min", "value_max")
@@ -31,13 +31,13 @@ def _heads_act_alike(earlier: AgentConfig, later: AgentConfig) -> bool:
 
 @dataclass(frozen=True)
 class EarlierRun:
-    directory: RunDirectory
+    directory: WeightsSource
     policy: SavedPolicy
 
     def start(self, plan: RunPlan) -> RunPlan:
         if plan.facts.spec != self.policy.spec:
             raise InputError(
-                f"{self.directory.path} was trained on {self.policy.spec}, but this run has "
+                f"{self.directory.name} was trained on {self.policy.spec}, but this run has "
                 f"{plan.facts.spec}. Give it that run's env settings, or use --encoder."
             )
         if _heads_act_alike(self.policy.agent, plan.config.agent):
@@ -49,6 +49,12 @@ class EarlierRun:
 
     def _all_networks(self, config: RunConfig) -> Arrays:
         """Empty unless the run has a checkpoint of the same agent and objective."""
+        if not self.directory.is_run:
+            log.warning(
+                "%s holds a policy alone, so any critic or objective starts untrained.",
+                self.directory.name,
+            )
+            return {}
         aux = read_config(self.directory.config).get("aux.name")
         if (self.policy.agent.name, aux) != (config.agent.name, config.aux.name):
             return {}
@@ -69,13 +75,13 @@ class EarlierRun:
 
 
 def open_earlier_run(request: UserSettings, trust: bool) -> EarlierRun | None:
-    """Opens the run that `init_from` names, and adds that run's network sizes to the request."""
+    """Opens the run or policy that `init_from` names, and adds its network sizes to the request."""
     if not (source := request.settings.get("init_from")):
         return None
     if request.settings.get("encoder"):
         raise InputError("--init-from brings its own encoder. Drop it, or drop --encoder.")
     directory, policy = open_policy(str(source), trust=trust)
-    request.settings["init_from"] = str(directory.path)
+    request.settings["init_from"] = directory.name
     implied = policy.agent.settings_to_continue()
-    request.implied |= flatten({"agent": implied}, str(directory.policy))
+    request.implied |= flatten({"agent": implied}, str(directory.file))
     return EarlierRun(directory, policy)

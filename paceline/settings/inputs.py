@@ -1,7 +1,5 @@
 """What datasets and a pretrained encoder imply for a run's settings."""
 
-from pathlib import Path
-
 from paceline.settings.reading import flatten
 from paceline.settings.resolve import UserSettings
 from paceline.settings.trust import require_trusted_agent, require_trusted_task
@@ -24,12 +22,11 @@ _FIXED_BY_DATA = ("size", "grayscale", "action_repeat", "cameras", "bddl_instruc
 def open_encoder(request: UserSettings, trust: bool) -> SavedEncoder | None:
     if not (source := request.settings.get("encoder")):
         return None
-    path = Path(str(source)).expanduser().absolute()
-    encoder = read_encoder(path)
+    encoder = read_encoder(str(source))
     if not trust:
         require_trusted_agent(encoder.architecture, encoder.path)
-    request.settings["encoder"] = str(path)
-    request.implied |= flatten({"agent": encoder.architecture}, str(path))
+    request.settings["encoder"] = encoder.source
+    request.implied |= flatten({"agent": encoder.architecture}, encoder.source)
     return encoder
 
 
@@ -56,8 +53,8 @@ def open_data(request: UserSettings, trust: bool) -> Mixture | None:
     if request.workflow != "pretrain":
         if others:
             raise InputError(f"The data has {', '.join(data.tasks)}. Choose one with --task.")
-        for dataset in datasets if not (named or trust) else ():
-            require_trusted_task(dataset, name)
+        for dataset in (d for d in datasets if name in d.tasks and not trust):
+            require_trusted_task(dataset, name, is_named_by_user=bool(named))
     known = {key: value for key, value in task.env.items() if value is not None}
     implied = {"task": name, "env": known}
     if request.workflow == "train":  # Its own episodes may be longer than a demonstration.

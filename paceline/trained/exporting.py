@@ -99,7 +99,7 @@ def export(
     """Writes a run's policy to a file that needs no Paceline, as `paceline export` does.
 
     Args:
-        run: A run's folder, or a `Run`.
+        run: A run's folder, a `Run`, a policy's file, or an `hf://` address.
         out: The file to write.
         format: `"onnx"` or `"torch"`. By default it follows from the suffix of `out`.
         best: Takes the weights of the mark that scored best, in place of the last mark's.

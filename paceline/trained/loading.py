@@ -94,8 +94,8 @@ class TrainedPolicy(Policy):
             if array.dtype != field.dtype or shape not in (array.shape, array.shape[1:]):
                 raise InputError(
                     f"This policy takes {field.dtype} observations of shape {shape} as its {name}, "
-                    f"not {array.dtype} of shape {array.shape}. Give `make_env` the run's `env` "
-                    "settings."
+                    f"not {array.dtype} of shape {array.shape}. Give `make_env` the policy's run "
+                    "or file."
                 )
             counts.add(None if array.shape == shape else len(array))
             tensors[name] = torch.tensor(np.ascontiguousarray(array).reshape(-1, *shape))
@@ -108,7 +108,7 @@ def load_policy(run: PathLike, *, best: bool = False, trust: bool = False) -> Tr
     """Loads a run's policy, as a function from observations of `make_env` to actions.
 
     Args:
-        run: A run's folder, or a `Run`.
+        run: A run's folder, a `Run`, a policy's file, or an `hf://` address.
         best: Takes the weights of the mark that scored best, in place of the last mark's.
         trust: Allows the modules and addresses that a run or dataset from elsewhere names.
     """

@@ -25,6 +25,7 @@ class ImportRequest:
     env_settings: Flat
     checkpoints: list[int]
     rows: int | None
+    source_name: str = ""  # It names a `robot:` task for which the user gives no name.
 
 
 @dataclass(frozen=True)

@@ -37,7 +37,7 @@ class Recording(Reader):
         preset, given = request.preset, request.env_settings
         if request.like:
             task, info = _model_task(request.like, task, given)
-        parsed = parse_task(task or f"robot:{slug(self.path.stem).strip('-')[:100] or 'data'}")
+        parsed = parse_task(task or f"robot:{slug(request.source_name).strip('-')[:100] or 'data'}")
         name = str(parsed)
         env = EnvConfig(**info.env) if info else env_of("data import", name, preset, {}, given)
         self.select_task(parsed, env)
@@ -71,8 +71,7 @@ def _model_task(like: PathLike, task: str | None, given: Flat) -> tuple[str, Tas
         raise InputError(f"--like gives every env setting. Drop {next(iter(given))}.")
     if len(names := [name for name in dataset.tasks if task in (None, name)]) != 1:
         raise InputError(f"{dataset.path} has {', '.join(dataset.tasks)}. Name one with --task.")
-    if task is None:
-        require_trusted_task(dataset, names[0])
+    require_trusted_task(dataset, names[0], is_named_by_user=task is not None)
     return names[0], dataset.tasks[names[0]]
 
 

@@ -12,6 +12,7 @@ class Experience:
     data_steps: int = 0  # Steps of datasets, counted again for each run that used them.
     updates: int = 0
     # The identities of the datasets' episodes. None if they are not known, and so could be any.
+    # The weights then have a past that no run recorded, and the three amounts are lower bounds.
     episodes: frozenset[str] | None = frozenset()
 
     def __add__(self, other: "Experience") -> "Experience":
@@ -28,10 +29,12 @@ class Experience:
 
     @property
     def amounts(self) -> dict[str, int]:
-        return {"frames": self.frames, "data_steps": self.data_steps, "updates": self.updates}
+        """The three amounts, and `is_lower_bound` if part of the weights' past is not known."""
+        known = {"frames": self.frames, "data_steps": self.data_steps, "updates": self.updates}
+        return known | ({"is_lower_bound": True} if self.episodes is None else {})
 
     def to_json(self) -> dict[str, Any]:
-        return self.amounts | {"episodes": None if self.episodes is None else sorted(self.episodes)}
+        return vars(self) | {"episodes": None if self.episodes is None else sorted(self.episodes)}
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Experience":

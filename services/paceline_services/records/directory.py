@@ -11,10 +11,13 @@ from pathlib import Path
 from typing import Any
 
 from paceline_base.errors import InputError
+from paceline_services.records.card_file import remove_card
 from paceline_services.system.files import write_json
 
 Status = dict[str, Any]  # As in `status.json` and `summary.json`.
 SUMMARY_FORMAT = 1
+POLICY_FILE, BEST_POLICY_FILE = "policy.safetensors", "best-policy.safetensors"
+ENCODER_FILE = "encoder.safetensors"
 _LOCK_PATIENCE_SECONDS = 1.0  # `paceline status` holds the lock for an instant.
 _COUNTERS = (
     *("frames", "agent_steps", "updates", "wall_seconds"),
@@ -36,10 +39,10 @@ class RunDirectory:
         self.live_status = self.path / "status.json"
         self.metrics = self.path / "metrics.jsonl"
         self.tensorboard = self.path / "tensorboard"
-        self.policy = self.path / "policy.safetensors"
-        self.best_policy = self.path / "best-policy.safetensors"
+        self.policy = self.path / POLICY_FILE
+        self.best_policy = self.path / BEST_POLICY_FILE
         self.tracker_ids = self.path / "trackers.json"
-        self.encoder = self.path / "encoder.safetensors"
+        self.encoder = self.path / ENCODER_FILE
         self.checkpoints = self.path / "checkpoints"
         self.logs = self.path / "logs"
         self.videos = self.path / "videos"
@@ -140,6 +143,7 @@ class RunDirectory:
                 write_json(self.live_status, summary | {"status": "running", "error": None})
         self.summary.unlink(missing_ok=True)
         self.report.unlink(missing_ok=True)
+        remove_card(self.path)  # Its scores would be those of weights that are about to change.
 
     def last_record(self) -> Status:
         # Twice, since each of the two is removed once the other has been written.

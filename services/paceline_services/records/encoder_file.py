@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from paceline_base.arguments import PathLike
 from paceline_base.errors import InputError
 from paceline_learner.config import AgentConfig
 from paceline_learner.encoders.config import CROPPED_SUFFIX, EncoderConfig, covering_side
@@ -14,18 +15,21 @@ from paceline_learner.objectives.registry import OBJECTIVES
 from paceline_replay.spec import EnvSpec
 from paceline_services.planning.experience import Experience
 from paceline_services.planning.plan import RunPlan
-from paceline_services.records.directory import RunDirectory
+from paceline_services.records.directory import ENCODER_FILE, POLICY_FILE
 from paceline_services.records.policy_file import POLICY_FORMAT
 from paceline_services.records.tensor_file import (
     Arrays,
+    agent_header,
+    agent_in,
     experience_header,
     experience_in,
     opened_tensors,
     write_tensors,
 )
+from paceline_services.records.weights_source import WeightsSource
 
 log = logging.getLogger(__name__)
-ENCODER_FORMAT = 3
+ENCODER_FORMAT = POLICY_FORMAT  # One reader opens both kinds of file.
 
 
 def _under(prefix: str, arrays: Arrays) -> Arrays:
@@ -41,6 +45,7 @@ class SavedEncoder:
     aux: ObjectiveConfig | None = None  # If it is built in; a user's own is never imported.
     projector: Arrays = field(default_factory=dict)  # Named as within the objective.
     experience: Experience | None = None  # Formats 1 and 2 lack it.
+    source: str = ""  # The path, or the address with its commit, that gives these weights again.
 
     @property
     def architecture(self) -> dict[str, Any]:
@@ -77,36 +82,44 @@ class SavedEncoder:
 
 def write_encoder(path: Path, plan: RunPlan, updates: int, weights: Arrays) -> None:
     """Writes a run's encoder after so many updates. `weights` are named `encoder.*` and `aux.*`."""
-    header = {
-        "agent": plan.config.agent.model_dump_json(),
-        "aux": plan.config.aux.model_dump_json(),
-        "spec": json.dumps(plan.facts.spec.to_json()),
-        **experience_header(plan.experience_after(updates)),
-    }
-    write_tensors(path, ENCODER_FORMAT, header, weights)
+    config, experience = plan.config, plan.experience_after(updates)
+    write_encoder_parts(path, config.agent, config.aux, plan.facts.spec, experience, weights)
 
 
-def read_encoder(source: Path) -> SavedEncoder:
-    """Reads the encoder of a pretraining run, of its `encoder.safetensors`, or of any other run's
-    policy."""
-    path = source
-    if not source.is_file():
-        directory = RunDirectory(source)
-        directory.require_run()
-        path = directory.policy if directory.policy.exists() else directory.encoder
-        if not path.exists():
-            raise InputError(f"{source} has saved no encoder yet. Let it run, or resume it.")
-        if (status := directory.read_status()["status"]) != "finished":
-            log.warning("%s is %s, so its encoder is not fully trained.", source, status)
-    is_policy = path.name.endswith(RunDirectory(path.parent).policy.name)
-    with opened_tensors(path, POLICY_FORMAT if is_policy else ENCODER_FORMAT) as (header, arrays):
-        agent, aux, spec = (json.loads(header.get(name, "{}")) for name in ("agent", "aux", "spec"))
+def write_encoder_parts(
+    path: Path,
+    agent: AgentConfig,
+    aux: ObjectiveConfig,
+    spec: EnvSpec,
+    experience: Experience,
+    weights: Arrays,
+) -> None:
+    # Only a built-in objective is ever read back, and a user's own may have private settings.
+    objective = aux.model_dump_json(include=None if aux.name in OBJECTIVES else {"name"})
+    header = {**agent_header(agent), "aux": objective, "spec": json.dumps(spec.to_json())}
+    write_tensors(path, ENCODER_FORMAT, header | experience_header(experience), weights)
+
+
+def read_encoder(source: PathLike) -> SavedEncoder:
+    """Reads the encoder in a policy's or an encoder's file, in a folder, or at an `hf://` address.
+
+    A folder that has both files gives its policy's encoder.
+    """
+    found = WeightsSource.find(source, (POLICY_FILE, ENCODER_FILE))
+    if not found.file.exists():
+        raise InputError(f"{found.path} has saved no encoder yet. Let it run, or resume it.")
+    if found.is_run and (status := found.read_status()["status"]) != "finished":
+        log.warning("%s is %s, so its encoder is not fully trained.", found.path, status)
+    with opened_tensors(found.file, ENCODER_FORMAT) as (header, arrays):
+        agent, aux = agent_in(header, found.file), json.loads(header.get("aux", "{}"))
+        is_built_in = aux.get("name") in OBJECTIVES.keys() - {"none"}
         return SavedEncoder(
-            path,
+            found.file,
             AgentConfig(**{key: agent[key] for key in agent.keys() & AgentConfig.model_fields}),
-            EnvSpec.from_json(spec),
+            EnvSpec.from_json(json.loads(header["spec"])),
             _under("encoder.", arrays),
-            OBJECTIVES.config_class(aux["name"])(**aux) if aux.get("name") in OBJECTIVES else None,
+            OBJECTIVES.config_class(aux["name"])(**aux) if is_built_in else None,
             _under("aux.", arrays),
             experience_in(header),
+            found.name,
         )

@@ -3,7 +3,7 @@
 import csv
 import io
 from collections.abc import Callable, Sequence
-from dataclasses import astuple, dataclass
+from dataclasses import astuple, dataclass, replace
 from itertools import cycle
 from statistics import fmean
 from typing import Any, NamedTuple
@@ -14,7 +14,7 @@ from paceline_replay.pacing import NO_MARK
 from paceline_services.acting.evaluator import Scores
 from paceline_services.planning.plan import RunPlan
 from paceline_services.records.directory import RunDirectory
-from paceline_services.records.policy_file import SavedPolicy, write_policy
+from paceline_services.records.policy_file import SavedPolicy, acting_settings, write_policy
 from paceline_services.system.files import write_atomically
 from paceline_services.weights.blob import decode_weights
 
@@ -183,7 +183,7 @@ class Evaluations:
             for name, picture in policy.agent.draw(policy.weights).items():
                 write_atomically(self._directory.pictures / f"{slug(name)}.png", picture)
         if (best := self._best()) and best is not self._written_best:
-            write_policy(self._directory.best_policy, self._policy(best))
+            write_policy(self._directory.best_policy, replace(self._policy(best), is_best=True))
             self._written_best = best
 
     def _policy(self, snapshot: Snapshot) -> SavedPolicy:
@@ -192,4 +192,7 @@ class Evaluations:
         version, weights = decode_weights(snapshot.blob)
         frames = 0 if config.from_data else snapshot.frame
         experience = self._plan.experience_after(version.updates, frames)
-        return SavedPolicy(config.agent, facts.spec, snapshot.frame, weights, actions, experience)
+        settings = acting_settings(config.used_settings())
+        return SavedPolicy(
+            config.agent, facts.spec, snapshot.frame, weights, actions, experience, settings
+        )

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -14,14 +14,17 @@ from paceline_learner.config import AgentConfig
 from paceline_replay.action_range import ActionRange
 from paceline_replay.spec import EnvSpec
 from paceline_services.planning.experience import Experience
+from paceline_services.records.private_settings import without_private
 from paceline_services.records.tensor_file import (
+    agent_header,
+    agent_in,
     experience_header,
     experience_in,
     opened_tensors,
     write_tensors,
 )
 
-POLICY_FORMAT = 3
+POLICY_FORMAT = 4  # It adds `settings`, `is_best` and the lists of withheld keys to format 3.
 
 
 @dataclass(frozen=True)
@@ -32,13 +35,30 @@ class SavedPolicy:
     weights: Mapping[str, np.ndarray]
     robot_actions: ActionRange | None = None  # If there is no simulator to scale its actions.
     experience: Experience | None = None  # Formats 1 and 2 lack it.
+    # The settings under which it acts, as `acting_settings` gives them. Formats 1 to 3 lack them.
+    settings: dict[str, Any] = field(default_factory=dict)
+    is_best: bool = False  # Whether it was chosen for its score.
+
+
+def acting_settings(run: Mapping[str, Any]) -> dict[str, Any]:
+    """Returns the part of a run's nested settings that its policy needs to act and be scored.
+
+    `withheld` lists the `env` keys that are left out because they are private.
+    """
+    settings = {key: run[key] for key in ("format", "workflow", "task", "seed") if key in run}
+    if "env" in run:
+        settings["env"], settings["withheld"] = without_private("env", run["env"])
+        settings["eval"] = {key: run["eval"][key] for key in ("episodes", "envs")}
+    return settings
 
 
 def write_policy(path: Path, policy: SavedPolicy) -> None:
     header = {
-        "agent": policy.agent.model_dump_json(),
+        **agent_header(policy.agent),
         "spec": json.dumps(policy.spec.to_json()),
         "frame": str(policy.frame),
+        "settings": json.dumps(policy.settings),
+        "is_best": json.dumps(policy.is_best),
     }
     if actions := policy.robot_actions:
         header["action_bounds"] = json.dumps([actions.low.tolist(), actions.high.tolist()])
@@ -57,9 +77,16 @@ def read_policy(
             "run has only an encoder, for `paceline probe` and --encoder."
         )
     with opened_tensors(path, POLICY_FORMAT) as (header, weights):
-        agent, spec = json.loads(header["agent"]), EnvSpec.from_json(json.loads(header["spec"]))
+        if "frame" not in header:
+            raise InputError(
+                f"{path} holds an encoder and no policy. Give it to --encoder or `paceline probe`."
+            )
+        agent, spec = agent_in(header, path), EnvSpec.from_json(json.loads(header["spec"]))
         check_agent(agent)
-        config = AGENTS.config_class(agent["name"])(**agent)
+        config = AGENTS.config_class(AGENTS.canonical_name(agent["name"]))(**agent)
         bounds = json.loads(header.get("action_bounds", "null"))
         actions, experience = spec.action_range(bounds), experience_in(header)
-        return SavedPolicy(config, spec, int(header["frame"]), weights, actions, experience)
+        settings = dict(json.loads(header.get("settings", "{}")))
+        is_best = header.get("is_best", json.dumps(path.name.startswith("best-"))) == "true"
+        frame = int(header["frame"])
+        return SavedPolicy(config, spec, frame, weights, actions, experience, settings, is_best)
