@@ -173,4 +173,7 @@ def test_no_source_file_uses_pickle():
     pattern = re.compile(
         r"import pickle|allow_pickle|torch\.(load|save)\(|yaml\.(unsafe_|full_)?load\("
     )
-    assert [path for path in sources if pattern.search(path.read_text())] == []
+    # The one reader of other projects' checkpoints uses torch's loader that executes nothing.
+    (reader,) = (path for path in sources if pattern.search(path.read_text()))
+    (line,) = filter(pattern.search, reader.read_text().splitlines())
+    assert reader.name == "torch_file.py" and "weights_only=True" in line

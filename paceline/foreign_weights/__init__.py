@@ -1,0 +1,1 @@
+"""Converting the checkpoints that the authors of published methods save."""
