@@ -12,6 +12,8 @@ from runs import assert_orderly
 
 import paceline
 from paceline.settings.reading import parse_config
+from paceline.trained.experience import experience_of
+from paceline_services.records.encoder_file import read_encoder
 
 RELEASED = Path(__file__).with_name("released")
 EXPECTED = json.loads((RELEASED / "expected.json").read_text())
@@ -68,6 +70,13 @@ def test_a_run_whose_actors_give_priorities_resumes_as_its_release_would(old):
     assert not np.allclose(values(run), expected["values_at_260"], atol=1e-3)
     paceline.resume(run, frames=260, trust=True)
     assert np.allclose(values(run), expected["values_at_260"], atol=1e-4)
+
+
+def test_an_earlier_file_has_its_runs_experience_and_alone_an_unknown_one(old):
+    for source in (old / "run", old / "run/policy.safetensors"):
+        assert experience_of(read_encoder(source)).amounts["frames"] == 200
+    lone = shutil.copy(old / "run/policy.safetensors", old / "run/another.safetensors")
+    assert experience_of(read_encoder(lone)).amounts["is_lower_bound"]
 
 
 def test_a_policy_of_format_3_takes_its_task_from_the_config_beside_it(old):

@@ -1,4 +1,4 @@
-"""Where each method's released code keeps its tensors, and what Paceline's networks call them."""
+"""Maps the names of tensors in each method's released code to those in Paceline's networks."""
 
 import re
 from collections.abc import Mapping

@@ -53,7 +53,7 @@ def open_data(request: UserSettings, trust: bool) -> Mixture | None:
     if request.workflow != "pretrain":
         if others:
             raise InputError(f"The data has {', '.join(data.tasks)}. Choose one with --task.")
-        for dataset in (d for d in datasets if name in d.tasks and not trust):
+        for dataset in datasets if not trust else ():
             require_trusted_task(dataset, name, is_named_by_user=bool(named))
     known = {key: value for key, value in task.env.items() if value is not None}
     implied = {"task": name, "env": known}

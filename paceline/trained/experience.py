@@ -27,6 +27,7 @@ def experience_of_run(directory: RunDirectory) -> Experience:
     """Works out a run's experience from its settings, its datasets and the runs behind it."""
     if isinstance(directory, WeightsSource) and not directory.is_beside_its_run:
         return UNKNOWN
+    directory = RunDirectory(directory.path)  # Its records count, though only a file was named.
     with suppress(InputError):  # Those may have moved since.
         settings, status = read_config(directory.config), directory.read_status()
         own = Experience(*(status.get(key, 0) for key in ("frames", "data_steps", "updates")))
