@@ -37,6 +37,7 @@ nav:
       - datasets.md
       - learning-from-data.md
       - imitation.md
+      - sharing.md
   - Extending it: [python.md, notebooks.md, columns.md]
   - At scale: [clusters.md, scaling.md, monitoring.md, reliability.md]
   - Evidence: [methods.md, results.md, performance.md]

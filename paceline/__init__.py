@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from paceline.data.exporting import export_data as export_data
     from paceline.data.importing import import_data as import_data
     from paceline.data.writing import data_info as data_info
+    from paceline.foreign_weights.importing import import_weights as import_weights
     from paceline.probes.probing import probe as probe
     from paceline.reports.report import report as report
     from paceline.runs.resuming import resume as resume
@@ -74,6 +75,7 @@ _HOMES = {
     "export_data": "paceline.data.exporting",
     "imitate": "paceline.runs.training_on_data",
     "import_data": "paceline.data.importing",
+    "import_weights": "paceline.foreign_weights.importing",
     "load_policy": "paceline.trained.loading",
     "local_ray": "paceline_services.distributed.runtime",
     "make_env": "paceline.trained.environment",

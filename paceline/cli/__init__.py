@@ -6,6 +6,7 @@ import typer
 
 from paceline.cli import bench, cluster, data, experiments, from_data, listings, operations, runs
 from paceline.cli.streams import outliving_readers
+from paceline.cli.weights import import_weights
 
 app = typer.Typer(
     help="Distributed reinforcement learning from pixels.",
@@ -40,6 +41,7 @@ app.command()(runs.resume)
 app.command()(runs.status)
 app.command("eval")(runs.evaluate)
 app.command()(runs.export)
+app.command()(import_weights)
 app.command()(from_data.pretrain)
 app.command()(from_data.probe)
 app.command()(from_data.imitate)

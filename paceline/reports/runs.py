@@ -24,6 +24,7 @@ from paceline_learner.objectives.registry import OBJECTIVES
 from paceline_services.planning.config import CONFIG_FORMAT, WORKFLOWS
 from paceline_services.records.directory import RunDirectory
 from paceline_services.records.finished import last_finished
+from paceline_services.records.hub import is_hub_address
 from paceline_services.records.sweep_file import LEDGER, Record, read_records
 
 LATE_MARKS = 3
@@ -92,6 +93,8 @@ def _name_inputs(settings: Flat, record: Record | None) -> None:
     if record:
         named = {"encoder": "encoder", "init_from": "init_from", "data.paths": "data"}
         named["data.videos"] = "data.videos"
+        # The run's own hf:// address names a commit, and the sweep's may name a branch that moved.
+        named = {k: o for k, o in named.items() if not is_hub_address(str(settings.get(k)))}
         settings |= {k: record["options"][o] for k, o in named.items() if o in record["options"]}
         if str(settings.get("data.paths")).startswith("$"):  # An earlier stage's, seed by seed.
             settings.pop("data.sha256", None)

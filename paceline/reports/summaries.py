@@ -116,8 +116,11 @@ def inherited(groups: list[Group]) -> Table:
     table = Table(["task", "method", "frames", "data steps", "updates"])
     for group in groups:
         amounts = [run.summary.get("inherited", {}) for run in group.results]
-        if started := [list(own.values()) for own in amounts if any(own.values())]:
-            means = np.mean(started, axis=0).round().astype(int).tolist()
+        if started := [own for own in amounts if any(own.values())]:
+            known = [[own[key] for key in ("frames", "data_steps", "updates")] for own in started]
+            means = np.mean(known, axis=0).round().astype(int).tolist()
+            if any(own.get("is_lower_bound") for own in started):  # Such as imported weights.
+                means = [f"at least {mean:,}" if mean else "unknown" for mean in means]
             table.rows.append([group.task, group.label, *means])
     return table
 
