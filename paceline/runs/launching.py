@@ -17,6 +17,7 @@ from paceline.settings.resolve import UserSettings
 from paceline.settings.trust import remember_trust
 from paceline.settings.writing import dump_config
 from paceline.trained.experience import experience_of, experience_of_run
+from paceline.trained.model_card import write_model_card
 from paceline_base.cells.store import keep_cell_code
 from paceline_base.errors import InputError, RunInterrupted
 from paceline_base.extras import require_extra
@@ -191,6 +192,7 @@ def run_plan(
         if is_from_python and directory.config.exists():
             stop.args = (f"{stop} Continue with: paceline.resume({str(directory.path)!r})",)
         raise
+    write_model_card(directory.path, summary)
     from paceline.reports.report import write_run_page  # matplotlib is slow to import.
 
     try:
