@@ -313,6 +313,14 @@ def test_a_module_that_differs_from_its_file_is_refused_until_reloaded(notebook,
         start()
 
 
+def test_an_object_that_settings_cannot_hold_is_refused(notebook, tmp_path):
+    notebook.run(ENVIRONMENT, "make = functools.partial(Pendulum, prize=np.ones(2))")
+    with pytest.raises(paceline.InputError, match=r"env\.kwargs\.prize cannot be stored"):
+        paceline.train(notebook.variables["make"], out=tmp_path)
+    with pytest.raises(paceline.InputError, match="Pass its class"):
+        paceline.train(notebook.variables["Pendulum"](), out=tmp_path)
+
+
 def test_a_runs_copy_of_the_code_is_checked_against_its_name(notebook, tmp_path):
     notebook.run("def f(): return 'é'")
     store.keep_cell_code(notebook.path("f"), tmp_path)
