@@ -1,11 +1,13 @@
 """The acting weights on their way to the actors. The learner sends them again whenever the store
 lacks them, so a store that restarts empty fills again by itself."""
 
+import time
 from collections.abc import Callable, Mapping
 
 import numpy as np
 
 from paceline_base.packing import unpack
+from paceline_services.monitoring.histograms import Histograms
 from paceline_services.store.interface import Store
 from paceline_services.store.keys import run_keys
 from paceline_services.weights.blob import Version
@@ -16,8 +18,17 @@ from paceline_services.weights.route import WeightsRoute
 class WeightsChannel:
     """Publishes and fetches a run's weights, through the store and mapped files."""
 
-    def __init__(self, store: Store, run_token: str, maps_files: bool = True) -> None:
-        """A channel without `maps_files` reads weights as an actor on another machine does."""
+    def __init__(
+        self,
+        store: Store,
+        run_token: str,
+        maps_files: bool = True,
+        histograms: Histograms | None = None,
+    ) -> None:
+        """A channel without `maps_files` reads weights as an actor on another machine does. A
+        reader's `histograms` get the time that each version took to arrive."""
+        self._histograms = histograms
+        self._delivered: Version | None = None
         self._store, self._key = store, run_keys(run_token).weights
         self._changing = WeightsRoute(store, self._key, "", maps_files)
         self._frozen = WeightsRoute(store, self._key, "frozen:", maps_files)
@@ -28,14 +39,17 @@ class WeightsChannel:
         version: Version,
         changing: Mapping[str, np.ndarray],
         frozen: Callable[[], Mapping[str, np.ndarray]] = dict,
+        copied_at: float | None = None,
     ) -> None:
         """Sends one version. The `frozen` weights go once for each incarnation of the learner.
 
-        Where a name is in both parts, readers end up with the value in `changing`.
+        Where a name is in both parts, readers end up with the value in `changing`. `copied_at` is
+        the Unix time at which the learner copied the weights, and by default it is now.
         """
+        copied_at = copied_at or time.time()
         if self._frozen.lacks(first := version._replace(updates=0)):
-            self._frozen.publish(first, frozen())
-        self._changing.publish(version, changing)
+            self._frozen.publish(first, frozen(), copied_at)
+        self._changing.publish(version, changing, copied_at)
 
     def lacks_weights(self, version: Version) -> bool:
         """Whether some actor cannot get this version."""
@@ -62,4 +76,9 @@ class WeightsChannel:
         if version.incarnation != self._loaded_frozen.incarnation:
             self._loaded_frozen = None
             return None
+        # A reader's first weights may have waited for it to start.
+        if self._histograms and self._delivered not in (None, version):
+            seconds = max(time.time() - self._changing.fetched_copied_at, 0.0)
+            self._histograms.observe("weight_delivery_seconds", seconds)
+        self._delivered = version
         return version

@@ -25,7 +25,8 @@ class WeightsRoute:
         """The route keeps to the fields of the hash `key` whose names begin with `prefix`."""
         self._store, self._key = store, key
         self._version, self._place = f"{prefix}version", f"{prefix}location"
-        self._stored = f"{prefix}stored"
+        self._stored, self._copied_at = f"{prefix}stored", f"{prefix}copied_at"
+        self.fetched_copied_at = 0.0  # When the learner copied the version that was last fetched.
         self._pieces = [f"{prefix}weights:{number}" for number in range(_PIECES)]
         self._file_writer: MappedWeightsWriter | None = None
         self._relayed: dict[str, bytes] = {}
@@ -36,10 +37,12 @@ class WeightsRoute:
             self._file_writer = MappedWeightsWriter()
         return pack(self._file_writer.put(weights))
 
-    def publish(self, version: Version, weights: Mapping[str, np.ndarray]) -> None:
+    def publish(
+        self, version: Version, weights: Mapping[str, np.ndarray], copied_at: float
+    ) -> None:
         """Writes to the mapped file, and also to the store once a reader has asked for that."""
         message: dict[str, bytes | memoryview] = {self._version: pack(version)}
-        message[self._place] = self._write_file(weights)
+        message |= {self._place: self._write_file(weights), self._copied_at: pack(copied_at)}
         if self._store.read(self._key, _ASKED):
             view = memoryview(encode_weights(version, weights))
             size = -(-len(view) // _PIECES)
@@ -63,6 +66,7 @@ class WeightsRoute:
         is_new = self._stored in found and found[self._stored] != self._relayed.get(version)
         if is_new and (fetched := self._fetch_stored()):
             self._relayed = {version: pack(fetched[0]), place: self._write_file(fetched[1])}
+            self._relayed[self._copied_at_field(node)] = pack(self.fetched_copied_at)
         if self._relayed and found.get(place) != self._relayed[place]:
             self._store.write(self._key, self._relayed)
 
@@ -73,14 +77,19 @@ class WeightsRoute:
     def _place_field(self, relay: str | None) -> str:
         return f"{self._place}:{relay}" if relay else self._place
 
+    def _copied_at_field(self, relay: str | None) -> str:
+        return f"{self._copied_at}:{relay}" if relay else self._copied_at
+
     def fetch(self, load: Load, relay: str | None) -> Version | None:
         """Loads the newest version and returns it. After None, what was loaded must not be used."""
         version, location = self.version_field(relay), self._place_field(relay)
-        if not (found := self._store.read(self._key, version, location)):
+        copied_at = self._copied_at_field(relay)
+        if not (found := self._store.read(self._key, version, location, copied_at)):
             return None
         place = WeightsLocation(*unpack(found[location]))
         if self._file_reader and self._file_reader.reaches(place):
             is_whole = self._file_reader.read(place, load)
+            self.fetched_copied_at = unpack(found[copied_at])
             return Version(*unpack(found[version])) if is_whole else None
         if not (fetched := self._fetch_stored()):
             self._store.write(self._key, {_ASKED: b""})
@@ -89,5 +98,8 @@ class WeightsRoute:
         return fetched[0]
 
     def _fetch_stored(self) -> tuple[Version, dict[str, np.ndarray]] | None:
-        found = self._store.read(self._key, *self._pieces)
-        return decode_weights(b"".join(found[name] for name in self._pieces)) if found else None
+        found = self._store.read(self._key, self._copied_at, *self._pieces)
+        if self._pieces[0] not in found:
+            return None
+        self.fetched_copied_at = unpack(found[self._copied_at])
+        return decode_weights(b"".join(found[name] for name in self._pieces))

@@ -5,6 +5,7 @@ import time
 from typing import Any, Generic, TypeVar
 
 from paceline_services.distributed.messages import Assignment, Control
+from paceline_services.monitoring.histograms import Histograms
 from paceline_services.monitoring.stopwatch import Stopwatch
 
 Plan = TypeVar("Plan")  # The part of the run's plan that a role gets.
@@ -20,6 +21,7 @@ class WorkerState:
         self.node = node
         self.control = Control()
         self.watch = Stopwatch()
+        self.histograms = Histograms()
         self.last_beat = time.monotonic()
         self.waiting: tuple[str, float] | None = None  # For what, and since when.
         self.wake = threading.Event()

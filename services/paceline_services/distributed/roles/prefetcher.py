@@ -117,6 +117,7 @@ class Prefetcher:
         return all(call_each(peers, "draw_until", [(updates,)] * len(peers), "another learner"))
 
     def _draw(self, updates: int, count: int) -> int:
+        started = time.perf_counter()
         try:
             with self._worker.watch("learner_draw"):
                 drawn = (
@@ -125,6 +126,7 @@ class Prefetcher:
         except UnavailableError:
             drawn = []
         if drawn:
+            self._worker.histograms.observe("draw_seconds", time.perf_counter() - started)
             self.queue.extend(drawn)
             self._worker.wake.set()
         else:

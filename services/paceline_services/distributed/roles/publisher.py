@@ -1,6 +1,7 @@
 """The learner's thread that brings acting weights to the store, so that updates never wait."""
 
 import threading
+import time
 from collections.abc import Set
 from contextlib import suppress
 
@@ -23,26 +24,26 @@ class Publisher:
         self._channel = WeightsChannel(CurrentStore(worker), run_token)
         self._frozen_names = self._unchanged_names = frozen_names
         self._first_frozen: WeightsCopy | None = None
-        self._latest: ActingWeights | None = None
+        self._latest: tuple[ActingWeights, float] | None = None  # With when they were offered.
         self.wake = threading.Event()
 
     def offer(self, weights: ActingWeights) -> None:
         """Queues weights for publishing, in place of any that have not gone out yet."""
-        self._latest = weights
+        self._latest = (weights, time.time())
         self.wake.set()
 
     def run(self) -> None:
         while True:
             self.wake.clear()
             with suppress(UnavailableError):
-                if (weights := self._latest) and self._channel.lacks_weights(weights.version):
+                if (latest := self._latest) and self._channel.lacks_weights(latest[0].version):
                     with self._worker.watch("learner_publish"):
-                        self.publish(weights)
+                        self.publish(*latest)
             self.wake.wait(_CHECK_SECONDS)
 
-    def publish(self, weights: ActingWeights) -> None:
+    def publish(self, weights: ActingWeights, copied_at: float | None = None) -> None:
         copy = weights.copy
         first = self._first_frozen = self._first_frozen or copy.only(self._frozen_names)
         self._unchanged_names = copy.unchanged_since(first, self._unchanged_names & copy.names)
         changing = copy.arrays(copy.names - self._unchanged_names)
-        self._channel.publish_weights(weights.version, changing, first.arrays)
+        self._channel.publish_weights(weights.version, changing, first.arrays, copied_at)
