@@ -24,6 +24,7 @@ from paceline_services.planning.config import CHECKPOINT_ROOT_VARIABLE, RunConfi
 from paceline_services.planning.plan import RunPlan
 from paceline_services.planning.schedule import plan_pace
 from paceline_services.planning.task_facts import TaskFacts, probe_in_child
+from paceline_services.records.hub import is_hub_address
 from paceline_services.system import machine
 
 _DATASET_KEYS = {"data", "data.paths", "data.videos", "like"}
@@ -112,12 +113,12 @@ def check_places(jobs: list[Job]) -> None:
 
 def check_paths(jobs: list[Job]) -> None:
     """Raises if a job names a dataset, a run or a file that does not exist. A $stage is no path,
-    and the hub is asked for an `hf://` address only when its job runs."""
+    and neither is an `hf://` address."""
     first_users: dict[tuple[str, str], Job] = {}
     for job in jobs:
         for key in job.options.keys() & _PATH_KEYS - job.inputs.keys():
             for path in as_texts(job.options[key]):
-                if not (key in _HUB_KEYS and path.strip().lower().startswith("hf://")):
+                if not (key in _HUB_KEYS and is_hub_address(path)):
                     first_users.setdefault((key, path), job)
     for (key, path), job in first_users.items():
         with naming(job):

@@ -4,11 +4,13 @@ from pathlib import Path
 
 from pydantic import Field
 
+from paceline.settings.reading import Flat
 from paceline.settings.resolve import UserSettings
 from paceline.sweeps.checks import Size, naming
 from paceline.sweeps.job import Job
 from paceline.trained.conditions import Condition
-from paceline.trained.opening import acting_config, open_policy
+from paceline.trained.evaluating import as_trained_config
+from paceline.trained.opening import open_policy
 from paceline_base.errors import InputError, RunFailedError
 from paceline_base.section import Section
 from paceline_replay.spec import EnvSpec
@@ -38,7 +40,7 @@ class EvalChecker:
             options = {key: value for key, value in job.arguments(Path()).items() if key != "out"}
             env = {key: options.pop(key) for key in list(options) if key.startswith("env.")}
             arguments = UserSettings().validate("", _Arguments, options)
-            trained = self._run_of(job, arguments)
+            trained, env = self._run_of(job, arguments, env)
             condition = Condition.of(trained, arguments.task, env)
             if condition.reshaping_keys:
                 condition.require_fit(self._spec(trained), self._spec(condition.config))
@@ -46,17 +48,19 @@ class EvalChecker:
         typed = arguments.model_dump(include={"episodes", "video", "best"})
         return Size(cpus=job.cpus or 1, settings=typed)
 
-    def _run_of(self, job: Job, arguments: _Arguments) -> RunConfig:
+    def _run_of(self, job: Job, arguments: _Arguments, env: Flat) -> tuple[RunConfig, Flat]:
+        """Returns the settings of the job's run, and those of `env` that change them."""
         if job.needs:
-            return self._configs[job.needs[0].name]
-        config = acting_config(*open_policy(arguments.run, arguments.best), False, {})
+            return self._configs[job.needs[0].name], env
+        source, saved = open_policy(arguments.run, arguments.best)
+        config, env = as_trained_config(source, saved, False, arguments.episodes, env)
         if job.task not in (None, config.task) or job.seed not in (None, config.seed):
             raise InputError(
                 f"{arguments.run} is of {config.task} and seed {config.seed}, and an eval stage's "
                 "tasks and seeds are those of its runs. Give it `tasks: []` and `seeds: []`, and "
                 "name another task with `task` under its settings."
             )
-        return config
+        return config, env
 
     def _spec(self, config: RunConfig) -> EnvSpec:
         if (key := f"{config.task} {config.env!r}") not in self._specs:

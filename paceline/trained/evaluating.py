@@ -9,10 +9,10 @@ from typing import Any
 
 import xxhash
 
-from paceline.settings.reading import Flat, flatten, read_config
+from paceline.settings.reading import Flat, flatten
 from paceline.trained.conditions import Condition
 from paceline.trained.experience import experience_of_run
-from paceline.trained.opening import acting_config, open_policy, require_same_spec
+from paceline.trained.opening import acting_config, open_policy, require_same_spec, stored_settings
 from paceline_actors.tasks import parse_task
 from paceline_base.arguments import PathLike
 from paceline_base.errors import InputError
@@ -25,6 +25,7 @@ from paceline_services.records.directory import RunDirectory
 from paceline_services.records.evaluation_file import EVALUATION_FILE, write_evaluation
 from paceline_services.records.evaluations import mean_scores, rows_of, scores_by_task
 from paceline_services.records.policy_file import SavedPolicy
+from paceline_services.records.weights_source import WeightsSource
 from paceline_services.system.files import write_atomically
 
 
@@ -42,7 +43,7 @@ def evaluate(
     """Scores a run's policy, as `paceline eval` does. The run's own records do not change.
 
     Args:
-        run: A run's folder, or a `Run`.
+        run: A run's folder, a `Run`, a policy's file, or an `hf://` address.
         task: Another task to score it on, as `train` takes one. Its observations and actions must
             have the same shapes.
         episodes: The number of episodes. By default it is the run's `eval.episodes`.
@@ -58,15 +59,14 @@ def evaluate(
     """
     folder = None if out is None else _unused_folder(out)
     directory, saved = open_policy(run, best, trust)
-    status = directory.last_record()
-    trained = acting_config(
-        directory, saved, trust, {} if episodes is None else {"eval.episodes": episodes}
-    )
+    is_finished = (status := directory.last_record()).get("status") == "finished"
+    best, given = best or saved.is_best, flatten(options, "the options")
+    task = f"gym:{import_path(task)}" if callable(task) else task
+    trained, given = as_trained_config(directory, saved, trust, episodes, given)
     if best and trained.uses_simulator:  # The episodes that chose this policy would flatter it.
         fresh_seed = whole_seeds(derive_seed(trained.seed, "best policy"), 1)[0]
         trained = trained.model_copy(update={"seed": fresh_seed})
-    task = f"gym:{import_path(task)}" if callable(task) else task
-    condition = Condition.of(trained, task, flatten(options, "the options"))
+    condition = Condition.of(trained, task, given)
     if condition.reshaping_keys:
         condition.require_fit(
             saved.spec, probe_here(condition.config.task, condition.config.env).spec
@@ -79,7 +79,7 @@ def evaluate(
     path = folder / "evaluation.mp4" if folder else _video_path(directory, saved, condition.changes)
     if film:
         write_atomically(path, film)
-    workflow = read_config(directory.config).get("workflow", "train")
+    workflow = stored_settings(directory, saved).get("workflow", "train")
     result = scores | {
         "frame": saved.frame,
         "curve_unit": "frames" if workflow == "train" else "updates",
@@ -89,16 +89,34 @@ def evaluate(
         "video": str(path) if video else None,
     }
     if folder:
+        relative = os.path.relpath(directory.path.resolve(), folder.resolve())
         origin = {
-            "run": os.path.relpath(directory.path.resolve(), folder.resolve()),
-            "weights_sha256": status.get("weights_sha256")
-            if status.get("status") == "finished"
-            else None,
+            "run": relative if directory.is_run else directory.name,
+            "weights_sha256": status.get("weights_sha256") if is_finished else None,
             "best": best,
             "condition": condition.asked,
         }
         write_evaluation(folder, origin | result)
     return result
+
+
+def as_trained_config(
+    source: WeightsSource, saved: SavedPolicy, trust: bool, episodes: int | None, given: Flat
+) -> tuple[RunConfig, Flat]:
+    """Returns the settings under which a policy was trained, and those of `given` that are changes.
+
+    What a lone file leaves out, such as a local path, is part of its own task and no change.
+    """
+    withheld = stored_settings(source, saved).get("withheld", ())
+    own = {key: given[key] for key in withheld if key in given}
+    counts = {} if episodes is None else {"eval.episodes": episodes}
+    trained = acting_config(source, saved, trust, own | counts)
+    if not (trained.uses_simulator or trained.data.paths):
+        raise InputError(
+            f"{trained.task} has no simulator, and a policy's file does not name the episodes "
+            "that were held out. Give its run's folder."
+        )
+    return trained, {key: value for key, value in given.items() if key not in own}
 
 
 def _unused_folder(out: PathLike) -> Path:
@@ -117,7 +135,7 @@ def _video_path(directory: RunDirectory, saved: SavedPolicy, changes: dict[str, 
 
 
 def _score(
-    directory: RunDirectory, saved: SavedPolicy, config: RunConfig, video: bool
+    directory: WeightsSource, saved: SavedPolicy, config: RunConfig, video: bool
 ) -> tuple[dict[str, Any], bytes | None]:
     """Returns the policy's scores under these settings, and the video if one was asked for."""
     # On the device that the run scored on, if it is here, since another rounds differently.

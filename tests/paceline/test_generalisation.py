@@ -195,6 +195,19 @@ def test_a_plain_list_of_distractors_is_one_value_and_the_sweep_says_so(tmp_path
     assert "Write colours+camera to say so, or [[camera], [colours]] for a job of" in caplog.text
 
 
+def test_a_hub_address_is_no_missing_path(tmp_path):
+    file = sweep_of(tmp_path, "settings: {run: $train}", "methods: {a: {encoder: hf://lab/net}}")
+    assert paceline.sweep(file, out=tmp_path / "out", dry_run=True).count("waiting") == 8
+
+
+def test_an_eval_stage_takes_a_finished_run_once(run, tmp_path):
+    test = f"settings: {{run: {run}, env.distractors: camera}}"
+    with pytest.raises(paceline.InputError, match="is of dmc:cartpole_balance and seed 0"):
+        paceline.sweep(sweep_of(tmp_path, test), out=tmp_path / "out", dry_run=True)
+    file = sweep_of(tmp_path, f"tasks: [], seeds: [], {test}")
+    assert paceline.sweep(file, out=tmp_path / "out", dry_run=True).states["test"] == "waiting"
+
+
 @pytest.mark.parametrize(
     ("test", "message"),
     [
