@@ -86,12 +86,16 @@ def test_a_run_from_before_distractors_had_none(run, tmp_path):
 
 
 @pytest.mark.long
-def test_other_keyword_arguments_and_a_policy_of_several_tasks(tmp_path):
-    toy = TINY | {"env.kwargs": {"best": 7, "other": 7}}
+def test_keyword_arguments_can_change_or_be_dropped(tmp_path):
+    toy = TINY | {"env.kwargs": {"best": 7, "other": 7}, "agent.encoder": "small"}
     run = paceline.train("gym:toy_envs:Choice-v0", out=tmp_path / "toy", **toy)
     changed = paceline.evaluate(run, env={"kwargs": {"best": 3, "other": 3}})
     assert (changed["as_trained"]["eval_return"], changed["eval_return"]) == (7, 3)
     assert paceline.evaluate(run, env={"kwargs": None})["eval_return"] in (20, 100)
+
+
+@pytest.mark.long
+def test_a_policy_of_several_tasks_takes_other_settings_but_no_other_task(tmp_path):
     both = paceline.train("dmc:cartpole_balance+cartpole_swingup", out=tmp_path / "2", **CARTPOLE)
     with pytest.raises(paceline.InputError, match="only by their place"):
         paceline.evaluate(both, task="dmc:cartpole_swingup+cartpole_balance")
