@@ -63,7 +63,7 @@ def shard_costs(plan: RunPlan) -> dict[str, object]:
         process, control = psutil.Process(shard.report.pid), Control()
 
         def insert() -> None:
-            shard.proxy.insert(replace(chunk, number=next(numbers)))
+            shard.proxy.insert_all([replace(chunk, number=next(numbers))])
 
         def exchange(calls: list[tuple]) -> list:
             return [shard.proxy.exchange(*calls[0])]
@@ -76,7 +76,7 @@ def shard_costs(plan: RunPlan) -> dict[str, object]:
 
         return {
             "chunk_steps": chunk.steps,
-            "chunk_bytes": sum(map(len, chunk.frames)),
+            "chunk_bytes": len(chunk.frames.data),
             "chunk_ms": cpu_ms(insert, 1000, shard=process),
             "batch_ms": cpu_ms(draw, 100, shard=process),
             "poll_ms": cpu_ms(lambda: (shard.ask(control), shard.receive()), 500),
@@ -119,9 +119,13 @@ def store_costs(plan: RunPlan) -> dict[str, object]:
         server.stop()
 
 
-def main() -> None:
+def throughput_plan() -> RunPlan:
     config = check_options("atari:MsPacman", {"preset": "throughput", "replay.capacity": "200k"})
-    plan = RunPlan.build(config, probe_here(config.task, config.env), machine.memory_bytes())
+    return RunPlan.build(config, probe_here(config.task, config.env), machine.memory_bytes())
+
+
+def main() -> None:
+    plan = throughput_plan()
     print(json.dumps(shard_costs(plan) | store_costs(plan), indent=1))
 
 

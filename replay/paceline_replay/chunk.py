@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from paceline_replay.codec import encode_frames
+from paceline_replay.codec import EncodedFrames, encode_frames
 from paceline_replay.columns import (
     NO_EXTRAS,
     STACK_START,
@@ -38,7 +38,7 @@ class Chunk(HasStepColumns):
     episode: int
     offset: int  # Steps of the episode before this chunk.
     weight_version: int  # Updates behind the oldest weights that acted in it.
-    frames: list[bytes]
+    frames: EncodedFrames
     columns: Columns  # Each has a value for the rows that `Column.rows` names.
     ends_episode: bool
     compressed: bool = True
@@ -48,16 +48,20 @@ class Chunk(HasStepColumns):
 
     @property
     def steps(self) -> int:
-        return len(self.frames) - (self.offset == 0)
+        return len(self.frames.sizes) - (self.offset == 0)
 
     @property
     def episode_key(self) -> EpisodeKey:
         return (self.actor, self.incarnation, self.episode)
 
     def detached(self) -> "Chunk":
-        """A copy with new arrays, since those that Ray hands over pin its object store."""
+        """Returns the chunk without its updates, and with copies of any arrays from Ray. Those are
+        read-only, and pin its object store."""
+        if self.frames.data.flags.writeable:
+            return replace(self, updates={}) if self.updates else self
+        frames = EncodedFrames(self.frames.data.copy(), self.frames.sizes.copy())
         columns = {name: values.copy() for name, values in self.columns.items()}
-        return replace(self, columns=columns, updates={})
+        return replace(self, frames=frames, columns=columns, updates={})
 
     def value_count(self, column: Column) -> int:
         """Returns how many values of such a column a chunk of these steps has."""
@@ -105,6 +109,7 @@ class ChunkWriter:
 
     def cut(self, number: int, ends_episode: bool, compress: bool = True) -> Chunk:
         frames, (actor, incarnation, episode) = self._frames, self.key
+        encoded = encode_frames(frames) if compress else [frame.tobytes() for frame in frames]
         chunk = Chunk(
             actor=actor,
             incarnation=incarnation,
@@ -112,7 +117,7 @@ class ChunkWriter:
             episode=episode,
             offset=self.offset,
             weight_version=self._weight_version,
-            frames=encode_frames(frames) if compress else [frame.tobytes() for frame in frames],
+            frames=EncodedFrames.of(encoded),
             columns={name: self._column(name, column) for name, column in self._declared.items()},
             ends_episode=ends_episode,
             compressed=compress,

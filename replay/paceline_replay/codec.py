@@ -8,9 +8,10 @@ A frame is a tag byte, and then:
 
 import ctypes
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import lz4.block
@@ -34,6 +35,29 @@ copy_memory = ctypes.CDLL(None).memcpy
 copy_memory.argtypes, copy_memory.restype = (ctypes.c_size_t,) * 3, None
 
 
+@dataclass(eq=False)
+class EncodedFrames(Sequence[bytes]):
+    """Consecutive encoded frames in one block of memory, which is a shard's only copy of them."""
+
+    data: np.ndarray  # uint8
+    sizes: np.ndarray  # (N,) int32
+
+    @classmethod
+    def of(cls, frames: Sequence[bytes]) -> "EncodedFrames":
+        data = np.frombuffer(bytearray().join(frames), np.uint8)
+        return cls(data, np.array([len(frame) for frame in frames], np.int32))
+
+    def __len__(self) -> int:
+        return len(self.sizes)
+
+    def __iter__(self) -> Iterator[bytes]:
+        ends = self.sizes.cumsum().tolist()
+        return (self.data[start:end].tobytes() for start, end in pairwise([0, *ends]))
+
+    def __getitem__(self, index: Any) -> Any:
+        return [*self][index]
+
+
 @dataclass
 class PackedFrames:
     data: np.ndarray  # uint8. If not compressed, a blank frame follows the N.
@@ -44,9 +68,9 @@ class PackedFrames:
 
     @classmethod
     def of_chunk(cls, frames: Sequence[bytes], compressed: bool = True) -> "PackedFrames":
-        data, sizes = np.frombuffer(b"".join(frames), np.uint8), list(map(len, frames))
+        block = EncodedFrames.of([*frames])
         keys = key_frame_indices(len(frames)) if compressed else None
-        return cls(data, np.array(sizes, np.int32), keys, np.ones(len(frames), bool))
+        return cls(block.data, block.sizes, keys, np.ones(len(frames), bool))
 
     @property
     def count(self) -> int:

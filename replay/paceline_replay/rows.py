@@ -1,7 +1,6 @@
 """A ring of rows in which each episode is a linked list. Rows are named by a counter that only
 rises, so a link to an evicted row is recognised and never leads to the slot's next owner."""
 
-import ctypes
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -11,8 +10,7 @@ import numpy as np
 
 from paceline_replay import walks
 from paceline_replay.batch import Window
-from paceline_replay.chunk import Chunk
-from paceline_replay.codec import PackedFrames, key_frame_indices
+from paceline_replay.codec import KEY_FRAME_INTERVAL, EncodedFrames, PackedFrames
 from paceline_replay.column_store import ColumnStore
 from paceline_replay.columns import NO_EXTRAS, TERMINAL, Columns, Schema
 from paceline_replay.gathering import NO_ROW, distinct_frames, join_frames
@@ -50,46 +48,34 @@ class Rows:
         self.oldest = 0
         self.end = 0
         self._spec = spec
-        self._compressed = True  # A run's chunks all are, or none is.
-        self._frames = np.empty(slots, object)  # Keeps alive what `_addresses` point into.
+        self.compressed = True  # A run's chunks all are, or none is.
         self._addresses = np.zeros(slots, np.uint64)
         self._sizes = np.zeros(slots, np.int32)
         self._key_rows = np.zeros(slots, np.int64)
         self._previous = np.zeros(slots, np.int64)
         self._next = np.zeros(slots, np.int64)
         self._episode_steps = np.zeros(slots, np.int32)  # Those taken before each row's frame.
+        self._links = (
+            *(self._addresses, self._sizes, self._key_rows),
+            *(self._previous, self._next, self._episode_steps),
+        )
         self.columns = ColumnStore(spec, schema, slots)
         self._flags = self.columns.flags
         self._start_every_steps, self._burn_in_steps = schema.start_every_steps, burn_in_steps
 
-    def append(self, chunk: Chunk, after: int) -> np.ndarray:
-        """Store the chunk, linked behind row `after`, and return its rows."""
-        self._compressed = chunk.compressed
-        pointers = (ctypes.c_char_p * len(chunk.frames))(*chunk.frames)
-        addresses = np.frombuffer(bytes(pointers), np.uintp)
-        sizes = np.array([len(frame) for frame in chunk.frames])
-        rows = self._link(addresses, sizes, chunk.columns, chunk.offset, after)
-        self._frames[rows % self.slots] = np.array(chunk.frames, object)
-        return rows
-
-    def append_mapped(self, frames: np.ndarray, sizes: np.ndarray, columns: Columns) -> np.ndarray:
-        """Stores a whole episode. Its encoded frames stay where they are, kept by the caller."""
-        addresses = frames.ctypes.data + np.cumsum(sizes, dtype=np.int64) - sizes
-        return self._link(addresses, sizes, columns, 0, NO_ROW)
-
-    def _link(
-        self, addresses: np.ndarray, sizes: np.ndarray, columns: Columns, offset: int, after: int
+    def append(
+        self, frames: EncodedFrames, columns: Columns, offset: int = 0, after: int = NO_ROW
     ) -> np.ndarray:
-        rows = np.arange(self.end, self.end + len(sizes))
-        slots = rows % self.slots
-        self._addresses[slots], self._sizes[slots] = addresses, sizes
-        self._key_rows[slots] = rows[key_frame_indices(len(rows))] if self._compressed else rows
-        self._previous[slots] = np.append(after, rows[:-1])
-        self._next[slots] = np.append(rows[1:], NO_ROW)
-        self._episode_steps[slots] = rows + (offset + (offset > 0) - self.end)
+        """Stores the rows of an episode from its step `offset` on, linked behind row `after`, and
+        returns them. The frames are not copied, so the caller must keep them."""
+        rows, slots = walks.link(
+            frames.data,
+            frames.sizes,
+            self._links,
+            (self.end, after, self.oldest, offset + (offset > 0)),
+            KEY_FRAME_INTERVAL if self.compressed else 1,
+        )
         self.columns.put(slots, columns, offset)
-        if after >= self.oldest:
-            self._next[after % self.slots] = self.end
         self.end += len(rows)
         return rows
 
@@ -97,7 +83,7 @@ class Rows:
         """Drop one chunk's rows. Returns them, and the later rows whose windows needed them."""
         dropped = np.arange(self.oldest, self.oldest + count)
         slots = dropped % self.slots
-        self._frames[slots], self._sizes[slots] = None, 0
+        self._sizes[slots] = 0
         self.columns.drop(slots)
         self.oldest += count
         successors, row = [], dropped[-1]
@@ -253,6 +239,6 @@ class Rows:
     def _pack_frames(self, stacks: np.ndarray) -> tuple[PackedFrames, np.ndarray]:
         slots, key_frames, wanted, stacks = distinct_frames(stacks, self._key_rows)
         sizes = self._sizes[slots]
-        blank_bytes = 0 if self._compressed else math.prod(self._spec.frame_shape)
+        blank_bytes = 0 if self.compressed else math.prod(self._spec.frame_shape)
         data = join_frames(self._addresses[slots], sizes, blank_bytes)
-        return PackedFrames(data, sizes, key_frames if self._compressed else None, wanted), stacks
+        return PackedFrames(data, sizes, key_frames if self.compressed else None, wanted), stacks

@@ -103,7 +103,7 @@ class _OpenEpisode:
 def _chunk_bytes(chunk: Chunk) -> int:
     # A column is held twice: in the chunk, which checkpoints save, and by slot.
     column_bytes = 2 * sum(values.nbytes for values in (chunk.actions, *chunk.extras.values()))
-    return sum(map(len, chunk.frames)) + ROW_OVERHEAD_BYTES * len(chunk.frames) + column_bytes
+    return len(chunk.frames.data) + ROW_OVERHEAD_BYTES * len(chunk.frames) + column_bytes
 
 
 class Shard:
@@ -262,18 +262,20 @@ class Shard:
 
     def _append(self, chunk: Chunk) -> np.ndarray:
         """Store and link the chunk. Returns the rows whose windows it completes."""
-        self._make_room(chunk)
+        chunk, new_bytes = chunk.detached(), _chunk_bytes(chunk)
+        self._make_room(chunk, new_bytes)
         key = chunk.episode_key
         if key in self._open and self._open[key].steps != chunk.offset:
             self._close(key)  # A chunk between was lost.
         episode = self._open.pop(key, _OpenEpisode())
         after = int(episode.waiting[-1]) if len(episode.waiting) else NO_ROW
-        added = self._rows.append(chunk, after)
+        self._rows.compressed = chunk.compressed
+        added = self._rows.append(chunk.frames, chunk.columns, chunk.offset, after)
         self._priorities.note_steps(added % self._rows.slots, chunk.steps)
         rows = np.concatenate([episode.waiting, added])
-        self._chunks.append(chunk.detached())
+        self._chunks.append(chunk)  # It also keeps the frames that the rows point into.
         self._steps_held += chunk.steps
-        self._bytes_held += _chunk_bytes(chunk)
+        self._bytes_held += new_bytes
         if chunk.ends_episode:
             return rows[:-1]
         horizon = self._layout.horizon_steps
@@ -287,11 +289,10 @@ class Shard:
     def _drawable_slots(self, rows: np.ndarray) -> np.ndarray:
         return rows[self._rows.can_start_windows(rows)] % self._rows.slots
 
-    def _make_room(self, chunk: Chunk) -> None:
+    def _make_room(self, chunk: Chunk, new_bytes: int) -> None:
         layout, rows = self._layout, self._rows
         if chunk.steps > layout.capacity_steps:
             raise ValueError(f"a chunk of {chunk.steps} steps exceeds the shard's capacity")
-        new_bytes = _chunk_bytes(chunk)
         while self._chunks:
             full = self._steps_held + chunk.steps > layout.capacity_steps
             full |= rows.end - rows.oldest + len(chunk.frames) > rows.slots

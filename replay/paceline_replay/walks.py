@@ -10,6 +10,34 @@ BLANK = -1  # The place in a stack of a frame of zeros.
 
 
 @compiled
+def link(
+    data: np.ndarray,
+    frame_sizes: np.ndarray,
+    links: tuple[np.ndarray, ...],
+    place: tuple[int, int, int, int],
+    key_interval: int,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Enters consecutive frames in a ring's arrays, and returns their rows and their slots.
+
+    `place` is the first row, the row before it in its episode, the oldest row that is held, and the
+    steps before the first row's frame.
+    """
+    addresses, sizes, key_rows, previous, following, episode_steps = links
+    first, after, oldest, steps = place
+    rows, slots = np.arange(first, first + len(frame_sizes)), np.empty(len(frame_sizes), np.int64)
+    address, slot = np.int64(data.ctypes.data), first % len(sizes)
+    for index, row in enumerate(rows):
+        slots[index], addresses[slot], sizes[slot] = slot, address, frame_sizes[index]
+        key_rows[slot], episode_steps[slot] = row - index % key_interval, steps + index
+        previous[slot] = row - 1 if index else after
+        following[slot] = row + 1 if index < len(rows) - 1 else NO_ROW
+        address, slot = address + frame_sizes[index], slot + 1 if slot + 1 < len(sizes) else 0
+    if after >= oldest:
+        following[after % len(sizes)] = first
+    return rows, slots
+
+
+@compiled
 def find_cached(
     stacks: np.ndarray, start: int, end: int, slots: int
 ) -> tuple[np.ndarray, np.ndarray]:

@@ -1,5 +1,6 @@
 """A stored episode, whose rows are aligned as a chunk's are: see `paceline_replay.chunk`."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -61,7 +62,7 @@ class StoredEpisode(HasStepColumns):
         return decode_chunk(spec, self.frames)
 
 
-def decode_chunk(spec: EnvSpec, frames: list[bytes], compressed: bool = True) -> np.ndarray:
+def decode_chunk(spec: EnvSpec, frames: Sequence[bytes], compressed: bool = True) -> np.ndarray:
     pixels = np.empty((len(frames), *spec.frame_shape), np.uint8)
     decode_frames(PackedFrames.of_chunk(frames, compressed), pixels)
     return pixels

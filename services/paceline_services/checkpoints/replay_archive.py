@@ -9,6 +9,7 @@ import numpy as np
 
 from paceline_base.packing import unpack
 from paceline_replay.chunk import Chunk
+from paceline_replay.codec import EncodedFrames
 from paceline_replay.columns import Column
 from paceline_services.checkpoints.migration import upgrade_chunk
 from paceline_services.checkpoints.storage import Storage, sha256
@@ -52,7 +53,8 @@ def read_chunks(saved: SavedShard, storage: Storage) -> Iterator[tuple[float, Ch
     for segment in saved["segments"]:
         records = unpack(storage.read(segment_name(segment["sha256"]), segment["sha256"]))
         for record in records[max(0, saved["chunks_evicted"] - segment["first"]) :]:
-            chunk, start = Chunk(**upgrade_chunk(record)), row
+            fields = upgrade_chunk(record)
+            chunk, start = Chunk(**fields | {"frames": EncodedFrames.of(fields["frames"])}), row
             for name in declared.keys() - chunk.columns.keys():  # It was declared at a resume.
                 chunk.columns[name] = declared[name].filled(chunk.value_count(declared[name]))
             for name, values in unread.items():

@@ -39,8 +39,10 @@ class ShardService(Shard):
         chunks, size = [], 0
         while self._unsaved and size < _SEGMENT_BYTES:
             chunks.append(self._unsaved.pop())
-            size += sum(map(len, chunks[-1].frames))
-        records = [vars(chunk) | {"codec": CODEC_VERSION} for chunk in chunks]
+            size += len(chunks[-1].frames.data)
+        records = [
+            vars(chunk) | {"frames": [*chunk.frames], "codec": CODEC_VERSION} for chunk in chunks
+        ]
         for record in records:
             del record["updates"]  # A stored chunk has none.
         return (len(chunks), pack(records)) if chunks else None

@@ -1,15 +1,15 @@
 """The inference server's loop: gather the actors' requests for a bounded time, and answer them."""
 
-import queue
 import time
-from concurrent.futures import Future
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import Any
+
+import ray
 
 from paceline_learner.hardware.tuning import prepare_device
 from paceline_services.acting.inference import Inference
-from paceline_services.acting.remote_player import ActionReply, ActionRequest
 from paceline_services.distributed.calls import CurrentStore
+from paceline_services.distributed.direct import Call, Endpoint, Server
 from paceline_services.distributed.messages import Assignment
 from paceline_services.distributed.roles.base import Role, WorkerState
 from paceline_services.planning.role_plans import ActingPlan
@@ -21,29 +21,23 @@ _IDLE_SECONDS = 0.25
 _ACTIVE_SECONDS = 0.5  # An actor that has not asked for so long is not waited for.
 
 
-class _Waiting(NamedTuple):
-    request: ActionRequest
-    version: Version  # The oldest weights that may answer it.
-    reply: Future[ActionReply | None]
-
-
 class InferenceRole(Role[ActingPlan]):
+    """Its calls bring an `ActionRequest`, and the oldest version of the weights that may answer it.
+    The answer is an `ActionReply`, or None if those weights cannot be had now."""
+
     def __init__(self, assignment: Assignment, worker: WorkerState) -> None:
         super().__init__(assignment, worker)
         config, share = self.plan.config.learner, self.plan.config.process_gpu_share
         device = prepare_device(config.device, assignment.threads, config.tf32, share)
         self._inference = Inference(self.plan, device)
         self._channel = WeightsChannel(CurrentStore(worker, worker.waits_for), assignment.run_token)
-        self._queue: queue.SimpleQueue[_Waiting] = queue.SimpleQueue()
+        self._server = Server(ray.util.get_node_ip_address())
         self._asked_at: dict[int, float] = {}
         self._version: Version | None = None
         self._requests = 0
 
-    def ask(self, request: ActionRequest, version: Version) -> ActionReply | None:
-        """Answers an actor's request with that version of the weights, or returns None if it cannot
-        be had now."""
-        self._queue.put(waiting := _Waiting(request, version, Future()))
-        return waiting.reply.result()
+    def endpoint(self) -> Endpoint:
+        return self._server.endpoint
 
     def run(self) -> None:
         while True:
@@ -51,26 +45,23 @@ class InferenceRole(Role[ActingPlan]):
             if not (batch := self._gather()):
                 continue
             replies: list[Any] = [None] * len(batch)
-            if self._has_weights(max(waiting.version for waiting in batch)):
+            requests, versions = zip(*(call.arguments for call in batch), strict=True)
+            if self._has_weights(max(versions)):
                 with self.worker.watch("inference_forward"):
-                    replies = self._inference.answer([waiting.request for waiting in batch])
+                    replies = self._inference.answer(requests)
                 self._requests += len(batch)
-            for waiting, reply in zip(batch, replies, strict=True):
-                waiting.reply.set_result(reply)
+            for call, reply in zip(batch, replies, strict=True):
+                self._server.answer(call, reply)
 
-    def _gather(self) -> list[_Waiting]:
-        batch: list[_Waiting] = []
-        with suppress(queue.Empty):
-            batch.append(self._queue.get(timeout=_IDLE_SECONDS))
-            now = time.monotonic()
-            deadline = now + self.plan.config.actor.inference_wait_seconds
-            self._asked_at = {
-                a: at for a, at in self._asked_at.items() if now - at < _ACTIVE_SECONDS
-            }
-            while True:
-                patience = (deadline - time.monotonic()) * (len(batch) < len(self._asked_at))
-                batch.append(self._queue.get(timeout=max(patience, 0)))
-        self._asked_at |= {waiting.request.actor: time.monotonic() for waiting in batch}
+    def _gather(self) -> list[Call]:
+        if not (batch := self._server.receive(_IDLE_SECONDS)):
+            return batch
+        now = time.monotonic()
+        deadline = now + self.plan.config.actor.inference_wait_seconds
+        self._asked_at = {a: at for a, at in self._asked_at.items() if now - at < _ACTIVE_SECONDS}
+        while len(batch) < len(self._asked_at) and (patience := deadline - time.monotonic()) > 0:
+            batch += self._server.receive(patience)
+        self._asked_at |= {call.arguments[0].actor: time.monotonic() for call in batch}
         return batch
 
     def _has_weights(self, wanted: Version) -> bool:

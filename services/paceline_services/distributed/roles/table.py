@@ -54,7 +54,6 @@ ROLES = {
         "paceline_services.distributed.roles.inference:InferenceRole",
         lambda plan: plan.for_acting,
         lambda plan: int(plan.config.actor.inference == "server"),
-        concurrent_calls=128,  # A thread for each actor in a batch.
         variables=_NORMAL_PRIORITY,
     ),
     "relay": RoleKind(
