@@ -6,11 +6,12 @@ row r+1, earns the reward of row r+1, and arrives at the frame of row r+1.
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
+from paceline_replay.arena import Arenas
 from paceline_replay.codec import EncodedFrames, encode_frames
 from paceline_replay.columns import (
     NO_EXTRAS,
@@ -54,14 +55,14 @@ class Chunk(HasStepColumns):
     def episode_key(self) -> EpisodeKey:
         return (self.actor, self.incarnation, self.episode)
 
-    def detached(self) -> "Chunk":
-        """Returns the chunk without its updates, and with copies of any arrays from Ray. Those are
-        read-only, and pin its object store."""
-        if self.frames.data.flags.writeable:
-            return replace(self, updates={}) if self.updates else self
-        frames = EncodedFrames(self.frames.data.copy(), self.frames.sizes.copy())
+    def kept_in(self, arenas: Arenas) -> "Chunk":
+        """Returns a copy that has no updates, and shares no memory with its message."""
+        frames = EncodedFrames(arenas.keep(self.frames.data), self.frames.sizes.copy())
         columns = {name: values.copy() for name, values in self.columns.items()}
-        return replace(self, frames=frames, columns=columns, updates={})
+        origin = (self.actor, self.incarnation, self.number, self.episode, self.offset)
+        return Chunk(
+            *origin, self.weight_version, frames, columns, self.ends_episode, self.compressed
+        )
 
     def value_count(self, column: Column) -> int:
         """Returns how many values of such a column a chunk of these steps has."""

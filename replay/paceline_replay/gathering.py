@@ -15,8 +15,11 @@ def distinct_frames(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """Finds the distinct frames of these stacks. Returns their slots, their key frames and `wanted`
     as `PackedFrames` has them, and the stacks as indices into the wanted frames."""
-    # NumPy sorts several times faster than numba.
-    return _index_frames(np.sort(_with_key_rows(stacks.ravel(), key_rows)), key_rows, stacks)
+    rows = stacks.ravel()
+    bits = len(rows).bit_length()
+    (keys := _sort_keys(rows, bits)).sort()  # NumPy sorts several times faster than numba.
+    slots, key_frames, wanted, places = _index_frames(keys, bits, rows, key_rows)
+    return slots, key_frames, wanted, places.reshape(stacks.shape)
 
 
 def join_frames(addresses: np.ndarray, sizes: np.ndarray, blank_bytes: int) -> np.ndarray:
@@ -26,39 +29,52 @@ def join_frames(addresses: np.ndarray, sizes: np.ndarray, blank_bytes: int) -> n
 
 
 @compiled
-def _with_key_rows(rows: np.ndarray, key_rows: np.ndarray) -> np.ndarray:
-    """Twice each row, and twice its key frame's row plus one: sorted, a wanted row comes first."""
-    rows = rows[rows != NO_ROW]
-    return np.concatenate((2 * rows, 2 * key_rows[rows % len(key_rows)] + 1))
+def _sort_keys(rows: np.ndarray, bits: int) -> np.ndarray:
+    """Returns each row's offset from the newest, with its place in `rows` in the low `bits`."""
+    newest, keys, count = rows.max() if len(rows) else 0, np.empty(len(rows), np.int64), 0
+    for place, row in enumerate(rows):
+        keys[count] = (row - newest) << bits | place
+        count += row != NO_ROW
+    return keys[:count]
 
 
 @compiled
 def _index_frames(
-    marked: np.ndarray, key_rows: np.ndarray, stacks: np.ndarray
+    keys: np.ndarray, bits: int, rows: np.ndarray, key_rows: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    is_new = np.ones(len(marked), np.bool_)
-    is_new[1:] = marked[1:] // 2 != marked[:-1] // 2
-    rows, wanted = marked[is_new] // 2, marked[is_new] % 2 == 0
-    slots, key_frames = rows % len(key_rows), np.arange(len(rows))
-    for index in range(len(rows)):
-        if key_rows[slots[index]] != rows[index]:
-            key_frames[index] = key_frames[index - 1]
-    shown, places = rows[wanted], np.full(stacks.shape, -1)
-    for index, stack in enumerate(stacks):
-        place = len(shown)
-        for position, row in enumerate(stack):
-            if row != NO_ROW:
-                follows = place + 1 < len(shown) and shown[place + 1] == row
-                places[index, position] = place = (
-                    place + 1 if follows else np.searchsorted(shown, row)
-                )
-    return slots, key_frames, wanted, places
+    """Lists the rows in rising order, with each key frame before the first row that needs it."""
+    slots, key_frames = np.empty(2 * len(keys), np.int64), np.empty(2 * len(keys), np.int64)
+    wanted, places = np.ones(2 * len(keys), np.bool_), np.full(len(rows), -1)
+    count = key_index = 0
+    shown = last_row = last_key_row = -1
+    lap, mask = -len(key_rows), (1 << bits) - 1
+    for index in range(len(keys)):
+        place = keys[index] & mask
+        row = rows[place]
+        if row != last_row:
+            if row - lap >= len(key_rows):  # A division for every row would take most of the time.
+                lap = row - row % len(key_rows)
+            key_row = key_rows[row - lap]
+            if key_row != last_key_row:
+                key_index, last_key_row = count, key_row
+                if key_row != row:
+                    slots[count] = key_row % len(key_rows)
+                    key_frames[count], wanted[count] = count, False
+                    count += 1
+            slots[count], key_frames[count] = row - lap, key_index
+            count, shown, last_row = count + 1, shown + 1, row
+        places[place] = shown
+    return slots[:count], key_frames[:count], wanted[:count], places
 
 
 @compiled
 def _join(copy_memory: Any, addresses: np.ndarray, sizes: np.ndarray, out: np.ndarray) -> None:
-    start = 0
+    """Frames that are neighbours in memory are copied in one call."""
+    start = run_bytes = 0
     for index in range(len(sizes)):
-        copy_memory(out[start:].ctypes.data, addresses[index], sizes[index])
-        start += sizes[index]
+        run_bytes += sizes[index]
+        end = np.int64(addresses[index]) + sizes[index]
+        if index + 1 == len(sizes) or np.int64(addresses[index + 1]) != end:
+            copy_memory(out[start:].ctypes.data, np.uint64(end - run_bytes), run_bytes)
+            start, run_bytes = start + run_bytes, 0
     out[start:] = 0

@@ -28,8 +28,8 @@ class Priorities:
         """Returns the tree that a prioritized batch is drawn from."""
         return self._masses
 
-    def note_steps(self, slots: np.ndarray, steps: int) -> None:
-        """Is told the slots of each new chunk, and how many of them are steps."""
+    def note_steps(self, rows: np.ndarray, steps: int) -> None:
+        """Is told the rows of each new chunk, and how many of them are steps."""
 
     def _set_masses(self, slots: np.ndarray, masses: np.ndarray | float) -> None:
         self._masses.set(slots, masses)
@@ -44,7 +44,10 @@ class Priorities:
             self._set_masses(slots, max(self.maximum, self.maximum_elsewhere) or 1.0)
 
     def disable(self, slots: np.ndarray) -> None:
-        self.restore(slots, np.zeros(len(slots)))
+        self.uniform.set(slots, 0.0)
+        if self._exponent:
+            self._set_masses(slots, 0.0)
+            self._learned.set(slots, 0.0)
 
     def update(self, slots: np.ndarray, priorities: np.ndarray) -> None:
         if self._exponent:
@@ -77,7 +80,8 @@ class AgedPriorities(Priorities):
         self._ageing_rows = 0  # The newest so many rows may not have reached the least weight.
         self._is_stale = False
 
-    def note_steps(self, slots: np.ndarray, steps: int) -> None:
+    def note_steps(self, rows: np.ndarray, steps: int) -> None:
+        slots = rows % len(self._weights)
         self._steps += steps
         self._stored_at[slots] = self._steps + 1 - np.arange(len(slots))[::-1]
         self._newest_slot, self._is_stale = int(slots[-1]), True

@@ -80,19 +80,19 @@ class Rows:
         return rows
 
     def drop_oldest(self, count: int) -> np.ndarray:
-        """Drop one chunk's rows. Returns them, and the later rows whose windows needed them."""
-        dropped = np.arange(self.oldest, self.oldest + count)
-        slots = dropped % self.slots
-        self._sizes[slots] = 0
+        """Drops one chunk's rows. Returns their slots, and those of the later rows whose windows
+        needed them."""
+        reach = self._spec.frame_stack - 1 + self._burn_in_steps
+        slots, later = walks.unlink(self.oldest, count, reach, self._sizes, self._next)
         self.columns.drop(slots)
         self.oldest += count
-        successors, row = [], dropped[-1]
-        for _ in range(self._spec.frame_stack - 1 + self._burn_in_steps):
-            if (row := self._next[row % self.slots]) == NO_ROW:
-                break
-            successors.append(row)
-        later = np.array(successors, np.int64)
-        return np.concatenate([dropped, later[~self.can_start_windows(later)]])
+        if not len(later):
+            return slots
+        return np.concatenate([slots, later[~self.can_start_windows(later)] % self.slots])
+
+    def starting_slots(self, rows: np.ndarray) -> np.ndarray:
+        """Returns the slots of those of these rows at which windows can start."""
+        return rows[self.can_start_windows(rows)] % self.slots
 
     def have_history(self, rows: np.ndarray) -> np.ndarray:
         """Whether each row, and every frame of its stack, is still held."""

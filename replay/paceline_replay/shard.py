@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from paceline_replay.ageing import Ageing
+from paceline_replay.arena import Arenas
 from paceline_replay.batch import BatchRequest, Window
 from paceline_replay.chunk import Chunk, EpisodeKey
 from paceline_replay.columns import NO_EXTRAS, PRIORITY, Columns, Schema
@@ -95,15 +96,15 @@ class ShardSnapshot:
 
 @dataclass
 class _OpenEpisode:
-    steps: int = 0
-    # The newest rows, whose windows are not complete yet.
-    waiting: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))
+    steps: int
+    waiting: np.ndarray  # The newest rows, whose windows are not complete yet.
 
 
 def _chunk_bytes(chunk: Chunk) -> int:
     # A column is held twice: in the chunk, which checkpoints save, and by slot.
-    column_bytes = 2 * sum(values.nbytes for values in (chunk.actions, *chunk.extras.values()))
-    return len(chunk.frames.data) + ROW_OVERHEAD_BYTES * len(chunk.frames) + column_bytes
+    columns, frames = chunk.columns, chunk.frames
+    sizes = [values.nbytes for name, values in columns.items() if name not in ("rewards", "flags")]
+    return len(frames.data) + ROW_OVERHEAD_BYTES * len(frames.sizes) + 2 * sum(sizes)
 
 
 class Shard:
@@ -117,6 +118,8 @@ class Shard:
             AgedPriorities(*sizes, layout.ageing) if layout.ageing else Priorities(*sizes)
         )
         self._chunks: deque[Chunk] = deque()
+        self._chunk_bytes: deque[int] = deque()
+        self._arenas = Arenas()
         self._open: dict[EpisodeKey, _OpenEpisode] = {}
         self._last_chunk: dict[int, tuple[int, int]] = {}  # Actor: (incarnation, number).
         self._steps_stored = self._steps_held = self._bytes_held = 0
@@ -128,7 +131,7 @@ class Shard:
         if (chunk.incarnation, chunk.number) <= self._last_chunk.get(chunk.actor, (-1, -1)):
             return False
         self.retire(chunk.actor, chunk.incarnation)
-        self._priorities.enable(self._drawable_slots(rows := self._append(chunk)))
+        self._priorities.enable(self._rows.starting_slots(rows := self._append(chunk)))
         if PRIORITY in chunk.updates and len(rows):
             waiting = 0 if chunk.ends_episode else self._layout.horizon_steps - 1
             self._take_actor_priorities(rows, chunk.updates[PRIORITY][: -waiting or None])
@@ -262,45 +265,45 @@ class Shard:
 
     def _append(self, chunk: Chunk) -> np.ndarray:
         """Store and link the chunk. Returns the rows whose windows it completes."""
-        chunk, new_bytes = chunk.detached(), _chunk_bytes(chunk)
-        self._make_room(chunk, new_bytes)
+        steps, new_bytes = chunk.steps, _chunk_bytes(chunk)
+        self._make_room(steps, len(chunk.frames.sizes), new_bytes)
+        chunk = chunk.kept_in(self._arenas)
         key = chunk.episode_key
         if key in self._open and self._open[key].steps != chunk.offset:
             self._close(key)  # A chunk between was lost.
-        episode = self._open.pop(key, _OpenEpisode())
-        after = int(episode.waiting[-1]) if len(episode.waiting) else NO_ROW
+        episode = self._open.pop(key, None)
+        after = int(episode.waiting[-1]) if episode else NO_ROW
         self._rows.compressed = chunk.compressed
-        added = self._rows.append(chunk.frames, chunk.columns, chunk.offset, after)
-        self._priorities.note_steps(added % self._rows.slots, chunk.steps)
-        rows = np.concatenate([episode.waiting, added])
+        rows = self._rows.append(chunk.frames, chunk.columns, chunk.offset, after)
+        self._priorities.note_steps(rows, steps)
+        if episode:
+            rows = np.concatenate([episode.waiting, rows])
         self._chunks.append(chunk)  # It also keeps the frames that the rows point into.
-        self._steps_held += chunk.steps
+        self._chunk_bytes.append(new_bytes)
+        self._steps_held += steps
         self._bytes_held += new_bytes
         if chunk.ends_episode:
             return rows[:-1]
         horizon = self._layout.horizon_steps
-        self._open[key] = _OpenEpisode(chunk.offset + chunk.steps, rows[-horizon:])
+        self._open[key] = _OpenEpisode(chunk.offset + steps, rows[-horizon:])
         return rows[:-horizon]
 
     def _close(self, key: EpisodeKey) -> None:
-        slots = self._drawable_slots(self._open.pop(key).waiting[:-1])
+        slots = self._rows.starting_slots(self._open.pop(key).waiting[:-1])
         self._priorities.enable(slots[self._priorities.uniform.get(slots) == 0])
 
-    def _drawable_slots(self, rows: np.ndarray) -> np.ndarray:
-        return rows[self._rows.can_start_windows(rows)] % self._rows.slots
-
-    def _make_room(self, chunk: Chunk, new_bytes: int) -> None:
+    def _make_room(self, steps: int, new_rows: int, new_bytes: int) -> None:
         layout, rows = self._layout, self._rows
-        if chunk.steps > layout.capacity_steps:
-            raise ValueError(f"a chunk of {chunk.steps} steps exceeds the shard's capacity")
+        if steps > layout.capacity_steps:
+            raise ValueError(f"a chunk of {steps} steps exceeds the shard's capacity")
         while self._chunks:
-            full = self._steps_held + chunk.steps > layout.capacity_steps
-            full |= rows.end - rows.oldest + len(chunk.frames) > rows.slots
+            full = self._steps_held + steps > layout.capacity_steps
+            full |= rows.end - rows.oldest + new_rows > rows.slots
             if not full and self._bytes_held + new_bytes <= layout.max_bytes:
                 return
             oldest = self._chunks.popleft()
-            self._priorities.disable(rows.drop_oldest(len(oldest.frames)) % rows.slots)
+            self._priorities.disable(rows.drop_oldest(len(oldest.frames.sizes)))
             self._chunks_evicted += 1
             self._steps_held -= oldest.steps
-            self._bytes_held -= _chunk_bytes(oldest)
+            self._bytes_held -= self._chunk_bytes.popleft()
             self._steps_evicted_for_bytes += 0 if full else oldest.steps

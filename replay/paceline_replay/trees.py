@@ -27,8 +27,9 @@ class _Tree:
         return self._nodes[self._first_leaf + slots]
 
     def set(self, slots: np.ndarray, values: np.ndarray | float) -> None:
-        leaves = np.full(len(slots), values, np.float64)
-        _assign(self._nodes, self._first_leaf + slots, leaves, self._takes_maximum)
+        if type(values) is not float:
+            values = np.full(len(slots), values, np.float64)
+        _assign(self._nodes, slots, values, self._takes_maximum)
 
 
 class MaxTree(_Tree):
@@ -47,11 +48,14 @@ class SumTree(_Tree):
 
 
 @compiled
-def _assign(nodes: np.ndarray, leaves: np.ndarray, values: np.ndarray, maximum: bool) -> None:
-    for index in range(len(leaves)):
-        node = leaves[index]
-        nodes[node] = values[index]
-        following = leaves[index + 1] if index + 1 < len(leaves) else 0
+def _assign(
+    nodes: np.ndarray, slots: np.ndarray, values: np.ndarray | float, maximum: bool
+) -> None:
+    first_leaf, each = len(nodes) // 2, np.broadcast_to(values, slots.shape)
+    for index in range(len(slots)):
+        node = first_leaf + slots[index]
+        nodes[node] = each[index]
+        following = first_leaf + slots[index + 1] if index + 1 < len(slots) else 0
         while node > 1:
             node, following = node // 2, following // 2
             if node == following:  # The next leaf computes this node, and all above it.

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 
@@ -29,14 +29,20 @@ class FeedStats:
         return self.bytes_received // self.updates_drawn if self.updates_drawn else None
 
 
-def _array_bytes(message: Any) -> int:
-    if isinstance(message, np.ndarray):
-        return message.nbytes
-    if not isinstance(message, list | tuple):
-        message = (
-            message if isinstance(message, dict) else getattr(message, "__dict__", {})
-        ).values()
-    return sum(map(_array_bytes, message))
+def _array_bytes(answer: Answer) -> int:
+    draws = [draw for draw in answer.draws if draw]
+    frames = [draw.windows.frames for draw in draws]
+    if answer.refill and answer.refill.frames:
+        frames.append(answer.refill.frames)
+    arrays = [array for own in frames for array in vars(own).values() if array is not None]
+    for draw in draws:
+        arrays += [
+            draw.rows,
+            draw.probabilities,
+            draw.windows.stacks,
+            *draw.windows.columns.values(),
+        ]
+    return sum(array.nbytes for array in arrays)
 
 
 def _plain_bytes(shape: tuple[int, ...]) -> np.ndarray:
@@ -70,7 +76,7 @@ class Unpacker:
     def take_refills(self, answers: Sequence[Answer], updates: int) -> None:
         """Stores the new frames that came with the draws for so many `updates`."""
         if self._has_filled or self._rings is None:
-            self.stats.bytes_received += _array_bytes(answers)
+            self.stats.bytes_received += sum(map(_array_bytes, answers))
             self.stats.updates_drawn += updates
         refills = {shard: answer.refill for shard, answer in enumerate(answers) if answer.refill}
         for shard, refill in refills.items():

@@ -38,6 +38,23 @@ def link(
 
 
 @compiled
+def unlink(
+    first: int, count: int, reach: int, sizes: np.ndarray, following: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Empties the slots of consecutive rows. Returns those slots, and up to `reach` rows that
+    follow the last one in its episode."""
+    slots, later = np.arange(first, first + count) % len(sizes), np.empty(reach, np.int64)
+    sizes[slots] = 0
+    slot = slots[-1]
+    for index in range(reach):
+        if following[slot] == NO_ROW:
+            return slots, later[:index]
+        later[index] = following[slot]
+        slot = later[index] % len(sizes)
+    return slots, later
+
+
+@compiled
 def find_cached(
     stacks: np.ndarray, start: int, end: int, slots: int
 ) -> tuple[np.ndarray, np.ndarray]:
