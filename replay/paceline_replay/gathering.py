@@ -69,12 +69,8 @@ def _index_frames(
 
 @compiled
 def _join(copy_memory: Any, addresses: np.ndarray, sizes: np.ndarray, out: np.ndarray) -> None:
-    """Frames that are neighbours in memory are copied in one call."""
-    start = run_bytes = 0
-    for index in range(len(sizes)):
-        run_bytes += sizes[index]
-        end = np.int64(addresses[index]) + sizes[index]
-        if index + 1 == len(sizes) or np.int64(addresses[index + 1]) != end:
-            copy_memory(out[start:].ctypes.data, np.uint64(end - run_bytes), run_bytes)
-            start, run_bytes = start + run_bytes, 0
+    start = 0
+    for index in range(len(sizes)):  # Copying neighbours in one call is slower, on an EPYC.
+        copy_memory(out[start:].ctypes.data, addresses[index], sizes[index])
+        start += sizes[index]
     out[start:] = 0
