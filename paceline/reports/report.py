@@ -1,6 +1,5 @@
 """Puts a report together, and writes it."""
 
-import base64
 import logging
 import os
 from collections import defaultdict
@@ -8,8 +7,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
-
-import jinja2
 
 from paceline.reports import summaries
 from paceline.reports.baseline import gains_over_baseline
@@ -21,10 +18,11 @@ from paceline.reports.generalisation import find_gaps, gap_table
 from paceline.reports.groups import Group, group_results
 from paceline.reports.plots import plot_curves
 from paceline.reports.reference import other_references_of, references_of
+from paceline.reports.rendering import render_page
 from paceline.reports.runs import Result, find_results, read_run
 from paceline.reports.standing import standing, without_verdict
 from paceline.reports.style import Style, find_name
-from paceline.reports.tables import Table, show
+from paceline.reports.tables import Table
 from paceline_base.errors import InputError
 from paceline_base.names import slug
 from paceline_base.section import parse_number
@@ -204,13 +202,11 @@ def _page(built: Report, groups: list[Group], title: str) -> str:
     results = [result for group in groups for result in group.results]
     finished = sum(result.status == "finished" for result in results)
     machines = sorted({result.machine for result in results if result.machine})
-    template = jinja2.Template(Path(__file__).with_name("page.html").read_text(), autoescape=True)
-    return template.render(
+    return render_page(
+        "reports/page.html",
         title=title,
         subtitle="; ".join([f"{finished} of {len(results)} runs finished", *machines]),
         videos=_videos(groups, built.warnings),
-        show=show,
-        base64=lambda data: base64.b64encode(data).decode(),
         **vars(built),
     )
 

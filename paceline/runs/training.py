@@ -34,6 +34,7 @@ from paceline_base.names import slug
 from paceline_base.registry import import_path, refuse_run_on_import
 from paceline_services.planning.config import CHECKPOINT_ROOT_VARIABLE, RunConfig
 from paceline_services.planning.task_facts import probe_in_child
+from paceline_services.planning.trial_build import try_building
 from paceline_services.records.callbacks import Callback
 from paceline_services.records.directory import RunDirectory
 
@@ -144,6 +145,13 @@ def check_options(task: str, options: dict[str, Any]) -> RunConfig:
         return request.resolve(request.task.is_atari)
     facts = probe_in_child(task, request.env_config())
     return request.resolve(facts.spec.discrete)
+
+
+def check_run(options: dict[str, Any], address: str | None) -> None:
+    """Makes all the checks that `train` would make of these options, which name the task too."""
+    request = UserSettings(_user_layer(None, options))
+    data, start = open_data(request, trust=False), StartingPoint.open(request, trust=False)
+    try_building(start.applied_to(plan_run(request, address, data)))
 
 
 def _default_directory(request: UserSettings) -> Path:

@@ -109,7 +109,7 @@ class RunDirectory:
         finally:
             os.close(descriptor)
 
-    def _driver_pid(self) -> str | None:
+    def driver_pid(self) -> str | None:
         """Returns the id of the process that holds the run's lock, or None if none does."""
         if not self._lock.exists():
             return None
@@ -155,7 +155,7 @@ class RunDirectory:
     def read_status(self) -> Status:
         """A live run's latest status, or how the run ended."""
         self.require_run()
-        driver, record = self._driver_pid(), self.last_record()
+        driver, record = self.driver_pid(), self.last_record()
         if "status" not in record:  # With scores, its record was lost; without, it is starting.
             count = None if self.has_scores() else 0
             record = dict.fromkeys(_COUNTERS, count) | dict.fromkeys(_SCORES) | record
