@@ -26,6 +26,7 @@ from paceline_replay.datasets.mixture import Mixture
 from paceline_replay.datasets.shard import DatasetShard
 from paceline_replay.datasets.store import Dataset
 from paceline_services.records.encoder_file import SavedEncoder, read_encoder
+from paceline_services.records.hub import is_hub_address
 from paceline_services.system import machine
 from paceline_services.system.files import write_atomically, write_json
 
@@ -121,7 +122,7 @@ def probe(
     prints.
 
     Args:
-        run: A run's folder, or an encoder's file.
+        run: A run's folder, a file of weights, or an `hf://` address.
         data: A dataset's folder, or several.
         task: The task to probe on, if the data has several.
         preset: The preset of the `probe` settings.
@@ -132,7 +133,7 @@ def probe(
     request = UserSettings(Layer(None, flatten(options | {"preset": preset}, "the options")))
     request.require_only("probe", "preset", "probe")
     config = request.preset_section("probe", ProbeConfig)
-    saved = read_encoder(Path(run).expanduser().absolute())
+    saved = read_encoder(run)
     if not trust:
         require_trusted_agent(saved.architecture, saved.path)
     datasets = [Dataset(path) for path in as_texts(data)]
@@ -171,14 +172,15 @@ def probe(
             "memory. If the episodes repeat one another, collect them with --noise.",
             100 * scores["repeated_share"],
         )
-    folder = Path(out).expanduser().absolute() if out else saved.path.parent / "probe"
+    home = Path.cwd() if is_hub_address(run) else saved.path.parent  # Not the hub's cache.
+    folder = Path(out).expanduser().absolute() if out else home / "probe"
     samples = {kind: sample for kind, (_, sample) in results.items()}
     plots = {"similarity": draw_similarity(samples), "embedding": draw_embedding(samples)}
     for plot, image in plots.items():
         write_atomically(folder / f"{plot}.png", image)
     result = {
         "format": PROBE_FORMAT,
-        "encoder": str(saved.path),
+        "encoder": saved.source if is_hub_address(run) else str(saved.path),
         "data": [str(dataset.path) for dataset in datasets],
         "task": name,
         **scores,
