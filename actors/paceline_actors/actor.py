@@ -12,6 +12,7 @@ from paceline_actors.action_sources import Explorer
 from paceline_actors.envs.groups import EnvGroup, EnvList
 from paceline_actors.episode_numbers import EpisodeNumbers
 from paceline_actors.evaluation import Episode
+from paceline_actors.step_meter import StepMeter
 from paceline_replay.chunk import Chunk, ChunkWriter, row_flags
 from paceline_replay.columns import NO_EXTRAS, PRIORITY, Schema
 
@@ -40,13 +41,16 @@ class Actor:
         compress: bool = True,
         schema: Schema = NO_EXTRAS,
         priority_rule: PriorityRule | None = None,
+        discount: float = 1.0,
     ) -> None:
+        """`discount` is the agent's, under which `meter` measures the real returns."""
         self.index = index
         self.incarnation = incarnation
         self.steps = 0
         self.outbox: deque[Chunk] = deque()
         self.episodes: deque[Episode] = deque(maxlen=_MAX_UNREPORTED_EPISODES)
         self.envs = envs
+        self.meter = StepMeter(len(envs), discount)
         self._player = player
         self._chunk_steps = chunk_steps
         self._compress = compress
@@ -79,6 +83,7 @@ class Actor:
             step = {"actions": actions[slot], "rewards": info["learning_reward"], "flags": flags}
             step |= {name: values[slot] for name, values in extras.items()}
             writer.add(step, frame, weight_version)
+            self.meter.add(slot, results[slot], frame)
             if self._priority_rule:
                 self._recent_steps[writer.key[2]].append(step)
             self._observations[slot] = observation
@@ -149,6 +154,7 @@ class Actor:
         for slot, episode, offset in state["writers"]:
             if (observation := observations[slot]) is not None:
                 self._begin_episode(slot, observation, episode, offset)
+                self.meter.continue_episode(slot, offset)
                 if self._priority_rule:
                     self._recent_steps[episode] = list(state["recent_steps"][episode])
             else:

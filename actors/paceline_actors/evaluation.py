@@ -11,7 +11,7 @@ from paceline_actors.envs.groups import step_together
 from paceline_actors.tasks import Task
 
 if TYPE_CHECKING:
-    from paceline_actors.envs.task_env import TaskEnv
+    from paceline_actors.envs.task_env import StepResult, TaskEnv
 
 
 @dataclass(frozen=True)
@@ -35,12 +35,13 @@ def play_episodes(
     width: int,
     on_step: Callable[[int, np.ndarray], None],
     options: Sequence[dict[str, int]] = (),
+    on_result: Callable[[int, np.ndarray, "StepResult"], None] = lambda *_: None,
 ) -> list[Episode]:
     """Plays an episode for each seed, side by side, in forward passes that always have `width`
     rows.
 
     `on_step` sees each episode's place and observation, the first included. `options` are
-    those of each episode's reset.
+    those of each episode's reset. `on_result` sees each step's place, action and result.
     """
     observations = np.zeros((width, *envs[0].env_spec.observation_shape), np.uint8)
     for place, seed in enumerate(seeds):
@@ -58,6 +59,7 @@ def play_episodes(
             learning_rewards[place] = info["learning_reward"]
             observations[place] = observation
             returns[place] += reward
+            on_result(place, actions[place], result)
             on_step(place, observation)
             if terminated or truncated:
                 finished[place] = Episode(returns[place], info.get("success"))

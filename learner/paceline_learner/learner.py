@@ -3,12 +3,10 @@
 import hashlib
 import time
 from collections.abc import Mapping
-from operator import itemgetter
 
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.utils._pytree import tree_leaves
 
 from paceline_base.errors import InputError
 from paceline_learner import ranks
@@ -16,9 +14,9 @@ from paceline_learner.acceleration import Accelerator, Batches, Step
 from paceline_learner.agents.base import Agent, AgentContext, AgentStep
 from paceline_learner.agents.registry import AGENTS, make_policy
 from paceline_learner.data_parallel import DataParallel
-from paceline_learner.device_batch import DeviceBatch, Observations, map_fields
+from paceline_learner.device_batch import DeviceBatch, Observations
 from paceline_learner.diagnostics.clipping import CLIPPED_SHARE, ClippingWatch
-from paceline_learner.diagnostics.collapse import feature_rank, mean_similarity, warn_of_collapse
+from paceline_learner.diagnostics.monitor import Monitor
 from paceline_learner.divergence import require_finite
 from paceline_learner.encoders.encoder import ImageEncoder
 from paceline_learner.hardware.snapshots import WeightsCopy
@@ -29,8 +27,6 @@ from paceline_learner.optimize import minimise, scale_learning_rates
 from paceline_learner.plan import LearnerPlan
 from paceline_learner.state import export_state, import_state, load_arrays, to_arrays
 from paceline_replay.spec import EnvSpec
-
-_RANK_SLICE_STATES = 64
 
 
 class Learner:
@@ -70,8 +66,7 @@ class Learner:
         self._has_schedule = agent.learning_rate_share(0) != 1 or agent.learning_rate_end_update
         self._importance_exponent = torch.zeros((), device=device)
         self._sums = MetricSums()
-        self._measured: dict[str, float] = {}
-        self._has_collapsed = False
+        self.monitor = Monitor(self.agent, self.objectives, self.encoder, self.optimizers)
         self._clipping = ClippingWatch()
         self.update_path: str | None = None  # Chosen at the first update, which is slow.
         self.first_update_seconds: float | None = None  # Compiling and capturing included.
@@ -118,6 +113,7 @@ class Learner:
         if "rank" in batches:
             self.measure_features(batches["rank"].states[0])
         ordered = tuple(batches.get(name, batches["agent"]) for name in ("agent", *self.objectives))
+        self.monitor.note_chance_losses(ordered)
         if self._chosen_step is None:
             started = time.monotonic()
             with self._sums.undone():
@@ -184,30 +180,18 @@ class Learner:
         metrics = {f"loss/{name}": loss.detach() for name, loss in losses.items()}
         return AgentStep(metrics, torch.ones(len(batch.lengths), device=self.device))
 
-    @torch.no_grad()
     def measure_features(self, states: Observations) -> None:
-        """Measures the features' rank and similarity, for the next `take_metrics`."""
+        """Measures the features and the policy on these states, for the next `take_metrics`."""
         self.modules.eval()
-        starts = range(0, len(tree_leaves(states)[0]), _RANK_SLICE_STATES)
-        parts = (itemgetter(slice(start, start + _RANK_SLICE_STATES)) for start in starts)
-        features = torch.cat([self.encoder(map_fields(part, states)) for part in parts])
-        projections = [objective.project(features) for objective in self.objectives.values()]
-        features = next((p for p in projections if p is not None), self.agent.project(features))
+        self.monitor.measure(states, self.updates)
         self.modules.train()
-        self._measured = {
-            "feature_rank": feature_rank(features).item(),
-            "feature_similarity": mean_similarity(features).item(),
-        }
-        if self.objectives and self.updates and not self._has_collapsed:
-            self._has_collapsed = warn_of_collapse(features.shape, self.updates, **self._measured)
 
     def take_metrics(self) -> dict[str, float]:
         """Means since the last call. It waits for the device, so call it rarely."""
         updates, metrics = self._sums.updates, self._sums.take_means()
         if CLIPPED_SHARE in metrics:
             metrics[CLIPPED_SHARE] = self._clipping.add(metrics[CLIPPED_SHARE], updates)
-        metrics, self._measured = metrics | self._measured, {}
-        return metrics
+        return metrics | self.monitor.take_metrics()
 
     def copy_acting_weights(self) -> WeightsCopy:
         tensors = self.agent.acting.state_dict(keep_vars=True)

@@ -7,6 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+LAST_GRADIENT_NORM = "last_gradient_norm"  # The attribute that `minimise` gives an optimiser.
+
 
 def adam(
     parameters: Iterable[nn.Parameter], learning_rate: float, **options: Any
@@ -68,6 +70,7 @@ def minimise(
     optimizer.zero_grad()  # A user's own step may have left some on the encoder.
     loss.backward(inputs=parameters)
     norms = [_clip(together, max_gradient_norm) for together in clipped_apart or [parameters]]
+    vars(optimizer)[LAST_GRADIENT_NORM] = norms[0]
     if only_if is not None:  # This is how torch's own gradient scaler leaves a step out.
         vars(optimizer)["found_inf"] = (~only_if).float()
     optimizer.step()

@@ -1,6 +1,7 @@
 """Several learners, each in a process with its part of a batch, against one with all of it."""
 
 import os
+import re
 import subprocess
 import sys
 
@@ -9,6 +10,9 @@ import rank_faults
 import rank_updates
 import torch
 from small_learners import DEVICES
+
+# These are measured on the first rank's rows alone.
+SAMPLED = "^(feature_|distinct_|chance/)|dormant_share|action_(share|std)"
 
 
 def run_ranks(folder, size, device, script=rank_updates):
@@ -36,7 +40,7 @@ def test_ranks_make_the_update_that_one_learner_would(size, device, tmp_path, mo
     for case in rank_updates.CASES:
         changes, metrics, priorities = rank_updates.updated(case, device=device)
         first, found, _ = results[0][case]
-        found = {name: value for name, value in found.items() if not name.startswith("feature_")}
+        found = {name: value for name, value in found.items() if not re.search(SAMPLED, name)}
         largest = max(change.abs().max().item() for change in changes.values())
         assert largest > 1e-5, case
         for name, change in changes.items():

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from paceline_learner import policy, ranks
 from paceline_learner.augment import Augment
 from paceline_learner.config import AgentConfig
-from paceline_learner.device_batch import DeviceBatch
+from paceline_learner.device_batch import DeviceBatch, Observations
 from paceline_replay.spec import EnvSpec
 
 if TYPE_CHECKING:  # It loads the codec, and an update needs torch alone.
@@ -102,6 +102,14 @@ class Agent(nn.Module, ABC):
         a projector.
         """
         return features
+
+    def chance_losses(self, batch: DeviceBatch) -> dict[str, Tensor]:
+        """May return, by the NAME of a `loss/NAME`, what guessing would score on this batch."""
+        return {}
+
+    def preview_augmentation(self, observations: Observations) -> Observations:
+        """Returns the observations as an update would augment them, for the run's report."""
+        return self.augment(observations)
 
     def before_update(self, global_step: int, updates: int) -> None:
         config = self.config

@@ -6,6 +6,7 @@ from paceline_learner.agents.base import Agent, AgentContext, AgentStep
 from paceline_learner.agents.config import CloningConfig
 from paceline_learner.device_batch import DeviceBatch, Observations
 from paceline_learner.networks.layers import action_errors, mlp, orthogonal, trunk
+from paceline_learner.objectives.losses import action_errors_at_chance
 from paceline_learner.optimize import adam, minimise
 from paceline_learner.policy import Policy
 from paceline_replay.spec import EnvSpec
@@ -46,3 +47,6 @@ class Cloning(Agent):
     def _loss(self, batch: DeviceBatch) -> Tensor:
         predicted = self.acting(self.augment(batch.states[0]))
         return action_errors(predicted, batch.actions[:, 0]).mean()
+
+    def chance_losses(self, batch: DeviceBatch) -> dict[str, Tensor]:
+        return {"cloning": action_errors_at_chance(batch.actions[:, 0], self.context.spec)}

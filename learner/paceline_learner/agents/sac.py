@@ -19,7 +19,7 @@ from paceline_learner.agents.sac_config import SacConfig
 from paceline_learner.device_batch import DeviceBatch, Observations
 from paceline_learner.networks.dense import Dense
 from paceline_learner.networks.layers import mlp, orthogonal
-from paceline_learner.objectives.losses import info_nce
+from paceline_learner.objectives.losses import info_nce, info_nce_at_chance
 from paceline_learner.optimize import adam, copy_state, follow, held_fixed, minimise
 from paceline_learner.policy import Mode, Policy
 from paceline_replay.spec import EnvSpec
@@ -208,3 +208,6 @@ class Sac(Agent):
             keys = self.target["critic"].get_submodule("trunk")(other_view)
         queries = self.critic.trunk(self.acting.encoder(view))
         return info_nce(queries @ self.bilinear, keys, batch.lengths > 0)
+
+    def chance_losses(self, batch: DeviceBatch) -> dict[str, Tensor]:
+        return {"curl": info_nce_at_chance(batch.lengths > 0)} if self.config.contrastive else {}

@@ -8,6 +8,7 @@ from paceline_learner.objectives.base import ObjectiveContext
 from paceline_learner.objectives.config import (
     AtcConfig,
 )
+from paceline_learner.objectives.losses import info_nce_at_chance
 from paceline_learner.objectives.momentum import Momentum
 from paceline_learner.objectives.predictor import Predictor
 
@@ -24,3 +25,6 @@ class Atc(Momentum):
         latents = self.projector(encoder(self.context.augment.two_views(batch.states[0])))
         later = self.context.augment.two_views(batch.states[self.config.steps])
         return {"atc": self._contrast(self.predictor(latents, whole.repeat(2)), later, whole)}
+
+    def chance_losses(self, batch: DeviceBatch) -> dict[str, Tensor]:
+        return {"atc": info_nce_at_chance(batch.lengths >= self.config.steps)}

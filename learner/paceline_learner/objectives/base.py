@@ -69,6 +69,17 @@ class Objective(nn.Module, ABC):
         that the agent has encoded, which are by offset."""
         return self.losses(encoder, batch)
 
+    def chance_losses(self, batch: DeviceBatch) -> dict[str, Tensor]:
+        """May return, for some of the names in `losses`, what guessing would score on this batch.
+
+        `paceline diagnose` reports a loss that stays at that level.
+        """
+        return {}
+
+    def shown_augmentation(self) -> Augment:
+        """Returns the augmentation that `losses` applies, which the run's report shows."""
+        return self.context.augment
+
     def make_optimizer(
         self, parameters: list[nn.Parameter], learning_rate: float
     ) -> torch.optim.Optimizer:

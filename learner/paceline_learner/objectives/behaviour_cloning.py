@@ -10,6 +10,7 @@ from paceline_learner.objectives.comparison import Comparison
 from paceline_learner.objectives.config import (
     ComparisonConfig,
 )
+from paceline_learner.objectives.losses import action_errors_at_chance
 
 
 class BehaviourCloning(Comparison):
@@ -26,3 +27,6 @@ class BehaviourCloning(Comparison):
         features = encoder(self.context.augment(batch.sequences(count), shared_by=count))
         predicted = self.head(features.reshape(len(batch.lengths), -1))
         return {"action": action_errors(predicted, batch.actions[:, 0]).mean()}
+
+    def chance_losses(self, batch: DeviceBatch) -> dict[str, Tensor]:
+        return {"action": action_errors_at_chance(batch.actions[:, 0], self.context.spec)}

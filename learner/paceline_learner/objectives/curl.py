@@ -9,6 +9,7 @@ from paceline_learner.objectives.base import ObjectiveContext
 from paceline_learner.objectives.config import (
     CurlConfig,
 )
+from paceline_learner.objectives.losses import info_nce_at_chance
 from paceline_learner.objectives.momentum import Momentum
 
 
@@ -23,3 +24,6 @@ class Curl(Momentum):
         views = self.context.augment.two_views(batch.states[0])
         latents = self.projector(encoder(views))
         return {"curl": self._contrast(latents + self.predictor(latents), views, batch.lengths > 0)}
+
+    def chance_losses(self, batch: DeviceBatch) -> dict[str, Tensor]:
+        return {"curl": info_nce_at_chance(batch.lengths > 0)}

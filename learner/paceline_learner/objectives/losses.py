@@ -4,7 +4,8 @@ from torch import Tensor
 from torch.nn import functional
 
 from paceline_learner import ranks
-from paceline_learner.networks.layers import masked_mean
+from paceline_learner.networks.layers import action_vectors, masked_mean
+from paceline_replay.spec import EnvSpec
 
 _MASKED_LOGIT = -1e30
 _SMALLEST_VARIANCE = 1e-20  # The authors have no floor; it acts only on a constant column.
@@ -15,6 +16,20 @@ def info_nce(queries: Tensor, keys: Tensor, mask: Tensor) -> Tensor:
     queries, keys, mask = ranks.whole_batch(queries, keys, mask)
     logits = (queries @ keys.T).where(mask[None, :], _MASKED_LOGIT)
     return masked_mean(-logits.log_softmax(1).diagonal(), mask, is_whole=True)
+
+
+def info_nce_at_chance(mask: Tensor) -> Tensor:
+    """Returns `info_nce` for a uniform guess. Other learners are taken to mask as many rows."""
+    return (mask.sum() * ranks.group.size).clamp(min=1).log()
+
+
+def action_errors_at_chance(actions: Tensor, spec: EnvSpec) -> Tensor:
+    """Returns the mean of `action_errors` for the best prediction that ignores the state."""
+    if not spec.discrete:
+        return actions.var(0).mean()
+    shares = action_vectors(actions, spec).mean(0)
+    # The entropy of a sample is too low, by about Miller and Madow's term.
+    return -shares.xlogy(shares).sum() + ((shares > 0).sum() - 1) / (2 * len(actions))
 
 
 def cosine_nce(queries: Tensor, keys: Tensor, mask: Tensor, temperature: float) -> Tensor:

@@ -56,4 +56,5 @@ def make_actor(
         plan.config.replay.compress,
         plan.schema,
         plan.priority_rule,
+        plan.config.agent.discount,
     )

@@ -11,15 +11,17 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from paceline_actors.evaluation import Episode, play_episodes, reset_options
+from paceline_actors.step_meter import StepMeter, StepTotals
 from paceline_actors.tasks import parse_task
 from paceline_services.acting.assembly import make_player
 from paceline_services.planning.config import RunConfig
 from paceline_services.planning.seeds import derive_seed, whole_seeds
 
 if TYPE_CHECKING:
-    from paceline_actors.envs.task_env import TaskEnv
+    from paceline_actors.envs.task_env import StepResult, TaskEnv
 
 log = logging.getLogger(__name__)
+_MOST_KEPT_ACTIONS = 2000  # Of one episode.
 
 
 @dataclass
@@ -28,6 +30,8 @@ class Scores:
     video_mp4: bytes | None = None  # Both are of a snapshot's first episode.
     observation_png: bytes | None = None
     held_out_errors: list[float] = field(default_factory=list)  # Of each step, with no simulator.
+    totals: StepTotals = field(default_factory=StepTotals)
+    actions: list[np.ndarray] = field(default_factory=list)  # An array for each episode.
 
     @staticmethod
     def join(parts: Sequence["Scores"]) -> "Scores":
@@ -35,6 +39,8 @@ class Scores:
             parts[0],
             episodes=[episode for part in parts for episode in part.episodes],
             held_out_errors=[error for part in parts for error in part.held_out_errors],
+            totals=sum((part.totals for part in parts), StepTotals()),
+            actions=[actions for part in parts for actions in part.actions],
         )
 
     @property
@@ -110,6 +116,14 @@ class Evaluator:
             if numbers[place] == 0 and len(opening) < 2 * self.spec.frame_stack:
                 opening.append(observation)
 
+        meter = StepMeter(len(numbers), self._config.agent.discount)
+        actions: list[list[np.ndarray]] = [[] for _ in numbers]
+
+        def count(place: int, action: np.ndarray, result: "StepResult") -> None:
+            meter.add(place, result, self.spec.newest_frame(result[0]))
+            if len(actions[place]) < _MOST_KEPT_ACTIONS:
+                actions[place].append(action.copy())
+
         seeds = whole_seeds(derive_seed(seed, "evaluation", frame), numbers.stop)[numbers.start :]
         rngs = [
             np.random.default_rng(derive_seed(seed, "evaluation policy", frame, number))
@@ -117,9 +131,11 @@ class Evaluator:
         ]
         options = [reset_options(parse_task(self._config.task), number) for number in numbers]
         return Scores(
-            play_episodes(self._envs, self.player, seeds, rngs, self._width, watch, options),
+            play_episodes(self._envs, self.player, seeds, rngs, self._width, watch, options, count),
             film.encode(first_env.metadata["render_fps"]),
             encode_observation(self.spec.fields, opening[-1]) if opening else None,
+            totals=meter.take(),
+            actions=[np.array(of_episode) for of_episode in actions],
         )
 
     def close(self) -> None:

@@ -103,4 +103,4 @@ class EvaluatorPool:
         count = len(self._batches)
         while self._jobs and all(job.scores for job in self._jobs[:count]):
             finished, self._jobs = self._jobs[:count], self._jobs[count:]
-            self._evaluations.record(Scores.join([job.scores for job in finished if job.scores]))
+            self._recorder.add_scores(Scores.join([job.scores for job in finished if job.scores]))

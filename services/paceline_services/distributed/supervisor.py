@@ -148,6 +148,7 @@ class Supervisor:
         self._scaler.meter.add(worker, report)
         if worker.role == "actor":
             recorder.add_episodes(news["episodes"])
+            recorder.add_step_totals(news["step_totals"])
             recorder.add_steps(worker.index, worker.gain("steps"))
             recorder.telemetry.lag_updates += worker.gain("lag_updates")
             if news["renderer"] and not worker.news_before:
@@ -169,6 +170,7 @@ class Supervisor:
             self._recorder.setup |= news["first_update"]
         for metrics in news["metrics"]:
             self._recorder.add_metrics(metrics)
+        self._recorder.add_samples(news["samples"])
         self._recorder.set_feed(news["feed"])
         self._recorder.shards = news["datasets"] or self._recorder.shards
         for mark_step, steps_stored, blob in news["snapshots"]:

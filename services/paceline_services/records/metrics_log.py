@@ -4,15 +4,39 @@ import io
 import json
 import time
 from collections.abc import Mapping
+from pathlib import Path
 
 from tensorboard.compat.proto.event_pb2 import Event
 from tensorboard.compat.proto.summary_pb2 import Summary
 from tensorboard.summary.writer.record_writer import RecordWriter
 
+from paceline_base.errors import InputError
 from paceline_services.records.directory import RunDirectory
 from paceline_services.system.files import write_atomically
 
 METRICS_FORMAT = 1
+
+
+def read_metrics(path: Path) -> list[dict[str, float]]:
+    """Returns the rows of a `metrics.jsonl`, less a last one that is still being written."""
+    lines = path.read_bytes().splitlines(keepends=True) if path.exists() else []
+    rows = []
+    for number, line in enumerate(lines, 1):
+        try:
+            row = json.loads(line)
+            is_newer = row.pop("format", METRICS_FORMAT) > METRICS_FORMAT
+            if not is_newer:
+                counters = {name: int(row[name]) for name in ("frame", "updates")}
+                rows.append({name: float(value) for name, value in row.items()} | counters)
+        except (ValueError, KeyError, TypeError, AttributeError):
+            if not line.strip() or not line.endswith(b"\n"):
+                continue
+            raise InputError(
+                f"{path} is damaged on line {number}. Restore it, or delete that line."
+            ) from None
+        if is_newer:
+            raise InputError(f"{path} is from a newer Paceline. Upgrade Paceline.")
+    return rows
 
 
 def _records(*events: Event) -> bytes:

@@ -10,14 +10,20 @@ from functools import partial
 from statistics import fmean
 from typing import Any
 
+import numpy as np
+
 from paceline_actors.evaluation import Episode
+from paceline_actors.step_meter import StepTotals
+from paceline_learner.diagnostics.actions import describe_actions
 from paceline_learner.diagnostics.clipping import CLIPPED_SHARE
 from paceline_replay.shard import ShardStats
 from paceline_replay.unpacking import FeedStats
+from paceline_services.acting.evaluator import Scores
 from paceline_services.monitoring.exporter import Exporter, describe_run
 from paceline_services.monitoring.stopwatch import limiting_stage
 from paceline_services.monitoring.telemetry import Telemetry
 from paceline_services.planning.plan import RunPlan
+from paceline_services.records.agent_view import agent_view_path, draw_agent_view
 from paceline_services.records.callbacks import Callbacks
 from paceline_services.records.curve import draw_curve, mean_returns
 from paceline_services.records.directory import SUMMARY_FORMAT, RunDirectory, Status
@@ -31,6 +37,7 @@ from paceline_services.system.files import write_atomically, write_json
 log = logging.getLogger(__name__)
 _STATUS_SECONDS = 0.5
 _METRICS_SECONDS = 5.0
+_METRICS_PROGRESS_SHARE = 0.05  # A short run gets a row this often, so that it has a curve too.
 _RECENT_SECONDS = 12.0
 _RECENT_EPISODES = 20
 _UNLOGGED_VALUES = 10_000
@@ -92,6 +99,10 @@ class Recorder:
             lambda: deque(maxlen=_UNLOGGED_VALUES)
         )
         self._returns: deque[float] = deque(saved.get("returns", []), maxlen=_RECENT_EPISODES)
+        self._returns_at_evaluation: list[float] = saved.get("returns_at_evaluation", [])
+        self._largest_reward: float | None = saved.get("largest_reward")
+        self._unlogged_steps = StepTotals()
+        self._logged_totals = self.telemetry.totals()
         self._features: dict[str, float] = saved.get("features", {})
         self._successes: deque[bool] = deque(maxlen=_RECENT_EPISODES)
         self._history: deque[tuple[Progress, Counter[str]]] = deque()
@@ -146,6 +157,8 @@ class Recorder:
             "actor_choice": self.actor_choice,
             "eval_device": self.eval_device,
             "returns": list(self._returns),
+            "returns_at_evaluation": self._returns_at_evaluation,
+            "largest_reward": self._largest_reward,
             "features": self._features,
             "steps_by_actor": list(self._steps_by_actor),
             **({"feed": astuple(self._feed)} if self._feed else {}),
@@ -177,6 +190,26 @@ class Recorder:
                 self._unlogged["train_success"].append(episode.success)
                 self._successes.append(episode.success)
 
+    def add_step_totals(self, totals: StepTotals) -> None:
+        self._unlogged_steps += totals
+        if totals.steps:
+            self._largest_reward = max(self._largest_reward or 0.0, totals.largest_reward)
+
+    def add_scores(self, scores: Scores) -> None:
+        """Stores the scores of the oldest pending snapshot, and measures how it played."""
+        self.evaluations.record(scores)
+        self._returns_at_evaluation = list(self._returns)
+        if scores.actions:
+            played = describe_actions(np.concatenate(scores.actions))
+            played["discounted_return"] = scores.totals.means()["discounted_return"]
+            for name, value in played.items():
+                self._unlogged[f"eval_{name}"].clear()  # A row has one evaluation's figures.
+                self._unlogged[f"eval_{name}"].append(value)
+
+    def add_samples(self, samples: Mapping[str, np.ndarray]) -> None:
+        if samples:
+            write_atomically(agent_view_path(self.directory), draw_agent_view(samples))
+
     def add_seconds(self, seconds: Mapping[str, float]) -> None:
         self.telemetry.stage_seconds.update(seconds)
         if self.updates:  # Warm-up says nothing of what limits the run.
@@ -203,13 +236,21 @@ class Recorder:
         self._warn_once_of_byte_budget()
         status = self._status("running") | self._rates.measure(self._progress)
         status["bottleneck"] = self._recent_limit()
-        if now - self._logged_at >= _METRICS_SECONDS:
+        if self._is_row_due(now):
             self._log_metrics(status)
         self._exporter.families = list(
             describe_run(self._plan, status, self.telemetry, self.shards)
         )
         write_json(self.directory.live_status, status)
         self._on_status(status)
+
+    def _is_row_due(self, now: float) -> bool:
+        """The last position is left to `finish`, since no second row could have that position."""
+        plan, logged = self._plan, self._logged_progress
+        total = plan.pace.total_steps * (1 if plan.data else plan.config.env.action_repeat)
+        gained = self._position - (logged.updates if plan.data else logged.frames)
+        is_late = now - self._logged_at >= _METRICS_SECONDS
+        return self._position < total and (is_late or gained >= _METRICS_PROGRESS_SHARE * total)
 
     def finish(self, outcome: str, error: str | None = None) -> Status:
         self._warn_once_of_byte_budget()
@@ -262,6 +303,8 @@ class Recorder:
             **{name: self._features.get(name) for name in _FEATURE_MEASURES},
             "train_return": fmean(self._returns) if self._returns else None,
             "train_success": fmean(self._successes) if self._successes else None,
+            "train_returns_at_evaluation": self._returns_at_evaluation,
+            "largest_reward": self._largest_reward,
             "wall_seconds": round(self.wall_seconds, 2),
             "weights_sha256": self.weights_sha256,
             "steps_produced": self.steps_stored + self.steps_lost,
@@ -310,6 +353,12 @@ class Recorder:
             return "evaluator"
         return self._limit(self._stage_seconds - seconds)
 
+    def _take_policy_lag(self) -> dict[str, float]:
+        """Returns the mean age of the actors' weights since the last call, if they took a step."""
+        before, self._logged_totals = self._logged_totals, self.telemetry.totals()
+        steps, lag = (self._logged_totals[key] - before[key] for key in ("steps", "lag_updates"))
+        return {"policy_lag_updates": lag / steps} if steps > 0 else {}
+
     def _log_metrics(self, status: Status) -> None:
         if not self._log.accepts(self._position, self.updates):
             return
@@ -325,10 +374,13 @@ class Recorder:
             **{name: status[name] for name in names if status.get(name) is not None},
             **self._logged_progress.rates_since(earlier),
             **{name: fmean(values) for name, values in self._unlogged.items()},
+            **self._unlogged_steps.means(),
+            **self._take_policy_lag(),
             "replay/steps": sum(shard.steps_held for shard in self.shards),
             "replay/bytes": sum(shard.bytes_held for shard in self.shards),
             "replay/stale_updates": sum(shard.stale_updates for shard in self.shards),
         }
         self._log.append(row)
         self._unlogged.clear()
+        self._unlogged_steps = StepTotals()
         self._callbacks.call("on_metrics", row)

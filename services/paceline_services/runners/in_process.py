@@ -138,11 +138,12 @@ class InProcessRunner(ABC):
                 )
         except _StopRequested:
             return  # The snapshot goes into the checkpoint.
-        evaluations.record(scores)
+        self._recorder.add_scores(scores)
 
     def _report(self) -> None:
         self._count()
         self._recorder.add_metrics(self._updater.take_metrics())
+        self._recorder.add_samples(self._updater.learner.monitor.take_samples())
         self._recorder.setup |= self._updater.describe_first_update()
         self._recorder.set_feed(self._source.feed)
         self._recorder.add_seconds(self._watch.take())

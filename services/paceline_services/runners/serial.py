@@ -124,6 +124,7 @@ class SerialRunner(InProcessRunner):
             recorder.add_steps(actor.index, actor.steps - reports[actor.index].delivered)
             recorder.add_episodes(actor.episodes)
             actor.episodes.clear()
+            recorder.add_step_totals(actor.meter.take())
         self._updates_since_collection = 0
         self._count()
         self._source.sampler.refresh()

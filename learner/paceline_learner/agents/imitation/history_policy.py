@@ -60,12 +60,16 @@ class HistoryPolicy(Policy):
         newest = self.transformer(sequences, self.mask, is_causal=False)[:, -self._tokens_per_step]
         return newest.unflatten(0, histories.shape[:2])
 
+    def augmented(self, states: Observations, augment: Augment, shared_by: int = 1) -> Observations:
+        """Shifts the images and jitters their colours, alike in each run of `shared_by` states."""
+        shifted = augment(states, shared_by)
+        return jitter_colours(shifted, self.spec.fields, self.config.colour_jitter, shared_by)
+
     def states(self, batch: DeviceBatch, steps: int, augment: Augment) -> Tensor:
         """Returns the (B, steps, width) states of augmented windows, each with its history."""
         past_states = self.config.history_steps - 1
         length = steps + past_states
-        shifted = augment(batch.sequences(steps, past_states), shared_by=length)
-        seen = jitter_colours(shifted, self.spec.fields, self.config.colour_jitter, length)
+        seen = self.augmented(batch.sequences(steps, past_states), augment, shared_by=length)
         return self.summarise(self.embed(seen).unflatten(0, (-1, length)))
 
     def initial_state(self, batch: int) -> State:

@@ -130,6 +130,9 @@ class Prise(Agent):
             self.acting.skills.store(vocabulary)
             self.acting.skills.count_starts(self._spellings)
 
+    def preview_augmentation(self, observations: Observations) -> Observations:
+        return self.acting.augmented(observations, self.augment)
+
     def update(self, batch: DeviceBatch, weights: Tensor) -> AgentStep:
         stage = "tokens" if self._has_codes else "codes"
         losses, measures = (self._token_losses if self._has_codes else self._code_losses)(batch)

@@ -30,6 +30,9 @@ class TransformerCloning(Agent):
         rate, decay = config.learning_rate, config.weight_decay
         self.optimizers = {"cloning": adam(self.acting.parameters(), rate, weight_decay=decay)}
 
+    def preview_augmentation(self, observations: Observations) -> Observations:
+        return self.acting.augmented(observations, self.augment)
+
     def update(self, batch: DeviceBatch, weights: Tensor) -> AgentStep:
         norm = minimise(loss := self._loss(batch), self.optimizers["cloning"])
         return AgentStep({"loss/cloning": loss, "gradient_norm": norm}, weights)

@@ -182,5 +182,6 @@ class ActorRole(Role[ActingPlan]):
             "lag_updates": self._summed_lag_updates,
             "core_wait_seconds": machine.core_wait_seconds(self._thread_id),
             "episodes": [episodes.popleft() for _ in range(len(episodes))],
+            "step_totals": self._actor.meter.take(),
             "renderer": self._renderer,
         }

@@ -201,6 +201,7 @@ class LearnerRole(RankRole):
             "feed": self._source.feed,
             "datasets": self._source.sampler.stats if self.plan.data else None,
             "gpu_memory_bytes": self._updater.gpu_memory_bytes,
+            "samples": self._learner.monitor.take_samples(),
             "metrics": [self._metrics.popleft() for _ in range(len(self._metrics))],
         }
 
