@@ -1,6 +1,7 @@
 """A run's progress: a live panel on a terminal, and plain lines anywhere else."""
 
 import logging
+import shlex
 import time
 from types import TracebackType
 from typing import Self
@@ -11,6 +12,7 @@ from rich.progress_bar import ProgressBar
 from rich.text import Text
 
 from paceline.cli.status_text import Status, curve_unit, progress_lines, result_lines
+from paceline_base.errors import InputError
 from paceline_base.names import counted
 from paceline_services.planning.plan import RunPlan
 from paceline_services.records.directory import RunDirectory
@@ -87,6 +89,8 @@ class Display(logging.Handler):
             self._live.stop()
             self._eval_frame = status["eval_frame"]
             self._console.print("\n".join(result_lines(status)))
+            if status["status"] == "failed" and self.directory:  # It never comes to `on_end`.
+                self._print_serious_findings(self.directory)
         elif self._console.is_terminal:
             bar = ProgressBar(
                 status[f"total_{(unit := curve_unit(status))}"], status[unit], width=60
@@ -104,3 +108,19 @@ class Display(logging.Handler):
         for name, path in (files | {"Report": directory.report}).items():
             if path.exists():
                 self._console.print(f"{name:<9}{path}")
+        self._print_serious_findings(directory)
+
+    def _print_serious_findings(self, directory: RunDirectory) -> None:
+        from paceline.diagnosis.diagnosing import diagnose
+
+        try:
+            serious = [f for f in diagnose(directory.path) if f["severity"] == "serious"]
+        except (OSError, InputError) as error:
+            self._errors.print(f"Warning: The run could not be diagnosed: {error}", style="yellow")
+            return
+        for finding in serious:
+            self._console.print(f"Serious: {finding['check']}. {finding['evidence']}", style="red")
+        if serious:
+            self._console.print(
+                f"For what to try: paceline diagnose {shlex.quote(str(directory.path))}"
+            )
