@@ -14,6 +14,7 @@ import numpy as np
 
 from paceline_actors.evaluation import Episode
 from paceline_actors.step_meter import StepTotals
+from paceline_base.cells.store import cell_sources_for
 from paceline_learner.diagnostics.actions import describe_actions
 from paceline_learner.diagnostics.clipping import CLIPPED_SHARE
 from paceline_replay.shard import ShardStats
@@ -144,7 +145,8 @@ class Recorder:
         """Returns the recorder's part of a checkpoint, to which the learner and the shards add
         their counts."""
         return {
-            "config": self.directory.config.read_text(),
+            "config": (config_text := self.directory.config.read_text()),
+            "cell_code": cell_sources_for(config_text),  # For a run whose folder is lost.
             "evaluations": self.evaluations.state(),
             "inherited": self._plan.inherited.to_json(),
             **self._user_code,

@@ -4,7 +4,7 @@ import os
 import sys
 from collections import deque
 from collections.abc import Callable, Generator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ import numpy as np
 from paceline_actors.config import EnvConfig
 from paceline_actors.evaluation import reset_options
 from paceline_actors.tasks import parse_task
+from paceline_base.cells.store import CellCodeParcel
 from paceline_base.errors import RunFailedError
 from paceline_replay.datasets.episode import StoredEpisode
 from paceline_services.distributed.runtime import ray_for_run
@@ -25,6 +26,8 @@ _QUEUED_PER_ACTOR = 2
 
 @dataclass(frozen=True)
 class Job:
+    # It is first, since the policy may have settings whose class a notebook defined.
+    cell_code: CellCodeParcel = field(default_factory=CellCodeParcel, kw_only=True, compare=False)
     envs: dict[str, EnvConfig]  # By task.
     policy: SavedPolicy | str  # Or `random`, or `scripted`.
     noise: float
