@@ -6,7 +6,7 @@ Severity = Literal["serious", "warning", "note", "unchecked"]
 
 
 class Finding(TypedDict):
-    """One result of `diagnose`.
+    """A finding says what one check of `diagnose` concluded.
 
     Attributes:
         check: The name of the check, such as `saturated-actions`.

@@ -22,7 +22,7 @@ _IMPROVEMENT_SHARE = 0.2
 
 
 class Series(NamedTuple):
-    """One metric, in the rows that have it."""
+    """A series holds one metric's values, from the rows that have it."""
 
     positions: np.ndarray  # In frames, or in updates for a run on data.
     values: np.ndarray

@@ -45,7 +45,7 @@ def objective_at_chance(run: History) -> Fault | None:
 
 
 def _swamps_shared_step(run: History) -> Fault | None:
-    """In one step the sum of the losses is minimised, so their sizes are their weights."""
+    """Compares the losses' sizes, which matter where one step minimises their sum."""
     if not (own := next((name for name in _RL_LOSSES if f"loss/{name}" in run.series), None)):
         raise run.lacks("loss/critic")
     others = [name for name in run.names("loss/") if name not in (own, *_OTHER_AGENT_LOSSES)]

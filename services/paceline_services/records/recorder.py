@@ -201,7 +201,7 @@ class Recorder:
         """Stores the scores of the oldest pending snapshot, and measures how it played."""
         self.evaluations.record(scores)
         self._returns_at_evaluation = list(self._returns)
-        if scores.actions:
+        if scores.totals.steps:  # A task without a simulator has none.
             played = describe_actions(np.concatenate(scores.actions))
             played["discounted_return"] = scores.totals.means()["discounted_return"]
             for name, value in played.items():
