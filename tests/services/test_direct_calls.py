@@ -9,9 +9,10 @@ import msgpack
 import numpy as np
 import pytest
 
+from paceline_base import traffic
 from paceline_replay.batch import BatchRequest, Window
 from paceline_services.distributed import wire
-from paceline_services.distributed.direct import Client, RemoteError, Server, bytes_sent
+from paceline_services.distributed.direct import Client, RemoteError, Server
 from paceline_services.weights.blob import Version
 
 LARGE_BYTES = 40 * 2**20  # More than a socket's buffers hold.
@@ -59,13 +60,13 @@ def test_values_come_back_with_their_types():
         np.arange(LARGE_BYTES // 8),
     ]
     with serving() as (endpoint, _):
-        before = bytes_sent()
+        before = traffic.sent.total
         same, echoed = call(endpoint, "echo", [plain, arrays])
     assert same == plain and type(same[2]) is Version
     for sent, received in zip(arrays, echoed, strict=True):
         np.testing.assert_array_equal(received, sent, strict=True)
         assert received.flags.aligned
-    assert bytes_sent() - before == pytest.approx(2 * LARGE_BYTES, abs=2000)
+    assert traffic.sent.total - before == pytest.approx(2 * LARGE_BYTES, abs=2000)
 
 
 def test_nothing_is_called_without_the_secret():

@@ -8,8 +8,8 @@ from typing import Any
 import ray
 from ray.exceptions import GetTimeoutError, ObjectLostError, RayActorError
 
+from paceline_base import traffic
 from paceline_services.distributed.direct import PATIENCE_SECONDS, Client, Endpoint
-from paceline_services.distributed.direct import bytes_sent as bytes_sent
 from paceline_services.distributed.roles.base import WorkerState
 from paceline_services.store.interface import HashFields, Store, UnavailableError
 from paceline_services.store.redis_store import RedisAddress, RedisStore
@@ -129,9 +129,12 @@ class CurrentStore:
         if isinstance(store, Proxy):  # Ray cannot send a view.
             fields = {name: bytes(value) for name, value in fields.items()}
         store.write(key, fields, topics)
+        traffic.sent.add(sum(map(len, fields.values())))
 
     def wait(self, topic: str) -> bool:
         return self._store().wait(topic)
 
     def read(self, key: str, *fields: str) -> dict[str, bytes]:
-        return self._store().read(key, *fields)
+        found = self._store().read(key, *fields)
+        traffic.read_from_store.add(sum(map(len, found.values())))
+        return found

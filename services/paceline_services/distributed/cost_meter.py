@@ -8,7 +8,7 @@ from weakref import WeakKeyDictionary
 from paceline_replay.pacing import Pace
 from paceline_services.distributed.messages import WorkerReport
 from paceline_services.distributed.worker import Worker
-from paceline_services.monitoring.telemetry import own_usage
+from paceline_services.monitoring.usage import own_usage
 from paceline_services.planning.actor_choice import Costs
 
 # The first measurement is short, since the learner starves until it is made.

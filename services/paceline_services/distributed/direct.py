@@ -16,6 +16,7 @@ from typing import Any
 
 import numpy as np
 
+from paceline_base import traffic
 from paceline_services.distributed import wire
 
 PATIENCE_SECONDS = 1.0
@@ -23,12 +24,6 @@ _SECRET_BYTES = 32
 _GREETING_SECONDS = 30.0
 _MOST_PIECES = 1024  # Linux takes no more in one system call.
 _MOST_READY = 128  # The connections served in one round.
-_bytes_sent = [0]
-
-
-def bytes_sent() -> int:
-    """Returns the bytes of the calls and the answers that this process has sent directly."""
-    return _bytes_sent[0]
 
 
 class RemoteError(Exception):
@@ -84,7 +79,7 @@ class _Stream:
                 sent = self.socket.sendmsg(pieces[:_MOST_PIECES], (), socket.MSG_NOSIGNAL)
             except BlockingIOError:
                 return False
-            _bytes_sent[0] += sent
+            traffic.sent.add(sent)
             for place, piece in enumerate(pieces):
                 if sent < len(piece):
                     self.unsent = [piece[sent:], *pieces[place + 1 :]]

@@ -5,6 +5,7 @@ import time
 from dataclasses import dataclass
 from typing import Any
 
+from paceline_base import traffic
 from paceline_services.acting.evaluator import Scores, episode_batches
 from paceline_services.distributed.fleet import Fleet
 from paceline_services.distributed.worker import Worker
@@ -78,6 +79,7 @@ class EvaluatorPool:
                 self._sent[worker].append(job)
                 video = self._evaluations.wants_video(job.snapshot)
                 worker.handle.call.remote("submit", job.snapshot, job.episodes, video)
+                traffic.sent.add(len(job.snapshot.blob))
 
     def _list_jobs(self, workers: int) -> None:
         """Makes jobs for new snapshots. It compares identity: a restarted learner retakes one."""

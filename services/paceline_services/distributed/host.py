@@ -18,7 +18,7 @@ from paceline_base.process import mark_as_started_by_paceline
 from paceline_services.distributed.messages import Assignment, Control, WorkerReport
 from paceline_services.distributed.roles.base import Role, WorkerState
 from paceline_services.distributed.roles.table import ROLES
-from paceline_services.monitoring.telemetry import own_usage
+from paceline_services.monitoring.usage import own_usage
 from paceline_services.records.logs import logging_to
 from paceline_services.system import machine
 
@@ -106,11 +106,12 @@ class Host:
             silent_seconds=max(now - worker.last_beat, 0.0) if self._has_loop else 0.0,
             waiting=(waiting[0], now - waiting[1]) if waiting else None,
             error=self._error,
-            usage=own_usage(news.get("gpu_memory_bytes")),
+            usage=own_usage(news.get("gpu_memory_bytes"), news.get("gpu_busy")),
             versions=versions,
             news=news,
             logs=[lines.popleft() for _ in range(len(lines))],
             stage_seconds=worker.watch.take(),
+            histograms=worker.histograms.take(),
         )
 
     def call(self, method: str, *arguments: Any) -> Any:

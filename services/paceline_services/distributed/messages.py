@@ -5,7 +5,8 @@ from typing import Any
 
 from paceline_base.cells.store import CellCodeParcel
 from paceline_replay.pacing import NO_MARK
-from paceline_services.monitoring.telemetry import ProcessUsage
+from paceline_services.monitoring.histograms import Histogram
+from paceline_services.monitoring.usage import ProcessUsage
 from paceline_services.store.redis_store import RedisAddress
 
 
@@ -54,6 +55,7 @@ class WorkerReport:
     error: str | None  # A traceback.
     logs: list[tuple[int, str]]
     stage_seconds: dict[str, float]
+    histograms: dict[str, Histogram]  # What was observed since the report before.
     usage: ProcessUsage
     versions: dict[str, str] | None  # In the first report alone.
     news: dict[str, Any]

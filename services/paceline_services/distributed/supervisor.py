@@ -18,7 +18,7 @@ from paceline_services.distributed.roles.table import ROLES
 from paceline_services.distributed.runtime import Cluster
 from paceline_services.distributed.scaler import Scaler
 from paceline_services.distributed.worker import Worker
-from paceline_services.monitoring.telemetry import own_usage
+from paceline_services.monitoring.usage import ProcessKey, own_ray_pids, own_usage, usage_by_pid
 from paceline_services.planning.plan import RunPlan
 from paceline_services.records.encoder_file import write_encoder
 from paceline_services.records.recorder import Recorder
@@ -54,6 +54,7 @@ class Supervisor:
         self._control = Control()
         self._recorded_mark = self._evaluations.last_mark
         self._evaluators = EvaluatorPool(plan, self._fleet, recorder)
+        self._ray_pids = own_ray_pids()
         self._stopping = False
         self._counts_are_current = self._has_final_counts = self._hurry = False
 
@@ -138,6 +139,7 @@ class Supervisor:
     def _take_report(self, worker: Worker, report: WorkerReport) -> None:
         recorder, news = self._recorder, report.news
         recorder.add_seconds(report.stage_seconds)
+        recorder.telemetry.histograms.merge(report.histograms)
         if not report.ready or worker.failure:
             return
         if ROLES[worker.role].is_restored:
@@ -204,8 +206,13 @@ class Supervisor:
             if role != "store"
         ]
         recorder.actors_running = sum(actor.serving for actor in self._fleet.of_role("actor"))
-        recorder.telemetry.processes = {(*key, report.node_ip): report.usage for key, report in up}
-        recorder.telemetry.processes["driver", 0, self._cluster.driver_ip] = own_usage()
+        here, redis = self._cluster.driver_ip, self._fleet.store.server
+        recorder.telemetry.usage.update(
+            {ProcessKey(*key, report.node_ip): report.usage for key, report in up}
+            | {ProcessKey("driver", 0, here): own_usage()}
+            | usage_by_pid("store", [redis.process.pid] if redis else [], here)
+            | usage_by_pid("ray", self._ray_pids, here)
+        )
 
     def _can_save(self) -> bool:
         return self._counts_are_current and all(w.serving for w in self._fleet.of_role("learner"))

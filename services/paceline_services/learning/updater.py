@@ -20,6 +20,7 @@ from paceline_learner.learner import Learner
 from paceline_replay.columns import PRIORITY
 from paceline_services.learning.batch_source import Drawn, Outcome
 from paceline_services.learning.device_timer import DeviceTimer
+from paceline_services.learning.gpu_load import gpu_busy
 from paceline_services.planning.role_plans import LearningPlan
 from paceline_services.planning.seeds import whole_seeds
 from paceline_services.weights.blob import Version, encode_weights
@@ -87,6 +88,10 @@ class Updater:
     @property
     def gpu_memory_bytes(self) -> int:
         return torch.cuda.memory_reserved(self.device) if self.device.type == "cuda" else 0
+
+    @property
+    def gpu_busy(self) -> float | None:
+        return gpu_busy(self.device)
 
     @property
     def device_seconds(self) -> float:

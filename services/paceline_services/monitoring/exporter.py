@@ -1,16 +1,20 @@
 """A run's one `/metrics` endpoint. Each scrape gets a whole, fresh picture, so the series of a
 worker that is gone are gone too."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import accumulate
 from typing import Any
 
 from prometheus_client import CollectorRegistry, start_http_server
-from prometheus_client.core import Metric
+from prometheus_client.core import HistogramMetricFamily, Metric
 from prometheus_client.registry import Collector
+from prometheus_client.utils import floatToGoString
 
 from paceline_base.errors import InputError
 from paceline_replay.shard import ShardStats
 from paceline_services.monitoring.telemetry import Telemetry
+from paceline_services.monitoring.usage import MOST_LISTED_PROCESSES, UsageLedger
 from paceline_services.planning.config import MetricsConfig
 from paceline_services.planning.plan import RunPlan
 
@@ -44,11 +48,21 @@ _FROM_SHARDS = {
     "replay_sample_age_steps": ("sample_age_steps", "Mean age of the last draw, in this shard."),
     "replay_stale_updates_total": ("stale_updates", "Priorities that came after an eviction."),
 }
+_HISTOGRAMS = {
+    "insert_seconds": "Time for an actor's call that delivers chunks to a shard.",
+    "draw_seconds": "Time for the learner's draw of one or more batches.",
+    "weight_delivery_seconds": "Time from the learner's copy of the weights to an actor's load.",
+    "policy_lag_updates": "Age of the weights that chose each step's action.",
+}
+_POOLED = {"index": "others", "node": "others"}
 
 
 def _family(name: str, text: str, samples: Iterable[tuple[dict[str, Any], Any]]) -> Metric:
-    kind = "counter" if name.endswith("_total") else "gauge"
-    family = Metric(f"paceline_{name}".removesuffix("_total"), text, kind)
+    stem = name.removesuffix("_total")
+    if stem in _HISTOGRAMS:  # A counter's family would have the same name as that histogram's.
+        family = Metric(f"paceline_{name}", text, "unknown")
+    else:
+        family = Metric(f"paceline_{stem}", text, "gauge" if stem == name else "counter")
     for labels, value in samples:
         if value is not None:
             family.add_sample(f"paceline_{name}", {k: str(v) for k, v in labels.items()}, value)
@@ -73,6 +87,7 @@ def describe_run(
             "Age of the weights, summed over steps.",
         ),
         "policy_lag_limit_updates": (config.weights.max_lag_updates, "Actors pause beyond it."),
+        "gpu_busy_ratio": (telemetry.usage.gpu_busy, "Share of the time that a GPU ran kernels."),
         "steps_lost_total": (status["steps_lost"], "Steps taken that replay does not have."),
         "pacing_slack_steps": (plan.pace.slack_steps, "How far actors may lead the learner."),
         "pacing_lead_steps": (_lead_steps(plan, status), "How far actors lead the learner."),
@@ -99,16 +114,38 @@ def describe_run(
     yield _family("bottleneck", "1 for the stage that limits the run.", limits)
     restarts = (({"role": r}, status["restarts_by_role"].get(r, 0)) for r in _RESTARTED_ROLES)
     yield _family("restarts_total", "Workers replaced.", restarts)
-    for name, field, text in (
-        ("process_cpu_seconds_total", "cpu_seconds", "CPU time of each process."),
-        ("process_memory_bytes", "memory_bytes", "Resident memory of each process."),
-        ("process_gpu_memory_bytes", "gpu_memory_bytes", "GPU memory reserved by the learner."),
-    ):
-        usage = (
-            ({"role": role, "index": index, "node": node}, getattr(process, field))
-            for (role, index, node), process in telemetry.processes.items()
+    yield from _usage_families(telemetry.usage)
+    for name, histogram in telemetry.histograms.describe().items():
+        bounds = [*map(floatToGoString, histogram["bounds"]), "+Inf"]
+        buckets = list(zip(bounds, accumulate(histogram["counts"]), strict=True))
+        yield HistogramMetricFamily(
+            f"paceline_{name}", _HISTOGRAMS[name], buckets, histogram["sum"]
         )
-        yield _family(name, text, usage)
+
+
+def _usage_families(usage: UsageLedger) -> Iterator[Metric]:
+    """A role's first processes have series of their own, and all its others share one."""
+    listed, pooled_memory_bytes = [], Counter[str]()
+    for (role, number, node), process in usage.processes.items():
+        if number < MOST_LISTED_PROCESSES:
+            listed.append(({"role": role, "index": number, "node": node}, process))
+        else:
+            pooled_memory_bytes[role] += process.memory_bytes
+    pooled_cpu_seconds = {role: usage.pooled_cpu_seconds[role] for role in pooled_memory_bytes}
+    for name, field, pooled, text in (
+        ("cpu_seconds_total", "cpu_seconds", pooled_cpu_seconds, "CPU time of each process."),
+        ("memory_bytes", "memory_bytes", pooled_memory_bytes, "Resident memory of each process."),
+        ("gpu_memory_bytes", "gpu_memory_bytes", {}, "GPU memory reserved by the learner."),
+    ):
+        samples = [(labels, getattr(process, field)) for labels, process in listed]
+        samples += [({"role": role, **_POOLED}, value) for role, value in pooled.items()]
+        yield _family(f"process_{name}", text, samples)
+    for name, by_role, text in (
+        ("cpu_seconds_total", usage.cpu_seconds, "CPU time, with that of replaced processes."),
+        ("memory_bytes", usage.memory_bytes, "Resident memory, summed over processes."),
+        ("network_bytes_total", usage.network_bytes, "Payloads sent to other processes."),
+    ):
+        yield _family(f"role_{name}", text, (({"role": r}, value) for r, value in by_role.items()))
 
 
 def _lead_steps(plan: RunPlan, status: Mapping[str, Any]) -> int | None:

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import socket
 import time
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Iterable, Mapping
@@ -64,7 +65,7 @@ class Recorder:
         self._on_status = on_status
         self._exporter = exporter
         self._callbacks = callbacks
-        self.telemetry = Telemetry()
+        self.telemetry = Telemetry(saved.get("telemetry", {}))
         self.evaluations = Evaluations(
             plan, directory, saved.get("evaluations"), partial(callbacks.call, "on_evaluation")
         )
@@ -154,6 +155,7 @@ class Recorder:
             "restarts": dict(self.restarts),
             "stage_seconds": dict(self._stage_seconds),
             "wall_seconds": self.wall_seconds,
+            "telemetry": self.telemetry.state(),
             "metric_rows": self._log.rows,
             "actor_changes": list(self._actor_changes),
             "actor_choice": self.actor_choice,
@@ -321,6 +323,7 @@ class Recorder:
             "bottleneck": self._limit(self._stage_seconds),
             "stage_seconds": {name: round(s, 3) for name, s in sorted(self._stage_seconds.items())},
             "totals": self.telemetry.totals(),
+            **self.telemetry.measurements(outcome == "running"),
             "learners": config.learner.count,
             "actors": self.actors,
             "actors_running": self.actors_running,
@@ -329,6 +332,7 @@ class Recorder:
             "eval_device": self.eval_device,
             "metrics_url": self._exporter.url if outcome == "running" else None,
             "driver_pid": os.getpid(),
+            "driver_host": socket.gethostname() if outcome == "running" else None,
             "workers": self.workers,
             "inherited": self._plan.inherited.amounts,
             **self._user_code,

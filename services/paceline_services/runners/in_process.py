@@ -21,7 +21,7 @@ from paceline_services.checkpoints.store import Checkpoints
 from paceline_services.learning.batch_source import BatchSource
 from paceline_services.learning.updater import Updater
 from paceline_services.monitoring.stopwatch import Stopwatch
-from paceline_services.monitoring.telemetry import own_usage
+from paceline_services.monitoring.usage import ProcessKey, own_usage
 from paceline_services.planning.plan import RunPlan
 from paceline_services.records.recorder import Recorder
 from paceline_services.rehearsal.choice import make_learner_parts
@@ -48,6 +48,7 @@ class InProcessRunner(ABC):
         self._checkpoints = checkpoints
         self._stop = stop
         self._watch = Stopwatch()
+        self._histograms = recorder.telemetry.histograms
         self._hangs = HangWatch(stop, plan.config.recovery.report_wait_seconds)
 
     def run(self) -> bool:
@@ -102,7 +103,7 @@ class InProcessRunner(ABC):
 
     def _update(self) -> int:
         """Returns how many it made: none, if nothing could be drawn."""
-        with self._watch("learner_draw"):
+        with self._watch("learner_draw"), self._histograms.timing("draw_seconds"):
             due = self._source.draw(self._recorder.updates)
         for drawn in due:
             with self._watch("learner_update"):
@@ -147,8 +148,8 @@ class InProcessRunner(ABC):
         self._recorder.setup |= self._updater.describe_first_update()
         self._recorder.set_feed(self._source.feed)
         self._recorder.add_seconds(self._watch.take())
-        usage = own_usage(self._updater.gpu_memory_bytes)
-        self._recorder.telemetry.processes = {("driver", 0, "127.0.0.1"): usage}
+        usage = own_usage(self._updater.gpu_memory_bytes, self._updater.gpu_busy)
+        self._recorder.telemetry.usage.update({ProcessKey("driver", 0, "127.0.0.1"): usage})
         self._recorder.tick()
 
     def _checkpoint(self, shards: Sequence[ShardLike], state: dict[str, Any]) -> None:

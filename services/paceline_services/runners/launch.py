@@ -15,6 +15,7 @@ from paceline_services.checkpoints.storage import OutageError
 from paceline_services.checkpoints.store import Checkpoints
 from paceline_services.distributed.runtime import ray_for_run
 from paceline_services.monitoring.exporter import Exporter
+from paceline_services.monitoring.run_links import link_run
 from paceline_services.planning.plan import RunPlan
 from paceline_services.records.callbacks import Callback, Callbacks
 from paceline_services.records.directory import RunDirectory, Status
@@ -103,6 +104,7 @@ def launch(
         callbacks = Callbacks([*user_callbacks, *trackers], stop)
         try:
             begin()
+            link_run(directory.path)
             _warn_of_surprises(plan)
             checkpoints.storage.patience_seconds = _STORAGE_PATIENCE_SECONDS
             saved = checkpoints.current.run if checkpoints.current else None

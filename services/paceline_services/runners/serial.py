@@ -120,7 +120,9 @@ class SerialRunner(InProcessRunner):
             with self._watch("actor_send"):
                 while actor.outbox:
                     chunk = actor.outbox.popleft()
-                    self._shards[chunk.shard(len(self._shards))].insert(chunk)
+                    with self._histograms.timing("insert_seconds"):
+                        self._shards[chunk.shard(len(self._shards))].insert(chunk)
+                    self._histograms.observe("policy_lag_updates", 0, chunk.steps)
             recorder.add_steps(actor.index, actor.steps - reports[actor.index].delivered)
             recorder.add_episodes(actor.episodes)
             actor.episodes.clear()

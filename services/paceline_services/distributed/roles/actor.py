@@ -52,7 +52,7 @@ class ActorRole(Role[ActingPlan]):
         self._step_counter = StepCounter(assignment.run_token, index, incarnation)
         store = CurrentStore(worker, worker.waits_for)
         self._pacing = PacingChannel(store, assignment.run_token)
-        self._weights = WeightsChannel(store, assignment.run_token)
+        self._weights = WeightsChannel(store, assignment.run_token, histograms=worker.histograms)
         self._version: Version | None = None
         self._granted = Allowances(0, 0, {})
         self._steps_since_sync = self._allowance = self._delivered = self._summed_lag_updates = 0
@@ -92,6 +92,7 @@ class ActorRole(Role[ActingPlan]):
                     self._step_counter.set(actor.steps)
             worker.beat()
             self._summed_lag_updates += self._lag_updates() * len(actor.envs)
+            worker.histograms.observe("policy_lag_updates", self._lag_updates(), len(actor.envs))
             self._steps_since_sync += 1
             self._deliver()
             is_due = self._steps_since_sync >= self.plan.pace.chunk_steps
@@ -131,7 +132,7 @@ class ActorRole(Role[ActingPlan]):
             shards = self.worker.control.shards
             index = outbox[0].shard(len(shards))
             chunks = [chunk for chunk in outbox if chunk.shard(len(shards)) == index]
-            with self.worker.watch("actor_send"):
+            with self.worker.watch("actor_send"), self.worker.histograms.timing("insert_seconds"):
                 Proxy(shards[index], f"shard {index}", self.worker.waits_for).insert_all(chunks)
             others = [chunk for chunk in outbox if chunk.shard(len(shards)) != index]
             outbox.clear()

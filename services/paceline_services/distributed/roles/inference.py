@@ -30,7 +30,8 @@ class InferenceRole(Role[ActingPlan]):
         config, share = self.plan.config.learner, self.plan.config.process_gpu_share
         device = prepare_device(config.device, assignment.threads, config.tf32, share)
         self._inference = Inference(self.plan, device)
-        self._channel = WeightsChannel(CurrentStore(worker, worker.waits_for), assignment.run_token)
+        store = CurrentStore(worker, worker.waits_for)
+        self._channel = WeightsChannel(store, assignment.run_token, histograms=worker.histograms)
         self._server = Server(ray.util.get_node_ip_address())
         self._asked_at: dict[int, float] = {}
         self._version: Version | None = None

@@ -9,6 +9,7 @@ from concurrent.futures import Future
 from functools import partial
 from typing import Any
 
+from paceline_base import traffic
 from paceline_services.distributed.messages import Assignment
 from paceline_services.distributed.roles.base import Role, WorkerState
 from paceline_services.distributed.roles.broadcaster import Broadcaster, StoredData
@@ -198,6 +199,7 @@ class LearnerRole(RankRole):
             "first_update": self._updater.describe_first_update(),
             "updates_made": self._updates_made,
             "device_seconds": self._updater.device_seconds,
+            "gpu_busy": self._updater.gpu_busy,
             "feed": self._source.feed,
             "datasets": self._source.sampler.stats if self.plan.data else None,
             "gpu_memory_bytes": self._updater.gpu_memory_bytes,
@@ -207,4 +209,5 @@ class LearnerRole(RankRole):
 
 
 def _message(mark: Mark, weights: ActingWeights) -> tuple[int, int, bytes]:
+    traffic.sent.add(len(weights.blob))
     return mark.step, mark.steps_stored, weights.blob

@@ -45,8 +45,10 @@ class ShardRole(_Served):
         server, worker = self._server, self.worker
         while True:
             worker.beat()
-            for call in server.receive(_IDLE_SECONDS):
-                server.answer_with(call, getattr(self, call.method))
+            if calls := server.receive(_IDLE_SECONDS):
+                with self._guard, worker.watch("shard_serve"):
+                    for call in calls:
+                        server.answer_with(call, getattr(self._served, call.method))
 
     def news(self) -> dict[str, Any]:
         with self._guard:

@@ -105,4 +105,7 @@ class FollowerRole(RankRole):
             self._source.take_outcome(self._updater.update(drawn, steps_stored=0))
 
     def news(self) -> dict[str, Any]:
-        return {"gpu_memory_bytes": self._updater.gpu_memory_bytes}
+        return {
+            "gpu_memory_bytes": self._updater.gpu_memory_bytes,
+            "gpu_busy": self._updater.gpu_busy,
+        }
