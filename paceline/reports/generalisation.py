@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from paceline.reports import statistics
-from paceline.reports.groups import Group, protocol_of
+from paceline.reports.groups import Group, Protocol, protocol_of
 from paceline.reports.intervals import student_interval
 from paceline.reports.published import normalise
 from paceline.reports.runs import Result
@@ -104,7 +104,8 @@ def _gap(group: Group, setup: Setup, by_seed: dict[int, StoredEvaluation]) -> Ga
 
 def _over_tasks(gaps: list[tuple[Group, Gap]]) -> Iterator[Gap]:
     """Yields a method's mean over tasks, if it has all of a setup's tasks under one protocol."""
-    tasks, together = defaultdict(set), defaultdict(list)
+    tasks: dict[Setup, set[str]] = defaultdict(set)
+    together: dict[tuple[Setup, str, Protocol], list[np.ndarray]] = defaultdict(list)
     for group, gap in gaps:
         tasks[gap.setup].add(gap.task)
         together[gap.setup, gap.label, protocol_of(group.scored[0])] += gap.scaled or []

@@ -85,7 +85,8 @@ class Background:
         count = 1 + _RECTANGLES
         self._colours = np.ones((count, 4), np.float32)
         self._colours[:, :3] = rng.uniform(0, _BRIGHTEST, (count, 3))
-        self._half_sides = np.exp(rng.uniform(*np.log(_HALF_SIDES), (count, 2)))
+        least, most = np.log(_HALF_SIDES)
+        self._half_sides = np.exp(rng.uniform(least, most, (count, 2)))
         self._half_sides[0] = 2 * _WRAP_AT + 2  # The first fills the view, wherever it has drifted.
         self._places = rng.uniform(-_WRAP_AT, _WRAP_AT, (count, 2))
         self._speeds = _LARGEST_SPEED_PER_FRAME * rng.uniform(-1, 1, (count, 2))
