@@ -11,6 +11,7 @@ methods:
     agent:
       encoder: nature-padded
       hidden_size: 512
+      n_step: 10
       n_step_end: 10
       discount_start: 0.99
       discount: 0.99

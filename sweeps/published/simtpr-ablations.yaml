@@ -1,6 +1,6 @@
 description: >-
-  SimTPR's ablations and baselines, as frozen encoders. It needs DQN Replay in the working directory, as
-  dqn/GAME/1/replay_logs and dqn/GAME/2/replay_logs.
+  SimTPR's ways of preventing collapse, and its transition models, as frozen encoders. It needs DQN
+  Replay in the working directory, as dqn/GAME/1/replay_logs and dqn/GAME/2/replay_logs.
 tasks: set:atari-100k
 stages:
   data:
@@ -23,18 +23,11 @@ stages:
       non-causal-0.3: {aux: {transition: non-causal, mask_share: 0.3}}
       non-causal-0.5: {aux: {transition: non-causal, mask_share: 0.5}}
       non-causal-0.7: {aux: {transition: non-causal, mask_share: 0.7}}
-      vae: {objective: vae}
-      barlow-twins: {objective: barlow-twins}
-      curl: {objective: curl}
-      rssm: {objective: rssm}
-      atc: {objective: atc}
-      bc: {objective: bc}
-      inverse-dynamics: {objective: inverse-dynamics}
   probes:
     command: probe
     methods: $encoders
     settings: {preset: paper, run: $encoders, data: $probe-data}
   games:
-    seeds: [1, 2, 3, 4, 5, 6, 7, 8, 9, 10]
+    seeds: [1, 2, 3, 4, 5]
     methods: $encoders
     settings: {preset: simtpr-finetune, encoder: $encoders, agent.encoder_mode: frozen}

@@ -36,7 +36,7 @@ def test_every_shipped_sweep_resolves(file):
 
 def test_the_control_for_taco_has_its_batch_and_its_updates():
     jobs = read_sweep(SHIPPED / "published/taco-dmc.yaml", {})
-    assert len(jobs) == 9 * 3 * 6
+    assert len(jobs) == 9 * 5 * 6
     for task in {job.task for job in jobs}:
         own = {job.method: job for job in jobs if job.task == task}
         for job in (own["taco"], own["drqv2-batch-1024"]):

@@ -1,0 +1,28 @@
+description: >-
+  SimTPR at several latent widths. The values around its 512 are our choice. The rank is taken of
+  more states than usual, since it cannot exceed their number. It needs DQN Replay in the working
+  directory, as dqn/GAME/1/replay_logs and dqn/GAME/2/replay_logs.
+tasks: set:atari-100k
+stages:
+  data:
+    command: import
+    settings: {source: "dqn/{task}/1/replay_logs", checkpoints: [3, 4, 5], rows: 500k}
+  probe-data:
+    command: import
+    settings: {source: "dqn/{task}/2/replay_logs", checkpoints: [50], rows: 100k}
+  encoders:
+    command: pretrain
+    settings:
+      preset: paper
+      data: $data
+      objective: simtpr
+      aux.width: [128, 256, 512, 1024, 2048]
+      learner.rank_states: 4096
+  probes:
+    command: probe
+    methods: $encoders
+    settings: {preset: paper, run: $encoders, data: $probe-data, probe.rank_states: 4096}
+  games:
+    seeds: [1, 2, 3, 4, 5]
+    methods: $encoders
+    settings: {preset: simtpr-finetune, encoder: $encoders, agent.encoder_mode: frozen}
