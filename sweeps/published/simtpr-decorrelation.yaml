@@ -11,11 +11,13 @@ stages:
     settings: {source: "dqn/{task}/2/replay_logs", checkpoints: [50], rows: 100k}
   encoders:
     command: pretrain
-    settings:
-      preset: paper
-      data: $data
-      objective: simtpr
-      aux.decorrelation_weight: [0, 0.001, 0.01, 0.1, 1]
+    settings: {preset: paper, data: $data, objective: simtpr}
+    methods:
+      weight-0: {aux.decorrelation_weight: 0}
+      weight-0.001: {aux.decorrelation_weight: 0.001}
+      weight-0.01: {aux.decorrelation_weight: 0.01}
+      weight-0.1: {aux.decorrelation_weight: 0.1}
+      weight-1: {aux.decorrelation_weight: 1}
   probes:
     command: probe
     methods: $encoders

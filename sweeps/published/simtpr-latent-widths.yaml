@@ -12,12 +12,13 @@ stages:
     settings: {source: "dqn/{task}/2/replay_logs", checkpoints: [50], rows: 100k}
   encoders:
     command: pretrain
-    settings:
-      preset: paper
-      data: $data
-      objective: simtpr
-      aux.width: [128, 256, 512, 1024, 2048]
-      learner.rank_states: 4096
+    settings: {preset: paper, data: $data, objective: simtpr, learner.rank_states: 4096}
+    methods:
+      width-128: {aux.width: 128}
+      width-256: {aux.width: 256}
+      width-512: {aux.width: 512}
+      width-1024: {aux.width: 1024}
+      width-2048: {aux.width: 2048}
   probes:
     command: probe
     methods: $encoders

@@ -12,4 +12,4 @@ methods:
   drqv2:
   drqv2-batch-1024: {learner.batch_size: 1024, replay.samples_per_insert: 512}
   drq: {preset: drq, agent.encoder: drq-cropped, env.action_repeat: 2}
-  curl: {preset: curl, agent.encoder: curl-cropped, env.action_repeat: 2}
+  sac-curl: {preset: curl, agent.encoder: curl-cropped, env.action_repeat: 2}
