@@ -30,6 +30,7 @@ ON_DATA = [
     ("imitate", "bc-transformer", "none"),
     ("imitate", "flare", "none"),
     ("pretrain", "none", "simtpr"),
+    ("pretrain", "none", "td3bc"),
 ]
 
 
