@@ -33,6 +33,7 @@ from paceline_services.system.files import write_atomically, write_json
 log = logging.getLogger(__name__)
 PROBE_FORMAT = 1
 _PLOTTED_STEPS = 3000
+_TRAJECTORIES, _TRAJECTORY_STATES = 4, 100
 _FLOAT_BYTES = 4
 _MOST_REPEATED_SHARE = 0.25  # An Atari game's opening, which is always the same, is less.
 _COMPARED = ("action_f1", "action_r2", "reward_f1", "reward_auc", "feature_rank")
@@ -73,10 +74,24 @@ def _sample(projected: torch.Tensor, episodes: list[np.ndarray], max_gap: int) -
     for gap in range(min(max_gap + 1, count)):
         if (within := torch.from_numpy(numbers[gap:count] == numbers[: count - gap])).any():
             similarities[gap] = (units[gap:] * units[: count - gap]).sum(1)[within].mean().item()
+    return Sample(similarities, _principal_components(projected).numpy(), steps[:count])
+
+
+def _principal_components(projected: torch.Tensor) -> torch.Tensor:
+    """Returns each row's first two principal components."""
     centred = projected - projected.mean(0)
-    directions = torch.linalg.svd(centred[:: -(-count // 500)], full_matrices=False).Vh[:2]
-    places = functional.pad(centred @ directions.T, (0, 2 - len(directions)))
-    return Sample(similarities, places.numpy(), steps[:count])
+    directions = torch.linalg.svd(centred[:: -(-len(centred) // 500)], full_matrices=False).Vh[:2]
+    return functional.pad(centred @ directions.T, (0, 2 - len(directions)))
+
+
+def _trajectories(
+    representation: Representation, features: torch.Tensor, episodes: list[np.ndarray]
+) -> list[list[list[float]]]:
+    """Returns evenly spaced states of the first few episodes, as two principal components each."""
+    by_episode = features.split([len(rows) for rows in episodes])[:_TRAJECTORIES]
+    spaced = [states[:: -(-len(states) // _TRAJECTORY_STATES)] for states in by_episode]
+    places = _principal_components(representation.project(torch.cat(spaced)))
+    return [part.tolist() for part in places.split([len(states) for states in spaced])]
 
 
 def _score(
@@ -105,7 +120,10 @@ def _score(
     projected = representation.project(held_out.features[rows[: config.rank_states]])
     scores |= {"feature_rank": feature_rank(projected).item(), "max_rank": min(projected.shape)}
     plotted = representation.project(held_out.features[:_PLOTTED_STEPS])
-    return scores, _sample(plotted, splits[1], config.max_gap_steps)
+    sample = _sample(plotted, splits[1], config.max_gap_steps)
+    scores["similarity_by_gap"] = list(sample.similarities.values())
+    scores["trajectories"] = _trajectories(representation, held_out.features, splits[1])
+    return scores, sample
 
 
 def probe(
