@@ -14,7 +14,7 @@ from paceline_base.errors import InputError
 from paceline_learner.agents.config import DrQV2Config
 from paceline_learner.agents.drqv2 import DrQV2Policy
 from paceline_learner.config import AgentConfig
-from paceline_learner.encoders.encoder import MapLayout, make_encoder
+from paceline_learner.encoders.encoder import make_encoder
 from paceline_learner.objectives.base import ObjectiveContext
 from paceline_learner.objectives.config import ObjectiveConfig, SimTprConfig
 from paceline_learner.objectives.simtpr import SimTpr
@@ -67,14 +67,15 @@ def _settings(checkpoint: Checkpoint) -> tuple[AgentConfig, ObjectiveConfig]:
     """Returns the settings of networks as wide as the checkpoint's."""
     tensors, layout, validate = checkpoint.tensors, checkpoint.layout, UserSettings().validate
     agent: dict[str, Any] = {"encoder": layout.encoder}
+    no_objective = ObjectiveConfig.model_validate({})
     if layout.has_actor:
         agent["feature_size"] = checkpoint.width(_ACTOR_TRUNK)
         agent["hidden_size"] = checkpoint.width("actor.1.0.weight")
-        return validate("agent.", DrQV2Config, agent), ObjectiveConfig()
+        return validate("agent.", DrQV2Config, agent), no_objective
     if layout is LAYOUTS["premier-taco"]:
         agent["encoder_trunk"] = checkpoint.width(_ENCODER_TRUNK)
     if _PROJECTOR not in tensors:
-        return validate("agent.", AgentConfig, agent), ObjectiveConfig()
+        return validate("agent.", AgentConfig, agent), no_objective
     has_norm = "aux.projector.1.running_mean" in tensors
     aux = {"name": "simtpr", "width": checkpoint.width(_PROJECTOR)}
     aux["projector_batch_norm"] = has_norm
@@ -144,7 +145,7 @@ def convert(
     agent, aux = _settings(checkpoint)
     with torch.random.fork_rng(devices=[]):
         ours = _empty_networks(agent, aux, spec)
-        our_maps: MapLayout = make_encoder(AgentConfig(encoder=agent.encoder), spec).map_layout()
+        our_maps = make_encoder(agent.model_copy(update={"encoder_trunk": None}), spec).map_layout()
     _require_shapes(checkpoint, ours, task)
     weights = {}
     for name, stored in checkpoint.tensors.items():
