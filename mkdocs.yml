@@ -39,7 +39,7 @@ nav:
       - imitation.md
       - sharing.md
   - Extending it: [python.md, notebooks.md, columns.md]
-  - At scale: [clusters.md, scaling.md, monitoring.md, reliability.md]
+  - At scale: [clusters.md, scaling.md, monitoring.md, diagnosis.md, reliability.md]
   - Evidence: [methods.md, results.md, performance.md]
   - Reference: [settings.md, api.md, changelog.md]
   - The code: [architecture.md, contributing.md]

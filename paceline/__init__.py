@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from paceline.data.exporting import export_data as export_data
     from paceline.data.importing import import_data as import_data
     from paceline.data.writing import data_info as data_info
+    from paceline.diagnosis.diagnosing import diagnose as diagnose
     from paceline.foreign_weights.importing import import_weights as import_weights
     from paceline.probes.probing import probe as probe
     from paceline.reports.report import report as report
@@ -70,6 +71,7 @@ _HOMES = {
     "Window": "paceline_replay.batch",
     "collect_data": "paceline.data.collecting",
     "data_info": "paceline.data.writing",
+    "diagnose": "paceline.diagnosis.diagnosing",
     "evaluate": "paceline.trained.evaluating",
     "export": "paceline.trained.exporting",
     "export_data": "paceline.data.exporting",

@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from paceline.cli import bench, cluster, data, experiments, from_data, listings, operations, runs
+from paceline.cli.diagnose import diagnose
 from paceline.cli.streams import outliving_readers
 from paceline.cli.weights import import_weights
 
@@ -39,6 +40,7 @@ def _around_every_command(
 app.command()(runs.train)
 app.command()(runs.resume)
 app.command()(runs.status)
+app.command()(diagnose)
 app.command("eval")(runs.evaluate)
 app.command()(runs.export)
 app.command()(import_weights)

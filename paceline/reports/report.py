@@ -211,9 +211,18 @@ def _page(built: Report, groups: list[Group], title: str) -> str:
     )
 
 
-def write_run_page(directory: RunDirectory, summary: dict[str, Any]) -> None:
+def write_run_page(
+    directory: RunDirectory,
+    summary: dict[str, Any],
+    tables: dict[str, Table] | None = None,
+    plots: dict[str, tuple[str, bytes]] | None = None,
+) -> None:
+    """Writes a run's own page, with these tables and plots beside those of every report."""
     findings = _findings([read_run(directory.path, summary=summary)], [])
-    page = _page(_build(findings), findings.groups, directory.path.name)
+    built = _build(findings)
+    built.tables |= tables or {}
+    built.plots |= plots or {}
+    page = _page(built, findings.groups, directory.path.name)
     write_atomically(directory.report, page.encode(errors="replace"))
 
 

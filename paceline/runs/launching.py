@@ -193,10 +193,10 @@ def run_plan(
             stop.args = (f"{stop} Continue with: paceline.resume({str(directory.path)!r})",)
         raise
     write_model_card(directory.path, summary)
-    from paceline.reports.report import write_run_page  # matplotlib is slow to import.
+    from paceline.diagnosis.page import write_diagnosed_page  # matplotlib is slow to import.
 
     try:
-        write_run_page(directory, summary)
+        write_diagnosed_page(directory, summary)
     except (OSError, InputError) as error:
         log.warning("The run finished, but its report could not be written: %s", error)
     watcher.on_end(directory)

@@ -1,6 +1,5 @@
 """`Run`: a run's folder, as Python and notebooks see it."""
 
-import json
 import math
 import os
 from contextlib import suppress
@@ -12,7 +11,7 @@ import numpy as np
 from paceline.runs.status_card import describe_briefly, status_card
 from paceline_base.errors import InputError
 from paceline_services.records.directory import RunDirectory
-from paceline_services.records.metrics_log import METRICS_FORMAT
+from paceline_services.records.metrics_log import read_metrics
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -64,29 +63,7 @@ class Run:
         The columns are `frame`, `updates`, `loss/NAME` and the rest. A value is NaN where its row
         has none, as with a loss during warm-up. In a run on data, `frame` counts updates.
         """
-        path = self._directory.metrics
-        lines = path.read_bytes().splitlines(keepends=True) if path.exists() else []
-        rows = []
-        for number, line in enumerate(lines, 1):
-            try:
-                row = json.loads(line) if line.strip() else None
-            except ValueError:
-                if number == len(lines) and not line.endswith(b"\n"):
-                    break  # A live run is still writing it.
-                row = {}
-            if row is not None:
-                rows.append(self._checked(row, number))
-        return _columns(rows, _COUNTERS)
-
-    def _checked(self, row: Any, number: int) -> dict[str, Any]:
-        path = self._directory.metrics
-        if not (isinstance(row, dict) and row.keys() >= set(_COUNTERS)):
-            raise InputError(
-                f"{path} is damaged on line {number}. Restore it, or delete that line."
-            )
-        if row.pop("format", METRICS_FORMAT) > METRICS_FORMAT:
-            raise InputError(f"{path} is from a newer Paceline. Upgrade Paceline.")
-        return row
+        return _columns(read_metrics(self._directory.metrics), _COUNTERS)
 
     def evaluations(self) -> Columns:
         """Returns `eval.csv` as a dictionary of columns, which `pandas.DataFrame` accepts.

@@ -43,3 +43,6 @@ class PremierTaco(Objective):
         else:
             errors = softplus(negative - positive)
         return {"premier_taco": masked_mean(errors, batch.lengths >= steps)}
+
+    def chance_losses(self, batch: DeviceBatch) -> dict[str, Tensor]:
+        return {"premier_taco": softplus(torch.zeros(()))}

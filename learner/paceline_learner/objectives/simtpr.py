@@ -10,7 +10,13 @@ from paceline_learner.networks.layers import action_errors, masked_mean, mlp
 from paceline_learner.networks.transformer import INITIAL_STD, sinusoids, transformer
 from paceline_learner.objectives.base import Objective, ObjectiveContext
 from paceline_learner.objectives.config import SimTprConfig
-from paceline_learner.objectives.losses import cosine_distance, cosine_nce, decorrelation
+from paceline_learner.objectives.losses import (
+    action_errors_at_chance,
+    cosine_distance,
+    cosine_nce,
+    decorrelation,
+    info_nce_at_chance,
+)
 from paceline_learner.objectives.predictor import Predictor
 from paceline_learner.optimize import adam
 
@@ -93,6 +99,17 @@ class SimTpr(Objective):
             distance = decorrelation(first, second, mask, config.off_diagonal_weight)
             losses["decorrelation"] = config.decorrelation_weight * distance
         return losses
+
+    def chance_losses(self, batch: DeviceBatch) -> dict[str, Tensor]:
+        config, chance = self.config, {}
+        if config.action_prediction:
+            chance["action"] = action_errors_at_chance(batch.actions[:, 0], self.context.spec)
+        if config.similarity == "contrastive" and config.transition != "non-causal":
+            chance["similarity"] = info_nce_at_chance(batch.real_steps(config.sequence_states - 1))
+        return chance
+
+    def shown_augmentation(self) -> Augment:
+        return self._augment
 
     def _transition(self, tokens: Tensor) -> Tensor:
         outputs = self.transformer(tokens)

@@ -9,7 +9,7 @@ from paceline_learner.networks.layers import masked_mean, mlp, orthogonal, trunk
 from paceline_learner.objectives.action_encoder import action_encoder
 from paceline_learner.objectives.base import Objective, ObjectiveContext
 from paceline_learner.objectives.config import DrimlConfig, TacoConfig
-from paceline_learner.objectives.losses import info_nce
+from paceline_learner.objectives.losses import info_nce, info_nce_at_chance
 
 
 class Taco(Objective):
@@ -71,6 +71,12 @@ class Taco(Objective):
             error = self.reward_head(state_and_actions)[:, 0] - reward
             losses["reward"] = masked_mean(error.square(), whole)
         return losses
+
+    def chance_losses(self, batch: DeviceBatch) -> dict[str, Tensor]:
+        config = self.config
+        masks = {"curl": batch.lengths > 0} if config.curl else {}
+        masks |= {"taco": batch.lengths >= config.steps} if config.infonce else {}
+        return {name: info_nce_at_chance(mask) for name, mask in masks.items()}
 
 
 class Driml(Taco):
