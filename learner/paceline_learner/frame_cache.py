@@ -22,6 +22,7 @@ from paceline_replay.stacking import stack_channels_last
 
 _SPARE_SHARE = 0.8  # Of a GPU's free memory. The rest is for batches drawn ahead, and snapshots.
 _GATHER_BYTES = 2**27  # Of stacked frames in one gather, whose temporaries are as large again.
+_CPU_GATHER_BYTES = 2**23  # The parts of one gather are freed together.
 
 
 def spare_bytes(device: torch.device, gpu_share: float) -> int:
@@ -95,9 +96,17 @@ class FrameCache:
         return [self._stack(frames, group, parts) for group in self._send(stacks)]
 
     def _stack_on_cpu(self, batch: Batch, stacks: np.ndarray, parts: int) -> list[Observations]:
-        cached = self._frames.numpy()
-        images = (stack_channels_last(cached, batch.frames, s) for s in np.split(stacks, parts))
-        return [torch.from_numpy(part).movedim(3, 1) for part in images]
+        cached, rows, observations = self._frames.numpy(), len(stacks) // parts, []
+        part_bytes = rows * stacks.shape[1] * math.prod(self._fields.frame_shape)
+        step = rows * max(_CPU_GATHER_BYTES // part_bytes, 1)
+        for start in range(0, len(stacks), step):
+            images = stack_channels_last(cached, batch.frames, stacks[start : start + step])
+            observations += (
+                torch.from_numpy(images)
+                .movedim(3, 1)
+                .split_with_sizes([rows] * (len(images) // rows))
+            )
+        return observations
 
     def _stack(self, frames: Tensor | None, stacks: Tensor, parts: int) -> list[Observations]:
         """Gathers several parts at a time, which spares the host a launch for each."""

@@ -48,7 +48,7 @@ def _character(character: str) -> str | None:
     """Returns a character as pdfLaTeX sets it with no further package, or None if it cannot."""
     if character in _SIGNS or character in _KNOWN_TO_LATEX or " " <= character <= "~":
         return _SIGNS.get(character, character)
-    letter, *accents = unicodedata.normalize("NFD", character)
+    letter, *accents = list(unicodedata.normalize("NFD", character))
     if letter.isascii() and letter.isalpha() and len(accents) == 1 and accents[0] in _ACCENTS:
         return f"\\{_ACCENTS[accents[0]]}{{{letter}}}"
     if greek := _GREEK.fullmatch(unicodedata.name(character, "")):

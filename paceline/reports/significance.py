@@ -1,6 +1,7 @@
 """Decides which of several methods a table may set in bold."""
 
 import math
+from collections.abc import Mapping
 
 from scipy import special
 
@@ -16,7 +17,7 @@ from paceline.reports.statistics import Scores
 LEVEL = 0.05
 
 
-def shown_to_be_best(statistic: Statistic, methods: dict[str, Scores]) -> set[str]:
+def shown_to_be_best(statistic: Statistic, methods: Mapping[str, Scores]) -> set[str]:
     """Returns the best method and those that are not significantly worse, or none if that is all.
 
     The test is Welch's. The best is known only once the scores are seen, so the level is shared

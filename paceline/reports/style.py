@@ -81,10 +81,10 @@ class Look:
     dashes: tuple[float, ...]
     marker: str
 
-    @property
-    def line(self) -> dict[str, Any]:
-        """The arguments for matplotlib's `plot`."""
-        return {"color": self.colour, "linestyle": (0, self.dashes), "marker": self.marker}
+    def line(self, is_joined: bool = True) -> dict[str, Any]:
+        """Returns the arguments for matplotlib's `plot`."""
+        dashes = (0, self.dashes) if is_joined else "none"
+        return {"color": self.colour, "linestyle": dashes, "marker": self.marker}
 
 
 def find_name(given: str, spellings: Mapping[str, str], what: str) -> str:

@@ -4,6 +4,7 @@ rises, so a link to an evicted row is recognised and never leads to the slot's n
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -233,8 +234,14 @@ class Rows:
         if mirror is None:
             return self._pack_frames(stacks)
         places, uncached = walks.find_cached(stacks, mirror.start, mirror.end, mirror.slots)
+        if not uncached.any():
+            return self._no_frames, places
         frames, (places[uncached],) = self._pack_frames(stacks[uncached][None])
         return frames, places
+
+    @cached_property
+    def _no_frames(self) -> PackedFrames:
+        return self._pack_frames(np.empty((1, 0), np.int64))[0]
 
     def _pack_frames(self, stacks: np.ndarray) -> tuple[PackedFrames, np.ndarray]:
         slots, key_frames, wanted, stacks = distinct_frames(stacks, self._key_rows)

@@ -9,12 +9,14 @@ def stack_channels_last(cached: np.ndarray, frames: np.ndarray, stacks: np.ndarr
     """Two arrays of (C, H, W) frames, and (B, S) indices that count through one and then the
     other, give (B, H, W, S·C) observations."""
     _, channels, height, width = frames.shape
-    planes = (stacks[:, :, None] * channels + np.arange(channels)).reshape(len(stacks), -1)
+    planes = stacks
+    if channels > 1:
+        planes = (stacks[:, :, None] * channels + np.arange(channels)).reshape(len(stacks), -1)
     out = np.empty((len(stacks), height * width, planes.shape[1]), np.uint8)
     first, second = (array.reshape(-1, height * width) for array in (cached, frames))
     count = planes.shape[1]
     if count == 4:
-        _interleave_four(first, second, planes, out.reshape(len(stacks), -1))
+        _interleave_four(first, second, planes, out.view("<u4").reshape(len(stacks), -1))
     elif count >= 8:
         words = np.ndarray(out.shape[:2], "<u8", out, strides=out.strides[:2])
         _interleave_eight(first, second, planes, words, out)
@@ -74,7 +76,6 @@ def _interleave_four(
         ]
         a, b, c, d, pixels = sources[0], sources[1], sources[2], sources[3], out[index]
         for pixel in range(len(a)):
-            pixels[4 * pixel] = a[pixel]
-            pixels[4 * pixel + 1] = b[pixel]
-            pixels[4 * pixel + 2] = c[pixel]
-            pixels[4 * pixel + 3] = d[pixel]
+            low = np.uint32(a[pixel]) | np.uint32(b[pixel]) << np.uint32(8)
+            high = np.uint32(c[pixel]) | np.uint32(d[pixel]) << np.uint32(8)
+            pixels[pixel] = low | high << np.uint32(16)

@@ -7,6 +7,7 @@ from typing import Literal
 
 import numpy as np
 
+from paceline_base.compiled import compiled
 from paceline_replay.batch import Batch, Window
 from paceline_replay.codec import decode_frames
 from paceline_replay.mirror import FrameRings, Mirror
@@ -47,6 +48,16 @@ def _array_bytes(answer: Answer) -> int:
 
 def _plain_bytes(shape: tuple[int, ...]) -> np.ndarray:
     return np.empty(shape, np.uint8)
+
+
+@compiled
+def _renumber(stacks: np.ndarray, first_frame: int, blank: int, first_slot: int) -> np.ndarray:
+    """Turns one shard's `PackedWindows.stacks` into indices as a `Batch` has them."""
+    indices = np.empty(stacks.size, np.int64)
+    for place, index in enumerate(stacks.flat):
+        cached = blank if index == BLANK else first_slot + BLANK - 1 - index
+        indices[place] = first_frame + index if index > BLANK else cached
+    return indices.reshape(stacks.shape)
 
 
 class Unpacker:
@@ -115,11 +126,8 @@ class Unpacker:
             end = start + part.frames.count
             if not is_ready:
                 decode_frames(part.frames, frames[start:end], self._decode_threads)
-            indices = np.where(part.stacks == BLANK, blank, part.stacks + (cache_slots + start))
-            if self._rings is not None:
-                slots = self._first_slots[shard] + BLANK - 1 - part.stacks
-                indices = np.where(part.stacks < BLANK, slots, indices)
-            stacks.append(indices)
+            first_slot = self._first_slots[shard] if self._rings is not None else 0
+            stacks.append(_renumber(part.stacks, cache_slots + start, blank, first_slot))
             start = end
         return frames, np.concatenate(stacks, axis=1, dtype=np.int64)
 
@@ -127,10 +135,9 @@ class Unpacker:
         """Joins the shards' draws into one batch. `parts` and `shares` are by shard."""
         windows = [part.windows for part in parts.values()]
         frames, stacks = self._join_frames(dict(zip(parts, windows, strict=True)))
-        keys = [
-            np.stack(np.broadcast_arrays(shard, part.incarnation, part.rows), axis=1)
-            for shard, part in parts.items()
-        ]
+        keys = [np.empty((len(part.rows), 3), np.int64) for part in parts.values()]
+        for own, (shard, part) in zip(keys, parts.items(), strict=True):
+            own[:, 0], own[:, 1], own[:, 2] = shard, part.incarnation, part.rows
         # Beside live shards, a dataset's own columns are dropped.
         columns = {
             name: np.concatenate([part.columns[name] for part in windows])

@@ -72,11 +72,10 @@ def _draw(axes: Axes, panel: Panel, style: Style, panel_ems: float) -> None:
         if panel.kind == "curve":
             step = math.ceil(len(line.x) / _MARKERS_ON_A_LINE)
             start = (len(line.x) - 1 - place * step // len(panel.lines)) % step
-            axes.plot(line.x, line.y, markevery=(start, step), **look.line)
+            axes.plot(line.x, line.y, markevery=(start, step), **look.line())
             axes.fill_between(line.x, *line.ends, color=look.colour, alpha=0.15, lw=0)
         else:
-            unjoined = {"linestyle": "none"} if panel.kind == "points" else {}
-            axes.plot(line.x, line.y, **look.line | unjoined)
+            axes.plot(line.x, line.y, **look.line(panel.kind != "points"))
             axes.vlines(line.x, *line.ends, color=look.colour, lw=0.7, alpha=0.7)
     x, y = (np.concatenate([getattr(line, axis) for line in panel.lines]) for axis in "xy")
     ticks = max(3, int(panel_ems / 4.5))

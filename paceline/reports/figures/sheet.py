@@ -121,9 +121,8 @@ class Sheet:
         self, figure: Figure, caption: str, data: Table, has_lines: bool = True
     ) -> PrintFigure:
         if self._labels:
-            looks = [self._style.look(label).line for label in self._labels]
-            unjoined = {} if has_lines else {"linestyle": "none"}
-            handles = [Line2D([], [], **look | unjoined) for look in looks]
+            looks = map(self._style.look, self._labels)
+            handles = [Line2D([], [], **look.line(has_lines)) for look in looks]
             legend = figure.legend(
                 handles, ["x"] * len(handles), loc="outside lower center", ncols=self._columns
             )

@@ -116,7 +116,7 @@ def _aggregate_lines(of_tasks: dict[str, dict[str, Series]]) -> list[Line]:
             runs.append(sum(len(group.scored) for group in groups))
         ends = [[np.nan] * 2 if found.interval is None else found.interval for found in estimates]
         iqms = np.array([found.value for found in estimates])
-        lines.append(Line(name, np.array(values), iqms, np.transpose(ends), np.array(runs)))
+        lines.append(Line(name, np.array(values), iqms, np.array(ends).T, np.array(runs)))
     return lines
 
 

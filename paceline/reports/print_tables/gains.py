@@ -72,7 +72,11 @@ def gain_tables(findings: Findings, stem: str) -> Iterator[tuple[str, layout.Pri
     for place, every in enumerate(layout.protocols_by_table(findings), 1):
         if not (protocols := [protocol for protocol in every if protocol in rows]):
             continue
-        name, body, baseline = numbered(stem, place), [], style.name(str(findings.baseline))
+        name, body, baseline = (
+            numbered(stem, place),
+            list[str](),
+            style.name(str(findings.baseline)),
+        )
         groups = [group for protocol in protocols for group in findings.protocols[protocol]]
         labels = style.in_order(k for p in protocols for own in rows[p].values() for k in own)
         unit = groups[0].scored[0].unit

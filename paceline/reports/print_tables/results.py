@@ -107,7 +107,7 @@ def results_tables(findings: Findings, stem: str) -> Iterator[tuple[str, layout.
     """Yields a table for each suite and workflow. Each protocol in it has its own aggregates."""
     style, spread = findings.style, findings.style.file.spread
     for place, protocols in enumerate(layout.protocols_by_table(findings), 1):
-        name, body, names = numbered(stem, place), [], []
+        name, body, names = numbered(stem, place), list[str](), list[str]()
         groups = [group for protocol in protocols for group in findings.protocols[protocol]]
         labels = style.in_order(group.label for group in groups)
         columns = ["protocol", "row", "method", "runs", "value", "spread", "bold"]

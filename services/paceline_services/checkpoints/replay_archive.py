@@ -54,7 +54,8 @@ def read_chunks(saved: SavedShard, storage: Storage) -> Iterator[tuple[float, Ch
         records = unpack(storage.read(segment_name(segment["sha256"]), segment["sha256"]))
         for record in records[max(0, saved["chunks_evicted"] - segment["first"]) :]:
             fields = upgrade_chunk(record)
-            chunk, start = Chunk(**fields | {"frames": EncodedFrames.of(fields["frames"])}), row
+            fields["frames"] = EncodedFrames.of(fields["frames"])
+            chunk, start = Chunk(**fields), row
             for name in declared.keys() - chunk.columns.keys():  # It was declared at a resume.
                 chunk.columns[name] = declared[name].filled(chunk.value_count(declared[name]))
             for name, values in unread.items():

@@ -3,6 +3,7 @@
 import math
 from collections import deque
 from collections.abc import Iterator
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -159,7 +160,7 @@ class BatchSource:
     def _fetch(
         self, requests: list[BatchRequest]
     ) -> tuple[list[Batch], list[Iterator[DeviceBatch]], "torch.cuda.Event | None"]:
-        with torch.cuda.stream(self._stream):
+        with nullcontext() if self._stream is None else torch.cuda.stream(self._stream):
             batches = self.sampler.sample(requests) or []
             gathered = [
                 self._cache.gather(batch, request.batches)
