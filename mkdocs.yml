@@ -33,6 +33,7 @@ nav:
       - environments.md
       - sweeps.md
       - reports.md
+      - papers.md
       - generalisation.md
       - datasets.md
       - learning-from-data.md

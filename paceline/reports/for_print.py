@@ -12,10 +12,12 @@ from paceline.reports.findings import Findings
 from paceline.reports.methods_paragraph import Paragraph, methods_paragraph
 from paceline.reports.phrases import short_count
 from paceline.reports.preview import preview
+from paceline.reports.print_tables.encoders import encoder_tables
 from paceline.reports.print_tables.gains import gain_tables
 from paceline.reports.print_tables.hyperparameters import hyperparameters
 from paceline.reports.print_tables.layout import PrintTable
 from paceline.reports.print_tables.results import results_tables
+from paceline.reports.print_tables.shares import share_tables
 from paceline.reports.style import Style
 
 
@@ -40,6 +42,7 @@ class ForPrint:
         for suffix, then in ({"": findings} | at).items():
             tables |= results_tables(then, f"results{suffix}")
             tables |= gain_tables(then, f"gain{suffix}")
+        tables |= [*share_tables(findings), *encoder_tables(findings)]
         if (settings := hyperparameters(findings)).rows:
             tables["hyperparameters"] = settings
         methods = methods_paragraph(findings, credited)

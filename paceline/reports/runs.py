@@ -49,6 +49,7 @@ class Result:
     curve: np.ndarray = field(default_factory=lambda: np.empty((0, 3)))
     extension_status: str | None = None  # Set if this is what it finished before it was extended.
     cut_at: int | None = None  # The mark at which `--at` ends its curve.
+    encoder_source: str | None = None  # The path that `--encoder` had when it ran.
     stage: str = ""  # As a sweep names it.
 
     @property
@@ -179,6 +180,7 @@ def read_run(
     seed, workflow = settings.get("seed", 0), settings.get("workflow", "train")
     result = Result(path, task, seed, status, _method(record), workflow, error, settings, summary)
     result.stage = record["stage"] if record else ""
+    result.encoder_source = settings.get("encoder")
     _normalise_settings(settings)
     _name_inputs(settings, record)
     settings |= _versions_of_code(settings, summary)
@@ -257,6 +259,7 @@ def _read_probe(path: Path) -> dict[str, Any]:
     try:
         found = {"is_unseen_by_encoder": False} | json.loads(path.read_bytes())
         keys = ("encoder", "task", "is_unseen_by_encoder", "random", *found["random"])
-        return {key: found[key] for key in keys}
+        drawn = {key: found.get(key) for key in ("similarity_by_gap", "trajectories")}
+        return {key: found[key] for key in keys} | drawn
     except (ValueError, KeyError, TypeError):
         raise InputError(f"{path} is damaged. Run `paceline probe` again.") from None

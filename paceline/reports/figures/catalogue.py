@@ -1,6 +1,16 @@
 """Every kind of figure for print, in the order in which a report shows them."""
 
-from paceline.reports.figures import across_tasks, curves, gains, generalisation, swept_settings
+from paceline.reports.figures import (
+    across_tasks,
+    curves,
+    encoder_scores,
+    gains,
+    generalisation,
+    latent_space,
+    swept_pretraining,
+    swept_settings,
+    task_scores,
+)
 from paceline.reports.figures.sheet import PrintFigure, printing
 from paceline.reports.findings import Findings
 
@@ -13,6 +23,12 @@ _KINDS = (
     gains.gains,
     generalisation.generalisation,
     swept_settings.swept_settings,
+    task_scores.task_scores,
+    swept_pretraining.swept_pretraining,
+    encoder_scores.rank_against_score,
+    encoder_scores.probe_against_score,
+    latent_space.similarity,
+    latent_space.trajectories,
 )
 
 

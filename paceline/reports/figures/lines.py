@@ -13,6 +13,7 @@ from paceline.reports.style import Style
 from paceline.reports.tables import Cell, Table
 
 _PANEL_EMS = 12  # The least width of a panel with its tick labels.
+_VALUES_PANEL_EMS = 18  # A tick at each of several values needs more.
 _MARKERS_ON_A_LINE = 5
 _MOST_VALUE_TICKS = 8
 _LOGARITHMIC_RATIO = 8
@@ -112,7 +113,8 @@ def line_figures(
     labels = style.in_order(line.label for panel in panels for line in panel.lines)
     width = style.file.widths.get(name, "column" if len(panels) < 3 else "page")
     sheet = Sheet(style, name, width, labels)
-    most_columns = max(1, int(sheet.inches / sheet.em_inches / _PANEL_EMS))
+    least_ems = _VALUES_PANEL_EMS if panels[0].kind == "values" else _PANEL_EMS
+    most_columns = max(1, int(sheet.inches / sheet.em_inches / least_ems))
     columns = math.ceil(len(panels) / math.ceil(len(panels) / most_columns))
     panel_inches = sheet.inches / columns
     height = style.file.panel_height_inches or min(0.84 * panel_inches, 2.0)

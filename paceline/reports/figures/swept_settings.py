@@ -63,7 +63,7 @@ def _series_name(groups: list[Group], key: str, others: list[str]) -> str:
     return " ".join([name, *(f"{other}={_value(groups[0], other)}" for other in others)])
 
 
-def _find_swept_settings(groups: list[Group]) -> dict[str, _SweptSetting]:
+def find_swept_settings(groups: list[Group]) -> dict[str, _SweptSetting]:
     found: dict[str, _SweptSetting] = defaultdict(_SweptSetting)
     for alike in _alike_but_for_numbers(groups):
         keys = differing_keys([group.scored[0] for group in alike])
@@ -123,7 +123,7 @@ def _aggregate_lines(of_tasks: dict[str, dict[str, Series]]) -> list[Line]:
 def swept_settings(findings: Findings) -> Iterator[PrintFigure]:
     """Yields `setting-KEY`. Where that is an aggregate, `setting-KEY-tasks` has each task."""
     style, spread = findings.style, findings.style.file.spread
-    for key, swept in _find_swept_settings(findings.scored).items():
+    for key, swept in find_swept_settings(findings.scored).items():
         name, x_label = "setting-" + re.sub(r"[^\w.]+", "-", key), style.setting_name(key)
         groups = [g for own in swept.series.values() for s in own.values() for g in s.values()]
         after = span((group.last_mark for group in groups), groups[0].scored[0].unit)

@@ -1,0 +1,34 @@
+"""Each method's last score on each task, side by side, as ablations are usually shown."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from paceline.reports.figures.bars import Bar, bar_figures
+from paceline.reports.figures.sheet import PrintFigure, numbered
+from paceline.reports.findings import Findings
+from paceline.reports.intervals import band
+from paceline.reports.phrases import SPREADS, capitalised, caveats, seeds_of, span
+
+_MOST_BARS = 60  # More are easier to read in the table of results.
+
+
+def task_scores(findings: Findings) -> Iterator[PrintFigure]:
+    style, spread = findings.style, findings.style.file.spread
+    for number, comparison in enumerate(findings.comparisons.values(), 1):
+        if len(groups := comparison.all_groups) > _MOST_BARS:
+            continue
+        bars, tasks = [], style.tasks_in_order(comparison.tasks)
+        for task in tasks:
+            for label in style.in_order(comparison.groups):
+                scores = comparison.scores[label][comparison.tasks.index(task)]
+                ends = None if np.isnan(ends := band(scores, spread)).any() else ends
+                name = style.task_name(task)
+                panel, row = ("", name) if len(tasks) > 1 else (name, style.name(label))
+                bars.append(Bar(panel, row, label, float(scores.mean()), ends))
+        caption = (
+            f"The score after {span([groups[0].last_mark], groups[0].scored[0].unit)}. Each point "
+            f"is the mean of {seeds_of(groups)}, and its bar is {SPREADS[spread]}.{caveats(groups)}"
+        )
+        name, scale = numbered("task-scores", number), capitalised(comparison.scale)
+        yield from bar_figures(style, name, bars, scale, caption)

@@ -1,0 +1,72 @@
+"""The table of scores from data as percentages of the best online score, as the TACO papers give
+those of offline RL and of few-shot cloning."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from paceline.reports import latex, statistics
+from paceline.reports.comparison import Comparison
+from paceline.reports.figures.sheet import numbered
+from paceline.reports.findings import Findings
+from paceline.reports.groups import Group, protocol_of
+from paceline.reports.intervals import has_a_lone_seed, student_interval
+from paceline.reports.phrases import caveats, listed, seeds_of, span
+from paceline.reports.print_tables import layout
+
+_CELL_CHARACTERS = 12
+
+
+def _environment(group: Group) -> tuple[str, ...]:
+    protocol = protocol_of(group.scored[0])
+    return group.task, *(f"{key}={value}" for key, value in protocol if key.startswith("env."))
+
+
+def _best_online(findings: Findings, comparison: Comparison) -> dict[str, Group]:
+    """Returns by task the online method with the best mean score in the same environment. A share
+    of a score that is not positive would mean nothing, so such a task has none."""
+    online = (g for g in findings.scored if g.scored[0].workflow == "train" and g.scores.mean() > 0)
+    best = {_environment(group): group for group in sorted(online, key=lambda g: g.scores.mean())}
+    from_data = (group for group in comparison.all_groups if group.scored[0].workflow != "train")
+    return {group.task: best[key] for group in from_data if (key := _environment(group)) in best}
+
+
+def _mean_and_spread(shares: list[np.ndarray]) -> tuple[float, float]:
+    value = float(statistics.mean(shares))
+    interval = None if has_a_lone_seed(shares) else student_interval(statistics.mean, shares)
+    return value, math.nan if interval is None else float(interval[1]) - value
+
+
+def share_tables(findings: Findings) -> Iterator[tuple[str, layout.PrintTable]]:
+    style, comparisons = findings.style, findings.comparisons.values()
+    found = [(own, best) for own in comparisons if (best := _best_online(findings, own))]
+    for number, (comparison, best) in enumerate(found, 1):
+        labels, tasks = style.in_order(comparison.groups), style.tasks_in_order(best)
+        groups = [group for group in comparison.all_groups if group.task in best]
+        shares = {(g.label, g.task): 100 * g.scores / best[g.task].scores.mean() for g in groups}
+        caption = (
+            f"The {groups[0].scored[0].measure} after {span([groups[0].last_mark], 'updates')}, as "
+            "a percentage of the best online method's mean on that task, which is that of "
+            f"{listed(style.name(group.label) for group in best.values())}: the mean of "
+            f"{seeds_of(groups)} ± the half-width of Student's 95% interval, which takes the "
+            f"online score as exact.{caveats(groups)}"
+        )
+        table = layout.PrintTable(["row", "method", "percent", "spread"], caption=caption)
+        rows = [(style.task_name(task), [task]) for task in tasks] + [("Mean", tasks)]
+        name, body = numbered("shares", number), []
+        for place, (row, its_tasks) in enumerate(rows):
+            cells = [latex.escape(row)]
+            for label in labels:
+                value, spread = _mean_and_spread([shares[label, task] for task in its_tasks])
+                cells.append(layout.with_spread(layout.number(value, 1), spread, 1, is_bold=False))
+                known = None if math.isnan(spread) else spread
+                table.rows.append([row, style.name(label), value, known])
+            body.append("\\midrule\n" * (place == len(tasks)) + latex.row(cells))
+        head = [latex.row(["Task", *(latex.escape(style.name(label)) for label in labels)])]
+        characters = [max(_CELL_CHARACTERS, len(style.name(label))) for label in labels]
+        is_wide = layout.is_wide(style, name, [max(len(row) for row, _ in rows), *characters])
+        table.tex = latex.floating_table(
+            name, caption, "l" + "c" * len(labels), head, body, is_wide
+        )
+        yield name, table
