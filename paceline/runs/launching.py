@@ -196,8 +196,11 @@ def run_plan(
     from paceline.diagnosis.page import write_diagnosed_page  # matplotlib is slow to import.
 
     try:
-        write_diagnosed_page(directory, summary)
+        serious = write_diagnosed_page(directory, summary)
     except (OSError, InputError) as error:
         log.warning("The run finished, but its report could not be written: %s", error)
+    else:
+        for finding in serious if is_from_python else ():
+            log.warning("Serious: %s For what to try, call paceline.diagnose on the run.", finding)
     watcher.on_end(directory)
     return Run(directory.path, summary)

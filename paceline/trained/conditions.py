@@ -75,6 +75,7 @@ class Condition:
                 f"do {other}. Drop --task: the result has a score for each of its own tasks."
             )
         if learned == offered:
+            self._require_same_joystick()
             return
         keys = self.reshaping_keys
         cause = describe({key: self.changes[key]["evaluated"] for key in keys})
@@ -85,6 +86,20 @@ class Condition:
         else:
             misfit = f"observes {_view_of(learned)}, but {cause} gives {_view_of(offered)}"
         raise InputError(f"The policy {misfit}. To evaluate it, {', or '.join(fixes)}.")
+
+    def _require_same_joystick(self) -> None:
+        """Raises if two Atari games mean different things by their equally many actions."""
+        sides = [(parse_task(config.task), config.env) for config in (self.trained, self.config)]
+        if all(task.suite == "atari" and not task.members for task, _ in sides):
+            from paceline_actors.envs.atari import Atari
+
+            own, other = (", ".join(Atari(task.name, env).action_names) for task, env in sides)
+            if own != other:
+                raise InputError(
+                    f"The policy's actions are {own}, but those of {self.config.task} are {other}. "
+                    "Choose a game with the same ones, or train under env.protocol=r2d2, which "
+                    "gives every game all 18."
+                )
 
 
 def _actions_of(spec: EnvSpec) -> str:

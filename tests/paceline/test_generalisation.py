@@ -10,9 +10,12 @@ from written_runs import columns, report_on
 
 import paceline
 from paceline.cli import app
+from paceline.runs.training import check_options
 from paceline.settings.reading import read_config
 from paceline.sweeps.grid import read_sweep
+from paceline.trained.conditions import Condition
 from paceline_actors.gl import prepare_gl
+from paceline_services.planning.task_facts import probe_here
 
 TINY = {"preset": "smoke", "serial": True, "env.size": 24, "eval.video": False, "frames": 40}
 TINY |= {"replay.warmup_steps": 8, "replay.chunk_steps": 4, "learner.batch_size": 4}
@@ -269,3 +272,14 @@ def test_the_manuals_sweep_has_four_evaluations_of_each_run(tmp_path):
     page = (Path(__file__).parents[2] / "docs/generalisation.md").read_text()
     (file := tmp_path / "sweep.yaml").write_text(page.split("```yaml")[1].split("```")[0])
     assert (len(read_sweep(file, {})), len(evaluations_in(file))) == (60, 48)
+
+
+def test_two_games_with_equally_many_actions_must_mean_the_same_by_them():
+    def require_fit(trained, other):
+        config = check_options(trained, {"preset": "smoke"})
+        spec = probe_here(trained, config.env).spec
+        Condition.of(config, other, {}).require_fit(spec, probe_here(other, config.env).spec)
+
+    require_fit("atari:Pong", "atari:SpaceInvaders")
+    with pytest.raises(paceline.InputError, match="RIGHTFIRE, LEFTFIRE, but those of atari:Qbert"):
+        require_fit("atari:Pong", "atari:Qbert")

@@ -59,6 +59,11 @@ class Atari(Simulator):
         self._screen_before: np.ndarray | None = None
         self._frame = np.empty(0, np.uint8)
 
+    @property
+    def action_names(self) -> list[str]:
+        """What each action does with the joystick, such as `UP` and `FIRE`."""
+        return [action.name for action in self._actions]
+
     def _load(self, seed: int) -> None:
         self.ale.setInt("random_seed", seed % 2**31)
         self.ale.loadROM(self._rom)
