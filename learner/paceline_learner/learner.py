@@ -16,11 +16,11 @@ from paceline_learner.agents.registry import AGENTS, make_policy
 from paceline_learner.data_parallel import DataParallel
 from paceline_learner.device_batch import DeviceBatch, Observations
 from paceline_learner.diagnostics.clipping import CLIPPED_SHARE, ClippingWatch
-from paceline_learner.diagnostics.monitor import Monitor
 from paceline_learner.divergence import require_finite
 from paceline_learner.encoders.encoder import ImageEncoder
 from paceline_learner.hardware.snapshots import WeightsCopy
 from paceline_learner.metric_sums import MetricSums
+from paceline_learner.monitor import Monitor
 from paceline_learner.objectives.base import Objective, ObjectiveContext
 from paceline_learner.objectives.registry import OBJECTIVES
 from paceline_learner.optimize import minimise, scale_learning_rates
