@@ -1,12 +1,14 @@
-"""Commands that scale and measure runs."""
+"""Commands that scale runs, measure them and predict their rates."""
 
+import json
 import sys
+from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from paceline.cli.common import Address, RunPath, exit_codes, settings_from, whole_numbers
+from paceline.cli.common import Address, Json, RunPath, exit_codes, settings_from, whole_numbers
 from paceline.cli.monitor import monitor as monitor
 from paceline_base.names import counted
 
@@ -25,45 +27,51 @@ def scale(
 
 def study(
     task: Annotated[str, Argument(metavar="TASK", help="simulated:Pong needs few cores.")],
-    actors: Annotated[str, Option(metavar="1,2,4", help="Actor counts.")],
     out: Annotated[str, Option(metavar="DIR", help="Give it again to continue.")],
     overrides: Annotated[list[str] | None, Argument(metavar="[section.key=value ...]")] = None,
-    shards: Annotated[str, Option(metavar="1,2", help="Shard counts.")] = "1",
+    actors: Annotated[
+        str | None, Option(metavar="1,2,4", help="Actor counts. Default: the preset's.")
+    ] = None,
+    shards: Annotated[str | None, Option(metavar="1,2", help="Shard counts. Default: 1.")] = None,
+    vary: Annotated[
+        list[str] | None,
+        Option(metavar="KEY=V1,V2", help="Any setting and its values. It can be repeated."),
+    ] = None,
     modes: Annotated[
         str, Option(help="The modes to measure: fixed, free-running or both.")
     ] = "fixed,free-running",
     repeats: Annotated[int, Option(help="Separate runs for each point.")] = 3,
     seconds: Annotated[float, Option(help="Measured at each point.")] = 20.0,
     settle_seconds: Annotated[float, Option(help="Left out before each point.")] = 5.0,
+    target_score: Annotated[
+        float | None,
+        Option(metavar="X", help="Also train to this score at each point, within frames=N."),
+    ] = None,
     preset: Annotated[str | None, Option(help="The preset, as for train.")] = None,
     agent: Annotated[str | None, Option(help="The agent, as for train.")] = None,
     aux: Annotated[str | None, Option(help="The objective, as for train.")] = None,
     address: Address = None,
 ) -> None:
-    """Measure throughput against actors and shards, and say what limits it."""
+    """Measure throughput and cost against any settings, and say what limits them."""
     with exit_codes():
         from paceline.studies import study as studies
-        from paceline.studies.measuring import Sample
+        from paceline.studies.design import parse_vary
+        from paceline.studies.wording import sample_line, target_run_line
         from paceline_base.errors import RunInterrupted
 
-        def show(sample: Sample) -> None:
-            print(
-                f"{sample.mode}, repeat {sample.repeat + 1}, shards {sample.shards}, actors "
-                f"{sample.actors}: {sample.frames_per_second:,.0f} frames/s, "
-                f"{sample.updates_per_second:,.1f} updates/s, limited by {sample.bottleneck}",
-                flush=True,
-            )
-
         arguments: dict[str, Any] = {
-            "actors": whole_numbers(actors, "--actors"),
-            "shards": whole_numbers(shards, "--shards"),
+            "actors": None if actors is None else whole_numbers(actors, "--actors"),
+            "shards": None if shards is None else whole_numbers(shards, "--shards"),
+            "vary": parse_vary(vary or []),
             "modes": [mode.strip().lower() for mode in modes.split(",")],
             "repeats": repeats,
             "seconds": seconds,
             "settle_seconds": settle_seconds,
+            "target_score": target_score,
             "out": out,
             "address": address,
-            "on_sample": show,
+            "on_sample": lambda sample: print(sample_line(sample), flush=True),
+            "on_target_run": lambda run: print(target_run_line(run), flush=True),
         }
         flags = {"preset": preset, "agent": agent, "aux": aux}
         settings = settings_from(
@@ -74,4 +82,28 @@ def study(
         except RunInterrupted:
             print("Stopped. The same command continues the study.", file=sys.stderr)
             raise
-    print(f"{result.verdict}\nTable and plot: {Path(out, 'study.csv')}, {Path(out, 'study.png')}")
+    print(f"{result.verdict}\nTable and page: {Path(out, 'study.csv')}, {Path(out, 'report.html')}")
+
+
+def predict(
+    study: Annotated[str, Argument(metavar="STUDY", help="A study's folder.")],
+    actors: Annotated[str, Option(metavar="64,1000", help="Actor counts to predict.")] = "",
+    shards: Annotated[str, Option(metavar="1,2", help="Default: those measured.")] = "",
+    learners: Annotated[str, Option(metavar="1,2", help="Default: those measured.")] = "",
+    cores: Annotated[int | None, Option(metavar="N", help="Default: the study's.")] = None,
+    gpus: Annotated[int | None, Option(metavar="N", help="Default: the study's.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Predict rates from a study, and recommend actors, shards and learners for a machine."""
+    with exit_codes():
+        from paceline.studies import predicting
+
+        forecast = predicting.predict(
+            study,
+            actors=whole_numbers(actors, "--actors"),
+            shards=whole_numbers(shards, "--shards"),
+            learners=whole_numbers(learners, "--learners"),
+            cores=cores,
+            gpus=gpus,
+        )
+    print(json.dumps(asdict(forecast)) if as_json else forecast.text)

@@ -1,1 +1,1 @@
-"""Scaling studies: measure throughput against actors and shards, and say what limits it."""
+"""Scaling studies: they measure throughput and cost along any settings, and predict the rest."""

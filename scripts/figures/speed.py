@@ -3,11 +3,13 @@
 from functools import cache
 from typing import Any
 
-from figures.markers import Rows, each, span, table
+from figures.markers import RESULTS, Rows, each, span, table
 from figures.runs import read_json
 from paceline.bench.catalogue import BENCHMARKS
-from paceline.studies.measuring import Sample
-from paceline.studies.results import Point, summarise, verdict
+from paceline.studies.findings import points_of
+from paceline.studies.record import Record
+from paceline.studies.results import Point
+from paceline.studies.wording import verdict
 
 _STAGES = [name for name in BENCHMARKS if name.startswith("update")]
 _STAGES += ["replay-raw", "replay-compressed", "replay-sequences", "actor-atari"]
@@ -104,8 +106,7 @@ def many_processes() -> Rows:
 
 
 def _points(study: str) -> list[Point]:
-    (stored,) = read_json(f"studies/{study}/samples.json")
-    return summarise([Sample(**one) for one in stored["samples"]], simulated=study == "simulated")
+    return points_of(Record.open(RESULTS / "studies" / study))
 
 
 @table
