@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter, LogLocator, MaxNLocator, NullLocator
 
@@ -52,6 +53,7 @@ class Chart:
     y_label: str
     dots: list[Dot]
     is_logarithmic: bool = False
+    is_share: bool = False
 
 
 def _draw_measured(axes: Axes, dots: list[Dot], style: Style, is_joined: bool) -> None:
@@ -95,6 +97,8 @@ def _set_scales(axes: Axes, chart: Chart) -> None:
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_minor_locator(NullLocator())
         axis.set_major_formatter(lambda n, _: EngFormatter(sep="")(n) if n >= 1000 else f"{n:g}")
+    if chart.is_share:
+        axes.yaxis.set_major_formatter(lambda share, _: f"{100 * share:g}%")
 
 
 def _draw(axes: Axes, chart: Chart, style: Style) -> None:
@@ -110,14 +114,12 @@ def _draw(axes: Axes, chart: Chart, style: Style) -> None:
     _set_scales(axes, chart)
 
 
-def _explain_marks(axes: Axes, dots: list[Dot], font_points: float) -> None:
+def _explain_marks(figure: Figure, dots: list[Dot], columns: int) -> None:
     used = {dot.kind for dot in dots}
     used |= {"oversubscribed" for dot in dots if dot.oversubscribed}
     used |= {"not settled" for dot in dots if dot.unsettled}
     if keys := [Line2D([], [], color="0.3", label=n, **v) for n, v in _LOOKS.items() if n in used]:
-        axes.figure.legend(
-            handles=keys, loc="outside upper center", ncols=3, fontsize=font_points - 1
-        )
+        figure.legend(handles=keys, loc="outside upper center", ncols=columns, fontsize="small")
 
 
 def chart_figure(
@@ -144,5 +146,5 @@ def chart_figure(
             data.rows.append(
                 [*row, *(dot.interval or (None, None)), dot.oversubscribed, dot.unsettled]
             )
-    _explain_marks(axes, dots, style.file.font_points)
+    _explain_marks(figure, dots, columns=2 if width == "column" else len(_LOOKS))
     return sheet.finish(figure, caption, data, has_lines=False)

@@ -52,13 +52,13 @@ _FIGURES: dict[str, tuple[str, dict[str, str]]] = {
     "latency": (
         "Latencies in seconds, and the age in updates of the weights that actors act with.",
         {
-            f"{name}_{suffix}": f"{label}, {quantile}"
+            f"{name}_{suffix}": f"{label} ({quantile})"
             for suffix, quantile in (("p50", "median"), ("p99", "99th percentile"))
             for name, label in (
-                ("insert_seconds", "Insert"),
-                ("draw_seconds", "Draw"),
-                ("weight_delivery_seconds", "Weight delivery"),
-                ("policy_lag_updates", "Policy lag"),
+                ("insert_seconds", "Insert, s"),
+                ("draw_seconds", "Draw, s"),
+                ("weight_delivery_seconds", "Weight delivery, s"),
+                ("policy_lag_updates", "Policy lag, updates"),
             )
         },
     ),
@@ -117,7 +117,8 @@ def _charts(points: list[Point], layout: _Layout, labels: Mapping[str, str]) -> 
         if dots := [layout.dot(point, column) for point in points if point.by_repeat.get(column)]:
             scaling_column = {"actors": "frames_per_second", LEARNERS_KEY: "updates_per_second"}
             has_ideal = column == scaling_column.get(layout.x_key or "")
-            yield Chart(label, dots + _ideals(dots) * has_ideal, is_logarithmic=has_ideal)
+            is_share = column.endswith(("_share", "_busy"))
+            yield Chart(label, dots + (_ideals(dots) if has_ideal else []), has_ideal, is_share)
 
 
 def _as_rows(style: Style, name: str, charts: list[Chart], caption: str) -> Iterator[PrintFigure]:

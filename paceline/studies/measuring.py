@@ -2,9 +2,9 @@
 
 import os
 import threading
-from collections import Counter
 from collections.abc import Callable
-from statistics import fmean
+from functools import reduce
+from statistics import fmean, linear_regression
 
 import psutil
 
@@ -29,33 +29,32 @@ def _busy_core_seconds() -> list[float]:
     return [sum(getattr(t, name, 0) for name in busy) for n, t in enumerate(times) if n in own]
 
 
-def _rate(first: Status, last: Status, total: str) -> float:
-    done = last["totals"][total] - first["totals"][total]
-    return done / (last["wall_seconds"] - first["wall_seconds"])
+def _rate(window: list[Status], *path: str) -> float:
+    """Returns how much the total at this path in a status grows in a second.
+
+    Totals grow in lumps, such as a GPU's queue of updates. A line through all of the window's
+    statuses is misled by them far less than the difference of its two ends is.
+    """
+    totals = [reduce(lambda own, key: own.get(key, {}), path, status) or 0 for status in window]
+    return max(linear_regression([status["wall_seconds"] for status in window], totals).slope, 0)
 
 
 def _has_settled(window: list[Status], total: str) -> bool:
     if len(window) < 3:
         return False
-    middle = window[len(window) // 2]
-    early, late = _rate(window[0], middle, total), _rate(middle, window[-1], total)
+    middle = len(window) // 2
+    early, late = (_rate(half, "totals", total) for half in (window[: middle + 1], window[middle:]))
     return abs(late - early) <= _SETTLED_DIFFERENCE * (early + late) / 2
 
 
 def _usage(window: list[Status]) -> dict[str, dict[str, float]]:
-    first, last = window[0], window[-1]
-
-    def per_second(role: str, total: str) -> float:
-        used = last["usage"][role][total] - first["usage"].get(role, {}).get(total, 0)
-        return used / (last["wall_seconds"] - first["wall_seconds"])
-
     return {
         role: {
-            "cpu_cores": per_second(role, "cpu_seconds"),
+            "cpu_cores": _rate(window, "usage", role, "cpu_seconds"),
             "memory_bytes": max(s["usage"].get(role, {}).get("memory_bytes", 0) for s in window),
-            "network_bytes_per_second": per_second(role, "network_bytes"),
+            "network_bytes_per_second": _rate(window, "usage", role, "network_bytes"),
         }
-        for role in last["usage"]
+        for role in window[-1]["usage"]
     }
 
 
@@ -140,10 +139,9 @@ class Measurer:
         window, config, ratio = self._window, self._config, self._updates_per_step
         first, last = window[0], window[-1]
         seconds = last["wall_seconds"] - first["wall_seconds"]
-        spent = Counter(last["stage_seconds"]) - Counter(first["stage_seconds"])
-        stages = {name: amount / seconds for name, amount in spent.items()}
+        stages = {name: _rate(window, "stage_seconds", name) for name in last["stage_seconds"]}
         steps, updates = steps_taken, updates_made = [
-            _rate(first, last, total) for total in ("steps", "updates")
+            _rate(window, "totals", total) for total in ("steps", "updates")
         ]
         bottleneck = self._bottleneck(stages, actors, steps, updates)
         # The side that waits works in bursts, of which a window may hold one more or one less.
@@ -163,7 +161,7 @@ class Measurer:
             repeat=self._repeat,
             frames_per_second=steps * config.env.action_repeat,
             updates_per_second=updates,
-            policy_lag=_rate(first, last, "lag_updates") / steps_taken,
+            policy_lag=_rate(window, "totals", "lag_updates") / steps_taken,
             bottleneck=bottleneck,
             cores=last["cores"],
             learner_threads=last["learner_threads"],

@@ -170,7 +170,7 @@ def measure(ratio, busy, steps, updates, learners=1):
 )
 def test_a_burst_of_the_side_that_waits_does_not_count_as_speed(ratio, busy, steps, updates, rates):
     sample = measure(ratio, busy, (steps / 2, steps), updates)
-    assert (sample.frames_per_second, sample.updates_per_second) == rates
+    assert (sample.frames_per_second, sample.updates_per_second) == pytest.approx(rates)
 
 
 def test_a_sample_holds_its_own_window_alone():
@@ -184,6 +184,14 @@ def test_a_sample_holds_its_own_window_alone():
     assert measure(None, {"actor_step": 9}, (45, 100), 10).settled is False
     shared = measure(Fraction(1, 2), {"actor_step": 9, "learner_update": 12}, (10, 20), 10, 2)
     assert shared.bottleneck == "actors"
+
+
+def test_lumps_of_updates_at_a_windows_ends_barely_move_its_rate():
+    """Twenty updates a second are counted six at a time, and a status comes every 0.8 s."""
+    for offset in (0, 0.1, 0.2):
+        times = [0.8 * n for n in range(8)]
+        window = [{"wall_seconds": t, "total": 6 * ((t + offset) // 0.3)} for t in times]
+        assert measuring._rate(window, "total") == pytest.approx(20, rel=0.015)
 
 
 def test_a_studys_table_and_verdict():
