@@ -143,11 +143,19 @@ def export(
 
 
 def status(run: RunPath, as_json: Json = False) -> None:
-    """Show how a run is doing, or how it ended."""
+    """Show how a run or a study is doing, or how it ended."""
     with exit_codes():
+        from paceline.studies.record import is_study
         from paceline_services.records.directory import RunDirectory
 
-        found = RunDirectory(run).read_status()
+        directory = RunDirectory(run)
+        if is_study(run) and not directory.config.exists():
+            from paceline.studies.progress import describe_study, study_status
+
+            found = study_status(run)
+            print(json.dumps(found) if as_json else "\n".join(describe_study(found)))
+            return
+        found = directory.read_status()
     if as_json:
         print(json.dumps(found))
         return

@@ -71,6 +71,13 @@ def _check_fit(costs: Costs, learners: Sequence[int], gpus: int | None) -> None:
 
 
 def _caveats(costs: Costs, gpus: int | None) -> Iterator[str]:
+    for role in ("shard", "store"):
+        if role in costs.cpu_cores and not costs.cpu_cores[role].prices["steps"]:
+            yield (
+                f"What a step costs the {role} was too small to measure "
+                f"({costs.example.setup.workload}), so the model never lets the {role} limit. "
+                "A study with more actors or longer --seconds would show it."
+            )
     if gpus and costs.example.device == "cpu":
         yield "This study's learner ran on the CPU, so the predictions use no GPU."
     elif gpus and gpus != gpus_of(costs) and not costs.knows(gpus):

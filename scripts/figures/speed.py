@@ -14,9 +14,6 @@ from paceline.studies.wording import verdict
 _STAGES = [name for name in BENCHMARKS if name.startswith("update")]
 _STAGES += ["replay-raw", "replay-compressed", "replay-sequences", "actor-atari"]
 _STAGES += [name for name in BENCHMARKS if name.startswith(("render", "end-to-end"))]
-# What the table of traffic supposes of a large run.
-_STEPS_PER_ACTOR_SECOND, _ACTORS_PER_NODE = 1000, 64
-_UPDATES_PER_SECOND, _PUBLISH_EVERY_UPDATES, _POLL_ROUND_SECONDS, _POLLED_ACTORS = 20, 50, 0.4, 32
 
 
 @cache
@@ -115,39 +112,19 @@ def simulated_study() -> Rows:
         yield point.actors, f"{point.frames_per_second:,.0f}", f"{point.efficiency:.0%}"
 
 
-def _at_scale(cpu_ms: float, per_actor_second: float, size_bytes: int = 0) -> list[str]:
-    cells = []
-    for actors in (1000, 10_000):
-        cores = (per_second := actors * per_actor_second) * cpu_ms / 1000
-        link = f"; {_three_digits(per_second * size_bytes / 1e6)} MB/s" if size_bytes else ""
-        cells.append(f"{cores:{'.0f' if cores >= 10 else '.2g'}} cores{link}")
-    return cells
-
-
 @table
 def traffic() -> Rows:
     (costs,) = read_json("bench/costs.json")
-    chunks = _STEPS_PER_ACTOR_SECOND / costs["chunk_steps"]
-    ms, size = costs["chunk_ms"]["shard"], costs["chunk_bytes"]
-    name = f"A chunk of {costs['chunk_steps']} steps, {size / 1e3:.0f} kB"
-    yield name, f"its shard {ms:.3g} ms", *_at_scale(ms, chunks, size)
+    chunk = f"A chunk of {costs['chunk_steps']} steps, {costs['chunk_bytes'] / 1e3:.0f} kB"
+    yield chunk, f"its shard {costs['chunk_ms']['shard']:.3g} ms"
     shard, learner = costs["batch_ms"]["shard"], costs["batch_ms"]["caller"]
-    cores = " and ".join(f"{_UPDATES_PER_SECOND * ms / 1000:.2f}" for ms in (shard, learner))
-    spent = f"its shard {shard:.1f} ms, the learner {learner:.1f} ms"
-    yield "A batch of 512", spent, f"{cores} cores", "the same"
-    pulls = _UPDATES_PER_SECOND / _PUBLISH_EVERY_UPDATES / _ACTORS_PER_NODE
-    ms, size = costs["pull_ms"]["redis"], costs["weights_bytes"]
-    name = f"A relay's pull of the weights, {size / 1e6:.0f} MB"
-    yield name, f"Redis {ms:.3g} ms", *_at_scale(ms, pulls, size)
-    ms = costs["sync_ms_1000"]["redis"]
-    name = "An actor's read of its allowance and the weights' version, once a chunk"
-    yield name, f"Redis {ms:.3g} ms", *_at_scale(ms, chunks)
-    ms = costs["pacing_round_ms_1000"]["caller"]
-    yield "A pacing round", f"the learner {ms:g} µs an actor", f"{ms:g} ms", f"{10 * ms:g} ms"
-    turns = (
-        f"each actor every {n / _POLLED_ACTORS * _POLL_ROUND_SECONDS:.0f} s" for n in (1000, 10_000)
-    )
-    yield "A poll of one worker", f"the driver {costs['poll_ms']['caller']:.1f} ms", *turns
+    yield "A batch of 512", f"its shard {shard:.1f} ms, the learner {learner:.1f} ms"
+    pull = f"A relay's pull of the weights, {costs['weights_bytes'] / 1e6:.0f} MB"
+    yield pull, f"Redis {costs['pull_ms']['redis']:.3g} ms"
+    read = "An actor's read of its allowance and the weights' version, once a chunk"
+    yield read, f"Redis {costs['sync_ms_1000']['redis']:.3g} ms"
+    yield "A pacing round", f"the learner {costs['pacing_round_ms_1000']['caller']:g} µs an actor"
+    yield "A poll of one worker", f"the driver {costs['poll_ms']['caller']:.1f} ms"
 
 
 @table
@@ -178,7 +155,6 @@ def soak() -> Rows:
 def figures() -> dict[str, object]:
     rehearsal, replay, first = map(_row, ("rehearsal-drqv2", "replay-compressed", "first-update"))
     (costs,) = read_json("bench/costs.json")
-    chunks = _STEPS_PER_ACTOR_SECOND / costs["chunk_steps"]
     missed = sum(not _row(name)["met"] for name in _STAGES)
     return {
         **{name.replace("-", "_"): f"{_row(name)['ratio']:.1f}×" for name in BENCHMARKS},
@@ -191,7 +167,6 @@ def figures() -> dict[str, object]:
         ),
         "help_seconds": f"{1 / _row('help')['ours']:.2f} s",
         "study_verdict": " ".join(verdict(_points("cartpole")).split()),
-        "shard_cores": _at_scale(costs["chunk_ms"]["shard"], chunks)[0],
         "poll_round": f"{10 * costs['poll_ms']['caller']:.0f} s",
         "kills": sum(read_json("reliability/chaos.json")[0]["kills"].values()),
     }

@@ -130,5 +130,10 @@ def test_predictions_from_a_stored_study_are_marked_and_keep_to_what_it_knows(tm
     ]:
         with pytest.raises(InputError, match=words):
             predict(tmp_path, **arguments)
+    assert "too small to measure" not in found.text
+    noisy = samples_of(KnownSystem(shard_per_step=1e-9))
+    noisy[0].usage["shard"]["cpu_cores"] += 0.001
+    stored_study(tmp_path, noisy)
+    assert "costs the shard was too small to measure" in predict(tmp_path).text
     with pytest.raises(InputError, match="is not a study"):
         predict(tmp_path / "elsewhere")
