@@ -1,6 +1,5 @@
 """The tables and figures of the benchmarks, the studies and the reliability runs."""
 
-from functools import cache
 from typing import Any
 
 from figures.markers import RESULTS, Rows, each, span, table
@@ -11,15 +10,15 @@ from paceline.studies.record import Record
 from paceline.studies.results import Point
 from paceline.studies.wording import verdict
 
-_STAGES = [name for name in BENCHMARKS if name.startswith("update")]
+_ROWS = {row["name"]: row for row in read_json("bench/rows.json")[0]}
+_MEASURED = [name for name in BENCHMARKS if name in _ROWS]
+_STAGES = [name for name in _MEASURED if name.startswith("update")]
 _STAGES += ["replay-raw", "replay-compressed", "replay-sequences", "actor-atari"]
-_STAGES += [name for name in BENCHMARKS if name.startswith(("render", "end-to-end"))]
+_STAGES += [name for name in _MEASURED if name.startswith(("render", "end-to-end"))]
 
 
-@cache
 def _row(name: str) -> dict[str, Any]:
-    (row,) = [row for row in read_json("bench/rows.json")[0] if row["name"] == name]
-    return row
+    return _ROWS[name]
 
 
 def _three_digits(number: float) -> str:
@@ -157,7 +156,7 @@ def figures() -> dict[str, object]:
     (costs,) = read_json("bench/costs.json")
     missed = sum(not _row(name)["met"] for name in _STAGES)
     return {
-        **{name.replace("-", "_"): f"{_row(name)['ratio']:.1f}×" for name in BENCHMARKS},
+        **{name.replace("-", "_"): f"{_row(name)['ratio']:.1f}×" for name in _MEASURED},
         "rehearsal": f"{rehearsal['ours']:.0f} of a possible {rehearsal['baseline']:.0f}",
         "replay_memory": f"{replay['bytes'] / replay['baseline_bytes']:.0%}",
         "stages_missed": f"{missed} of these {len(_STAGES)}",
