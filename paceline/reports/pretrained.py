@@ -38,7 +38,7 @@ class Pretraining:
 
 @dataclass(frozen=True)
 class Start:
-    """One method's seeds on one task, and the distinct encoders that they start from."""
+    """Holds one method's seeds on one task, and the distinct encoders that they start from."""
 
     group: Group
     encoders: list[Pretraining]
@@ -52,7 +52,7 @@ class Start:
     @property
     def measures(self) -> dict[str, float]:
         """The mean over the encoders of each measure that all of them have."""
-        values = {
+        values: dict[str, list[Any]] = {
             RANK: [encoder.run.summary.get("feature_rank") for encoder in self.encoders],
             SIMILARITY: [encoder.similarity for encoder in self.encoders],
             **{name: [p.get(key) for p in self.probes] for key, name in PROBE_SCORES.items()},

@@ -149,4 +149,4 @@ def test_scores_from_data_are_shares_of_the_best_online_score_in_their_environme
     assert [row[0] for row in table.rows] == ["Cheetah Run", "Hopper Hop", "Mean"]
     assert values(table, "percent") == [25, 50, 37.5]
     assert values(table, "spread", row="Hopper Hop") == [12.706205]
-    assert "that of online/best" in table.caption
+    assert "that of online/best" in table.caption and "score: Reacher Hard." in table.caption

@@ -38,8 +38,10 @@ _SMALL_IF_GIVEN = {"demos": 1, "aux.width": 16}
 _STAND_IN_EPISODES, _STAND_IN_STEPS = 4, 16
 
 
-def _first_task(tasks):
-    first = parse_task(parse_tasks(tasks.replace(",", " ").split())[0])
+def _one_task(tasks):
+    """Prefers a walker, since its returns are never 0, and so a share of one exists."""
+    names = parse_tasks(tasks.replace(",", " ").split())
+    first = parse_task(min(names, key=lambda name: not name.startswith("dmc:walker_")))
     return str(first.members[0] if first.members else first)
 
 
@@ -53,7 +55,7 @@ def _shrink_stage(stage):
     for key in ("cpus", "by_task"):
         stage.pop(key, None)
     if "tasks" in stage:
-        stage["tasks"] = _first_task(stage["tasks"])
+        stage["tasks"] = _one_task(stage["tasks"])
     if "seeds" in stage:
         stage["seeds"] = stage["seeds"][:1]
     layers = [settings := flatten(stage.get("settings", {}), "settings")]

@@ -33,7 +33,7 @@ class _TwinCritic(nn.Module):
 
 
 class Td3BcObjective(Comparison):
-    """Only the critic's loss reaches the encoder. Unlike TD3, it adds no noise to actions."""
+    """Trains the encoder by a twin critic's loss. Unlike TD3, it adds no noise to actions."""
 
     Config = Td3BcObjectiveConfig
     config: Td3BcObjectiveConfig

@@ -1,6 +1,6 @@
 """Scores against what was measured of the encoders that runs start from, as in SimTPR's paper."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -32,7 +32,7 @@ def iqm_line(comparison: Comparison, name: str, x_by_method: dict[str, float]) -
     ends = [[np.nan] * 2 if found.interval is None else found.interval for found in estimates]
     x, iqms = np.array([*x_by_method.values()]), np.array([found.value for found in estimates])
     runs = np.array([comparison.runs[label] for label in x_by_method])
-    return Line(name, x, iqms, np.transpose(ends), runs)
+    return Line(name, x, iqms, np.array(ends).T, runs)
 
 
 def rank_caveat(starts: dict[str, list[Start]]) -> str:
@@ -41,7 +41,7 @@ def rank_caveat(starts: dict[str, list[Start]]) -> str:
     return " Ranks compare only within one objective." if len(objectives) > 1 else ""
 
 
-def _correlations(pairs: dict[str, tuple[Sequence[float], Sequence[float]]], over: str) -> str:
+def _correlations(pairs: dict[str, tuple[list[float], list[float]]], over: str) -> str:
     """Returns a sentence with Spearman's coefficient of each pair that has one."""
     found = [
         f"{spearmanr(x, y).statistic:.2f} for {name}"

@@ -1,4 +1,4 @@
-"""Each method's last score on each task, side by side, as ablations are usually shown."""
+"""Draws each method's last score on each task, side by side, as ablations are usually shown."""
 
 from collections.abc import Iterator
 
@@ -22,10 +22,10 @@ def task_scores(findings: Findings) -> Iterator[PrintFigure]:
         for task in tasks:
             for label in style.in_order(comparison.groups):
                 scores = comparison.scores[label][comparison.tasks.index(task)]
-                ends = None if np.isnan(ends := band(scores, spread)).any() else ends
+                interval = None if np.isnan(ends := band(scores, spread)).any() else ends
                 name = style.task_name(task)
                 panel, row = ("", name) if len(tasks) > 1 else (name, style.name(label))
-                bars.append(Bar(panel, row, label, float(scores.mean()), ends))
+                bars.append(Bar(panel, row, label, float(scores.mean()), interval))
         caption = (
             f"The score after {span([groups[0].last_mark], groups[0].scored[0].unit)}. Each point "
             f"is the mean of {seeds_of(groups)}, and its bar is {SPREADS[spread]}.{caveats(groups)}"

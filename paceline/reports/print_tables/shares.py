@@ -52,6 +52,8 @@ def share_tables(findings: Findings) -> Iterator[tuple[str, layout.PrintTable]]:
             f"{seeds_of(groups)} ± the half-width of Student's 95% interval, which takes the "
             f"online score as exact.{caveats(groups)}"
         )
+        if left_out := [style.task_name(task) for task in comparison.tasks if task not in best]:
+            caption += f" Left out, for want of a positive online score: {listed(left_out)}."
         table = layout.PrintTable(["row", "method", "percent", "spread"], caption=caption)
         rows = [(style.task_name(task), [task]) for task in tasks] + [("Mean", tasks)]
         name, body = numbered("shares", number), []
