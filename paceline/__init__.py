@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from paceline.runs.training_on_data import offline as offline
     from paceline.runs.training_on_data import pretrain as pretrain
     from paceline.standalone.buffer import Replay as Replay
+    from paceline.studies.predicting import predict as predict
     from paceline.studies.study import study as study
     from paceline.sweeps.sweep import sweep as sweep
     from paceline.trained.environment import make_env as make_env
@@ -83,6 +84,7 @@ _HOMES = {
     "make_env": "paceline.trained.environment",
     "minimise": "paceline_learner.optimize",
     "offline": "paceline.runs.training_on_data",
+    "predict": "paceline.studies.predicting",
     "pretrain": "paceline.runs.training_on_data",
     "probe": "paceline.probes.probing",
     "report": "paceline.reports.report",

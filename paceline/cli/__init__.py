@@ -6,6 +6,7 @@ import typer
 
 from paceline.cli import bench, cluster, data, experiments, from_data, listings, operations, runs
 from paceline.cli.diagnose import diagnose
+from paceline.cli.monitor import monitor
 from paceline.cli.streams import outliving_readers
 from paceline.cli.weights import import_weights
 
@@ -52,7 +53,8 @@ app.command()(experiments.sweep)
 app.command()(experiments.report)
 app.command()(operations.scale)
 app.command()(operations.study)
-app.command()(operations.monitor)
+app.command()(operations.predict)
+app.command()(monitor)
 app.command()(bench.bench)
 app.command()(listings.tasks)
 app.command()(listings.presets)

@@ -9,7 +9,6 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from paceline.cli.common import Address, Json, RunPath, exit_codes, settings_from, whole_numbers
-from paceline.cli.monitor import monitor as monitor
 from paceline_base.names import counted
 
 

@@ -68,10 +68,8 @@ class Worker:
         return max(self.unanswered_seconds, self.report.silent_seconds if self.report else 0.0)
 
     def is_settled(self, control: Control) -> bool:
-        """Whether it is at work under these instructions, with no poll under way."""
-        return (
-            self.serving and not self.leaving and self._answer is None and control is self._control
-        )
+        """Whether it has these instructions and is staying, with no poll under way."""
+        return not self.leaving and self._answer is None and control is self._control
 
     def ask(self, control: Control) -> Any:
         """Poll it, unless the last poll is still unanswered. Returns the answer to wait for."""
