@@ -1,4 +1,5 @@
-# Grafana over the Prometheus of `paceline monitor RUN --port 9091`, at http://127.0.0.1:3000.
+# Grafana over the Prometheus of `paceline monitor DIR --port 9091`, at http://127.0.0.1:3000.
+# `paceline cluster graphs FILE --port 9091` serves as well.
 services:
   grafana:
     image: grafana/grafana-oss:11.6.0

@@ -4,6 +4,8 @@ import json
 from collections.abc import Iterator
 from pathlib import Path
 
+from grafana_dashboards import dashboard_json
+
 import paceline
 from figures import from_data, markers, online, speed, strongest
 from paceline.clusters import providers, schedulers
@@ -13,7 +15,7 @@ from paceline_learner.agents.registry import AGENTS
 from paceline_learner.config import AgentConfig, ProbeConfig
 from paceline_learner.objectives.config import ObjectiveConfig
 from paceline_learner.objectives.registry import OBJECTIVES
-from paceline_services.dashboards.panels import DASHBOARDS, grafana_dashboard
+from paceline_services.dashboards.panels import DASHBOARDS
 from paceline_services.planning.config import RunConfig
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -91,8 +93,7 @@ def generated_files() -> dict[str, str]:
         ["dmc:walker_run", "--actors", "32"], "CHANGE-ME/paceline"
     )
     for name in DASHBOARDS:
-        dashboard = json.dumps(grafana_dashboard(name), indent=1)
-        files[f"deploy/grafana/dashboards/{name}.json"] = dashboard + "\n"
+        files[f"deploy/grafana/dashboards/{name}.json"] = dashboard_json(name)
     return files
 
 

@@ -6,9 +6,16 @@ import time
 import numpy as np
 import pytest
 
+from paceline_services.monitoring.exporter import usage_families
 from paceline_services.monitoring.histograms import Histograms, quantile
 from paceline_services.monitoring.telemetry import Telemetry
-from paceline_services.monitoring.usage import ProcessKey, ProcessUsage, UsageLedger, own_usage
+from paceline_services.monitoring.usage import (
+    MOST_LISTED_PROCESSES,
+    ProcessKey,
+    ProcessUsage,
+    UsageLedger,
+    own_usage,
+)
 from paceline_services.store.interface import MemoryStore
 from paceline_services.weights.blob import Version
 from paceline_services.weights.channel import WeightsChannel
@@ -120,3 +127,13 @@ def test_a_resumed_run_adds_to_the_measurements_of_its_checkpoint(monkeypatch):
     }
     lag = summary["histograms"]["policy_lag_updates"]
     assert (sum(lag["counts"]), lag["sum"]) == (40, 80)
+
+
+def test_the_series_of_many_actors_are_few_and_still_add_up():
+    ledger = UsageLedger()
+    for actors in (1000, 500):
+        ledger.update({("actor", n, f"node {n}"): ProcessUsage(n, 2.0, 10) for n in range(actors)})
+        values = {own.name: [s.value for s in own.samples] for own in usage_families(ledger)}
+        assert max(map(len, values.values())) == MOST_LISTED_PROCESSES + 1
+        assert sum(values["paceline_process_memory_bytes"]) == 10 * actors
+        assert sum(values["paceline_process_cpu_seconds"]) == 2000  # No counter goes back.

@@ -57,7 +57,8 @@ _HISTOGRAMS = {
 _POOLED = {"index": "others", "node": "others"}
 
 
-def _family(name: str, text: str, samples: Iterable[tuple[dict[str, Any], Any]]) -> Metric:
+def metric_family(name: str, text: str, samples: Iterable[tuple[dict[str, Any], Any]]) -> Metric:
+    """Returns a gauge, or a counter if the name ends in `_total`. None is no sample."""
     stem = name.removesuffix("_total")
     if stem in _HISTOGRAMS:  # A counter's family would have the same name as that histogram's.
         family = Metric(f"paceline_{name}", text, "unknown")
@@ -75,7 +76,7 @@ def describe_run(
     config = plan.config
     facts = {"task": plan.tasks_text, "agent": config.agent.name, "aux": config.aux.name}
     facts |= {"preset": config.preset, "pacing": status["pacing"]}
-    yield _family("run_info", "What the run is.", [(facts, 1)])
+    yield metric_family("run_info", "What the run is.", [(facts, 1)])
     plain = {name: (status[key], text) for name, (key, text) in _FROM_STATUS.items()}
     plain |= {name: (telemetry.latest.get(name), text) for name, text in _FROM_LEARNER.items()}
     plain |= {
@@ -94,15 +95,17 @@ def describe_run(
         "replay_capacity_steps": (plan.shard_layout.capacity_steps, "Of each shard."),
     }
     for name, (value, text) in plain.items():
-        yield _family(name, text, [({}, value)])
+        yield metric_family(name, text, [({}, value)])
     for name, (field, text) in _FROM_SHARDS.items():
-        yield _family(name, text, (({"shard": i}, getattr(s, field)) for i, s in enumerate(shards)))
+        yield metric_family(
+            name, text, (({"shard": i}, getattr(s, field)) for i, s in enumerate(shards))
+        )
 
     losses = [(k.removeprefix("loss/"), v) for k, v in telemetry.latest.items() if "loss/" in k]
-    yield _family(
+    yield metric_family(
         "loss", "Each loss, weighted.", (({"loss": k}, v) for k, v in losses[:_MAX_LOSSES])
     )
-    yield _family(
+    yield metric_family(
         "stage_seconds_total",
         "Time in each stage, summed over the workers of a role.",
         (
@@ -111,10 +114,10 @@ def describe_run(
         ),
     )
     limits = (({"stage": stage}, int(status["bottleneck"] == stage)) for stage in _STAGES)
-    yield _family("bottleneck", "1 for the stage that limits the run.", limits)
+    yield metric_family("bottleneck", "1 for the stage that limits the run.", limits)
     restarts = (({"role": r}, status["restarts_by_role"].get(r, 0)) for r in _RESTARTED_ROLES)
-    yield _family("restarts_total", "Workers replaced.", restarts)
-    yield from _usage_families(telemetry.usage)
+    yield metric_family("restarts_total", "Workers replaced.", restarts)
+    yield from usage_families(telemetry.usage)
     for name, histogram in telemetry.histograms.describe().items():
         bounds = [*map(floatToGoString, histogram["bounds"]), "+Inf"]
         buckets = list(zip(bounds, accumulate(histogram["counts"]), strict=True))
@@ -123,7 +126,7 @@ def describe_run(
         )
 
 
-def _usage_families(usage: UsageLedger) -> Iterator[Metric]:
+def usage_families(usage: UsageLedger) -> Iterator[Metric]:
     """A role's first processes have series of their own, and all its others share one."""
     listed, pooled_memory_bytes = [], Counter[str]()
     for (role, number, node), process in usage.processes.items():
@@ -139,13 +142,15 @@ def _usage_families(usage: UsageLedger) -> Iterator[Metric]:
     ):
         samples = [(labels, getattr(process, field)) for labels, process in listed]
         samples += [({"role": role, **_POOLED}, value) for role, value in pooled.items()]
-        yield _family(f"process_{name}", text, samples)
+        yield metric_family(f"process_{name}", text, samples)
     for name, by_role, text in (
         ("cpu_seconds_total", usage.cpu_seconds, "CPU time, with that of replaced processes."),
         ("memory_bytes", usage.memory_bytes, "Resident memory, summed over processes."),
         ("network_bytes_total", usage.network_bytes, "Payloads sent to other processes."),
     ):
-        yield _family(f"role_{name}", text, (({"role": r}, value) for r, value in by_role.items()))
+        yield metric_family(
+            f"role_{name}", text, (({"role": r}, value) for r, value in by_role.items())
+        )
 
 
 def _lead_steps(plan: RunPlan, status: Mapping[str, Any]) -> int | None:

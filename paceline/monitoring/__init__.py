@@ -1,0 +1,1 @@
+"""What `paceline monitor` follows: the runs in some folders, with their labels."""
