@@ -1,4 +1,4 @@
-"""`paceline cluster config`: prints a file for `ray up`, `kubectl apply` or `sbatch`."""
+"""`paceline cluster`: files for `ray up`, `kubectl apply` or `sbatch`, and a cluster's graphs."""
 
 from pathlib import Path
 from typing import Annotated, Any
@@ -7,10 +7,15 @@ import typer
 from typer import Argument, Option
 
 from paceline.cli.common import exit_codes
+from paceline.cli.monitor import graphs, monitor_head
 
-app = typer.Typer(help="Files for `ray up`, Kubernetes and Slurm.", no_args_is_help=True)
+app = typer.Typer(
+    help="Files for `ray up`, Kubernetes and Slurm, and graphs.", no_args_is_help=True
+)
 config = typer.Typer(help="Print a cluster file.", no_args_is_help=True)
 app.add_typer(config, name="config")
+app.command()(graphs)
+app.command(hidden=True)(monitor_head)
 
 Name = Annotated[str, Option(help="The cluster's name.")]
 Source = Annotated[

@@ -1,4 +1,4 @@
-"""How any node gets Paceline and starts Ray."""
+"""How any node gets Paceline and starts Ray, and how the head starts Prometheus."""
 
 import json
 import shlex
@@ -8,6 +8,8 @@ from typing import Any
 from urllib.parse import unquote, urlsplit
 
 from paceline_base.errors import InputError
+from paceline_services.dashboards.head import RAY_PORT, RUN_LINKS, START_COMMAND
+from paceline_services.monitoring.run_links import RUN_LINKS_VARIABLE
 from paceline_services.planning.config import REQUIRE_GPU_VARIABLE
 
 SYSTEM_PACKAGES = (
@@ -16,7 +18,8 @@ SYSTEM_PACKAGES = (
 )
 _NODE_VENV = "~/paceline-venv"
 _NODE_SOURCE = "~/paceline-source"
-_RAY_PORT = 6380  # Debian starts a Redis of its own on Ray's usual 6379.
+# Debian's package would start a Prometheus of its own, which listens on every address.
+_NO_PROMETHEUS_SERVICE = "command -v prometheus || sudo systemctl mask prometheus || true"
 
 
 def installed_source() -> Path:
@@ -61,6 +64,7 @@ def _installation(source: Path) -> dict[str, Any]:
         "rsync_exclude": ["**/.git", "**/.git/**"],
         "rsync_filter": [".gitignore"],
         "setup_commands": [
+            _NO_PROMETHEUS_SERVICE,
             f"{apt} update && {apt} install -y --no-install-recommends {SYSTEM_PACKAGES}",
             f"python3 -m venv {venv}",
             f"{venv}/bin/pip install {options} {_quoted(mount + '[all]')}",
@@ -84,6 +88,7 @@ def node_sections(
     )
     programs = f"{_quoted(venv or _NODE_VENV)}/bin"
     profile = f'export PATH={programs}:"$PATH" RAY_AUTH_MODE=token RAY_USAGE_STATS_ENABLED=0'
+    profile += f" {RUN_LINKS_VARIABLE}={_quoted(RUN_LINKS)}"
     if checkpoint_root:
         profile += f" PACELINE_CHECKPOINT_ROOT={shlex.quote(checkpoint_root)}"
     hook = ". ~/.paceline-profile"
@@ -103,11 +108,12 @@ def node_sections(
         "head_start_ray_commands": [
             f"{hook}; ray stop",
             # Under the newer autoscaler, the local provider never starts its workers.
-            f"{start}RAY_enable_autoscaler_v2=0 ray start --head --port={_RAY_PORT} "
+            f"{start}RAY_enable_autoscaler_v2=0 ray start --head --port={RAY_PORT} "
             "--include-dashboard=false --autoscaling-config=~/ray_bootstrap_config.yaml",
+            f"{hook}; {START_COMMAND}",
         ],
         "worker_start_ray_commands": [
             f"{hook}; ray stop",
-            f"{start}ray start --address=$RAY_HEAD_IP:{_RAY_PORT}",
+            f"{start}ray start --address=$RAY_HEAD_IP:{RAY_PORT}",
         ],
     }

@@ -9,9 +9,12 @@ from functools import partial
 from pathlib import Path
 
 from hosts import BIN, HEAD, WORKER, over_ssh, run, until_status
-from runs import PACELINE, assert_orderly
+from monitors import Monitor
+from runs import PACELINE, assert_orderly, wait_until
 from scene import MARKS, Scene, stored_stamps
 from toy_envs import logged_stamps
+
+from paceline_services.dashboards.head import HEAD_PORT
 
 folder = Path(sys.argv[1])
 RAY = BIN / "ray"
@@ -50,6 +53,26 @@ until(lambda status: actors_on(status) == [HEAD, WORKER], "an actor on each host
 monitor = subprocess.Popen(on(HEAD, "paceline", "monitor", scene.run), stdout=subprocess.PIPE)
 assert monitor.stdout.readline().startswith(b"Prometheus: http://127.0.0.1")
 
+# The head's own Prometheus has found the run, and reaches this machine through ssh alone.
+browser = folder / "browser"
+browser.write_text('#!/bin/sh\necho "$1" > "$0.opened"\n')
+browser.chmod(0o755)
+with Monitor("cluster", "graphs", cluster, env={"BROWSER": str(browser)}) as graphs:
+    actors = f'paceline_process_memory_bytes{{role="actor", run="{scene.run}"}}'
+    graphs.until_labels(actors, "node", {HEAD, WORKER})
+    graphs.until_labels("paceline_weight_delivery_seconds_count > 0", "method", {"rainbow"})
+    assert Path(f"{browser}.opened").read_text().strip() == graphs.links["Graphs"]
+    assert graphs.page("Graphs").status == 200
+    for listeners in (
+        run(*on(HEAD, "ss", "-Hltn", f"sport = {HEAD_PORT}")),
+        run("ss", "-Hltn", f"sport = {graphs.port}"),
+    ):
+        assert {line.split()[3].rpartition(":")[0] for line in listeners.splitlines()} - {
+            "[::1]"
+        } == {"127.0.0.1"}, listeners
+    graphs.process.terminate()
+    graphs.finish()
+
 # Ray refuses a client that lacks the token.
 join = f"import ray; ray.init('{HEAD}:6380')"
 refusal = run(*on(WORKER, "env", "RAY_AUTH_TOKEN=wrong", "python", "-c", join), code=1)
@@ -71,5 +94,10 @@ if "GPU" not in run(*on(HEAD, "ray", "status")):
 
 run(RAY, "down", "-y", cluster)
 assert "raylet" not in run(*on(HEAD, "sh", "-c", "cat /proc/[0-9]*/comm"))
+wait_until(
+    lambda: not run(*on(HEAD, "ss", "-Hltn", f"sport = {HEAD_PORT}")), "its Prometheus's end"
+)
+refusal = run(PACELINE, "cluster", "graphs", cluster, code=1)
+assert "Check that the cluster is up" in refusal, refusal
 assert (scene.run / "checkpoints").exists()
 print("walk-through complete")
