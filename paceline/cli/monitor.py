@@ -12,7 +12,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from paceline.cli.common import exit_codes
+from paceline.cli.common import exit_codes, showing_warnings
 
 Port = Annotated[int, Option(min=0, max=65_535, help="The port on 127.0.0.1. 0: a free one.")]
 _SCRAPE_SECONDS = 5
@@ -24,7 +24,7 @@ def _until_stopped() -> Iterator[None]:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     if signal.getsignal(signal.SIGHUP) == signal.SIG_DFL:  # Under nohup, it goes on.
         signal.signal(signal.SIGHUP, signal.default_int_handler)
-    with exit_codes(), suppress(KeyboardInterrupt):
+    with exit_codes(), showing_warnings(), suppress(KeyboardInterrupt):
         yield
 
 

@@ -1,5 +1,6 @@
 """Finds the runs in some folders, again and again, as they start and end."""
 
+import logging
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -11,6 +12,7 @@ from paceline_replay.datasets.store import INDEX
 from paceline_services.dashboards.watched_run import WatchedRun
 from paceline_services.records.directory import RunDirectory
 
+log = logging.getLogger(__name__)
 MOST_FOLDERS = 100_000
 _FILES_OF_A_RUN = {".lock", "status.json", "summary.json"}  # A project can have a config.yaml too.
 
@@ -26,13 +28,18 @@ class RunFinder:
         self._folders = list(dict.fromkeys(folder.resolve() for folder in given))
         self._labeller = Labeller(self._folders)
         self._finished: dict[Path, tuple[int, WatchedRun]] = {}  # With their summaries' times.
+        self._warned_of: set[Path] = set()
 
     def look(self) -> list[WatchedRun]:
         """Returns the runs as they are now. One that cannot be read is left for the next look."""
         runs = []
         for path in sorted(self._run_folders()):
-            with suppress(InputError, OSError):
+            try:
                 runs.append(self._read(RunDirectory(path)))
+            except (InputError, OSError) as error:
+                if path.exists() and path not in self._warned_of:  # A study deletes some.
+                    self._warned_of.add(path)
+                    log.warning("%s is left out until it can be read: %s", path, error)
         return runs
 
     def _read(self, run: RunDirectory) -> WatchedRun:

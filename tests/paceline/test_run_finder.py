@@ -94,7 +94,7 @@ def test_a_finished_run_that_is_made_anew_is_read_again(tmp_path):
     assert [(run.labels["seed"], run.eval_return) for run in found.look()] == [("5", 2)]
 
 
-def test_odd_folders_neither_hide_a_run_nor_count_it_twice(tmp_path, monkeypatch):
+def test_odd_folders_neither_hide_a_run_nor_count_it_twice(tmp_path, monkeypatch, caplog):
     root = tmp_path / "project"
     write_run(root / os.fsdecode(b"caf\xe9"), TASK, 0, [0, 1])
     (write_run(root / "damaged", TASK, 0, [0, 1]) / "summary.json").write_text("{")
@@ -104,7 +104,9 @@ def test_odd_folders_neither_hide_a_run_nor_count_it_twice(tmp_path, monkeypatch
     monkeypatch.setenv(RUN_LINKS_VARIABLE, str(root / "links"))
     for _ in range(2):
         link_run(write_run(tmp_path / "far", TASK, 0, [0, 1]))
-    names = labels(RunFinder([root, root / "circle"]), "run")
+    names = labels(found := RunFinder([root, root / "circle"]), "run")
+    found.look()
+    assert caplog.text.count("damaged is left out") == 1
     assert names == [(str(tmp_path / "far"),), ("project/caf\\udce9",)]
 
 

@@ -124,7 +124,7 @@ DASHBOARDS = {
                 "Final return, mean of the finished seeds",
                 "avg by (variant) (paceline_final_return)",
                 against="variant",
-                description="It has no interval. Use `paceline report` for a verdict.",
+                description="These means have no intervals. Use `paceline report` for a verdict.",
             ),
             _by_variant(
                 "Final success, mean of the finished seeds",

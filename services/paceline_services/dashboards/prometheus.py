@@ -115,7 +115,7 @@ class Prometheus:
     def running(self) -> Iterator[None]:
         command = [PROGRAM, "--config.file=prometheus.yml", "--storage.tsdb.path=data"]
         command.append(f"--web.listen-address=127.0.0.1:{self.endpoint.port}")
-        with closing(Exporter(MetricsConfig())) as self._exporter:
+        with closing(Exporter(MetricsConfig(host="127.0.0.1", port=0))) as self._exporter:
             address = urlsplit(self._exporter.url).netloc
             self._write("prometheus.yml", prometheus_config(self._scrape_seconds, address))
             self._write(_SCALING_RULES, scaling_rules(self._scrape_seconds))

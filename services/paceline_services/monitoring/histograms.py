@@ -30,7 +30,7 @@ class Histogram:
 
 
 class Histograms:
-    """One histogram for each name in `BOUNDS`. Any thread may add to them."""
+    """Keeps a histogram for each name in `BOUNDS`. Any thread may add a value."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
@@ -70,7 +70,8 @@ class Histograms:
         described = {}
         for name, bounds in BOUNDS.items():
             own = self._by_name[name]
-            before = earlier[name] if earlier else {"counts": [0] * (len(bounds) + 1), "sum": 0.0}
+            empty: dict[str, Any] = {"counts": [0] * (len(bounds) + 1), "sum": 0.0}
+            before = earlier[name] if earlier else empty
             counts = [count + own.counts[place] for place, count in enumerate(before["counts"])]
             described[name] = {"bounds": bounds, "counts": counts, "sum": before["sum"] + own.sum}
         return described
