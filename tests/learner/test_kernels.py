@@ -6,7 +6,10 @@ import pytest
 import torch
 from torch import nn
 
+from paceline_learner.hardware.tuning import one_thread
 from paceline_learner.kernels.convolutions import convolve
+from paceline_learner.kernels.patches import convolve_patches
+from paceline_learner.networks.noisy import NoisyLinear
 
 
 def layers_of(channels, kernel, stride, later):
@@ -61,3 +64,59 @@ def test_a_nan_weight_is_not_hidden_by_a_relu():
     layers = layers_of(3, 3, 2, 2)
     layers[0].bias.data[7] = torch.nan
     assert convolve(torch.zeros(2, 3, 20, 20, dtype=torch.uint8), 0.5, layers, 5).isnan().all()
+
+
+@pytest.mark.usefixtures("_threads")
+@pytest.mark.parametrize(
+    ("shape", "grid"),
+    [
+        ((4, 84, 84), (4, 4)),  # Padded to 100.
+        ((4, 84, 84), (3, 3)),  # Cut to 75.
+        ((3, 50, 27), (2, 3)),  # The last column of patches is all black.
+        ((1, 7, 58), (1, 2)),
+    ],
+)
+def test_patch_layers_match_convolutions_of_the_padded_image(shape, grid):
+    torch.manual_seed(0)
+    layers = nn.ModuleList([nn.Conv2d(shape[0], 32, 5, 5), nn.Conv2d(32, 64, 5, 5)])
+    exact = copy.deepcopy(layers).double()
+    images = torch.randint(256, (19, *shape), dtype=torch.uint8)
+    edges = (0, 25 * grid[1] - shape[2], 0, 25 * grid[0] - shape[1])
+    expected = nn.functional.pad(images, edges).double() / 255
+    expected = exact[1](exact[0](expected).relu()).relu().permute(0, 2, 3, 1)
+    with torch.inference_mode():
+        without_gradients = convolve_patches(images, *layers, grid)
+    maps = convolve_patches(images, *layers, grid)
+    assert torch.equal(without_gradients, maps)
+    assert (maps - expected).norm() < 1e-6 * expected.norm()
+
+    blame = torch.randn_like(maps)
+    maps.backward(blame)
+    expected.backward(blame.double())
+    for ours, theirs in zip(layers.parameters(), exact.parameters(), strict=True):
+        assert (ours.grad - theirs.grad).norm() < 1e-5 * theirs.grad.norm()
+
+    layers[0].weight.data[7] = torch.nan
+    assert convolve_patches(images, *layers, grid)[:, 0, 0].isnan().all()
+
+
+@pytest.mark.parametrize(("features", "outputs"), [(1024, 256), (256, 459), (32, 1)])
+def test_a_noisy_layer_matches_its_whole_noisy_matrix(features, outputs):
+    torch.manual_seed(0)
+    layer = NoisyLinear(features, outputs, 0.5)
+    nn.init.normal_(layer.weight_std, std=0.1)
+    layer.resample()
+    exact = copy.deepcopy(layer).double()
+    inputs = torch.randn(32, features, requires_grad=True)
+    with one_thread():
+        assert layer.has_kernel_for(32)
+        result = layer(inputs)
+    expected = nn.functional.linear(inputs.double(), *exact.merged())
+    assert (result - expected).norm() < 2e-6 * expected.norm()
+
+    layer.resample()  # The backward pass keeps to the noise of its own forward pass.
+    blame = torch.randn(32, outputs)
+    gradients = torch.autograd.grad(result, [inputs, *layer.parameters()], blame)
+    answers = torch.autograd.grad(expected, [inputs, *exact.parameters()], blame.double())
+    for ours, theirs in zip(gradients, answers, strict=True):
+        assert (ours - theirs).norm() < 2e-6 * theirs.norm()

@@ -25,6 +25,11 @@ class ByteEncoder(nn.Sequential):
         """Maps are flattened channels-last, which is free. Only linear layers follow."""
         return self(self._scaled(images)).permute(0, 2, 3, 1).flatten(1)
 
+    def encode_padded(self, images: Tensor, rows: int, columns: int) -> Tensor:
+        """Encodes images with so many black rows added at the bottom, and columns at the right."""
+        padded = functional.pad(images, (0, columns, 0, rows)) if rows or columns else images
+        return self.encode(padded)
+
     def _scaled(self, images: Tensor) -> Tensor:
         pixels = images.to(torch.float32, memory_format=torch.channels_last, copy=True).div_(255)
         return pixels.sub_(self.centre) if self.centre else pixels
@@ -46,10 +51,14 @@ class _Convolutions(ByteEncoder):
         return [layer for layer in self if isinstance(layer, nn.Conv2d)]
 
 
-def _cpu_kernel(images: Tensor) -> Callable[..., Tensor] | None:
+def _suits_cpu_kernels(images: Tensor) -> bool:
     if not (can_use_cpu_kernels() and is_eager_on_cpu(images)) or torch.is_autocast_enabled("cpu"):
-        return None
-    if len(images) < _FEWEST_KERNEL_IMAGES or images.shape[2] != images.shape[3]:
+        return False
+    return len(images) >= _FEWEST_KERNEL_IMAGES
+
+
+def _cpu_kernel(images: Tensor) -> Callable[..., Tensor] | None:
+    if not _suits_cpu_kernels(images) or images.shape[2] != images.shape[3]:
         return None
     from paceline_learner.kernels.convolutions import convolve
 
@@ -141,12 +150,19 @@ class DataEfficientConvolutions(_Convolutions):
         first, second = self._convolutions
         span = first.stride[0] * second.stride[0]
         height, width = (side // span * span for side in images.shape[2:])
-        if convolve := _cpu_kernel(images):
-            maps = convolve(images, self.centre, [first], height // first.stride[0])
-        else:
-            pixels = self._scaled(images[:, :, :height, :width])
-            maps = _patch_product(pixels.permute(0, 2, 3, 1), first)
-        return _patch_product(maps, second).flatten(1)
+        pixels = self._scaled(images[:, :, :height, :width]).permute(0, 2, 3, 1)
+        return _patch_product(_patch_product(pixels, first), second).flatten(1)
+
+    def encode_padded(self, images: Tensor, rows: int, columns: int) -> Tensor:
+        """A CPU's kernel neither adds the black nor multiplies it."""
+        if not _suits_cpu_kernels(images):
+            return super().encode_padded(images, rows, columns)
+        from paceline_learner.kernels.patches import convolve_patches
+
+        first, second = self._convolutions
+        span = first.stride[0] * second.stride[0]
+        grid = (images.shape[2] + rows) // span, (images.shape[3] + columns) // span
+        return convolve_patches(images, first, second, grid).flatten(1)
 
 
 def _patch_product(maps: Tensor, layer: nn.Conv2d) -> Tensor:

@@ -100,8 +100,7 @@ class ImageEncoder(Encoder):
         self._shape = (frame_stack * image.channels, image.height, image.width)
         self._crop_pixels = crop = config.crop_pixels
         shape = (self._shape[0], image.height - 2 * crop, image.width - 2 * crop)
-        rows, columns = (covering_side(config.encoder, side) - side for side in shape[1:])
-        self._padding = (0, columns, 0, rows)
+        self._padding = [covering_side(config.encoder, side) - side for side in shape[1:]]
         self.layers = _image_network(config, shape, image.channels)
         self._end_with(self._trial_features(config.encoder, shape), trunk_size)
         self.token_size = self.feature_size
@@ -156,7 +155,7 @@ class ImageEncoder(Encoder):
         images = self._cropped(images)
         if isinstance(self.layers, ByteEncoder):
             values = images if self._image.dtype == "uint8" else 255 * self._from_0_to_1(images)
-            return self.layers.encode(self._padded(values))
+            return self.layers.encode_padded(values, *self._padding)
         pixels = self._from_0_to_1(images)
         if getattr(self.layers, "takes_language", False):
             return self.layers(pixels, language)
@@ -170,7 +169,8 @@ class ImageEncoder(Encoder):
 
     def _padded(self, images: Tensor) -> Tensor:
         """Adds black at the right and the bottom, which strided layers would otherwise skip."""
-        return functional.pad(images, self._padding) if any(self._padding) else images
+        rows, columns = self._padding
+        return functional.pad(images, (0, columns, 0, rows)) if rows or columns else images
 
     def _from_0_to_1(self, images: Tensor) -> Tensor:
         """Linearly between two bounds. Without them, as x / (1 + |x|) does."""

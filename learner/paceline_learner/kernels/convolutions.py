@@ -54,16 +54,19 @@ def _pool(threads: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(threads, "convolve")
 
 
-def in_parts(work: Callable[[slice], Any], output: Tensor) -> list[Any]:
-    """Fixed parts of the images, so that sums over them are repeatable."""
-    count = len(output)
-    threads = min(torch.get_num_threads(), count, 1 + output.numel() // _FLOATS_PER_THREAD)
+def in_parts(work: Callable[[slice], Any], output: Tensor, floats: int = 0) -> list[Any]:
+    """Gives each thread a fixed part of the output's rows, so that sums over them are repeatable.
+
+    `floats` is how many numbers the work computes, if that is more than the output holds.
+    """
+    count, floats = len(output), max(floats, output.numel())
+    threads = min(torch.get_num_threads(), count, 1 + floats // _FLOATS_PER_THREAD)
     first, *others = starmap(slice, pairwise(count * n // threads for n in range(threads + 1)))
     pending = [_pool(threads).submit(work, part) for part in others]
     return [work(first), *(future.result() for future in pending)]
 
 
-def _arrays(*tensors: Tensor) -> list[np.ndarray]:
+def arrays_of(*tensors: Tensor) -> list[np.ndarray]:
     return [tensor.detach().contiguous().numpy() for tensor in tensors]
 
 
@@ -85,11 +88,11 @@ class _Convolutions(torch.autograd.Function):
         maps = (len(filters), pitch, pitch, CHANNELS)
         hidden = torch.empty(len(images) * learns, *maps)
         output = torch.empty(len(images), side, side, CHANNELS)
-        weights = _arrays(first, filters, biases)
+        weights = arrays_of(first, filters, biases)
 
         def work(part: slice) -> None:
             kept = hidden[part] if learns else torch.empty(1, *maps)
-            loops.forward(images[part], centre, stride, *weights, *_arrays(kept, output[part]))
+            loops.forward(images[part], centre, stride, *weights, *arrays_of(kept, output[part]))
 
         in_parts(work, output)
         ctx.save_for_backward(first, filters, biases, hidden, output)
@@ -101,12 +104,12 @@ class _Convolutions(torch.autograd.Function):
     def backward(ctx: Any, output_gradient: Tensor) -> tuple[Tensor | None, ...]:
         images, centre, stride = ctx.inputs
         *weights, hidden, output = ctx.saved_tensors
-        transposed, *maps = _arrays(weights[1].mT, hidden, output, output_gradient)
+        transposed, *maps = arrays_of(weights[1].mT, hidden, output, output_gradient)
 
         def work(part: slice) -> list[Tensor]:
             sums = [torch.zeros_like(weight) for weight in weights]
             sliced = (array[part] for array in maps)
-            loops.backward(images[part], centre, stride, transposed, *sliced, *_arrays(*sums))
+            loops.backward(images[part], centre, stride, transposed, *sliced, *arrays_of(*sums))
             return sums
 
         parts = zip(*in_parts(work, output), strict=True)

@@ -18,7 +18,8 @@ from numba.extending import intrinsic
 CHANNELS = 32
 _HAS_AVX512 = bool(binding.get_host_cpu_features().get("avx512f"))
 _REGISTER_FLOATS = 16 if _HAS_AVX512 else 8
-_BLOCK_ROWS = 8 if _HAS_AVX512 else 4  # Of two registers each: half of all there are.
+# A row of sums takes two registers. AVX2 has 16, of which the factors need three.
+BLOCK_ROWS = 8 if _HAS_AVX512 else 6
 _FUSED = ("contract",)
 
 
@@ -73,10 +74,10 @@ def _product(adds: bool) -> Any:
     def block(builder: Any, out: _Array, left: _Array, right: _Array, rows: Any, lane: int) -> None:
         starts = [out.load(row, lane) if adds else out.vector(None) for row in rows]
         sums = [cgutils.alloca_once_value(builder, start) for start in starts]
-        with cgutils.for_range(builder, left.shape[1]) as depth:
-            factor = right.load(depth.index, lane)
+        with cgutils.loop_nest(builder, left.shape[1:], left.shape[0].type) as depth:
+            factor = right.load(*depth, lane)
             for row, total in zip(rows, sums, strict=True):
-                term = builder.fmul(left.broadcast(row, depth.index), factor, flags=_FUSED)
+                term = builder.fmul(left.broadcast(row, *depth), factor, flags=_FUSED)
                 builder.store(builder.fadd(builder.load(total), term, flags=_FUSED), total)
         for row, total in zip(rows, sums, strict=True):
             out.store(builder.load(total), row, lane)
@@ -89,17 +90,18 @@ def _product(adds: bool) -> Any:
             for lane in range(0, CHANNELS, out.vector.count):
                 block(builder, out, left, right, rows, lane)
 
-        end = builder.and_(count, number(-_BLOCK_ROWS))
-        with cgutils.for_range_slice(builder, number(0), end, number(_BLOCK_ROWS)) as (first, _):
-            rows_from(first, _BLOCK_ROWS)
-        for size in range(1, _BLOCK_ROWS):
+        end = builder.sub(count, builder.urem(count, number(BLOCK_ROWS)))
+        with cgutils.for_range_slice(builder, number(0), end, number(BLOCK_ROWS)) as (first, _):
+            rows_from(first, BLOCK_ROWS)
+        for size in range(1, BLOCK_ROWS):
             with builder.if_then(builder.icmp_signed("==", builder.sub(count, end), number(size))):
                 rows_from(end, size)
 
     return _operation(emit, 2 * _REGISTER_FLOATS)
 
 
-multiply = _product(adds=False)  # (out, left, right): out = left @ right.
+# (out, left, right): out = left @ right. The sum runs over every axis of `left` but the first.
+multiply = _product(adds=False)
 multiply_add = _product(adds=True)  # out += left @ right.
 
 

@@ -9,6 +9,10 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from paceline_learner import ranks
+from paceline_learner.hardware.tuning import can_use_cpu_kernels
+
+_KERNEL_BATCH = 32  # The CPU's kernel holds a batch of Rainbow's published size in its registers.
+_MOST_KERNEL_THREADS = 2  # It takes one thread, so torch's own products overtake it with more.
 
 
 class _AddScaled(torch.autograd.Function):
@@ -69,7 +73,27 @@ class NoisyLinear(nn.Module):
         weight = _AddScaled.apply(self.weight, self.weight_std, output_noise.outer(input_noise))
         return weight, self.bias.addcmul(self.bias_std, output_noise)
 
+    def has_kernel_for(self, batch_size: int) -> bool:
+        """Whether `forward` would add the noise as it multiplies, for less than `merged` costs."""
+        return (
+            can_use_cpu_kernels()
+            and batch_size == _KERNEL_BATCH
+            and self.training
+            and self.is_noisy
+            and (noise := self.noise).is_cpu
+            and noise.dim() == 1
+            and noise.dtype == torch.float32
+            and self.weight.shape[1] % _KERNEL_BATCH == 0
+            and torch.get_num_threads() <= _MOST_KERNEL_THREADS
+            and not torch.is_autocast_enabled("cpu")
+        )
+
     def forward(self, inputs: Tensor) -> Tensor:
+        if inputs.dim() == 2 and self.has_kernel_for(inputs.shape[0]):
+            from paceline_learner.kernels.noisy import noisy_linear
+
+            parameters = self.weight, self.weight_std, self.bias, self.bias_std
+            return noisy_linear(inputs, self.noise, *parameters)
         mean = functional.linear(inputs, self.weight, self.bias)
         if not (self.training and self.is_noisy):
             return mean
