@@ -125,7 +125,7 @@ def _write_libero(job, rng):
 def _run_job_here(request):
     _, command, options = json.loads(request.arguments[-1])
     child._run(command, options)
-    return SimpleNamespace(poll=lambda: 0)
+    return SimpleNamespace(poll=lambda: 0, interrupt=lambda: None)
 
 
 def run_small(file, monkeypatch):
