@@ -96,7 +96,11 @@ class FrameCache:
         return [self._stack(frames, group, parts) for group in self._send(stacks)]
 
     def _stack_on_cpu(self, batch: Batch, stacks: np.ndarray, parts: int) -> list[Observations]:
-        cached, rows, observations = self._frames.numpy(), len(stacks) // parts, []
+        cached, rows, observations = (
+            self._frames.numpy(),
+            len(stacks) // parts,
+            list[Observations](),
+        )
         part_bytes = rows * stacks.shape[1] * math.prod(self._fields.frame_shape)
         step = rows * max(_CPU_GATHER_BYTES // part_bytes, 1)
         for start in range(0, len(stacks), step):
@@ -110,7 +114,7 @@ class FrameCache:
 
     def _stack(self, frames: Tensor | None, stacks: Tensor, parts: int) -> list[Observations]:
         """Gathers several parts at a time, which spares the host a launch for each."""
-        rows, observations = len(stacks) // parts, []
+        rows, observations = len(stacks) // parts, list[Observations]()
         part_bytes = rows * stacks.shape[1] * math.prod(self._fields.frame_shape)
         for together in stacks.split(rows * max(_GATHER_BYTES // part_bytes, 1)):
             stacked = stack_on_device(self._frames, frames, together)

@@ -3,6 +3,7 @@
 import logging
 import math
 from collections.abc import Callable, Mapping
+from typing import Any
 
 import numpy as np
 import torch
@@ -88,7 +89,7 @@ class Monitor:
     def note_chance_losses(self, batches: tuple[DeviceBatch, ...]) -> None:
         """Takes an update's batches, of which it looks at the first after each `take_metrics`."""
         if self._chance_losses is None:
-            owners = (self._agent, *self._objectives.values())
+            owners: list[Any] = [self._agent, *self._objectives.values()]
             self._chance_losses = {
                 f"chance/{name}": loss
                 for owner, batch in zip(owners, batches, strict=True)
