@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -19,12 +19,13 @@ _MOST_COLUMNS = 4
 _MOST_TICKS = 8
 _LOGARITHMIC_RATIO = 8
 _TALLEST_PANEL_INCHES = 2.3
-_LOOKS = {
+_LOOKS: dict[str, dict[str, Any]] = {
     "linear ideal": {"linestyle": ":", "linewidth": 0.8},
     "predicted": {"linestyle": "--", "linewidth": 0.9},
     "predicted, left out": {"linestyle": "none", "marker": "+", "markersize": 8, "mew": 0.8},
     "oversubscribed": {"linestyle": "none", "marker": "o", "mfc": "white", "mew": 0.8},
     "not settled": {"linestyle": "none", "marker": "x", "markersize": 7, "mew": 0.6},
+    "not reached": {"linestyle": "none", "marker": "2", "markersize": 8, "mew": 1.2},
 }
 
 
@@ -56,15 +57,16 @@ class Chart:
     is_share: bool = False
 
 
-def _draw_measured(axes: Axes, dots: list[Dot], style: Style, is_joined: bool) -> None:
+def _draw_measured(axes: Axes, dots: list[Dot], style: Style, is_joined: bool, row: int) -> None:
+    """Draws one series. Its dots without a value stand above the panel, in that `row`."""
     look = style.look(dots[0].series)
     if is_joined:
         heights = [math.nan if dot.y is None else dot.y for dot in dots]
         axes.plot([dot.x for dot in dots], heights, color=look.colour, linewidth=1)
     for dot in dots:
         if dot.y is None:
-            place = {"transform": axes.get_xaxis_transform(), "va": "top", "ha": "center"}
-            axes.text(dot.x, 1, "not reached", color=look.colour, rotation=90, **place)
+            above = {"transform": axes.get_xaxis_transform(), "clip_on": False}
+            axes.plot(dot.x, 1.04 + 0.05 * row, color=look.colour, **_LOOKS["not reached"] | above)
             continue
         if dot.interval:
             axes.vlines(dot.x, *dot.interval, color=look.colour, lw=0.7, alpha=0.7)
@@ -103,11 +105,14 @@ def _set_scales(axes: Axes, chart: Chart) -> None:
 
 def _draw(axes: Axes, chart: Chart, style: Style) -> None:
     is_joined = all(dot.kind != "predicted" for dot in chart.dots)
+    unreached = style.in_order(dot.series for dot in chart.dots if dot.y is None)
     for series, kind in dict.fromkeys((dot.series, dot.kind) for dot in chart.dots):
         own = [dot for dot in chart.dots if (dot.series, dot.kind) == (series, kind)]
         own.sort(key=lambda dot: dot.x)
         if kind == "measured":
-            _draw_measured(axes, own, style, is_joined)
+            _draw_measured(
+                axes, own, style, is_joined, unreached.index(series) if series in unreached else 0
+            )
         else:
             x, y = zip(*((dot.x, dot.y) for dot in own), strict=True)
             axes.plot(x, y, color=style.look(series).colour, **_LOOKS[kind])
@@ -118,6 +123,7 @@ def _explain_marks(figure: Figure, dots: list[Dot], columns: int) -> None:
     used = {dot.kind for dot in dots}
     used |= {"oversubscribed" for dot in dots if dot.oversubscribed}
     used |= {"not settled" for dot in dots if dot.unsettled}
+    used |= {"not reached" for dot in dots if dot.y is None}
     if keys := [Line2D([], [], color="0.3", label=n, **v) for n, v in _LOOKS.items() if n in used]:
         figure.legend(handles=keys, loc="outside upper center", ncols=columns, fontsize="small")
 

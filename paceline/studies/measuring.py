@@ -1,7 +1,6 @@
 """Measures one live run at a series of actor counts."""
 
 import os
-import threading
 from collections.abc import Callable
 from functools import reduce
 from statistics import fmean, linear_regression
@@ -10,6 +9,7 @@ import psutil
 
 from paceline.studies.samples import Sample
 from paceline.studies.setups import Setup
+from paceline.studies.stopping import Stop
 from paceline_base.errors import InputError
 from paceline_services.monitoring.histograms import quantile
 from paceline_services.monitoring.stopwatch import limiting_stage
@@ -77,7 +77,7 @@ class Measurer:
         on_sample: Callable[[Sample], None],
     ) -> None:
         self.counts_left = list(counts)
-        self.stop = threading.Event()
+        self.stop = Stop()
         self._setup, self._repeat = setup, repeat
         self._settle_seconds, self._seconds = settle_seconds, seconds
         self._on_sample = on_sample
@@ -112,7 +112,7 @@ class Measurer:
             del self.counts_left[0]
             self._steady_since, self._window, self._request = None, [], None
             if not self.counts_left:
-                self.stop.set()
+                self.stop.finish()
 
     def _is_at_count(self, status: Status) -> bool:
         """Asks the run for the next count, and returns whether that many actors are at work."""

@@ -12,7 +12,7 @@ from paceline.studies.model import Check, Prediction
 from paceline.studies.record import Record
 from paceline.studies.results import Point, points_table, rounded
 from paceline.studies.samples import RESOURCES, TargetRun
-from paceline_base.names import counted
+from paceline.studies.wording import machines_of
 from paceline_services.system.files import write_atomically
 
 _GIVEN_FIELDS = ("workload", "actors", "shards", "learners", "cores", "times_measured_actors")
@@ -100,7 +100,7 @@ def write_results(record: Record) -> Study:
     found = findings_of(record)
     figures, tables = draw_figures(found, record.samples), _tables(record, found)
     settle_seconds, seconds = record.identity["seconds"]
-    machines = {f"{s.machine}, {counted(s.cores, 'core')}" for s in record.samples if s.machine}
+    machines = machines_of(record.samples)
     page = render_page(
         "studies/page.html",
         title=f"A study of {record.identity['task']}",

@@ -78,8 +78,11 @@ def _caveats(costs: Costs, gpus: int | None) -> Iterator[str]:
                 f"({costs.example.setup.workload}), so the model never lets the {role} limit. "
                 "A study with more actors or longer --seconds would show it."
             )
-    if gpus and costs.example.device == "cpu":
-        yield "This study's learner ran on the CPU, so the predictions use no GPU."
+    if costs.example.device == "cpu":
+        yield (
+            f"This study's learner ran on the CPU with learner.threads="
+            f"{costs.example.learner_threads}. The predictions keep that, and use no GPU."
+        )
     elif gpus and gpus != gpus_of(costs) and not costs.knows(gpus):
         yield (
             "This study measured one number of learners, and the recommendation keeps it. "

@@ -73,8 +73,8 @@ class Record:
         stored = Record.open(self.folder)
         if stored.identity != self.identity:
             raise InputError(
-                f"{self.folder} holds a study with another task, other settings or other varied "
-                "keys. Repeat its command, or choose another --out."
+                f"{self.folder} holds a study with another task, other settings, other varied keys "
+                "or another target score. Repeat its command, or choose another --out."
             )
         samples, runs = self._in_key_order(stored.samples), self._in_key_order(stored.target_runs)
         return replace(self, samples=samples, target_runs=runs)

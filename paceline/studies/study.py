@@ -7,7 +7,8 @@ import os
 import random
 import shutil
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, TypeVar
@@ -23,6 +24,7 @@ from paceline.studies.page import write_results
 from paceline.studies.record import Record
 from paceline.studies.samples import Sample, TargetRun
 from paceline.studies.setups import MODES, Setup
+from paceline.studies.stopping import Stop
 from paceline.studies.target import TargetWatch
 from paceline_actors.tasks import is_scored_by_success, parse_task
 from paceline_base.errors import InputError, RunInterrupted
@@ -149,6 +151,28 @@ def shuffled_runs(points: list[tuple[int, Setup, int]]) -> list[tuple[int, Setup
     return _by_repeat(runs, lambda run: run[1].label)
 
 
+def _seeded(options: Flat, repeat: int) -> Flat:
+    return options | {"seed": int(parse_number(str(options.get("seed", 0)))) + repeat}
+
+
+@contextmanager
+def _stoppable(stop: Stop, run: Path) -> Iterator[None]:
+    """Lets the study stop the run that the block trains, and discards that run's checkpoints."""
+    try:
+        yield
+    except RunInterrupted:
+        if not stop.is_finished:
+            raise
+    finally:
+        shutil.rmtree(RunDirectory(run).checkpoints, ignore_errors=True)
+
+
+def _end_if_interrupted(stop: Stop) -> None:
+    """A signal may have come while the run was already stopping."""
+    if stop.is_interrupted:
+        raise RunInterrupted("Stopped.")
+
+
 @dataclass(frozen=True)
 class _Runner:
     design: Design
@@ -168,20 +192,20 @@ class _Runner:
         # A learner's threads follow from a run's first count, and must not depend on the order.
         options = self.design.options(setup, self.design.counts[setup][-1], is_endless=True)
         watcher = Watcher(measurer.on_start, measurer.on_status, measurer.stop)
-        try:
-            self._train(self._new_folder(setup, repeat), repeat, options | {"watcher": watcher})
-        except RunInterrupted:
-            if measurer.counts_left:
-                raise
+        with _stoppable(measurer.stop, run := self._new_folder(setup, repeat)):
+            train(out=run, address=self.address, watcher=watcher, **_seeded(options, repeat))
+        _end_if_interrupted(measurer.stop)
 
     def train_to_target(self, setup: Setup, actors: int, repeat: int) -> TargetRun:
         assert self.record.target_score is not None
         watch = TargetWatch(self.record.target_score)
         options = self.design.options(setup, actors, is_endless=False)
-        options |= {"watcher": Watcher(on_status=watch.on_status), "callbacks": [watch]}
-        self._train(self._new_folder(setup, repeat, actors), repeat, options)
+        options["watcher"] = Watcher(on_status=watch.on_status, stop=watch.run_stop)
+        with _stoppable(watch.run_stop, run := self._new_folder(setup, repeat, actors)):
+            train(out=run, address=self.address, callbacks=[watch], **_seeded(options, repeat))
         self.record.target_runs.append(outcome := watch.outcome(setup, actors, repeat))
         self.record.write()
+        _end_if_interrupted(watch.run_stop)
         return outcome
 
     def _new_folder(self, setup: Setup, repeat: int, target_actors: int | None = None) -> Path:
@@ -201,10 +225,3 @@ class _Runner:
             {"format": _POINT_FORMAT, **point, **asdict(setup), "repeat": repeat},
         )
         return run
-
-    def _train(self, run: Path, repeat: int, options: Flat) -> None:
-        options["seed"] = int(parse_number(str(options.get("seed", 0)))) + repeat
-        try:
-            train(out=run, address=self.address, **options)
-        finally:
-            shutil.rmtree(RunDirectory(run).checkpoints, ignore_errors=True)

@@ -8,6 +8,7 @@ import numpy as np
 from paceline.reports.eval_file import read_marks
 from paceline.studies.samples import TargetRun
 from paceline.studies.setups import Setup
+from paceline.studies.stopping import Stop
 from paceline_actors.tasks import is_scored_by_success
 from paceline_services.records.callbacks import Callback
 from paceline_services.records.directory import RunDirectory, Status
@@ -19,6 +20,7 @@ class TargetWatch(Callback):
     """Stops a run at the target score, which is a success rate on tasks that are scored by one."""
 
     def __init__(self, target_score: float) -> None:
+        self.run_stop = Stop()
         self._target_score = target_score
         self._wall_seconds, self._cpu_seconds = [0.0], [0.0]
 
@@ -28,7 +30,7 @@ class TargetWatch(Callback):
 
     def on_evaluation(self, scores: dict[str, Any]) -> None:
         if scores["eval_success" if self._is_by_success else "eval_return"] >= self._target_score:
-            self.stop()
+            self.run_stop.finish()
 
     def on_status(self, status: Status) -> None:
         self._wall_seconds.append(status["wall_seconds"])

@@ -60,15 +60,23 @@ def verdict(points: list[Point]) -> str:
     return "\n".join(lines)
 
 
+def machines_of(samples: Sequence[Sample]) -> list[str]:
+    return sorted({f"{s.machine}, {counted(s.cores, 'core')}" for s in samples if s.machine})
+
+
 def machine_warnings(samples: Sequence[Sample]) -> Iterator[str]:
     if contended := sum(sample.is_contended for sample in samples):
         yield (
             f"Other programs filled the machine during {contended} of {len(samples)} measurements, "
             "so those rates are too low. Run the study again in a new folder, on an idle machine."
         )
-    machines = {f"{s.machine}, {counted(s.cores, 'core')}" for s in samples if s.machine}
-    if len(machines) > 1:
-        yield f"These measurements mix machines or versions: {'; '.join(sorted(machines))}."
+    if len(machines := machines_of(samples)) > 1:
+        yield f"These measurements mix machines or versions: {'; '.join(machines)}."
+    if len({(s.setup, s.learner_threads) for s in samples}) > len({s.setup for s in samples}):
+        yield (
+            "The learner's threads differ within a series, since the study was continued with more "
+            "actors or other cores. Run it again in a new folder."
+        )
 
 
 def _costs_text(seconds: float, frames: float, core_hours: float) -> str:

@@ -269,6 +269,20 @@ def test_the_page_and_the_figures_hold_every_point_and_mark_predictions(tmp_path
         assert float(ideals[1]["y"]) == pytest.approx(8 * rates[0])
 
 
+def test_a_signal_while_a_measured_run_stops_ends_the_study_too(tmp_path, monkeypatch):
+    def train(watcher, **options):
+        watcher.stop.finish()
+        watcher.stop.set()
+        raise paceline.RunInterrupted
+
+    monkeypatch.setattr("paceline.studies.study.train", train)
+    monkeypatch.setattr("paceline.studies.design.check_run", lambda options, address: None)
+    with pytest.raises(paceline.RunInterrupted):
+        paceline.study("simulated:Pong", preset="smoke", out=tmp_path)
+    assert len(list((tmp_path / "runs").iterdir())) == 1
+    assert "Interrupted study" in describe_study(study_status(tmp_path))[0]
+
+
 def test_a_study_of_the_first_format_opens_whole(tmp_path):
     folder = shutil.copytree(FORMAT_1, tmp_path / "study")
     record, then = Record.open(folder), rows_of(folder / "study.csv")
