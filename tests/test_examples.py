@@ -5,7 +5,7 @@ from pathlib import Path
 
 import nbformat
 import pytest
-from kernels import private_jupyter
+from jupyter_kernels import private_jupyter
 from nbclient import NotebookClient
 from runs import Command, metrics, summary
 

@@ -4,7 +4,7 @@ import json
 import shutil
 
 import pytest
-from kernels import jupyter_kernel, of_type
+from jupyter_kernels import jupyter_kernel, of_type
 from runs import Command, metrics, summary, wait_until
 
 import paceline
