@@ -1,32 +1,16 @@
 """Several learners, each in a process with its part of a batch, against one with all of it."""
 
-import os
 import re
-import subprocess
-import sys
 
 import pytest
 import rank_faults
 import rank_updates
 import torch
+from rank_processes import run_ranks
 from small_learners import DEVICES
 
 # These are measured on the first rank's rows alone.
 SAMPLED = "^(feature_|distinct_|chance/)|dormant_share|action_(share|std)"
-
-
-def run_ranks(folder, size, device, script=rank_updates):
-    command = [sys.executable, script.__file__, folder]
-    variables = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
-    processes = [
-        subprocess.Popen([*command, str(r), str(size), device], env=variables) for r in range(size)
-    ]
-    try:
-        assert [process.wait(500) for process in processes] == [0] * size
-    finally:
-        for process in processes:
-            process.kill()
-    return [torch.load(folder / f"{rank}.pt", "cpu") for rank in range(size)]
 
 
 @pytest.mark.parametrize("size", [2, pytest.param(3, marks=pytest.mark.long)])
@@ -35,7 +19,7 @@ def test_ranks_make_the_update_that_one_learner_would(size, device, tmp_path, mo
     if device == "cuda" and torch.cuda.device_count() < size:
         pytest.skip(f"needs {size} GPUs")
     monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
-    results = run_ranks(tmp_path, size, device)
+    results = run_ranks(tmp_path, size, device, rank_updates)
     assert len({result["drifted"] for result in results}) == 1
     for case in rank_updates.CASES:
         changes, metrics, priorities = rank_updates.updated(case, device=device)

@@ -9,13 +9,13 @@ import torch
 
 from paceline_learner.acceleration import Batches, GraphedStep, Step
 from paceline_learner.agents.base import AgentStep
-from paceline_learner.data_parallel import average_in_place
 from paceline_learner.device_batch import Observations
 from paceline_learner.frame_cache import FrameCache
 from paceline_learner.learner import Learner
 from paceline_replay.batch import Batch
 from paceline_services.learning.batch_source import BatchSource, Drawn
 from paceline_services.learning.updater import Updater
+from paceline_services.rehearsal.sleeping_passes import SleepingPasses
 
 
 @dataclass(frozen=True)
@@ -59,21 +59,15 @@ class SimulatedUpdater(Updater):
     def _queue_update(self, drawn: Drawn, step: int) -> AgentStep:
         result, config = super()._queue_update(drawn, step), self._plan.config.learner
         seconds = (config.simulated_update_seconds or 0) / config.count
-        # Time in which it had nothing to do is lost, as a GPU's is.
-        self._free_at = self._record_event().due_at + seconds
-        if self.learner.peers is not None:  # As in a real update, nothing overlaps the exchange.
-            self._record_event().synchronize()
-            for gradients in self._gradients:
-                average_in_place(gradients)
+        if self.learner.peers is not None:
+            self._passes.update(seconds)
+        else:  # Time in which it had nothing to do is lost, as a GPU's is.
+            self._free_at = self._record_event().due_at + seconds
         return result
 
     @cached_property
-    def _gradients(self) -> list[list[torch.Tensor]]:
-        """Zeros in the shapes of each optimiser's gradients, which make the same traffic."""
-        return [
-            [torch.zeros_like(p) for group in optimizer.param_groups for p in group["params"]]
-            for optimizer in self.learner.optimizers.values()
-        ]
+    def _passes(self) -> SleepingPasses:
+        return SleepingPasses(self.learner)
 
 
 class _CacheWithoutGather(FrameCache):
