@@ -79,6 +79,10 @@ CREDITS = {
 }
 
 
+def _users_own(import_path: str) -> Work:
+    return Work(import_path.rpartition(":")[2])
+
+
 def agent_of(run: Result) -> Work | None:
     """Returns the run's agent, or the published variant that its settings make of it."""
     name, settings = str(run.settings.get("agent.name", "none")), run.settings
@@ -90,12 +94,14 @@ def agent_of(run: Result) -> Work | None:
         return Work("DrQ", ("haarnoja2018sac", "yarats2021drq"))
     if name == "rainbow" and str(settings.get("agent.encoder")).startswith("der"):
         return Work("data-efficient Rainbow", ("hessel2018rainbow", "vanhasselt2019der"))
-    return None if name == "none" else AGENTS.get(name, Work(name))
+    return None if name == "none" else AGENTS.get(name, _users_own(name))
 
 
 def objectives_of(run: Result) -> list[Work]:
     names = re.split("[,+]", str(run.settings.get("aux.name", "none")))
-    return [OBJECTIVES.get(name, Work(name)) for name in map(str.strip, names) if name != "none"]
+    return [
+        OBJECTIVES.get(name, _users_own(name)) for name in map(str.strip, names) if name != "none"
+    ]
 
 
 @functools.cache

@@ -98,7 +98,7 @@ def floating_table(
         title = rf"\caption{{{escape(caption)}}}\label{{tab:{name}}}"
         if start:
             title = rf"\caption{{Table~\ref{{tab:{name}}}, continued.}}"
-        lines = [rf"\begin{{{kind}}}[tp]", r"\centering", title, r"\smallskip\small"]
+        lines = [rf"\begin{{{kind}}}[tp]", r"\centering", title, r"\medskip\small"]
         lines += [r"\setlength{\tabcolsep}{4pt}"]
         lines += [r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%"]
         lines += [tabular(alignment, head, body[start : start + length]) + "}", rf"\end{{{kind}}}"]

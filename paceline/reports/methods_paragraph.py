@@ -19,6 +19,7 @@ _WORKFLOWS = {
     "imitate": "trained on demonstrations",
     "offline": "trained offline",
 }
+_TIME_UNITS = ((3600, "hours"), (60, "minutes"), (1, "seconds"))
 _MOST_NAMED = 6
 Piece = str | Work  # A work is printed as its name and its citation.
 
@@ -154,8 +155,9 @@ def _circumstances(findings: Findings) -> Iterator[Piece]:
         yield f"The runs were made with Paceline {listed(versions)}"
         yield f", on {machines}. " if (machines := _either(runs, lambda r: r.machine)) else ". "
     if seconds := [run.summary["wall_seconds"] for run in runs if "wall_seconds" in run.summary]:
-        minutes = median(seconds) / 60
-        taken = f"{minutes / 60:.1f} hours" if minutes > 120 else f"{minutes:.3g} minutes"
+        middle = median(seconds)
+        size, unit = next(pair for pair in _TIME_UNITS if middle >= 2 * pair[0] or pair[0] == 1)
+        taken = f"{middle / size:.{0 if middle >= 10 * size else 1}f} {unit}"
         yield f"The median run took {taken}. "
 
 

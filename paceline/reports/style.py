@@ -22,7 +22,7 @@ COLOURS = ("#0072b2", "#e69f00", "#009e73", "#d55e00", "#000000", "#56b4e9", "#c
 # Dashes and markers tell methods apart in grey. The three lengths share no factor, so that
 # their combinations do not repeat.
 _DASHES = ((), (4, 1.5), (1, 1.2), (5, 1.2, 1, 1.2), (2.5, 1, 1, 1, 1, 1))
-_MARKERS = "os^Dv*PX"
+_MARKERS = "os^Dv<PX"
 _MOST_LISTED = 12
 
 
@@ -103,6 +103,12 @@ def find_name(given: str, spellings: Mapping[str, str], what: str) -> str:
     raise InputError(f"{what} {given!r} is not in this report, which has {listed}.{hint}")
 
 
+def _with_numbers_in_order(label: str) -> list[Any]:
+    """Returns a key by which `batch-64` sorts before `batch-256`."""
+    parts = re.split(r"(\d+(?:\.\d+)?(?:e-?\d+)?)", label)
+    return [(float(part), part) if place % 2 else part for place, part in enumerate(parts)]
+
+
 def _plain_task_name(task: str) -> str:
     suite, _, name = task.partition(":")
     if suite in ("dmc", "metaworld") and "," not in name:
@@ -128,7 +134,7 @@ class Style:
     """
 
     def __init__(self, labels: Iterable[str], tasks: Iterable[str], path: Path | None = None):
-        labels, tasks = sorted({*labels}), sorted({*tasks})
+        labels, tasks = sorted({*labels}, key=_with_numbers_in_order), sorted({*tasks})
         self.warnings: list[str] = []
         tree = parse_tree(read_text(path), str(path)) if path else {}
         try:

@@ -61,10 +61,12 @@ def improvement(findings: Findings) -> Iterator[PrintFigure]:
     for number, comparison in enumerate(findings.comparisons.values(), 1):
         labels = style.in_order(comparison.groups)
         pairs = [(later, earlier) for earlier, later in combinations(labels, 2)]
+        x_label, row = "Probability of improvement", "{} > {}"
         if (baseline := findings.baseline) and baseline in labels:
             pairs = [(label, baseline) for label in labels if label != baseline]
+            x_label, row = f"Probability of beating {style.name(baseline)}", "{}"
         bars = [
-            Bar("", f"{style.name(a)} > {style.name(b)}", a, float(found.value), found.interval)
+            Bar("", row.format(*map(style.name, (a, b))), a, float(found.value), found.interval)
             for a, b in pairs
             if (found := comparison.improvement(a, b))
         ]
@@ -74,4 +76,4 @@ def improvement(findings: Findings) -> Iterator[PrintFigure]:
         )
         if bars:
             name = numbered("improvement", number)
-            yield from bar_figures(style, name, bars, "Probability of improvement", caption, 0.5)
+            yield from bar_figures(style, name, bars, x_label, caption, 0.5)

@@ -64,8 +64,11 @@ def bar_figures(
     sheet = Sheet(style, name, width, legend)
     names = {row: wrapped(row, sheet.inches * _NAME_SHARE[width]) for row in rows}
     lines = max(text.count("\n") + 1 for text in names.values())
-    row_inches = sheet.em_inches * max(0.4 + 1.1 * lines, 0.5 + 0.55 * depth)
-    margin_inches = sheet.em_inches * (5 if any(titles) else 3.6)
+    row_inches = sheet.em_inches * max(0.2 + 1.4 * lines, 0.5 + 0.55 * depth)
+    panel_inches = sheet.inches * (1 - _NAME_SHARE[width]) / len(titles)
+    title_lines = max(len(wrapped(title, panel_inches).splitlines()) for title in titles)
+    label_lines = len(wrapped(x_label, panel_inches * len(titles)).splitlines())
+    margin_inches = sheet.em_inches * (2.2 + 1.5 * (title_lines + label_lines))
     on_a_page = max(1, int((MOST_HEIGHT_INCHES - margin_inches - sheet.legend_inches) / row_inches))
     for part, start in enumerate(range(0, len(rows), on_a_page), 1):
         places = {row: place for place, row in enumerate(rows[start : start + on_a_page])}
@@ -84,7 +87,6 @@ def bar_figures(
                     y, *bar.interval, color=look.colour, lw=5 if depth == 1 else 1, alpha=0.5
                 )
             axes.plot(bar.value, y, look.marker, color=look.colour, ms=5 if depth == 1 else 3.5)
-        panel_inches = sheet.inches * (1 - _NAME_SHARE[width]) / len(titles)
         for axes, title in zip(panels, titles, strict=True):
             axes.set_title(wrapped(title, panel_inches))
             axes.xaxis.set_major_locator(MaxNLocator(5 if len(titles) == 1 else 3, steps=_STEPS))
