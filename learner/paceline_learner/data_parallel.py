@@ -1,7 +1,6 @@
 """Makes the networks of several learners train as one, whatever agent they belong to."""
 
 import logging
-from collections.abc import Sequence
 from types import MethodType
 from typing import Any
 
@@ -10,26 +9,11 @@ from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm
 
 from paceline_learner import ranks
+from paceline_learner.gradient_exchange import OverlappedExchange, average_in_place
 from paceline_learner.state import Optimizers
 
 log = logging.getLogger(__name__)
 _CHECK_EVERY_UPDATES = 200
-_LARGE_NUMBERS = 2**18  # A gradient of so many travels alone, which spares two copies.
-
-
-def average_in_place(gradients: Sequence[Tensor]) -> None:
-    large, small = list[Tensor](), list[Tensor]()
-    for gradient in gradients:
-        is_large = gradient.numel() >= _LARGE_NUMBERS and gradient.is_contiguous()
-        (large if is_large else small).append(gradient)
-    messages = [*large, torch.cat([gradient.flatten() for gradient in small])] if small else large
-    ranks.sum_in_place(messages)
-    torch._foreach_div_(messages, ranks.group.size)
-    if small:
-        for gradient, part in zip(
-            small, messages[-1].split([g.numel() for g in small]), strict=True
-        ):
-            gradient.copy_(part.view(gradient.shape))
 
 
 def _normalise_whole_batch(norm: Any, inputs: Tensor) -> Tensor:
@@ -54,12 +38,18 @@ def _normalise_whole_batch(norm: Any, inputs: Tensor) -> Tensor:
 
 
 class DataParallel:
-    """Every `backward` ends with gradients averaged over the ranks, before anything clips them."""
+    """Every `backward` ends with gradients averaged over the ranks, before anything clips them.
+
+    On CPUs, gradients travel while the rest of the pass is computed. On GPUs they travel after it:
+    a compiled pass gives all of its gradients at once, and a CUDA graph records no other thread.
+    """
 
     def __init__(self, modules: nn.Module, optimizers: Optimizers) -> None:
         self._modules, self._optimizers = modules, optimizers
         self._numbers = {p: number for number, p in enumerate(modules.parameters())}
         self._reached: list[Any] = []
+        link = ranks.group.cpu_link
+        self._overlapped = OverlappedExchange(modules, link) if link else None
         self._checks = 0
         self._has_warned = False
         for parameter in self._numbers:
@@ -69,14 +59,18 @@ class DataParallel:
             if isinstance(module, _BatchNorm):
                 module.forward = MethodType(_normalise_whole_batch, module)  # type: ignore[method-assign]
 
-    def _note_gradient(self, parameter: Tensor) -> None:
+    def _note_gradient(self, parameter: Any) -> None:
         self._reached.append(parameter)
+        if self._overlapped and not ranks.is_alone():
+            self._overlapped.add(parameter)
         # How torch's own DistributedDataParallel finds the end of a backward pass.
         torch.autograd.Variable._execution_engine.queue_callback(self._average)
 
     def _average(self) -> None:
         reached, self._reached = sorted(set(self._reached), key=self._numbers.__getitem__), []
-        if reached:
+        if reached and self._overlapped and not ranks.is_alone():
+            self._overlapped.finish()
+        elif reached:
             average_in_place([parameter.grad for parameter in reached])
 
     def forget_gradients(self) -> None:

@@ -12,11 +12,33 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, distributed
 
+from paceline_learner.shared_memory_link import SharedMemoryLink, link_through_memory
+
 # A rank may wait for as long as an evaluation lasts. Heartbeats are what finds a hung one.
 _PATIENCE = timedelta(days=7)
+
+
+class NetworkLink:
+    """Does what `SharedMemoryLink` does, between machines. It has connections of its own, since
+    another thread may be summing over the ranks meanwhile."""
+
+    def __init__(self) -> None:
+        self._peers = distributed.new_group(timeout=_PATIENCE)
+
+    def true_everywhere(self, flags: np.ndarray) -> np.ndarray:
+        by_rank = torch.empty(self._peers.size(), len(flags), dtype=torch.bool)
+        distributed.all_gather(list(by_rank), torch.from_numpy(flags), self._peers)
+        return by_rank.all(0).numpy()
+
+    def means(self, messages: Sequence[Tensor]) -> list[Tensor]:
+        means = [message / self._peers.size() for message in messages]
+        for sent in [distributed.all_reduce(m, group=self._peers, async_op=True) for m in means]:
+            sent.wait()
+        return means
 
 
 @dataclass
@@ -24,6 +46,7 @@ class Group:
     rank: int = 0
     size: int = 1
     unsent_calls: list[str] | None = None  # A list while this rank works `alone`.
+    cpu_link: SharedMemoryLink | NetworkLink | None = None  # For gradients. GPUs have NCCL.
 
 
 group = Group()  # This process's.
@@ -36,6 +59,8 @@ def join(store: distributed.Store, rank: int, size: int, on_cuda: bool, interfac
     backend = "cpu:gloo,cuda:nccl" if on_cuda else "gloo"
     distributed.init_process_group(backend, None, _PATIENCE, size, rank, store)
     group.rank, group.size = rank, size
+    if not on_cuda:
+        group.cpu_link = link_through_memory() or NetworkLink()
 
 
 def is_lost_peer(error: BaseException) -> bool:
@@ -55,6 +80,10 @@ def alone() -> Iterator[list[str]]:
         yield calls
     finally:
         group.unsent_calls = None
+
+
+def is_alone() -> bool:
+    return group.unsent_calls is not None
 
 
 def sum_in_place(messages: Sequence[Tensor]) -> None:
