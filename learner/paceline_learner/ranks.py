@@ -16,10 +16,17 @@ import numpy as np
 import torch
 from torch import Tensor, distributed
 
+from paceline_base import traffic
 from paceline_learner.shared_memory_link import SharedMemoryLink, link_through_memory
 
 # A rank may wait for as long as an evaluation lasts. Heartbeats are what finds a hung one.
 _PATIENCE = timedelta(days=7)
+
+
+def _all_reduce(messages: Sequence[Tensor], peers: distributed.ProcessGroup | None = None) -> None:
+    traffic.sent.add(sum(message.nbytes for message in messages))
+    for sent in [distributed.all_reduce(m, group=peers, async_op=True) for m in messages]:
+        sent.wait()
 
 
 class NetworkLink:
@@ -36,8 +43,7 @@ class NetworkLink:
 
     def means(self, messages: Sequence[Tensor]) -> list[Tensor]:
         means = [message / self._peers.size() for message in messages]
-        for sent in [distributed.all_reduce(m, group=self._peers, async_op=True) for m in means]:
-            sent.wait()
+        _all_reduce(means, self._peers)
         return means
 
 
@@ -92,8 +98,7 @@ def sum_in_place(messages: Sequence[Tensor]) -> None:
         group.unsent_calls += [f"{message.dtype} {tuple(message.shape)}" for message in messages]
         torch._foreach_mul_(list(messages), group.size)
         return
-    for sent in [distributed.all_reduce(message, async_op=True) for message in messages]:
-        sent.wait()
+    _all_reduce(messages)
 
 
 @torch.library.custom_op("paceline::sum_over_ranks", mutates_args=())
@@ -109,6 +114,7 @@ def _stack_over_ranks(values: Tensor, size: int) -> Tensor:
     if group.unsent_calls is not None:
         group.unsent_calls.append(f"gather of {values.dtype} {tuple(values.shape)}")
         return stacked.copy_(values)
+    traffic.sent.add(values.nbytes)
     distributed.all_gather(list(stacked), values.contiguous())
     return stacked
 
@@ -173,5 +179,6 @@ def numbers_of_all(number: int) -> list[int]:
 def copy_from_first(tensors: Iterable[Tensor]) -> None:
     for tensor in tensors if group.size > 1 else ():
         received = tensor.to(torch.uint8) if tensor.dtype == torch.bool else tensor.contiguous()
+        traffic.sent.add(received.nbytes if group.rank == 0 else 0)
         distributed.broadcast(received, 0)
         tensor.copy_(received)

@@ -35,6 +35,12 @@ def test_a_rank_that_has_ended_is_recognised_as_lost(by_rank, link):
     assert is_lost_peer
 
 
+def test_gradients_count_as_network_traffic_only_between_machines(by_rank):
+    gradient_bytes = sum(p.nbytes for p in rank_exchanges.make_parameters().values())
+    assert by_rank[0]["SharedMemoryLink"]["network bytes"] == 0
+    assert by_rank[0]["NetworkLink"]["network bytes"] == pytest.approx(gradient_bytes, abs=100)
+
+
 @pytest.mark.parametrize("case", ["without memory", "on two machines"])
 def test_no_rank_uses_shared_memory_unless_all_can(by_rank, case):
     assert [result[case] for result in by_rank] == [None] * len(by_rank)

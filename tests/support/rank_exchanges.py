@@ -9,6 +9,7 @@ import torch
 from torch import nn
 from torch.distributed import FileStore
 
+from paceline_base import traffic
 from paceline_learner import ranks
 from paceline_learner.data_parallel import DataParallel
 from paceline_learner.shared_memory_link import link_through_memory
@@ -92,8 +93,10 @@ if __name__ == "__main__":
     with patch("os.readlink", (lambda _: "/another/file") if rank == 1 else os.readlink):
         results["on two machines"] = link_through_memory()
     for ranks.group.cpu_link in links:
+        bytes_before = traffic.sent.total
         results[type(ranks.group.cpu_link).__name__] = {
             "wrong means": wrong_means(rank, size),
+            "network bytes": traffic.sent.total - bytes_before,
             "seen": seen_within_the_pass(rank),
             "unmatched": unmatched_gradient(rank),
         }
