@@ -18,7 +18,7 @@ _FREE_RUNNING: dict[str, Any] = {
 
 
 def learners(options: Options, count: int) -> dict[str, Any]:
-    """DrQ-v2's gradients are exchanged after each sleep, with nothing overlapped."""
+    """Measures the real exchange of DrQ-v2's gradients, within passes whose arithmetic sleeps."""
     settings: dict[str, Any] = {"learner.simulated_update_seconds": _UPDATE_SECONDS}
     settings |= {"env.render": "draft", "learners": count}
     runs = [measured_run(options, "drqv2", **settings) for _ in range(options.rounds_or(1))]
