@@ -1,15 +1,18 @@
-"""far_hosts.py FOLDER weights|shards|learning: runs across the hosts of two_hosts.sh."""
+"""far_hosts.py FOLDER weights|shards|learning|lost_host: runs across the hosts of two_hosts.sh."""
 
 import json
 import secrets
+import signal
 import subprocess
 import sys
 import time
 from functools import partial
 from pathlib import Path
 
+import psutil
 from hosts import BIN, HEAD, WORKER, over_ssh, run, until_status, workers_of
 from runs import CENTRE, assert_orderly
+from scene import Scene
 
 folder, out = Path(sys.argv[1]), Path(sys.argv[1], "run")
 VARIABLES = ["RAY_AUTH_MODE=token", f"RAY_AUTH_TOKEN={secrets.token_hex(32)}"]
@@ -17,7 +20,9 @@ VARIABLES += ["RAY_USAGE_STATS_ENABLED=0"]
 
 
 def on(host, program, *words):
-    return over_ssh(folder, host, "env", *VARIABLES, BIN / program, *words)
+    # The hosts share /tmp, in which the driver would find the step counts of the worker's actors.
+    own_files = [f"TMPDIR={folder / 'worker'}", "RAY_TMPDIR=/tmp"] if host == WORKER else []
+    return over_ssh(folder, host, "env", *VARIABLES, *own_files, BIN / program, *words)
 
 
 def start(head_cpus, worker_cpus, *arguments, node_options=()):
@@ -90,5 +95,29 @@ def learning(*arguments):
     print(assert_orderly(out, marks, episodes)["eval_curve"], result["restarts_by_role"])
 
 
-{"weights": weights, "shards": shards, "learning": learning}[sys.argv[2]](*sys.argv[3:])
+def lost_host():
+    """The run is stopped just after the host of its six actors is cut off, before Ray knows."""
+    scene = Scene(folder)
+    process, until = start(1, 8, *scene.arguments, "--actors", 6, "actor.inference=server")
+    status = until(lambda s: s["updates"] and s["actors_running"] == 6, "six actors")
+    assert {worker["node"] for worker in workers_of(status, "actor")} == {WORKER}
+    counts = set((folder / "worker").glob("*.steps"))
+    run(*over_ssh(folder, WORKER, "kill", "-KILL", workers_of(status, "actor")[0]["pid"]))
+    until(lambda s: s["restarts"] and s["actors_running"] == 6, "a replacement")
+    assert sorted(count.exists() for count in counts) == [False] + [True] * 5
+    (folder / "cut").touch()
+    stopped_at = time.monotonic()
+    (driver,) = [
+        found
+        for found in psutil.process_iter(["cmdline"])
+        if found.info["cmdline"][1:3] == [str(BIN / "paceline"), "train"]
+    ]
+    driver.send_signal(signal.SIGINT)
+    assert process.wait() == 130
+    print(f"It ended {time.monotonic() - stopped_at:.0f} s after Ctrl-C")
+    assert json.loads((out / "summary.json").read_text())["status"] == "interrupted"
+
+
+SCENARIOS = {scenario.__name__: scenario for scenario in (weights, shards, learning, lost_host)}
+SCENARIOS[sys.argv[2]](*sys.argv[3:])
 print("walk-through complete")

@@ -18,7 +18,9 @@ private_folders() {  # HOME. ssh reads the home from /etc/passwd, not from the e
 export -f private_folders
 
 ip link set lo up
-ip link add bridge0 type bridge
+# A bridge with no address of its own borrows a port's. When that host was lost, the other would
+# answer ssh at the old address for a minute.
+ip link add bridge0 address 02:00:00:00:77:01 type bridge
 ip addr add 10.77.0.1/24 dev bridge0
 ip link set bridge0 up
 printf '127.0.0.1 localhost\n10.77.0.1 %s\n10.77.0.2 head\n10.77.0.3 worker\n' "$(hostname)" > "$folder/hosts"

@@ -6,17 +6,13 @@ import secrets
 import sys
 import time
 from collections.abc import Callable
-from contextlib import suppress
-from dataclasses import replace
-from typing import Any
 
 import ray
-from ray.exceptions import RayError
-from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from paceline_base.errors import RunFailedError
-from paceline_replay.pacing import NO_MARK
 from paceline_services.distributed.awake_clock import AwakeClock
+from paceline_services.distributed.briefings import Briefings
+from paceline_services.distributed.final_steps import FinalSteps
 from paceline_services.distributed.meeting_place import MeetingPlace, PeerLostError
 from paceline_services.distributed.messages import Assignment, Control, WorkerReport
 from paceline_services.distributed.placement import Placement
@@ -24,7 +20,6 @@ from paceline_services.distributed.reservations import Reservations
 from paceline_services.distributed.restart_policy import RestartPolicy
 from paceline_services.distributed.roles.table import ROLES
 from paceline_services.distributed.runtime import Cluster
-from paceline_services.distributed.step_counter import collect_step_count
 from paceline_services.distributed.store_keeper import StoreKeeper
 from paceline_services.distributed.worker import Worker
 from paceline_services.planning.plan import RunPlan
@@ -35,7 +30,7 @@ from paceline_services.system import machine
 log = logging.getLogger(__name__)
 _ANSWER_SECONDS = 0.25
 _ACTORS_PER_ROUND = 32
-_REMOTE_COUNT_SECONDS = 10.0
+_SILENT_NODE_SECONDS = 5.0
 
 
 class Fleet:
@@ -52,6 +47,7 @@ class Fleet:
         self._wait_logged_at: dict[str, float] = {}
         self._steps_of_departed = 0
         self.placement = Placement(plan, cluster)
+        self._final_steps = FinalSteps(self._run_token, self.placement.is_alive)
         self.next_incarnation = first_incarnation
         self.workers: dict[tuple[str, int], Worker] = {}
         self.roster: dict[int, int] = {}  # Each actor's lowest incarnation that may still act.
@@ -65,7 +61,7 @@ class Fleet:
         self.reservations = Reservations(self.placement.is_usable)
         is_group = plan.config.learner.count > 1
         self._meeting_place = MeetingPlace(cluster.driver_ip) if is_group else None
-        self._lean_control = Control()
+        self._briefings = Briefings()
         self._nodes_heard_from: set[str] = set()  # In the latest round.
 
     def start(self) -> None:
@@ -109,6 +105,7 @@ class Fleet:
         options = self.placement.options(role, node, visible_gpus)
         self._awaiting_gpu.discard((role, index))
         self.workers[role, index] = Worker(assignment, options, node, self._cluster.driver_node)
+        self.placement.put((role, index), node)
         if role == "actor":
             self.roster[index] = assignment.incarnation
         return True
@@ -131,12 +128,11 @@ class Fleet:
 
     def _reserve_node(self, role: str, index: int) -> str | None:
         placement, key = self.placement, (role, index)
-        node = placement.node_for(role, index, self.nodes_of)
+        node = placement.node_for(role, index)
         self.reservations.reserve(key, placement.resources(role, node), node)
         reserved = self.reservations.node_of(key)
         if role == "actor":
-            has_room = placement.has_room(node, self.nodes_of(role).count(node))
-            return reserved or (node if has_room else None)
+            return reserved or (node if placement.has_room(node) else None)
         if reserved and (reserved == node or ROLES[role].is_spread):
             return reserved
         self._release_unless_at(key, node)
@@ -145,7 +141,7 @@ class Fleet:
     def _release_unless_at(self, key: tuple[str, int], node: str) -> None:
         """A worker that will never move must not make the cluster grow."""
         if self.reservations.node_of(key) != node:
-            self.reservations.release(lambda other: other != key)
+            self.reservations.release(key)
 
     def nodes_of(self, role: str) -> list[str]:
         return [worker.node for worker in self.workers.values() if worker.role == role]
@@ -163,32 +159,26 @@ class Fleet:
         self, control: Control, on_report: Callable[[Worker, WorkerReport], None], everyone: bool
     ) -> None:
         """Unless it is for `everyone`, actors with no news to hear take turns."""
-        if (
-            lean := replace(control, roster={}, last_mark=NO_MARK, evaluator_behind=False)
-        ) != self._lean_control:
-            self._lean_control = lean
+        self._briefings.update(control)
+        briefings = {worker: self._briefings.of(worker) for worker in self.workers.values()}
         settled = (
-            []
-            if everyone
-            else [a for a in self.of_role("actor") if a.is_settled(self._lean_control)]
+            [] if everyone else [a for a in self.of_role("actor") if a.is_settled(briefings[a])]
         )
         resting = set(sorted(settled, key=lambda actor: actor.asked_at)[_ACTORS_PER_ROUND:])
-        asked = {
-            worker.ask(control if ROLES[worker.role].sees_roster else self._lean_control): worker
-            for worker in self.workers.values()
-            if worker not in resting
-        }
+        asked = {w.ask(briefing): w for w, briefing in briefings.items() if w not in resting}
         self._nodes_heard_from.clear()
         for answer in ray.wait(list(asked), num_returns=len(asked), timeout=_ANSWER_SECONDS)[0]:
             worker = asked[answer]
             if (report := worker.receive()) is not None:
                 self._nodes_heard_from.add(report.node_id)
+                self.placement.put((worker.role, worker.index), report.node_id)
                 if report.versions is not None:
                     self._check_versions(report)
                     self._log(worker, f"Started as process {report.pid} on {report.node_ip}.")
                 for level, line in report.logs:
                     self._log(worker, line, level)
                 on_report(worker, report)
+        self._final_steps.silent_nodes -= self._nodes_heard_from
         for worker in self.workers.values():
             worker.check_heartbeat(self._plan.config.recovery, self._awake_clock)
             self._log_long_wait(worker)
@@ -227,9 +217,11 @@ class Fleet:
             )
         if lost_learners := [worker for worker in failed if worker.role == "learner"]:
             self._replace_learners(lost_learners)
-        for worker in (worker for worker in failed if worker.role != "learner"):
+        others = [worker for worker in failed if worker.role != "learner"]
+        for worker in others:
             self._note_loss(worker)
-            self.dismiss(worker)
+        self.dismiss(*others)
+        for worker in others:
             if not (worker.leaving or worker.role == "relay"):  # The scaler places those.
                 self.spawn(worker.role, worker.index)
         return failed
@@ -247,8 +239,7 @@ class Fleet:
         """Replaces all learners, which fail and restart as one. A learner that only lost touch with
         another is not to blame."""
         self._note_loss(min(lost, key=lambda w: PeerLostError.__name__ in str(w.failure)))
-        for worker in self.of_role("learner"):
-            self.dismiss(worker)
+        self.dismiss(*self.of_role("learner"))
         incarnation = self._new_incarnation()
         for index in range(self._plan.config.learner.count):
             self.spawn("learner", index, incarnation)
@@ -272,25 +263,14 @@ class Fleet:
         self._recorder.restarts[role] += 1
         log.warning("Replacing %s: %s", name, cause)
 
-    def dismiss(self, worker: Worker) -> None:
-        worker.kill()
-        del self.workers[worker.role, worker.index]
-        if worker.role == "actor":
-            self.roster[worker.index] = worker.incarnation + 1
-            self._steps_of_departed += self._final_steps(worker)
-
-    def _final_steps(self, actor: Worker) -> int:
-        key = (self._run_token, actor.index, actor.incarnation)
-        steps = collect_step_count(*key)
-        node = actor.report.node_id if actor.report else None
-        if steps is None and self.placement.is_alive(node):
-            there = NodeAffinitySchedulingStrategy(str(node), soft=False)
-            collect: Any = ray.remote(collect_step_count).options(
-                num_cpus=0, scheduling_strategy=there
-            )
-            with suppress(RayError):
-                steps = ray.get(collect.remote(*key), timeout=_REMOTE_COUNT_SECONDS)
-        return actor.news.get("steps", 0) if steps is None else steps  # Its node is gone too.
+    def dismiss(self, *workers: Worker) -> None:
+        for worker in workers:
+            worker.kill()
+            del self.workers[worker.role, worker.index]
+            self.placement.remove((worker.role, worker.index))
+        actors = [worker for worker in workers if worker.role == "actor"]
+        self.roster |= {actor.index: actor.incarnation + 1 for actor in actors}
+        self._steps_of_departed += self._final_steps.total_of(actors)
 
     def _log(self, worker: Worker, line: str, level: int = logging.INFO) -> None:
         append_log(self._recorder.directory.logs, worker.name.replace(" ", "-"), line)
@@ -316,13 +296,15 @@ class Fleet:
         self._wait_logged_at[worker.name] = now
 
     def close(self) -> None:
+        workers = self.workers.values()
+        answering = {w.node for w in workers if w.unanswered_seconds < _SILENT_NODE_SECONDS}
+        self._final_steps.silent_nodes |= {worker.node for worker in workers} - answering
         try:
-            for worker in list(self.workers.values()):
-                self.dismiss(worker)
+            self.dismiss(*workers)
         finally:
             self._awake_clock.close()
             self.store.close()
             if self._meeting_place is not None:
                 self._meeting_place.close()
             if self.placement.is_alive(self._cluster.driver_node):
-                self.reservations.release(lambda key: False)
+                self.reservations.keep_only(set())

@@ -1,8 +1,10 @@
 """Decides where each role runs, and with how many threads."""
 
+import heapq
 import time
-from collections import Counter
-from collections.abc import Callable, Iterable
+from collections import Counter, defaultdict
+from collections.abc import Callable
+from itertools import starmap
 from typing import Any
 
 import ray
@@ -28,10 +30,27 @@ class Placement:
         self._cluster = cluster
         self._nodes: dict[str, dict[str, float]] = {}
         self._suspected_at: dict[str, float] = {}
+        self._node_of: dict[tuple[str, int], str] = {}  # Each worker's, by its role and index.
+        self._load: defaultdict[str, Counter[str]] = defaultdict(Counter)  # By role and node.
+        # For each role, the nodes by how crowded they are. Any fall in a load empties it.
+        self._node_heaps: dict[str, list[tuple[float, int, str, float]]] = {}
         self.refresh()
 
     def refresh(self) -> None:
         self._nodes = {node["NodeID"]: node["Resources"] for node in ray.nodes() if node["Alive"]}
+        self._node_heaps.clear()
+
+    def put(self, key: tuple[str, int], node: str) -> None:
+        """Notes the node of the worker that has this role and index."""
+        if self._node_of.get(key) != node:
+            self.remove(key)
+            self._node_of[key] = node
+            self._load[key[0]][node] += 1
+
+    def remove(self, key: tuple[str, int]) -> None:
+        if key in self._node_of:
+            self._load[key[0]][self._node_of.pop(key)] -= 1
+            self._node_heaps.clear()
 
     @property
     def cores(self) -> int:
@@ -49,6 +68,7 @@ class Placement:
         """A worker vanished there. If the node went too, Ray takes a while to notice."""
         if node != self._cluster.driver_node:
             self._suspected_at[node] = time.monotonic()
+            self._node_heaps.clear()
 
     def is_alive(self, node: str | None) -> bool:
         return node in self._nodes
@@ -94,24 +114,27 @@ class Placement:
             return {"memory": min(self._plan.shard_bytes, has.get("memory", 0))}
         return {"CPU": min(self.threads(role), has.get("CPU", 0))}
 
-    def node_for(self, role: str, index: int, nodes_by_role: Callable[[str], list[str]]) -> str:
+    def node_for(self, role: str, index: int) -> str:
         """Returns the node on which one more worker should run, given where the others do."""
         if ROLES[role].is_spread:
-            return self.emptiest_node(n for kind in {"actor", role} for n in nodes_by_role(kind))
+            return self._emptiest_node(role)
         if role == "shard" and self._plan.spreads_shards:
-            return self._roomiest_node(memory_bytes_of, nodes_by_role(role))
+            return self._roomiest_node(role, memory_bytes_of)
         if role == "learner" and index and not self._plan.config.learner.on_cuda:
-            return self._roomiest_node(lambda has: has.get("CPU", 0), nodes_by_role(role))
+            return self._roomiest_node(role, lambda has: has.get("CPU", 0))
         return self.learner_node  # Ray moves a learner whose GPU is taken here.
 
-    def _roomiest_node(self, amount: Callable[[dict[str, float]], float], taken: list[str]) -> str:
+    def _roomiest_node(self, role: str, amount: Callable[[dict[str, float]], float]) -> str:
+        taken, learner_node = self._load[role], self.learner_node
+
         def share(node: str) -> tuple[float, bool]:
-            return amount(self._nodes[node]) / (taken.count(node) + 1), node == self.learner_node
+            return amount(self._nodes[node]) / (taken[node] + 1), node == learner_node
 
         return max(filter(self.is_usable, self._nodes), key=share)
 
-    def has_room(self, node: str, actors: int) -> bool:
-        """Whether a node with so many actors can take one that no core is reserved for."""
+    def has_room(self, node: str) -> bool:
+        """Whether a node can take one more actor, for which no core is reserved."""
+        actors = self._load["actor"][node]
         memory = _ACTOR_MEMORY_SHARE * memory_bytes_of(self._nodes.get(node, {}))
         return self._cluster.is_private or actors * actor_bytes(self._plan.config) <= memory
 
@@ -126,18 +149,29 @@ class Placement:
             cores[self.learner_node] = max(1, learner_cores - self.threads("learner"))
         return cores
 
-    def emptiest_node(self, actor_nodes: Iterable[str]) -> str:
-        """Returns the node on which one more actor would have the largest share of a core."""
-        load, cores = Counter(actor_nodes), self._actor_cores()
-        return min(cores, key=lambda node: ((load[node] + 1) / cores[node], load[node], node))
+    def _emptiest_node(self, role: str) -> str:
+        """Returns the node on which one more such worker would have the largest share of a core.
 
-    def overfull_node(self, actor_nodes: list[str]) -> str | None:
+        The nodes are kept in a heap, so that placing each of many actors looks at few of them.
+        """
+
+        def crowding(node: str, cores: float) -> tuple[float, int, str, float]:
+            load = sum(self._load[kind][node] for kind in {"actor", role})
+            return (load + 1) / cores, load, node, cores
+
+        if role not in self._node_heaps:
+            self._node_heaps[role] = sorted(starmap(crowding, self._actor_cores().items()))
+        heap = self._node_heaps[role]
+        while (current := crowding(*heap[0][2:])) != heap[0]:  # Loads have only risen since.
+            heapq.heapreplace(heap, current)
+        return current[2]
+
+    def overfull_node(self) -> str | None:
         """A node whose actors lack cores, and of which one would be better off elsewhere."""
-        load, cores = Counter(actor_nodes), self._actor_cores()
+        load, cores = self._load["actor"], self._actor_cores()
         fullest = max(cores, key=lambda node: load[node] / cores[node])
-        emptiest = self.emptiest_node(actor_nodes)
-        share = load[fullest] / cores[fullest]
-        return fullest if share > max(1, (load[emptiest] + 1) / cores[emptiest]) else None
+        least = min((load[node] + 1) / cores[node] for node in cores)
+        return fullest if load[fullest] / cores[fullest] > max(1, least) else None
 
     def options(self, role: str, node: str, visible_gpus: str | None) -> dict[str, Any]:
         """Returns Ray's `options`. `visible_gpus` is for a worker on the learner's GPU."""

@@ -74,6 +74,10 @@ class Reservations:
         reservation.node = entry["bundles_to_node_id"][0] if entry["state"] == "CREATED" else None
         return entry["stats"]["scheduling_state"]
 
-    def release(self, keeps: Callable[[Key], bool]) -> None:
-        for key in [key for key in self._held if not keeps(key)]:
+    def keep_only(self, keys: set[Key]) -> None:
+        for key in [key for key in self._held if key not in keys]:
+            self.release(key)
+
+    def release(self, key: Key) -> None:
+        if key in self._held:
             remove_placement_group(self._held.pop(key).group)

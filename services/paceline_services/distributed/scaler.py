@@ -35,10 +35,9 @@ class Scaler:
         if self._auto is not None:
             self._auto.step()
         fleet, wanted = self._fleet, self._recorder.actors
-        for actor in fleet.of_role("actor"):
+        for actor in (actors := fleet.of_role("actor")):
             actor.leaving |= actor.index >= wanted or actor.envs != fleet.envs_of(actor.index)
-            if actor.leaving and actor.news.get("stopped"):
-                fleet.dismiss(actor)
+        fleet.dismiss(*(actor for actor in actors if actor.leaving and actor.news.get("stopped")))
         self._start_missing_actors()
         self._place_relays()
         if time.monotonic() - self._looked_at > _LOOK_AT_NODES_SECONDS:
@@ -50,8 +49,7 @@ class Scaler:
         asked_for = [("actor", index) for index in range(wanted)]
         reserved = self._auto.actors_to_reserve if self._auto else wanted
         hoped_for = [("actor", index) for index in range(wanted, reserved)]
-        kept = {*fleet.workers, *asked_for, *hoped_for}
-        fleet.reservations.release(lambda key: key in kept)
+        fleet.reservations.keep_only({*fleet.workers, *asked_for, *hoped_for})
         node = fleet.placement.learner_node
         waiting, resources = 0, fleet.placement.resources("actor", node)
         for key in [key for key in asked_for if key not in fleet.workers]:
@@ -76,9 +74,9 @@ class Scaler:
             if relay.node not in needed:
                 fleet.dismiss(relay)
             needed.discard(relay.node)
+        free_indices = (index for index in count() if ("relay", index) not in fleet.workers)
         for node in filter(fleet.placement.is_alive, sorted(needed)):
-            index = next(index for index in count() if ("relay", index) not in fleet.workers)
-            fleet.spawn("relay", index, node=node)
+            fleet.spawn("relay", next(free_indices), node=node)
 
     def _take_request(self) -> None:
         request = self._recorder.directory.take_scale_request()
@@ -116,7 +114,7 @@ class Scaler:
             return
         reserved = {a: self._fleet.reservations.node_of(("actor", a.index)) for a in actors}
         movers = [actor for actor, node in reserved.items() if node not in (None, actor.node)]
-        if not movers and (full := placement.overfull_node([actor.node for actor in actors])):
+        if not movers and (full := placement.overfull_node()):
             movers = [actor for actor in actors if actor.node == full and not reserved[actor]][-1:]
         for mover in movers:
             log.info("Moving %s to a node with more room.", mover.name)

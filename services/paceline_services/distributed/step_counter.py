@@ -33,3 +33,8 @@ def collect_step_count(run_token: str, actor: int, incarnation: int) -> int | No
         return None
     path.unlink()
     return _COUNT.unpack(data)[0] if len(data) == _COUNT.size else 0
+
+
+def collect_step_counts(run_token: str, actors: list[tuple[int, int]]) -> list[int | None]:
+    """Reads and removes the counts of several actors, each given by its index and incarnation."""
+    return [collect_step_count(run_token, *actor) for actor in actors]
