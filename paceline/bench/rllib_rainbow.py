@@ -54,9 +54,10 @@ def _algorithm_class() -> type:
     return Rainbow
 
 
-def frames_per_second(game: str, warmup_steps: int, seconds: float, threads: int) -> float:
-    """Returns RLlib's training rate. RLlib collects in the trainer's process, since a remote worker
-    makes it wait at every update."""
+def frames_per_second(
+    game: str, warmup_steps: int, seconds: float, threads: int, remote_workers: int
+) -> float:
+    """Returns RLlib's training rate. With no remote workers, the trainer's process collects."""
     with local_ray(), tempfile.TemporaryDirectory() as results:
         from ray.rllib.algorithms.dqn import DQNConfig
         from ray.rllib.models import ModelCatalog
@@ -69,7 +70,11 @@ def frames_per_second(game: str, warmup_steps: int, seconds: float, threads: int
             enable_rl_module_and_learner=False, enable_env_runner_and_connector_v2=False
         )
         config.environment("game", is_atari=False).framework("torch")
-        config.env_runners(num_env_runners=0, rollout_fragment_length=_FRAGMENT_STEPS)
+        config.env_runners(
+            num_env_runners=remote_workers,
+            num_cpus_per_env_runner=0,
+            rollout_fragment_length=_FRAGMENT_STEPS,
+        )
         config.experimental(_disable_preprocessor_api=True)
         config.reporting(min_sample_timesteps_per_iteration=_FRAGMENT_STEPS)
         config.training(
@@ -84,7 +89,8 @@ def frames_per_second(game: str, warmup_steps: int, seconds: float, threads: int
             adam_epsilon=1.5e-4,
             grad_clip=10,
             train_batch_size=_BATCH_SIZE,
-            training_intensity=_BATCH_SIZE,
+            # RLlib counts the trainer among the collectors, even when only remote workers collect.
+            training_intensity=_BATCH_SIZE * max(remote_workers, 1) / (remote_workers + 1),
             target_network_update_freq=2000,
             num_steps_sampled_before_learning_starts=warmup_steps,
             replay_buffer_config={

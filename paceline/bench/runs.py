@@ -4,6 +4,7 @@ import tempfile
 import threading
 from collections import Counter
 from contextlib import suppress
+from operator import itemgetter
 from statistics import median
 from typing import Any
 
@@ -117,27 +118,43 @@ def against_serial(options: Options) -> dict[str, Any]:
     ).row("frames/s", note="two cores against one")
 
 
-def rllib_rate(options: Options, threads: int) -> float:
+def rllib_rate(options: Options, threads: int, remote_workers: int) -> float:
     from paceline.bench.rllib_rainbow import frames_per_second
     from paceline_learner.hardware.allocator import keep_freed_memory
 
     keep_freed_memory()
-    return frames_per_second(GAME.partition(":")[2], _WARMUP_STEPS, _seconds(options), threads)
+    game = GAME.partition(":")[2]
+    return frames_per_second(game, _WARMUP_STEPS, _seconds(options), threads, remote_workers)
 
 
 def against_rllib(options: Options) -> dict[str, Any]:
-    """RLlib gets whichever number of threads suits it."""
+    """Times each of RLlib's configurations once, and then takes turns with the fastest."""
 
-    def rllib(threads: int) -> float:
-        return call_in_child("runs:rllib_rate", options, 2, threads=threads)
+    def rllib(configuration: dict[str, int]) -> float:
+        return call_in_child("runs:rllib_rate", options, 2, **configuration)
 
-    threads = 1 if options.quick else max((1, 2), key=rllib)
+    configurations = [
+        {"remote_workers": workers, "threads": threads}
+        for workers in ((0, 1) if options.quick else (0, 1, 2))
+        for threads in ((1,) if options.quick else (1, 2))
+    ]
+    trials = [(rllib(configuration), configuration) for configuration in configurations]
+    fastest = max(trials, key=itemgetter(0))[1]
+    listed = "; ".join(
+        f"{rate:.1f} with {tried['remote_workers']} and {tried['threads']}"
+        for rate, tried in trials
+    )
     return interleave(
         lambda: _frames_per_second(options, 2),
-        lambda: rllib(threads),
+        lambda: rllib(fastest),
         options.rounds_or(3),
         warmup_rounds=0,
-    ).row("frames/s", note=f"two cores each; RLlib is faster with {threads} threads")
+    ).row(
+        "frames/s",
+        baseline_configuration=fastest,
+        baseline_trials=[tried | {"frames_per_second": rate} for rate, tried in trials],
+        note=f"two cores each; RLlib's fastest of these, by remote workers and threads: {listed}",
+    )
 
 
 def overhead(options: Options, agent: str) -> dict[str, Any]:
