@@ -47,8 +47,12 @@ def profile(scores: Scores, thresholds: np.ndarray) -> np.ndarray:
 
 def improvement(first: Scores, second: Scores) -> np.ndarray:
     """The chance that a run of the first beats one of the second on a task. Ties count half."""
-    signs = (np.sign(a[..., None] - b[..., None, :]) for a, b in zip(first, second, strict=True))
-    return mean([of_task.mean(-1) for of_task in signs]) / 2 + 0.5
+    margins = []
+    for ours, theirs in zip(first, second, strict=True):
+        a, b = ours[..., None], theirs[..., None, :]
+        signs = (a > b).view(np.int8) - (a < b)  # In bytes, since a bootstrap has many pairs.
+        margins.append(signs.sum((-2, -1), np.int32) / (ours.shape[-1] * theirs.shape[-1]))
+    return np.mean(margins, axis=0) / 2 + 0.5
 
 
 def rank_test(first: Scores, second: Scores) -> tuple[float, float]:
