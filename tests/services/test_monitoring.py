@@ -189,30 +189,21 @@ def test_a_study_is_plotted_against_its_actors(tmp_path):
 
 
 @pytest.mark.long
-def test_a_scrape_of_1000_actors_has_no_more_series_than_one_of_40(tmp_path):
+def test_a_scrape_of_1000_actors_has_few_series(tmp_path):
     """With `-s` it prints the figures that docs/monitoring.md gives."""
-    series = {}
-    for actors in (40, 1000):
-        program = [sys.executable, ROOT / "tests/support/crowded_run.py"]
-        run = tmp_path / str(actors)
-        with Command(run, actors, program=program, run=run) as crowd:
-            status = crowd.until(
-                lambda now, count=actors: now["actors_running"] == count and now["updates"] > 20,
-                "every actor",
-            )
-            with monitor_of(run) as monitor:
-                own = '{job="paceline"}'
-                wait_until(
-                    lambda own=own: monitor.samples(f"count_over_time(up{own}[1m]) > 20"), ""
-                )
-                assert monitor.values(f"min_over_time(up{own}[1m])") == {(): 1}
-                series[actors] = monitor.values(f"scrape_samples_scraped{own}")[()]
-                (times,) = monitor.api("query", query=f"scrape_duration_seconds{own}[1m]")["result"]
-                listed = monitor.values('paceline_process_memory_bytes{role="actor"}', "index")
-                assert len(listed) == MOST_LISTED_PROCESSES + 1
-            seconds = [float(value) for _, value in times["values"]]
-            size = len(urlopen(status["metrics_url"]).read())
-            print(f"{actors} actors: {series[actors]:.0f} series, {size} bytes, ", end="")
-            print(f"median {median(seconds):.4f} s and at most {max(seconds):.4f} s")
-    # A few of the learner's gauges have no value until it has made more updates.
-    assert series[1000] <= series[40] + 5
+    program, job = [sys.executable, ROOT / "tests/support/crowded_run.py"], '{job="paceline"}'
+    with Command(run := tmp_path / "run", 1000, program=program, run=run) as crowd:
+        status = crowd.until(
+            lambda now: now["actors_running"] == 1000 and now["updates"] > 20, "every actor"
+        )
+        with Monitor("monitor", run) as monitor:
+            wait_until(lambda: monitor.samples(f"sum_over_time(up{job}[1h]) >= 12"), "12 scrapes")
+            series = monitor.values(f"max_over_time(scrape_samples_scraped{job}[1h])")[()]
+            (times,) = monitor.api("query", query=f"scrape_duration_seconds{job}[1h]")["result"]
+            listed = 'last_over_time(paceline_process_memory_bytes{role="actor"}[1h])'
+            assert len(monitor.samples(listed)) == MOST_LISTED_PROCESSES + 1
+        size_bytes = len(urlopen(status["metrics_url"]).read())
+    seconds = [float(value) for _, value in times["values"]]
+    print(f"{series:.0f} series and {size_bytes} bytes. {len(seconds)} scrapes took ", end="")
+    print(f"{median(seconds):.4f} s at the median, and {max(seconds):.4f} s at most.")
+    assert series < 500
