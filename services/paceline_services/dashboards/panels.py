@@ -158,7 +158,8 @@ PANELS = [panel for _, panels in DASHBOARDS.values() for panel in panels]
 LINKS = {
     "Graphs": [panel for panel in PANELS if panel.main],
     "Latency": DASHBOARDS["latency"][1],
-    "Methods": DASHBOARDS["methods"][1],
+    # As a table, the curves would have a row for every mark of every variant.
+    "Methods": [panel for panel in DASHBOARDS["methods"][1] if panel.against != "mark"],
     "Scaling": DASHBOARDS["scaling"][1],
 }
 
