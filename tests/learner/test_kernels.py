@@ -6,6 +6,7 @@ import pytest
 import torch
 from torch import nn
 
+from paceline_learner.encoders.batch_norm import BatchNorm
 from paceline_learner.hardware.tuning import one_thread
 from paceline_learner.kernels.convolutions import convolve
 from paceline_learner.kernels.patches import convolve_patches
@@ -120,3 +121,16 @@ def test_a_noisy_layer_matches_its_whole_noisy_matrix(features, outputs):
     answers = torch.autograd.grad(expected, [inputs, *exact.parameters()], blame.double())
     for ours, theirs in zip(gradients, answers, strict=True):
         assert (ours - theirs).norm() < 2e-6 * theirs.norm()
+
+
+@pytest.mark.usefixtures("_threads")
+def test_batch_norm_with_its_relu_equals_one_after_the_other():
+    torch.manual_seed(0)
+    norm, maps = BatchNorm(6), torch.randn(4, 6, 5, 5, requires_grad=True)
+    nn.init.normal_(norm.weight), nn.init.normal_(norm.bias)
+    together, apart, blame = norm.then_relu(maps), norm(maps).relu(), torch.randn_like(maps)
+    assert torch.equal(together, apart)
+    gradients = (
+        torch.autograd.grad(y, [maps, *norm.parameters()], blame) for y in (together, apart)
+    )
+    assert all(map(torch.equal, *gradients))
