@@ -112,6 +112,8 @@ def test_a_noisy_layer_matches_its_whole_noisy_matrix(features, outputs):
     with one_thread():
         assert layer.has_kernel_for(32)
         result = layer(inputs)
+        with torch.no_grad():
+            assert torch.equal(layer(inputs), result)
     expected = nn.functional.linear(inputs.double(), *exact.merged())
     assert (result - expected).norm() < 2e-6 * expected.norm()
 

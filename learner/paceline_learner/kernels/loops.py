@@ -124,10 +124,8 @@ def forward(
         maps = kept[0] if layers else output[image]
         _scale(pixels, images[image], centre)
         for y in range(first_side):
-            row = maps[y, :first_side]
-            multiply(row, patches[stride * y], first[0])
-            for tap in range(1, len(first)):
-                multiply_add(row, patches[stride * y + tap], first[tap])
+            seen = patches[stride * y : stride * y + len(first)].transpose(1, 0, 2)
+            multiply(maps[y, :first_side], seen, first)
             _add_and_rectify(maps[y], bias_row)
         for layer in range(layers):
             side = first_side - 2 * layer

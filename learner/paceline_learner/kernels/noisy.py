@@ -34,26 +34,32 @@ def noisy_linear(inputs: Tensor, noise: Tensor, *parameters: Tensor) -> Tensor:
             f"a noisy layer of {features} features got {inputs.dtype} of {tuple(inputs.shape)}"
         )
     assert features % CHANNELS == 0 and noise.shape == (features + outputs,)
-    return _NoisyLinear.apply(noise.numpy().copy(), inputs, *parameters)
+    if torch.is_grad_enabled():
+        return _NoisyLinear.apply(noise.numpy().copy(), inputs, *parameters)
+    return _outputs(noise.numpy(), inputs, *parameters)
+
+
+def _outputs(noise: np.ndarray, inputs: Tensor, *parameters: Tensor) -> Tensor:
+    arrays = [parameter.numpy() for parameter in parameters]
+    return torch.from_numpy(_forward(_transposed(inputs), noise, *arrays).T)
 
 
 def _transposed(batch: Tensor) -> np.ndarray:
-    values = batch.detach().numpy()
+    values = batch.numpy()
     return values.T if values.flags.f_contiguous else _transpose(np.ascontiguousarray(values))
 
 
 class _NoisyLinear(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, noise: np.ndarray, inputs: Tensor, *parameters: Tensor) -> Tensor:
-        arrays = (parameter.detach().numpy() for parameter in parameters)
         ctx.save_for_backward(inputs, *parameters[:2])
         ctx.noise = noise
-        return torch.from_numpy(_forward(_transposed(inputs), noise, *arrays).T)
+        return _outputs(noise, inputs, *parameters)
 
     @staticmethod
     @torch.autograd.function.once_differentiable
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
-        inputs, weight, std = (tensor.detach().numpy() for tensor in ctx.saved_tensors)
+        inputs, weight, std = (tensor.numpy() for tensor in ctx.saved_tensors)
         blocks = inputs.reshape(CHANNELS, -1, CHANNELS).transpose(1, 0, 2).copy()
         of_inputs, *others = _backward(_transposed(gradient), blocks, ctx.noise, weight, std)
         return None, *map(torch.from_numpy, (of_inputs.T, *others))

@@ -56,7 +56,7 @@ class _Patches(torch.autograd.Function):
         learns: bool,
         *parameters: Tensor,
     ) -> Tensor:
-        first, first_bias, second, second_bias = (each.detach().numpy() for each in parameters)
+        first, first_bias, second, second_bias = (each.numpy() for each in parameters)
         taps = first.transpose(2, 3, 1, 0).reshape(first.shape[2], -1, CHANNELS).copy()
         blocks = second.reshape(-1, CHANNELS, *second.shape[1:]).transpose(0, 3, 4, 2, 1).copy()
         hidden = np.empty((len(images) * learns, *reached, CHANNELS), np.float32)
