@@ -44,7 +44,7 @@ def study(
     settle_seconds: Annotated[float, Option(help="Left out before each point.")] = 5.0,
     target_score: Annotated[
         float | None,
-        Option(metavar="X", help="Also train to this score at each point, within frames=N."),
+        Option(metavar="X", help="Adds runs to this score, each of up to frames=N."),
     ] = None,
     preset: Annotated[str | None, Option(help="The preset, as for train.")] = None,
     agent: Annotated[str | None, Option(help="The agent, as for train.")] = None,

@@ -31,7 +31,7 @@ _LOOKS: dict[str, dict[str, Any]] = {
 
 @dataclass(frozen=True)
 class Dot:
-    """One value in a panel.
+    """A dot is one value in a panel.
 
     Attributes:
         series: The label that gives it its colour and its line.
@@ -49,7 +49,7 @@ class Dot:
 
 @dataclass(frozen=True)
 class Chart:
-    """One pair of axes. Its measured dots are joined, unless it has predictions."""
+    """A chart is one pair of axes. Its measured dots are joined, unless it has predictions."""
 
     y_label: str
     dots: list[Dot]

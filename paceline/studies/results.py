@@ -35,7 +35,7 @@ _FRAMES_PER_MILLION, _SECONDS_PER_HOUR = 10**6, 3600
 
 @dataclass(frozen=True)
 class Point:
-    """One combination of a study's settings. Its numbers are medians over the repeats.
+    """A point is one combination of settings. Its numbers are medians over the repeats.
 
     Attributes:
         efficiency: Frames a second for each actor, over the same at the fewest actors.

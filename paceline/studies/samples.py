@@ -13,7 +13,7 @@ _NOTABLE_CORES = 0.5
 
 @dataclass(frozen=True)
 class Sample:
-    """One repeat's measurement of one point. Studies of format 1 end at `stage_seconds_per_second`.
+    """A sample measures one point once. Format 1 has the fields up to the stages' seconds.
 
     Attributes:
         policy_lag: How many updates old the acting weights were, on average.
@@ -83,7 +83,7 @@ class Sample:
 
 @dataclass(frozen=True)
 class TargetRun:
-    """One repeat's run to the target score, at one point.
+    """A target run trains once at one point, until it has the target score.
 
     Attributes:
         reached: Whether an evaluation reached the target. The three costs are those up to the first
