@@ -48,6 +48,7 @@ def _usage_of(process: psutil.Process) -> ProcessUsage:
 def own_usage(gpu_memory_bytes: int | None = None, gpu_busy: float | None = None) -> ProcessUsage:
     return replace(
         _usage_of(psutil.Process()),
+        cpu_seconds=time.process_time(),  # psutil's ticks of 10 ms would hide a shard's cost.
         sent_bytes=traffic.sent.total,
         store_read_bytes=traffic.read_from_store.total,
         gpu_memory_bytes=gpu_memory_bytes,
@@ -126,7 +127,7 @@ class UsageLedger:
         for role in sorted({*earlier, *self.network_bytes}):
             before = earlier.get(role, {"cpu_seconds": 0.0, "network_bytes": 0})
             described[role] = {
-                "cpu_seconds": round(before["cpu_seconds"] + self.cpu_seconds.get(role, 0.0), 3),
+                "cpu_seconds": round(before["cpu_seconds"] + self.cpu_seconds.get(role, 0.0), 6),
                 "memory_bytes": self.memory_bytes[role],
                 "network_bytes": before["network_bytes"] + self.network_bytes[role],
             }
