@@ -80,10 +80,12 @@ class _Patches(torch.autograd.Function):
         gradient = torch.ops.aten.threshold_backward(gradient, output, 0).contiguous()
         bias, by_taps = arrays_of(first_bias, second.permute(2, 3, 0, 1))
         (images, hidden), (_, channels, kernel, _) = ctx.maps, first.shape
-        maps = images, hidden, gradient.numpy()
+        blame = gradient.numpy()
 
         def work(part: slice) -> tuple[np.ndarray, ...]:
-            return _backward(*(each[part] for each in maps), channels, kernel, bias, by_taps)
+            return _backward(
+                images[part], hidden[part], blame[part], channels, kernel, bias, by_taps
+            )
 
         parts = zip(*in_parts(work, output, floats=hidden.size), strict=True)
         of_first, of_bias, of_second, of_biases = (functools.reduce(np.add, p) for p in parts)
