@@ -84,7 +84,8 @@ class OverlappedExchange:
                 "learners. A loss must use the same parameters on every part of a batch."
             )
         while self._means:
-            parameter, parameter.grad = self._means.popitem()
+            parameter, mean = self._means.popitem()
+            parameter.grad = mean
 
     def _take_unsent(self) -> dict[nn.Parameter, Tensor]:
         unsent, self._unsent, self._unsent_bytes = self._unsent, {}, 0

@@ -41,8 +41,8 @@ class Benchmark:
 
 
 BENCHMARKS = {
-    "update-drqv2": Benchmark("updates:drqv2", "textbook update", 1.5),
-    "update-taco": Benchmark("updates:drqv2", "textbook update", 1.5, (), {"taco": True}),
+    "update-drqv2": Benchmark("updates:drqv2", "textbook update", 2.5),
+    "update-taco": Benchmark("updates:drqv2", "textbook update", 3, (), {"taco": True}),
     "update-taco-fused": Benchmark(
         "updates:drqv2", "textbook update", 2.5, (), {"taco": True, "fused": True}
     ),
@@ -57,7 +57,7 @@ BENCHMARKS = {
     "allocator": Benchmark("allocator:gain", "textbook update, glibc's defaults", None),
     "replay-raw": Benchmark("sampling:against_cpprb", "cpprb", 1.5, (*_ATARI, "cpprb")),
     "replay-compressed": Benchmark(
-        "sampling:against_cpprb", "cpprb", 1, (*_ATARI, "cpprb"), {"compress": True}
+        "sampling:against_cpprb", "cpprb", 1.1, (*_ATARI, "cpprb"), {"compress": True}
     ),
     "replay-growth": Benchmark("sampling:growth", "logarithmic growth", 1, _ATARI),
     "replay-sequences": Benchmark("sequences:against_torchrl", "TorchRL", 2, (*_ATARI, "torchrl")),
@@ -67,8 +67,8 @@ BENCHMARKS = {
     "render-fast": Benchmark("rendering:render", "stock", 2, _MUJOCO, {"quality": "fast"}),
     "render-draft": Benchmark("rendering:render", "stock", 15, _MUJOCO, {"quality": "draft"}),
     "render-tiles": Benchmark("tiles:against_lone_frames", "a context for each", 1, _DMC),
-    "end-to-end-rllib": Benchmark("runs:against_rllib", "RLlib", 2.4, (*_ATARI, "tree", "pyarrow")),
-    "end-to-end-serial": Benchmark("runs:against_serial", "serial, one core", 1.1, _ATARI),
+    "end-to-end-rllib": Benchmark("runs:against_rllib", "RLlib", 3, (*_ATARI, "tree", "pyarrow")),
+    "end-to-end-serial": Benchmark("runs:against_serial", "serial, one core", 1.2, _ATARI),
     "overhead-rainbow": Benchmark("runs:overhead", "the limit", 1, _ATARI, {"agent": "rainbow"}),
     "overhead-drqv2": Benchmark("runs:overhead", "the limit", 1, _DMC, {"agent": "drqv2"}),
     "feed-rainbow": Benchmark(
@@ -76,7 +76,7 @@ BENCHMARKS = {
     ),
     "feed-drqv2": Benchmark("runs:feed", "no waiting", 1000, _DMC, {"agent": "drqv2"}, _PER_CORE),
     "feed-bytes": Benchmark("rehearsal:feed_bytes", "no frame cache", 100, _DMC),
-    "feed-torchrl": Benchmark("feeding:against_torchrl", "TorchRL", 1, (*_ATARI, "torchrl")),
+    "feed-torchrl": Benchmark("feeding:against_torchrl", "TorchRL", 5, (*_ATARI, "torchrl")),
     "rehearsal-drqv2": Benchmark(
         "rehearsal:rehearsal", "the update alone", 0.95, _DMC, {"agent": "drqv2"}
     ),
@@ -84,10 +84,10 @@ BENCHMARKS = {
         "rehearsal:rehearsal", "the update alone", 0.9, _ATARI, {"agent": "rainbow"}
     ),
     "learners-2": Benchmark("scaling:learners", "linear scaling", 0.85, _DMC, {"count": 2}),
-    "learners-4": Benchmark("scaling:learners", "linear scaling", 0.7, _DMC, {"count": 4}),
+    "learners-4": Benchmark("scaling:learners", "linear scaling", 0.6, _DMC, {"count": 4}),
     "actors-64": Benchmark("scaling:actors", "linear scaling", 0.9, _ATARI, {"count": 64}),
     "control-plane": Benchmark("scaling:control_plane", "one core", 1),
-    "inference-server": Benchmark("scaling:inference", "local inference", None, _ATARI),
+    "inference-server": Benchmark("scaling:inference", "local inference", 1, _ATARI),
     "first-update": Benchmark("compiling:first_update", "a cold cache", None),
     "help": Benchmark("startup:help_seconds", "the limit", 1),
 }

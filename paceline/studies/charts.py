@@ -65,7 +65,7 @@ def _draw_measured(axes: Axes, dots: list[Dot], style: Style, is_joined: bool, r
         axes.plot([dot.x for dot in dots], heights, color=look.colour, linewidth=1)
     for dot in dots:
         if dot.y is None:
-            above = {"transform": axes.get_xaxis_transform(), "clip_on": False}
+            above: dict[str, Any] = {"transform": axes.get_xaxis_transform(), "clip_on": False}
             axes.plot(dot.x, 1.04 + 0.05 * row, color=look.colour, **_LOOKS["not reached"] | above)
             continue
         if dot.interval:
@@ -120,7 +120,7 @@ def _draw(axes: Axes, chart: Chart, style: Style) -> None:
 
 
 def _explain_marks(figure: Figure, dots: list[Dot], columns: int) -> None:
-    used = {dot.kind for dot in dots}
+    used: set[str] = {dot.kind for dot in dots}
     used |= {"oversubscribed" for dot in dots if dot.oversubscribed}
     used |= {"not settled" for dot in dots if dot.unsettled}
     used |= {"not reached" for dot in dots if dot.y is None}

@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable
 from functools import reduce
 from statistics import fmean, linear_regression
+from typing import Any
 
 import psutil
 
@@ -35,7 +36,9 @@ def _rate(window: list[Status], *path: str) -> float:
     Totals grow in lumps, such as a GPU's queue of updates. A line through all of the window's
     statuses is misled by them far less than the difference of its two ends is.
     """
-    totals = [reduce(lambda own, key: own.get(key, {}), path, status) or 0 for status in window]
+    totals: list[Any] = [
+        reduce(lambda own, key: own.get(key, {}), path, status) or 0 for status in window
+    ]
     return max(linear_regression([status["wall_seconds"] for status in window], totals).slope, 0)
 
 
@@ -131,9 +134,9 @@ class Measurer:
         # While one side works off the other's lead, both are busy all the time. So the learner's
         # time is taken as that which it would need to keep up with these steps.
         due_share = steps * self._updates_per_step / updates if self._updates_per_step else 1
-        scale = due_share / self._config.learner.count
-        busy = {n: spent * (scale if n.startswith("learner") else 1) for n, spent in stages.items()}
-        return limiting_stage(busy, actors, self._updates_per_step is None) or "actors"
+        busy = {n: s * (due_share if n.startswith("learner") else 1) for n, s in stages.items()}
+        is_free, learners = self._updates_per_step is None, self._config.learner.count
+        return limiting_stage(busy, actors, is_free, learners) or "actors"
 
     def _sample(self, actors: int) -> Sample:
         window, config, ratio = self._window, self._config, self._updates_per_step

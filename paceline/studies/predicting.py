@@ -129,7 +129,7 @@ def predict(
             raise InputError(f"These counts make {size:,} points, and the limit is {MOST_POINTS}.")
         grids.append((costs, [*product(*axes)] if any(asked.values()) else []))
     checks = [check for samples in workloads for check in check_by_leaving_out(samples)]
-    predictions, provisioned, advice, caveats = [], [], [], []
+    predictions, provisioned, advice, caveats = [], [], [], list[str]()
     for costs, grid in grids:
         own_cores = cores or costs.example.cores
         predictions += [predict_at(costs, Counts(*counts), own_cores) for counts in grid]

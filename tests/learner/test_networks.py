@@ -132,7 +132,8 @@ def test_an_actor_uses_the_learners_batch_statistics_and_leaves_them_alone():
 
 
 @pytest.mark.parametrize("shape", [(256, 300), (8, 40, 300), (3, 300)])
-def test_a_dense_layer_has_a_linear_layers_outputs_and_gradients(shape):
+def test_a_dense_layer_has_a_linear_layers_outputs_and_gradients(shape, monkeypatch):
+    monkeypatch.setattr("paceline_learner.networks.dense._USES_ONEDNN", True)
     layer, inputs = Dense(300, 70), torch.randn(shape, requires_grad=True)
     gradient, parts = torch.randn(*shape[:-1], 70), (inputs, layer.weight, layer.bias)
     ours, expected = layer(inputs), torch.nn.functional.linear(*parts)

@@ -2,6 +2,7 @@
 
 import pytest
 
+from paceline_services.monitoring.stopwatch import limiting_stage
 from paceline_services.records.rates import Progress, RecentRates
 
 
@@ -39,3 +40,8 @@ def test_work_that_is_redone_after_a_restart_counts():
         updates = 1 + second - 60 * (second > 100)
         measured = rates.measure(Progress(second, 4 * updates, updates))
     assert measured == {"frames_per_second": 4, "updates_per_second": 1}
+
+
+def test_learners_that_work_side_by_side_do_not_add_up_to_the_bottleneck():
+    seconds = {"actor_step": 2 * 9.0, "learner_update": 4 * 5.0}
+    assert limiting_stage(seconds, actors=2, free_running=False, learners=4) == "actors"

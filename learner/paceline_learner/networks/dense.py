@@ -1,7 +1,7 @@
 """Linear layers whose large products run on oneDNN when they are on a CPU.
 
 torch gives products of floats to MKL, which does not use AVX-512 on AMD's processors. oneDNN does,
-and is over twice as fast there.
+and is over twice as fast there. Without AVX-512 it is the slower one.
 """
 
 from typing import Any
@@ -13,7 +13,9 @@ from torch.nn import functional
 from paceline_learner.hardware.tuning import can_use_cpu_kernels
 
 _FEWEST_MULTIPLICATIONS = 2**22  # Below that, the call costs more than it saves.
-_HAS_ONEDNN = torch.backends.mkldnn.is_available()
+_USES_ONEDNN = (
+    torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512"
+)
 
 
 def _product(rows: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
@@ -42,7 +44,7 @@ def dense(inputs: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
     """Computes `torch.nn.functional.linear`, by the faster library."""
     if (
         can_use_cpu_kernels()
-        and _HAS_ONEDNN
+        and _USES_ONEDNN
         and inputs.is_cpu
         and inputs.dtype == torch.float32
         and inputs.numel() * len(weight) >= _FEWEST_MULTIPLICATIONS

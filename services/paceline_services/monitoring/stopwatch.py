@@ -28,14 +28,16 @@ class Stopwatch:
         return dict(seconds)
 
 
-def limiting_stage(seconds: Mapping[str, float], actors: int, free_running: bool) -> str | None:
-    """The stage that was busy for longest. `actors` is how many worked side by side."""
+def limiting_stage(
+    seconds: Mapping[str, float], actors: int, free_running: bool, learners: int = 1
+) -> str | None:
+    """Returns the stage that was busy for longest. `seconds` are summed over a role's workers."""
     busy = {
         "actors": seconds.get("actor_step", 0) / actors,
         "replay": seconds.get("actor_send", 0) / actors,
         "evaluator": seconds.get("learner_wait_evaluator", 0),
     }
     if not free_running:  # Otherwise no actor ever waits for an update.
-        busy["learner"] = seconds.get("learner_update", 0)
+        busy["learner"] = seconds.get("learner_update", 0) / learners
         busy["replay"] = max(busy["replay"], seconds.get("learner_draw", 0))
     return max(busy, key=busy.__getitem__) if any(busy.values()) else None

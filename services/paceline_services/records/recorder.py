@@ -282,7 +282,8 @@ class Recorder:
         config = self._plan.config
         if config.serial or config.from_data:
             return limiting_stage(seconds, 1, free_running=False)
-        return limiting_stage(seconds, self.actors, config.replay.samples_per_insert is None)
+        is_free = config.replay.samples_per_insert is None
+        return limiting_stage(seconds, self.actors, is_free, config.learner.count)
 
     def _status(self, outcome: str) -> Status:
         config, pace = self._plan.config, self._plan.pace
