@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from figures import studies
 from figures.markers import RESULTS, Rows, each, span, table
 from figures.runs import read_json
 from paceline.bench.catalogue import BENCHMARKS
@@ -165,6 +166,7 @@ def figures() -> dict[str, object]:
             first["warm"]["seconds"], first["cold"]["seconds"]
         ),
         "help_seconds": f"{1 / _row('help')['ours']:.2f} s",
+        **studies.figures(),
         "study_verdict": " ".join(verdict(_points("cartpole")).split()),
         "poll_round": f"{10 * costs['poll_ms']['caller']:.0f} s",
         "kills": sum(read_json("reliability/chaos.json")[0]["kills"].values()),
