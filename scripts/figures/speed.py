@@ -98,8 +98,13 @@ def many_processes() -> Rows:
     yield _judged("control-plane", result, "1 core; 1%")
     served, local = (1000 / _row("inference-server")[side] for side in ("ours", "baseline"))
     yield _judged(
-        "inference-server", f"{served:.1f} ms, against {local:.1f} with local inference", ""
+        "inference-server", f"{served:.1f} ms, against {local:.1f} with local inference", "level"
     )
+    for name in ("shard-chunk", "shard-draw"):
+        row = _row(name)
+        direct, by_ray = (_three_digits(1000 / row[side]) for side in ("ours", "baseline"))
+        result = f"{direct} ms, against {by_ray} through Ray: {row['ratio']:.1f}×"
+        yield _judged(name, result, f"{row['target']:g}×")
 
 
 def _points(study: str) -> list[Point]:
