@@ -49,3 +49,17 @@ def pytest_runtest_setup(item):
 
         if not torch.cuda.is_available():
             pytest.skip("needs a GPU")
+
+
+@pytest.fixture
+def no_pictures(monkeypatch):
+    """Runs and reports in this process draw nothing, which would take most of a tiny one's time."""
+    for name in (
+        "reports.report._plots",
+        "reports.for_print.draw_figures",
+        "diagnosis.page.training_plots",
+    ):
+        monkeypatch.setattr(f"paceline.{name}", lambda *arguments: {})
+    monkeypatch.setattr(
+        "paceline_services.records.recorder.draw_curve", lambda *arguments: b"curve"
+    )

@@ -15,6 +15,8 @@ from paceline.settings.reading import parse_config
 from paceline.trained.experience import experience_of
 from paceline_services.records.encoder_file import read_encoder
 
+pytestmark = pytest.mark.usefixtures("no_pictures")
+
 RELEASED = Path(__file__).with_name("released")
 EXPECTED = json.loads((RELEASED / "expected.json").read_text())
 WRITER = runpy.run_path(str(RELEASED / "write.py"))

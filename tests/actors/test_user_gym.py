@@ -14,6 +14,8 @@ from paceline_actors.tasks import parse_task
 from paceline_base.errors import EnvError
 from paceline_services.planning.task_facts import probe_in_child
 
+pytestmark = pytest.mark.usefixtures("no_pictures")
+
 LARGEST_FLOAT = float(np.finfo(np.float32).max)
 PENDULUM = "gym:rendered_pendulum:RenderedPendulum-v0"
 

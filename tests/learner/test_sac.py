@@ -51,7 +51,9 @@ def test_an_actors_step_that_a_gpu_computes_and_leaves_out_changes_nothing():
 def test_shifts_with_as_large_a_crop_show_the_encoder_no_padding(monkeypatch):
     learner = make_learner("sac", agent_options={"crop_pixels": 2, "shift_pixels": 2})
     seen, image = [], torch.arange(400).view(20, 20).to(torch.uint8)
-    monkeypatch.setattr(learner.encoder, "_padded", lambda x: seen.append(x) or 1 / 0)
+    monkeypatch.setattr(
+        learner.encoder.layers, "encode_padded", lambda x, *_: seen.append(x) or 1 / 0
+    )
     with pytest.raises(ZeroDivisionError):
         learner.encoder(learner.agent.augment(image.expand(400, 2, 20, 20)))
     crops = {image[y : y + 16, x : x + 16].numpy().tobytes() for y in range(5) for x in range(5)}

@@ -12,6 +12,8 @@ from paceline.settings.writing import dump_config
 from paceline_learner.agents.value_range import FittedRange
 from paceline_learner.diagnostics.clipping import ClippingWatch
 
+pytestmark = pytest.mark.usefixtures("no_pictures")
+
 FITTED = {"value_min": None, "value_max": None}
 STILL = {"shift_pixels": 0, "noisy_std": 0, "learning_rate": 1e-2, "target_every_updates": 10}
 

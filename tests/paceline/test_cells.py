@@ -18,6 +18,8 @@ from paceline.runs.notebook import with_cells_carried
 from paceline_base.cells import store
 from paceline_base.registry import import_path, import_user_module
 
+pytestmark = pytest.mark.usefixtures("no_pictures")
+
 
 class Notebook:
     def __init__(self, shell):

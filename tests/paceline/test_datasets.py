@@ -12,6 +12,8 @@ import paceline
 from paceline_replay.datasets.episode import stack_frames
 from paceline_replay.datasets.store import Dataset
 
+pytestmark = pytest.mark.usefixtures("no_pictures")
+
 STAMPED = "gym:toy_envs:Stamped-v0"
 TOY = {"preset": "smoke", "env.size": 24}
 
@@ -28,6 +30,7 @@ def stamps(path):
     return [list(map(read_stamp, dataset.episode(e).pixels(spec))) for e in dataset.entries]
 
 
+@pytest.mark.long
 def test_scripted_episodes_on_ray_are_those_of_one_process(tmp_path):
     options = ["--policy", "scripted", "--noise", "0.1", "--preset", "smoke", "--episodes", "2"]
     tasks = ["metaworld:reach", "metaworld:door-open"]

@@ -11,14 +11,11 @@ from recurrent_agent import Drqn, Recall
 
 import paceline
 
+pytestmark = pytest.mark.usefixtures("no_pictures")
+
 SERIAL = {"preset": "smoke", "actors": 1, "serial": True, "eval.video": False}
 SLIDE = "gym:toy_envs:Slide-v0"
 LONG = pytest.mark.long
-
-
-@pytest.fixture(autouse=True)
-def _no_plots(monkeypatch):
-    monkeypatch.setattr("paceline.reports.report._plots", lambda *arguments: {})
 
 
 @pytest.fixture(scope="module")

@@ -20,6 +20,8 @@ from paceline_services.checkpoints.replay_archive import read_chunks
 from paceline_services.checkpoints.store import Checkpoints
 from paceline_services.records.policy_file import read_policy
 
+pytestmark = pytest.mark.usefixtures("no_pictures")
+
 TINY = {"preset": "smoke", "actors": 1, "env.size": 24, "agent.encoder": "small"}
 SERIAL = TINY | {"serial": True, "eval.video": False}
 CENTRE = "gym:toy_envs:Centre-v0"
@@ -33,14 +35,6 @@ print(json.dumps([actions, session.get_modelmeta().custom_metadata_map]))
 """
 
 
-@pytest.fixture(autouse=True)
-def _without_plots(monkeypatch):
-    monkeypatch.setattr(
-        "paceline_services.records.recorder.draw_curve", lambda *arguments: b"curve"
-    )
-    monkeypatch.setattr("paceline.reports.report._plots", lambda *arguments: {})
-
-
 def in_own_process(folder, program):
     """Through a real Ray, which must not stay in the process of the tests."""
     (folder / "script.py").write_text(f"import paceline\n{program}")
@@ -52,6 +46,7 @@ def logged(run):
     return {name: value for row in metrics(run) for name, value in row.items()}
 
 
+@pytest.mark.long
 def test_fields_combined_objectives_demonstrations_and_trackers_through_ray(tmp_path, monkeypatch):
     monkeypatch.setenv("WANDB_MODE", "offline")
     for folder in ("WANDB_CACHE_DIR", "WANDB_CONFIG_DIR", "WANDB_DATA_DIR"):

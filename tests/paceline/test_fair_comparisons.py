@@ -8,6 +8,8 @@ from written_runs import columns, report_on, write_run
 
 from paceline_services.records.user_code import checksums_of
 
+pytestmark = pytest.mark.usefixtures("no_pictures")
+
 ENCODER = """
 from torch import nn
 from .layers import WIDTH
@@ -18,6 +20,7 @@ class Flat(nn.Sequential):
 """
 
 
+@pytest.mark.long
 def test_runs_of_edited_code_are_kept_apart_and_an_edit_before_a_resume_is_recorded(tmp_path):
     (tmp_path / "lab").mkdir()
     (tmp_path / "lab/encoders.py").write_text(ENCODER)

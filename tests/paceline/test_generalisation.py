@@ -17,6 +17,8 @@ from paceline.trained.conditions import Condition
 from paceline_actors.gl import prepare_gl
 from paceline_services.planning.task_facts import probe_here
 
+pytestmark = pytest.mark.usefixtures("no_pictures")
+
 TINY = {"preset": "smoke", "serial": True, "env.size": 24, "eval.video": False, "frames": 40}
 TINY |= {"replay.warmup_steps": 8, "replay.chunk_steps": 4, "learner.batch_size": 4}
 CARTPOLE = TINY | {"env.max_episode_frames": 20, "env.render": "draft", "eval.episodes": 2}

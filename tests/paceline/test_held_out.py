@@ -14,6 +14,8 @@ from paceline_replay.datasets.store import Dataset
 from paceline_services.acting.held_out import HeldOutEvaluator
 from paceline_services.records.tensor_file import opened_tensors, write_tensors
 
+pytestmark = pytest.mark.usefixtures("no_pictures")
+
 QUICK = {"preset": "smoke", "updates": 2}
 CLONE = QUICK | {"eval.video": False}
 

@@ -17,6 +17,8 @@ from paceline_learner.representation import Representation
 from paceline_services.planning.task_facts import probe_here
 from paceline_services.records.encoder_file import read_encoder
 
+pytestmark = pytest.mark.usefixtures("no_pictures")
+
 SLIDE = "gym:toy_envs:Slide-v0"
 SMALL = {"task": SLIDE, "env.size": 24}
 QUICK = {"preset": "smoke", "serial": True, "frames": 8, "eval.video": False}

@@ -9,6 +9,8 @@ from runs import assert_orderly, metrics, train
 
 import paceline
 
+pytestmark = pytest.mark.usefixtures("no_pictures")
+
 SERIAL = {"preset": "smoke", "actors": 1, "serial": True, "env.size": 24, "eval.video": False}
 OWN_METRIC = {"spr": "loss/prediction", "bbf": "loss/prediction", "drm": "dormant_ratio"}
 
@@ -16,8 +18,7 @@ OWN_METRIC = {"spr": "loss/prediction", "bbf": "loss/prediction", "drm": "dorman
 @pytest.mark.parametrize(
     "agent", ["bbf", *(pytest.param(name, marks=pytest.mark.long) for name in ("spr", "drm"))]
 )
-def test_it_learns_from_fields_resumes_exactly_and_is_exported(agent, tmp_path, monkeypatch):
-    monkeypatch.setattr("paceline.reports.report._plots", lambda *arguments: {})
+def test_it_learns_from_fields_resumes_exactly_and_is_exported(agent, tmp_path):
     task = partial(Robot, actions="box" if agent == "drm" else "binary")
     start = partial(paceline.train, task, agent=agent, aux="taco", **SERIAL)
     whole = start(out=tmp_path / "whole")

@@ -18,6 +18,8 @@ from paceline_learner.plan import LearnerPlan
 from paceline_replay.datasets.store import Dataset
 from paceline_replay.spec import EnvSpec
 
+pytestmark = pytest.mark.usefixtures("no_pictures")
+
 OPTIONS = {
     "preset": "smoke",
     "agent": "own_agents:Refreshing",

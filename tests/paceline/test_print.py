@@ -83,7 +83,7 @@ def test_latex_compiles_every_part_and_names_stay_text(out):
 
 def test_figures_are_vectors_at_their_width_with_embedded_truetype_fonts(out):
     widths = dict.fromkeys(["aggregate-frames", "aggregate-time", "profiles", "improvement"], 3.3)
-    widths |= {"gain": 3.3, "curves": 7, "aggregates": 7}
+    widths |= {"gain": 3.3, "task-scores": 3.3, "curves": 7, "aggregates": 7}
     assert {file.stem for file in out.glob("figures/*.pdf")} == widths.keys()
     for name, inches in widths.items():
         file = f"figures/{name}.pdf"

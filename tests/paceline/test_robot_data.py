@@ -24,6 +24,8 @@ from paceline_replay.columns import TERMINAL
 from paceline_replay.datasets.store import Dataset
 from paceline_replay.fields import Text
 
+pytestmark = pytest.mark.usefixtures("no_pictures")
+
 LEROBOT = Path(__file__).parents[1] / "lerobot_files"
 EPISODES = list(enumerate(stamped.STEPS))
 QUICK = {"preset": "smoke", "eval.video": False}

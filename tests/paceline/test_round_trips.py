@@ -10,6 +10,8 @@ from hypothesis import strategies as st
 import paceline
 from paceline_replay.datasets.store import Dataset
 
+pytestmark = pytest.mark.usefixtures("no_pictures")
+
 # HDF5 itself takes any name but one with a slash or a NUL, or a lone dot.
 NAMES = st.one_of(
     st.sampled_from(

@@ -23,6 +23,8 @@ from paceline_services.records.encoder_file import read_encoder
 from paceline_services.records.private_settings import without_private
 from paceline_services.records.tensor_file import opened_tensors, write_tensors
 
+pytestmark = pytest.mark.usefixtures("no_pictures")
+
 TESTS = Path(__file__).parents[1]
 POLE = "gym:CartPole-v1"
 QUICK = {"preset": "smoke", "serial": True, "frames": 200, "eval.video": False}

@@ -16,14 +16,11 @@ from paceline_learner.hardware.tuning import tuning_undone
 from paceline_replay.spec import EnvSpec
 from paceline_services.planning.schedule import learner_plan
 
+pytestmark = pytest.mark.usefixtures("no_pictures")
+
 LONG = pytest.mark.long
 SERIAL = {"preset": "smoke", "actors": 1, "serial": True, "env.size": 24, "eval.video": False}
 OWN_METRIC = {"mrq": "loss/dynamics", "sac": "entropy", "btr": "loss/btr", "r2d2": "loss/r2d2"}
-
-
-@pytest.fixture(autouse=True)
-def _no_plots(monkeypatch):
-    monkeypatch.setattr("paceline.reports.report._plots", lambda *arguments: {})
 
 
 @pytest.mark.parametrize(

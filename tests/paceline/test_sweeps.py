@@ -15,6 +15,8 @@ from paceline_services.distributed.job_pools import JobRequest, LocalPool
 from paceline_services.planning.schedule import plan_pace
 from paceline_services.records.directory import RunDirectory
 
+pytestmark = pytest.mark.usefixtures("no_pictures")
+
 SHIPPED = Path(__file__).parents[2] / "sweeps"
 TOY = "preset: smoke, env.size: 24"
 
@@ -177,6 +179,7 @@ def test_stages_feed_each_other_and_a_failure_stops_only_what_needs_it(tmp_path)
         paceline.sweep(file, out=clone)
 
 
+@pytest.mark.long
 def test_an_interrupted_sweep_resumes_to_what_a_lone_run_gives(tmp_path):
     settings = f"{TOY}, serial: true, eval.video: false, frames: 2000, eval.every_frames: 1000"
     text = f"tasks: gym:toy_envs:Centre-v0\nseeds: [1, 2]\nsettings: {{{settings}}}"

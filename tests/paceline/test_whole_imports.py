@@ -19,6 +19,8 @@ from paceline import InputError
 from paceline_actors.media import encode_video
 from paceline_replay.datasets.store import Dataset
 
+pytestmark = pytest.mark.usefixtures("no_pictures")
+
 STEPS = 6
 RNG = np.random.default_rng(0)
 ARM = {"observation.state": RNG.normal(size=(STEPS, 3)), "action": RNG.normal(size=(STEPS, 2))}

@@ -17,6 +17,8 @@ from paceline_services.checkpoints.storage import Storage
 from paceline_services.checkpoints.store import Checkpoints
 from paceline_services.runners import serial
 
+pytestmark = pytest.mark.usefixtures("no_pictures")
+
 TOY = {"preset": "smoke", "serial": True, "env.size": 24, "eval.video": False}
 TASK = "gym:toy_envs:Centre-v0"
 
@@ -45,7 +47,11 @@ def reference(tmp_path_factory):
 @pytest.mark.parametrize(
     ("task", "options"),
     [
-        ("dmc:reacher_easy", {"aux": "taco", "replay.priority_exponent": 0.5, "env.size": 32}),
+        pytest.param(
+            "dmc:reacher_easy",
+            {"aux": "taco", "replay.priority_exponent": 0.5, "env.size": 32},
+            marks=pytest.mark.long,
+        ),
         pytest.param("metaworld:push", {"aux": "simtpr", "env.size": 24}, marks=pytest.mark.long),
         ("atari:Breakout", {"aux": "taco", "env.protocol": "sticky", "env.size": 42}),
         (TASK, {"replay.samples_per_insert": None, "actor.envs": 2, "env.size": 24}),

@@ -123,6 +123,7 @@ class Shrink(paceline.Objective):
 """
 
 
+@pytest.mark.long
 def test_the_users_modules_may_have_the_names_of_our_folders_in_driver_and_workers(tmp_path):
     (tmp_path / "services").mkdir()
     sources = {

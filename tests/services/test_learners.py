@@ -10,6 +10,8 @@ from scene import Scene
 import paceline
 from paceline_services.checkpoints.store import Checkpoints
 
+pytestmark = pytest.mark.usefixtures("no_pictures")
+
 
 @pytest.mark.long
 def test_a_killed_rank_and_server_are_replaced_and_one_learner_resumes_the_run(tmp_path):

@@ -114,6 +114,7 @@ def test_free_running_says_so_and_more_actors_than_cores_warn(tmp_path):
     assert result["updates"] > 0
 
 
+@pytest.mark.long
 def test_a_ray_that_cannot_start_leaves_its_logs_and_names_the_cause(tmp_path):
     (tmp_path / "sitecustomize.py").write_text(
         "import sys\n"

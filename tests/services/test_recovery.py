@@ -100,6 +100,7 @@ def test_a_frozen_learner_stops_everything_and_then_the_run_goes_on(scene):
     assert (result["restarts"], result["steps_lost"]) == (0, 0)
 
 
+@pytest.mark.long
 def test_signals_save_and_a_resume_may_change_actors_and_shards(scene):
     with train(scene.run, *scene.arguments, "checkpoint.every_seconds=1000") as run:
         run.until_updates(3)

@@ -18,6 +18,8 @@ from paceline.runs.launching import Watcher
 from paceline.settings.reading import read_config
 from paceline_services.runners import serial
 
+pytestmark = pytest.mark.usefixtures("no_pictures")
+
 TASK = "gym:toy_envs:Centre-v0"
 TOY = {"preset": "smoke", "serial": True, "env.size": 24, "eval.video": False}
 TOY |= {"replay.samples_per_insert": 0.4}
@@ -27,10 +29,6 @@ TOY |= {"replay.samples_per_insert": 0.4}
 def _quick_endings(monkeypatch):
     """Drawing, and the metrics server's last poll, would take most of these tests' time."""
     monkeypatch.setattr("socketserver.BaseServer.serve_forever.__defaults__", (0.01,))
-    monkeypatch.setattr(
-        "paceline_services.records.recorder.draw_curve", lambda *arguments: b"curve"
-    )
-    monkeypatch.setattr("paceline.reports.report._plots", lambda *arguments: {})
 
 
 @pytest.fixture
