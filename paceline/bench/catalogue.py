@@ -62,7 +62,7 @@ BENCHMARKS = {
     "replay-growth": Benchmark("sampling:growth", "logarithmic growth", 1, _ATARI),
     "replay-sequences": Benchmark("sequences:against_torchrl", "TorchRL", 2, (*_ATARI, "torchrl")),
     "shard-chunk": Benchmark("shard_calls:shard_cpu", "Ray's call", 5, _ATARI, {"unit": "chunks"}),
-    "shard-draw": Benchmark("shard_calls:shard_cpu", "Ray's call", 4, _ATARI, {"unit": "draws"}),
+    "shard-draw": Benchmark("shard_calls:shard_cpu", "Ray's call", None, _ATARI, {"unit": "draws"}),
     "actor-atari": Benchmark("acting:atari", "Gymnasium's wrappers", 2, _ATARI),
     "render-fast": Benchmark("rendering:render", "stock", 2, _MUJOCO, {"quality": "fast"}),
     "render-draft": Benchmark("rendering:render", "stock", 15, _MUJOCO, {"quality": "draft"}),

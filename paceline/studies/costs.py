@@ -189,9 +189,14 @@ def fit_costs(samples: Sequence[Sample]) -> Costs:
     """Fits the costs to samples that differ only in their counts and their repeat."""
     terms = [_terms_of(sample) for sample in samples]
     roles = dict.fromkeys(role for sample in samples for role in sample.usage)
+    # Free-running actors never idle. On crowded cores their steps cost more, and a fit would take
+    # that for a standing cost, with which a few dozen actors would leave no time for any step.
+    terms_of_role = _CPU_TERMS | (
+        {"actor": ("steps",)} if samples[0].mode == "free-running" else {}
+    )
     cpu_cores = {
         role: Linear.fit(
-            _CPU_TERMS.get(role, ("always",)),
+            terms_of_role.get(role, ("always",)),
             terms,
             [sample.used("cpu_cores", role) or 0 for sample in samples],
         )

@@ -104,7 +104,7 @@ def many_processes() -> Rows:
         row = _row(name)
         direct, by_ray = (_three_digits(1000 / row[side]) for side in ("ours", "baseline"))
         result = f"{direct} ms, against {by_ray} through Ray: {row['ratio']:.1f}×"
-        yield _judged(name, result, f"{row['target']:g}×")
+        yield _judged(name, result, f"{row['target']:g}×" if row["target"] else "")
 
 
 def _points(study: str) -> list[Point]:

@@ -1,6 +1,7 @@
 """The model that a study fits, against systems whose costs are known."""
 
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 from known_system import KnownSystem, simulate_shared_cores, stored_study
@@ -8,6 +9,7 @@ from known_system import KnownSystem, simulate_shared_cores, stored_study
 from paceline.studies.costs import Counts, fit_costs, steps_on_shared_cores
 from paceline.studies.model import check_by_leaving_out, predict_at, provision, recommend
 from paceline.studies.predicting import predict
+from paceline.studies.record import Record
 from paceline.studies.wording import check_line
 from paceline_base.errors import InputError
 
@@ -137,3 +139,12 @@ def test_predictions_from_a_stored_study_are_marked_and_keep_to_what_it_knows(tm
     assert "costs the shard was too small to measure" in predict(tmp_path).text
     with pytest.raises(InputError, match="is not a study"):
         predict(tmp_path / "elsewhere")
+
+
+def test_steps_that_cost_more_on_crowded_cores_predict_no_collapse():
+    samples = Record.open(Path(__file__).parents[2] / "results/studies/two-axes").samples
+    own = [sample for sample in samples if sample.setup.workload.endswith("actor.envs=1")]
+    at_8, at_64 = (
+        predict_at(fit_costs(own), Counts(n, 1, 1), 2).frames_per_second for n in (8, 64)
+    )
+    assert at_64 > 0.8 * at_8 > 2400
