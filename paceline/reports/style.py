@@ -162,7 +162,7 @@ class Style:
         }
 
     def _match(self, given: str, known: list[str], what: str) -> str:
-        """Only warns of an unknown name, since one style serves all of a paper's reports."""
+        """Returns the name meant. An unknown one is no error, since a style serves many reports."""
         try:
             return find_name(given, {name: name for name in known}, what)
         except InputError as error:

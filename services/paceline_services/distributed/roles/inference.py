@@ -22,7 +22,7 @@ _ACTIVE_SECONDS = 0.5  # An actor that has not asked for so long is not waited f
 
 
 class InferenceRole(Role[ActingPlan]):
-    """Its calls bring an `ActionRequest`, and the oldest version of the weights that may answer it.
+    """Serves calls that bring an `ActionRequest`, and the oldest weights that may answer it.
     The answer is an `ActionReply`, or None if those weights cannot be had now."""
 
     def __init__(self, assignment: Assignment, worker: WorkerState) -> None:

@@ -28,7 +28,7 @@ class _Served(Role):
 
 
 class ShardRole(_Served):
-    """Its loop answers the direct calls, and Ray's thread the few that save and restore it."""
+    """Serves a shard: direct calls in its loop, and saves and restores on Ray's thread."""
 
     def __init__(self, assignment: Assignment, worker: WorkerState) -> None:
         from paceline_services.checkpoints.shard_service import ShardService
