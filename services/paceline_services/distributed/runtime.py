@@ -134,7 +134,7 @@ def local_ray(logs: Path | None = None) -> Iterator[Cluster]:
                 _init(
                     address="local",
                     num_cpus=machine.core_count(),
-                    num_gpus=None if machine.gpu_name() else 0,
+                    num_gpus=len(machine.gpu_ids()),  # Ray would ask NVML, which may be missing.
                     include_dashboard=False,
                     object_store_memory=min(_OBJECT_STORE_BYTES, machine.memory_bytes() // 10),
                     _temp_dir=home,

@@ -92,8 +92,9 @@ def gpu_ids() -> list[str]:
         return []
     import torch
 
-    every = ",".join(map(str, range(torch.cuda.device_count())))
-    return os.environ.get("CUDA_VISIBLE_DEVICES", every).split(",")
+    count = torch.cuda.device_count()
+    named = os.environ.get("CUDA_VISIBLE_DEVICES", ",".join(map(str, range(count))))
+    return named.split(",")[:count]  # CUDA ignores the list from its first unknown name on.
 
 
 def _source_digest() -> str:
