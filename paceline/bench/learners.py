@@ -35,8 +35,10 @@ def paper_plan(
 ) -> LearnerPlan:
     task, usual = ("atari:MsPacman", "rainbow") if spec.discrete else ("dmc:cheetah_run", "drqv2")
     kind = AGENTS.config_class(agent or usual)
-    given = list(switches(changes | {"env.pixels": bool(spec.fields.images)}))
-    settings = preset_settings(preset, task=task, agent=kind.families(), aux=aux, given=given)
+    given, observes = list(switches(changes)), "images" if spec.fields.images else "states"
+    settings = preset_settings(
+        preset, task=task, agent=kind.families(), aux=aux, given=given, observes=observes
+    )
     settings |= changes
 
     def section(name: str) -> dict[str, Any]:

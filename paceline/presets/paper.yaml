@@ -12,6 +12,7 @@ rules:
     task: dmc:humanoid_stand dmc:humanoid_walk dmc:humanoid_run dmc:manipulator_bring_ball
     set: {frames: 30.1M, agent.noise_decay_steps: 2M}
   - workflow: train
+    unless_agent: sac mrq  # Their papers have one network for every task.
     task: dmc:humanoid_stand dmc:humanoid_walk dmc:humanoid_run
     set: {agent: {feature_size: 100, learning_rate: 8e-5}}
   - task: dmc:humanoid_stand dmc:humanoid_walk dmc:humanoid_run
@@ -147,13 +148,13 @@ rules:
       replay: {capacity: 100k, samples_per_insert: 512, warmup_steps: 1000}
   - {agent: sac, aux: none, set: {agent.vector_encoder: raw}}
   - agent: sac
-    given: env.pixels=false
+    observes: states
     set:
       env: {action_repeat: 1}
       agent: {learning_rate: 1e-4, log_std_min: -5, actor_every_updates: 1, target_rate: 0.005}
       learner: {batch_size: 1024}
       replay: {capacity: 1M, samples_per_insert: 1024, warmup_steps: 5000}
-  - {agent: mrq sac, given: env.pixels=false, set: {env.frame_stack: 1}}
+  - {agent: mrq sac, observes: states, set: {env.frame_stack: 1}}
 
   # Beyond The Rainbow makes one update for each 64 steps.
   - agent: btr

@@ -6,6 +6,7 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 from paceline.runs.checkpoint_place import claim
 from paceline.runs.initial_weights import EarlierRun, open_earlier_run
@@ -118,7 +119,8 @@ def _require_gpu(config: LearnerConfig) -> None:
 
 
 def plan_run(request: UserSettings, address: str | None, data: Mixture | None) -> RunPlan:
-    task, env = request.task, request.env_config()
+    task = request.task
+    request.env_config()  # A mistake in the environment's settings is reported first.
     # A built-in task's settings can all be checked before its simulator is loaded.
     config = None if task.suite == "gym" else request.resolve(discrete=task.is_atari)
     if data is not None and request.workflow != "train":
@@ -128,10 +130,10 @@ def plan_run(request: UserSettings, address: str | None, data: Mixture | None) -
     elif request.settings.get("serial") is True:
         if address:
             raise InputError("--serial runs without Ray, so it cannot take --address. Drop one.")
-        facts = probe_here(str(task), env)
+        facts = request.probed(probe_here)
     else:
         recovery = config.recovery if config else request.section("recovery", RecoveryConfig)
-        facts = probe_in_child(str(task), env, recovery.startup_seconds)
+        facts = request.probed(partial(probe_in_child, timeout_seconds=recovery.startup_seconds))
     config = config or request.resolve(facts.spec.discrete)
     if data is not None and not config.from_data:
         require_like_data(config, facts.spec, data)

@@ -143,8 +143,7 @@ def check_options(task: str, options: dict[str, Any]) -> RunConfig:
     request = UserSettings(_user_layer(task, options))
     if request.task.suite != "gym":
         return request.resolve(request.task.is_atari)
-    facts = probe_in_child(task, request.env_config())
-    return request.resolve(facts.spec.discrete)
+    return request.resolve(request.probed(probe_in_child).spec.discrete)
 
 
 def check_run(options: dict[str, Any], address: str | None) -> None:

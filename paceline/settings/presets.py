@@ -4,7 +4,6 @@ import functools
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from fnmatch import fnmatchcase
-from itertools import product, starmap
 from pathlib import Path
 from typing import Any
 
@@ -32,7 +31,7 @@ def canonical_preset(name: str) -> str:
 
 @functools.cache  # A sweep resolves thousands of configs.
 def load_preset(name: str) -> dict[str, Any]:
-    return parse_yaml((_FOLDER / f"{name}.yaml").read_text(), f"preset {name}")
+    return parse_yaml((_FOLDER / f"{name}.yaml").read_text("utf-8"), f"preset {name}")
 
 
 def switches(settings: Flat) -> Iterator[str]:
@@ -46,8 +45,10 @@ def preset_settings(name: str, **given: str | Sequence[str]) -> Flat:
     """A rule applies if each fact in it matches one of its patterns, or with `unless_`, none.
 
     The facts are workflow, task, agent, aux, and encoder: `none`, or the mode of a pretrained one.
-    One more, `given`, holds the user's own switches, each as `key=true` or `key=false`.
+    `observes` is `images`, or `states` for a task that shows none. `given` holds the switches of
+    the user and of the agent's class, each as `key=true` or `key=false`.
     An agent or an objective goes by its name, and by those of the settings that its own extend.
+    A group of tasks matches only if all of its members do.
     """
     facts = {"workflow": ["train"]} | {
         k: [v] if isinstance(v, str) else v for k, v in given.items()
@@ -57,10 +58,10 @@ def preset_settings(name: str, **given: str | Sequence[str]) -> Flat:
         raise InputError(f"The preset {name} is for {only}, not {facts['agent'][0]}. Use paper.")
 
     def holds(condition: str, patterns: str) -> bool:
-        if (values := facts.get(condition.removeprefix("unless_"))) is None:
+        if (values := facts.get(fact := condition.removeprefix("unless_"))) is None:
             return False
-        matches = any(starmap(fnmatchcase, product(values, patterns.split())))
-        return matches != condition.startswith("unless_")
+        matches = [any(fnmatchcase(value, p) for p in patterns.split()) for value in values]
+        return (all if fact == "task" else any)(matches) != condition.startswith("unless_")
 
     settings = preset_settings(preset["extends"], **facts) if "extends" in preset else {}
     for rule in preset["rules"]:

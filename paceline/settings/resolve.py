@@ -34,6 +34,7 @@ from paceline_services.planning.config import (
     WeightsConfig,
 )
 from paceline_services.planning.schedule import with_schedules
+from paceline_services.planning.task_facts import TaskFacts
 from paceline_services.system import machine
 
 SectionT = TypeVar("SectionT", bound=Section)
@@ -106,6 +107,7 @@ class UserSettings:
         self.settings: Flat = {}
         self.implied: Flat = {}  # By data or an encoder. It wins over the preset alone.
         self._sources: dict[str, str | None] = {}
+        self._shows_images: bool | None = None  # Known once the task has been tried.
         for layer in layers:
             self._overlay(layer)
         version = self.settings.get("format", CONFIG_FORMAT)
@@ -165,9 +167,27 @@ class UserSettings:
             raise self._error("workflow", f"workflow must be one of {', '.join(WORKFLOWS)}.")
         return name
 
-    def _of_preset(self, **facts: str | list[str]) -> Flat:
-        facts["given"] = list(switches(self.implied | self.settings))
-        preset = preset_settings(self.preset, workflow=self.workflow, task=str(self.task), **facts)
+    def probed(self, probe: Callable[[str, EnvConfig], TaskFacts]) -> TaskFacts:
+        """Tries the task, and from then on lets the preset follow what it observes.
+
+        That may change the environment's settings, and then the task is tried again with those.
+        """
+        facts = probe(str(self.task), first := self.env_config())
+        self._shows_images = bool(facts.spec.fields.images)
+        return facts if (env := self.env_config()) == first else probe(str(self.task), env)
+
+    def _of_preset(self, agent: str | None, **facts: str | list[str]) -> Flat:
+        given, task = self.implied | self.settings, self.task
+        if agent:
+            kind = AGENTS.config_class(agent)
+            facts["agent"] = [agent, *kind.families()]
+            own = kind.keys_with_user_defaults() & kind.model_fields.keys()
+            given = {f"agent.{key}": kind.model_fields[key].default for key in own} | given
+        facts["given"] = list(switches(given))
+        has_no_images = self._shows_images is False or "env.pixels=false" in facts["given"]
+        facts["observes"] = "states" if has_no_images else "images"
+        facts["task"] = [str(member) for member in task.members or [task]]
+        preset = preset_settings(self.preset, workflow=self.workflow, **facts)
         return {key: value for key, value in preset.items() if WORKFLOWS[self.workflow].uses(key)}
 
     def _agent_name(self, fitting: list[str]) -> str:
@@ -180,15 +200,14 @@ class UserSettings:
         """The preset's settings. `objectives` are by their section."""
         mode = fold_name(str(self.settings.get("agent.encoder_mode", "finetune")))
         agent_class = AGENTS.config_class(agent)
-        facts: dict[str, Any] = {"agent": [agent, *agent_class.families()]}
-        facts["encoder"] = mode if self.settings.get("encoder") else "none"
+        encoder = mode if self.settings.get("encoder") else "none"
         defaults: Flat = {}
         declared = {f"agent.{key}" for key in agent_class.keys_with_user_defaults()}
         for section, name in objectives.items():
             aux_class = OBJECTIVES.config_class(name)
-            preset = self._of_preset(aux=[name, *aux_class.families()], **facts)
+            preset = self._of_preset(agent, aux=[name, *aux_class.families()], encoder=encoder)
             if defaults:  # A later objective adds only what it asks for beyond no objective.
-                plain = self._of_preset(aux="none", **facts)
+                plain = self._of_preset(agent, aux="none", encoder=encoder)
                 preset = {k: v for k, v in preset.items() if k not in plain or plain[k] != v}
             defaults |= {re.sub(r"^aux\.", f"{section}.", k): v for k, v in preset.items()}
             declared |= {f"{section}.{key}" for key in aux_class.keys_with_user_defaults()}
@@ -197,13 +216,12 @@ class UserSettings:
     def env_config(self) -> EnvConfig:
         """Returns the environment's settings. They depend on an agent only if it is named, because
         a `gym:` task's default agent follows from its environment."""
-        task, facts = self.task, {}
+        task, agent = self.task, None
         if self.settings.get("agent.name") or "agent" in load_preset(self.preset):
             kinds = [False, True] if task.suite == "gym" else [task.is_atari]
             fitting = [name for kind in kinds for name in fitting_agents(self.workflow, kind)]
             agent = self._agent_name(fitting)
-            facts["agent"] = [agent, *AGENTS.config_class(agent).families()]
-        settings = self._of_preset(**facts) | self.implied | self.settings
+        settings = self._of_preset(agent) | self.implied | self.settings
         env = self._section("env", EnvConfig, settings)
         self._check_distractors(env)
         if env.protocol and not task.is_atari:

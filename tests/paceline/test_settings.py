@@ -1,11 +1,14 @@
 import pytest
 
+from paceline.runs.launching import plan_run
 from paceline.settings.presets import load_preset, preset_names
 from paceline.settings.reading import parse_config, parse_overrides, read_config
 from paceline.settings.resolve import Layer, UserSettings
 from paceline.settings.writing import dump_config
 from paceline_actors.tasks import SUITES
 from paceline_base.errors import InputError
+from paceline_learner.agents.mrq import Mrq
+from paceline_learner.agents.mrq_config import MrqConfig
 
 CLEAN = """\
 task: dmc:walker_run
@@ -190,3 +193,45 @@ def test_every_preset_resolves_and_its_stored_config_repeats_it(preset, aux):
     ]:
         config = typed(f"{suite}:{SUITES[suite].tasks[0]}", f"aux={aux}", preset=preset)
         assert resolve(Layer("file", parse_config(dump_config(config), "file"))) == config
+
+
+def planned(task, agent, **settings):
+    given = {"task": task, "preset": "paper", "agent.name": agent, "serial": True, "frames": 20_000}
+    return plan_run(UserSettings(Layer(None, given | settings)), None, None)
+
+
+@pytest.mark.parametrize("agent", ["sac", "mrq"])
+def test_a_task_that_shows_no_image_gets_the_settings_for_states_unasked(agent):
+    plain = planned("gym:Pendulum-v1", agent)
+    told = planned("gym:Pendulum-v1", agent, **{"env.pixels": False}).config
+    assert (plain.config.agent, plain.config.replay) == (told.agent, told.replay)
+    assert plain.config.env.frame_stack == plain.facts.spec.frame_stack == 1
+    assert plain.config.learner.batch_size == {"sac": 1024, "mrq": 256}[agent]
+    assert planned("gym:Pendulum-v1", agent, **{"env.frame_stack": 2}).facts.spec.frame_stack == 2
+
+
+def test_a_task_that_shows_an_image_keeps_the_settings_for_pixels():
+    plan = planned("gym:toy_envs:Centre", "sac")
+    assert (plan.config.learner.batch_size, plan.facts.spec.frame_stack) == (512, 3)
+
+
+@pytest.mark.parametrize("agent", ["sac", "mrq"])
+def test_agents_with_one_published_configuration_take_none_of_drqv2s_tiers(agent):
+    tasks = ["cheetah_run", "humanoid_run", "walker_walk", "quadruped_run"]
+    first, *others = (typed(f"dmc:{task}", f"agent={agent}") for task in tasks)
+    assert all(other.model_copy(update={"task": first.task}) == first for other in others)
+
+
+def test_a_groups_settings_do_not_depend_on_the_order_of_its_tasks():
+    groups = ["walker_run+cheetah_run", "cheetah_run+walker_run", "walker_run+walker_stand"]
+    assert [typed(f"dmc:{group}").agent.n_step for group in groups] == [3, 3, 1]
+
+
+class DebiasedByDefault(Mrq):
+    class Config(MrqConfig):
+        debiased: bool = True
+
+
+def test_a_rule_follows_a_switch_that_the_agents_class_sets():
+    own = typed("dmc:cheetah_run", f"agent={__name__}:DebiasedByDefault").agent
+    assert own.model_hidden_size == 750
