@@ -34,6 +34,12 @@ class EnvConfig(Section):
     max_episode_frames: int | None = Field(
         None, ge=1, description="Time limit of an episode. `null`: the task's own."
     )
+    success: Literal["last", "any"] | None = Field(
+        None,
+        description="An episode succeeds if its task says so at its `last` step, or at `any`. "
+        "`null`: the benchmark's rule, which is `last` for Gymnasium's `is_success` and `any` for "
+        "all else.",
+    )
     render: Literal["exact", "fast", "draft"] = Field(
         "exact", description="MuJoCo image quality: `exact`, `fast` or `draft`."
     )

@@ -9,8 +9,19 @@ def migrated(stored: dict[str, Any]) -> dict[str, Any]:
     """Returns flat settings in today's format."""
     if "format" in stored and "env.render" in stored:  # A run wrote these, maybe before this key.
         stored = stored | {"env.distractors": stored.get("env.distractors", "none")}
-    if stored.get("format") != 1:
-        return stored
+    if stored.get("format") == 1:
+        stored = _from_format_1(stored)
+    return _from_format_2(stored) if stored.get("format") == 2 else stored
+
+
+def _from_format_2(stored: dict[str, Any]) -> dict[str, Any]:
+    implied: dict[str, Any] = {}
+    if str(stored.get("task")).startswith("gym:"):
+        implied["env.success"] = "any"
+    return implied | stored | {"format": 3}
+
+
+def _from_format_1(stored: dict[str, Any]) -> dict[str, Any]:
     settings, task = stored | {"format": 2}, str(stored.get("task"))
     if isinstance(encoder := stored.get("agent.encoder"), str):
         size = stored.get("env.size")

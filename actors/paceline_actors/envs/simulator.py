@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from numbers import Real
-from typing import Any
+from typing import Any, Literal
 
 import cv2
 import numpy as np
@@ -24,6 +24,7 @@ class Outcome:
     terminated: bool = False
     truncated: bool = False
     success: bool | None = None  # None where the task has no such notion.
+    success_rule: Literal["last", "any"] = "any"  # The steps at which its benchmark counts it.
     life_lost: bool = False
     numbers: dict[str, float] = field(default_factory=dict)  # To log, from the task's `info`.
 

@@ -10,7 +10,7 @@ from gymnasium import spaces
 
 from paceline_actors.config import EnvConfig
 from paceline_actors.envs.frame_stack import FrameStack
-from paceline_actors.envs.simulator import Simulator
+from paceline_actors.envs.simulator import Outcome, Simulator
 from paceline_replay.spec import EnvSpec
 
 StepResult = tuple[np.ndarray, float, bool, bool, dict[str, Any]]
@@ -21,7 +21,7 @@ def draw_seed(rng: np.random.Generator) -> int:
 
 
 class TaskEnv(gymnasium.Env[np.ndarray, Any]):
-    """Repeats actions, stacks frames and latches success.
+    """Repeats actions, stacks frames and judges success.
 
     Rewards are raw and an episode is a whole game. What differs for learning is in `info`:
     `learning_reward`, `life_lost` and `stack_restarted`. Observations are stacked frames, which
@@ -46,12 +46,14 @@ class TaskEnv(gymnasium.Env[np.ndarray, Any]):
         self.metadata = {"render_modes": ["rgb_array"], "render_fps": steps_per_second}
         self._action_repeat = config.action_repeat
         self._time_limit_frames = config.max_episode_frames or simulator.time_limit_frames
+        self._success_rule = config.success
         self._first_seed = seed
         self._stack = FrameStack(self.env_spec)
         self._start: dict[str, Any] = {}
         self._actions: list[np.ndarray] = []
         self._frames = 0
         self._success: bool | None = None
+        self._success_is_final = False
         self._needs_reset = True
 
     def reset(
@@ -73,7 +75,7 @@ class TaskEnv(gymnasium.Env[np.ndarray, Any]):
         self.simulator.choose_start(start.get("start"))
         self.simulator.reset(start["seed"], start["reseed"])
         self._start, self._actions, self._frames = start, [], 0
-        self._success, self._needs_reset = None, False
+        self._success, self._success_is_final, self._needs_reset = None, False, False
         return self._stack.restart(self.env_spec.fields.pack(self.simulator.observe()))
 
     def step(self, action: Any) -> StepResult:
@@ -91,8 +93,7 @@ class TaskEnv(gymnasium.Env[np.ndarray, Any]):
             self._frames += 1
             reward += outcome.reward
             life_lost |= outcome.life_lost
-            if outcome.success is not None:
-                self._success = bool(self._success) or outcome.success
+            self._judge_success(outcome)
             out_of_time = outcome.truncated or self._frames == self._time_limit_frames
             if outcome.terminated or out_of_time:
                 self._needs_reset = True
@@ -116,6 +117,13 @@ class TaskEnv(gymnasium.Env[np.ndarray, Any]):
             return observation, reward, terminated, bool(out_of_time) and not terminated, info
 
         return finish
+
+    def _judge_success(self, outcome: Outcome) -> None:
+        """Notes whether the episode would count as a success if it ended at this frame."""
+        if outcome.success and (self._success_rule or outcome.success_rule) == "any":
+            self._success_is_final = True
+        if outcome.success is not None or self._success is not None:
+            self._success = self._success_is_final or bool(outcome.success)
 
     def _checked(self, action: Any) -> np.ndarray:
         spec = self.env_spec

@@ -1,7 +1,8 @@
 """The user's own Gymnasium environment, checked at every step."""
 
+import copy
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, Literal
 
 import gymnasium
 import numpy as np
@@ -21,6 +22,8 @@ from paceline_base.errors import EnvError, InputError
 from paceline_replay.fields import Fields
 
 _NOTICEABLE_ASPECT = 1.35  # Beyond 4:3.
+# The first is Meta-World's name, and the second that of Gymnasium-Robotics and Stable-Baselines3.
+_SUCCESS_RULES: dict[str, Literal["last", "any"]] = {"success": "any", "is_success": "last"}
 
 
 def _is_nan(value: Any) -> bool:
@@ -64,7 +67,8 @@ class UserGym(Simulator):
         self._observation: Any = None
 
     def _make(self, make: Callable[..., Any], **options: Any) -> Any:
-        env = self._call("its constructor", make, **options | self._config.kwargs)
+        options |= copy.deepcopy(self._config.kwargs)  # An environment may change its arguments.
+        env = self._call("its constructor", make, **options)
         if not isinstance(env, gymnasium.Env):
             raise InputError(f"{self._task} made {type(env).__name__}, which is no gymnasium.Env.")
         return env
@@ -134,15 +138,16 @@ class UserGym(Simulator):
             raise self._refuse(f"{name}={value!r:.60}, which is neither true nor false")
         return bool(flag.item())
 
-    def _success(self, info: Any) -> bool | None:
-        """Returns the success flag in `info`, or None if the flag is missing, None or NaN."""
+    def _success(self, info: Any) -> tuple[bool | None, Literal["last", "any"]]:
+        """Returns the success flag in `info`, and the steps at which it counts by convention. A
+        flag that is missing, None or NaN gives None."""
         if not isinstance(info, Mapping | None):
             raise self._refuse(f"the info {info!r:.60}, which is not a dictionary")
-        for key in ("success", "is_success"):
+        for key, rule in _SUCCESS_RULES.items():
             value = info.get(key) if info else None
             if value is not None and not _is_nan(value):
-                return self._flag(f"info[{key!r}]", value)
-        return None
+                return self._flag(f"info[{key!r}]", value), rule
+        return None, "any"
 
     def reset(self, seed: int, reseed: bool) -> None:
         self._random = GlobalRandom(seed)
@@ -164,7 +169,7 @@ class UserGym(Simulator):
             float(number.item()),
             self._flag("terminated", terminated),
             self._flag("truncated", truncated),
-            self._success(info),
+            *self._success(info),
             numbers=numbers_in(info or {}),
         )
 

@@ -1,5 +1,6 @@
 """The encoder of a whole observation: one network for each field, and their features joined."""
 
+import copy
 import inspect
 from dataclasses import dataclass
 from typing import Any, Self
@@ -182,7 +183,7 @@ class ImageEncoder(Encoder):
 
 
 def _image_network(config: EncoderConfig, shape: tuple[int, int, int], channels: int) -> nn.Module:
-    name, options = config.encoder, config.encoder_kwargs
+    name, options = config.encoder, copy.deepcopy(config.encoder_kwargs)  # It may change them.
     kind: Any = PretrainedVision
     arguments: tuple[Any, ...] = (
         name.removeprefix(TRANSFORMERS_PREFIX),

@@ -13,7 +13,7 @@ from paceline_learner.config import AgentConfig, LearnerConfig
 from paceline_learner.objectives.config import ObjectiveConfig
 from paceline_replay.config import DataConfig, ReplayConfig
 
-CONFIG_FORMAT = 2
+CONFIG_FORMAT = 3
 CHECKPOINT_ROOT_VARIABLE = "PACELINE_CHECKPOINT_ROOT"
 REQUIRE_GPU_VARIABLE = "PACELINE_REQUIRE_GPU"
 REDIS_PASSWORD_VARIABLE = "PACELINE_REDIS_PASSWORD"
