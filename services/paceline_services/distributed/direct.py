@@ -1,9 +1,11 @@
 """Calls over a plain socket, for the traffic on which Ray's own calls would cost most of the CPU.
 
 A server has a secret, which a client must send first. Clients learn it by a Ray call, which needs
-Ray's token. No client, however slow or frozen, can hold a server up.
+Ray's token. No client, however slow or frozen, can hold a server up, and a connection that
+misbehaves costs only itself.
 """
 
+import errno
 import hmac
 import secrets
 import select
@@ -22,6 +24,7 @@ from paceline_services.distributed import wire
 PATIENCE_SECONDS = 1.0
 _SECRET_BYTES = 32
 _GREETING_SECONDS = 30.0
+_MOST_STRANGERS = 64  # Connections that owe the secret. Each holds one of the process's files.
 _MOST_PIECES = 1024  # Linux takes no more in one system call.
 _MOST_READY = 128  # The connections served in one round.
 
@@ -131,7 +134,7 @@ class Server:
                     del self._strangers[stream]
                 else:
                     self._drop(stream)
-            except OSError:
+            except Exception:  # Bytes that are no message can raise nearly anything.
                 self._drop(stream)
         if self._strangers:
             overdue = time.monotonic() - _GREETING_SECONDS
@@ -148,10 +151,10 @@ class Server:
         except OSError:
             self._drop(stream)
 
-    def answer_with(self, call: Call, function: Callable[..., Any]) -> None:
-        """Answers with what the function returns for the call's arguments, or what it raises."""
+    def answer_from(self, call: Call, served: object) -> None:
+        """Answers with what the called method of `served` returns, or with what it raises."""
         try:
-            value = function(*call.arguments)
+            value = getattr(served, call.method)(*call.arguments)
         except Exception:
             self.answer(call, None, traceback.format_exc())
         else:
@@ -160,11 +163,20 @@ class Server:
     def _accept(self) -> None:
         try:
             stream = _Stream(self._listener.accept()[0])
-        except (BlockingIOError, ConnectionError):  # The client has left already.
+        except OSError as error:  # Most often the client has left already.
+            if error.errno in (errno.EMFILE, errno.ENFILE):
+                if not self._strangers:  # The run itself needs more files than it may open.
+                    raise
+                self._drop_oldest_stranger()
             return
+        if len(self._strangers) == _MOST_STRANGERS:
+            self._drop_oldest_stranger()
         stream.expect(_SECRET_BYTES)
         self._streams[stream.socket.fileno()], self._strangers[stream] = stream, time.monotonic()
         self._poller.register(stream.socket, select.EPOLLIN)
+
+    def _drop_oldest_stranger(self) -> None:
+        self._drop(next(iter(self._strangers)))
 
     def _drop(self, stream: _Stream) -> None:
         self._streams.pop(stream.socket.fileno(), None)
@@ -193,6 +205,7 @@ class Client:
             except TimeoutError:
                 on_wait()
         self._stream.unsent = [memoryview(endpoint.secret)]
+        self._stream.write()  # At once, since a server keeps few connections that owe it.
         self._poller = select.poll()
 
     def _wait(self, event: int, on_wait: Callable[[], object]) -> None:

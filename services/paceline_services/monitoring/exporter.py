@@ -6,13 +6,14 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import accumulate
 from typing import Any
 
-from prometheus_client import CollectorRegistry, start_http_server
+from prometheus_client import CollectorRegistry
 from prometheus_client.core import HistogramMetricFamily, Metric
 from prometheus_client.registry import Collector
 from prometheus_client.utils import floatToGoString
 
 from paceline_base.errors import InputError
 from paceline_replay.shard import ShardStats
+from paceline_services.monitoring.metrics_server import MetricsServer
 from paceline_services.monitoring.telemetry import Telemetry
 from paceline_services.monitoring.usage import MOST_LISTED_PROCESSES, UsageLedger
 from paceline_services.planning.config import MetricsConfig
@@ -166,18 +167,17 @@ class Exporter(Collector):
         registry = CollectorRegistry()
         registry.register(self)
         try:
-            self._server, _ = start_http_server(config.port, config.host, registry)
+            self._server = MetricsServer(config.host, config.port, registry)
         except OSError as error:
             raise InputError(
                 f"Cannot serve metrics on {config.host}:{config.port}: {error.strerror}. "
                 "Use metrics.port=0 for a free port."
             ) from error
         host = {"0.0.0.0": "127.0.0.1"}.get(config.host, config.host)
-        self.url = f"http://{host}:{self._server.server_port}/metrics"
+        self.url = f"http://{host}:{self._server.server_address[1]}/metrics"
 
     def collect(self) -> list[Metric]:
         return self.families
 
     def close(self) -> None:
-        self._server.shutdown()
-        self._server.server_close()
+        self._server.close()

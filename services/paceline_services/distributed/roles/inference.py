@@ -8,6 +8,7 @@ import ray
 
 from paceline_learner.hardware.tuning import prepare_device
 from paceline_services.acting.inference import Inference
+from paceline_services.acting.remote_player import ActionRequest
 from paceline_services.distributed.calls import CurrentStore
 from paceline_services.distributed.direct import Call, Endpoint, Server
 from paceline_services.distributed.messages import Assignment
@@ -54,14 +55,25 @@ class InferenceRole(Role[ActingPlan]):
             for call, reply in zip(batch, replies, strict=True):
                 self._server.answer(call, reply)
 
+    def _receive(self, timeout_seconds: float) -> list[Call]:
+        """Returns the calls that ask for actions. Any other would fail them all, and is refused."""
+        calls = []
+        for call in self._server.receive(timeout_seconds):
+            match call.arguments:
+                case [ActionRequest(), Version()]:
+                    calls.append(call)
+                case _:
+                    self._server.answer(call, None, "The call is no request for actions.")
+        return calls
+
     def _gather(self) -> list[Call]:
-        if not (batch := self._server.receive(_IDLE_SECONDS)):
+        if not (batch := self._receive(_IDLE_SECONDS)):
             return batch
         now = time.monotonic()
         deadline = now + self.plan.config.actor.inference_wait_seconds
         self._asked_at = {a: at for a, at in self._asked_at.items() if now - at < _ACTIVE_SECONDS}
         while len(batch) < len(self._asked_at) and (patience := deadline - time.monotonic()) > 0:
-            batch += self._server.receive(patience)
+            batch += self._receive(patience)
         self._asked_at |= {call.arguments[0].actor: time.monotonic() for call in batch}
         return batch
 

@@ -48,7 +48,7 @@ class ShardRole(_Served):
             if calls := server.receive(_IDLE_SECONDS):
                 with self._guard, worker.watch("shard_serve"):
                     for call in calls:
-                        server.answer_with(call, getattr(self._served, call.method))
+                        server.answer_from(call, self._served)
 
     def news(self) -> dict[str, Any]:
         with self._guard:
