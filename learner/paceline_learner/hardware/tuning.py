@@ -11,9 +11,11 @@ import torch
 from paceline_base.errors import InputError
 from paceline_learner.hardware.allocator import keep_freed_memory
 from paceline_learner.hardware.gpu_share import allocator_bytes
+from paceline_learner.hardware.spinning import SpinControl
 
 # The one switch for `paceline_learner.kernels`. Without it, torch's own kernels do the same sums.
 _CPU_KERNELS = os.environ.get("PACELINE_CPU_KERNELS") != "0" and bool(find_spec("numba"))
+_spin_control = SpinControl()
 
 
 def can_use_cpu_kernels() -> bool:
@@ -43,6 +45,7 @@ def tuning_undone() -> Iterator[None]:
     try:
         yield
     finally:
+        _spin_control.stop()
         torch.set_num_threads(threads)
         torch.set_flush_denormal(False)
         cudnn.benchmark, cudnn.allow_tf32, matmul.allow_tf32 = flags
@@ -54,6 +57,8 @@ def prepare_device(
     name: str, threads: int, tf32: bool = True, gpu_share: float = 1.0
 ) -> torch.device:
     torch.set_num_threads(threads)
+    if threads > 1:
+        _spin_control.start()
     # Adam's moments decay into denormal numbers, on which CPUs are many times slower.
     np.finfo(np.float32), np.finfo(np.float64)  # NumPy warns if it first asks afterwards.
     torch.set_flush_denormal(True)

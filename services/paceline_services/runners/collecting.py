@@ -4,6 +4,7 @@ import os
 import sys
 from collections import deque
 from collections.abc import Callable, Generator, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -78,11 +79,14 @@ class EpisodeCollector:
 
 def play_here(job: Job) -> Played:
     player = EpisodeCollector(job)
-    try:
+    with ExitStack() as cleanup:
+        cleanup.callback(player.close)
+        if isinstance(job.policy, SavedPolicy):
+            from paceline_learner.hardware.spinning import controlled_spinning
+
+            cleanup.enter_context(controlled_spinning())
         for task, number in job.tasks_and_numbers:
             yield task, player.play(task, number)
-    finally:
-        player.close()
 
 
 def play_on_ray(job: Job, actors: int | None, address: str | None) -> Played:
