@@ -5,6 +5,8 @@ import resource
 import time
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
+from functools import partial
+from statistics import median_low
 from typing import Any
 
 import numpy as np
@@ -31,17 +33,43 @@ class Trial:
     gpu_total_bytes: float = 0.0  # All the memory of the GPU that it ran on.
 
 
-def _mean_seconds(
-    work: Callable[[], object], least_seconds: float, wait: Callable[[], None]
-) -> float:
+def _gpu_seconds(work: Callable[[], object]) -> float:
+    """Returns the mean time of a call, until the GPU has done what it queued."""
+    import torch
+
     work()  # The first may compile.
-    wait()
+    torch.cuda.synchronize()
     calls, began = 0, time.perf_counter()
-    while calls < 2 or time.perf_counter() - began < least_seconds:
+    while calls < 2 or time.perf_counter() - began < _TIMED_SECONDS:
         work()
         calls += 1
-    wait()
+    torch.cuda.synchronize()
     return (time.perf_counter() - began) / calls
+
+
+def _thread_seconds(work: Callable[[], object], least_seconds: float) -> float:
+    """Returns this thread's usual CPU time for a call, which other programs' load leaves alone.
+
+    Calls are timed in pairs, since many agents do more in every second update. The median leaves
+    out those that compile.
+    """
+    pairs, began = list[float](), time.perf_counter()
+    while len(pairs) < 2 or time.perf_counter() - began < least_seconds:
+        before = time.thread_time()
+        work()
+        work()
+        pairs.append(time.thread_time() - before)
+    return median_low(pairs) / 2
+
+
+def _cpu_seconds(work: Callable[[], object], threads: int) -> float:
+    """Returns the time of a call on so many free cores, even if none is free now."""
+    from paceline_learner.hardware.tuning import one_thread
+
+    with one_thread():
+        alone = _thread_seconds(work, _TIMED_SECONDS)
+    # On busy cores, threads spend CPU time on waiting for each other. One thread bounds that.
+    return min(alone, _thread_seconds(work, _TIMED_SECONDS)) if threads > 1 else alone
 
 
 def run_trial(config: RunConfig, spec: EnvSpec, threads: int) -> Trial:
@@ -87,8 +115,8 @@ def try_updates(plan: LearnerPlan, spec: EnvSpec, threads: int, acting_envs: int
             )
             for name, asked in requests.items()
         }
-        wait = torch.cuda.synchronize if on_cuda else lambda: None
-        seconds = _mean_seconds(lambda: learner.update(batches, 0, 1.0), _TIMED_SECONDS, wait)
+        update = partial(learner.update, batches, 0, 1.0)
+        seconds = _gpu_seconds(update) if on_cuda else _cpu_seconds(update, threads)
         host_bytes = 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
         return [seconds, host_bytes, torch.cuda.max_memory_reserved() if on_cuda else 0]
 
@@ -106,7 +134,5 @@ def try_updates(plan: LearnerPlan, spec: EnvSpec, threads: int, acting_envs: int
     player = Player(plan.agent, spec)
     stacks = np.zeros((acting_envs, *spec.observation_shape), np.uint8)
     with one_thread():
-        seconds = _mean_seconds(
-            lambda: player.explore(stacks, 0), _TIMED_SECONDS / 10, lambda: None
-        )
+        seconds = _thread_seconds(lambda: player.explore(stacks, 0), _TIMED_SECONDS / 10)
     return replace(trial, forward_seconds=seconds)

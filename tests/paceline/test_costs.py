@@ -1,5 +1,7 @@
 """What a dry run says that a sweep would cost."""
 
+from types import SimpleNamespace
+
 import pytest
 import torch
 from runs import Command
@@ -10,6 +12,7 @@ from paceline.sweeps import trial
 from paceline.sweeps.checks import Size
 from paceline.sweeps.cost import job_cost
 from paceline.sweeps.trial import Trial
+from paceline_learner.hardware.tuning import tuning_undone
 from paceline_replay.spec import EnvSpec
 from paceline_services.planning.schedule import learner_plan
 from paceline_services.planning.task_facts import TaskFacts
@@ -50,10 +53,30 @@ def test_a_cpu_extrapolates_from_two_parts_of_a_large_batch(monkeypatch):
     monkeypatch.setattr(
         "paceline_learner.hardware.tuning.prepare_device", lambda *_: torch.device("cpu")
     )
-    monkeypatch.setattr(trial, "_mean_seconds", timed)
+    monkeypatch.setattr(trial, "_cpu_seconds", timed)
     options = {"preset": "paper", "learner.batch_size": 768, "learner.device": "cpu"}
     found = trial.try_updates(learner_plan(check_options("atari:Pong", options)), SPEC, 1, 0)
     assert (sizes, found.update_seconds) == ([48, 96], pytest.approx(0.5 + 7.68))
+
+
+@pytest.mark.parametrize("slowdown", [1, 9])
+@pytest.mark.parametrize(("seconds_on_two", "expected"), [(0.006, 0.009), (0.2, 0.015)])
+def test_an_estimate_counts_neither_other_programs_nor_compiling_nor_spinning(
+    slowdown, seconds_on_two, expected, monkeypatch
+):
+    spent = [0.0]
+
+    def update():
+        usual = 0.01 if torch.get_num_threads() == 1 else seconds_on_two
+        spent.append(usual * (1 + len(spent) % 2) + 10 * (len(spent) <= 2))
+
+    clocks = SimpleNamespace(
+        thread_time=lambda: sum(spent), perf_counter=lambda: slowdown * sum(spent)
+    )
+    monkeypatch.setattr(trial, "time", clocks)
+    with tuning_undone():
+        torch.set_num_threads(2)
+        assert trial._cpu_seconds(update, threads=2) == pytest.approx(expected)
 
 
 def test_a_dry_run_estimates_what_it_can_and_says_why_not_the_rest(tmp_path):
