@@ -14,7 +14,14 @@ def gpu_busy(device: torch.device) -> float | None:
     if device.type != "cuda":
         return None
     try:
-        return torch.cuda.utilization(device) / 100
+        import pynvml
+
+        pynvml.nvmlInit()
+        # By its UUID, since CUDA numbers GPUs from the fastest, and NVML by their slots.
+        gpu = pynvml.nvmlDeviceGetHandleByUUID(
+            f"GPU-{torch.cuda.get_device_properties(device).uuid}"
+        )
+        return pynvml.nvmlDeviceGetUtilizationRates(gpu).gpu / 100
     except Exception as error:  # A slice of a GPU (MIG) has no such figure. That ends no run.
         _say_once(f"The GPU's load cannot be read, so gpu_busy stays empty: {error}")
         return None
