@@ -10,20 +10,23 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
+from paceline_actors.render_watch import once_more_after_a_stall, stall_patience_seconds
 from paceline_base.errors import InputError
 
 INSTALL_COMMAND = "sudo apt-get install -y libegl1 libgl1 libgl1-mesa-dri libosmesa6"
 EGL_DEVICE_VARIABLE = "MUJOCO_EGL_DEVICE_ID"
 _SOFTWARE_RENDERERS = ("llvmpipe", "softpipe", "swrast", "software")
-_TRIAL_TIMEOUT_SECONDS = 120
+_LISTING_TIMEOUT_SECONDS = 120
+_TRIAL_TIMEOUT_SECONDS = 600  # It may wait for its turn behind all of a node's actors.
 _TRIAL = """
 import mujoco
+from paceline_actors.render_watch import RenderWatch
 model = mujoco.MjModel.from_xml_string(
     '<mujoco><visual><quality shadowsize="0"/></visual>'
     '<worldbody><geom size="1"/></worldbody></mujoco>')
 data = mujoco.MjData(model)
 mujoco.mj_forward(model, data)
-with mujoco.Renderer(model, 16, 16) as renderer:
+with RenderWatch.of_thread().first_frame(), mujoco.Renderer(model, 16, 16) as renderer:
     renderer.update_scene(data)
     assert renderer.render().any(), "the image is black"
     from OpenGL import GL
@@ -51,27 +54,32 @@ def egl_variables() -> dict[str, str]:
         number = subprocess.check_output(
             command,
             stderr=subprocess.DEVNULL,
-            timeout=_TRIAL_TIMEOUT_SECONDS,
+            timeout=_LISTING_TIMEOUT_SECONDS,
         )
     except subprocess.SubprocessError:  # Then EGL is broken, which its own trial will explain.
         return {}
     return {EGL_DEVICE_VARIABLE: number.decode().strip()} if number else {}
 
 
+def _try_backend(name: str, variables: dict[str, str]) -> "subprocess.CompletedProcess[str]":
+    return subprocess.run(
+        [sys.executable, "-P", "-c", _TRIAL],
+        env={**variables, **egl_variables(), "MUJOCO_GL": name},
+        capture_output=True,
+        text=True,
+        timeout=_TRIAL_TIMEOUT_SECONDS,
+    )
+
+
 @functools.cache
 def probe_gl() -> GlBackend:
     """The first back end that draws an image. `MUJOCO_GL`, if set, is the only one tried."""
+    stall_patience_seconds()  # A bad value would pass for a fault of every back end.
     defaults = ["cgl"] if sys.platform == "darwin" else ["egl", "osmesa"]
     failures = []
     for name in [chosen] if (chosen := os.environ.get("MUJOCO_GL")) else defaults:
         try:
-            trial = subprocess.run(
-                [sys.executable, "-P", "-c", _TRIAL],
-                env={**os.environ, **egl_variables(), "MUJOCO_GL": name},
-                capture_output=True,
-                text=True,
-                timeout=_TRIAL_TIMEOUT_SECONDS,
-            )
+            trial = once_more_after_a_stall(functools.partial(_try_backend, name))
         except subprocess.TimeoutExpired:
             failures.append(f"{name}: no answer")
             continue

@@ -105,7 +105,8 @@ def saving_to(config: RunConfig, url: str | None) -> RunConfig:
     return config.model_copy(update={"checkpoint": checkpoint})
 
 
-def _require_gpu(config: LearnerConfig) -> None:
+def require_gpus(config: LearnerConfig) -> None:
+    """Raises if this machine lacks a GPU that the learners need."""
     count = len(machine.gpu_ids())
     if 0 < count < config.count:
         raise InputError(
@@ -140,7 +141,7 @@ def plan_run(request: UserSettings, address: str | None, data: Mixture | None) -
     for tracker in config.log.trackers:
         require_extra(tracker, tracker, f"log.trackers=[{tracker}]")
     if config.learner.on_cuda and not address:
-        _require_gpu(config.learner)
+        require_gpus(config.learner)
     config = saving_to(config, config.checkpoint.url)
     if not (config.serial or config.from_data or address or is_ray_running()):
         check_workers_fit(config, machine.memory_bytes())

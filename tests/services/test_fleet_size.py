@@ -15,7 +15,7 @@ import pytest
 import paceline_services
 from paceline.bench.learners import MS_PACMAN
 from paceline.settings.resolve import Layer, UserSettings
-from paceline_services.distributed import final_steps, fleet, placement, scaler, worker
+from paceline_services.distributed import fleet, leftovers, placement, scaler, worker
 from paceline_services.distributed.messages import Control
 from paceline_services.distributed.runtime import Cluster
 from paceline_services.planning.plan import RunPlan
@@ -43,7 +43,7 @@ class CountedRun:
         patch.setattr(worker.ray, "get", self.answer_to)
         patch.setattr(worker.ray, "kill", lambda _: None)
         patch.setattr(worker.Worker, "_start", lambda started, _: self.handle_of(started))
-        patch.setattr(final_steps.FinalSteps, "_ask", lambda _, node, there: (node, len(there)))
+        patch.setattr(leftovers.Leftovers, "_ask", lambda _, node, there: (node, len(there)))
         settings = {"task": "atari:MsPacman", "actor.count": actors, "replay.shards": actors // 32}
         settings |= {
             "replay.warmup_steps": 50_000,
@@ -76,7 +76,7 @@ class CountedRun:
 
     def answer_to(self, polled):
         if isinstance(polled, tuple):
-            return [FINAL_STEPS] * polled[1]
+            return [leftovers.Leftover(FINAL_STEPS)] * polled[1]
         return SimpleNamespace(
             pid=os.getpid(),
             node_id=polled.node,

@@ -9,6 +9,7 @@ import numpy as np
 from paceline_actors.envs.canvas import Canvas, Tile
 from paceline_actors.envs.distractors import Distractors
 from paceline_actors.envs.meshes import coarse_meshes
+from paceline_actors.render_watch import RenderWatch
 
 PICTURE_SIZE = 256
 _MAX_GEOMS = 10_000
@@ -46,37 +47,45 @@ class Camera:
         originals = [(owner, name, getattr(owner, name)) for owner, name, _ in changes]
         for change in changes:
             setattr(*change)
-        self.canvas = Canvas.acquire()
-        self.canvas.make_current()
         pixel_metres = np.radians(model.cam_fovy[camera]) / size
         with coarse_meshes(model, _MESH_CELL_PIXELS[quality] * pixel_metres):
-            self._context = mujoco.MjrContext(model, mujoco.mjtFontScale.mjFONTSCALE_50)
-        self._is_open = True
+            if Canvas.of_thread():
+                self._open()
+            else:
+                with RenderWatch.of_thread().first_frame():
+                    self._open()
+                    self.draw().image()
         for original in originals:
             setattr(*original)
 
+    def _open(self) -> None:
+        self.canvas = Canvas.acquire()
+        with self.canvas.current("loading a scene"):
+            self._context = mujoco.MjrContext(self.model, mujoco.mjtFontScale.mjFONTSCALE_50)
+        self._is_open = True
+
     def draw(self, distractors: Distractors | None = None) -> Tile:
         """Draws the scene as it is now, without waiting for the pixels."""
-        self.canvas.make_current()
-        mujoco.mjr_setBuffer(mujoco.mjtFramebuffer.mjFB_OFFSCREEN, self._context)
         everything, scene, view = mujoco.mjtCatBit.mjCAT_ALL, self._scene, self._view
         with distractors.applied_to(scene, view.fixedcamid) if distractors else nullcontext():
             mujoco.mjv_updateScene(
                 self.model, self._data, self._options, None, view, everything, scene
             )
-        mujoco.mjr_render(self._viewport, scene, self._context)
-        return self.canvas.add_tile(self._context, self._viewport.width)
+        with self.canvas.current("drawing a frame"):
+            mujoco.mjr_setBuffer(mujoco.mjtFramebuffer.mjFB_OFFSCREEN, self._context)
+            mujoco.mjr_render(self._viewport, scene, self._context)
+            return self.canvas.add_tile(self._context, self._viewport.width)
 
     def reload_terrain(self) -> None:
         for field in range(self.model.nhfield):
-            self.canvas.make_current()
-            mujoco.mjr_uploadHField(self.model, self._context, field)
+            with self.canvas.current("loading a terrain"):
+                mujoco.mjr_uploadHField(self.model, self._context, field)
 
     def close(self) -> None:
         self._is_open = False
         # Freed under another context, its buffers' numbers would delete that one's.
-        self.canvas.make_current()
-        self._context.free()
+        with self.canvas.current("freeing a scene"):
+            self._context.free()
         self.canvas.release()
 
     def __del__(self) -> None:

@@ -6,11 +6,15 @@ drawn where a lone one would be: drawn straight into a tile, some of its pixels 
 """
 
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import mujoco
 import numpy as np
 from OpenGL import GL
+
+from paceline_actors.render_watch import RenderWatch
 
 _SHEET_PIXELS = 4096  # The height of a column of tiles, which every OpenGL 4 driver allows.
 _of_thread = threading.local()
@@ -67,10 +71,10 @@ class _Sheet:
     def read_back(self) -> None:
         tiles, self._unread, size = self._unread, [], self._size
         frames = np.empty((len(tiles), size, size, 3), np.uint8)
-        self._canvas.make_current()
-        GL.glBindFramebuffer(GL.GL_READ_FRAMEBUFFER, self._framebuffer)
-        GL.glPixelStorei(GL.GL_PACK_ALIGNMENT, 1)
-        GL.glReadPixels(0, 0, size, len(tiles) * size, GL.GL_RGB, GL.GL_UNSIGNED_BYTE, frames)
+        with self._canvas.current("reading frames back"):
+            GL.glBindFramebuffer(GL.GL_READ_FRAMEBUFFER, self._framebuffer)
+            GL.glPixelStorei(GL.GL_PACK_ALIGNMENT, 1)
+            GL.glReadPixels(0, 0, size, len(tiles) * size, GL.GL_RGB, GL.GL_UNSIGNED_BYTE, frames)
         self._canvas.read_backs += 1
         for tile, pixels in zip(tiles, frames, strict=True):
             tile.pixels = pixels
@@ -80,16 +84,20 @@ class Canvas:
     """The context that all cameras of a thread share. It is freed when the last one releases it."""
 
     def __init__(self) -> None:
+        self._watch = RenderWatch.of_thread()
         self._gl = mujoco.GLContext(1, 1)  # Nothing is drawn in its own window.
         self._sheets: dict[int, _Sheet] = {}
         self._cameras = 0
         self.read_backs = 0
 
+    @staticmethod
+    def of_thread() -> "Canvas | None":
+        canvas = getattr(_of_thread, "canvas", None)
+        return canvas if canvas is not None and canvas.is_open else None
+
     @classmethod
     def acquire(cls) -> "Canvas":
-        canvas = getattr(_of_thread, "canvas", None)
-        if canvas is None or not canvas.is_open:
-            canvas = _of_thread.canvas = cls()
+        canvas = _of_thread.canvas = cls.of_thread() or cls()
         canvas._cameras += 1
         return canvas
 
@@ -97,9 +105,15 @@ class Canvas:
     def is_open(self) -> bool:
         return bool(getattr(self._gl, "_context", None))
 
-    def make_current(self) -> None:
-        """Call it before any GL call, since a user's environment may have a context of its own."""
-        self._gl.make_current()
+    @contextmanager
+    def current(self, activity: str) -> Iterator[None]:
+        """Makes this context current, and watches the block for a stall.
+
+        Every GL call belongs in one, since a user's environment may have a context of its own.
+        """
+        with self._watch.during(activity):
+            self._gl.make_current()
+            yield
 
     def add_tile(self, drawn: Any, size: int) -> Tile:
         """Keeps the square frame that this `MjrContext` has just drawn."""
@@ -110,4 +124,6 @@ class Canvas:
     def release(self) -> None:
         self._cameras -= 1
         if not self._cameras:
-            self._gl.free()
+            with self._watch.during("freeing its context"):
+                self._gl.free()
+            del self._watch  # Its guard process ends with its last user.

@@ -12,7 +12,7 @@ import ray
 from paceline_base.errors import RunFailedError
 from paceline_services.distributed.awake_clock import AwakeClock
 from paceline_services.distributed.briefings import Briefings
-from paceline_services.distributed.final_steps import FinalSteps
+from paceline_services.distributed.leftovers import Leftovers
 from paceline_services.distributed.meeting_place import MeetingPlace, PeerLostError
 from paceline_services.distributed.messages import Assignment, Control, WorkerReport
 from paceline_services.distributed.placement import Placement
@@ -47,7 +47,7 @@ class Fleet:
         self._wait_logged_at: dict[str, float] = {}
         self._steps_of_departed = 0
         self.placement = Placement(plan, cluster)
-        self._final_steps = FinalSteps(self._run_token, self.placement.is_alive)
+        self._leftovers = Leftovers(self.placement.is_alive)
         self.next_incarnation = first_incarnation
         self.workers: dict[tuple[str, int], Worker] = {}
         self.roster: dict[int, int] = {}  # Each actor's lowest incarnation that may still act.
@@ -178,7 +178,7 @@ class Fleet:
                 for level, line in report.logs:
                     self._log(worker, line, level)
                 on_report(worker, report)
-        self._final_steps.silent_nodes -= self._nodes_heard_from
+        self._leftovers.silent_nodes -= self._nodes_heard_from
         for worker in self.workers.values():
             worker.check_heartbeat(self._plan.config.recovery, self._awake_clock)
             self._log_long_wait(worker)
@@ -218,9 +218,12 @@ class Fleet:
         if lost_learners := [worker for worker in failed if worker.role == "learner"]:
             self._replace_learners(lost_learners)
         others = [worker for worker in failed if worker.role != "learner"]
+        stalls = self.dismiss(*others)
         for worker in others:
-            self._note_loss(worker)
-        self.dismiss(*others)
+            if worker in stalls:
+                self._note_stall(worker, stalls[worker])
+            else:
+                self._note_loss(worker)
         for worker in others:
             if not (worker.leaving or worker.role == "relay"):  # The scaler places those.
                 self.spawn(worker.role, worker.index)
@@ -234,6 +237,11 @@ class Fleet:
         self._log(worker, f"Lost, because {trace or cause}")
         is_own_error = PeerLostError.__name__ not in cause
         self._note_restart(worker.role, worker.name, cause, trace if is_own_error else None)
+
+    def _note_stall(self, worker: Worker, message: str) -> None:
+        self._log(worker, f"Lost. {message}")
+        self._policy.note_stall(worker.name, message)
+        self._note_restart(worker.role, worker.name, message, None)
 
     def _replace_learners(self, lost: list[Worker]) -> None:
         """Replaces all learners, which fail and restart as one. A learner that only lost touch with
@@ -263,14 +271,20 @@ class Fleet:
         self._recorder.restarts[role] += 1
         log.warning("Replacing %s: %s", name, cause)
 
-    def dismiss(self, *workers: Worker) -> None:
+    def dismiss(self, *workers: Worker) -> dict[Worker, str]:
+        """Ends the workers. Returns the message of each one whose renderer had stalled."""
         for worker in workers:
             worker.kill()
             del self.workers[worker.role, worker.index]
             self.placement.remove((worker.role, worker.index))
         actors = [worker for worker in workers if worker.role == "actor"]
         self.roster |= {actor.index: actor.incarnation + 1 for actor in actors}
-        self._steps_of_departed += self._final_steps.total_of(actors)
+        failed_evaluators = [w for w in workers if w.role == "evaluator" and w.failure]
+        left = self._leftovers.of([*actors, *failed_evaluators])
+        for actor in actors:  # Of one whose node is gone, only the last report is known.
+            steps = left[actor].steps
+            self._steps_of_departed += actor.news.get("steps", 0) if steps is None else steps
+        return {worker: leftover.stall for worker, leftover in left.items() if leftover.stall}
 
     def _log(self, worker: Worker, line: str, level: int = logging.INFO) -> None:
         append_log(self._recorder.directory.logs, worker.name.replace(" ", "-"), line)
@@ -298,7 +312,7 @@ class Fleet:
     def close(self) -> None:
         workers = self.workers.values()
         answering = {w.node for w in workers if w.unanswered_seconds < _SILENT_NODE_SECONDS}
-        self._final_steps.silent_nodes |= {worker.node for worker in workers} - answering
+        self._leftovers.silent_nodes |= {worker.node for worker in workers} - answering
         try:
             self.dismiss(*workers)
         finally:

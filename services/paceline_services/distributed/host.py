@@ -14,10 +14,12 @@ from typing import Any
 
 import ray
 
+from paceline_actors.render_guard import NOTE_VARIABLE
 from paceline_base.process import mark_as_started_by_paceline
 from paceline_services.distributed.messages import Assignment, Control, WorkerReport
 from paceline_services.distributed.roles.base import Role, WorkerState
 from paceline_services.distributed.roles.table import ROLES
+from paceline_services.distributed.worker_files import stall_note
 from paceline_services.monitoring.usage import own_usage
 from paceline_services.records.logs import logging_to
 from paceline_services.system import machine
@@ -52,6 +54,7 @@ class _PrintsToLog(io.TextIOBase):
 class Host:
     def __init__(self, assignment: Assignment) -> None:
         mark_as_started_by_paceline()
+        os.environ[NOTE_VARIABLE] = str(stall_note(assignment.file_stem))
         self._worker = WorkerState(ray.get_runtime_context().get_node_id())
         self._logs = _LogBuffer()
         self._role: Role | None = None

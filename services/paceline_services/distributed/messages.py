@@ -25,6 +25,11 @@ class Assignment:
     envs: int = 1  # An actor's environments.
     eval_device: str = "cpu"  # Where an evaluator acts. It is `auto` until the first has chosen.
 
+    @property
+    def file_stem(self) -> str:
+        """The name, less its suffix, of each file that the worker leaves on its node."""
+        return f"paceline-{self.run_token}-{self.role}-{self.index}-{self.incarnation}"
+
 
 @dataclass(frozen=True)
 class Control:

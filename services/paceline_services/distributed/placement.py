@@ -93,6 +93,7 @@ class Placement:
     def threads(self, role: str) -> int:
         config = self._plan.config
         cores = config.actor.core_budget or machine.core_count()
+        cores = min(cores, machine.core_count()) if self.is_private else cores
         if role != "learner":
             return 1
         if config.learner.threads:

@@ -38,6 +38,16 @@ class RestartPolicy:
         self._deaths: dict[str, deque[float]] = defaultdict(deque)
         self._fruitless: dict[str, tuple[int, int]] = {}  # Worker: (progress then, deaths since).
         self._first_cause: dict[str, str] = {}
+        self._first_to_stall: str | None = None
+
+    def note_stall(self, worker: str, message: str) -> None:
+        """Raises at a run's second stalled renderer, since a driver that hangs goes on hanging."""
+        if self._first_to_stall is not None:
+            raise RunFailedError(
+                f"Rendering hung twice, in {self._first_to_stall} and then in {worker}. {message} "
+                "Then use `paceline resume`."
+            )
+        self._first_to_stall = worker
 
     def note(self, worker: str, cause: str, trace: str | None, progress: int) -> None:
         """Raises if the run should end. `progress` is the furthest that the run has ever come."""

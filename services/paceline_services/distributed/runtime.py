@@ -17,6 +17,7 @@ from typing import Any
 import psutil
 
 from paceline_actors.gl import EGL_DEVICE_VARIABLE
+from paceline_actors.render_guard import PATIENCE_VARIABLE
 from paceline_base.errors import InputError, RunFailedError
 from paceline_services.distributed.ray_internals import closed_and_lean
 from paceline_services.distributed.ray_logs import explain_failed_start
@@ -172,7 +173,9 @@ def joined_ray(address: str | None) -> Iterator[Cluster]:
                 raise InputError(f"Cannot join Ray at {address}: {error}") from error
             cleanup.callback(ray.shutdown)
         # A cluster's workers inherit nothing from the shell that started the driver.
-        forwarded = os.environ.keys() & {EGL_DEVICE_VARIABLE}
+        forwarded = os.environ.keys() & {EGL_DEVICE_VARIABLE, PATIENCE_VARIABLE}
+        if os.environ.get("MUJOCO_GL") == "osmesa":  # It keeps every node off a driver that hangs.
+            forwarded.add("MUJOCO_GL")
         yield _describe({name: os.environ[name] for name in forwarded}, is_private=False)
 
 

@@ -15,6 +15,7 @@ from paceline_services.distributed.host import Host
 from paceline_services.distributed.messages import Assignment, Control, WorkerReport
 from paceline_services.distributed.restart_policy import last_line
 from paceline_services.distributed.roles.table import ROLES
+from paceline_services.distributed.worker_files import stall_note
 from paceline_services.planning.config import RecoveryConfig
 
 log = logging.getLogger(__name__)
@@ -33,7 +34,7 @@ class Worker:
         self.incarnation, self.envs = assignment.incarnation, assignment.envs
         is_numbered = ROLES[self.role].is_numbered or self.index > 0
         self.name = f"{self.role} {self.index}" if is_numbered else self.role
-        self.options = options
+        self.options, self.file_stem = options, assignment.file_stem
         self.handle: Any = self._start(assignment)
         self.proxy = Proxy(self.handle, self.name)
         self.report: WorkerReport | None = None
@@ -54,6 +55,11 @@ class Worker:
     @property
     def news(self) -> dict[str, Any]:
         return self.report.news if self.report else {}
+
+    @property
+    def is_on_another_node(self) -> bool:
+        """Whether it is known to have started on a node other than the driver's."""
+        return self.report is not None and self.node != self._driver_node
 
     def gain(self, total: str) -> int:
         """How much a running total has grown since the report before."""
@@ -105,7 +111,9 @@ class Worker:
     def check_heartbeat(self, limits: RecoveryConfig, awake_clock: AwakeClock) -> None:
         if self.failure is not None or self.report is None:
             return
-        if not self.report.ready:
+        if self.unanswered_seconds > _FROZEN_SECONDS and stall_note(self.file_stem).exists():
+            self.failure = ("its renderer stalled", None)  # A GPU's driver can keep it from dying.
+        elif not self.report.ready:
             if awake_clock.witnessed(time.monotonic() - self.born_at) > limits.startup_seconds:
                 self.failure = (f"it did not start in {limits.startup_seconds:g} s", None)
         elif awake_clock.witnessed(self.silent_seconds) > limits.heartbeat_seconds:

@@ -7,21 +7,25 @@ import threading
 import traceback
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from types import FrameType
 
+from paceline_actors.render_watch import before_a_stall_ends_the_process
 from paceline_base.errors import InputError, RunFailedError, RunInterrupted
 from paceline_services.checkpoints.replay_archive import stored_columns
 from paceline_services.checkpoints.storage import OutageError
 from paceline_services.checkpoints.store import Checkpoints
-from paceline_services.distributed.runtime import ray_for_run
+from paceline_services.distributed.runtime import is_ray_running, ray_for_run
 from paceline_services.monitoring.exporter import Exporter
 from paceline_services.monitoring.run_links import link_run
+from paceline_services.planning.config import RunConfig
 from paceline_services.planning.plan import RunPlan
 from paceline_services.records.callbacks import Callback, Callbacks
 from paceline_services.records.directory import RunDirectory, Status
 from paceline_services.records.logs import append_log
 from paceline_services.records.recorder import Recorder
 from paceline_services.records.trackers import Tracker
+from paceline_services.system import machine
 
 log = logging.getLogger(__name__)
 _STORAGE_PATIENCE_SECONDS = 600.0
@@ -78,6 +82,27 @@ def _warn_of_surprises(plan: RunPlan) -> None:
         log.warning("actor.simulated_forward_seconds is set, so every score is of random play.")
 
 
+def _warn_of_missing_cores(config: RunConfig) -> None:
+    """A run shares the cores that there are, so it goes on. It may have been resumed here."""
+    cores, learner = machine.core_count(), config.learner
+    asked = {
+        "learner.threads": (learner.threads or 0) * learner.count,
+        "actor.core_budget": config.actor.core_budget or 0,
+    }
+    for key, count in asked.items():
+        if count > cores:
+            log.warning(
+                "%s asks for %d cores in all, and this machine has %d. Lower it for a faster run.",
+                *(key, count, cores),
+            )
+
+
+def _record_failure(recorder: Recorder, message: str) -> None:
+    append_log(recorder.directory.logs, "driver", f"ERROR {message}")
+    with suppress(OSError):
+        recorder.finish("failed", message)
+
+
 def launch(
     plan: RunPlan,
     directory: RunDirectory,
@@ -106,11 +131,16 @@ def launch(
             begin()
             link_run(directory.path)
             _warn_of_surprises(plan)
+            if not is_ray_running():
+                _warn_of_missing_cores(plan.config)
             checkpoints.storage.patience_seconds = _STORAGE_PATIENCE_SECONDS
             saved = checkpoints.current.run if checkpoints.current else None
             recorder = Recorder(plan, directory, saved, on_status, exporter, callbacks)
             callbacks.call("on_start", directory.path, plan.config.used_settings())
             recorder.tick()
+            cleanup.enter_context(
+                before_a_stall_ends_the_process(partial(_record_failure, recorder))
+            )
             if plan.data is not None and not plan.config.uses_ray:
                 from paceline_services.runners.from_data import DataRunner
 
@@ -135,9 +165,7 @@ def launch(
         except (Exception, SystemExit) as error:  # A user's code may call `sys.exit`.
             message = explain(error)
             if recorder is not None:
-                append_log(directory.logs, "driver", f"ERROR {message}")
-                with suppress(OSError):
-                    recorder.finish("failed", message)
+                _record_failure(recorder, message)
             if isinstance(error, InputError):
                 raise
             raise RunFailedError(message) from error

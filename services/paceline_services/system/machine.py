@@ -52,14 +52,6 @@ def core_count(
     return min([cores or 1, *(math.ceil(int(n) / int(per)) for n, per in quotas if n.isdigit())])
 
 
-def core_wait_seconds(thread_id: int) -> float:
-    """Returns how long a thread of this process has been ready to run, and had no core."""
-    try:
-        return int(Path(f"/proc/self/task/{thread_id}/schedstat").read_text().split()[1]) / 1e9
-    except OSError:  # The thread has ended, or the kernel keeps no such statistics.
-        return 0.0
-
-
 @functools.cache
 def gpu_name() -> str | None:
     if importlib.metadata.version("torch").endswith("+cpu"):  # Spares a slow import.

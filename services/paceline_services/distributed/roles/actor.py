@@ -7,6 +7,7 @@ from typing import Any
 
 from paceline_actors.envs.factory import make_group
 from paceline_actors.gl import probe_gl
+from paceline_base.core_waits import core_wait_seconds
 from paceline_learner.hardware.allocator import keep_freed_memory
 from paceline_replay.pacing import Progress
 from paceline_services.acting.assembly import make_actor, make_actor_player
@@ -14,12 +15,11 @@ from paceline_services.acting.remote_player import ActionReply, ActionRequest, R
 from paceline_services.distributed.calls import CurrentStore, Proxy
 from paceline_services.distributed.messages import Assignment
 from paceline_services.distributed.roles.base import Role, WorkerState
-from paceline_services.distributed.step_counter import StepCounter
+from paceline_services.distributed.worker_files import StepCounter
 from paceline_services.pacing.channel import Allowances, PacingChannel
 from paceline_services.planning.role_plans import ActingPlan
 from paceline_services.planning.seeds import whole_seeds
 from paceline_services.store.interface import NOTIFICATION_WAIT_SECONDS, UnavailableError
-from paceline_services.system import machine
 from paceline_services.weights.blob import Version
 from paceline_services.weights.channel import WeightsChannel
 
@@ -49,7 +49,7 @@ class ActorRole(Role[ActingPlan]):
             raise ValueError(f"{plan.task} is {envs.env_spec} here, but {plan.spec} at the driver")
         self._renderer = str(probe_gl()) if probes_here else None
         self._actor = make_actor(plan, envs, self._player, index, incarnation)
-        self._step_counter = StepCounter(assignment.run_token, index, incarnation)
+        self._step_counter = StepCounter(assignment.file_stem)
         store = CurrentStore(worker, worker.waits_for)
         self._pacing = PacingChannel(store, assignment.run_token)
         self._weights = WeightsChannel(store, assignment.run_token, histograms=worker.histograms)
@@ -181,7 +181,7 @@ class ActorRole(Role[ActingPlan]):
             "steps": self._actor.steps,
             "delivered": self._delivered,
             "lag_updates": self._summed_lag_updates,
-            "core_wait_seconds": machine.core_wait_seconds(self._thread_id),
+            "core_wait_seconds": core_wait_seconds(self._thread_id),
             "episodes": [episodes.popleft() for _ in range(len(episodes))],
             "step_totals": self._actor.meter.take(),
             "renderer": self._renderer,
