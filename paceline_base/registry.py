@@ -11,7 +11,6 @@ from pkgutil import resolve_name
 from types import ModuleType
 from typing import Any
 
-from paceline_base.cells.sources import is_from_a_cell
 from paceline_base.cells.store import is_cell_module, require_module
 from paceline_base.errors import InputError
 from paceline_base.names import did_you_mean, fold_name, refuse_file_path
@@ -38,12 +37,8 @@ def refuse_run_on_import() -> None:
         )
 
 
-def import_path(definition: Any) -> str:
-    """The `module:name` by which another process finds this class or function."""
-    if is_from_a_cell(definition):
-        from paceline_base.cells.modules import carry  # It loads NumPy, which few commands need.
-
-        return carry(definition, definition.__name__.replace("<lambda>", "make"))
+def path_in_file(definition: Any) -> str:
+    """The `module:name` by which another process finds a class or function of a .py file."""
     module, name = definition.__module__, getattr(definition, "__qualname__", repr(definition))
     if module == "__main__":
         main = sys.modules[module]

@@ -10,8 +10,9 @@ from functools import partial
 
 from paceline.runs.checkpoint_place import claim
 from paceline.runs.initial_weights import EarlierRun, open_earlier_run
-from paceline.runs.notebook import ProgressBar, is_in_kernel, refuse_outdated_imports
+from paceline.runs.notebook import refuse_outdated_imports
 from paceline.runs.run import Run
+from paceline.runs.status_card import ProgressBar, is_in_kernel
 from paceline.settings.inputs import fit_to_data, open_encoder, require_like_data
 from paceline.settings.reading import parse_config
 from paceline.settings.resolve import UserSettings

@@ -1,4 +1,4 @@
-"""What a run does differently in a notebook: its progress bar, and the code of the cells."""
+"""Takes the code of a notebook's cells into a run, and checks that both see the same code."""
 
 import logging
 import re
@@ -6,50 +6,22 @@ import sys
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from typing import Any
 
-from paceline.runs.status_card import describe_briefly, status_card
+from paceline.cells import history
+from paceline.cells.naming import carry
 from paceline.settings.reading import Flat
 from paceline.settings.trust import IMPORT_KEYS
 from paceline_actors.tasks import Task, parse_task
-from paceline_base.cells.modules import carry
-from paceline_base.cells.sources import is_from_a_cell, notebook_variables
-from paceline_base.cells.statements import attributes_set_on_modules, home_of_environment
 from paceline_base.cells.store import cell_definitions_in, is_cell_module
 from paceline_base.errors import InputError
 from paceline_base.names import slug
 from paceline_services.planning.plan import RunPlan
-from paceline_services.records.directory import Status
 from paceline_services.records.user_code import checksums_for_run
 
 log = logging.getLogger(__name__)
 _first_seen: dict[int, tuple[object, str]] = {}  # Each imported module's spec and checksum.
 _IN_MAIN = re.compile(r"\b__main__:(\w+)")
-
-
-def is_in_kernel() -> bool:
-    """Returns whether this process is a Jupyter kernel, whose output can be HTML."""
-    return "IPython" in sys.modules and hasattr(sys.modules["IPython"].get_ipython(), "kernel")
-
-
-class ProgressBar:
-    """Shows a run's status as one output of the cell, which each new status replaces."""
-
-    def __init__(self, path: Path) -> None:
-        self._path = path
-        self._output: Any = None
-
-    def show(self, status: Status) -> None:
-        forms = {
-            "text/html": status_card(self._path, status),
-            "text/plain": describe_briefly(status),
-        }
-        if self._output is None:
-            display = sys.modules["IPython"].display.display
-            self._output = display(forms, raw=True, display_id=True)
-        else:
-            self._output.update(forms, raw=True)
 
 
 def _carried_registration(name: str) -> str:
@@ -62,7 +34,7 @@ def _carried_registration(name: str) -> str:
         known = registered_id(Task("gym", name), name)
     except InputError:
         return name  # The run reports it, if its workers do not know the id either.
-    if home_of_environment(known) != "__main__":
+    if history.home_of_environment(known) != "__main__":
         return name
     spec = gymnasium.registry[known]
     if isinstance(spec.entry_point, str):
@@ -74,7 +46,7 @@ def _carried_registration(name: str) -> str:
 
 def _variable(path: str) -> Any:
     name = path.removeprefix("__main__:")
-    if not callable(found := notebook_variables().get(name)):
+    if not callable(found := history.notebook_variables().get(name)):
         raise InputError(f"The notebook defines no {name}. Run the cell that does.")
     return found
 
@@ -82,7 +54,7 @@ def _variable(path: str) -> Any:
 def with_cells_carried(settings: Flat) -> Flat:
     """Replaces the names that only this notebook knows: `__main__:Class`, and its `gym:` ids."""
     carried = dict(settings)
-    for key in IMPORT_KEYS if notebook_variables() else ():
+    for key in IMPORT_KEYS if history.notebook_variables() else ():
         if isinstance(text := settings.get(key), str):
             carried[key] = _IN_MAIN.sub(lambda found: carry(_variable(found[0]), found[1]), text)
             if key == "task" and (task := parse_task(text)).suite == "gym" and not task.module:
@@ -94,7 +66,7 @@ def warn_of_newer_cells(settings: Flat) -> None:
     """Says so if a resumed run's code is no longer what the notebook's cells define."""
     names = " ".join(str(settings.get(key)) for key in IMPORT_KEYS)
     for module, name in cell_definitions_in(names):
-        if is_from_a_cell(live := notebook_variables().get(name)):
+        if history.is_from_a_cell(live := history.notebook_variables().get(name)):
             with suppress(InputError):
                 if carry(live, name) == f"{module}:{name}":
                     continue
@@ -110,9 +82,9 @@ def refuse_outdated_imports(plan: RunPlan) -> None:
 
     Workers would run other code than the notebook, and the run's checksum would be of only one.
     """
-    checksums = checksums_for_run(plan.config, plan.facts) if notebook_variables() else {}
+    checksums = checksums_for_run(plan.config, plan.facts) if history.notebook_variables() else {}
     for name in (name for name in checksums if name in sys.modules and not is_cell_module(name)):
-        for attribute in attributes_set_on_modules():
+        for attribute in history.attributes_set_on_modules():
             if attribute.startswith(f"{name}."):
                 raise InputError(
                     f"A cell sets {attribute}, which workers would not see: they import the file. "

@@ -1,7 +1,9 @@
 """A run's status as a notebook shows it: in HTML, and in one line of plain text."""
 
+import sys
 from datetime import timedelta
 from pathlib import Path
+from typing import Any
 
 import jinja2
 
@@ -66,3 +68,27 @@ def status_card(path: Path, status: Status) -> str:
         progress=progress,
         facts=facts,
     )
+
+
+def is_in_kernel() -> bool:
+    """Returns whether this process is a Jupyter kernel, whose output can be HTML."""
+    return "IPython" in sys.modules and hasattr(sys.modules["IPython"].get_ipython(), "kernel")
+
+
+class ProgressBar:
+    """Shows a run's status as one output of the cell, which each new status replaces."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._output: Any = None
+
+    def show(self, status: Status) -> None:
+        forms = {
+            "text/html": status_card(self._path, status),
+            "text/plain": describe_briefly(status),
+        }
+        if self._output is None:
+            display = sys.modules["IPython"].display.display
+            self._output = display(forms, raw=True, display_id=True)
+        else:
+            self._output.update(forms, raw=True)

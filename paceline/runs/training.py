@@ -11,6 +11,7 @@ from typing import Any
 
 from pydantic_core import PydanticSerializationError, to_jsonable_python
 
+from paceline.cells.naming import import_path
 from paceline.runs.checkpoint_place import require_vacant
 from paceline.runs.launching import (
     StartingPoint,
@@ -31,7 +32,7 @@ from paceline_base.arguments import as_texts
 from paceline_base.cells.store import open_cell_code
 from paceline_base.errors import InputError
 from paceline_base.names import slug
-from paceline_base.registry import import_path, refuse_run_on_import
+from paceline_base.registry import refuse_run_on_import
 from paceline_services.planning.config import CHECKPOINT_ROOT_VARIABLE, RunConfig
 from paceline_services.planning.task_facts import probe_in_child
 from paceline_services.planning.trial_build import try_building

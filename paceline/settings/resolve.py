@@ -8,13 +8,13 @@ from typing import Any, TypeVar, cast
 
 from pydantic import ValidationError
 
+from paceline.cells.naming import import_path
 from paceline.settings.presets import canonical_preset, load_preset, preset_settings, switches
 from paceline.settings.reading import KWARGS_KEYS, Flat, is_keyword_argument
 from paceline_actors.config import ActorConfig, EnvConfig, EvalConfig, SimulatedConfig
 from paceline_actors.tasks import Task, parse_task
 from paceline_base.errors import InputError
 from paceline_base.names import did_you_mean, fold_name
-from paceline_base.registry import import_path
 from paceline_base.section import Section
 from paceline_learner.agents.registry import AGENTS
 from paceline_learner.config import LearnerConfig

@@ -5,13 +5,13 @@ from typing import Any
 
 import gymnasium
 
+from paceline.cells.naming import import_path
 from paceline.settings.reading import flatten
 from paceline.settings.resolve import Layer, UserSettings
 from paceline.trained.opening import acting_request, names_a_policy, open_policy
 from paceline_actors.envs import factory
 from paceline_actors.envs.named_env import NamedObservations
 from paceline_base.arguments import PathLike
-from paceline_base.registry import import_path
 
 
 def make_env(

@@ -9,6 +9,7 @@ from typing import Any
 
 import xxhash
 
+from paceline.cells.naming import import_path
 from paceline.settings.reading import Flat, flatten
 from paceline.trained.conditions import Condition
 from paceline.trained.experience import experience_of_run
@@ -16,7 +17,6 @@ from paceline.trained.opening import acting_config, open_policy, require_same_sp
 from paceline_actors.tasks import parse_task
 from paceline_base.arguments import PathLike
 from paceline_base.errors import InputError
-from paceline_base.registry import import_path
 from paceline_services.acting.held_out import HeldOutEvaluator, make_evaluator
 from paceline_services.planning.config import RunConfig
 from paceline_services.planning.seeds import derive_seed, whole_seeds

@@ -1,1 +1,1 @@
-"""Turns what a notebook's cells define into modules, which any process can import."""
+"""Stores and loads cell modules, which hold the code of a notebook for every process."""

@@ -2,7 +2,7 @@
 
 A cell module is named after the checksum of its text. So a name in a run's settings means one piece
 of code for ever, and the user's trust in that name covers no other code. Processes import them from
-the user's cache, and each run keeps a copy of its own. Nothing here runs them.
+the user's cache, and each run keeps a copy of its own. Nothing here runs or unpickles them.
 """
 
 import functools
@@ -22,7 +22,7 @@ from paceline_base.errors import InputError
 CODE_FOLDER = "code"  # Within a run's folder.
 _NAME = r"cell_[0-9a-f]{16}"
 _NAMED_IN_SETTINGS = re.compile(rf"\b({_NAME}):(\w+)")
-_IMPORTED = re.compile(rf"^from ({_NAME}) import ", re.MULTILINE)
+_IMPORTED = re.compile(rf"^(?:from|import) ({_NAME})\b", re.MULTILINE)
 _sources: dict[str, str] = {}  # Those that this process has met, by their modules' names.
 
 
@@ -62,9 +62,8 @@ def add_module(source: str) -> str:
     return name
 
 
-def add_modules(sources: Iterable[str]) -> None:
-    for source in sources:
-        add_module(source)
+def add_modules(sources: Iterable[str]) -> list[str]:
+    return [add_module(source) for source in sources]
 
 
 def require_module(name: str) -> dict[str, str]:

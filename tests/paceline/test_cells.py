@@ -1,9 +1,16 @@
 """What a cell defines is written as modules that behave as the notebook's own objects do."""
 
 import importlib
+import os
+import pickle
+import pkgutil
+import shutil
+import subprocess
 import sys
 import tempfile
 import textwrap
+import traceback
+from pathlib import Path
 from unittest.mock import Mock
 
 import gymnasium
@@ -13,10 +20,11 @@ from IPython.core.interactiveshell import InteractiveShell
 from traitlets.config import Config
 
 import paceline
+from paceline.cells.naming import import_path
 from paceline.runs.launching import Watcher
 from paceline.runs.notebook import with_cells_carried
 from paceline_base.cells import store
-from paceline_base.registry import import_path, import_user_module
+from paceline_base.registry import import_user_module
 
 pytestmark = pytest.mark.usefixtures("no_pictures")
 
@@ -167,7 +175,142 @@ def test_helpers_imports_and_decorators_of_earlier_cells_come_along(notebook):
         """,
     )
     assert notebook.copy("Child")().answers() == [4, -2, 3, True, "a", False, True]
-    assert "xml.dom.minidom'" in "".join(store.cell_sources_for(notebook.path("Child")))
+    assert "import xml.dom.minidom\n" in "".join(store.cell_sources_for(notebook.path("Child")))
+
+
+TILES = """
+class Tile: pass
+GOAL, FLOOR = Tile(), Tile()
+MAP = [FLOOR, FLOOR, GOAL]
+"""
+
+
+@pytest.mark.parametrize(
+    ("cell", "answer"),
+    [
+        (TILES, "[tile is GOAL for tile in MAP], MAP[0] is MAP[1], isinstance(GOAL, Tile)"),
+        (TILES + "PATH = MAP[1:]", "PATH[1] is MAP[2], MAP.index(PATH[0])"),
+        (TILES + "def goal(): return GOAL", "MAP[2] is goal(), {GOAL: 1}.get(MAP[2])"),
+        (TILES + "GOAL.near = {FLOOR}; FLOOR.near = {GOAL}", "GOAL in next(iter(GOAL.near)).near"),
+        (TILES + "Tile.exit = GOAL", "FLOOR.exit is GOAL is MAP[2]"),
+        ("A = B = []", "A.append(1), len(B), A.pop()"),
+        ("NONE = object()\ndef get(x=NONE): return x is NONE", "get()"),
+        ("ALL = []\n@(lambda f: ALL.append(f) or f)\ndef easy(): pass", "len(ALL), easy in ALL"),
+        ("GRID = np.zeros((2, 2)); ROW = GRID[1]", "ROW.fill(3), GRID.sum(), ROW.fill(0)"),
+        ("LOOP = []; LOOP.append(LOOP)", "LOOP[0] is LOOP"),
+        ("from dataclasses import MISSING; ALL = [MISSING]", "ALL[0] is dataclasses.MISSING"),
+        ("from random import choice, seed", "seed(0), choice(range(99))"),
+        ("N = 1\ndef get(n=N): return n, N\nN = 2", "get()"),
+        ("class B: n = 1\nclass C(B): pass\nclass B: n = 2", "C.n, B.n, issubclass(C, B)"),
+        ("def make(n): return lambda: n\nget = make(4)", "get()"),
+        ("%%time\ndef get(): return 5", "get()"),
+        ("class C:\n @functools.cached_property\n def n(self): return 6", "C().n"),
+        (
+            "class E(enum.Enum):\n A = 1, 2\n def __init__(s, x, y): s.y = y",
+            "E.A.y, E((1, 2)).name",
+        ),
+        ("T = typing.TypeVar('T')\nclass C(typing.Generic[T]): n = 7", "C[int]().n"),
+    ],
+)
+def test_the_copy_answers_as_the_notebook_does(cell, answer, notebook):
+    notebook.run(cell, f"def ask(): return {answer}")
+    assert notebook.copy("ask")() == notebook.variables["ask"]()
+
+
+SETTINGS = """
+import pydantic
+
+class Tuned(paceline.ObjectiveConfig):
+    label: typing.ClassVar[str] = "tuned"
+    steps: int = pydantic.Field(3, ge=1, description="How far.")
+    colours: set[Colour] = {Colour.RED, Colour.BLUE}
+
+    @pydantic.field_validator("steps")
+    @classmethod
+    def _doubled(cls, steps): return FACTORS["steps"] * steps
+
+    @pydantic.model_validator(mode="after")
+    def _is_short(self):
+        assert self.steps < 10_000 and isinstance(self, Tuned)
+        return self
+
+    @property
+    def twice(self): return 2 * self.steps
+
+class Loss(paceline.Objective):
+    Config = Tuned
+    space, scale = spaces.Discrete(2), torch.ones(2)
+
+    def losses(self, encoder, batch):
+        # A comment.
+        return {word: Frozen(), Point: plain}
+
+FACTORS, word = {"steps": 2}, frozenset("some letters")
+"""
+
+
+def test_a_class_of_settings_keeps_its_checks(notebook):
+    notebook.run(KINDS, SETTINGS)
+    kind = notebook.copy("Loss").Config
+    assert (kind(steps="1k").twice, kind.label, kind().steps) == (4000, "tuned", 3)
+    assert {"steps", "colours"} <= kind.keys_with_user_defaults()
+    assert pickle.loads(pickle.dumps(kind(steps=2))) == kind(steps=2)
+    for steps in (0, 5000):
+        with pytest.raises(ValueError, match="validation error"):
+            kind(steps=steps)
+
+
+def test_another_kernel_gives_the_same_cells_the_same_name(notebook, tmp_path):
+    notebook.run(KINDS, SETTINGS, "Loss.space.sample(), Loss.Config(), Frozen.__annotations__")
+    cells = [IMPORTS, f"\n\n{KINDS}", SETTINGS.replace("# A comment.", "# Two\n# comments.")]
+    cells.append("from paceline.cells.naming import import_path; print(import_path(Loss))")
+    script = "import IPython\nshell = IPython.InteractiveShell.instance()\n"
+    script += f"for cell in {cells!r}: shell.run_cell(cell, store_history=True)"
+    environment = os.environ | {"IPYTHONDIR": str(tmp_path), "PYTHONHASHSEED": "1"}
+    other = subprocess.check_output([sys.executable, "-c", script], env=environment, text=True)
+    assert other.strip() == notebook.path("Loss") == notebook.path("Loss")
+
+
+def test_a_traceback_shows_the_cells_line(notebook):
+    notebook.run("def f():\n # A comment.\n return 1 / 0")
+    with pytest.raises(ZeroDivisionError) as failure:
+        notebook.copy("f")()
+    assert traceback.extract_tb(failure.tb)[-1].line == "return 1 / 0"
+
+
+def test_only_bytecode_ties_a_module_to_its_python(notebook, monkeypatch):
+    notebook.run(KINDS, "def text(): return 1", "def generated(): return Frozen()")
+    text, generated = notebook.path("text"), notebook.path("generated")
+    monkeypatch.setattr(sys.implementation, "cache_tag", "another")
+    assert pkgutil.resolve_name(text)() == 1
+    with pytest.raises(paceline.InputError, match="compiled by cpython-3"):
+        pkgutil.resolve_name(generated)
+
+
+def test_a_released_runs_cells_still_run_and_only_with_trust(notebook, tmp_path):
+    run = shutil.copytree(Path(__file__).parents[1] / "released/cells", tmp_path / "run")
+    with pytest.raises(paceline.InputError, match="--trust"):
+        paceline.evaluate(run / "policy.safetensors")
+    assert paceline.evaluate(run / "policy.safetensors", trust=True)["eval_return"] == 3
+
+
+def test_nothing_of_a_copied_run_is_unpickled_without_trust(notebook, tmp_path):
+    sign = tmp_path / "unpickled"
+    notebook.run(
+        ENVIRONMENT,
+        f"class Sign:\n def __reduce__(self): return pathlib.Path({str(sign)!r}).touch, ()",
+        "Pendulum.sign = Sign()",
+    )
+    options = {"preset": "smoke", "serial": True, "frames": 4, "env.max_episode_frames": 2}
+    run = paceline.train(notebook.variables["Pendulum"], out=tmp_path / "run", **options)
+    copied = shutil.copytree(run.path, tmp_path / "copied")
+    sign.unlink()
+    store.unload_cell_modules()
+    for use in (paceline.evaluate, paceline.resume):
+        with pytest.raises(paceline.InputError, match="--trust"):
+            use(copied)
+    assert not sign.exists()
+    assert paceline.evaluate(copied, trust=True)["eval_return"] == 2 and sign.exists()
 
 
 def test_lambdas_keep_the_defaults_that_they_captured(notebook):
@@ -229,36 +372,26 @@ def test_two_definitions_share_their_classes_and_changeable_values(notebook):
 @pytest.mark.parametrize(
     ("cells", "words"),
     [
-        (["N = 1", "def f(n=N): pass", "N = 2"], "`N` has changed.*cell that defines f again"),
-        (["N = 1", "class f:\n def g(self, n=N): pass", "N = 2"], "f.g is not.*`N` has changed"),
-        (["N = 1", "class f: space = spaces.Discrete(N)", "N = 2"], "f.space is not.*`N`"),
-        (["N = 1", "def g(): return N", "class f: n = g()", "N = 2"], "f.n is not.*`N`"),
-        (["N = 1", "class f(paceline.ObjectiveConfig): n: int = N", "N = 2"], "f.n is not.*`N`"),
-        (["N = 1", "@dataclasses.dataclass\nclass f: n: int = N", "N = 2"], "cell that defines f"),
-        (["N = 1", "class f: layer = nn.Dropout(N)", "N = 0"], "f.layer is not.*`N`"),
-        (["class B: n = 1", "class f(B): pass", "class B: n = 2"], "`B` has changed"),
-        (["class C: n = 1", "class f: Config = C", "class C: n = 2"], "f.Config is not.*`C`"),
-        (["N = 1", "class f: n = N", "del N"], "NameError: name 'N'"),
-        (["class C: pass", "c = C()", "class C: pass", "def f(): c"], "`c`.*earlier definition"),
-        (["class C: pass", "f = C", "class C: pass"], "This C is an earlier definition"),
-        (["lock = threading.Lock()", "def f(): lock"], "`lock`, which f uses.*Make it inside"),
-        (["net = nn.Linear(1, 1)", "def f(): net"], "`net`.*Linear.*Make it inside"),
+        (["lock = threading.Lock()", "def f(): lock"], "`lock`.*Make it inside"),
+        (["net = nn.Linear(1, 1)", "def f(): net"], "`net`.*weights.*Make it inside"),
+        (["import io; log = io.StringIO()", "def f(): log"], "`log`.*open file"),
         (["rng = np.random.default_rng(0)", "def f(): rng"], "`rng`.*self.np_random"),
-        (["big = np.arange(10**7)", "def f(): big"], "`big`.*100,000 items"),
-        (["loop = []; loop.append(loop)", "def f(): loop"], "`loop`.*holds itself"),
-        (["API_KEY = 'made-up-word'", "def f(): API_KEY"], "`API_KEY`.*looks like a secret"),
+        (["rng = torch.Generator()", "class f: draws = [rng]"], "`f`.*self.np_random"),
+        (["big = np.arange(10**7)", "def f(): big"], "`big`.*16 MB"),
+        (["API_KEY = 'made-up-word'", "def f(): API_KEY"], "`API_KEY` looks like a secret"),
         (["login = {'password': 'made-up-word'}", "def f(): login"], "`login`.*os.environ"),
         (["n = 0", "def f():\n global n\n n += 1"], "global variable `n`"),
         (["def f(): return globals()['n']"], "calls `globals`"),
-        (["def make(n): return lambda: n", "f = make(1)"], "inside a function"),
-        (["%%time\ndef f(): pass"], "%%time"),
+        (["class B: pass", "def f(): return B.__subclasses__()"], "calls `__subclasses__`"),
+        (["class B:\n def __init_subclass__(c): pass", "class f(B): pass"], "would run twice"),
+        (["Id = typing.NewType('Id', int)", "def f(): Id"], "`f` cannot be copied.*Id"),
         (
             [ENVIRONMENT, "gymnasium.register('Own-v0', Pendulum)", "def f(): print('Own-v0')"],
-            "'Own-v0', which only this notebook has registered",
+            "only this notebook knows 'Own-v0'",
         ),
     ],
 )
-def test_what_is_stale_or_cannot_be_carried_is_refused_by_name(cells, words, notebook):
+def test_what_cannot_be_carried_is_refused_by_name(cells, words, notebook):
     notebook.run(*cells)
     with pytest.raises(paceline.InputError, match=words):
         notebook.path("f")
@@ -308,9 +441,9 @@ def test_a_module_that_differs_from_its_file_is_refused_until_reloaded(notebook,
     with pytest.raises(paceline.InputError, match=r"A cell sets edited_prizes\.BONUS"):
         start()
     notebook.run("import importlib\nimportlib.reload(prizes)")
-    with pytest.raises(paceline.InputError, match="run the cell that imports from it again"):
-        start()
+    assert notebook.copy("make")().prize == notebook.variables["make"]().prize == 1
     notebook.run("from edited_prizes import prize")
+    assert notebook.copy("make")().prize == 22
     with pytest.raises(paceline.RunFailedError, match="StartedError"):
         start()
 

@@ -1,0 +1,1 @@
+"""Writes what the cells of a notebook define as cell modules."""

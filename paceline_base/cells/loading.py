@@ -1,0 +1,47 @@
+"""What a cell module calls when it is imported. Stored modules need these names and arguments."""
+
+import ast
+import base64
+import io
+import pickle
+import sys
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+from types import CodeType
+from typing import Any
+
+from paceline_base.errors import InputError
+
+
+def restore(namespace: dict[str, Any], python: str | None, values: str) -> None:
+    """Unpickles a module's values. `python` names the only Python that can run them, if any."""
+    if python not in (None, sys.implementation.cache_tag):
+        raise InputError(f"This code from a notebook was compiled by {python}. Use that Python.")
+    unpickler: Any = _Unpickler(io.BytesIO(zlib.decompress(base64.b64decode(values))))
+    unpickler.module = namespace["__name__"]
+    own, classes = unpickler.load(), unpickler.load()
+    namespace |= classes | own
+
+
+class _Unpickler(pickle.Unpickler):
+    def persistent_load(self: Any, value: Any) -> Any:
+        return self.module if isinstance(value, str) and value == "__main__" else value
+
+
+def codes_in(code: CodeType) -> Iterator[CodeType]:
+    yield code
+    for inner in (constant for constant in code.co_consts if isinstance(constant, CodeType)):
+        yield from codes_in(inner)
+
+
+def functions_in(definition: ast.stmt, name: str, flags: int, file: str = "") -> list[CodeType]:
+    whole = compile(ast.Module([definition], []), file, "exec", flags, dont_inherit=True)
+    return [code for code in codes_in(whole) if code.co_name == name]
+
+
+def compiled(module: str, number: int, name: str, flags: int, occurrence: int) -> CodeType:
+    """Compiles a function from the definitions that end a module's text."""
+    file = str(sys.modules[module].__file__)
+    definitions: Any = ast.parse(Path(file).read_bytes()).body[-1]
+    return functions_in(definitions.body[number], name, flags, file)[occurrence]

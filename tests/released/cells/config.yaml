@@ -1,0 +1,135 @@
+format: 2
+workflow: train
+task: gym:cell_30108cd6fca76faf:Corridor
+preset: smoke
+seed: 0
+frames: 8
+encoder: null
+init_from: null
+serial: true
+env:
+  size: 48
+  keep_aspect: null
+  pixels: null
+  cameras: []
+  proprio: false
+  grayscale: false
+  frame_stack: 3
+  action_repeat: 1
+  max_episode_frames: 200
+  render: exact
+  distractors: none
+  protocol: null
+  bddl_instruction: false
+  kwargs: {}
+actor:
+  count: 2
+  envs: 1
+  core_budget: null
+  cpus: 1.0
+  inference: local
+  inference_wait_seconds: 0.002
+  simulated_forward_seconds: null
+  simulated_row_seconds: 0.0
+replay:
+  shards: 1
+  capacity: 10000
+  max_bytes: null
+  samples_per_insert: 4.0
+  warmup_steps: 160
+  compress: true
+  chunk_steps: 16
+  slack_steps: null
+  priority_exponent: 0.5
+  max_priority_lag_updates: 64
+  importance_start: 0.4
+  importance_end: 1.0
+  importance_end_step: null
+learner:
+  device: cpu
+  count: 1
+  gpu_share: 1.0
+  threads: 1
+  batch_size: 16
+  prefetch_batches: null
+  frame_cache_gb: null
+  compile: null
+  cuda_graph: true
+  tf32: true
+  bf16: false
+  simulated_update_seconds: null
+  rank_every_updates: 50
+  rank_states: 64
+agent:
+  name: rainbow
+  encoder: der
+  encoder_kwargs: {}
+  encoder_trunk: null
+  encoder_mode: finetune
+  patch_tokens: false
+  text_encoder: bytes
+  vector_encoder: standardised
+  crop_pixels: 0
+  field_size: 4
+  reset_every_updates: 40000
+  hidden_size: 4
+  n_step: 3
+  discount: 0.99
+  learning_rate: 0.0001
+  learning_rate_schedule: constant
+  learning_rate_warmup_updates: 0
+  learning_rate_end_update: null
+  learning_rate_end_share: 0.0
+  shift_pixels: 0
+  intensity_noise: 0.0
+  random_warmup: false
+  atoms: 3
+  value_min: null
+  value_max: null
+  noisy_std: 0.1
+  shared_hidden: false
+  train_epsilon: 0.0
+  epsilon_decay_steps: 0
+  actor_epsilons: false
+  actor_priorities: false
+  eval_epsilon: 0.001
+  target_every_updates: 20
+  optimizer: adam
+  optimizer_epsilon: 0.00015
+  weight_decay: 0.0
+  max_gradient_norm: 10.0
+  encoder_gradient_scale: 1.0
+aux:
+  name: none
+  batch_size: null
+  learning_rate: null
+eval:
+  episodes: 1
+  envs: 1
+  workers: null
+  device: auto
+  every_frames: 200
+  at_start: false
+  video: true
+  random_score: null
+  expert_score: null
+weights:
+  store: auto
+  redis_url: null
+  publish_every_updates: 10
+  max_lag_updates: 1000
+checkpoint:
+  every_seconds: 300.0
+  url: null
+recovery:
+  heartbeat_seconds: 180.0
+  startup_seconds: 600.0
+  max_same_error: 3
+  max_deaths: 10
+  report_wait_seconds: 30.0
+metrics:
+  host: '127.0.0.1'
+  port: 0
+log:
+  trackers: []
+  project: paceline
