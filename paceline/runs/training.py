@@ -9,8 +9,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from pydantic_core import PydanticSerializationError, to_jsonable_python
-
 from paceline.cells.naming import import_path
 from paceline.runs.checkpoint_place import require_vacant
 from paceline.runs.launching import (
@@ -24,8 +22,9 @@ from paceline.runs.launching import (
 from paceline.runs.notebook import with_cells_carried
 from paceline.runs.resuming import resume_instead
 from paceline.runs.run import Run
+from paceline.settings.arguments import require_storable_arguments
 from paceline.settings.inputs import open_data
-from paceline.settings.reading import Flat, flatten, is_keyword_argument, read_config
+from paceline.settings.reading import flatten, read_config
 from paceline.settings.resolve import Layer, UserSettings
 from paceline.settings.trust import ADDRESS_KEYS, IMPORT_KEYS, require_trust
 from paceline_base.arguments import as_texts
@@ -72,7 +71,7 @@ def train(
     request = UserSettings(given)
     if config is not None:
         file = Path(config).expanduser()
-        from_file = read_config(file)
+        require_storable_arguments(from_file := read_config(file))
         request = UserSettings(Layer(str(file), from_file), given)
         is_stored = "format" in from_file
         if (
@@ -110,23 +109,12 @@ def train(
         return run_plan(plan, directory, checkpoints, address, watcher, callbacks)
 
 
-def _require_storable_arguments(settings: Flat) -> None:
-    for key in filter(is_keyword_argument, settings):
-        try:
-            to_jsonable_python(settings[key])
-        except PydanticSerializationError:
-            raise InputError(
-                f"{key} cannot be stored in config.yaml, which holds numbers, text, lists and "
-                "dictionaries. Give it in a function or a subclass of your own instead."
-            ) from None
-
-
 def _user_layer(task: str | Callable[..., Any] | None, options: dict[str, Any]) -> Layer:
     settings = flatten(options, "the options")
     if isinstance(task, partial) and not task.args:
         settings = {f"env.kwargs.{name}": value for name, value in task.keywords.items()} | settings
         task = task.func
-    _require_storable_arguments(settings)
+    require_storable_arguments(settings)
     if hasattr(task, "observation_space") and not callable(task):
         raise InputError(
             "The task is one environment, and each worker needs its own. Pass its class, or a "

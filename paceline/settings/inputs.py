@@ -26,7 +26,7 @@ def open_encoder(request: UserSettings, trust: bool) -> SavedEncoder | None:
     if not trust:
         require_trusted_agent(encoder.architecture, encoder.path)
     request.settings["encoder"] = encoder.source
-    request.implied |= flatten({"agent": encoder.architecture}, encoder.source)
+    request.implied |= flatten({"agent": encoder.architecture}, encoder.source, is_stored=True)
     return encoder
 
 
@@ -61,7 +61,7 @@ def open_data(request: UserSettings, trust: bool) -> Mixture | None:
         implied = {"env": {key: known[key] for key in known if key != "max_episode_frames"}}
     if data.held_out and request.workflow != "pretrain":
         implied["eval"] = {"episodes": len(data.held_out)}
-    request.implied |= flatten(implied, str(datasets[0].path))
+    request.implied |= flatten(implied, str(datasets[0].path), is_stored=True)
     request.settings["data.videos"] = [str(dataset.path) for dataset in data.video_datasets]
     request.settings |= {"data.paths": [str(d.path) for d in datasets], "data.sha256": data.sha256}
     return data

@@ -9,8 +9,9 @@ from typing import Any, TypeVar, cast
 from pydantic import ValidationError
 
 from paceline.cells.naming import import_path
+from paceline.settings.arguments import KWARGS_KEYS, is_keyword_argument, nested_arguments, overlaid
 from paceline.settings.presets import canonical_preset, load_preset, preset_settings, switches
-from paceline.settings.reading import KWARGS_KEYS, Flat, is_keyword_argument
+from paceline.settings.reading import Flat
 from paceline_actors.config import ActorConfig, EnvConfig, EvalConfig, SimulatedConfig
 from paceline_actors.tasks import Task, parse_task
 from paceline_base.errors import InputError
@@ -126,9 +127,10 @@ class UserSettings:
                 self.settings = {
                     k: v for k, v in self.settings.items() if not k.startswith(f"{section}.")
                 }
-        for key, value in new.items():
-            if not (value is None and key in (*_SECTION_NAMES, *KWARGS_KEYS)):  # An empty section.
-                self.settings[key], self._sources[key] = value, layer.source
+        empty_sections = {key for key in (*_SECTION_NAMES, *KWARGS_KEYS) if new.get(key) is None}
+        new = {key: value for key, value in new.items() if key not in empty_sections}
+        self.settings = overlaid(self.settings, new)
+        self._sources |= dict.fromkeys(new, layer.source)
 
     def source_of(self, key: str) -> str | None:
         return self._sources.get(key)
@@ -356,13 +358,13 @@ class UserSettings:
         return self._section(name, kind, preset | self.settings)
 
     def _section(self, name: str, kind: type[SectionT], settings: Flat) -> SectionT:
-        values: dict[str, Any] = {}
-        for key, value in settings.items():
-            if key.startswith(f"{name}.") and is_keyword_argument(key):
-                _, kwargs, argument = key.split(".", 2)
-                values[kwargs] = {**values.get(kwargs, {}), argument: value}
-            elif key.startswith(f"{name}."):
-                values[key.removeprefix(f"{name}.")] = value
+        given = {key: value for key, value in settings.items() if not is_keyword_argument(key)}
+        for key in (key for key in KWARGS_KEYS if key.startswith(f"{name}.")):
+            if arguments := nested_arguments(settings, key):
+                given[key] = arguments
+        values = {
+            k.removeprefix(f"{name}."): v for k, v in given.items() if k.startswith(f"{name}.")
+        }
         return self.validate(f"{name}.", kind, values)
 
     def validate(self, prefix: str, kind: type[SectionT], values: dict[str, Any]) -> SectionT:

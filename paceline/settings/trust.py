@@ -64,7 +64,7 @@ def require_trusted_agent(agent: Mapping[str, Any], file: Path) -> None:
 def task_settings(dataset: Dataset, task: str) -> Flat:
     """Returns the settings that a dataset gives for one of its tasks."""
     env = dataset.tasks[task].env if task in dataset.tasks else {}
-    return flatten({"task": task, "env": env}, str(dataset.path))
+    return flatten({"task": task, "env": env}, str(dataset.path), is_stored=True)
 
 
 def require_trusted_task(dataset: Dataset, task: str, is_named_by_user: bool = False) -> None:

@@ -14,7 +14,11 @@ class _QuotingDumper(yaml.SafeDumper):
         return True
 
     def represent_str(self, data: str) -> yaml.ScalarNode:
-        ambiguous = data[:1] in "+-.0123456789" or data.lower() in ("null", "true", "false")
+        ambiguous = (
+            data[:1] in "+-.0123456789"
+            or data.lower() in ("null", "true", "false")
+            or data == "None"
+        )
         return self.represent_scalar("tag:yaml.org,2002:str", data, "'" if ambiguous else None)
 
 

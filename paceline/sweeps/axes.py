@@ -6,7 +6,8 @@ import re
 from itertools import product
 from typing import Any
 
-from paceline.settings.reading import Flat, is_keyword_argument
+from paceline.settings.arguments import is_keyword_argument
+from paceline.settings.reading import Flat
 from paceline.settings.resolve import FIXED_SECTIONS
 from paceline_actors.distractor_names import canonical_distractors
 from paceline_base.errors import InputError

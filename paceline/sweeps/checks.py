@@ -8,6 +8,7 @@ from pathlib import Path
 
 import paceline
 from paceline.data.writing import env_of
+from paceline.runs.launching import require_gpus
 from paceline.runs.training import check_options
 from paceline.settings.reading import Flat
 from paceline.settings.resolve import Layer, UserSettings
@@ -109,6 +110,14 @@ def check_places(jobs: list[Job]) -> None:
                 f"{savers[url].name} and {job.name} would both save to {url}. Drop checkpoint.url, "
                 f"and set {CHECKPOINT_ROOT_VARIABLE}, which gives each run a folder of its own."
             )
+
+
+def check_gpus(jobs: list[Job], configs: dict[str, RunConfig]) -> None:
+    """Raises if a run needs GPUs that this machine lacks. `configs` are by the name of each job."""
+    for job in jobs:
+        if job.name in configs and configs[job.name].learner.on_cuda:
+            with naming(job):
+                require_gpus(configs[job.name].learner)
 
 
 def check_paths(jobs: list[Job]) -> None:

@@ -1,5 +1,6 @@
 """Reads a sweep file, and expands it into jobs."""
 
+import functools
 import re
 from collections.abc import Iterator
 from itertools import product
@@ -8,6 +9,7 @@ from typing import Any, Literal
 
 from pydantic import Field, field_validator
 
+from paceline.settings.arguments import overlaid
 from paceline.settings.reading import Flat, flatten, parse_tree, read_text
 from paceline.settings.resolve import FLAG_KEYS, UserSettings
 from paceline.sweeps.axes import combinations, warn_of_joined_distractors
@@ -80,9 +82,7 @@ def _expand(name: str, stage: _Stage, overrides: Flat, earlier: list[Job]) -> li
     if len(set(stage.seeds)) < len(stage.seeds):
         raise InputError("a seed is listed twice. Keep one.")
     tasks = parse_tasks(stage.tasks)
-    by_task = {
-        task: listed for text, listed in stage.by_task.items() for task in parse_tasks([text])
-    }
+    by_task = _settings_by_task(stage)
     if stray := by_task.keys() - set(tasks):
         raise InputError(f"by_task has {min(stray)}, and tasks does not. Add it there.")
     is_run, jobs = stage.command in RUN_COMMANDS, []
@@ -90,7 +90,9 @@ def _expand(name: str, stage: _Stage, overrides: Flat, earlier: list[Job]) -> li
     variants = [
         (task, *variant)
         for task in tasks or [""]
-        for variant in _variants(stage, task, by_task.get(task), overrides, seeds[0] is not None)
+        for variant in _variants(
+            stage, task, by_task.get(task, {}), overrides, seeds[0] is not None
+        )
     ]
     _require_few_enough(len(earlier) + len(seeds) * len(variants))
     # Seeds are the outer loop, so that a sweep which is half done has every task and method.
@@ -107,6 +109,34 @@ def _expand(name: str, stage: _Stage, overrides: Flat, earlier: list[Job]) -> li
     return jobs
 
 
+def _keys_of(stage: _Stage, layer: dict[str, Any] | None) -> Flat:
+    keys: Flat = {}
+    for key, value in flatten(layer or {}, "settings").items():
+        if (full := _SHORT_KEYS.get(key, key) if stage.command in RUN_COMMANDS else key) in keys:
+            raise InputError(f"{full} is set twice, once by its short name. Keep one of the two.")
+        keys[full] = value
+    return keys
+
+
+def _settings_by_task(stage: _Stage) -> dict[str, Flat]:
+    """Gives each task the settings of all entries that hold it. The narrower entry wins."""
+    tasks = {entry: set(parse_tasks([entry])) for entry in stage.by_task}
+    keys = {entry: _keys_of(stage, listed) for entry, listed in stage.by_task.items()}
+    merged: dict[str, Flat] = {}
+    for task in sorted(set().union(*tasks.values())):
+        entries = sorted((e for e in tasks if task in tasks[e]), key=lambda e: -len(tasks[e]))
+        merged[task] = functools.reduce(overlaid, (keys[entry] for entry in entries))
+        for key, value in merged[task].items():
+            *others, winner = (entry for entry in entries if key in keys[entry])
+            for other in others:
+                if keys[other][key] != value and not tasks[winner] < tasks[other]:
+                    raise InputError(
+                        f"under by_task, {other} and {winner} both hold {task} and differ in "
+                        f"{key}. Drop one, or set it in an entry for that task alone."
+                    )
+    return merged
+
+
 def _require_few_enough(count: int) -> None:
     if count > _MOST_JOBS:
         raise InputError(
@@ -116,26 +146,23 @@ def _require_few_enough(count: int) -> None:
 
 
 def _variants(
-    stage: _Stage, task: str, of_task: dict[str, Any] | None, overrides: Flat, has_seeds: bool
+    stage: _Stage, task: str, of_task: Flat, overrides: Flat, has_seeds: bool
 ) -> Iterator[tuple[str, str, Flat]]:
     """Yields each method on one task, with the name and options of each combination of values."""
     is_run, is_eval, by_method = stage.command in RUN_COMMANDS, stage.command == "eval", {}
     own_keys = {*_SET_BY_THE_SWEEP, *["seed"] * has_seeds} - {*["task"] * is_eval}
 
-    def keys_of(layer: dict[str, Any] | None) -> Flat:
-        given = flatten(layer or {}, "settings").items()
-        return {_SHORT_KEYS.get(k, k) if is_run else k: v for k, v in given}
-
+    shared = _keys_of(stage, stage.settings)
     for method in stage.methods or [""]:
-        by_method[method] = keys_of(stage.settings) | keys_of(stage.methods.get(method))
-    for key in keys_of(of_task):
+        by_method[method] = overlaid(shared, _keys_of(stage, stage.methods.get(method)))
+    for key in of_task:
         if len({repr(options.get(key)) for options in by_method.values()}) > 1:
             raise InputError(
                 f"the methods differ in {key}, and by_task sets it for all of them on {task}. Drop "
                 "it there, or give that task a stage of its own."
             )
     for method, own in by_method.items():
-        options = own | keys_of(of_task) | (keys_of(overrides) if is_run else {})
+        options = overlaid(overlaid(own, of_task), _keys_of(stage, overrides) if is_run else {})
         if clash := options.keys() & own_keys:
             raise InputError(
                 f"the sweep itself sets {min(clash)}. Use tasks and seeds, or drop it."

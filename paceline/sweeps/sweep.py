@@ -14,6 +14,7 @@ from typing import Any
 from paceline.settings.reading import flatten
 from paceline.sweeps.checks import (
     Size,
+    check_gpus,
     check_memory,
     check_paths,
     check_places,
@@ -108,6 +109,10 @@ def sweep(
     ledger, stop = Ledger(directory.path, jobs), threading.Event()
     unfinished = {job.name: job for job in jobs if not ledger.progress(job)[0]}
     check_paths([*unfinished.values()])
+    if not (address or dry_run):  # A dry run may plan for another machine.
+        check_gpus([*unfinished.values()], configs)
+    if cpus and cpus > (cores := machine.core_count()):
+        log.warning("--cpus is %d, so jobs will share this machine's %d cores.", cpus, cores)
     evals = EvalChecker(configs)
     for job in (job for job in tools if job.command == "eval"):
         tool_sizes[job.name] = evals.check(job) if job.name in unfinished else Size()

@@ -45,7 +45,7 @@ def from_file(content, folder):
         "\ufeff" + CLEAN,
         CLEAN.replace("\n", "\r\n"),
         CLEAN.encode("utf-16"),
-        ("# réglages\n" + CLEAN).encode("cp1252"),
+        CLEAN.replace(": ", ":\xa0").replace("\n  ", "\n\xa0\xa0"),
         CLEAN.replace("0.0002", "2e-4"),
         CLEAN.replace("1000000", "1_000_000").replace("100000", "100k"),
         CLEAN.replace("1000000", "1M").replace("100000", "1e5"),
@@ -80,6 +80,8 @@ def test_files_as_people_save_them_give_the_same_run(content, tmp_path):
         ("- 1\n", "key: value"),
         (CLEAN + "---\nseed: 1\n", "2 YAML documents"),
         (b"\x00\x01", "not text"),
+        (("# réglages\n" + CLEAN).encode("cp1252"), "0xe9 at position 3. Save it as UTF-8"),
+        (CLEAN.encode("utf-16-le"), "Save it as UTF-8"),
     ],
     ids=lambda value: repr(value[-25:]),
 )

@@ -256,3 +256,38 @@ def test_a_dry_run_refuses_a_path_that_does_not_exist(stage, tmp_path):
     file = sweep_file(tmp_path, f"stages:\n  only: {stage.replace('GONE', f'{tmp_path}/gone')}")
     with pytest.raises(paceline.InputError, match=r"In only.*/gone"):
         paceline.sweep(file, out=tmp_path / "out", dry_run=True)
+
+
+def options_by_task(entries, folder):
+    file = folder / "sweep.yaml"
+    file.write_text("tasks: set:atari-57\nby_task:\n" + "".join(f"  {e}\n" for e in entries))
+    return {job.task: job.options for job in read_sweep(file, {})}
+
+
+def test_a_task_gets_every_entry_that_holds_it_and_the_narrowest_wins(tmp_path):
+    entries = [
+        "set:atari-57: {frames: 1, eval.episodes: 2}",
+        "set:atari-100k: {frames: 3, actors: 4}",
+        "atari:pong: {actor.count: 5}",
+        "atari:Pong: {agent: {n_step: 6}}",
+    ]
+    for order in (entries, entries[::-1]):
+        options = options_by_task(order, tmp_path)
+        assert options["atari:Zaxxon"] == {"frames": 1, "eval.episodes": 2}
+        assert options["atari:Alien"] == {"frames": 3, "eval.episodes": 2, "actor.count": 4}
+        assert options["atari:Pong"] == options["atari:Alien"] | {
+            "actor.count": 5,
+            "agent.n_step": 6,
+        }
+
+
+@pytest.mark.parametrize(
+    ("entries", "words"),
+    [
+        (["atari:pong: {frames: 1}", "atari:Pong: {frames: 2}"], "both hold atari:Pong.*frames"),
+        (["atari:Pong: {actors: 1, actor.count: 2}"], "actor.count is set twice"),
+    ],
+)
+def test_entries_that_disagree_are_refused(entries, words, tmp_path):
+    with pytest.raises(paceline.InputError, match=words):
+        options_by_task(entries, tmp_path)
