@@ -1,4 +1,5 @@
 import os
+from contextlib import nullcontext
 from pathlib import Path
 
 import pytest
@@ -43,12 +44,24 @@ def _long_tests_wait_longer(request, monkeypatch):
         monkeypatch.setattr("runs.Command.exit_seconds", LONG_TEST_SECONDS - 40)
 
 
-def pytest_runtest_setup(item):
-    if item.get_closest_marker("gpu"):
-        import torch
+@pytest.fixture(autouse=True)
+def _gpu(request, tmp_path_factory):
+    """A test that is marked `gpu` gets the machine's, or else the stand-in."""
+    is_of_standin = request.node.get_closest_marker("standin")
+    if not (is_of_standin or request.node.get_closest_marker("gpu")):
+        yield
+        return
+    import torch
+    from standin_gpu.session import standing_in
 
-        if not torch.cuda.is_available():
-            pytest.skip("needs a GPU")
+    from paceline_learner.hardware.tuning import tuning_undone
+
+    has_gpu = torch.cuda.is_available() and not is_of_standin
+    hazards_file = tmp_path_factory.mktemp("gpu") / "hazards"
+    with nullcontext() if has_gpu else standing_in(hazards_file), tuning_undone():
+        # TF32 rounds by more than comparisons allow. A whole run turns it on again.
+        torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = False
+        yield
 
 
 @pytest.fixture

@@ -22,8 +22,8 @@ except ModuleNotFoundError as error:
 _ROOT = Path(__file__).resolve().parents[2]
 _TEST_FILES = ["learner/test_acceleration.py", "learner/test_learner.py", "services/test_feed.py"]
 _TEST_FILES += ["learner/test_ranks.py", "services/test_inference.py", "services/test_devices.py"]
-_TEST_FILES += ["services/test_host_work.py"]
-_WHOLE_RUN_TESTS = "services/test_checkpoints.py"  # They need all of Paceline installed.
+_TEST_FILES += ["services/test_host_work.py", "learner/test_monitor.py"]
+_WHOLE_RUN_TESTS = "services/test_gpu_runs.py"  # They need all of Paceline installed.
 _MOST_TEST_WORKERS = 12
 
 
@@ -49,14 +49,13 @@ def describe_machine(options: Options) -> dict[str, Any]:
 
 
 def run_tests(options: Options) -> dict[str, Any]:
-    """Runs the CUDA tests. On a CPU they are collected and skipped, and their twins for the CPU
-    run."""
+    """Runs the CUDA tests. Without a GPU they run on the tests' stand-in for one."""
     is_installed = _is_installed("paceline")
     files = [*_TEST_FILES, *[_WHOLE_RUN_TESTS] * is_installed]
     workers = min(machine.core_count(), _MOST_TEST_WORKERS) if options.device == "cuda" else 0
     with tempfile.TemporaryDirectory() as folder:
         command = [sys.executable, "-m", "pytest", "-v", "--tb=short", "-p", "no:cacheprovider"]
-        command += ["-m", "gpu" if options.device == "cuda" else "gpu or any_device"]
+        command += ["-m", "gpu and not long"]
         command += [f"--numprocesses={workers}", f"--junitxml={folder}/report.xml"]
         code = subprocess.run(
             [*command, *(f"tests/{file}" for file in files)], cwd=_ROOT

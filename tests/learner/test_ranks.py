@@ -7,18 +7,16 @@ import rank_faults
 import rank_updates
 import torch
 from rank_processes import run_ranks
-from small_learners import DEVICES
 
 # These are measured on the first rank's rows alone.
 SAMPLED = "^(feature_|distinct_|chance/)|dormant_share|action_(share|std)"
 
 
 @pytest.mark.parametrize("size", [2, pytest.param(3, marks=pytest.mark.long)])
-@pytest.mark.parametrize("device", [DEVICES[0].values[0], DEVICES[1]])
-def test_ranks_make_the_update_that_one_learner_would(size, device, tmp_path, monkeypatch):
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def test_ranks_make_the_update_that_one_learner_would(size, device, tmp_path):
     if device == "cuda" and torch.cuda.device_count() < size:
         pytest.skip(f"needs {size} GPUs")
-    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
     results = run_ranks(tmp_path, size, device, rank_updates)
     assert len({result["drifted"] for result in results}) == 1
     for case in rank_updates.CASES:

@@ -6,7 +6,6 @@ import sys
 import numpy as np
 import pytest
 import torch
-from pretend_gpu import OTHER_DEVICES, other_device
 from small_learners import make_plan, make_spec
 
 from paceline_learner.policy import Policy
@@ -14,14 +13,9 @@ from paceline_learner.state import to_arrays
 from paceline_services.acting import device_choice
 from paceline_services.acting.player import Player
 
-CPU = torch.device("cpu")
+pytestmark = pytest.mark.gpu
+CPU, GPU = torch.device("cpu"), torch.device("cuda", 0)
 AGENTS = ["drqv2", "rainbow", "drm", "bbf", "dt", "bc-transformer", "prise", "flare", "tracevla"]
-
-
-@pytest.fixture(params=OTHER_DEVICES)
-def device(request):
-    with other_device(request.param) as device:
-        yield device
 
 
 def make_player(agent):
@@ -29,12 +23,11 @@ def make_player(agent):
 
 
 @pytest.mark.parametrize("agent", AGENTS)
-def test_a_policy_acts_on_another_device_as_on_the_cpu(agent, device, monkeypatch):
+def test_a_policy_acts_on_another_device_as_on_the_cpu(agent):
     if agent == "tracevla":
         pytest.importorskip("cv2", reason="A bare GPU machine may lack OpenCV.")
-    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
     here, there, rng = make_player(agent), make_player(agent), np.random.default_rng(0)
-    assert device_choice.move_if_able(there, device) is None
+    assert device_choice.move_if_able(there, GPU) is None
     there.load(to_arrays(here.policy.state_dict()))
     for step in range(5):
         seen = rng.integers(256, size=(3, *make_spec(agent).observation_shape), dtype=np.uint8)
@@ -43,16 +36,16 @@ def test_a_policy_acts_on_another_device_as_on_the_cpu(agent, device, monkeypatc
         for player in (here, there):
             player.observe(actions, [0.0, 1.0, 2.0])
             player.begin_episodes([1] * (step == 2))
-    assert {tensor.device.type for tensor in there.policy.parameters()} == {device.type}
+    assert {tensor.device.type for tensor in there.policy.parameters()} == {"cuda"}
 
 
-def test_a_policy_that_was_written_for_the_cpu_stays_there(device, monkeypatch):
+def test_a_policy_that_was_written_for_the_cpu_stays_there(monkeypatch):
     def act(policy, observations, state, is_first, mode):
         return policy(observations).numpy(), state
 
     monkeypatch.setattr(Policy, "act", act)
     player = make_player("drqv2")
-    problem = device_choice.move_if_able(player, device)
+    problem = device_choice.move_if_able(player, GPU)
     assert "DrQV2Policy cannot act on" in problem and player.device == CPU
     blank = np.zeros((1, *make_spec("drqv2").observation_shape), np.uint8)
     assert player.exploit(blank).shape == (1, 4)
@@ -63,7 +56,7 @@ def test_a_policy_that_was_written_for_the_cpu_stays_there(device, monkeypatch):
     [(8.5, 1, False, False), (95, 3, True, True), (95, 60, True, False)],
 )
 def test_auto_takes_the_gpu_only_for_a_slow_pass_that_it_speeds_up(
-    cpu_ms, device_ms, is_slow, is_moved, device, monkeypatch
+    cpu_ms, device_ms, is_slow, is_moved, monkeypatch
 ):
     """The first is DrQ-v2's pass over five rows, and the second BBF's."""
 
@@ -73,11 +66,10 @@ def test_auto_takes_the_gpu_only_for_a_slow_pass_that_it_speeds_up(
     monkeypatch.setattr(device_choice, "pass_seconds", seconds)
     player = make_player("drqv2")
     opened = []
-    device_choice.move_if_faster(player, lambda: opened.append(device) or device, 5)
+    device_choice.move_if_faster(player, lambda: opened.append(GPU) or GPU, 5)
     assert (bool(opened), player.device != CPU) == (is_slow, is_moved)
 
 
-@pytest.mark.gpu
 def test_a_run_that_exceeds_its_share_fails_alone():
     program = """if True:
         import torch

@@ -2,7 +2,8 @@
 
 import numpy as np
 import pytest
-from pretend_gpu import OTHER_DEVICES, other_device
+import torch
+from small_learners import DEVICES
 
 from paceline.settings.resolve import Layer, UserSettings
 from paceline_learner.state import to_arrays
@@ -15,12 +16,7 @@ from paceline_services.planning.task_facts import TaskFacts
 from paceline_services.store.interface import UnavailableError
 
 
-@pytest.fixture(params=["cpu", *OTHER_DEVICES])
-def device(request):
-    with other_device(request.param) as device:
-        yield device
-
-
+@pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize(
     ("task", "options", "passes"),
     [
@@ -55,7 +51,7 @@ def test_each_actor_acts_as_it_would_alone_whoever_shares_the_pass(task, options
 
     served, taken = [RemotePlayer(plan, index, 0, 2, ask) for index in range(3)], set()
     for step in range(12):
-        server = Inference(plan, device)  # A new one each time: it keeps no state.
+        server = Inference(plan, torch.device(device))  # A new one each time: it keeps no state.
         for player in (server, *alone):
             player.load(weights)
         images = rng.integers(256, size=(3, 2, *spec.observation_shape), dtype=np.uint8)
@@ -67,7 +63,7 @@ def test_each_actor_acts_as_it_would_alone_whoever_shares_the_pass(task, options
         replies += server.answer(requests)
         assert server.passes == passes
         is_for_the_cpu = options.get("agent.name") == "own_agents:Counting"
-        assert server.device.type == ("cpu" if is_for_the_cpu else device.type)
+        assert server.device.type == ("cpu" if is_for_the_cpu else device)
         requests.clear()
         for local, remote, seen in zip(alone, served, images, strict=True):
             (actions, recorded), answer = (p.explore(seen, 10**4) for p in (local, remote))

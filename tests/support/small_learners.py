@@ -21,10 +21,7 @@ from paceline_replay.spec import EnvSpec
 
 BATCH = 6
 SIZE = 20
-DEVICES = [
-    pytest.param("cpu", marks=pytest.mark.any_device),
-    pytest.param("cuda", marks=pytest.mark.gpu),
-]
+DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
 LENGTHS = (3, 3, 3, 3, 2, 1)
 DISCRETE_AGENTS = ("rainbow", "spr", "bbf", "btr", "r2d2")
 LIKE_BBF = {"shared_hidden": True, "noisy_std": 0, "acts_with_target": True, "target_rate": 0.1}
