@@ -8,21 +8,22 @@ import paceline
 
 
 class SlownessConfig(paceline.ObjectiveConfig):
-    weight: float = 0.1  # Each field is a setting: `aux.weight`.
+    steps: int = 2  # Each field is a setting: `aux.steps`. Every objective has `aux.weight`.
 
     def window(self, agent: Any) -> paceline.Window:
-        return paceline.Window(states=(0, 2), steps=2)
+        return paceline.Window(states=(0, self.steps), steps=self.steps)
 
 
 class Slowness(paceline.Objective):
-    """Features should change little over two steps."""
+    """Features should change little over a few steps."""
 
     Config = SlownessConfig
 
     def losses(self, encoder: nn.Module, batch: Any) -> dict[str, Tensor]:
-        change = (encoder(batch.states[2]) - encoder(batch.states[0])).square().mean(1)
-        is_whole = batch.lengths >= 2  # An episode's end cuts a window short.
-        return {"slowness": self.config.weight * (change * is_whole).mean()}
+        steps = self.config.steps
+        change = (encoder(batch.states[steps]) - encoder(batch.states[0])).square().mean(1)
+        is_whole = batch.lengths >= steps  # An episode's end cuts a window short.
+        return {"slowness": (change * is_whole).mean()}
 
 
 if __name__ == "__main__":

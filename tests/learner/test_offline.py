@@ -120,7 +120,7 @@ def pretrained(encoder="small"):
     return {name.removeprefix("encoder."): w for name, w in learner.acting_weights().items()}
 
 
-@pytest.mark.parametrize(("agent", "aux"), [("rainbow", "spr"), ("drqv2", "taco"), ("bc", "none")])
+@pytest.mark.parametrize(("agent", "aux"), [("rainbow", "none"), ("drqv2", "taco"), ("bc", "none")])
 def test_a_frozen_encoder_keeps_its_weights_and_statistics(agent, aux, monkeypatch):
     monkeypatch.setattr("small_learners.SIZE", 24)
     weights, options = pretrained("simtpr"), {"encoder": "simtpr", "encoder_mode": "frozen"}

@@ -35,7 +35,7 @@ class ObjectiveContext:
 
 class Objective(nn.Module, ABC):
     """A representation loss. After each update of the agent, the sum of `losses` gets an optimiser
-    step of its own, which moves the encoder too.
+    step of its own, which moves the encoder too. `aux.weight` multiplies that step on the encoder.
 
     Args:
         config: The objective's settings, of its `Config` class.
@@ -54,7 +54,7 @@ class Objective(nn.Module, ABC):
 
     @abstractmethod
     def losses(self, encoder: Encoder, batch: DeviceBatch) -> dict[str, Tensor]:
-        """Returns scalar losses by name, each already weighted.
+        """Returns scalar losses by name, weighted against each other. One must reach the encoder.
 
         Args:
             encoder: The agent's encoder, from B observations to (B, `encoder.feature_size`)

@@ -1,5 +1,6 @@
 """Settings of the objectives, and the windows that they need."""
 
+import math
 from typing import Any, Literal, Self
 
 from pydantic import Field, model_serializer, model_validator
@@ -25,6 +26,18 @@ class ObjectiveConfig(MethodConfig):
     learning_rate: float | None = Field(
         None, gt=0, description="The objective's learning rate. `null`: the agent's."
     )
+    weight: float = Field(
+        1.0, description="Multiplies the objective's steps on the encoder. With 0 it moves none."
+    )
+
+    @model_validator(mode="after")
+    def _weight_has_meaning(self) -> Self:
+        # It is no bound of the field, since a user's class may declare `weight` again.
+        if not (isinstance(self.weight, int | float) and 0 <= self.weight < math.inf):
+            raise ValueError("weight must be a number, 0 or more")
+        if self.name == "none" and self.weight != 1:
+            raise ValueError("weight needs an objective, so name one with --aux")
+        return self
 
     def window(self, agent: AgentConfig) -> Window:
         """Returns the states and steps that one sample must have, given the agent's settings."""

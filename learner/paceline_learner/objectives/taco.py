@@ -70,6 +70,8 @@ class Taco(Objective):
             reward, _ = batch.n_step_return(agent.n_step, agent.discount)
             error = self.reward_head(state_and_actions)[:, 0] - reward
             losses["reward"] = masked_mean(error.square(), whole)
+        if config.fused:  # Beside the critic's loss, in one optimiser, a factor does weigh them.
+            return {name: config.weight * loss for name, loss in losses.items()}
         return losses
 
     def chance_losses(self, batch: DeviceBatch) -> dict[str, Tensor]:
