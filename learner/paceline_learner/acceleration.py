@@ -1,23 +1,24 @@
 """Compiles an update and captures it as a CUDA graph, if the result agrees with the eager one."""
 
 import logging
-import math
+import traceback
 import zlib
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
+from paceline_base.errors import InputError
 from paceline_learner import ranks
 from paceline_learner.agents.base import AgentStep
 from paceline_learner.config import LearnerConfig
 from paceline_learner.device_batch import DeviceBatch
 from paceline_learner.hardware.compiler_cache import keep_compiled_kernels
 from paceline_learner.hardware.cuda_graph import capture
-from paceline_learner.optimize import clear_moments, moments
-from paceline_learner.state import Optimizers
+from paceline_learner.self_check import Trials, first_difference
 
 log = logging.getLogger(__name__)
 Step = Callable[..., AgentStep]  # It takes `Batches`, as separate arguments.
@@ -25,10 +26,9 @@ Batches = tuple[DeviceBatch, ...]  # The agent's, then each objective's, which m
 # Records some work, and returns a function that replays it with the result that a replay writes.
 Capture = Callable[[Callable[[], AgentStep]], tuple[Callable[[], object], AgentStep]]
 
-_CHECKED_UPDATES = 2  # The second's losses depend on the first's optimiser steps.
-_TOLERANCE = 0.02
-_BF16_TOLERANCE = 0.1
-_NEGLIGIBLE = 1e-3
+# Rounding may tip an argmax at one set of weights, and so change a whole row's gradient. A wrong
+# kernel is wrong at every set.
+_CHECKED_WEIGHTS = 3
 _FAILED = -1
 
 
@@ -43,6 +43,21 @@ def capture_for(batches: Batches) -> Capture | None:
     return capture if batches[0].rewards.is_cuda else None
 
 
+def _as_bytes(tensor: Tensor) -> Tensor:
+    """Returns a view of a tensor's bytes. A GPU copies tensors in one launch only if all have one
+    type."""
+    return tensor if tensor.dtype == torch.uint8 else tensor.unsqueeze(-1).view(torch.uint8)
+
+
+def _describe_failure(error: Exception) -> str:
+    """Returns an error's first line, and the innermost place outside torch that it came through."""
+    torch_folder = Path(torch.__file__).parent
+    frames = traceback.extract_tb(error.__traceback__)
+    last = [frame for frame in frames if torch_folder not in Path(frame.filename).parents][-1]
+    place = "" if last.filename == __file__ else f", at {Path(last.filename).name}:{last.lineno}"
+    return f"{type(error).__name__}: {str(error).strip().partition(chr(10))[0]}{place}"
+
+
 class GraphedStep:
     """Copies each batch into fixed buffers, and replays the kernels of one recorded update.
 
@@ -53,14 +68,14 @@ class GraphedStep:
         first = batches[0].clone()
         buffers = [first if batch is batches[0] else batch.clone() for batch in batches]
         self._distinct = [n for n, batch in enumerate(buffers) if n == 0 or batch is not first]
-        self._buffers = self._tensors_of(buffers)
+        self._buffers = self._bytes_of(buffers)
         self._replay, self._result = capture(lambda: step(*buffers))
 
-    def _tensors_of(self, batches: Sequence[DeviceBatch]) -> list[torch.Tensor]:
-        return [tensor for number in self._distinct for tensor in batches[number].tensors()]
+    def _bytes_of(self, batches: Sequence[DeviceBatch]) -> list[Tensor]:
+        return [_as_bytes(tensor) for n in self._distinct for tensor in batches[n].tensors()]
 
     def __call__(self, *batches: DeviceBatch) -> AgentStep:
-        torch._foreach_copy_(self._buffers, self._tensors_of(batches))
+        torch._foreach_copy_(self._buffers, self._bytes_of(batches))
         self._replay()
         return self._result
 
@@ -75,8 +90,7 @@ class Accelerator:
 
     eager: Step
     losses: Sequence[tuple[nn.Module, str]]  # The methods to compile.
-    modules: nn.Module
-    optimizers: Optimizers
+    trials: Trials
     config: LearnerConfig
     on_failure: Callable[[], None]  # Clears what an update that raised halfway has left behind.
 
@@ -85,48 +99,59 @@ class Accelerator:
         on_cuda = batches[0].rewards.is_cuda
         compiles = on_cuda if self.config.compile is None else self.config.compile
         capture = capture_for(batches) if self.config.cuda_graph else None
-        expected = self._trial(self.eager, batches) if capture else {}
-        is_compiled = compiles and self._compile(batches)
-        if capture and is_compiled:
-            if step := self._capture("compiled and captured", batches, capture, expected):
+        compiled = self._compile(batches) if compiles else []
+        if capture and compiled:
+            if step := self._capture("compiled and captured", batches, capture):
                 return step, "compiled and captured"
-            compiled = [vars(owner)[method] for owner, method in self.losses]
             self.reset()
-        if capture and (step := self._capture("captured", batches, capture, expected)):
+        if capture and (step := self._capture("captured", batches, capture)):
             return step, "captured"
-        if capture and is_compiled:
-            for (owner, method), loss in zip(self.losses, compiled, strict=True):
-                setattr(owner, method, loss)
-        return self.eager, "compiled" if is_compiled else "eager"
+        self._use(compiled)
+        return self.eager, "compiled" if compiled else "eager"
 
-    def _compile(self, batches: Batches) -> bool:
-        """Replaces the losses by compiled ones, if those pass the check on every learner."""
+    def _compile(self, batches: Batches) -> list[Callable[..., object]]:
+        """Replaces the losses by compiled ones and returns those, if they pass the check on every
+        learner. Otherwise it returns none."""
+        compiled: list[Callable[..., object]] = []
+        update = partial(self.eager, *batches)
 
         def attempt() -> list[str]:
-            with ranks.alone():
-                expected = self._trial(self.eager, batches)
-            for owner, method in self.losses:
-                setattr(owner, method, compile_loss(getattr(owner, method)))
-            with ranks.alone() as messages:
-                self._compare(self._trial(self.eager, batches), expected)
-            return messages
+            compiled.extend(compile_loss(getattr(owner, method)) for owner, method in self.losses)
+            with self.trials.undone():
+                for _ in range(_CHECKED_WEIGHTS):
+                    self.reset()
+                    with ranks.alone():
+                        update()  # Until then, a last layer of zeros may hide all other gradients.
+                        expected = self.trials.with_weights_held(update)
+                    self._use(compiled)
+                    with ranks.alone() as messages:
+                        found = self.trials.with_weights_held(update)
+                    if not (difference := first_difference(found, expected)):
+                        return messages
+            raise ArithmeticError(difference)
 
-        if not (is_sound := self._succeeds_everywhere("compiled", attempt)):
-            self.reset()
-        return is_sound
+        if self._succeeds_everywhere("compiled", attempt):
+            return compiled
+        self.reset()
+        return []
 
-    def _capture(
-        self, name: str, batches: Batches, capture: Capture, expected: dict[str, float]
-    ) -> Step | None:
+    def _use(self, compiled: Sequence[Callable[..., object]]) -> None:
+        for (owner, method), loss in zip(self.losses, compiled, strict=False):
+            setattr(owner, method, loss)
+
+    def _capture(self, name: str, batches: Batches, capture: Capture) -> Step | None:
         """Returns the recorded update, if it passes the check on every learner."""
         steps: list[Step] = []
+        expected = self.trials.of_whole_updates(partial(self.eager, *batches))
 
         def record() -> None:
-            with self._undone(batches[0].rewards.is_cuda):
+            with self.trials.undone():
                 steps.append(GraphedStep(self.eager, batches, capture))
 
         def check() -> None:  # A replay is one launch, so no learner can stop halfway through it.
-            self._compare(self._trial(steps[0], batches), expected)
+            found = self.trials.of_whole_updates(partial(steps[0], *batches))
+            if difference := first_difference(found, expected):
+                raise ArithmeticError(difference)
 
         is_sound = all(self._succeeds_everywhere(name, stage) for stage in (record, check))
         return steps[0] if is_sound else None
@@ -135,9 +160,10 @@ class Accelerator:
         """`attempt` may list the messages that it would send, which all learners must agree on."""
         try:
             verdict, cause = zlib.crc32(repr(attempt()).encode()), None
+        except InputError:  # The eager update would be refused too, and on every learner.
+            raise
         except Exception as error:
-            verdict = _FAILED
-            cause = f"{type(error).__name__}: {str(error).strip().partition(chr(10))[0]}"
+            verdict, cause = _FAILED, _describe_failure(error)
             self.on_failure()
         verdicts = ranks.numbers_of_all(verdict)
         if cause is None and _FAILED in verdicts:
@@ -151,39 +177,3 @@ class Accelerator:
     def reset(self) -> None:
         for owner, method in self.losses:
             vars(owner).pop(method, None)
-
-    def _trial(self, step: Step, batches: Batches) -> dict[str, float]:
-        values = {}
-        with self._undone(batches[0].rewards.is_cuda):
-            for number in range(_CHECKED_UPDATES):
-                result = step(*batches)
-                written = {"priority": result.priorities, **result.columns}
-                sizes = {name: v.float().abs().nanmean() for name, v in written.items()}
-                for name, value in (result.metrics | sizes).items():
-                    values[f"{name} of update {number + 1}"] = value.item()
-        return values
-
-    def _compare(self, values: dict[str, float], expected: dict[str, float]) -> None:
-        tolerance = _BF16_TOLERANCE if self.config.bf16 else _TOLERANCE
-        for name, value in expected.items():
-            if not math.isclose(values[name], value, rel_tol=tolerance, abs_tol=_NEGLIGIBLE):
-                raise ArithmeticError(f"{name} is {values[name]:.6g}, and {value:.6g} when eager")
-
-    @contextmanager
-    def _undone(self, on_cuda: bool) -> Iterator[None]:
-        """Puts everything back in place, where a captured graph expects it."""
-        tensors = [
-            *self.modules.parameters(),
-            *self.modules.buffers(),
-            *moments(self.optimizers.values()),
-        ]
-        saved = {tensor: tensor.detach().clone() for tensor in tensors}
-        try:
-            with torch.random.fork_rng([torch.cuda.current_device()] if on_cuda else []):
-                yield
-        finally:
-            self.modules.zero_grad()
-            clear_moments(self.optimizers.values())  # Some may have been made meanwhile.
-            with torch.no_grad():
-                for tensor, before in saved.items():
-                    tensor.copy_(before)

@@ -15,21 +15,12 @@ from paceline_learner.device_batch import (
     split_rows,
     unpack_observations,
 )
-from paceline_learner.hardware.gpu_share import allocator_bytes
+from paceline_learner.hardware.gpu_share import GATHER_BYTES
 from paceline_replay.batch import Batch
 from paceline_replay.fields import Fields
 from paceline_replay.stacking import stack_channels_last
 
-_SPARE_SHARE = 0.8  # Of a GPU's free memory. The rest is for batches drawn ahead, and snapshots.
-_GATHER_BYTES = 2**27  # Of stacked frames in one gather, whose temporaries are as large again.
 _CPU_GATHER_BYTES = 2**23  # The parts of one gather are freed together.
-
-
-def spare_bytes(device: torch.device, gpu_share: float) -> int:
-    """What a GPU can give the cache. Ask after an update, which has then taken what it needs."""
-    free_bytes, total_bytes = torch.cuda.mem_get_info(device)
-    unused_bytes = allocator_bytes(total_bytes, gpu_share) - torch.cuda.memory_reserved(device)
-    return int(_SPARE_SHARE * max(min(free_bytes, unused_bytes), 0))
 
 
 def stack_on_device(cached: Tensor, frames: Tensor | None, stacks: Tensor) -> Tensor:
@@ -116,7 +107,7 @@ class FrameCache:
         """Gathers several parts at a time, which spares the host a launch for each."""
         rows, observations = len(stacks) // parts, list[Observations]()
         part_bytes = rows * stacks.shape[1] * math.prod(self._fields.frame_shape)
-        for together in stacks.split(rows * max(_GATHER_BYTES // part_bytes, 1)):
+        for together in stacks.split(rows * max(GATHER_BYTES // part_bytes, 1)):
             stacked = stack_on_device(self._frames, frames, together)
             fields = map_fields(_images_channels_last, unpack_observations(self._fields, stacked))
             observations += split_rows(fields, rows)

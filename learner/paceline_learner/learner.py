@@ -3,6 +3,7 @@
 import hashlib
 import time
 from collections.abc import Mapping
+from concurrent.futures import Future
 
 import numpy as np
 import torch
@@ -18,13 +19,16 @@ from paceline_learner.device_batch import DeviceBatch, Observations
 from paceline_learner.diagnostics.clipping import CLIPPED_SHARE, ClippingWatch
 from paceline_learner.divergence import require_finite
 from paceline_learner.encoders.encoder import ImageEncoder
+from paceline_learner.hardware.readback import when_on_host
 from paceline_learner.hardware.snapshots import WeightsCopy
 from paceline_learner.metric_sums import MetricSums
 from paceline_learner.monitor import Monitor
 from paceline_learner.objectives.base import Objective, ObjectiveContext
+from paceline_learner.objectives.influence import require_influence, weigh_steps
 from paceline_learner.objectives.registry import OBJECTIVES
 from paceline_learner.optimize import minimise, scale_learning_rates
 from paceline_learner.plan import LearnerPlan
+from paceline_learner.self_check import BF16_TOLERANCE, FLOAT32_TOLERANCE, Trials
 from paceline_learner.state import export_state, import_state, load_arrays, to_arrays
 from paceline_replay.spec import EnvSpec
 
@@ -57,6 +61,8 @@ class Learner:
         agent_context = AgentContext(spec, device, policy, self._critic_action_encoder())
         self.agent: Agent = AGENTS.load(plan.agent.name)(plan.agent, agent_context).to(device)
         self.modules = nn.ModuleDict({"agent": self.agent, **self.objectives})
+        self._shared = {name: self._shared_with(aux) for name, aux in self.objectives.items()}
+        self._unchecked_objectives = set(self.objectives)
         self.optimizers = self._make_optimizers()
         self.peers = DataParallel(self.modules, self.optimizers) if ranks.group.size > 1 else None
         for module in self.modules.modules():
@@ -76,6 +82,12 @@ class Learner:
         offers = filter(None, (aux.critic_action_encoder() for aux in self.objectives.values()))
         return next((offer for offer in offers if not isinstance(offer[0], nn.Identity)), None)
 
+    def _shared_with(self, objective: Objective) -> set[nn.Parameter]:
+        """Returns the parameters through which an objective can change what the agent learns."""
+        groups = (group for each in self.agent.optimizers.values() for group in each.param_groups)
+        lent = {p for group in groups for p in group["params"]} & set(objective.parameters())
+        return lent | {p for p in self.encoder.parameters() if p.requires_grad}
+
     def _make_optimizers(self) -> dict[str, torch.optim.Optimizer]:
         optimizers = dict(self.agent.optimizers)
         for name, attribute in vars(self.agent).items():
@@ -93,6 +105,7 @@ class Learner:
                     [parameter for parameter in trained if parameter.requires_grad],
                     objective.config.learning_rate or self._plan.agent.learning_rate,
                 )
+                weigh_steps(optimizers[name], self._shared[name], objective.config.weight)
         return optimizers
 
     def update(
@@ -134,7 +147,9 @@ class Learner:
             return eager, "eager"
         config = self._plan.learner
         on_failure = self.peers.forget_gradients if self.peers else lambda: None
-        accelerator = Accelerator(eager, losses, self.modules, self.optimizers, config, on_failure)
+        tolerance = BF16_TOLERANCE if config.bf16 else FLOAT32_TOLERANCE
+        trials = Trials(self.modules, self.optimizers, tolerance)
+        accelerator = Accelerator(eager, losses, trials, config, on_failure)
         accelerator.reset()
         return accelerator.choose(batches)
 
@@ -173,6 +188,9 @@ class Learner:
         """Makes one optimiser step of an objective. Every window gets the same priority."""
         objective = self.objectives[owner]
         if losses := objective.losses(self.encoder, batch):
+            if owner in self._unchecked_objectives:  # The first step is never a compiled one.
+                require_influence(objective.config.name, losses, self._shared[owner])
+                self._unchecked_objectives.remove(owner)
             total = torch.stack(list(losses.values())).sum()
             minimise(total, self.optimizers[owner], objective.max_gradient_norm)
             with torch.no_grad():
@@ -186,12 +204,22 @@ class Learner:
         self.monitor.measure(states, self.updates)
         self.modules.train()
 
+    def request_metrics(self) -> Future[dict[str, float]]:
+        """Returns the means since the last call, without waiting for the device."""
+        updates, measured = self._sums.updates, self.monitor.take_metrics()
+
+        def join(means: Mapping[str, Tensor]) -> dict[str, float]:
+            require_finite(means, {})
+            metrics = {name: mean.item() for name, mean in means.items()}
+            if CLIPPED_SHARE in metrics:
+                metrics[CLIPPED_SHARE] = self._clipping.add(metrics[CLIPPED_SHARE], updates)
+            return metrics | measured.result()
+
+        return when_on_host(self._sums.take_means(), self.device, join)
+
     def take_metrics(self) -> dict[str, float]:
-        """Means since the last call. It waits for the device, so call it rarely."""
-        updates, metrics = self._sums.updates, self._sums.take_means()
-        if CLIPPED_SHARE in metrics:
-            metrics[CLIPPED_SHARE] = self._clipping.add(metrics[CLIPPED_SHARE], updates)
-        return metrics | self.monitor.take_metrics()
+        """Returns the means since the last call. It waits for the device."""
+        return self.request_metrics().result()
 
     def copy_acting_weights(self) -> WeightsCopy:
         tensors = self.agent.acting.state_dict(keep_vars=True)
@@ -215,6 +243,8 @@ class Learner:
     def restore(self, state: Mapping[str, np.ndarray]) -> None:
         import_state(state, self.modules, self.optimizers, self.device)
         self.updates = int(state["updates"][0])
+        if self.updates:  # A run that was begun may always be finished.
+            self._unchecked_objectives.clear()
         self._chosen_step = None  # A captured graph would go on using the old moments.
 
     def start_from(self, weights: Mapping[str, np.ndarray]) -> list[str]:

@@ -6,8 +6,6 @@ from contextlib import contextmanager
 import torch
 from torch import Tensor
 
-from paceline_learner.divergence import require_finite
-
 
 class MetricSums:
     def __init__(self) -> None:
@@ -17,8 +15,9 @@ class MetricSums:
 
     def add(self, metrics: Mapping[str, Tensor]) -> None:
         """Adds one update's scalars on the device. Call it inside the update, and `count` after."""
-        for name in metrics.keys() - self._sums.keys():
-            self._sums[name] = torch.zeros_like(metrics[name], dtype=torch.float32)
+        for name, value in metrics.items():
+            if name not in self._sums:
+                self._sums[name] = torch.zeros_like(value, dtype=torch.float32)
         if metrics:
             sums = [self._sums[name] for name in metrics]
             torch._foreach_add_(sums, [value.float() for value in metrics.values()])
@@ -29,16 +28,15 @@ class MetricSums:
         self.updates += 1
 
     @property
-    def totals(self) -> dict[str, Tensor]:
+    def totals(self) -> Mapping[str, Tensor]:
         """The sums since the last `take_means`, by name. Later updates write over these tensors."""
-        return {name: self._sums[name] for name in self._reported}
+        return self._sums
 
-    def take_means(self) -> dict[str, float]:
-        """Returns the means since the last call. It waits for the device."""
-        require_finite(totals := self.totals, {})
-        means = {name: total.item() / self.updates for name, total in totals.items()}
-        if totals:
-            torch._foreach_zero_(list(totals.values()))
+    def take_means(self) -> dict[str, Tensor]:
+        """Returns the means since the last call, on the device."""
+        means = {name: self._sums[name].double() / self.updates for name in self._reported}
+        if self._sums:  # A sum that is not finite stays so, and goes on refusing every export.
+            torch._foreach_mul_(list(self._sums.values()), 0)
         self._reported, self.updates = {}, 0
         return means
 

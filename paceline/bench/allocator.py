@@ -5,10 +5,11 @@ from typing import Any
 import torch
 
 from paceline.bench.children import call_in_child
-from paceline.bench.learners import CHEETAH, paper_plan, random_batch
+from paceline.bench.learners import CHEETAH, paper_plan
 from paceline.bench.rows import Options, interleave, timed
 from paceline.bench.updates import textbook_drqv2
 from paceline_learner.hardware.allocator import keep_freed_memory
+from paceline_learner.random_batches import random_batch
 
 
 def textbook_rate(options: Options, keeps_memory: bool) -> float:

@@ -11,10 +11,11 @@ from paceline.bench.rows import Options, Rates
 def time_first_update(options: Options, cache: str, seed: int) -> dict[str, Any]:
     """Makes one DrQ-v2 update at the `paper` settings, in a process that has compiled nothing."""
     os.environ["TORCHINDUCTOR_CACHE_DIR"] = cache
-    from paceline.bench.learners import CHEETAH, paper_plan, random_batch
+    from paceline.bench.learners import CHEETAH, paper_plan
     from paceline_learner.hardware.compiler_cache import graphs_compiled_anew
     from paceline_learner.hardware.tuning import prepare_device
     from paceline_learner.learner import Learner
+    from paceline_learner.random_batches import random_batch
     from paceline_services.system import machine
 
     device = prepare_device(options.device, options.threads or machine.core_count())

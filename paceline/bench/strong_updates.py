@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from paceline.bench.learners import CHEETAH, CHEETAH_STATES, MS_PACMAN, paper_plan, random_batch
+from paceline.bench.learners import CHEETAH, CHEETAH_STATES, MS_PACMAN, paper_plan
 from paceline.bench.rows import Options
 from paceline.bench.textbook.btr import TextbookBtr
 from paceline.bench.textbook.mrq import TextbookMrq
@@ -14,6 +14,7 @@ from paceline.bench.textbook.sac import TextbookSac
 from paceline.bench.updates import bench_device, compare_updates
 from paceline_learner.device_batch import DeviceBatch
 from paceline_learner.learner import Learner
+from paceline_learner.random_batches import random_batch
 from paceline_replay.spec import EnvSpec
 
 

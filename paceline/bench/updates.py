@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from paceline.bench.learners import CHEETAH, MS_PACMAN, paper_plan, random_batch
+from paceline.bench.learners import CHEETAH, MS_PACMAN, paper_plan
 from paceline.bench.rows import Options, interleave, timed
 from paceline.bench.textbook.drqv2 import TextbookDrQV2
 from paceline.bench.textbook.rainbow import TextbookRainbow
@@ -19,6 +19,7 @@ from paceline_learner.frame_cache import FrameCache
 from paceline_learner.hardware.tuning import prepare_device
 from paceline_learner.learner import Learner
 from paceline_learner.plan import LearnerPlan
+from paceline_learner.random_batches import random_batch
 
 Work = Callable[[], object]
 _CUDA_CALLS = 30

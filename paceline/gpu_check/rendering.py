@@ -36,9 +36,10 @@ def _draw_on_request(pipe: Connection, count: int) -> None:
 def check(options: Options) -> dict[str, Any]:
     import torch
 
-    from paceline.bench.learners import CHEETAH, paper_plan, random_batch
+    from paceline.bench.learners import CHEETAH, paper_plan
     from paceline_learner.hardware.tuning import prepare_device
     from paceline_learner.learner import Learner
+    from paceline_learner.random_batches import random_batch
 
     alone = call_in_child("tiles:against_lone_frames", options)
     drawers, envs, seconds = _TINY if options.quick else (_DRAWERS, _ENVS, _SECONDS)

@@ -175,7 +175,7 @@ def run_plan(
         is_shown = is_in_kernel()
         watcher = Watcher(on_status=ProgressBar(directory.path).show) if is_shown else Watcher()
     refuse_outdated_imports(plan)
-    try_building(plan)
+    plan = try_building(plan, is_gpu_here=not address)
     text = dump_config(plan.config)
 
     def begin() -> None:

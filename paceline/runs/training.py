@@ -139,7 +139,7 @@ def check_run(options: dict[str, Any], address: str | None) -> None:
     """Makes all the checks that `train` would make of these options, which name the task too."""
     request = UserSettings(_user_layer(None, options))
     data, start = open_data(request, trust=False), StartingPoint.open(request, trust=False)
-    try_building(start.applied_to(plan_run(request, address, data)))
+    try_building(start.applied_to(plan_run(request, address, data)), is_gpu_here=not address)
 
 
 def _default_directory(request: UserSettings) -> Path:

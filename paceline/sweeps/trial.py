@@ -92,10 +92,10 @@ def answer(
 def try_updates(plan: LearnerPlan, spec: EnvSpec, threads: int, acting_envs: int) -> Trial:
     import torch
 
-    from paceline.bench.learners import random_batch
     from paceline_learner.agents.base import Agent
     from paceline_learner.hardware.tuning import one_thread, prepare_device
     from paceline_learner.learner import Learner
+    from paceline_learner.random_batches import random_batch
     from paceline_services.acting.player import Player
 
     device = prepare_device(plan.learner.device, threads, plan.learner.tf32)

@@ -1,13 +1,9 @@
-"""What CUDA graphs and the compiler need of an update, as far as a CPU can show it."""
-
-import sys
+"""What CUDA graphs and the compiler need of an update."""
 
 import numpy as np
 import pytest
 import torch
-from small_learners import LIKE_BBF, PAIRS, make_batch, make_learner, replaying
-from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_leaves, tree_map
+from small_learners import LIKE_BBF, PAIRS, make_batch, make_learner
 
 from paceline_learner import acceleration, ranks
 from paceline_learner.hardware.pinned import DoubleBuffer
@@ -29,7 +25,8 @@ VARIANTS = [
     ("r2d2", "none", {}),
     ("td3bc", "premier-taco", {}),
     ("cql", "curl", {}),
-    ("iql", "vae", {"agent_options": {"encoder_mode": "frozen"}}),
+    ("iql", "none", {"agent_options": {"encoder_mode": "frozen"}}),
+    ("iql", "vae", {"weight": 0.5}),
     ("bc", "spr", {}),
     ("dt", "rssm", {}),
     ("flare", "none", {}),
@@ -37,6 +34,7 @@ VARIANTS = [
     ("none", "simtpr", {"transition": "non-causal", "similarity": "contrastive"}),
     *(("none", aux, {}) for aux in ("atc", "barlow-twins", "inverse-dynamics")),
 ]
+EAGER = {"compile": False, "cuda_graph": False}
 # SAC has CURL's loss only if it is asked for.
 MORE_GRAPHS = {("sac", "simtpr"): -1}
 STRONGEST = [(agent, "none") for agent in ("mrq", "sac", "btr", "r2d2")]
@@ -54,46 +52,6 @@ def train(learner, agent, updates=4):
         batch = make_batch(agent, lengths, seed=update, device=learner.device)
         learner.update({"agent": batch}, 100_000 * update, 0.4 + 0.1 * update)
     return learner.take_metrics()
-
-
-class Kernels(TorchDispatchMode):
-    def __init__(self):
-        super().__init__()
-        self.calls = []
-
-    def __torch_dispatch__(self, operation, types, arguments=(), options=None):
-        tensors = [a for a in tree_leaves((arguments, options)) if torch.is_tensor(a)]
-        assert all(t.is_meta for t in tensors), f"{operation} copies from the host"
-        if operation.namespace == "aten":
-            shown = tree_map(lambda a: a.shape if torch.is_tensor(a) else a, (arguments, options))
-            self.calls.append((operation, shown))
-        return operation(*arguments, **options or {})
-
-
-@pytest.mark.parametrize(("agent", "aux", "options"), VARIANTS)
-def test_every_update_launches_the_same_kernels_and_never_reads_one_back(
-    agent, aux, options, monkeypatch
-):
-    """Meta tensors take CUDA's branches and have no values, so any synchronisation raises."""
-    monkeypatch.setattr(
-        sys.modules["torch.optim.adam"], "_device_dtype_check_for_fused", lambda *_: None
-    )
-    if agent == "dt":  # Fused Adam has no meta kernel for a learning rate that is a tensor.
-        monkeypatch.setattr(torch, "_fused_adamw_", lambda *_, **__: None)
-    learner = make_learner(agent, aux, "meta", prioritized=not options.get("fused"), **options)
-    traces, step = [], learner._step
-
-    def traced(*batches):
-        with Kernels() as kernels:
-            result = step(*batches)
-        traces.append(kernels.calls)
-        return result
-
-    learner._step = traced
-    monkeypatch.setattr(learner, "take_metrics", dict)
-    train(learner, agent, 3)
-    assert len(traces[1]) > 50
-    assert traces[1] == traces[2]
 
 
 @pytest.fixture
@@ -152,42 +110,18 @@ def test_every_rank_traces_the_same_graphs(agent, aux, options, graphs, monkeypa
     assert "_over_ranks" in "".join(by_rank[0])
 
 
-@pytest.mark.parametrize(("agent", "aux"), [*PAIRS, *STRONGEST])
-def test_a_replayed_update_gives_the_eager_ones_weights_and_metrics(agent, aux, monkeypatch):
-    plain = make_learner(agent, aux, prioritized=True)
-    expected = [train(plain, agent) for _ in range(2)]
-    monkeypatch.setattr(acceleration, "capture_for", lambda _: replaying)
-    learner = make_learner(agent, aux, prioritized=True)
-    assert [train(learner, agent) for _ in range(2)] == expected
-    assert (learner.update_path, learner.weights_sha256()) == ("captured", plain.weights_sha256())
-
-
-def refusing(loss):
-    raise RuntimeError("no compiler here\nand many more lines")
-
-
-def miscompiling(loss):
-    def wrong(*arguments):
-        result = loss(*arguments)
-        return 2 * result if torch.is_tensor(result) else result
-
-    return wrong
-
-
-@pytest.mark.parametrize(
-    ("compiler", "words"),
-    [(refusing, "(RuntimeError: no compiler here)"), (miscompiling, "loss/actor of update 1 is")],
-)
-def test_a_fast_path_that_fails_its_check_leaves_a_warning_and_no_other_trace(
-    compiler, words, monkeypatch, caplog
-):
-    plain = make_learner("drqv2", "taco")
-    train(plain, "drqv2")
-    monkeypatch.setattr(acceleration, "compile_loss", compiler)
-    learner = make_learner("drqv2", "taco", learner_options={"compile": True})
-    train(learner, "drqv2")
-    assert words in caplog.text
-    assert (learner.update_path, learner.weights_sha256()) == ("eager", plain.weights_sha256())
+@pytest.mark.gpu
+@pytest.mark.parametrize(("agent", "aux", "options"), VARIANTS)
+def test_the_cuda_fast_path_is_taken_and_follows_the_eager_one(agent, aux, options, caplog):
+    torch.compiler.reset()
+    options = {**options, "prioritized": not options.get("fused")}
+    plain = make_learner(agent, aux, "cuda", learner_options=EAGER, **options)
+    expected = train(plain, agent)
+    learner = make_learner(agent, aux, "cuda", **options)
+    assert train(learner, agent) == pytest.approx(expected, rel=0.02, abs=1e-3)
+    assert learner.update_path == "compiled and captured", caplog.text
+    if torch.version.cuda is None:  # The stand-in's kernels are the same on both paths.
+        assert learner.weights_sha256() == plain.weights_sha256()
 
 
 @pytest.mark.long
@@ -228,17 +162,6 @@ def test_pinned_memory_is_reused_only_after_its_copy():
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize(("agent", "aux", "options"), VARIANTS)
-def test_the_cuda_fast_path_is_taken_and_follows_the_eager_one(agent, aux, options):
-    torch.compiler.reset()
-    eager = {"compile": False, "cuda_graph": False}
-    expected = train(make_learner(agent, aux, "cuda", learner_options=eager, **options), agent)
-    learner = make_learner(agent, aux, "cuda", **options)
-    assert train(learner, agent) == pytest.approx(expected, rel=0.02, abs=1e-3)
-    assert learner.update_path == "compiled and captured"
-
-
-@pytest.mark.gpu
 def test_after_a_failed_capture_the_eager_update_still_trains(caplog):
     options = {"learner_options": {"compile": False}}
     learner, stream = make_learner("drqv2", device="cuda", **options), torch.cuda.current_stream()
@@ -253,4 +176,5 @@ def test_after_a_failed_capture_the_eager_update_still_trains(caplog):
     assert np.isfinite(list(train(learner, "drqv2").values())).all()
     assert (learner.update_path, torch.cuda.current_stream()) == ("eager", stream)
     assert "The captured update is not used" in caplog.text
+    assert "not permitted when stream is capturing" in caplog.text
     assert not torch.equal(torch.rand(9, device="cuda"), torch.rand(9, device="cuda"))

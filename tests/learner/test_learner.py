@@ -64,8 +64,7 @@ def test_nothing_leaves_the_learner_after_a_non_finite_loss(export):
 
 @pytest.mark.gpu
 @pytest.mark.parametrize(("agent", "aux"), PAIRS)
-def test_an_update_on_cuda_matches_the_cpu(agent, aux, monkeypatch):
-    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
+def test_an_update_on_cuda_matches_the_cpu(agent, aux):
     quiet = {"noise_start": 0, "noise_end": 0} if agent == "drqv2" else {"noisy_std": 0}
     still = {"shift_pixels": 0, "intensity_noise": 0} if aux == "simtpr" else {}
     metrics = []

@@ -1,12 +1,13 @@
 """What the learner measures for a diagnosis, against answers that are found another way."""
 
 import math
+import threading
 
 import pytest
 import torch
-from small_learners import batches_for, make_batch, make_learner, replaying
+from small_learners import DEVICES, batches_for, make_batch, make_learner
 
-from paceline_learner import acceleration
+from paceline_learner.diagnostics.collapse import feature_rank
 
 
 @pytest.fixture(autouse=True)
@@ -51,17 +52,49 @@ def test_a_policy_that_cannot_be_measured_costs_one_warning(caplog, monkeypatch)
     assert caplog.text.count("ZeroDivisionError") == 1
 
 
-@pytest.mark.parametrize("is_captured", [False, True])
-def test_each_optimisers_gradient_norm_is_given_once_for_each_step(is_captured, monkeypatch):
-    if is_captured:
-        monkeypatch.setattr(acceleration, "capture_for", lambda _: replaying)
-    learner = make_learner("drqv2", "taco")
+@pytest.mark.parametrize("device", DEVICES)
+def test_each_optimisers_gradient_norm_is_given_once_for_each_step(device):
+    learner = make_learner("drqv2", "taco", device)
     for seed in range(2):
         learner.update(batches_for(learner, seed=seed), 0, 1)
         metrics = learner.take_metrics()
         assert metrics["gradient_norm/critic"] == pytest.approx(metrics["gradient_norm"])
         assert metrics["gradient_norm/actor"] > 0 and metrics["gradient_norm/aux"] > 0
         assert not learner.take_metrics()
+
+
+@pytest.mark.standin
+@pytest.mark.parametrize(("agent", "aux"), [("drqv2", "taco"), ("rainbow", "simtpr")])
+def test_on_a_gpu_the_updates_wait_for_no_measurement(agent, aux, monkeypatch):
+    from standin_gpu.state import thread
+
+    learner, threads, eigenvalues = make_learner(agent, aux, "cuda"), [], torch.linalg.eigvalsh
+    learner.update(batches := batches_for(learner), 0, 1)  # The first one compiles, and waits.
+    learner.take_metrics()
+
+    def noting_thread(matrix):
+        threads.append(threading.current_thread())
+        return eigenvalues(matrix)
+
+    monkeypatch.setattr(torch.linalg, "eigvalsh", noting_thread)
+    waits = thread.waits
+    learner.update(batches, 1, 1)
+    metrics = learner.request_metrics()
+    learner.copy_acting_weights()
+    assert thread.waits == waits
+    assert {"feature_rank", "dormant_share", "encoder_step_ratio/aux"} <= metrics.result().keys()
+    assert threads and threading.current_thread() not in threads
+
+
+@pytest.mark.parametrize("shape", [(640, 50), (40, 900)])
+@pytest.mark.parametrize("largest", [1, 1e4])
+def test_the_rank_counts_singular_values_just_either_side_of_the_threshold(shape, largest):
+    generator = torch.Generator().manual_seed(0)
+    left, right = (
+        torch.linalg.qr(torch.randn(size, 30, generator=generator).double()).Q for size in shape
+    )
+    values = torch.tensor([largest] * 10 + [0.011] * 7 + [0.009] * 13).double()
+    assert feature_rank(left * values @ right.T) == 17
 
 
 def test_the_step_ratio_is_that_of_the_encoders_real_movements():

@@ -5,11 +5,12 @@ import torch
 from textbook_agents import TextbookBbf, TextbookDrm, TextbookSpr
 from twins import Twins, assert_same_losses, channel_major, seeded
 
-from paceline.bench.learners import CHEETAH, MS_PACMAN, paper_plan, random_batch
+from paceline.bench.learners import CHEETAH, MS_PACMAN, paper_plan
 from paceline.bench.textbook.drqv2 import TextbookDrQV2
 from paceline.bench.textbook.rainbow import NoisyLayer, TextbookRainbow
 from paceline.bench.textbook.simtpr import TextbookSimTpr
 from paceline_learner.learner import Learner
+from paceline_learner.random_batches import random_batch
 
 CPU = torch.device("cpu")
 

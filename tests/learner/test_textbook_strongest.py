@@ -7,12 +7,13 @@ import torch
 from torch import nn
 from twins import Twins, assert_same_losses, channel_major, seeded
 
-from paceline.bench.learners import CHEETAH, CHEETAH_STATES, MS_PACMAN, paper_plan, random_batch
+from paceline.bench.learners import CHEETAH, CHEETAH_STATES, MS_PACMAN, paper_plan
 from paceline.bench.textbook.btr import TextbookBtr
 from paceline.bench.textbook.mrq import TextbookMrq
 from paceline.bench.textbook.r2d2 import TextbookR2d2
 from paceline.bench.textbook.sac import TextbookSac
 from paceline_learner.learner import Learner
+from paceline_learner.random_batches import random_batch
 from paceline_replay.spec import EnvSpec
 
 CPU = torch.device("cpu")

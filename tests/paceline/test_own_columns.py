@@ -6,15 +6,13 @@ import torch
 from own_agents import RefreshingConfig
 from recurrent_agent import Drqn, Recall
 from runs import assert_orderly, metrics, train
-from small_learners import replaying
 
 import paceline
-from paceline.bench.learners import random_batch
-from paceline_learner import acceleration
 from paceline_learner.config import LearnerConfig
 from paceline_learner.learner import Learner
 from paceline_learner.objectives.config import ObjectiveConfig
 from paceline_learner.plan import LearnerPlan
+from paceline_learner.random_batches import random_batch
 from paceline_replay.datasets.store import Dataset
 from paceline_replay.spec import EnvSpec
 
@@ -92,15 +90,15 @@ def test_columns_pass_through_rays_shards_and_the_inference_server(tmp_path):
     assert max(row.get("mean_draws", 0) for row in metrics(tmp_path)) > 0.5
 
 
+@pytest.mark.gpu
 def test_a_captured_update_takes_sequences_and_writes_columns(monkeypatch):
-    monkeypatch.setattr(acceleration, "capture_for", lambda _: replaying)
     monkeypatch.setattr(Drqn, "traceable", True)
     settings = RefreshingConfig(name=OPTIONS["agent"], encoder="small")
     plan = LearnerPlan(
         LearnerConfig(batch_size=4, compile=False), settings, ObjectiveConfig(), True
     )
     spec = EnvSpec.of_square_image(1, 24, 2, "zero", discrete=True, action_size=3)
-    learner = Learner(plan, spec, torch.device("cpu"), 0)
+    learner = Learner(plan, spec, torch.device("cuda"), 0)
     batch = random_batch(spec, plan.requests(1)["agent"], learner.device, plan.schema(spec))
     for draws in (3, 8):
         batch.columns["draws"].fill_(draws)

@@ -318,16 +318,3 @@ def test_the_byte_budget_holds_when_frames_compress_worse_than_expected(tmp_path
     assert 50_000 < max(row["replay/bytes"] for row in rows) <= 100_000
     assert run.summary["steps_evicted_for_bytes"] > 0
     assert "reached its byte budget" in caplog.text
-
-
-@pytest.mark.gpu
-@pytest.mark.parametrize(("task", "aux"), [(TASK, "taco"), ("gym:toy_envs:Corridor-v0", "simtpr")])
-def test_a_whole_run_on_cuda_finishes_and_resumes(task, aux, tmp_path):
-    options = {"learner.device": "cuda", "agent.encoder": "small", "replay.priority_exponent": 0.5}
-    first = paceline.train(task, aux=aux, out=tmp_path, **TOY, **options)
-    assert first.summary["hardware"]["gpu"]
-    paceline.resume(tmp_path, frames=600)
-    assert (
-        assert_orderly(tmp_path, [200, 400, 600])["weights_sha256"]
-        != first.summary["weights_sha256"]
-    )

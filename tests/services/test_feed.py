@@ -17,7 +17,6 @@ from paceline_replay.batch import Batch
 from paceline_replay.columns import PRIORITY
 from paceline_replay.spec import EnvSpec
 from paceline_replay.stacking import stack_channels_last
-from paceline_services.learning import batch_source
 from paceline_services.learning.batch_source import BatchSource, Outcome
 from paceline_services.planning.plan import RunPlan
 from paceline_services.planning.task_facts import TaskFacts
@@ -38,7 +37,8 @@ class Scene:
 
     def __init__(self, device, slots, padding="repeat", compress=True, most_lag=1024):
         self.spec, self.episodes, self.rng = make_spec(padding=padding), {}, random.Random(0)
-        plan = make_plan(self.spec, shards=2, **{"replay.max_priority_lag_updates": most_lag})
+        settings = {"replay.max_priority_lag_updates": most_lag, "learner.device": device}
+        plan = make_plan(self.spec, shards=2, **settings)
         budget = None if slots is None else slots * FRAME_BYTES
         self.plan = replace(plan, shard_rows=[2 * CAPACITY] * 2, frame_cache_bytes=budget)
         self.device = torch.device(device)
@@ -137,17 +137,23 @@ def test_the_cache_survives_a_lost_shard_and_a_new_learner_refills_it_as_it_goes
     assert scene.source.feed.mode == "cached"
 
 
-@pytest.mark.parametrize("device", DEVICES)
-def test_a_gpus_default_budget_is_what_is_spare_after_an_update(device, monkeypatch):
-    if device == "cpu":
-        monkeypatch.setattr(batch_source, "spare_bytes", lambda device, share: 10**6)
-    scene = Scene(device, slots=None)
+@pytest.mark.gpu
+def test_a_gpus_default_budget_is_what_is_spare_after_an_update():
+    scene = Scene("cuda", slots=None)
     scene.collect(2)
     (first,) = scene.draw(1)
     assert scene.source.feed.mode == "streamed"
     scene.source.take_outcome(Outcome(first.keys, {}, None))
     scene.check(*scene.draw(1))
     assert (scene.source.feed.mode, scene.source.is_streaming) == ("cached", False)
+
+
+@pytest.mark.gpu
+def test_states_for_a_measurement_may_be_freed_while_kernels_read_them():
+    scene = Scene("cuda", 4 * CAPACITY)
+    scene.collect(2)
+    total = scene.source.draw_states(scene.plan.learner.rank_request).sum()
+    assert total.item() > 0  # On the stand-in, a hazard would fail this test.
 
 
 def test_every_batch_of_one_draw_is_spread_over_the_whole_of_replay():
@@ -192,7 +198,7 @@ def test_no_draw_lacks_the_priorities_of_more_updates_than_the_bound(most_lag):
 
 
 def test_a_gpus_gather_of_several_batches_at_once_gives_each_its_own(monkeypatch):
-    monkeypatch.setattr("paceline_learner.frame_cache._GATHER_BYTES", 3 * SIZE * 3 * FRAME_BYTES)
+    monkeypatch.setattr("paceline_learner.frame_cache.GATHER_BYTES", 3 * SIZE * 3 * FRAME_BYTES)
     monkeypatch.setattr(
         FrameCache,
         "_stack_on_cpu",
@@ -254,35 +260,8 @@ def test_a_cpus_default_is_small_and_takes_nothing_from_replay(memory_bytes, cac
     assert plan.shard_layout.max_bytes == 0.7 * memory_bytes
 
 
-def on_a_gpu(monkeypatch, gpu_bytes=80 * 10**9):
-    monkeypatch.setattr(
-        "paceline_services.system.machine.gpu_memory_bytes", lambda index: gpu_bytes
-    )
-    return {"learner.device": "cuda", "frames": "10M", "replay.capacity": "10M"}
-
-
-def test_the_memory_checks_respect_a_share_of_the_gpu(monkeypatch):
+def test_runs_that_share_a_gpu_share_its_machines_memory_too():
     spec = EnvSpec.of_square_image(1, 100, 3, "repeat", True, action_size=2)
-    whole = on_a_gpu(monkeypatch) | {"learner.frame_cache_gb": 30}
-    quarter = whole | {"learner.gpu_share": 0.25}
-    assert make_plan(spec, 10**11, **whole).frame_cache_bytes == 30 * 10**9
-    with pytest.raises(InputError, match=r"there are 19\.00 GB within learner.gpu_share=0.25"):
-        make_plan(spec, 10**11, **quarter)
-    with pytest.raises(InputError, match=r"there are 9\.00 GB within"):  # The server has half.
-        make_plan(spec, 10**11, **quarter, **{"actor.inference": "server"})
-    with pytest.raises(InputError, match="Give the run a larger share"):
-        make_plan(spec, 10**12, **whole | {"learner.gpu_share": 0.01})
+    quarter = {"learner.device": "cuda", "learner.gpu_share": 0.25, "replay.capacity": "10M"}
     with pytest.raises(InputError, match=r"may use 1\.75 GB .* times learner.gpu_share=0.25"):
-        make_plan(spec, 10**10, **quarter | {"learner.frame_cache_gb": 1})
-
-
-@pytest.mark.parametrize(
-    ("share", "free_gb", "spare_gb"), [(1, 70, 56), (0.25, 70, 12), (0.25, 5, 4), (0.05, 70, 0)]
-)
-def test_the_default_cache_takes_only_what_is_left_of_the_share(
-    share, free_gb, spare_gb, monkeypatch
-):
-    """Of a quarter of 80 GB, CUDA has 1 GB and the update 4. The cache gets 80% of the rest."""
-    monkeypatch.setattr(torch.cuda, "mem_get_info", lambda _: (free_gb * 10**9, 80 * 10**9))
-    monkeypatch.setattr(torch.cuda, "memory_reserved", lambda _: 4 * 10**9)
-    assert batch_source.spare_bytes(torch.device("cuda"), share) == spare_gb * 10**9
+        make_plan(spec, 10**10, frames="10M", **quarter)

@@ -1,12 +1,14 @@
-"""How many calls to torch the host makes for each update, outside the captured graph."""
+"""How many launches the host makes for each update, outside the captured graph."""
 
 import pytest
-from small_learners import DEVICES, replaying
+import torch
+from small_learners import replaying
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from paceline.bench.learners import CHEETAH, MS_PACMAN, random_batch
+from paceline.bench.learners import CHEETAH, MS_PACMAN
 from paceline.settings.resolve import Layer, UserSettings
 from paceline_learner import acceleration
+from paceline_learner.random_batches import random_batch
 from paceline_services.learning.batch_source import Drawn
 from paceline_services.planning.plan import RunPlan
 from paceline_services.planning.task_facts import TaskFacts
@@ -18,13 +20,22 @@ MOST_CALLS = 8
 UNSEEN_CALLS = 3
 
 
+def is_one_launch(targets, sources):
+    """Whether CUDA's `_foreach_copy_` takes its fast path, and does not copy tensor by tensor."""
+    is_one_type = len({tensor.dtype for tensor in (*targets, *sources)}) == 1
+    return is_one_type and [t.stride() for t in targets] == [s.stride() for s in sources]
+
+
 class Calls(TorchDispatchMode):
     def __init__(self):
         super().__init__()
         self.names = []
 
     def __torch_dispatch__(self, operation, types, arguments=(), options=None):
-        self.names.append(str(operation))
+        launches = int(not operation.is_view)
+        if operation is torch.ops.aten._foreach_copy_.default and not is_one_launch(*arguments[:2]):
+            launches = len(arguments[0])
+        self.names += [str(operation)] * launches
         return operation(*arguments, **options or {})
 
 
@@ -53,12 +64,10 @@ CASES = [
 ]
 
 
-@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.gpu
 @pytest.mark.parametrize(("task", "settings"), CASES)
-def test_an_update_takes_the_host_eight_calls_at_most(task, settings, device, monkeypatch):
-    if device == "cpu":
-        monkeypatch.setattr(acceleration, "capture_for", lambda _: replaying)
-    path, counted = calls_of_updates(task, settings, device)
+def test_an_update_takes_the_host_eight_launches_at_most(task, settings):
+    path, counted = calls_of_updates(task, settings, "cuda")
     assert path == "captured"
     for names in counted:
         assert 0 < len(names) <= MOST_CALLS - UNSEEN_CALLS, names

@@ -13,9 +13,20 @@ _COLLAPSED_RANK_SHARE = 0.1
 _COLLAPSED_SIMILARITY = 0.9999
 
 
+def gram_matrix(features: Tensor) -> Tensor:
+    """Returns the smaller of XXᵀ and XᵀX, whose eigenvalues are X's squared singular values."""
+    rows = features.nan_to_num().double()
+    return rows @ rows.T if len(rows) < rows.shape[1] else rows.T @ rows
+
+
+def rank_from_gram(gram: Tensor) -> Tensor:
+    """Returns `feature_rank` from the `gram_matrix` of the features."""
+    return (torch.linalg.eigvalsh(gram) > RANK_THRESHOLD**2).sum()
+
+
 def feature_rank(features: Tensor) -> Tensor:
     """How many singular values of the raw, uncentred (N, D) features exceed 0.01."""
-    return (torch.linalg.svdvals(features.nan_to_num().double()) > RANK_THRESHOLD).sum()
+    return rank_from_gram(gram_matrix(features))
 
 
 def mean_similarity(features: Tensor) -> Tensor:

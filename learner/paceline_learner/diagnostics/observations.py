@@ -25,9 +25,13 @@ def _fingerprints(values: Tensor) -> Tensor:
     return values.flatten(1).float()
 
 
-def describe_observations(fields: Fields, parts: Sequence[Observations]) -> dict[str, float]:
-    """Counts the distinct states among these batches, and the distinct values of each field."""
-    rows = fields.by_name(concatenate([map_fields(_fingerprints, part) for part in parts]))
+def fingerprints(fields: Fields, parts: Sequence[Observations]) -> dict[str, Tensor]:
+    """Returns, for each field, a short row for every state of these batches."""
+    return fields.by_name(concatenate([map_fields(_fingerprints, part) for part in parts]))
+
+
+def describe_observations(fields: Fields, rows: Mapping[str, Tensor]) -> dict[str, float]:
+    """Counts the distinct states among `fingerprints`, and the distinct values of each field."""
     counts = {"distinct_states": len(torch.cat([*rows.values()], 1).unique(dim=0))}
     varying = (name for name, field in fields.items() if not isinstance(field, Text))
     return counts | {f"distinct_values/{name}": len(rows[name].unique(dim=0)) for name in varying}

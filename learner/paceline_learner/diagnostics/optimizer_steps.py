@@ -4,24 +4,23 @@ import math
 from collections.abc import Collection, Iterable, Mapping
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from paceline_learner.optimize import LAST_GRADIENT_NORM
 
 
-def take_gradient_norms(optimizers: Mapping[str, torch.optim.Optimizer]) -> dict[str, float]:
-    """Returns the norm in each optimiser's last `minimise`, if it had one since the last call."""
+def take_gradient_norms(optimizers: Mapping[str, torch.optim.Optimizer]) -> dict[str, Tensor]:
+    """Returns the norm in each optimiser's last `minimise`, or NaN if none since the last call."""
     norms = {}
     for name, optimizer in optimizers.items():
         if (norm := vars(optimizer).get(LAST_GRADIENT_NORM)) is not None:
-            if math.isfinite(value := norm.item()):
-                norms[f"gradient_norm/{name}"] = value
+            norms[f"gradient_norm/{name}"] = norm.clone()
             norm.fill_(math.nan)  # In place, since a captured update writes the next one there.
     return norms
 
 
-def _step_size(optimizers: Iterable[torch.optim.Optimizer], encoder: nn.Module) -> float:
-    """Returns the length of Adam's last step on the encoder. Other optimisers count for nothing."""
+def _step_size(optimizers: Iterable[torch.optim.Optimizer], encoder: nn.Module) -> Tensor:
+    """Returns the length of Adam's last step on the encoder. It is NaN without any Adam."""
     wanted, lengths = set(encoder.parameters()), []
     for optimizer in optimizers:
         for group in optimizer.param_groups:
@@ -30,12 +29,12 @@ def _step_size(optimizers: Iterable[torch.optim.Optimizer], encoder: nn.Module) 
                     first, second = (1 - beta ** state["step"] for beta in group["betas"])
                     spread = (state["exp_avg_sq"] / second).sqrt() + group["eps"]
                     lengths.append((state["exp_avg"] / spread).norm() * group["lr"] / first)
-    return torch.stack(lengths).norm().item() if lengths else 0.0
+    return torch.stack(lengths).norm() if lengths else torch.tensor(math.nan)
 
 
 def objective_step_ratios(
     optimizers: Mapping[str, torch.optim.Optimizer], objectives: Collection[str], encoder: nn.Module
-) -> dict[str, float]:
+) -> dict[str, Tensor]:
     """Returns how many times as far as the agent each objective's optimiser moves the encoder.
 
     Adam's step does not depend on the scale of its loss, so the losses' sizes cannot tell that.
@@ -43,7 +42,7 @@ def objective_step_ratios(
     if not (separate := [name for name in objectives if name in optimizers]):
         return {}
     agents = _step_size((optimizers[name] for name in optimizers if name not in separate), encoder)
-    steps = {name: _step_size([optimizers[name]], encoder) for name in separate}
     return {
-        f"encoder_step_ratio/{n}": step / agents for n, step in steps.items() if step and agents
+        f"encoder_step_ratio/{name}": _step_size([optimizers[name]], encoder) / agents
+        for name in separate
     }

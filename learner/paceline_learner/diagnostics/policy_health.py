@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-import numpy as np
+import torch
 from torch import Tensor
 
 from paceline_learner.device_batch import Observations
@@ -11,13 +11,13 @@ from paceline_learner.diagnostics.dormancy import ReluOutputs, describe_dormancy
 from paceline_learner.policy import Policy
 
 
-def describe_policy(
+def run_policy(
     policy: Policy, parts: Sequence[Observations], represent: Callable[[Observations], Tensor]
-) -> dict[str, float]:
-    """Returns metrics of the policy on these batches of states.
+) -> tuple[Tensor | None, list[list[Tensor]]]:
+    """Returns the policy's output on these batches of states, and each pass's ReLU outputs.
 
-    A policy with an `act` of its own may have a memory, which lone states lack. Its actions are
-    measured in evaluation alone, and its dormant units are those that `represent` passes through.
+    A policy with an `act` of its own may have a memory, which lone states lack. It gives no output
+    here, and its dormant units are those that `represent` passes through.
     """
     is_plain = type(policy).act is Policy.act and type(policy).forward is not Policy.forward
     outputs, passes = [], []
@@ -25,11 +25,18 @@ def describe_policy(
         with ReluOutputs() as relus:
             outputs.append(policy(part) if is_plain else represent(part))
         passes.append(relus.layers)
+    return torch.cat(outputs) if is_plain and outputs[0].dim() == 2 else None, passes
+
+
+def describe_policy(
+    policy: Policy, output: Tensor | None, passes: Sequence[Sequence[Tensor]]
+) -> dict[str, float]:
+    """Returns metrics of what `run_policy` gave, once that is on the host."""
     metrics = describe_dormancy(passes)
-    if is_plain and outputs[0].dim() == 2:
-        actions = policy.greedy(np.concatenate([each.numpy(force=True) for each in outputs]))
+    if output is not None:
+        actions = policy.greedy(output.numpy())
         # A user's `choose_actions` may read an output that `greedy` does not understand.
-        width = outputs[0].shape[1] if policy.spec.discrete else actions.shape[1]
+        width = output.shape[1] if policy.spec.discrete else actions.shape[1]
         if width == policy.spec.action_size:
             metrics |= describe_actions(actions)
     return metrics

@@ -38,11 +38,18 @@ def capture(work: Callable[[], Result]) -> tuple[Callable[[], object], Result]:
         for _ in range(_WARMUP_CALLS):
             work()
     torch.cuda.current_stream().wait_stream(stream)
-    graph = torch.cuda.CUDAGraph()
-    # Thread-local, since the prefetch thread goes on copying meanwhile.
-    with (
-        _mended_if_it_fails(),
-        torch.cuda.graph(graph, stream=stream, capture_error_mode="thread_local"),
-    ):
-        result = work()
+    graph, causes = torch.cuda.CUDAGraph(), list[Exception]()
+    try:
+        # Thread-local, since the prefetch thread goes on copying meanwhile.
+        with (
+            _mended_if_it_fails(),
+            torch.cuda.graph(graph, stream=stream, capture_error_mode="thread_local"),
+        ):
+            try:
+                result = work()
+            except Exception as error:
+                causes.append(error)
+                raise
+    except Exception as error:  # Ending a broken capture raises too, and names no cause.
+        raise (causes.pop() if causes else error) from None
     return graph.replay, result

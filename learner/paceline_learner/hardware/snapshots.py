@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from paceline_learner.divergence import require_finite
+from paceline_learner.hardware.readback import record_event
 from paceline_learner.state import on_host
 
 
@@ -29,7 +30,7 @@ class WeightsCopy:
             self._tensors = {name: t.clone(memory_format=layout) for name, t in tensors.items()}
         self._losses = {name: total.clone() for name, total in losses.items()}
         self._stream = _side_stream(device) if device.type == "cuda" else None
-        self._made = torch.cuda.current_stream(device).record_event() if self._stream else None
+        self._made = record_event(torch.cuda.current_stream(device)) if self._stream else None
 
     @contextmanager
     def _beside_updates(self) -> Iterator[None]:

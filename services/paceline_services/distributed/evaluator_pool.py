@@ -9,6 +9,7 @@ from paceline_base import traffic
 from paceline_services.acting.evaluator import Scores, episode_batches
 from paceline_services.distributed.fleet import Fleet
 from paceline_services.distributed.worker import Worker
+from paceline_services.planning.gpu_budget import MOST_GPU_EVALUATORS
 from paceline_services.planning.plan import RunPlan
 from paceline_services.records.evaluations import Snapshot
 from paceline_services.records.recorder import Recorder
@@ -96,7 +97,9 @@ class EvaluatorPool:
         if self._may_grow and is_settled:
             cores = self._core_budget or self._fleet.placement.cores
             # One whose forward passes run elsewhere leaves its core for about half of the time.
-            most = cores * (2 if self._passes_sleep or self._recorder.eval_device == "cuda" else 1)
+            most = cores * (2 if self._passes_sleep else 1)
+            if self._recorder.eval_device == "cuda":
+                most = min(2 * cores, MOST_GPU_EVALUATORS)
             for index in range(workers, min(workers + -(-workers // 2), most)):
                 log.info("Evaluation is falling behind, so evaluator %d starts.", index)
                 self._fleet.spawn("evaluator", index)

@@ -13,14 +13,17 @@ import torch
 from paceline_learner import ranks
 from paceline_learner.device_batch import DeviceBatch, Observations
 from paceline_learner.divergence import NonFiniteError
-from paceline_learner.frame_cache import FrameCache, spare_bytes
+from paceline_learner.frame_cache import FrameCache
+from paceline_learner.hardware.gpu_share import allocator_bytes
 from paceline_learner.hardware.pinned import DoubleBuffer, Event
+from paceline_learner.hardware.readback import record_event
 from paceline_replay.batch import Batch, BatchRequest
 from paceline_replay.columns import PRIORITY
 from paceline_replay.datasets.shard import DatasetShard
 from paceline_replay.sampler import Exchange, Sampler
 from paceline_replay.unpacking import FeedStats, Unpacker
 from paceline_services.planning.cache_budget import ring_slots
+from paceline_services.planning.gpu_budget import MOST_BATCHES, BatchLimits, GpuBudget
 from paceline_services.planning.role_plans import LearningPlan
 
 
@@ -32,6 +35,7 @@ class Drawn:
     keys: np.ndarray
     copied: "torch.cuda.Event | None"
     priority_lag_updates: int  # Earlier updates whose priorities replay lacked at this draw.
+    most_in_flight: int = MOST_BATCHES.in_flight  # Each queued update keeps its batches.
 
 
 @dataclass
@@ -41,6 +45,13 @@ class Outcome:
     keys: np.ndarray
     columns: dict[str, torch.Tensor]  # With the priorities, unless replay is uniform.
     done: Event | None
+
+
+def spare_bytes(device: torch.device, gpu_share: float) -> int:
+    """Returns what this process may still allocate on its GPU."""
+    free_bytes, total_bytes = torch.cuda.mem_get_info(device)
+    unused_bytes = allocator_bytes(total_bytes, gpu_share) - torch.cuda.memory_reserved(device)
+    return max(min(free_bytes, unused_bytes), 0)
 
 
 def _with_local_shard(exchange: Exchange, last: DatasetShard) -> Exchange:
@@ -84,7 +95,9 @@ class BatchSource:
         # Counts of updates. Only `take_outcome` changes the second, so each has one thread.
         self._batches_drawn = self._outcomes_taken = self._outcomes_handed_over = 0
         self._cache = self._cache_class(spec.fields, device)
-        self._awaits_budget = plan.frame_cache_bytes is None
+        # On a GPU, only the first update shows what is left for batches and for the cache.
+        self._undivided = plan.gpu_budget
+        self.limits: BatchLimits = plan.gpu_budget.fewest if plan.gpu_budget else MOST_BATCHES
         if plan.frame_cache_bytes is not None:
             self._open_cache(plan.frame_cache_bytes)
 
@@ -108,6 +121,13 @@ class BatchSource:
                 self._cache = self._cache_class(fields, self._device, slots)
             self._unpacker.cache_in(self._cache)
 
+    def _divide_spare_memory(self, budget: GpuBudget) -> None:
+        self._undivided = None
+        spare = spare_bytes(self._device, self._plan.config.process_gpu_share)
+        self.limits, cache_bytes = budget.divide(spare)
+        if self._plan.frame_cache_bytes is None:
+            self._open_cache(cache_bytes)
+
     @property
     def room_for_batches(self) -> float:
         """How many more batches may be drawn before an update is made, within the priority lag."""
@@ -121,9 +141,8 @@ class BatchSource:
 
         The list is empty if replay is.
         """
-        if self._awaits_budget and self._outcomes_taken:
-            self._awaits_budget = False
-            self._open_cache(spare_bytes(self._device, self._plan.config.process_gpu_share))
+        if self._undivided and self._outcomes_taken:
+            self._divide_spare_memory(self._undivided)
         if (count := int(min(count, self.room_for_batches))) < 1:
             return []
         most_lag = self._plan.config.replay.max_priority_lag_updates
@@ -146,16 +165,22 @@ class BatchSource:
         self._batches_drawn += count
         keys = batches[0].keys.reshape(count, -1, 3)
         return [
-            Drawn({name: next(parts[name]) for name in of_update}, keys[n], copied, first_lag + n)
+            Drawn(
+                {name: next(parts[name]) for name in of_update},
+                *(keys[n], copied, first_lag + n, self.limits.in_flight),
+            )
             for n, of_update in enumerate(needs)
         ]
 
     def draw_states(self, request: BatchRequest) -> Observations:
         """Observations for a measurement outside any update."""
         _, (parts,), copied = self._fetch([request])
+        batch = next(parts)
         if copied is not None:
-            copied.synchronize()
-        return next(parts).states[0]
+            (reader := torch.cuda.current_stream(self._device)).wait_event(copied)
+            for tensor in batch.tensors():  # The caller frees them while its kernels are queued.
+                tensor.record_stream(reader)
+        return batch.states[0]
 
     def _fetch(
         self, requests: list[BatchRequest]
@@ -168,7 +193,7 @@ class BatchSource:
             ]
         copied = None
         if self._stream is not None and self._pinned is not None:
-            self._pinned.swap(copied := self._stream.record_event())
+            self._pinned.swap(copied := record_event(self._stream))
         return batches, gathered, copied
 
     def take_outcome(self, outcome: Outcome) -> None:

@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable
+from concurrent.futures import Future
 from dataclasses import dataclass
 from functools import cached_property, partial
 from statistics import fmean
@@ -14,6 +15,7 @@ from paceline_learner import ranks
 from paceline_learner.agents.base import AgentStep
 from paceline_learner.hardware.compiler_cache import graphs_compiled_anew
 from paceline_learner.hardware.pinned import Event
+from paceline_learner.hardware.readback import record_event, start_copy_to_host
 from paceline_learner.hardware.snapshots import WeightsCopy
 from paceline_learner.hardware.tuning import prepare_device
 from paceline_learner.learner import Learner
@@ -25,8 +27,6 @@ from paceline_services.planning.role_plans import LearningPlan
 from paceline_services.planning.seeds import whole_seeds
 from paceline_services.weights.blob import Version, encode_weights
 
-# Enough to keep a GPU busy while the host is away, and few enough that pacing counts real updates.
-MOST_IN_FLIGHT = 12
 _MOST_UNREPORTED_LAGS = 10_000
 
 
@@ -61,6 +61,8 @@ class Updater:
         self.device = prepare_device(
             config.device, threads, config.tf32, plan.config.process_gpu_share
         )
+        if plan.gpu_budget:  # On a cluster, the driver may have seen no such GPU.
+            plan.gpu_budget.require_fit(torch.cuda.get_device_properties(self.device).total_memory)
         self._stream = torch.cuda.current_stream(self.device) if config.on_cuda else None
         self._awaited_copy: torch.cuda.Event | None = None
         # Each batch is kept until its update has run, or the stream that made it could reuse it.
@@ -76,8 +78,9 @@ class Updater:
         if plan.initial_weights is not None:
             self.learner.start_from(plan.initial_weights)
         self._part_from_peers()
-        # Of each update since the last `take_metrics`, which only the first learner calls.
+        # Of each update since the last `request_metrics`, which only the first learner calls.
         self._priority_lags: deque[int] = deque(maxlen=_MOST_UNREPORTED_LAGS)
+        self._requested_metrics: deque[tuple[Future[dict[str, float]], dict[str, float]]] = deque()
 
     def _part_from_peers(self) -> None:
         """All ranks make the same networks, and then each must draw its own shifts and noise."""
@@ -100,10 +103,7 @@ class Updater:
 
     def _record_event(self, timed: bool = False) -> Event | None:
         """Returns an event that is done once the work queued so far is, or None on a CPU."""
-        if self._stream is None:
-            return None
-        (event := torch.cuda.Event(enable_timing=timed)).record(self._stream)
-        return event
+        return None if self._stream is None else record_event(self._stream, timed)
 
     def _queue_update(self, drawn: Drawn, step: int) -> AgentStep:
         return self.learner.update(drawn.batches, step, self._plan.importance_exponent(step))
@@ -123,14 +123,14 @@ class Updater:
         if self._plan.learner.prioritized:
             written[PRIORITY] = result.priorities
             self._priority_lags.append(drawn.priority_lag_updates)
-        on_host = {name: v.to("cpu", non_blocking=True, copy=True) for name, v in written.items()}
+        on_host = start_copy_to_host(written)
         done = self._record_event()
         if self._timer is not None:
             self._timer.after_update()
         if done is not None:
             self._in_flight.append((done, drawn))
-            if len(self._in_flight) >= MOST_IN_FLIGHT:  # Waking once for several costs less.
-                self._wait_until_in_flight(MOST_IN_FLIGHT // 2)
+            if len(self._in_flight) >= drawn.most_in_flight:  # Waking once for several is cheaper.
+                self._wait_until_in_flight(drawn.most_in_flight // 2)
         return Outcome(drawn.keys, on_host, done)
 
     def _wait_until_in_flight(self, count: int) -> None:
@@ -138,13 +138,20 @@ class Updater:
         if finished:
             finished[-1][0].synchronize()
 
-    def take_metrics(self) -> dict[str, float]:
-        """Returns the means over the updates since the last call. It waits for the device."""
-        metrics, lags = self.learner.take_metrics(), self._priority_lags
-        if lags:
-            metrics["priority_lag_updates"] = fmean(lags)
-            lags.clear()
-        return metrics
+    def request_metrics(self) -> Future[dict[str, float]]:
+        """Starts bringing the means since the last call to the host, for `arrived_metrics`."""
+        lags = {"priority_lag_updates": fmean(self._priority_lags)} if self._priority_lags else {}
+        self._priority_lags.clear()
+        self._requested_metrics.append((means := self.learner.request_metrics(), lags))
+        return means
+
+    def arrived_metrics(self, waits: bool = False) -> list[dict[str, float]]:
+        """Returns the requested metrics that are on the host, or with `waits` all of them."""
+        requested, arrived = self._requested_metrics, []
+        while requested and (waits or requested[0][0].done()):
+            means, lags = requested.popleft()
+            arrived.append(means.result() | lags)
+        return arrived
 
     def describe_first_update(self) -> dict[str, Any]:
         """Returns how updates run, and what the first one cost, for the run's status."""

@@ -5,9 +5,7 @@ from collections.abc import Sequence
 
 from paceline_base.errors import InputError
 from paceline_learner.config import LearnerConfig
-from paceline_learner.hardware.gpu_share import CONTEXT_BYTES, allocator_bytes
 from paceline_services.planning.config import RunConfig
-from paceline_services.system import machine
 
 # A CPU's update dwarfs its decoding, so there the cache is not worth much memory.
 _CPU_DEFAULT_BYTES = 400 * 10**6
@@ -31,33 +29,13 @@ def asked_bytes(config: LearnerConfig, whole_bytes: int) -> int:
 def cache_budget_bytes(run: RunConfig, whole_bytes: int, memory_bytes: int) -> int | None:
     """The cache's budget. None leaves it to the learner, which can see what its GPU has free."""
     config = run.learner
-    room_bytes = _gpu_room_bytes(run) if config.on_cuda else None
     if config.frame_cache_gb is not None:
-        asked = asked_bytes(config, whole_bytes)
-        if room_bytes is not None:
-            where = f"within learner.gpu_share={config.gpu_share:g}"
-            require_room(
-                config, asked, room_bytes, "on the GPU" if config.gpu_share == 1 else where
-            )
-        return asked
+        return asked_bytes(config, whole_bytes)
     if config.on_cuda:
         return None
     if config.simulated_update_seconds:
         return int(_REHEARSAL_MEMORY_SHARE * memory_bytes) // config.count
     return min(_CPU_DEFAULT_BYTES, int(_CPU_DEFAULT_MEMORY_SHARE * memory_bytes))
-
-
-def _gpu_room_bytes(run: RunConfig) -> int | None:
-    """Returns what the learner may allocate, or None if its GPU is on another machine."""
-    if (gpu_bytes := machine.gpu_memory_bytes(run.learner.gpu_index or 0)) is None:
-        return None
-    if not (room_bytes := allocator_bytes(gpu_bytes, run.process_gpu_share)):
-        raise InputError(
-            f"learner.gpu_share={run.learner.gpu_share:g} leaves the learner "
-            f"{run.process_gpu_share * gpu_bytes / 1e9:.2f} GB of the GPU, and CUDA itself takes "
-            f"about {CONTEXT_BYTES / 1e9:g} GB. Give the run a larger share."
-        )
-    return room_bytes
 
 
 def require_room(config: LearnerConfig, asked: int, room_bytes: int, where: str) -> None:

@@ -8,6 +8,7 @@ import numpy as np
 
 from paceline_actors.actor import PriorityRule
 from paceline_actors.tasks import Task, parse_task
+from paceline_learner.hardware.gpu_share import UNMEASURED, Footprint
 from paceline_learner.plan import LearnerPlan
 from paceline_replay.columns import Schema
 from paceline_replay.datasets.mixture import Mixture
@@ -22,6 +23,7 @@ from paceline_services.planning.checks import (
 )
 from paceline_services.planning.config import RunConfig
 from paceline_services.planning.experience import Experience
+from paceline_services.planning.gpu_budget import GpuBudget
 from paceline_services.planning.memory import (
     REPLAY_MEMORY_SHARE,
     bytes_per_step,
@@ -48,6 +50,7 @@ class RunPlan:
     demonstrations: Mixture | None = None  # Mixed into online batches, as one more shard.
     inherited: Experience = field(default_factory=Experience)  # That of the first weights.
     spreads_shards: bool = False  # Over a cluster's nodes, since no one of them has the memory.
+    footprint: Footprint = UNMEASURED  # Of the learner. It is measured only for a GPU.
 
     @classmethod
     def build(
@@ -131,6 +134,13 @@ class RunPlan:
         return self.shard_layout.schema
 
     @property
+    def gpu_budget(self) -> GpuBudget | None:
+        if not self.config.learner.on_cuda:
+            return None
+        cache_bytes = self.frame_cache_bytes or 0
+        return GpuBudget(self.config, self.learner, self.facts.spec, self.footprint, cache_bytes)
+
+    @property
     def for_shards(self) -> ShardPlan:
         return ShardPlan(self.shard_layout, self.config.seed)
 
@@ -149,6 +159,7 @@ class RunPlan:
             shards=self.shards,
             shard_rows=self.shard_rows,
             frame_cache_bytes=self.frame_cache_bytes,
+            gpu_budget=self.gpu_budget,
             data=self.data,
             demonstrations=self.demonstrations,
             pretrained=self.pretrained,

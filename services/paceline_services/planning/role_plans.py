@@ -16,6 +16,7 @@ from paceline_replay.shard import ShardLayout
 from paceline_replay.spec import EnvSpec
 from paceline_services.planning.config import RunConfig
 from paceline_services.planning.experience import Experience
+from paceline_services.planning.gpu_budget import GpuBudget
 from paceline_services.planning.seeds import derive_seed
 
 
@@ -55,6 +56,7 @@ class LearningPlan(_SharedPlan):
     shards: int
     shard_rows: list[int]
     frame_cache_bytes: int | None
+    gpu_budget: GpuBudget | None
     data: Mixture | None
     demonstrations: Mixture | None
     pretrained: Mapping[str, np.ndarray] | None

@@ -1,17 +1,34 @@
-"""Builds the learner once before a run starts, if only that can tell whether its parts fit."""
+"""Builds the learner before a run starts, if only that can tell whether its parts fit each other,
+or whether it fits its GPU."""
 
 import logging
 import traceback
+from dataclasses import replace
 
 from paceline_base.errors import InputError, RunFailedError
 from paceline_learner.encoders.config import CROPPED_SUFFIX, ENCODER_LAYERS
 from paceline_services.planning.plan import RunPlan
+from paceline_services.system import machine
 
 log = logging.getLogger(__name__)
 _POLICY_PREFIX = "agent.acting."
 
 
-def try_building(plan: RunPlan) -> None:
+def try_building(plan: RunPlan, is_gpu_here: bool) -> RunPlan:
+    """Raises if the learner cannot work. A GPU run's plan comes back with the learner's size."""
+    _check_parts(plan)
+    if not plan.config.learner.on_cuda:
+        return plan
+    from paceline_learner.footprint import measure_footprint
+
+    plan = replace(plan, footprint=measure_footprint(plan.learner, plan.facts.spec))
+    gpu_bytes = is_gpu_here and machine.gpu_memory_bytes(plan.config.learner.gpu_index or 0)
+    if gpu_bytes and plan.gpu_budget:
+        plan.gpu_budget.require_fit(gpu_bytes)
+    return plan
+
+
+def _check_parts(plan: RunPlan) -> None:
     agent = plan.config.agent
     loads_more = any(isinstance(value, str) and ":" in value for _, value in agent)
     is_built_in = agent.encoder.removesuffix(CROPPED_SUFFIX) in ENCODER_LAYERS

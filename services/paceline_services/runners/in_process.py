@@ -141,9 +141,11 @@ class InProcessRunner(ABC):
             return  # The snapshot goes into the checkpoint.
         self._recorder.add_scores(scores)
 
-    def _report(self) -> None:
+    def _report(self, waits_for_device: bool = False) -> None:
         self._count()
-        self._recorder.add_metrics(self._updater.take_metrics())
+        self._updater.request_metrics()
+        for metrics in self._updater.arrived_metrics(waits_for_device):
+            self._recorder.add_metrics(metrics)
         self._recorder.add_samples(self._updater.learner.monitor.take_samples())
         self._recorder.setup |= self._updater.describe_first_update()
         self._recorder.set_feed(self._source.feed)
@@ -153,6 +155,6 @@ class InProcessRunner(ABC):
         self._recorder.tick()
 
     def _checkpoint(self, shards: Sequence[ShardLike], state: dict[str, Any]) -> None:
-        self._report()
+        self._report(waits_for_device=True)
         saved = self._checkpoints.save(shards, self._updater.save, self._recorder.state() | state)
         self._recorder.weights_sha256 = saved.run["weights_sha256"]

@@ -46,6 +46,7 @@ class LearnerRole(RankRole):
         self._metrics: deque[dict[str, float]] = deque(maxlen=_MAX_UNSENT_METRICS)
         self._snapshots: list[tuple[Mark, ActingWeights]] = []  # Until the supervisor has them.
         self._unsent_snapshots: deque[tuple[Mark, ActingWeights]] = deque()
+        self._behind_metrics: deque[tuple[Mark, ActingWeights] | None] = deque()
         self._metrics_at = 0.0
         self._updates_made = 0
         self._started = False
@@ -76,6 +77,7 @@ class LearnerRole(RankRole):
         return saved | {"late_snapshots": [_message(*snapshot) for snapshot in snapshots]}
 
     def _save(self) -> dict[str, Any]:
+        self._collect_metrics(waits=True)
         saved = self._updater.save()
         if not self.plan.config.has_policy:
             saved["encoder"] = self._learner.encoder_weights()
@@ -102,6 +104,7 @@ class LearnerRole(RankRole):
 
     def _loop(self) -> None:
         while self._failure is None:
+            self._collect_metrics()
             is_called = not self._calls_between_updates.empty()
             if self._started and not (is_called or self.worker.control.paused):
                 self._turn()
@@ -160,7 +163,7 @@ class LearnerRole(RankRole):
             self._share_weights()
         self._broadcaster.count_updates(self._learner.updates)
         if started - self._metrics_at > _METRICS_SECONDS:
-            self._take_metrics()
+            self._request_metrics()
 
     def _share_weights(self) -> None:
         if self.plan.data is None:
@@ -171,14 +174,13 @@ class LearnerRole(RankRole):
         plan = self.plan
         if plan.data is not None and mark.step == plan.pace.total_steps:  # All draws are made.
             self._learner.measure_features(self._source.draw_states(plan.learner.rank_request))
-        if not plan.config.has_policy:
-            self._take_metrics()
-            return
-        with self.worker.watch("learner_snapshot"):
-            snapshot = (mark, self._updater.acting_weights())
-        self._take_metrics()
-        self._snapshots = [*self._unrecorded_snapshots(), snapshot]
-        self._unsent_snapshots.append(snapshot)
+        snapshot = None
+        if plan.config.has_policy:
+            with self.worker.watch("learner_snapshot"):
+                snapshot = (mark, self._updater.acting_weights())
+            self._snapshots = [*self._unrecorded_snapshots(), snapshot]
+        self._request_metrics(snapshot)
+        self._collect_metrics(waits=mark.step >= plan.pace.total_steps)
 
     def _unrecorded_snapshots(self) -> list[tuple[Mark, ActingWeights]]:
         return [
@@ -187,9 +189,17 @@ class LearnerRole(RankRole):
             if snapshot[0].step > self.worker.control.last_mark
         ]
 
-    def _take_metrics(self) -> None:
-        self._metrics.append(self._updater.take_metrics())
+    def _request_metrics(self, snapshot: tuple[Mark, ActingWeights] | None = None) -> None:
+        """A snapshot goes out behind the metrics, which show whether training had diverged."""
+        self._behind_metrics.append(snapshot)
+        self._updater.request_metrics().add_done_callback(lambda _: self.worker.wake.set())
         self._metrics_at = time.monotonic()
+
+    def _collect_metrics(self, waits: bool = False) -> None:
+        for metrics in self._updater.arrived_metrics(waits):
+            self._metrics.append(metrics)
+            if snapshot := self._behind_metrics.popleft():
+                self._unsent_snapshots.append(snapshot)
 
     def news(self) -> dict[str, Any]:
         unsent = self._unsent_snapshots

@@ -9,14 +9,14 @@ from paceline_services.distributed.calls import call_each
 from paceline_services.distributed.roles.base import WorkerState
 from paceline_services.distributed.roles.broadcaster import Broadcaster, StoredData
 from paceline_services.learning.batch_source import BatchSource, Drawn
-from paceline_services.learning.updater import MOST_IN_FLIGHT
+from paceline_services.planning.gpu_budget import MOST_BATCHES
 from paceline_services.planning.role_plans import LearningPlan
 from paceline_services.store.interface import UnavailableError
 
 _RETRY_SECONDS = 0.05
 _IDLE_SECONDS = 1.0
 _AHEAD_SECONDS = 0.25
-_FEWEST_AHEAD, _MOST_AHEAD = 4, 128
+_FEWEST_AHEAD = 4
 _MAX_UNRECORDED_MARKS = 3
 _UPDATE_TIME_SMOOTHING = 0.05
 
@@ -44,10 +44,10 @@ class Prefetcher:
         self._broadcaster = broadcaster
         self.queue: deque[Drawn | Mark] = deque()
         self.wake = threading.Event()
-        self._most_within_lag = _MOST_AHEAD
+        self._most_within_lag = MOST_BATCHES.ahead
         if plan.writes_back and not plan.config.learner.prefetch_batches:
             # Updates in flight count against the priority lag, so they shorten the next draw.
-            beside_those = plan.config.replay.max_priority_lag_updates - MOST_IN_FLIGHT
+            beside_those = plan.config.replay.max_priority_lag_updates - MOST_BATCHES.in_flight
             self._most_within_lag = max(beside_those, _FEWEST_AHEAD)
         self._update_seconds = 1.0  # Of late.
         self.awaits_update = False  # Another draw now would exceed the priority lag.
@@ -63,9 +63,9 @@ class Prefetcher:
         """Batches kept ahead. A round trip to the shards is worth sharing among fast updates."""
         if fixed := self._plan.config.learner.prefetch_batches:
             return fixed
-        if self._source.is_streaming:  # Then each batch is large.
-            return _FEWEST_AHEAD
-        return max(min(int(_AHEAD_SECONDS / self._update_seconds), _MOST_AHEAD), _FEWEST_AHEAD)
+        # While frames are streamed, each batch is large.
+        wanted = 0 if self._source.is_streaming else int(_AHEAD_SECONDS / self._update_seconds)
+        return min(max(wanted, _FEWEST_AHEAD), self._source.limits.ahead)
 
     @property
     def has_room(self) -> bool:
