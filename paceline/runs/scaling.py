@@ -4,7 +4,7 @@ import os
 import time
 from typing import Any
 
-from paceline.settings.reading import parse_yaml
+from paceline.settings.reading import parse_yaml, read_text
 from paceline.settings.resolve import Layer, UserSettings
 from paceline.settings.writing import dump_yaml
 from paceline_actors.config import ActorConfig
@@ -52,7 +52,7 @@ def scale(run: str | os.PathLike[str], actors: int | str) -> dict[str, Any]:
                 raise InputError(f"The run cannot take {count} actors: {reply['error']}")
             accepted = True
             # So that a resume carries on with as many.
-            config = parse_yaml(directory.config.read_text(), str(directory.config))
+            config = parse_yaml(read_text(directory.config), str(directory.config))
             config["actor"]["count"] = count
             write_atomically(directory.config, dump_yaml(config).encode(), durable=True)
         if accepted and count == "auto":

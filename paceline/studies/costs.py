@@ -10,6 +10,7 @@ from scipy.optimize import brentq, nnls
 
 from paceline.studies.samples import Sample
 
+FARTHEST_MULTIPLE = 4  # Of the most shards or learners that were measured, and of a curve's actors.
 USABLE_CORE_SHARE = 0.95  # The kernel and the scheduler's gaps take the rest.
 _POLLED_ACTORS = 32  # The driver polls no more actors than this in a round.
 # Processes at a lower priority still get some of a full machine.
@@ -120,10 +121,15 @@ class Costs:
     example: Sample
     measured: frozenset[Counts]
 
-    def knows(self, learners: int) -> bool:
-        """Returns whether the samples say anything of an update's time with so many learners."""
-        measured = {counts.learners for counts in self.measured}
-        return learners in measured or len(measured) > 1
+    def measured_numbers(self, role: str) -> set[int]:
+        """Returns the numbers of an `actor`, a `shard` or a `learner` that were measured."""
+        return {getattr(counts, f"{role}s") for counts in self.measured}
+
+    def knows(self, role: str, count: int) -> bool:
+        """Returns whether the samples say anything of the cost of so many shards or learners."""
+        measured = self.measured_numbers(role)
+        is_near = len(measured) > 1 and count <= FARTHEST_MULTIPLE * max(measured)
+        return count in measured or is_near
 
     def cores_by_role(self, counts: Counts, steps: float, updates: float) -> dict[str, float]:
         terms = terms_at(counts, steps, updates)

@@ -39,7 +39,7 @@ def parse_vary(arguments: Sequence[str]) -> dict[str, list[Any]]:
             )
         if key in axes:
             raise InputError(f"--vary names {key} twice. Give all of its values in one.")
-        axes[key] = parse_yaml(f"[{values}]", f"--vary {key}")
+        axes[key] = parse_yaml(f"[{values}]", f"--vary {key}", key)
     return axes
 
 

@@ -177,6 +177,6 @@ def draw_figures(found: Study, samples: list[Sample]) -> dict[str, PrintFigure]:
                 figures.append(chart_figure(style, name, layout.x_key, charts, caption))
             else:
                 figures += _as_rows(style, name, charts, caption)
-        if found.predictions:
+        if found.checks:
             figures.append(_prediction_figure(style, found, samples))
     return {f.name: replace(f, caption=f"{f.caption} {_SPREAD}{simulated}") for f in figures}

@@ -5,20 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from paceline.studies import wording
-from paceline.studies.costs import Costs, Counts, fit_costs
-from paceline.studies.model import (
-    Check,
-    Prediction,
-    by_workload,
-    check_by_leaving_out,
-    predict_at,
-    recommend,
-)
+from paceline.studies.costs import FARTHEST_MULTIPLE, Costs, Counts
+from paceline.studies.model import Check, Prediction, by_workload, predict_at, recommend
 from paceline.studies.record import Record
 from paceline.studies.results import Point, summarise
 from paceline.studies.samples import TargetRun
+from paceline.studies.support import CheckedModel
+from paceline_base.names import counted
 
-_FARTHEST_MULTIPLE = 4  # Of the most actors that were measured.
 _PREDICTED_COUNTS = 24
 
 
@@ -33,6 +27,7 @@ class Study:
         checks: Each point beside its prediction by a model that was fitted without it.
         predictions: The predicted rates on the study's machine, up to four times its most actors.
         recommendations: The predicted best counts on the study's machine, for each workload.
+            Both lists leave out what the study does not support.
     """
 
     points: list[Point]
@@ -54,8 +49,8 @@ def gpus_of(costs: Costs) -> int:
 
 
 def _predicted_curves(costs: Costs) -> list[Prediction]:
-    measured = {counts.actors for counts in costs.measured}
-    spaced = np.geomspace(1, _FARTHEST_MULTIPLE * max(measured), _PREDICTED_COUNTS)
+    measured = costs.measured_numbers("actor")
+    spaced = np.geomspace(1, FARTHEST_MULTIPLE * max(measured), _PREDICTED_COUNTS)
     return [
         predict_at(costs, Counts(actors, shards, learners), costs.example.cores)
         for shards, learners in sorted({(c.shards, c.learners) for c in costs.measured})
@@ -63,14 +58,26 @@ def _predicted_curves(costs: Costs) -> list[Prediction]:
     ]
 
 
+def advise(model: CheckedModel, cores: int, gpus: int) -> tuple[list[Prediction], str]:
+    """Returns the best counts, unless the study cannot tell them, and a line that says either."""
+    best = recommend(model.costs, cores, gpus)
+    if objection := model.objection(best):
+        return [], f"No recommendation for {counted(cores, 'core')} ({best.workload}). {objection}"
+    return [best], wording.recommendation_line(best)
+
+
 def findings_of(record: Record) -> Study:
-    points, workloads = points_of(record), by_workload(record.samples).values()
-    checks = [check for samples in workloads for check in check_by_leaving_out(samples)]
-    fitted = [fit_costs(samples) for samples in workloads]
-    advice = [recommend(costs, costs.example.cores, gpus_of(costs)) for costs in fitted]
+    points, models = points_of(record), [*map(CheckedModel, by_workload(record.samples).values())]
+    checks = [check for model in models for check in model.checks]
     lines = [wording.verdict(points), *wording.target_lines(points, record.target_score)]
-    lines += wording.machine_warnings(record.samples)
-    if fitted:
-        lines += [wording.check_line(checks), *map(wording.recommendation_line, advice)]
-    predictions = [prediction for costs in fitted for prediction in _predicted_curves(costs)]
+    lines += [
+        *wording.machine_warnings(record.samples),
+        *[wording.check_line(checks)] * bool(models),
+    ]
+    predictions, advice = [], []
+    for model in models:
+        predictions += model.supported(_predicted_curves(model.costs))
+        best, line = advise(model, model.costs.example.cores, gpus_of(model.costs))
+        advice += best
+        lines.append(line)
     return Study(points, "\n".join(lines), record.target_runs, checks, predictions, advice)

@@ -1,6 +1,7 @@
 """Predicts a run's rate and bottleneck from its stages' costs, and checks such predictions."""
 
 import math
+import sys
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -10,6 +11,7 @@ import numpy as np
 from scipy.optimize import brentq
 
 from paceline.studies.costs import (
+    FARTHEST_MULTIPLE,
     USABLE_CORE_SHARE,
     Costs,
     Counts,
@@ -154,11 +156,14 @@ def predict_at(costs: Costs, counts: Counts, cores: float) -> Prediction:
     )
 
 
-def _with_enough_shards(costs: Costs, actors: int, learners: int, cores: float) -> Prediction:
+def _with_enough_shards(
+    costs: Costs, actors: int, learners: int, cores: float, most_shards: int = sys.maxsize
+) -> Prediction:
     """Adds shards until none is nearly full, or until more of them make the run no faster."""
-    found = predict_at(costs, Counts(actors, 1, learners), cores)
-    while found.shard_cpu_cores > _SHARD_LOAD * found.shards:
-        shards = math.ceil(found.shard_cpu_cores / _SHARD_LOAD)
+    fewest = 1 if costs.knows("shard", 1) else min(costs.measured_numbers("shard"))
+    found = predict_at(costs, Counts(actors, fewest, learners), cores)
+    while found.shard_cpu_cores > _SHARD_LOAD * found.shards and found.shards < most_shards:
+        shards = min(math.ceil(found.shard_cpu_cores / _SHARD_LOAD), most_shards)
         more = predict_at(costs, Counts(actors, shards, learners), cores)
         is_lighter = more.shard_cpu_cores / shards < _SHARD_LOAD
         if more.frames_per_second <= found.frames_per_second and not is_lighter:
@@ -179,7 +184,7 @@ def _learner_choices(costs: Costs, cores: int, gpus: int) -> list[int]:
     fitting = [
         count
         for count in range(1, min(room, example.batch_size) + 1)
-        if example.batch_size % count == 0 and costs.knows(count)
+        if example.batch_size % count == 0 and costs.knows("learner", count)
     ]
     return fitting or [min(counts.learners for counts in costs.measured)]
 
@@ -188,10 +193,12 @@ def recommend(costs: Costs, cores: int, gpus: int) -> Prediction:
     """Returns the fewest processes that get within 5% of the best rate on this machine.
 
     Frames come first. Of counts that are as good in those, updates decide, as they do when actors
-    never wait for the learner.
+    never wait for the learner. Only numbers of shards and learners that `costs` knows are weighed.
     """
+    shards = costs.measured_numbers("shard")
+    most_shards = max(shards) * (FARTHEST_MULTIPLE if len(shards) > 1 else 1)
     choices = [
-        _with_enough_shards(costs, actors, learners, cores)
+        _with_enough_shards(costs, actors, learners, cores, most_shards)
         for learners in _learner_choices(costs, cores, gpus)
         for actors in _ACTOR_CHOICES
     ]
@@ -207,7 +214,7 @@ def check_by_leaving_out(samples: Sequence[Sample]) -> list[Check]:
     for counts in sorted(set(map(counts_of, samples))):
         own = [sample for sample in samples if counts_of(sample) == counts]
         others = [sample for sample in samples if counts_of(sample) != counts]
-        if others and (costs := fit_costs(others)).knows(counts.learners):
+        if others and (costs := fit_costs(others)).knows("learner", counts.learners):
             rate = median(sample.frames_per_second for sample in own)
             limit = mode(sample.bottleneck for sample in own)
             checks.append(Check(predict_at(costs, counts, own[0].cores), rate, limit))

@@ -1,24 +1,17 @@
 """`predict`: what a study's model expects at other counts, and on another machine."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import product
 
 from paceline.studies import wording
-from paceline.studies.costs import Costs, Counts, fit_costs
+from paceline.studies.costs import Costs, Counts
 from paceline.studies.design import MOST_POINTS
-from paceline.studies.findings import gpus_of
-from paceline.studies.model import (
-    Check,
-    Prediction,
-    by_workload,
-    check_by_leaving_out,
-    predict_at,
-    provision,
-    recommend,
-)
+from paceline.studies.findings import advise, gpus_of
+from paceline.studies.model import Check, Prediction, by_workload, predict_at, provision
 from paceline.studies.record import Record
+from paceline.studies.support import CheckedModel
 from paceline_base.errors import InputError
 from paceline_base.names import counted
 
@@ -28,6 +21,8 @@ MOST_PREDICTED = 100_000  # Of actors, shards, learners, cores or GPUs.
 @dataclass(frozen=True)
 class Forecast:
     """What a study's model predicts. Only the rates in its `checks` were measured.
+
+    The lists leave out each prediction that the study does not support, and `text` says why.
 
     Attributes:
         predictions: The runs at the counts that were asked for, on the machine.
@@ -59,10 +54,10 @@ def _check_fit(costs: Costs, learners: Sequence[int], gpus: int | None) -> None:
             "machine without one. Run a study with learner.device=cpu."
         )
     for count in learners:
-        if not costs.knows(count):
+        if not costs.knows("learner", count):
             raise InputError(
-                f"This study has not measured what learners exchange, so it cannot predict "
-                f"{counted(count, 'learner')}. Run one with --vary learner.count=1,2."
+                f"This study has not measured what learners exchange at or near "
+                f"{counted(count, 'learner')}. Run one with --vary learner.count=1,2 or more."
             )
         if example.batch_size % count:
             raise InputError(f"{count} learners cannot share a batch of {example.batch_size}.")
@@ -71,23 +66,51 @@ def _check_fit(costs: Costs, learners: Sequence[int], gpus: int | None) -> None:
 
 
 def _caveats(costs: Costs, gpus: int | None) -> Iterator[str]:
-    for role in ("shard", "store"):
-        if role in costs.cpu_cores and not costs.cpu_cores[role].prices["steps"]:
-            yield (
-                f"What a step costs the {role} was too small to measure "
-                f"({costs.example.setup.workload}), so the model never lets the {role} limit. "
-                "A study with more actors or longer --seconds would show it."
-            )
+    if len(costs.measured_numbers("shard")) == 1:
+        yield (
+            "This study measured one number of shards, and a recommendation keeps it. "
+            "To weigh others, run a study with --shards 1,2,4."
+        )
     if costs.example.device == "cpu":
         yield (
             f"This study's learner ran on the CPU with learner.threads="
             f"{costs.example.learner_threads}. The predictions keep that, and use no GPU."
         )
-    elif gpus and gpus != gpus_of(costs) and not costs.knows(gpus):
+    elif gpus and gpus != gpus_of(costs) and not costs.knows("learner", gpus):
         yield (
-            "This study measured one number of learners, and the recommendation keeps it. "
-            "To weigh others, run a study with --vary learner.count=1,2."
+            "The recommendation weighs only numbers of learners at or near those measured. "
+            "To weigh others, run a study with --vary learner.count=1,2 or more."
         )
+
+
+def _forecast(
+    model: CheckedModel, grid: Sequence[tuple[int, ...]], cores: int | None, gpus: int | None
+) -> Forecast:
+    """Returns one workload's part of a forecast. The first line is about the grid's first point."""
+    costs, lines = model.costs, list[str]()
+
+    def supported(
+        predictions: Iterable[Prediction], asked: Callable[[Prediction], str]
+    ) -> Iterator[Prediction]:
+        for prediction in predictions:
+            if objection := model.objection(prediction):
+                lines.append(
+                    f"No prediction for {asked(prediction)} ({prediction.workload}). {objection}"
+                )
+            else:
+                lines.append(wording.prediction_line(prediction))
+                yield prediction
+
+    cores = cores or costs.example.cores
+    predictions = [
+        *supported((predict_at(costs, Counts(*at), cores) for at in grid), wording.counts_text)
+    ]
+    pairs = sorted({(prediction.actors, prediction.learners) for prediction in predictions})
+    lines += ["With as many shards and cores as those actors can use:"] * bool(pairs)
+    roomy = (provision(costs, *pair) for pair in pairs)
+    provisioned = [*supported(roomy, lambda prediction: counted(prediction.actors, "actor"))]
+    advice, line = advise(model, cores, gpus or gpus_of(costs))
+    return Forecast(predictions, provisioned, advice, model.checks, "\n".join([*lines, line]))
 
 
 def predict(
@@ -111,6 +134,9 @@ def predict(
 
     Returns:
         The forecast. Without any counts it has only `recommendations` and `checks`.
+
+    Raises:
+        InputError: Counts were given, and the study supports a prediction at none of them.
     """
     asked = {"--actors": actors, "--shards": shards, "--learners": learners}
     _check_numbers({**asked, "--cores": [cores], "--gpus": [gpus]})
@@ -121,24 +147,21 @@ def predict(
             "in a new folder if it is from an earlier release."
         )
     grids = []
-    for costs in map(fit_costs, workloads):
-        _check_fit(costs, learners, gpus)
-        measured = zip(*costs.measured, strict=True)
+    for model in map(CheckedModel, workloads):
+        _check_fit(model.costs, learners, gpus)
+        measured = zip(*model.costs.measured, strict=True)
         axes = [sorted({*(own or was)}) for own, was in zip(asked.values(), measured, strict=True)]
         if (size := len(axes[0]) * len(axes[1]) * len(axes[2])) > MOST_POINTS:
             raise InputError(f"These counts make {size:,} points, and the limit is {MOST_POINTS}.")
-        grids.append((costs, [*product(*axes)] if any(asked.values()) else []))
-    checks = [check for samples in workloads for check in check_by_leaving_out(samples)]
-    predictions, provisioned, advice, caveats = [], [], [], list[str]()
-    for costs, grid in grids:
-        own_cores = cores or costs.example.cores
-        predictions += [predict_at(costs, Counts(*counts), own_cores) for counts in grid]
-        provisioned += [provision(costs, *pair) for pair in sorted({(a, n) for a, _, n in grid})]
-        advice.append(recommend(costs, own_cores, gpus or gpus_of(costs)))
-        caveats += _caveats(costs, gpus)
-    lines = [*map(wording.prediction_line, predictions)]
-    lines += ["With as many shards and cores as those actors can use:"] * bool(provisioned)
-    lines += [*map(wording.prediction_line, provisioned), *map(wording.recommendation_line, advice)]
+        grids.append((model, [*product(*axes)] if any(asked.values()) else []))
+    forecasts = [_forecast(model, grid, cores, gpus) for model, grid in grids]
+    predictions = [prediction for own in forecasts for prediction in own.predictions]
+    if any(asked.values()) and not predictions:
+        raise InputError("\n".join(own.text.partition("\n")[0] for own in forecasts))
+    checks = [check for own in forecasts for check in own.checks]
+    lines = [own.text for own in forecasts]
     lines += [wording.check_line(checks), *wording.machine_warnings(record.samples)]
-    text = "\n".join([*lines, *dict.fromkeys(caveats)])
-    return Forecast(predictions, provisioned, advice, checks, text)
+    lines += dict.fromkeys(line for model, _ in grids for line in _caveats(model.costs, gpus))
+    provisioned = [prediction for own in forecasts for prediction in own.provisioned]
+    advice = [prediction for own in forecasts for prediction in own.recommendations]
+    return Forecast(predictions, provisioned, advice, checks, "\n".join(lines))

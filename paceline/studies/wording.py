@@ -125,7 +125,7 @@ def check_line(checks: Sequence[Check]) -> str:
     )
 
 
-def _counts_text(prediction: Prediction) -> str:
+def counts_text(prediction: Prediction) -> str:
     actors, shards = counted(prediction.actors, "actor"), counted(prediction.shards, "shard")
     return f"{actors}, {shards} and {counted(prediction.learners, 'learner')}"
 
@@ -143,7 +143,7 @@ def _outcome_text(prediction: Prediction) -> str:
 
 def prediction_line(prediction: Prediction) -> str:
     return (
-        f"Predicted for {_counts_text(prediction)} on {counted(int(prediction.cores), 'core')} "
+        f"Predicted for {counts_text(prediction)} on {counted(int(prediction.cores), 'core')} "
         f"({prediction.workload}): {_outcome_text(prediction)}"
     )
 
@@ -151,5 +151,5 @@ def prediction_line(prediction: Prediction) -> str:
 def recommendation_line(prediction: Prediction) -> str:
     return (
         f"Predicted best on {counted(int(prediction.cores), 'core')} ({prediction.workload}): "
-        f"{_counts_text(prediction)}, for {_outcome_text(prediction)}"
+        f"{counts_text(prediction)}, for {_outcome_text(prediction)}"
     )

@@ -36,7 +36,7 @@ def checked_study() -> Rows:
 
 @table
 def predicted_fleets() -> Rows:
-    for run in predict(_FOLDER, actors=[1000, 10_000]).provisioned:
+    for run in predict(_FOLDER, actors=[128, 400, 1000]).provisioned:
         rate = f"{run.frames_per_second / 1e6:.2g}M"
         traffic = f"{run.network_bytes_per_second / 1e6:,.0f} MB/s"
         counts = _envs()[run.workload], f"{run.actors:,}"

@@ -240,7 +240,7 @@ def test_a_run_that_never_reaches_the_target_is_not_dropped(tmp_path):
     "actors", [(1, 8), pytest.param((2,), marks=pytest.mark.long, id="no numeric axis")]
 )
 def test_the_page_and_the_figures_hold_every_point_and_mark_predictions(tmp_path, actors):
-    names = ["<script>$x^$", "=1+1"]
+    names, is_checked = ["<script>$x^$", "=1+1"], len(actors) > 1
     systems = [KnownSystem(noise=0.02, varied={"env.kwargs.name": name}) for name in names]
     samples = [s.sample(n, repeat=repeat) for s in systems for n in actors for repeat in (0, 1)]
     runs = [
@@ -257,16 +257,18 @@ def test_the_page_and_the_figures_hold_every_point_and_mark_predictions(tmp_path
         by_role = [float(row[f"{role}_cpu_cores"]) for role in samples[0].usage]
         assert float(row["cpu_cores"]) == pytest.approx(sum(by_role), rel=1e-3)
         assert float(row["memory_bytes"]) == 2e8 * (point.actors + 3)
-    for name in ("rates", "stages", "cost", "latency", "target", "prediction"):
+    for name in ("rates", "stages", "cost", "latency", "target", *["prediction"] * is_checked):
         assert (tmp_path / "figures" / f"{name}.pdf").read_bytes().startswith(b"%PDF")
         assert rows_of(tmp_path / "figures" / f"{name}.csv")
+    assert (tmp_path / "tables" / "predictions.csv").exists() == is_checked
+    if not is_checked:
+        return
     drawn = rows_of(tmp_path / "figures" / "prediction.csv")
     rates = [float(row["y"]) for row in drawn if not row["kind"].startswith("predicted")]
     assert rates == pytest.approx([point.frames_per_second for point in found.points], abs=0.1)
     assert "frames_per_second" not in rows_of(tmp_path / "tables" / "predictions.csv")[0]
-    if len(actors) > 1:
-        ideals = [r for r in rows_of(tmp_path / "figures" / "rates.csv") if "ideal" in r["kind"]]
-        assert float(ideals[1]["y"]) == pytest.approx(8 * rates[0])
+    ideals = [r for r in rows_of(tmp_path / "figures" / "rates.csv") if "ideal" in r["kind"]]
+    assert float(ideals[1]["y"]) == pytest.approx(8 * rates[0])
 
 
 def test_a_signal_while_a_measured_run_stops_ends_the_study_too(tmp_path, monkeypatch):
@@ -346,8 +348,8 @@ def test_an_interrupted_study_continues(tmp_path):
     assert (tmp_path / "study.png").read_bytes().startswith(b"\x89PNG")
     with Command(*arguments, "env.size=42") as study:
         assert "other settings" in study.finish(2).stderr
-    with Command("predict", tmp_path, "--actors", 1000, "--cores", 64) as command:
-        assert "Predicted for 1,000 actors, 1 shard" in command.finish().stdout
+    with Command("predict", tmp_path, "--cores", 64) as command:
+        assert "With each of 4 points left out" in command.finish().stdout
 
 
 @pytest.mark.long

@@ -7,11 +7,14 @@ import pytest
 from known_system import KnownSystem, simulate_shared_cores, stored_study
 
 from paceline.studies.costs import Counts, fit_costs, steps_on_shared_cores
+from paceline.studies.findings import findings_of
 from paceline.studies.model import check_by_leaving_out, predict_at, provision, recommend
 from paceline.studies.predicting import predict
 from paceline.studies.record import Record
 from paceline.studies.wording import check_line
 from paceline_base.errors import InputError
+
+TWO_AXES = Path(__file__).parents[2] / "results/studies/two-axes"
 
 
 def samples_of(system, actors=(1, 2, 4, 8), shards=(1,), learners=(1,), repeats=1):
@@ -132,17 +135,66 @@ def test_predictions_from_a_stored_study_are_marked_and_keep_to_what_it_knows(tm
     ]:
         with pytest.raises(InputError, match=words):
             predict(tmp_path, **arguments)
-    assert "too small to measure" not in found.text
-    noisy = samples_of(KnownSystem(shard_per_step=1e-9))
-    noisy[0].usage["shard"]["cpu_cores"] += 0.001
-    stored_study(tmp_path, noisy)
-    assert "costs the shard was too small to measure" in predict(tmp_path).text
     with pytest.raises(InputError, match="is not a study"):
         predict(tmp_path / "elsewhere")
 
 
+def test_a_model_that_misses_its_own_points_gives_no_number_anywhere(tmp_path):
+    samples = samples_of(KnownSystem(0.02))
+    samples[0] = replace(samples[0], frames_per_second=240)  # The model gives two thirds more.
+    found = findings_of(stored_study(tmp_path, samples))
+    forecast = predict(tmp_path, cores=4096)
+    assert found.predictions == found.recommendations == forecast.recommendations == []
+    assert len(forecast.checks) == 4 and "/s" not in forecast.text
+    assert "No recommendation" in found.verdict and "by up to 67%" in found.verdict
+    with pytest.raises(InputError, match="misses its own measurements by 17% on average"):
+        predict(tmp_path, actors=[4])
+
+
+@pytest.mark.parametrize(
+    ("measured", "asked", "words"),
+    [
+        ({}, {"shards": [256]}, "measured only 1 shard"),
+        ({"shards": (2,)}, {"shards": [1]}, "measured only 2 shards"),
+        ({"shards": (1, 2)}, {"shards": [256]}, "over 4 times the 2 shards"),
+        ({"learners": (1, 2)}, {"learners": [64]}, "learners exchange at or near 64"),
+        ({"actors": (4,), "shards": (1, 2)}, {"actors": [8]}, "measured only 4 actors"),
+        ({"actors": (4,)}, {"actors": [4]}, "cannot be checked"),
+        ({}, {"actors": [5000]}, "at most 4,096 actors"),
+    ],
+)
+def test_counts_that_a_study_did_not_explore_get_no_number(measured, asked, words, tmp_path):
+    stored_study(tmp_path, samples_of(KnownSystem(0.02), **measured))
+    with pytest.raises(InputError, match=words):
+        predict(tmp_path, **asked)
+
+
+@pytest.mark.parametrize(("shards", "most"), [((1,), 1), ((2,), 2), ((1, 2), 8)])
+def test_no_advice_names_more_shards_than_a_study_knows_of(shards, most, tmp_path):
+    stored_study(tmp_path, samples_of(KnownSystem(), shards=shards))
+    found = predict(tmp_path, actors=[1000], cores=4096)
+    assert [best.shards for best in found.recommendations] == [most]
+    assert found.provisioned == []  # A thousand actors need 13.
+    assert "No prediction for 1,000 actors (" in found.text
+
+
+def test_a_cost_that_was_too_small_to_measure_is_not_taken_for_none(tmp_path):
+    samples = samples_of(KnownSystem(shard_per_step=1e-9))
+    samples[0].usage["shard"]["cpu_cores"] += 0.001
+    stored_study(tmp_path, samples)
+    found = predict(tmp_path, actors=[16, 4000])
+    assert [prediction.actors for prediction in found.predictions] == [16]
+    assert "costs the shard was too small to measure" in found.text
+
+
+def test_a_real_study_supports_less_far_from_its_points():
+    found = predict(TWO_AXES, actors=[64, 1000], cores=512)
+    assert [prediction.actors for prediction in found.predictions] == [64, 64]
+    assert found.text.count("when a part of the study is left out") >= 2
+
+
 def test_steps_that_cost_more_on_crowded_cores_predict_no_collapse():
-    samples = Record.open(Path(__file__).parents[2] / "results/studies/two-axes").samples
+    samples = Record.open(TWO_AXES).samples
     own = [sample for sample in samples if sample.setup.workload.endswith("actor.envs=1")]
     at_8, at_64 = (
         predict_at(fit_costs(own), Counts(n, 1, 1), 2).frames_per_second for n in (8, 64)

@@ -20,6 +20,7 @@ TASK = "gym:toy_envs:Centre-v0"
 def one_gpu(monkeypatch):
     monkeypatch.setattr(machine, "gpu_name", lambda: "a GPU")
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    monkeypatch.setattr(machine, "gpu_memory_bytes", lambda index: 80 * 10**9)
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "3,9")  # The machine has no GPU 9.
 
 
@@ -48,6 +49,14 @@ def test_a_run_or_a_study_that_lacks_a_gpu_is_refused(
         paceline.train(TASK, preset="smoke", out=tmp_path / "run", **options)
     with pytest.raises(paceline.InputError, match=words):
         paceline.study(TASK, preset="smoke", out=tmp_path / "study", actors=[1], **options)
+
+
+def test_a_sweep_that_lacks_a_gpu_starts_no_job(one_gpu, tmp_path):
+    methods = "{one: {learner.device: cpu}, two: {learner.device: cuda, learner.count: 2}}"
+    (tmp_path / "sweep.yaml").write_text(f"tasks: atari:Pong\nmethods: {methods}")
+    with pytest.raises(paceline.InputError, match=r"two.*2 learners need a GPU each"):
+        paceline.sweep(tmp_path / "sweep.yaml", out=tmp_path / "out", preset="smoke")
+    assert not (tmp_path / "out").exists()
 
 
 def test_a_run_that_asks_for_more_cores_than_there_are_says_so(
