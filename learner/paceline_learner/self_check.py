@@ -15,7 +15,7 @@ import torch
 from torch import Tensor, nn
 
 from paceline_learner.agents.base import AgentStep
-from paceline_learner.optimize import clear_moments, moments
+from paceline_learner.optimize import LAST_GRADIENT_NORM, clear_moments, moments
 from paceline_learner.state import Optimizers
 
 Update = Callable[[], AgentStep]
@@ -140,6 +140,10 @@ class Trials:
         for name, parameter in self.modules.named_parameters():
             if parameter in owned and parameter.grad is not None:
                 gradients[name], parameter.grad = _on_host(parameter.grad), None
+        if (norm := vars(optimizer).get(LAST_GRADIENT_NORM)) is not None:
+            gradients_norm = _on_host(norm)  # From before clipping, which hides a wrong scale.
+            allowed = self.tolerance.gradients * _length(gradients_norm)
+            readings[f"the gradients' norm in the {owner} step"] = Reading(gradients_norm, allowed)
         lengths = {name: _length(gradient) for name, gradient in gradients.items()}
         negligible = _NEGLIGIBLE_SHARE_OF_GRADIENT * _length(torch.tensor([*lengths.values()]))
         for name, gradient in gradients.items():
