@@ -56,6 +56,16 @@ class EnvConfig(Section):
         description="LIBERO only: the instruction is the BDDL file's sentence, which datasets "
         "before format 3 hold, and not the published one.",
     )
+    blank_first_stack: bool = Field(
+        False,
+        description="Atari only: zeros fill a game's first stack under `mrq` and `btr` too, as "
+        "they did in settings before format 3.",
+    )
+    round_small_images: bool = Field(
+        False,
+        description="`gym:` only: a uint8 image of few levels stays uint8 when it is shrunk, as "
+        "it did in settings before format 3.",
+    )
     kwargs: dict[str, Any] = Field(
         {},
         description="Keyword arguments for `gymnasium.make`, or the settings of a `simulated:` "

@@ -91,7 +91,7 @@ class AgentConfig(EncoderConfig, MethodConfig):
     # For `--init-from`: by another agent's name, what its policy's layers are called in this one's.
     layers_from: ClassVar[dict[str, dict[str, str]]] = {}
     # `--init-from` takes these over: without them the weights would not fit, or not mean the same.
-    network_keys: ClassVar[str] = "hidden_size feature_size"
+    network_keys: ClassVar[str] = "hidden_size feature_size normalise_rewards"
     # `--init-from` takes only the encoder between agents whose heads are of different kinds.
     head_kind: ClassVar[str] = "plain"
     schedule_keys: ClassVar[tuple[str, ...]] = ("learning_rate_end_update",)  # See `fitted_to_run`.
@@ -130,6 +130,11 @@ class AgentConfig(EncoderConfig, MethodConfig):
     shift_pixels: int = Field(4, ge=0, le=64, description="Largest random shift.")
     intensity_noise: float = Field(0.0, ge=0, le=0.5, description="Scale of brightness jitter.")
     random_warmup: bool = Field(True, description="Uniform actions during warm-up.")
+    normalise_rewards: bool = Field(
+        False,
+        description="Updates count rewards in units of their root mean square, so that the "
+        "task's own unit does not matter. Presets turn it on for your own tasks.",
+    )
 
     @property
     def window(self) -> Window:

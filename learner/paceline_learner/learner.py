@@ -18,7 +18,7 @@ from paceline_learner.data_parallel import DataParallel
 from paceline_learner.device_batch import DeviceBatch, Observations
 from paceline_learner.diagnostics.clipping import CLIPPED_SHARE, ClippingWatch
 from paceline_learner.divergence import require_finite
-from paceline_learner.encoders.encoder import ImageEncoder
+from paceline_learner.encoders.encoder import ImageEncoder, start_input_statistics
 from paceline_learner.hardware.readback import when_on_host
 from paceline_learner.hardware.snapshots import WeightsCopy
 from paceline_learner.metric_sums import MetricSums
@@ -117,6 +117,8 @@ class Learner:
         """
         if self.peers is not None:
             self.peers.keep_together(self.updates)
+        if self.updates == 0:
+            start_input_statistics(self.modules, batches["agent"])
         self.agent.before_update(global_step, self.updates)
         if self._has_schedule:
             share = self._plan.agent.learning_rate_share(self.updates)
@@ -158,14 +160,16 @@ class Learner:
             weights = batch.importance_weights(self._importance_exponent)
         else:
             weights = torch.ones(len(batch.lengths), device=self.device)
-        step = self.agent.update(batch, weights)
+        step = self.agent.learn(batch, weights)
         if step.priorities.shape != weights.shape:
             raise ValueError(
                 f"the agent gave priorities of {step.priorities.shape}, not {weights.shape}"
             )
         for owner, aux_batch in zip(self.objectives, aux_batches, strict=True):
             if not self._plan.fused:
-                for name, loss in self.objective_step(aux_batch, owner).metrics.items():
+                for name, loss in self.objective_step(
+                    self.agent.in_reward_unit(aux_batch), owner
+                ).metrics.items():
                     is_taken = name in step.metrics
                     step.metrics[name.replace("/", f"/{owner}/", 1) if is_taken else name] = loss
         metrics = {name: torch.as_tensor(value).detach() for name, value in step.metrics.items()}

@@ -10,6 +10,7 @@ from torch.utils._pytree import tree_leaves
 from paceline_learner.config import AgentConfig
 from paceline_learner.diagnostics.probes import Split
 from paceline_learner.encoders.encoder import make_encoder
+from paceline_learner.encoders.input_statistics import RunningRange, UnitFreeNormaliser
 from paceline_learner.frame_cache import FrameCache
 from paceline_learner.objectives.base import Objective, ObjectiveContext
 from paceline_learner.objectives.config import ObjectiveConfig
@@ -41,6 +42,13 @@ class Representation:
         load_arrays(self.encoder, encoder)
         if self._objective is not None:
             load_arrays(self._objective, projector, strict=False)
+
+    def load_input_statistics(self, encoder: Mapping[str, np.ndarray]) -> None:
+        """Takes only what `agent.normalise_observations` has learned, without which an encoder
+        sees nothing."""
+        for name, part in self.encoder.named_modules():
+            if isinstance(part, RunningRange | UnitFreeNormaliser):
+                load_arrays(part, {key: encoder[f"{name}.{key}"] for key in part.state_dict()})
 
     @torch.no_grad()
     def project(self, features: Tensor) -> Tensor:

@@ -4,6 +4,6 @@ agent: rainbow
 rules:
   - set:
       actor: {envs: 1}
-      agent: {actor_priorities: true, value_min: -10, value_max: 10}
+      agent: {actor_priorities: true}
       replay: {chunk_steps: 50}
       learner: {prefetch_batches: 16}

@@ -178,6 +178,7 @@ rules:
       agent:
         encoder: nature
         hidden_size: 512
+        advantage_bias: false
         n_step: 5
         discount: 0.997
         shift_pixels: 0
@@ -195,6 +196,20 @@ rules:
       weights: {publish_every_updates: 5}
       eval: {every_frames: 50M, at_start: false}
   - {agent: r2d2, task: "atari:*", set: {env.protocol: r2d2}}
+
+  # Nothing is known of the units of a user's task, nor that noisy layers will try its every action.
+  - task: gym:* robot:*
+    set: {agent: {normalise_observations: true, normalise_rewards: true}}
+  - {task: "gym:*", agent: rainbow, set: {agent: {random_warmup: true, train_epsilon: 0.01}}}
+  # MR.Q and SAC were published on Gymnasium's five walkers, which they take as they come.
+  - task: gym:Ant-v? gym:HalfCheetah-v? gym:Hopper-v? gym:Humanoid-v? gym:Walker2d-v?
+    agent: mrq sac
+    observes: states
+    set: {agent: {normalise_observations: false, normalise_rewards: false}}
+  - task: gym:*
+    unless_task: gym:Ant-v? gym:HalfCheetah-v? gym:Hopper-v? gym:Humanoid-v? gym:Walker2d-v?
+    agent: sac
+    set: {agent.vector_encoder: standardised}
 
   - workflow: train imitate offline
     aux: simtpr rssm

@@ -173,6 +173,8 @@ def probe(
             representation = Representation(saved.agent, saved.aux, saved.spec, device)
             if kind == "trained":
                 representation.load(saved.weights, saved.projector)
+            else:
+                representation.load_input_statistics(saved.weights)
             fitting = (
                 config.max_feature_bytes // _FLOAT_BYTES // representation.encoder.feature_size
             )

@@ -17,7 +17,13 @@ def migrated(stored: dict[str, Any]) -> dict[str, Any]:
 def _from_format_2(stored: dict[str, Any]) -> dict[str, Any]:
     implied: dict[str, Any] = {}
     if str(stored.get("task")).startswith("gym:"):
-        implied["env.success"] = "any"
+        implied |= {"env.success": "any", "env.round_small_images": True}
+    if stored.get("env.protocol") in ("mrq", "btr"):
+        implied["env.blank_first_stack"] = True
+    if "agent.name" in stored:
+        implied |= {"agent.normalise_observations": False, "agent.normalise_rewards": False}
+    if "agent.forget_bias" in stored:  # It is R2D2, or extends it.
+        implied["agent.advantage_bias"] = True
     return implied | stored | {"format": 3}
 
 

@@ -4,6 +4,7 @@ import pytest
 from ale_py import ALEInterface, roms
 
 import paceline
+from paceline.settings.reading import parse_config
 from paceline.settings.resolve import Layer, UserSettings
 from paceline_actors.config import EnvConfig
 from paceline_actors.envs.factory import make_group, make_list
@@ -26,6 +27,15 @@ def test_the_games_are_all_that_ale_supports():
         r for r in roms.get_all_rom_ids() if ALEInterface.isSupportedROM(roms.get_rom_path(r))
     ]
     assert sorted(ATARI_ROMS.values()) == sorted(supported)
+
+
+@pytest.mark.parametrize("protocol", ["mrq", "btr"])
+def test_two_protocols_fill_the_first_stack_with_the_first_frame(protocol):
+    first, _ = paceline.make_env("atari:Pong", protocol=protocol).reset()
+    assert first.any() and (first == first[-1]).all()
+    stored = parse_config(f"{{format: 2, task: 'atari:Pong', env.protocol: {protocol}}}", "a run")
+    request = UserSettings(Layer(None, stored))
+    assert not make_list(request.task, request.env_config(), [0]).reset(0)[:-1].any()
 
 
 def test_a_step_is_four_plain_frames_pooled_and_resized():

@@ -23,6 +23,11 @@ VARIANTS = [
     ("sac", "none", {"agent_options": {"contrastive": True, "crop_pixels": 2, "encoder": "curl"}}),
     ("btr", "taco", {"agent_options": {"encoder": "btr-small"}}),
     ("r2d2", "none", {}),
+    (
+        "r2d2",
+        "none",
+        {"agent_options": {"normalise_observations": True, "normalise_rewards": True}},
+    ),
     ("td3bc", "premier-taco", {}),
     ("cql", "curl", {}),
     ("iql", "none", {"agent_options": {"encoder_mode": "frozen"}}),

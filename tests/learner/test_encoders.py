@@ -6,7 +6,7 @@ from torch import nn
 from paceline_base.errors import InputError
 from paceline_learner.encoders.config import EncoderConfig
 from paceline_learner.encoders.encoder import make_encoder
-from paceline_learner.encoders.non_visual import RunningNormaliser
+from paceline_learner.encoders.input_statistics import RunningNormaliser
 from paceline_replay.fields import Fields, Image
 from paceline_replay.spec import EnvSpec
 

@@ -12,7 +12,8 @@ from paceline.settings.presets import load_preset, preset_names
 from paceline.settings.reading import flatten
 from paceline_learner.encoders.config import CROPPED_SUFFIX, ENCODER_LAYERS, ENCODERS, EncoderConfig
 from paceline_learner.encoders.encoder import make_encoder
-from paceline_learner.encoders.non_visual import RunningNormaliser, TextEncoder
+from paceline_learner.encoders.input_statistics import RunningNormaliser
+from paceline_learner.encoders.non_visual import TextEncoder
 from paceline_replay.fields import INSTRUCTION, Fields, Image, Vector
 from paceline_replay.spec import EnvSpec
 

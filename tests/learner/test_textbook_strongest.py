@@ -170,6 +170,19 @@ def test_btr():
     twins.assert_same_gradients(5e-3)
 
 
+def test_r2d2_starts_from_weights_drawn_as_keras_draws_them():
+    spec = replace(MS_PACMAN, frame_stack=1)
+    policy = Learner(paper_plan(spec, "none", {}, "r2d2"), spec, CPU, 0).agent.acting
+    weights = dict(policy.named_parameters())
+    recurrent = weights.pop("lstm.weight_hh_l0")
+    torch.testing.assert_close(recurrent.T @ recurrent, torch.eye(512), atol=1e-4, rtol=0)
+    assert weights.pop("lstm.bias_hh_l0").tolist() == [0] * 512 + [1] * 512 + [0] * 1024
+    for name, weight in weights.items():
+        fans = weight[0].numel() + weight.numel() / weight.shape[1] if "weight" in name else None
+        bound = (6 / fans) ** 0.5 if fans else 0
+        assert weight.abs().max().item() == pytest.approx(bound, rel=0.02), name
+
+
 def test_r2d2():
     spec = replace(MS_PACMAN, frame_stack=1)
     plan = paper_plan(spec, "none", {"learner.batch_size": 4}, "r2d2")

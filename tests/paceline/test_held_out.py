@@ -117,7 +117,7 @@ def as_if_from_an_earlier_release(run):
     config = yaml.safe_load((run / "config.yaml").read_text())
     del config["data"]["held_out_by"]
     (run / "config.yaml").write_text(yaml.safe_dump(config | {"format": 1}))
-    with opened_tensors(run / "policy.safetensors", 4) as (header, arrays):
+    with opened_tensors(run / "policy.safetensors", 5) as (header, arrays):
         kept = {key: header[key] for key in header.keys() - {"format", "experience", "sha256"}}
     write_tensors(run / "policy.safetensors", 2, kept, arrays)
 

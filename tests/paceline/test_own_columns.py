@@ -75,6 +75,7 @@ def test_stored_states_are_those_that_the_same_weights_unroll_to(tmp_path, monke
 
     monkeypatch.setattr(Drqn, "update", compare)
     options = {"agent": Drqn, "agent.random_warmup": False, "agent.encoder_mode": "frozen"}
+    options["agent.normalise_observations"] = False  # The first update would set its statistics.
     paceline.train(Recall, out=tmp_path, frames=200, **SERIAL | options)
     assert errors and all(error < 1e-5 < 0.01 < size for error, size in errors)
 

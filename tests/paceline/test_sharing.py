@@ -51,10 +51,10 @@ def weights(source, **options):
 
 def edited(source, target, zeroed=False, **parts):
     """Copies a policy's file, with some of its header's parts updated."""
-    with opened_tensors(source, 4) as (header, arrays):
+    with opened_tensors(source, 5) as (header, arrays):
         header |= {key: json.dumps(json.loads(header[key]) | part) for key, part in parts.items()}
     kept = {key: header[key] for key in header.keys() - {"sha256"}}
-    write_tensors(target, 4, kept, {n: np.array(a * (not zeroed)) for n, a in arrays.items()})
+    write_tensors(target, 5, kept, {n: np.array(a * (not zeroed)) for n, a in arrays.items()})
     return target
 
 
@@ -285,9 +285,9 @@ def test_an_agents_private_setting_comes_from_the_config_beside_its_file(run, tm
     agent |= {"text_encoder": "transformers:google-bert/bert-base-cased", "patch_tokens": True}
     kept, withheld = without_private("agent", agent)
     assert withheld == ["agent.encoder", "agent.encoder_kwargs.token"]
-    with opened_tensors(run.path / "policy.safetensors", 4) as (header, arrays):
+    with opened_tensors(run.path / "policy.safetensors", 5) as (header, arrays):
         header |= {"agent": json.dumps(kept), "agent_withheld": json.dumps(withheld)}
-    write_tensors(file := tmp_path / "policy.safetensors", 4, header, arrays)
+    write_tensors(file := tmp_path / "policy.safetensors", 5, header, arrays)
     with pytest.raises(paceline.InputError, match=r"leaves out agent\.encoder,"):
         read_encoder(file)
     (tmp_path / "config.yaml").write_text(json.dumps({"agent": agent}))

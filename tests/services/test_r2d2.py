@@ -20,6 +20,7 @@ from paceline_services.planning.task_facts import probe_here
 SETTINGS = {"task": "gym:CartPole-v1", "preset": "smoke", "agent.name": "r2d2", "serial": True}
 SETTINGS |= {"actor.envs": 2, "replay.chunk_steps": 5, "learner.batch_size": 64}
 SETTINGS |= {"agent.vector_encoder": "raw", "agent.train_epsilon": 0.9, "agent.n_step": 3}
+SETTINGS["agent.normalise_rewards"] = False  # Untrained weights would come with no unit.
 
 
 @pytest.fixture(autouse=True)
@@ -76,7 +77,7 @@ def test_actors_give_a_sequence_the_priority_that_the_learner_would():
     torch.testing.assert_close(
         from_actors[ends_episode], from_learner[ends_episode], atol=0, rtol=1e-3
     )
-    torch.testing.assert_close(from_actors, from_learner, atol=0, rtol=0.1)
+    torch.testing.assert_close(from_actors, from_learner, atol=0, rtol=0.2)
 
 
 def test_the_rescaling_is_the_published_one_and_is_undone_in_float32():

@@ -33,6 +33,7 @@ CASES = {
     "btr": ("btr", "none", {"max_gradient_norm": 0.01}, {"prioritized": True}),
     "r2d2": ("r2d2", "taco", {}, {"prioritized": True}),
     "fitted": ("rainbow", "taco", {"value_min": None, "value_max": None}, {"prioritized": True}),
+    "normalised": ("sac", "taco", {"normalise_observations": True, "normalise_rewards": True}, {}),
     "batch-norm": ("drqv2", "none", {"encoder": "rank_updates:NormalisedEncoder"}, {}),
     "projector-norm": ("drqv2", "simtpr", {}, {"projector_batch_norm": True}),
 }

@@ -11,6 +11,7 @@ from paceline_actors.envs.simulator import Outcome, Simulator, square_image, to_
 from paceline_actors.tasks import ATARI_ROMS
 from paceline_replay.action_range import ActionRange
 from paceline_replay.fields import Fields
+from paceline_replay.spec import Padding
 
 ALEInterface.setLoggerMode(LoggerMode.Error)
 
@@ -24,20 +25,20 @@ class Protocol:
     interpolation: int
     shows_game_over: bool = True  # Otherwise the last frame repeats the one before.
     has_all_actions: bool = False  # All 18, and not only those that the game responds to.
+    padding: Padding = "zero"
 
 
 PROTOCOLS = {
     "atari100k": Protocol(0.0, range(30), True, False, cv2.INTER_LINEAR),
     "simtpr": Protocol(0.0, range(1, 31), True, True, cv2.INTER_LINEAR),
     "sticky": Protocol(0.25, range(1), False, False, cv2.INTER_AREA, shows_game_over=False),
-    "mrq": Protocol(0.25, range(1), False, False, cv2.INTER_AREA),
-    "btr": Protocol(0.25, range(1, 31), False, False, cv2.INTER_AREA),
+    "mrq": Protocol(0.25, range(1), False, False, cv2.INTER_AREA, padding="repeat"),
+    "btr": Protocol(0.25, range(1, 31), False, False, cv2.INTER_AREA, padding="repeat"),
     "r2d2": Protocol(0.0, range(1, 31), False, False, cv2.INTER_LINEAR, has_all_actions=True),
 }
 
 
 class Atari(Simulator):
-    padding = "zero"
     frames_per_second = 60.0
     time_limit_frames = 108_000
 
@@ -45,6 +46,7 @@ class Atari(Simulator):
         self._config = config
         self._protocol = PROTOCOLS[config.protocol or "atari100k"]
         self.restarts_stack_on_life_loss = self._protocol.life_loss_restarts_stack
+        self.padding = "zero" if config.blank_first_stack else self._protocol.padding
         self.clips_rewards = config.clips_atari_rewards
         self._rom = str(roms.get_rom_path(ATARI_ROMS[name]))
         self.ale = ALEInterface()

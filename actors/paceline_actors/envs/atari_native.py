@@ -42,7 +42,7 @@ class NativeAtari:
         )
         actions = len(self._envs.ale.get_action_set())
         self.env_spec = EnvSpec.of_square_image(
-            1, config.size, config.frame_stack, Atari.padding, True, actions
+            1, config.size, config.frame_stack, PROTOCOLS["sticky"].padding, True, actions
         )
         self._time_limit_frames = config.max_episode_frames or Atari.time_limit_frames
         self._stacks = [FrameStack(self.env_spec) for _ in seeds]

@@ -11,12 +11,13 @@ from gymnasium import spaces
 
 from paceline_actors.config import EnvConfig
 from paceline_actors.envs.gym_actions import UNBOUNDED
-from paceline_actors.envs.simulator import to_frame
+from paceline_actors.envs.simulator import as_array, to_frame
 from paceline_base.errors import InputError
 from paceline_replay.fields import Field, Image, Text, Vector
 
 _SMALLEST_IMAGE_SIDE = 16  # A smaller array is a table of numbers, unless it is of uint8.
 _MOST_CHANNELS = 16
+_FEWEST_LEVELS = 64  # That a uint8 image needs, to be shrunk as uint8.
 _MOST_NUMBERS = 4096  # In a vector, and bytes in a text.
 _LEAST_TEXT_BYTES = 256
 _FAR = 1e30  # Stands for the infinite depth of a ray that hits nothing.
@@ -80,9 +81,12 @@ class Leaf:
             (round(scale * height), round(scale * width)) if keeps_aspect else (config.size,) * 2
         )
         channels = 1 if config.grayscale and channels == 3 else channels
-        if self.space.dtype == np.uint8:
-            return Image(channels, *sides)
         low, high = float(self.space.low.min()), float(self.space.high.max())
+        is_shrunk = sides[0] < height or sides[1] < width
+        # Shrinking averages pixels, and rounding would then erase a lone 1 among zeros.
+        needs_fractions = is_shrunk and high - low < _FEWEST_LEVELS
+        if self.space.dtype == np.uint8 and (config.round_small_images or not needs_fractions):
+            return Image(channels, *sides)
         has_low, has_high = low > -UNBOUNDED, -UNBOUNDED < low < high < UNBOUNDED
         return Image(
             channels, *sides, "float32", low if has_low else None, high if has_high else None
@@ -98,7 +102,7 @@ class Leaf:
             if not isinstance(value, str):
                 raise ValueError(f"{self.name}={value!r:.60}, which is not text")
             return field.encode(value)
-        array = self._checked(np.asarray(value), field)
+        array = self._checked(as_array(value), field)
         if isinstance(field, Image):
             return to_frame(self.channels_last(array), field)
         return (

@@ -26,6 +26,7 @@ class Outcome:
     success: bool | None = None  # None where the task has no such notion.
     success_rule: Literal["last", "any"] = "any"  # The steps at which its benchmark counts it.
     life_lost: bool = False
+    learning_reward: float | None = None  # If a user's wrapper makes it differ from `reward`.
     numbers: dict[str, float] = field(default_factory=dict)  # To log, from the task's `info`.
 
 
@@ -99,14 +100,21 @@ def to_frame(image: np.ndarray, wanted: Image, interpolation: int = cv2.INTER_AR
     return np.atleast_3d(image).transpose(2, 0, 1).copy()
 
 
+def as_array(value: Any) -> np.ndarray:
+    """Returns a value as an array, even a tensor of torch that has a gradient or is on a GPU."""
+    if hasattr(value, "requires_grad"):  # NumPy has no bfloat16.
+        value = (value.double() if value.is_floating_point() else value).numpy(force=True)
+    return np.asarray(value)
+
+
 def numbers_in(info: Mapping[Any, Any], prefix: str = "") -> dict[str, float]:
     """Returns the finite scalars of `info`, and those of the dictionaries directly in it."""
     numbers: dict[str, float] = {}
     for key, value in info.items():
         if isinstance(value, Mapping) and not prefix:
             numbers |= numbers_in(value, f"{key}/")
-        elif isinstance(value, np.ndarray) and value.size == 1:
-            value = value.item()
+        elif hasattr(value, "item") and set(getattr(value, "shape", [0])) <= {1}:
+            value = value.item()  # An array or a tensor of one number.
         if isinstance(value, Real | np.bool_) and abs(float(value)) < _LARGEST_NUMBER:
             numbers[f"{prefix}{key}"] = float(value)
     return numbers

@@ -87,11 +87,13 @@ class TaskEnv(gymnasium.Env[np.ndarray, Any]):
             raise gymnasium.error.ResetNeeded("No episode is under way: call reset() first.")
         action = self._checked(action)
         self._actions.append(action)
-        reward, life_lost = 0.0, False
+        reward, learning_reward, life_lost = 0.0, 0.0, False
         for frames_left in reversed(range(self._action_repeat)):
             outcome = self.simulator.advance(action, frames_left)
             self._frames += 1
             reward += outcome.reward
+            wrapped = outcome.learning_reward
+            learning_reward += outcome.reward if wrapped is None else wrapped
             life_lost |= outcome.life_lost
             self._judge_success(outcome)
             out_of_time = outcome.truncated or self._frames == self._time_limit_frames
@@ -100,8 +102,10 @@ class TaskEnv(gymnasium.Env[np.ndarray, Any]):
                 break
         restart = life_lost and self.simulator.restarts_stack_on_life_loss
         finish_observation = self.simulator.begin_observation()
+        if self.simulator.clips_rewards:
+            learning_reward = float(np.sign(learning_reward))
         info: dict[str, Any] = {
-            "learning_reward": float(np.sign(reward)) if self.simulator.clips_rewards else reward,
+            "learning_reward": learning_reward,
             "life_lost": life_lost,
             "stack_restarted": restart,
         }

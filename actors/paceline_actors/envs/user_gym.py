@@ -15,7 +15,8 @@ from paceline_actors.envs.global_random import GlobalRandom
 from paceline_actors.envs.gym_actions import action_range
 from paceline_actors.envs.gym_observations import leaves
 from paceline_actors.envs.gym_registry import env_maker
-from paceline_actors.envs.simulator import Outcome, Simulator, numbers_in
+from paceline_actors.envs.gym_wrappers import WrapperCheck, tap_score
+from paceline_actors.envs.simulator import Outcome, Simulator, as_array, numbers_in
 from paceline_actors.media import draw_fields
 from paceline_actors.tasks import Task
 from paceline_base.errors import EnvError, InputError
@@ -27,7 +28,7 @@ _SUCCESS_RULES: dict[str, Literal["last", "any"]] = {"success": "any", "is_succe
 
 
 def _is_nan(value: Any) -> bool:
-    array = np.asarray(value)
+    array = as_array(value)
     return array.dtype.kind == "f" and bool(np.isnan(array).all())
 
 
@@ -59,6 +60,8 @@ class UserGym(Simulator):
             sees_an_image = any(leaf.image_shape for leaf in leaves(self.env.observation_space))
             if config.pixels and not sees_an_image:
                 self.env = self._rendered(make)
+        self._wrapper_check = WrapperCheck(self.env, task)
+        self._score_tap = tap_score(self.env)
         self.own_module = type(self.env.unwrapped).__module__
         self.found_gl = self._gl.was_needed and not self._gl.problem
         self.frames_per_second = self.env.metadata.get("render_fps") or 30.0
@@ -131,9 +134,15 @@ class UserGym(Simulator):
         self._observation = result[0]
         return result[1:]
 
+    def _reward(self, value: Any) -> float:
+        number = as_array(value)
+        if number.size != 1 or number.dtype.kind not in "biuf" or not abs(number.item()) < 1e38:
+            raise self._refuse(f"the reward {value!r}, which is not a finite number")
+        return float(number.item())
+
     def _flag(self, name: str, value: Any) -> bool:
         """`bool` would make true of NaN, of 0.1 and of "False"."""
-        flag = np.asarray(False if value is None else value)
+        flag = as_array(False if value is None else value)
         if flag.size != 1 or flag.dtype.kind not in "biuf" or flag.item() not in (0, 1):
             raise self._refuse(f"{name}={value!r:.60}, which is neither true nor false")
         return bool(flag.item())
@@ -154,6 +163,8 @@ class UserGym(Simulator):
         # Apart from `seed`, which gives the environment's own generator the same stream.
         self.env.action_space.seed(seed + 1)
         self.env.observation_space.seed(seed + 2)
+        if self._score_tap:
+            self._score_tap.rewards.clear()
         self._take_result(self._call("reset", self.env.reset, seed=seed), 2)
 
     def advance(self, action: np.ndarray, frames_left: int) -> Outcome:
@@ -162,14 +173,16 @@ class UserGym(Simulator):
             env_action = int(env_action)
         result = self._call("step", self.env.step, env_action)
         reward, terminated, truncated, info = self._take_result(result, 5)
-        number = np.asarray(reward)
-        if number.size != 1 or number.dtype.kind not in "biuf" or not abs(number.item()) < 1e38:
-            raise self._refuse(f"the reward {reward!r}, which is not a finite number")
+        self._wrapper_check.after_step()
+        score = reward = self._reward(reward)
+        if tap := self._score_tap:
+            score, tap.rewards = sum(map(self._reward, tap.rewards), 0.0), []
         return Outcome(
-            float(number.item()),
+            score,
             self._flag("terminated", terminated),
             self._flag("truncated", truncated),
             *self._success(info),
+            learning_reward=reward,
             numbers=numbers_in(info or {}),
         )
 
@@ -184,7 +197,7 @@ class UserGym(Simulator):
         of the images or numbers that the agent sees."""
         leaf, _ = next(iter(self._leaves.values()))
         if not leaf.path and self.fields.lone_uint8_image and leaf.image_shape[2] in (1, 3):  # type: ignore[index]
-            image = np.atleast_3d(leaf.channels_last(np.asarray(self._observation)))
+            image = np.atleast_3d(leaf.channels_last(as_array(self._observation)))
             return np.broadcast_to(image, (*image.shape[:2], 3)).copy()
         if not self.fields.images and self.env.render_mode == "rgb_array":
             return np.array(self._call("render", _ByteFrames(self.env).render))

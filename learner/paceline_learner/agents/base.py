@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from paceline_learner import policy, ranks
+from paceline_learner.agents.reward_unit import BatchT, RewardUnit
 from paceline_learner.augment import Augment
 from paceline_learner.config import AgentConfig
 from paceline_learner.device_batch import DeviceBatch, Observations
@@ -16,6 +17,8 @@ from paceline_replay.spec import EnvSpec
 if TYPE_CHECKING:  # It loads the codec, and an update needs torch alone.
     from paceline_learner.objectives.base import Objective
     from paceline_replay.datasets.demonstrations import Demonstrations
+
+_METRICS_IN_REWARDS = ("q_value", "reward_scale")
 
 
 @dataclass
@@ -72,6 +75,31 @@ class Agent(nn.Module, ABC):
         self.acting: Any = context.policy.to(context.device)
         self.augment = Augment(config.shift_pixels, config.intensity_noise)
         self.optimizers: dict[str, torch.optim.Optimizer] = {}
+        self.reward_unit = RewardUnit() if config.normalise_rewards else None
+
+    @property
+    def takes_raw_rewards(self) -> bool:
+        """Whether `update` gets the task's own rewards even under `agent.normalise_rewards`. By
+        default it does if actors read rewards too, since both must mean the same."""
+        return self.acting.reads_rewards or self.config.priority_rule is not None
+
+    def in_reward_unit(self, batch: BatchT) -> BatchT:
+        """Returns the batch with its rewards as `agent.normalise_rewards` has them."""
+        if self.reward_unit is None:
+            return batch
+        return self.reward_unit.applied_to(batch, self.config.statistics)
+
+    def learn(self, batch: DeviceBatch, weights: Tensor) -> AgentStep:
+        """Calls `update`, with normalised rewards if the settings ask for them. The `q_value` that
+        it returns is in the task's own unit."""
+        if self.reward_unit is not None:
+            self.reward_unit.add(batch.rewards)
+        if self.reward_unit is None or self.takes_raw_rewards:
+            return self.update(batch, weights)
+        step = self.update(self.in_reward_unit(batch), weights)
+        for name in filter(step.metrics.__contains__, _METRICS_IN_REWARDS):
+            step.metrics[name] = step.metrics[name] * self.reward_unit.size
+        return step
 
     @abstractmethod
     def update(self, batch: DeviceBatch, weights: Tensor) -> AgentStep:

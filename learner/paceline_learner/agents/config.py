@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Literal, Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from paceline_learner.agents.actor_priorities import ACTION_VALUES, n_step_errors
+from paceline_learner.agents.actor_priorities import ACTION_VALUES, REWARD_UNIT, n_step_errors
 from paceline_learner.config import AgentConfig
 from paceline_replay.batch import Window
 from paceline_replay.columns import Column
@@ -138,12 +138,11 @@ class RainbowConfig(AgentConfig):
             raise ValueError("to fit the range, set both value_min and value_max to null")
         if self.value_range and self.value_range[0] >= self.value_range[1]:
             raise ValueError("value_min must be below value_max")
-        if self.actor_priorities and not self.value_range:
-            raise ValueError("actor_priorities needs a fixed value_min and value_max")
         return self
 
     def columns(self, spec: EnvSpec) -> dict[str, Column]:
-        return ACTION_VALUES if self.actor_priorities else {}
+        columns = ACTION_VALUES | ({} if self.value_range else REWARD_UNIT)
+        return columns if self.actor_priorities else {}
 
     @property
     def priority_rule(self) -> Callable[[Sequence[dict[str, Any]]], np.ndarray] | None:

@@ -236,7 +236,9 @@ class Mrq(Agent):
         if config.debiased:
             by_step = zip(predicted.unbind(1), targets.unbind(1), is_real.unbind(1), strict=True)
             contrasts = [cosine_nce(*step, _INFONCE_TEMPERATURE) for step in by_step]
-            losses["infonce"] = config.infonce_weight * torch.stack(contrasts).sum()
+            unterminated = ranks.mean((is_real | ~batch.terminal[:, None]).float().mean(0))
+            weighted = unterminated * torch.stack(contrasts)
+            losses["infonce"] = config.infonce_weight * weighted.sum()
         metrics = {f"loss/{name}": loss.detach() for name, loss in losses.items()}
         return torch.stack(list(losses.values())).sum(), metrics
 

@@ -12,10 +12,12 @@ from paceline_learner import ranks
 from paceline_learner.agents.actor_priorities import taken_and_best
 from paceline_learner.agents.base import Agent, AgentContext, AgentStep
 from paceline_learner.agents.r2d2_config import R2d2Config
+from paceline_learner.agents.reward_unit import in_unit
 from paceline_learner.agents.value_rescaling import rescale, undo_rescaling
 from paceline_learner.device_batch import DeviceBatch, Observations, SequenceBatch
+from paceline_learner.encoders.convolutions import NatureConvolutions
 from paceline_learner.networks.dense import Dense
-from paceline_learner.networks.layers import action_vectors, dueling, masked_mean, mlp
+from paceline_learner.networks.layers import action_vectors, dueling, masked_mean, mlp, xavier
 from paceline_learner.optimize import adam, copy_state, minimise
 from paceline_learner.policy import Mode, Policy, State, apex_epsilon, epsilon_greedy
 from paceline_replay.spec import EnvSpec
@@ -24,17 +26,34 @@ _CPU_SLICE_STATES = 256  # Their feature maps then stay in a CPU's cache.
 
 
 class R2d2Policy(Policy):
+    reward_unit: Tensor | None  # The learner's, under `agent.normalise_rewards`.
+
     def __init__(self, config: R2d2Config, spec: EnvSpec) -> None:
         super().__init__(config, spec)
         hidden, actions = config.hidden_size, spec.action_size
         self.torso = nn.Sequential(Dense(self.encoder.feature_size, hidden), nn.ReLU())
         self.lstm = nn.LSTM(hidden + 1 + actions, hidden, batch_first=True)
-        with torch.no_grad():
-            self.lstm.get_parameter("bias_hh_l0")[hidden : 2 * hidden] += config.forget_bias
         self.value = mlp(hidden, hidden, 1, linear=Dense)
         self.advantage = mlp(hidden, hidden, actions, linear=Dense)
+        if not config.advantage_bias:
+            self.advantage[-1] = nn.Linear(hidden, actions, bias=False)
+        self._draw_as_keras_does()
+        self.register_buffer("reward_unit", torch.zeros(()) if config.normalise_rewards else None)
         # The parts of the state, in the order of the `memory` column.
         self.state_sizes = {"hidden": hidden, "cell": hidden, "last_step": 1 + actions}
+
+    @torch.no_grad()
+    def _draw_as_keras_does(self) -> None:
+        """Draws SEED's first weights. An encoder that is not its own keeps those that it has."""
+        xavier(nn.ModuleList([self.torso, self.value, self.advantage]))
+        for part in self.encoder.modules():
+            if isinstance(part, NatureConvolutions):
+                xavier(part)
+        input_weight, hidden_weight, input_bias, hidden_bias = self.lstm.parameters()
+        nn.init.xavier_uniform_(input_weight)
+        nn.init.orthogonal_(hidden_weight)
+        input_bias.zero_()
+        hidden_bias.zero_().chunk(4)[1].fill_(self.config.forget_bias)
 
     def initial_state(self, batch: int) -> State:
         return {name: torch.zeros(batch, size) for name, size in self.state_sizes.items()}
@@ -66,6 +85,8 @@ class R2d2Policy(Policy):
         return actions, state | {"hidden": hidden, "cell": cell}
 
     def observe(self, state: State, actions: Tensor, rewards: Tensor) -> State:
+        if self.reward_unit is not None:
+            rewards = in_unit(rewards.float(), self.reward_unit)
         return state | {"last_step": self.step_codes(actions, rewards)}
 
     def choose_actions(self, output: np.ndarray, mode: Mode) -> np.ndarray:
@@ -76,6 +97,8 @@ class R2d2Policy(Policy):
         actions = epsilon_greedy(output, epsilon, mode)
         if config.actor_priorities:
             mode.record("action_values", taken_and_best(output, actions))
+            if self.reward_unit is not None:
+                mode.record("reward_unit", self.reward_unit.expand(rows))
         return actions
 
 
@@ -83,6 +106,7 @@ class R2d2(Agent):
     Config, Policy = R2d2Config, R2d2Policy
     traceable = True
     loss_methods = ("_loss",)  # The compiler takes no LSTM, which is one call anyway.
+    takes_raw_rewards = False  # Its policy is sent their unit.
     acting: R2d2Policy
 
     def __init__(self, config: R2d2Config, context: AgentContext) -> None:
@@ -101,6 +125,8 @@ class R2d2(Agent):
 
     def update(self, batch: DeviceBatch, weights: Tensor) -> AgentStep:
         assert isinstance(batch, SequenceBatch)
+        if self.reward_unit is not None and self.acting.reward_unit is not None:
+            self.acting.reward_unit.copy_(self.reward_unit.size)
         hidden, target_hidden = self._unroll(batch)
         loss, step = self._loss(batch, weights, hidden, target_hidden)
         max_norm = self.config.max_gradient_norm

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from pydantic import Field, model_validator
 
-from paceline_learner.agents.actor_priorities import ACTION_VALUES, n_step_errors
+from paceline_learner.agents.actor_priorities import ACTION_VALUES, REWARD_UNIT, n_step_errors
 from paceline_learner.agents.value_rescaling import rescale, undo_rescaling
 from paceline_learner.config import AgentConfig
 from paceline_replay.batch import Window
@@ -17,6 +17,7 @@ from paceline_replay.spec import EnvSpec
 
 class R2d2Config(AgentConfig):
     action_kinds, workflows = ("discrete",), ("train",)
+    network_keys = "advantage_bias"
     head_kind = "r2d2"
 
     name: str = "r2d2"
@@ -31,6 +32,9 @@ class R2d2Config(AgentConfig):
     )
     forget_bias: float = Field(
         1.0, description="The LSTM's first forget-gate bias. A larger one starts a longer memory."
+    )
+    advantage_bias: bool = Field(
+        True, description="The advantages' last layer has a bias. The presets have none, as SEED's."
     )
     largest_error_weight: float = Field(
         0.9, ge=0, le=1, description="η: the largest error's share of a priority, beside the mean."
@@ -66,7 +70,8 @@ class R2d2Config(AgentConfig):
         """The memory is the LSTM's two vectors, then the last reward and the last action."""
         size = 2 * self.hidden_size + 1 + spec.action_size
         memory = Column((size,), every_steps=self.sequence_every_steps, fill=0)
-        return {"memory": memory} | (ACTION_VALUES if self.actor_priorities else {})
+        for_priorities = ACTION_VALUES | (REWARD_UNIT if self.normalise_rewards else {})
+        return {"memory": memory} | (for_priorities if self.actor_priorities else {})
 
     @property
     def priority_rule(self) -> Callable[[Sequence[dict[str, Any]]], np.ndarray] | None:

@@ -48,6 +48,7 @@ class RainbowPolicy(Policy):
     """Observations to action values; with a fitted range, as shares of its limit."""
 
     support: Tensor
+    reward_unit: Tensor | None  # The limit of a fitted range, for actors that give priorities.
 
     def __init__(self, config: RainbowConfig, spec: EnvSpec) -> None:
         super().__init__(config, spec)
@@ -64,6 +65,8 @@ class RainbowPolicy(Policy):
         lowest, highest = config.value_range or (-1.0, 1.0)
         support = torch.linspace(lowest, highest, config.atoms)
         self.register_buffer("support", support, persistent=False)
+        needs_unit = config.actor_priorities and not config.value_range
+        self.register_buffer("reward_unit", torch.zeros(()) if needs_unit else None)
 
     def _hidden_layer(self, features: int) -> tuple[nn.Module, ...]:
         config = self.config
@@ -124,6 +127,8 @@ class RainbowPolicy(Policy):
         actions = epsilon_greedy(output, epsilon, mode)
         if self.config.actor_priorities:
             mode.record("action_values", taken_and_best(output, actions))
+        if self.reward_unit is not None:
+            mode.record("reward_unit", self.reward_unit.expand(len(actions)))
         return actions
 
 
@@ -158,6 +163,7 @@ class Rainbow(Agent):
     Policy: ClassVar[type[RainbowPolicy]] = RainbowPolicy
     traceable = True
     loss_methods = ("_loss",)
+    takes_raw_rewards = True  # Its atoms are fitted to them, or were given in their unit.
     acting: RainbowPolicy
 
     def __init__(self, config: RainbowConfig, context: AgentContext) -> None:
@@ -200,6 +206,8 @@ class Rainbow(Agent):
     def update(self, batch: DeviceBatch, weights: Tensor) -> AgentStep:
         loss, step = self._loss(batch, weights)
         step.metrics["gradient_norm"] = self._minimise(loss)
+        if self.fitted_range is not None and self.acting.reward_unit is not None:
+            self.acting.reward_unit.copy_(self.fitted_range.known_limit)
         return step
 
     def _minimise(self, loss: Tensor) -> Tensor:

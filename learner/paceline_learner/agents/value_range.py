@@ -24,6 +24,11 @@ class FittedRange(nn.Module):
         for name in ("limit", "target_limit"):
             self.register_buffer(name, torch.tensor(torch.finfo(torch.float32).tiny))
 
+    @property
+    def known_limit(self) -> Tensor:
+        """The limit, or 0 until a reward has set it."""
+        return self.limit.where(self.limit > torch.finfo(torch.float32).tiny, 0)
+
     def follow_target(self, rate: float) -> None:
         """Moves the target's range as far as the target network has moved toward the online one."""
         self.target_limit.lerp_(self.limit, rate)

@@ -91,6 +91,12 @@ class EncoderConfig(Section):
         description="Vectors pass one layer once `standardised`, the two layers of `mrq`, or none "
         "if `raw`.",
     )
+    normalise_observations: bool = Field(
+        False,
+        description="Standardises all but `raw` vectors, and stretches each channel of an image "
+        "over the values that it has had, so that their units do not matter. Presets turn it on "
+        "for your own tasks.",
+    )
     crop_pixels: int = Field(
         0,
         ge=0,

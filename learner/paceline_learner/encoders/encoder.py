@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from paceline_base.errors import InputError
-from paceline_learner.device_batch import Observations
+from paceline_learner.device_batch import DeviceBatch, Observations, SequenceBatch, map_fields
 from paceline_learner.encoders.config import (
     ENCODERS,
     TRANSFORMERS_PREFIX,
@@ -18,6 +18,7 @@ from paceline_learner.encoders.config import (
     covering_side,
 )
 from paceline_learner.encoders.convolutions import ByteEncoder
+from paceline_learner.encoders.input_statistics import RunningRange, UnitFreeNormaliser
 from paceline_learner.encoders.non_visual import text_encoder, vector_encoder
 from paceline_learner.encoders.pretrained import PretrainedVision
 from paceline_learner.networks.layers import orthogonal, trunk
@@ -60,6 +61,9 @@ class Encoder(nn.Module):
         of an image's patches."""
         raise NotImplementedError
 
+    def start_statistics(self, observations: Observations) -> None:
+        """Gives `agent.normalise_observations` its first statistics, unless it has some."""
+
     def map_layout(self) -> MapLayout:
         """Features that are not those of one image's convolutions count as maps of one pixel."""
         return MapLayout(self.feature_size)
@@ -99,6 +103,9 @@ class ImageEncoder(Encoder):
         super().__init__()
         self._image = image
         self._shape = (frame_stack * image.channels, image.height, image.width)
+        self.range = (
+            RunningRange(image.channels, frame_stack) if config.normalise_observations else None
+        )
         self._crop_pixels = crop = config.crop_pixels
         shape = (self._shape[0], image.height - 2 * crop, image.width - 2 * crop)
         self._padding = [covering_side(config.encoder, side) - side for side in shape[1:]]
@@ -138,6 +145,10 @@ class ImageEncoder(Encoder):
             return super().map_layout()
         return MapLayout(*shapes[0][1:4], channels_last=is_bytes)
 
+    def start_statistics(self, observations: Observations) -> None:
+        if self.range is not None:
+            self.range.start(self._cropped(observations))
+
     def forward(self, images: Tensor) -> Tensor:
         return _pooled(self.features(images))
 
@@ -155,9 +166,8 @@ class ImageEncoder(Encoder):
     def _encode(self, images: Tensor, language: Tensor | None = None) -> Tensor:
         images = self._cropped(images)
         if isinstance(self.layers, ByteEncoder):
-            values = images if self._image.dtype == "uint8" else 255 * self._from_0_to_1(images)
-            return self.layers.encode_padded(values, *self._padding)
-        pixels = self._from_0_to_1(images)
+            return self.layers.encode_padded(self._from_0_to_255(images), *self._padding)
+        pixels = self.from_0_to_1(images)
         if getattr(self.layers, "takes_language", False):
             return self.layers(pixels, language)
         is_ours = type(self.layers).__module__.startswith("paceline_learner.")
@@ -173,8 +183,16 @@ class ImageEncoder(Encoder):
         rows, columns = self._padding
         return functional.pad(images, (0, columns, 0, rows)) if rows or columns else images
 
-    def _from_0_to_1(self, images: Tensor) -> Tensor:
-        """Linearly between two bounds. Without them, as x / (1 + |x|) does."""
+    def _from_0_to_255(self, images: Tensor) -> Tensor:
+        if self.range is not None:
+            return self.range(images)
+        return images if self._image.dtype == "uint8" else 255 * self.from_0_to_1(images)
+
+    def from_0_to_1(self, images: Tensor) -> Tensor:
+        """Scales images over their running range, or else between the bounds of their field.
+        Without those it scales as x / (1 + |x|) does."""
+        if self.range is not None:
+            return self.range(images) / 255
         low, high = self._image.low, self._image.high
         if low is None:
             return (images / (1 + images.abs()) + 1) / 2
@@ -232,23 +250,35 @@ class FieldsEncoder(Encoder):
         features = size * len(self.parts)
         if vectors:
             inputs = spec.frame_stack * sum(vectors.values())
-            layers, outputs = vector_encoder(config.vector_encoder, inputs, size)
+            layers, outputs = vector_encoder(config, inputs, size)
             self.parts.append(layers)
             features += outputs
         self._end_with(features, config.encoder_trunk)
 
-    def _features(self, observations: Observations) -> dict[str, Tensor]:
+    def _parts_and_inputs(
+        self, observations: Observations
+    ) -> tuple[dict[str, Any], dict[str, Tensor]]:
         values = observations if isinstance(observations, dict) else {self._names[0]: observations}
-        parts: dict[str, Any] = dict(
-            zip([*self._images, *self._texts, VECTORS], self.parts, strict=False)
-        )
+        if self._vectors:
+            values = values | {VECTORS: torch.cat([values[name] for name in self._vectors], 1)}
+        return dict(zip([*self._images, *self._texts, VECTORS], self.parts, strict=False)), values
+
+    def start_statistics(self, observations: Observations) -> None:
+        parts, values = self._parts_and_inputs(observations)
+        for name in self._images:
+            parts[name].start_statistics(values[name])
+        for layer in parts.get(VECTORS, ()):
+            if isinstance(layer, UnitFreeNormaliser):
+                layer.start(values[VECTORS])
+
+    def _features(self, observations: Observations) -> dict[str, Tensor]:
+        parts, values = self._parts_and_inputs(observations)
         texts = {name: parts[name](values[name]) for name in self._texts}
         language = next(iter(texts.values()), None)
         features = {name: parts[name].features(values[name], language) for name in self._images}
         features |= texts
         if self._vectors:
-            vectors = torch.cat([values[name] for name in self._vectors], 1)
-            features[VECTORS] = parts[VECTORS](vectors)
+            features[VECTORS] = parts[VECTORS](values[VECTORS])
         return features
 
     def forward(self, observations: Observations) -> Tensor:
@@ -268,3 +298,17 @@ def make_encoder(config: EncoderConfig, spec: EnvSpec) -> Encoder:
     if config.encoder_mode == "frozen":
         encoder.freeze()
     return encoder.train()
+
+
+def start_input_statistics(module: nn.Module, batch: DeviceBatch) -> None:
+    """Starts the statistics of every encoder in a module, before a run's first update.
+
+    Without them an encoder sees nothing, and a target or a frozen one learns none by itself.
+    """
+    if not isinstance(module, Encoder):
+        for child in module.children():
+            start_input_statistics(child, batch)
+    elif isinstance(batch, SequenceBatch):
+        module.start_statistics(map_fields(lambda each: each.flatten(0, 1), batch.observations))
+    else:
+        module.start_statistics(next(iter(batch.states.values())))

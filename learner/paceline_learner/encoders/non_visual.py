@@ -3,62 +3,23 @@
 import torch
 from torch import Tensor, nn
 
-from paceline_learner import ranks
-from paceline_learner.encoders.config import TRANSFORMERS_PREFIX
+from paceline_learner.encoders.config import TRANSFORMERS_PREFIX, EncoderConfig
+from paceline_learner.encoders.input_statistics import RunningNormaliser, UnitFreeNormaliser
 from paceline_learner.encoders.pretrained import PretrainedText
 from paceline_learner.networks.layers import normalised_layers
 
-_SLOWEST_RATE = 1e-3  # The statistics then follow about the last thousand batches.
-_LARGEST_DEVIATIONS = 10.0
-# A number is idle while it stays this near its mean, which allows for float32's rounding.
-_IDLE_DISTANCE, _IDLE_SHARE_OF_MEAN = 1e-5, 1e-6
 _BYTE_FEATURES, _WORD_BYTES = 16, 5
 
 
-class RunningNormaliser(nn.Module):
-    """Standardises each number by statistics that travel with the weights.
-
-    A number that has never moved in training gives 0. Nothing was learned about it, and dividing
-    by its variance would turn the least change into a large input.
-    """
-
-    holds_input_statistics = True  # So a target network that follows it gets them too.
-    mean: Tensor
-    variance: Tensor
-    batches: Tensor
-    is_idle: Tensor
-
-    def __init__(self, size: int) -> None:
-        super().__init__()
-        self.register_buffer("mean", torch.zeros(size))
-        self.register_buffer("variance", torch.ones(size))
-        self.register_buffer("batches", torch.zeros(()))
-        self.register_buffer("is_idle", torch.zeros(size))
-
-    def forward(self, vectors: Tensor) -> Tensor:
-        if self.training and torch.is_grad_enabled():
-            self._update_statistics(ranks.whole_batch(vectors.detach())[0])
-        standard = (vectors - self.mean) * ((1 - self.is_idle) * (self.variance + 1e-8).rsqrt())
-        return standard.clamp(-_LARGEST_DEVIATIONS, _LARGEST_DEVIATIONS)
-
-    def _update_statistics(self, vectors: Tensor) -> None:
-        self.batches += 1
-        rate = (1 / self.batches).clamp(min=_SLOWEST_RATE)
-        variance, mean = torch.var_mean(vectors, 0, correction=0)
-        self.variance.lerp_(variance + (1 - rate) * (mean - self.mean).square(), rate)
-        self.mean.lerp_(mean, rate)
-        tolerance = _IDLE_DISTANCE + _IDLE_SHARE_OF_MEAN * self.mean.abs()
-        is_still = (vectors - self.mean).abs().amax(0) <= tolerance
-        self.is_idle.copy_(is_still & ((self.batches == 1) | (self.is_idle > 0)))
-
-
-def vector_encoder(kind: str, size: int, features: int) -> tuple[nn.Sequential, int]:
+def vector_encoder(config: EncoderConfig, size: int, features: int) -> tuple[nn.Sequential, int]:
     """Returns the layers that `agent.vector_encoder` names, and the size of their output."""
-    if kind == "raw":
+    if config.vector_encoder == "raw":
         return nn.Sequential(), size
-    if kind == "mrq":
-        return normalised_layers(size, features, features), features
-    return nn.Sequential(RunningNormaliser(size), nn.Linear(size, features), nn.ReLU()), features
+    first: list[nn.Module] = [UnitFreeNormaliser(size)] if config.normalise_observations else []
+    if config.vector_encoder == "mrq":
+        return nn.Sequential(*first, *normalised_layers(size, features, features)), features
+    first = first or [RunningNormaliser(size)]
+    return nn.Sequential(*first, nn.Linear(size, features), nn.ReLU()), features
 
 
 class TextEncoder(nn.Module):

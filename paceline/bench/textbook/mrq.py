@@ -116,7 +116,9 @@ class TextbookMrq(nn.Module):
             if self.debiased:
                 ours, theirs = (functional.normalize(z[real]) for z in (latents, targets[k]))
                 labels = torch.arange(len(ours), device=ours.device)
-                terms["infonce"] = 0.1 * functional.cross_entropy(ours @ theirs.T / 0.1, labels)
+                alive = 1 - (batch.terminal & ~real).float().mean()
+                contrast = functional.cross_entropy(ours @ theirs.T / 0.1, labels)
+                terms["infonce"] = 0.1 * alive * contrast
             elif self.has_terminals:
                 ends = (batch.terminal & (batch.lengths == k + 1)).float()
                 terms["terminal"] = 0.1 * (real * (terminal[:, 0] - ends) ** 2).mean()

@@ -28,8 +28,8 @@ class TextbookRecurrentNetwork(nn.Module):
         self.torso.extend([nn.Flatten(), nn.Linear(3136, HIDDEN), nn.ReLU()])
         self.cell = nn.LSTMCell(HIDDEN + 1 + actions, HIDDEN)
         self.value, self.advantage = (
-            nn.Sequential(nn.Linear(HIDDEN, HIDDEN), nn.ReLU(), nn.Linear(HIDDEN, outputs))
-            for outputs in (1, actions)
+            nn.Sequential(nn.Linear(HIDDEN, HIDDEN), nn.ReLU(), nn.Linear(HIDDEN, outputs, bias))
+            for outputs, bias in ((1, True), (actions, False))
         )
 
     def _unroll(self, batch: Any, steps: range, state: list[Tensor]) -> tuple[Tensor, list[Tensor]]:

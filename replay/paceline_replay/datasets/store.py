@@ -174,6 +174,11 @@ class Dataset:
         for name, task in self.tasks.items():
             if self.format < 3 and name.startswith("libero:"):
                 task.env["bddl_instruction"] = True
+            # A dataset lacks these two keys only if it is from before they were settings.
+            if name.startswith("gym:"):
+                task.env.setdefault("round_small_images", True)
+            if task.env.get("protocol") in ("mrq", "btr"):
+                task.env.setdefault("blank_first_stack", True)
         self.sha256 = hashlib.sha256(text).hexdigest()
         file = self.path / EPISODES
         if not file.is_file() or file.stat().st_size != last:

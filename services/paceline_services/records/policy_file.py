@@ -24,7 +24,9 @@ from paceline_services.records.tensor_file import (
     write_tensors,
 )
 
-POLICY_FORMAT = 4  # It adds `settings`, `is_best` and the lists of withheld keys to format 3.
+# Format 4 added `settings`, `is_best` and the lists of withheld keys. Format 5 has further keys in
+# `agent`, whose defaults are what earlier files did.
+POLICY_FORMAT = 5
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from paceline_base.errors import InputError
 from paceline_base.extras import require_extra
 from paceline_learner.agents.imitation.config import TraceVlaConfig
 from paceline_learner.device_batch import Observations
-from paceline_learner.encoders.config import TRANSFORMERS_PREFIX
+from paceline_learner.encoders.config import TRANSFORMERS_PREFIX, EncoderConfig
 from paceline_learner.encoders.encoder import VECTORS, Encoder
 from paceline_learner.encoders.non_visual import vector_encoder
 from paceline_learner.encoders.pretrained import loading
@@ -46,14 +46,17 @@ class VisionTower(Encoder):
     mean: Tensor
     std: Tensor
 
-    def __init__(self, model: Any, recipe: dict[str, Any], pixels: int, spec: EnvSpec) -> None:
+    def __init__(
+        self, model: Any, recipe: dict[str, Any], pixels: int, spec: EnvSpec, is_unit_free: bool
+    ) -> None:
         super().__init__()
         self._fields, self._pixels = spec.fields, pixels
         self.token_size = self.feature_size = model.config.text_config.hidden_size
         self.vision, self.connector = model.vision_model, model.connector
         self._vectors = {n: f.size for n, f in spec.fields.items() if isinstance(f, Vector)}
         if numbers := spec.frame_stack * sum(self._vectors.values()):
-            self.vectors, _ = vector_encoder("standardised", numbers, self.token_size)
+            standardised = EncoderConfig(normalise_observations=is_unit_free)
+            self.vectors, _ = vector_encoder(standardised, numbers, self.token_size)
         for statistic in ("mean", "std"):
             values = torch.tensor(recipe[f"image_{statistic}"]).view(-1, 1, 1)
             self.register_buffer(statistic, values, persistent=False)
@@ -130,4 +133,5 @@ def load_backbone(config: TraceVlaConfig, spec: EnvSpec) -> tuple[VisionTower, L
     rank = config.lora_rank
     adapters = peft.LoraConfig(r=rank, lora_alpha=min(rank, 16), target_modules=linear)
     peft.inject_adapter_in_model(adapters, tuned)
-    return VisionTower(model, recipe, pixels, spec), LanguageBackbone(model, tokenizer)
+    tower = VisionTower(model, recipe, pixels, spec, config.normalise_observations)
+    return tower, LanguageBackbone(model, tokenizer)

@@ -1,0 +1,96 @@
+"""Keeps the wrappers that a user's environment brings from other libraries out of its score.
+
+They are known by their names and attributes, since those libraries need not be installed.
+"""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import gymnasium
+
+from paceline_actors.envs.simulator import as_array
+from paceline_actors.tasks import Task
+from paceline_base.errors import InputError
+
+# The score is the reward that these are given. The first two record it, and the others clip it.
+_SCORE_READERS = {"RecordEpisodeStatistics", "Monitor", "ClipReward", "ClipRewardEnv"}
+_SPREAD_NAME = re.compile(r"(?<![a-z])(var|variance|std|m2)(?![a-z])", re.IGNORECASE)
+_RUNNING_STATISTICS = (
+    "Its running statistics would differ in each actor and evaluation, and would not be saved with "
+    "the policy. Remove it: agent.normalise_observations and agent.normalise_rewards do its work."
+)
+_LIVES_AS_EPISODES = (
+    "It ends an episode at each lost life, which would be scored as a whole game. Remove it, or "
+    "give AtariWrapper or AtariPreprocessing terminal_on_life_loss=False. A task such as "
+    "atari:Breakout learns from lives and scores whole games."
+)
+
+
+class ScoreTap(gymnasium.Wrapper):
+    """Notes the rewards that pass it, before outer wrappers change them."""
+
+    def __init__(self, env: gymnasium.Env) -> None:
+        super().__init__(env)
+        self.rewards: list[Any] = []
+
+    def step(self, action: Any) -> Any:
+        result = self.env.step(action)
+        self.rewards.append(result[1])
+        return result
+
+
+def _wrappers(env: gymnasium.Env) -> Iterator[gymnasium.Wrapper]:
+    """Yields an environment's wrappers, the outermost first."""
+    while isinstance(env, gymnasium.Wrapper):
+        yield env
+        env = env.env
+
+
+def tap_score(env: gymnasium.Env) -> ScoreTap | None:
+    """Puts a tap under the innermost wrapper that records or clips rewards, if there is one."""
+    for wrapper in reversed([*_wrappers(env)]):
+        if _SCORE_READERS & {kind.__name__ for kind in type(wrapper).__mro__}:
+            wrapper.env = tap = ScoreTap(wrapper.env)
+            return tap
+    return None
+
+
+def _input_means(wrapper: gymnasium.Wrapper) -> list[bytes]:
+    """Returns the means by which a wrapper may be rescaling, which it or a helper of its holds.
+
+    A mean with no spread beside it is taken for a log, unless the wrapper is of a kind that
+    changes observations or rewards.
+    """
+    changes_values = isinstance(wrapper, gymnasium.ObservationWrapper | gymnasium.RewardWrapper)
+    helpers = [value for value in vars(wrapper).values() if not isinstance(value, gymnasium.Env)]
+    means = []
+    for attributes in (getattr(holder, "__dict__", {}) for holder in (wrapper, *helpers)):
+        if changes_values or any(map(_SPREAD_NAME.search, attributes)):
+            named = (value for name, value in attributes.items() if "mean" in name.split("_"))
+            means += [as_array(value).tobytes() for value in named]
+    return means
+
+
+class WrapperCheck:
+    """Refuses wrappers under which a score would not be the task's, or not the saved policy's."""
+
+    def __init__(self, env: gymnasium.Env, task: Task) -> None:
+        self._task = task
+        self._first_means = [(wrapper, _input_means(wrapper)) for wrapper in _wrappers(env)]
+        for wrapper in _wrappers(env):
+            own = vars(wrapper)
+            if own.get("_update_running_mean"):  # Gymnasium's own say so at once.
+                raise self._refusal(wrapper, _RUNNING_STATISTICS)
+            if "EpisodicLife" in type(wrapper).__name__ or own.get("terminal_on_life_loss"):
+                raise self._refusal(wrapper, _LIVES_AS_EPISODES)
+
+    def after_step(self) -> None:
+        """Looks, after the first step alone, for a mean that has moved."""
+        while self._first_means:
+            wrapper, means = self._first_means.pop()
+            if _input_means(wrapper) != means:
+                raise self._refusal(wrapper, _RUNNING_STATISTICS)
+
+    def _refusal(self, wrapper: gymnasium.Wrapper, reason: str) -> InputError:
+        return InputError(f"{self._task} is wrapped in {type(wrapper).__name__}. {reason}")
