@@ -15,6 +15,7 @@ from paceline_base.arguments import PathLike
 from paceline_base.section import Section
 from paceline_replay.datasets.episode import StoredEpisode
 from paceline_replay.datasets.store import Dataset, TaskInfo, require_unused, write_dataset
+from paceline_replay.spec import EnvSpec
 from paceline_services.planning.task_facts import probe_in_child
 
 OnEpisode = Callable[[int], None]  # Told how many are done.
@@ -37,7 +38,10 @@ def checked_numbers(**given: Any) -> _Numbers:
 
 
 def simulated_task_info(task: str, env: EnvConfig, returns_clipped: bool = False) -> TaskInfo:
-    spec = probe_in_child(task, env).spec
+    return task_info(task, env, probe_in_child(task, env).spec, returns_clipped)
+
+
+def task_info(task: str, env: EnvConfig, spec: EnvSpec, returns_clipped: bool) -> TaskInfo:
     clipped = returns_clipped and parse_task(task).is_atari and env.clips_atari_rewards
     return TaskInfo(spec=spec, env=env.model_dump(), returns_clipped=clipped)
 

@@ -3,6 +3,10 @@
 import json
 import os
 import subprocess
+from collections import deque
+from datetime import datetime
+from enum import Enum
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -10,6 +14,8 @@ import pytest
 import torch
 from authors_networks import Agent, PixelEncoder, SimTprModel, shaken, snapshot
 from runs import Command
+from safetensors.numpy import load_file
+from torch.utils import serialization
 
 import paceline
 from paceline.reports.summaries import inherited
@@ -187,12 +193,62 @@ def test_no_method_of_a_pickled_class_runs(imported, tmp_path):
 
 def test_a_file_that_is_cut_short_or_endless_is_refused(imported, tmp_path):
     endless = {}
-    endless |= {"a": endless, "b": endless}
+    for _ in range(30):
+        endless = {"a": endless, "b": endless}
     with pytest.raises(paceline.InputError, match="the limit"):
         imported(endless, "drqv2", **SMALL)
     (file := tmp_path / "theirs.pt").write_bytes(file.read_bytes()[:200])
     with pytest.raises(paceline.InputError, match="fetch it again"):
         paceline.import_weights(file, kind="drqv2", out=tmp_path / "out", **SMALL)
+
+
+class Setting:
+    def __init__(self, parent, depth):
+        self.parent = parent
+        self.parts = {str(n): Setting(self, depth - 1) for n in range(8 if depth else 0)}
+
+
+class Rate(Enum):
+    SLOW = 1e-4
+
+
+class Attributes(dict):
+    def __init__(self, **values):
+        super().__init__(values)
+        vars(self).update(values)
+
+
+@pytest.mark.parametrize(
+    "extra",
+    [
+        lambda agent: Setting(None, 2),
+        lambda agent: Setting(agent, 1).parts["3"],
+        lambda agent: Attributes(rate=Rate.SLOW, env=Attributes(size=24)),
+        lambda agent: [deque([1.0], 10), datetime(2020, 1, 1), np.random.RandomState(0), range(3)],
+    ],
+)
+def test_settings_and_counters_beside_the_weights_change_nothing(extra, imported, tmp_path):
+    plain = Path(imported(snapshot(agent := Agent(9, 24, 2)), "drqv2", **SMALL)["path"])
+    expected = load_file(plain)
+    plain.unlink()
+    agent.settings = agent.encoder.settings = extra(agent)
+    found = load_file(imported({"cfg": agent.settings} | snapshot(agent), "drqv2", **SMALL)["path"])
+    np.testing.assert_equal(found, expected)
+
+
+def test_a_changed_byte_is_refused_and_a_file_without_checksums_is_not(imported, tmp_path):
+    content, file = snapshot(Agent(9, 24, 2)), tmp_path / "damaged.pt"
+    torch.save(content, file)
+    whole = file.read_bytes()
+    for part in (
+        content["agent"].actor.policy[0].weight.detach().numpy().tobytes(),
+        b"_global_step",
+    ):
+        file.write_bytes(whole.replace(part, bytes([part[0] ^ 1]) + part[1:]))
+        with pytest.raises(paceline.InputError, match=r"damaged\.pt is damaged.*checksum"):
+            paceline.import_weights(file, kind="drqv2", out=tmp_path / "out", **SMALL)
+    with serialization.config.patch({"save.compute_crc32": False}):
+        assert imported(content, "drqv2", **SMALL)["has_policy"]
 
 
 @pytest.mark.long

@@ -5,7 +5,7 @@ import math
 import pytest
 
 import paceline
-from paceline.settings.reading import parse_config, parse_overrides
+from paceline.settings.reading import parse_config, parse_overrides, read_config
 from paceline.settings.resolve import Layer, UserSettings
 from paceline.settings.writing import dump_config
 from paceline.sweeps.grid import read_sweep
@@ -82,3 +82,11 @@ def test_an_ambiguous_argument_is_refused_by_name(overrides, words):
 def test_an_argument_that_a_resume_would_read_as_another_is_refused(value, tmp_path):
     with pytest.raises(paceline.InputError, match=r"env\.kwargs\.goal cannot be stored"):
         paceline.train("gym:CartPole-v1", env={"kwargs": {"goal": value}}, out=tmp_path)
+
+
+def test_an_environment_that_changes_its_arguments_changes_only_its_own(no_pictures, tmp_path):
+    options = {"preset": "smoke", "serial": True, "frames": 8, "actor.envs": 2}
+    given = {"env.kwargs.config.prizes": [1, 2, 3], "eval.video": False}
+    run = paceline.train("gym:space_envs:Spender", out=tmp_path, **options, **given)
+    assert run.summary["eval_return"] == 3 and given["env.kwargs.config.prizes"] == [1, 2, 3]
+    assert read_config(run.path / "config.yaml")["env.kwargs.config"] == {"prizes": [1, 2, 3]}

@@ -265,7 +265,7 @@ def test_medium_replay_may_stop_within_an_episode(write, tmp_path, caplog):
     [
         (["observations", "actions", "rewards", "terminals"], "in no layout.*Convert it"),  # D4RL
         (["observation/image", "action", "reward", "discount", "step_type"], "in no layout"),
-        (["observation", "action", "reward", "discount", "step_type"], "that has pixels"),
+        (["observation", "action", "reward", "discount", "step_type"], "of that kind it has none"),
     ],
 )
 def test_hdf5_of_another_kind_is_not_called_damaged(names, words, tmp_path):

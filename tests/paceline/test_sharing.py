@@ -2,9 +2,11 @@
 
 import json
 import shutil
+import tempfile
 from pathlib import Path
 from types import SimpleNamespace
 
+import huggingface_hub
 import numpy as np
 import pytest
 import safetensors.numpy
@@ -17,6 +19,7 @@ import paceline
 from paceline.settings.reading import read_config
 from paceline.settings.trust import require_trusted_task
 from paceline.trained.model_card import write_model_card
+from paceline_actors.media import encode_video
 from paceline_replay.datasets.store import Dataset
 from paceline_services.records.directory import RunDirectory
 from paceline_services.records.encoder_file import read_encoder
@@ -186,6 +189,26 @@ def test_a_dataset_on_the_hub_is_imported_as_its_folder_is(hub):
     assert Path("whole/episodes.bin").read_bytes() == Path("local/episodes.bin").read_bytes()
     with pytest.raises(paceline.InputError, match="has no leg"):
         paceline.import_data("hf://datasets/lab/many/leg", out="none")
+
+
+def test_offline_a_dataset_is_imported_only_if_all_of_it_is_in_the_cache(hub, monkeypatch):
+    frames = [np.full((16, 16, 3), 9 * number, np.uint8) for number in range(4)]
+    hub.push(
+        "datasets/lab/films", {f"{n}.mp4": encode_video(frames[: n + 2], 10) for n in range(3)}
+    )
+    whole, one = "hf://datasets/lab/films", "hf://datasets/lab/films/1.mp4"
+
+    def episodes(address, is_offline):
+        monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", is_offline)
+        return paceline.import_data(address, out=tempfile.mkdtemp(dir="."))["episodes"]
+
+    huggingface_hub.hf_hub_download("lab/films", "1.mp4", repo_type="dataset")
+    with pytest.raises(paceline.InputError, match="may hold only a part"):
+        episodes(whole, is_offline=True)
+    assert episodes(one, is_offline=True) == episodes(one, is_offline=False) == 1
+    with pytest.raises(paceline.InputError, match="Cannot download"):
+        episodes(whole, is_offline=True)
+    assert episodes(whole, is_offline=False) == episodes(whole, is_offline=True) == 3
 
 
 def test_only_the_chosen_checkpoints_of_dqn_replay_are_downloaded(hub):

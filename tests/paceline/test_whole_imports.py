@@ -4,6 +4,7 @@ import json
 
 import cv2
 import h5py
+import imageio_ffmpeg
 import numpy as np
 import pandas
 import pyarrow
@@ -172,10 +173,42 @@ def test_a_success_flag_is_read_and_what_is_not_used_is_listed(success, tmp_path
     found, _ = imported(source, tmp_path / "demos")
     assert found["success_rate"] == success
     assert found["origin"]["left_out"].keys() == {"states", "obs/notes", "obs/cloud"}
-    infos = {"is_success": (np.arange(STEPS) == 4) & success, "distance": np.ones(STEPS)}
+    infos = {"is_success": (np.arange(STEPS) == 5) & success, "distance": np.ones(STEPS)}
     source = write_minari(tmp_path / "reach", np.ones((STEPS, 3), np.float32), infos)
     found, _ = imported(source, tmp_path / "data")
     assert (found["success_rate"], *found["origin"]["left_out"]) == (success, "infos/distance")
+
+
+@pytest.mark.parametrize(
+    ("name", "rule", "rate"),
+    [
+        ("is_success", None, 0),
+        ("is_success", "any", 1),
+        ("success", None, 1),
+        ("success", "last", 0),
+    ],
+)
+def test_a_success_that_did_not_last_counts_as_it_does_live(name, rule, rate, tmp_path):
+    flags = np.arange(STEPS) == 3
+    sources = [
+        write_minari(tmp_path / "reach", np.ones((STEPS, 3), np.float32), {name: flags}),
+        write_lerobot(tmp_path / "arm", ARM | {name: flags}),
+    ]
+    for source in sources:
+        found, _ = imported(source, tmp_path / f"{source.name}-data", env={"success": rule})
+        assert found["success_rate"] == rate
+
+
+def test_a_video_that_is_cut_short_is_refused(tmp_path):
+    frames = np.random.default_rng(0).integers(256, size=(40, 32, 32, 3), dtype=np.uint8)
+    writer = imageio_ffmpeg.write_frames(str(file := tmp_path / "film.mkv"), (32, 32), fps=60)
+    for frame in (None, *frames):
+        writer.send(frame)
+    writer.close()
+    assert paceline.import_data(file, out=tmp_path / "whole")["steps"] == 39
+    file.write_bytes(file.read_bytes()[: file.stat().st_size * 3 // 4])
+    with pytest.raises(InputError, match=r"film\.mkv is damaged or cut short"):
+        paceline.import_data(file, out=tmp_path / "part")
 
 
 def test_like_refuses_another_rate_and_another_vector(tmp_path):

@@ -1,4 +1,4 @@
-"""DrQ-v2's, TACO's and Premier-TACO's `TIME_INDEX_STEPS.npz`: one episode of stacked frames."""
+"""DrQ-v2's `TIME_INDEX_STEPS.npz`: one episode of stacked frames, or in ExORL, of states."""
 
 import re
 import time
@@ -9,14 +9,11 @@ from typing import Any
 
 import numpy as np
 
+from paceline.data.formats.arrays import is_image
+from paceline.data.formats.dreamer_npz import DreamerNpz
 from paceline.data.formats.files import blaming
-from paceline.data.formats.replay_dumps import (
-    ReplayDump,
-    frame_settings,
-    from_padded_rows,
-    not_images,
-    npz_names,
-)
+from paceline.data.formats.padded_rows import Arrays
+from paceline.data.formats.replay_dumps import frame_settings
 from paceline_base.errors import InputError
 from paceline_base.names import slug
 from paceline_replay.columns import STACK_START, TERMINAL
@@ -25,6 +22,7 @@ from paceline_replay.datasets.store import TaskInfo, whole_or_absent
 from paceline_replay.spec import EnvSpec
 
 _NAME = re.compile(r".+_\d+_(\d+)")
+_MOST_LAST_CHANNELS = 4
 
 
 def _padded(stacks: np.ndarray) -> np.ndarray:
@@ -39,14 +37,23 @@ def _moved_on(stacks: np.ndarray) -> np.ndarray:
     return (stacks[1:, :-1] == stacks[:-1, 1:]).reshape(len(stacks) - 1, -1).all(1)
 
 
-class DrQV2Npz(ReplayDump):
+def _are_stacks(rows: np.ndarray) -> bool:
+    """Whether each row is the planes of some frames, and no state or channels-last image."""
+    has_planes = rows.ndim == 4 and rows.shape[3] > _MOST_LAST_CHANNELS
+    return has_planes and is_image(rows.shape[2:], rows.dtype)
+
+
+class DrQV2Npz(DreamerNpz):
     name = "DrQ-v2 npz"
+
+    def first_rows(self, names: set[str]) -> Arrays:
+        arrays = super().first_rows(names)
+        return {name: rows[:, -1] if _are_stacks(rows) else rows for name, rows in arrays.items()}
 
     def env_settings(self) -> dict[str, Any]:
         with blaming(self.files[0]), np.load(self.files[0]) as file:
-            observations = file["observation"]
-            if observations.ndim != 4 or observations.dtype != np.uint8:
-                raise not_images(self.files[0], observations)
+            if not _are_stacks(observations := file["observation"]):
+                return super().env_settings()
             _, planes, *sides = observations.shape
             # Colour first, unless single planes slide through the stack, as grey frames do.
             changes = (observations[1:] != observations[:-1]).any((1, 2, 3))
@@ -55,28 +62,32 @@ class DrQV2Npz(ReplayDump):
             channels = 1 if is_grey else 3
             return frame_settings(channels, *sides) | {"frame_stack": planes // channels}
 
-    def unused_arrays(self) -> set[str]:
-        names = set().union(*map(npz_names, self.files))
-        return names - {"observation", "action", "reward", "discount"}
-
     def episodes(self, spec: EnvSpec) -> Iterator[StoredEpisode]:
         for path in self.files:
-            with blaming(path), np.load(path) as file:
-                observations = file["observation"]
-                if observations.shape[1:] != spec.observation_shape:
-                    shapes = f"{observations.shape[1:]}, not {spec.observation_shape}"
-                    raise ValueError(f"its observations are {shapes}")
-                if (named := _NAME.fullmatch(path.stem)) and int(named[1]) != len(observations) - 1:
-                    raise ValueError(f"its name says {named[1]} steps, not {len(observations) - 1}")
-                stacks = observations.reshape(len(observations), -1, *spec.frame_shape)
-                restarts = np.append(True, ~_moved_on(stacks))
-                if not _padded(stacks[restarts]).all():
-                    raise ValueError("its observations are not stacks of consecutive frames")
-                actions, rewards, discounts = file["action"], file["reward"], file["discount"]
-                episode = from_padded_rows(
-                    spec, stacks[:, -1], actions, rewards, discounts, restarts * STACK_START
-                )
+            with blaming(path):
+                arrays, flags = self.read_arrays(path, spec), 0
+                steps = len(arrays["action"]) - 1
+                if (named := _NAME.fullmatch(path.stem)) and int(named[1]) != steps:
+                    raise ValueError(f"its name says {named[1]} steps, not {steps}")
+                if "observation" in arrays and _are_stacks(arrays["observation"]):
+                    arrays["observation"], flags = _unstacked(arrays["observation"], spec)
+                episode = self.stored(spec, arrays, flags)
             yield episode
+
+
+def _unstacked(observations: np.ndarray, spec: EnvSpec) -> tuple[np.ndarray, Any]:
+    """Returns each row's newest frame with its channels last, and where a stack starts anew."""
+    rows, planes, *sides = observations.shape
+    if planes not in (spec.frame_stack * image.channels for image in spec.fields.images.values()):
+        raise ValueError(
+            f"its observations are {observations.shape[1:]}, and env.frame_stack and env.grayscale "
+            f"give {spec.observation_text}"
+        )
+    stacks = observations.reshape(rows, spec.frame_stack, -1, *sides)
+    restarts = np.append(True, ~_moved_on(stacks))
+    if not _padded(stacks[restarts]).all():
+        raise ValueError("its observations are not stacks of consecutive frames")
+    return stacks[:, -1].transpose(0, 2, 3, 1), restarts * STACK_START
 
 
 def write_episodes(

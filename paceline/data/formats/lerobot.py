@@ -209,7 +209,7 @@ class LeRobot(Recording):
         if self._action_keys:
             recorded.actions = np.hstack(list(map(flat, self._action_keys)))
         recorded.rewards = flat(reward) if reward else None
-        recorded.success = bool(flat(success).any()) if success else None
+        recorded.success = self.succeeded(success, flat(success)) if success else None
         return self._as_exported(recorded) if self._notes else recorded
 
     def _as_exported(self, recorded: RecordedEpisode) -> RecordedEpisode:

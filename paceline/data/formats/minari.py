@@ -11,7 +11,7 @@ from gymnasium import spaces
 from minari.data_collector.episode_buffer import EpisodeBuffer
 from minari.dataset.minari_storage import MinariStorage
 
-from paceline.data.formats.arrays import as_frames, is_image
+from paceline.data.formats.arrays import observed
 from paceline.data.formats.reader import NO_PART
 from paceline.data.formats.recording_reader import Recording
 from paceline.data.formats.recordings import SUCCESS_NAMES, ExportedTask, RecordedEpisode
@@ -22,13 +22,16 @@ from paceline_replay.action_range import ActionRange
 from paceline_replay.fields import Field, Image, Text
 
 
-def _leaves(values: Any, space: spaces.Space, name: str) -> Iterator[tuple[str, Any, spaces.Space]]:
+def _leaves(values: Any, space: spaces.Space, name: str) -> Iterator[tuple[str, np.ndarray]]:
+    """Yields each part of the observations, with discrete ones one-hot as live ones are."""
     if isinstance(space, spaces.Dict | spaces.Tuple):
         parts = space.spaces if isinstance(space.spaces, Mapping) else dict(enumerate(space.spaces))
         for key, part in parts.items():
             yield from _leaves(values[key], part, f"{name}.{key}" if name else str(key))
     else:
-        yield name or "observation", values, space
+        is_plain = isinstance(space, spaces.Box | spaces.Text)
+        rows = values if is_plain else [spaces.flatten(space, row) for row in values]
+        yield name or "observation", np.asarray(rows)
 
 
 class Minari(Recording):
@@ -51,23 +54,13 @@ class Minari(Recording):
     def episodes(self) -> Iterator[RecordedEpisode]:
         storage = self._storage
         for stored in storage.get_episodes(range(storage.total_episodes)):
-            episode = RecordedEpisode(f"episode {stored['id']} of {self.path}", {})
-            for name, values, space in _leaves(
-                stored["observations"], storage.observation_space, ""
-            ):
-                if isinstance(space, spaces.Text):
-                    episode.texts[name] = list(values)
-                elif isinstance(space, spaces.Discrete):
-                    episode.vectors[name] = np.eye(int(space.n))[np.asarray(values) - space.start]
-                elif is_image(values.shape[1:], values.dtype):
-                    episode.images[name] = as_frames(values)
-                else:
-                    episode.vectors[name] = values.reshape(len(values), -1)
+            arrays = dict(_leaves(stored["observations"], storage.observation_space, ""))
+            episode = observed(f"episode {stored['id']} of {self.path}", arrays)
             episode.actions, episode.rewards = stored["actions"], stored["rewards"]
             episode.is_terminal = bool(stored["terminations"][-1])
             infos = stored["infos"] or {}
             if flag := next((name for name in SUCCESS_NAMES if name in infos), None):
-                episode.success = bool(np.any(np.nan_to_num(infos[flag])))
+                episode.success = self.succeeded(flag, infos[flag])
             episode.left_out = {f"infos/{key}": NO_PART for key in infos if key != flag}
             yield episode
 

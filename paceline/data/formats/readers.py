@@ -4,11 +4,12 @@ from pathlib import Path
 
 from paceline.data.formats import robomimic
 from paceline.data.formats.dqn_replay import FILE_NAME, DqnReplay
+from paceline.data.formats.dreamer_npz import DreamerNpz, npz_names
 from paceline.data.formats.drqv2_npz import DrQV2Npz
 from paceline.data.formats.files import blaming, files_in
 from paceline.data.formats.reader import Reader
-from paceline.data.formats.replay_dumps import ReplayDump, npz_names
-from paceline.data.formats.vd4rl import Vd4rlHdf5, Vd4rlNpz
+from paceline.data.formats.replay_dumps import ReplayDump
+from paceline.data.formats.vd4rl import Vd4rlHdf5
 from paceline.data.formats.video import VIDEO_SUFFIXES, Videos
 from paceline_base.errors import InputError
 from paceline_base.extras import require_extra
@@ -16,7 +17,7 @@ from paceline_replay.datasets.store import INDEX
 
 _KNOWN = (
     "LeRobot's and Minari's folders, robomimic's and LIBERO's .hdf5, videos, DQN Replay's "
-    "$store$_*_ckpt.N.gz, DrQ-v2's episode .npz, and V-D4RL's .hdf5 and .npz"
+    "$store$_*_ckpt.N.gz, DrQ-v2's and Dreamer's episode .npz, and V-D4RL's .hdf5"
 )
 _MINARI_FILES = ("data/metadata.json", "main_data.hdf5", "0/part-0.arrow")
 
@@ -48,8 +49,11 @@ def _format_of_file(path: Path) -> type[Reader]:
             return flavour
         if Vd4rlHdf5.fits(path):
             return Vd4rlHdf5
-    if suffix == ".npz" and (names := npz_names(path)) & {"observation", "image"}:
-        return DrQV2Npz if "observation" in names else Vd4rlNpz
+    if suffix == ".npz":
+        if "observation" in (names := npz_names(path)) and not names & {"image", "is_last"}:
+            return DrQV2Npz
+        if "image" in names or {"action", "reward"} < names:
+            return DreamerNpz
     raise InputError(
         f"{path} is in no layout that is known: {_KNOWN}. Convert it to one of those, which "
         "docs/datasets.md describes, or if it is no part of the data, move it away."

@@ -2,6 +2,9 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
 
 from paceline.data.formats.converting import Contents, Converter, describe_robot
 from paceline.data.formats.reader import Imported, ImportRequest, Reader
@@ -25,12 +28,18 @@ class Recording(Reader):
     steps_per_second: float | None = None
     action_range: ActionRange | None = None  # If the files state one.
     action_columns: tuple[str, ...] = ()  # In order, if several are joined into one action.
+    _success_rule: str | None = None
 
     @abstractmethod
     def episodes(self) -> Iterator[RecordedEpisode]: ...
 
     def select_task(self, task: Task, env: EnvConfig) -> None:
         """Keeps only the files of this task, in a format that holds several."""
+
+    def succeeded(self, name: str, flags: Any) -> bool:
+        """Judges an episode by its success flags, by the rule for a live environment's."""
+        rule = self._success_rule or ("last" if name == "is_success" else "any")
+        return bool(np.nan_to_num(np.ravel(flags))[-1 if rule == "last" else 0 :].any())
 
     def read(self, request: ImportRequest) -> Imported:
         task, info = str(request.task) if request.task else None, None
@@ -40,11 +49,12 @@ class Recording(Reader):
         parsed = parse_task(task or f"robot:{slug(request.source_name).strip('-')[:100] or 'data'}")
         name = str(parsed)
         env = EnvConfig(**info.env) if info else env_of("data import", name, preset, {}, given)
+        self._success_rule = env.success
         self.select_task(parsed, env)
         contents = Contents.of(self, env)
         if info is None:
             usual = env_of("data import", name, preset, {}, {})
-            known = flatten({"env": contents.env_settings(usual.size)}, self.name)
+            known = flatten({"env": contents.env_settings(usual.size, parsed)}, self.name)
             env = env_of("data import", name, preset, known, given)
         elif contents.has_actions:
             _require_same_rate(self, name, info)

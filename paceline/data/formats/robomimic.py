@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import h5py
 import numpy as np
@@ -43,6 +44,7 @@ class Robomimic(Recording):
     """`dones` may mean success, so every episode counts as cut off."""
 
     name = "robomimic"
+    _task_chooses = False  # A user's task may observe anything, so it is offered all of `obs`.
 
     def __init__(self, path: Path) -> None:
         super().__init__(path)
@@ -50,6 +52,16 @@ class Robomimic(Recording):
         with h5py.File(self.files[0]) as file:
             settings = json.loads(file["data"].attrs.get("env_args", "{}"))
         self.steps_per_second = settings.get("env_kwargs", {}).get("control_freq")
+
+    def select_task(self, task: Task, env: EnvConfig) -> None:
+        self._task_chooses = task.suite == "gym"
+
+    def _members(self, group: h5py.Group, prefix: str = "") -> Iterator[tuple[str, Any]]:
+        for key, member in group.items():
+            if isinstance(member, h5py.Group) and self._task_chooses:
+                yield from self._members(member, f"{prefix}{key}/")
+            else:
+                yield prefix + key, member
 
     def episodes(self) -> Iterator[RecordedEpisode]:
         for path in self.files:
@@ -65,23 +77,26 @@ class Robomimic(Recording):
     def _recorded(self, source: str, demo: h5py.Group) -> RecordedEpisode:
         episode = RecordedEpisode(source, {}, actions=demo["actions"][:])
         episode.rewards = demo["rewards"][:] if "rewards" in demo else None
-        flags = [demo.attrs.get(name, demo.get(name)) for name in SUCCESS_NAMES]
-        if (flag := next((flag for flag in flags if flag is not None), None)) is not None:
-            episode.success = bool(np.any(flag[()] if isinstance(flag, h5py.Dataset) else flag))
+        if name := next((name for name in SUCCESS_NAMES if name in (*demo.attrs, *demo)), None):
+            episode.success = self.succeeded(name, demo.attrs.get(name, demo.get(name)))
         episode.left_out = _all_but(demo, "obs", "next_obs", "actions", "rewards", *SUCCESS_NAMES)
-        for key, column in demo["obs"].items():
+        for key, column in self._members(demo["obs"]):
             if isinstance(column, h5py.Group):
                 episode.left_out[f"obs/{key}"] = "a group within obs is taken for annotations"
                 continue
             columns = [column, demo["next_obs"][key]] if "next_obs" in demo else [column]
+            name, is_numeric = key.replace("/", "."), column.dtype.kind in "biuf"
             if is_image(column.shape[1:], column.dtype):
-                episode.images[key.removesuffix("_image")] = as_frames(_frames(columns))
-            elif column.ndim <= 2 and column.dtype.kind in "biuf":
-                episode.vectors[key] = np.array(list(_frames(columns)))
+                episode.images[name.removesuffix("_image")] = as_frames(_frames(columns))
+            elif is_numeric and (column.ndim <= 2 or self._task_chooses):
+                episode.vectors[name] = np.array(list(_frames(columns)))
+            elif self._task_chooses and h5py.check_string_dtype(column.dtype):
+                episode.texts[name] = [bytes(text).decode() for text in _frames(columns)]
             else:
                 kind = f"{column.dtype} {column.shape[1:]}"
                 episode.left_out[f"obs/{key}"] = f"its rows, {kind}, are no vectors or images"
-        if episode.images and episode.vectors.pop("object", None) is not None:
+        if episode.images and "object" in episode.vectors and not self._task_chooses:
+            del episode.vectors["object"]
             episode.left_out["obs/object"] = (
                 "it is the simulator's knowledge, which cameras replace"
             )

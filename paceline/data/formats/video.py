@@ -1,5 +1,6 @@
 """Video files, and a folder of them as episodes without actions."""
 
+import subprocess
 from collections.abc import Iterable, Iterator
 from contextlib import closing
 from itertools import count
@@ -11,8 +12,11 @@ import numpy as np
 from paceline.data.formats.files import files_in, present
 from paceline.data.formats.recording_reader import Recording
 from paceline.data.formats.recordings import RecordedEpisode
+from paceline_base.errors import InputError
 
 VIDEO_SUFFIXES = (".mp4", ".mov", ".mkv", ".avi", ".webm")
+# A playlist that is named as a video must not make FFmpeg fetch anything, and damage must stop it.
+_READING = ["-protocol_whitelist", "file", "-xerror", "-err_detect", "explode"]
 
 
 class VideoReader:
@@ -21,10 +25,9 @@ class VideoReader:
     def __init__(self, path: Path) -> None:
         self.path, self.position = present(path), -1  # The number of the last frame decoded.
         self._last = b""
-        # A playlist that is named as a video must not make FFmpeg fetch anything.
         self._frames = imageio_ffmpeg.read_frames(
             path,
-            input_params=["-protocol_whitelist", "file"],
+            input_params=_READING,
             output_params=["-fps_mode", "passthrough"],
         )
         try:
@@ -46,6 +49,19 @@ class VideoReader:
         self._frames.close()
 
 
+def _require_undamaged(path: Path) -> None:
+    """Nothing else says how many frames a lone video has, so one that stops early would pass."""
+    decoding = ["-i", str(path), "-an", "-vf", "setpts=N/TB", "-f", "null", "-"]
+    command = [imageio_ffmpeg.get_ffmpeg_exe(), "-nostdin", "-v", "error", *_READING, *decoding]
+    if complaint := subprocess.run(
+        command, capture_output=True, text=True, errors="replace"
+    ).stderr:
+        raise InputError(
+            f"{path} is damaged or cut short. FFmpeg says: {complaint.splitlines()[0]}. Replace "
+            "it, or move it away."
+        )
+
+
 def _whole(path: Path) -> Iterator[np.ndarray]:
     with closing(VideoReader(path)) as reader:
         yield from reader.read(count())
@@ -59,6 +75,8 @@ class Videos(Recording):
         self._files = files_in(path)
         with closing(VideoReader(self._files[0])) as reader:
             self.steps_per_second = reader.frames_per_second or None
+        for file in self._files:
+            _require_undamaged(present(file))
 
     def episodes(self) -> Iterator[RecordedEpisode]:
         return (RecordedEpisode(str(file), {"video": _whole(file)}) for file in self._files)

@@ -99,7 +99,7 @@ def download_file(source: PathLike, usual_names: Sequence[str] = ()) -> Download
 
 def download_data(source: PathLike, name_patterns: Sequence[str] = ("*",)) -> Download:
     """Downloads the file at an address, or those files of a folder that match a pattern."""
-    from huggingface_hub import snapshot_download
+    from huggingface_hub import errors, get_cached_repo_tree, snapshot_download
 
     with _at_commit(source) as uri:
         given = glob.escape(uri.path_in_repo)
@@ -110,7 +110,15 @@ def download_data(source: PathLike, name_patterns: Sequence[str] = ("*",)) -> Do
             allow_patterns=[given or ".", *(f"{given}/{n}".lstrip("/") for n in name_patterns)],
             ignore_patterns=_NO_DATA_PATTERNS,
         )
-        if not (path := Path(folder, uri.path_in_repo)).exists():
+        if not (path := Path(folder, uri.path_in_repo)).is_file():
+            try:  # Without this list the client, when offline, gives whatever files it has.
+                get_cached_repo_tree(uri.id, repo_type=uri.type, revision=uri.revision)
+            except errors.CachedRepoTreeNotFoundError:
+                raise InputError(
+                    f"The hub is out of reach, and the cache may hold only a part of {source}. "
+                    f"Import it once with the network, or to take that part, import {path}."
+                ) from None
+        if not path.exists():
             wanted = " or ".join(str(PurePosixPath(uri.path_in_repo, n)) for n in name_patterns)
             raise InputError(f"{uri.id} has no {wanted} in commit {uri.revision}. Check the path.")
         return _download(uri, path)
