@@ -33,7 +33,7 @@ def outer_nodes(*cells: str) -> Iterator[Any]:
 
 def imported_objects() -> dict[int, str]:
     """Maps the id of each imported object for which no copy would do to its `module:name`."""
-    homes, found = {"dataclasses", "os", "pydantic_core"}, {}
+    homes, found = {"dataclasses", "os", "pydantic_core"}, dict[int, str]()
     for node in outer_nodes(*notebook_variables()["_ih"]):  # IPython's history of inputs.
         if isinstance(node, ast.Import | ast.ImportFrom):
             homes |= {getattr(node, "module", None) or alias.name for alias in node.names}

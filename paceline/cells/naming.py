@@ -19,7 +19,6 @@ from typing import Any
 import numpy as np
 
 from paceline.cells.history import imported_objects, is_from_a_cell
-from paceline.cells.pickling import CellPickler
 from paceline_base.cells.store import add_module, is_cell_module, unload_cell_modules
 from paceline_base.errors import InputError
 from paceline_base.names import SECRET_NAME
@@ -47,6 +46,8 @@ class _Writer:
         self._secrets = {text: key for key, text in os.environ.items() if SECRET_NAME.search(key)}
 
     def write(self, root: Any, name: str) -> str:
+        from paceline.cells.pickling import CellPickler  # Only a notebook needs cloudpickle.
+
         def path_of(value: Any) -> str | None:
             if value is not root and (path := self._path_of(value, root)):
                 return path
