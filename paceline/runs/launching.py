@@ -30,7 +30,11 @@ from paceline_services.checkpoints.store import Checkpoints
 from paceline_services.distributed.runtime import is_ray_running, memory_for_shards
 from paceline_services.distributed.store_keeper import check_store
 from paceline_services.planning.config import RecoveryConfig, RunConfig
-from paceline_services.planning.memory import ReplayTooLargeError, check_workers_fit
+from paceline_services.planning.memory import (
+    ReplayTooLargeError,
+    check_capacity_fits,
+    check_workers_fit,
+)
 from paceline_services.planning.plan import RunPlan
 from paceline_services.planning.task_facts import probe_here, probe_in_child
 from paceline_services.planning.trial_build import try_building
@@ -120,7 +124,9 @@ def require_gpus(config: LearnerConfig) -> None:
         )
 
 
-def plan_run(request: UserSettings, address: str | None, data: Mixture | None) -> RunPlan:
+def plan_run(
+    request: UserSettings, address: str | None, data: Mixture | None, is_resumed: bool = False
+) -> RunPlan:
     task = request.task
     request.env_config()  # A mistake in the environment's settings is reported first.
     # A built-in task's settings can all be checked before its simulator is loaded.
@@ -146,6 +152,8 @@ def plan_run(request: UserSettings, address: str | None, data: Mixture | None) -
     config = saving_to(config, config.checkpoint.url)
     if not (config.serial or config.from_data or address or is_ray_running()):
         check_workers_fit(config, machine.memory_bytes())
+    if not is_resumed:  # A resumed run cannot change its capacity, and must be able to finish.
+        check_capacity_fits(config, facts)
     check_store(config.weights)
     try:
         return RunPlan.build(config, facts, machine.memory_bytes(), data)

@@ -140,7 +140,7 @@ def resume(
     with owning_directory(directory, watcher):
         warn_of_newer_cells(stored.settings)
         unload_cell_modules()
-        plan = plan_run(request, address, open_data(request, trust))
+        plan = plan_run(request, address, open_data(request, trust), is_resumed=True)
         saved_url = saved.section("checkpoint", CheckpointConfig).url
         source = checkpoints_of(as_saved := saving_to(plan.config, saved_url), directory)
         with reaching(source):

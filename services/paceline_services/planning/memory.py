@@ -57,8 +57,8 @@ def replay_budget_bytes(
             raise ReplayTooLargeError(
                 f"replay.capacity={replay.capacity} does not fit in memory: at about {step_bytes} "
                 f"bytes a step it needs {replay.capacity * step_bytes / 1e9:.2f} GB, and replay "
-                f"may use {room}. Set it to {usable // step_bytes} or less, or set "
-                "replay.max_bytes."
+                f"may use {room}. Set it to {usable // step_bytes} or less, or allow "
+                "more with replay.max_bytes."
             )
         left = usable - replay.capacity * step_bytes
         require_room(config.learner, cache_bytes, left, "beside replay")
@@ -72,6 +72,22 @@ def replay_budget_bytes(
     require_room(config.learner, cache_bytes, left, "beside replay")
     _check_windows_fit(config, facts.spec)
     return replay.max_bytes
+
+
+def check_capacity_fits(config: RunConfig, facts: TaskFacts) -> None:
+    """Refuses a new run whose `replay.max_bytes` would evict steps before replay is full, since it
+    would be reported under a capacity that it never had."""
+    replay, step_bytes = config.replay, bytes_per_step(config, facts)
+    if config.from_data or replay.max_bytes is None:
+        return
+    steps = min(replay.capacity, plan_pace(config).total_steps)
+    if steps * step_bytes > replay.max_bytes:
+        raise InputError(
+            f"replay.capacity={replay.capacity} does not fit in replay.max_bytes="
+            f"{replay.max_bytes}: this run would hold {steps} steps of about {step_bytes} bytes, "
+            "and a frame more for each episode. Set replay.capacity below "
+            f"{replay.max_bytes // step_bytes}, or replay.max_bytes above {steps * step_bytes}."
+        )
 
 
 def _check_windows_fit(config: RunConfig, spec: EnvSpec) -> None:
