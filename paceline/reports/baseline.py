@@ -9,7 +9,9 @@ import numpy as np
 from paceline.reports import statistics
 from paceline.reports.findings import Findings
 from paceline.reports.groups import Group, Protocol, shared_marks
-from paceline.reports.intervals import Statistic, difference_interval
+from paceline.reports.intervals import Bounds, Statistic, difference_interval
+from paceline.reports.published import widest
+from paceline.reports.significance import is_better
 
 _ROUNDING = 1e-9
 ScoresAt = Callable[[np.ndarray], list[np.ndarray]]  # From marks to each task's (marks, seeds).
@@ -22,6 +24,7 @@ class Gain:
     Attributes:
         task: The task, or None for the IQM of the normalised scores.
         interval: The 95% interval of `score - baseline_score`, if the seeds support one.
+        is_significant: Whether either side is shown to be better than the other.
         mark_to_match: The first mark from which the method's curve stays at or above the
             baseline's last score. It is None if the method ends below that.
         baseline_mark: The first mark from which the baseline's own curve does.
@@ -33,16 +36,13 @@ class Gain:
     score: float
     baseline_score: float
     interval: np.ndarray | None
+    is_significant: bool
     mark_to_match: int | None
     baseline_mark: int | None
 
     @property
     def difference(self) -> float:
         return self.score - self.baseline_score
-
-    @property
-    def is_significant(self) -> bool:
-        return self.interval is not None and bool(self.interval[0] * self.interval[1] > 0)
 
 
 def _mark_to_match(marks: np.ndarray, curve: np.ndarray, level: float) -> int | None:
@@ -55,14 +55,21 @@ def _mark_to_match(marks: np.ndarray, curve: np.ndarray, level: float) -> int | 
 def _gain(
     names: tuple[Protocol, str | None, str],
     statistic: Statistic,
+    bounds: Bounds,
     *sides: tuple[list[Group], ScoresAt],
 ) -> Gain:
     marks = [shared_marks(groups) for groups, _ in sides]
     scores = [scores_at(own) for own, (_, scores_at) in zip(marks, sides, strict=True)]
     ours, theirs = curves = [statistic(own) for own in scores]
-    interval = difference_interval(statistic, *([task[-1] for task in own] for own in scores))
+    our_last, their_last = ([task[-1] for task in own] for own in scores)
+    interval = difference_interval(statistic, our_last, their_last, bounds)
+    is_shown = is_better(statistic, our_last, their_last) or is_better(
+        statistic, their_last, our_last
+    )
     matches = [_mark_to_match(*pair, theirs[-1]) for pair in zip(marks, curves, strict=True)]
-    return Gain(*names, float(ours[-1]), float(theirs[-1]), interval, matches[0], matches[1])
+    return Gain(
+        *names, float(ours[-1]), float(theirs[-1]), interval, bool(is_shown), matches[0], matches[1]
+    )
 
 
 def _side(group: Group) -> tuple[list[Group], ScoresAt]:
@@ -76,19 +83,23 @@ def gains_over_baseline(findings: Findings) -> list[Gain]:
         by_name = {(group.task, group.label): group for group in groups}
         labels = style.in_order(group.label for group in groups if group.label != baseline)
         for task in style.tasks_in_order(g.task for g in groups if g.label == baseline):
-            theirs = _side(by_name[task, str(baseline)])
-            found += [
-                _gain((protocol, task, label), statistics.mean, _side(by_name[task, label]), theirs)
-                for label in labels
-                if (task, label) in by_name
-            ]
+            theirs = by_name[task, str(baseline)]
+            for ours in (by_name[task, label] for label in labels if (task, label) in by_name):
+                names, bounds = (protocol, task, ours.label), widest([ours.bounds, theirs.bounds])
+                found.append(_gain(names, statistics.mean, bounds, _side(ours), _side(theirs)))
         if (comparison := findings.comparisons.get(protocol)) and baseline in comparison.groups:
             sides = {
                 label: (own, partial(comparison.scores_at, label))
                 for label, own in comparison.groups.items()
             }
             found += [
-                _gain((protocol, None, label), statistics.iqm, sides[label], sides[baseline])
+                _gain(
+                    (protocol, None, label),
+                    statistics.iqm,
+                    comparison.bounds,
+                    sides[label],
+                    sides[baseline],
+                )
                 for label in labels
             ]
     return found

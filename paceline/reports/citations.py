@@ -16,6 +16,10 @@ class Work(NamedTuple):
     keys: tuple[str, ...] = ()
 
 
+Piece = str | Work  # A work is printed as its name and its citation.
+Words = tuple[Piece, ...]
+
+
 def _works(lines: str) -> dict[str, Work]:
     cells = ([cell.strip() for cell in line.split("|")] for line in lines.strip().splitlines())
     return {key: Work(name, tuple(keys.split())) for key, name, keys in cells}
@@ -59,9 +63,10 @@ OBJECTIVES = _works("""
 SUITES = _works("""
     dmc | the DeepMind Control Suite | tassa2018dmc
     atari | the Arcade Learning Environment | bellemare2013ale
-    metaworld | Meta-World | yu2020metaworld
+    metaworld | Meta-World+ | yu2020metaworld mclean2025metaworld
     libero | LIBERO | liu2023libero
 """)
+STICKY_ACTIONS = Work("sticky actions", ("machado2018revisiting",))
 STATISTICS = "agarwal2021precipice"
 # By the words with which a report credits published scores.
 CREDITS = {
@@ -90,9 +95,14 @@ def agent_of(run: Result) -> Work | None:
         return Work("DR.Q", ("lyu2026drq",))
     if name == "sac" and settings.get("agent.contrastive"):
         return Work("SAC with CURL", ("haarnoja2018sac", "laskin2020curl"))
-    if name == "sac" and settings.get("agent.views", 1) > 1:
+    if name == "sac" and settings.get("agent.views", 1) > 1 and run.sees_images:
         return Work("DrQ", ("haarnoja2018sac", "yarats2021drq"))
-    if name == "rainbow" and str(settings.get("agent.encoder")).startswith("der"):
+    if name == "rainbow" and settings.get("agent.actor_epsilons"):
+        return Work(
+            "Ape-X with Rainbow's value distribution", ("horgan2018apex", "hessel2018rainbow")
+        )
+    has_small_encoder = str(settings.get("agent.encoder")).startswith("der")
+    if name == "rainbow" and (has_small_encoder or settings.get("preset") == "dopamine-der"):
         return Work("data-efficient Rainbow", ("hessel2018rainbow", "vanhasselt2019der"))
     return None if name == "none" else AGENTS.get(name, _users_own(name))
 

@@ -7,11 +7,12 @@ from typing import cast
 import numpy as np
 
 from paceline.reports import statistics
-from paceline.reports.groups import Group, Protocol, other_differences
-from paceline.reports.intervals import Estimate, estimate, estimate_profile
+from paceline.reports.groups import Group, Protocol, other_differences, scaled_bounds
+from paceline.reports.intervals import Bounds, Estimate, estimate, estimate_profile
 from paceline.reports.published import SCALES, USER_SCALE, normalise
 
 _THRESHOLDS = 121
+_MOST_PAIRED = 8  # Methods, which make 28 pairs.
 
 
 @dataclass(frozen=True)
@@ -40,13 +41,20 @@ class Comparison:
         return scale_name(self.all_groups)
 
     @cached_property
+    def bounds(self) -> Bounds:
+        return scaled_bounds(self.all_groups)
+
+    @cached_property
     def runs(self) -> dict[str, int]:
         return {label: sum(map(len, scaled)) for label, scaled in self.scores.items()}
 
     @cached_property
     def aggregates(self) -> dict[str, dict[str, Estimate]]:
         return {
-            label: {key: estimate(how, scaled) for key, how in statistics.AGGREGATES.items()}
+            label: {
+                key: estimate(how, scaled, bounds=self.bounds)
+                for key, how in statistics.AGGREGATES.items()
+            }
             for label, scaled in self.scores.items()
         }
 
@@ -58,6 +66,13 @@ class Comparison:
     @cached_property
     def profiles(self) -> dict[str, Estimate]:
         return {label: estimate_profile(own, self.thresholds) for label, own in self.scores.items()}
+
+    @cached_property
+    def leader(self) -> str | None:
+        """The method with the highest IQM, if the methods are too many to compare every pair."""
+        if len(self.groups) <= _MOST_PAIRED:
+            return None
+        return max(self.groups, key=lambda label: float(self.aggregates[label]["IQM"].value))
 
     def improvement(self, label: str, other: str) -> Estimate:
         """Estimates the chance that a run of one method beats a run of the other."""

@@ -31,7 +31,7 @@ def _damaged(path: Path, problem: str) -> InputError:
 
 def _rows(path: Path) -> Iterator[tuple[int, dict[str, str]]]:
     """Yields each row under the file's header, with its line number."""
-    lines = path.read_text("utf-8-sig", "replace").splitlines()
+    lines = path.read_text("utf-8-sig").splitlines()
     for start, line in enumerate(lines, 1):
         for delimiter in ",;\t":
             names = [name.strip().lower() for name in next(csv.reader([line], delimiter=delimiter))]
@@ -43,7 +43,7 @@ def _rows(path: Path) -> Iterator[tuple[int, dict[str, str]]]:
                 if any(cell.strip() for cell in cells):
                     yield start + number, dict(zip(names, map(str.strip, cells), strict=False))
             return
-    raise _damaged(path, f"no line of its UTF-8 text is the header {','.join(COLUMNS)}")
+    raise _damaged(path, f"no line of it is the header {','.join(COLUMNS)}")
 
 
 def _with_decimal_points(path: Path, rows: Rows) -> Rows:
@@ -80,6 +80,8 @@ def read_episodes(path: Path, needs_success: bool = False) -> list[dict[str, Any
     episodes = []
     try:
         rows = list(_rows(path)) if path.exists() else []
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path} is not text in UTF-8 ({error}). Save it as CSV UTF-8.") from None
     except csv.Error as error:
         raise _damaged(path, str(error)) from None
     for line, row in _with_decimal_points(path, rows):

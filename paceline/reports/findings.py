@@ -63,7 +63,7 @@ class Findings:
 
 def _cut_at(run: Result, mark: int) -> Result:
     if not run.is_scored:
-        return run
+        return replace(run, cut_at=mark)
     marks = run.curve[:, 0].astype(int)
     if mark not in marks:
         nearest = sorted(marks[np.abs(marks - mark).argsort()[:2]])

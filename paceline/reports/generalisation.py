@@ -13,8 +13,8 @@ import numpy as np
 
 from paceline.reports import statistics
 from paceline.reports.groups import Group, Protocol, protocol_of
-from paceline.reports.intervals import student_interval
-from paceline.reports.published import normalise
+from paceline.reports.intervals import Bounds, estimate, of_differences
+from paceline.reports.published import bounds_of, normalise, normalised_bounds, widest
 from paceline.reports.runs import Result
 from paceline.reports.tables import Cell, Table
 from paceline.trained.conditions import describe
@@ -45,6 +45,8 @@ class Gap:
         task: The task of training, or a name for several.
         pairs: For each task, a row for each run: its score as trained, and under the condition.
         scaled: The same on the tasks' normalised scales, if they have any.
+        bounds: The lowest and the highest score that `pairs` can hold.
+        scaled_bounds: The same for `scaled`.
         lacking_seeds: The seeds of the method's finished runs that have no such evaluation.
     """
 
@@ -54,18 +56,20 @@ class Gap:
     measure: str
     pairs: list[np.ndarray]
     scaled: list[np.ndarray] | None
+    bounds: Bounds
+    scaled_bounds: Bounds
     lacking_seeds: Sequence[int] = ()
 
 
-def mean_and_interval(scores: list[np.ndarray]) -> tuple[float, np.ndarray | None]:
+def mean_and_interval(scores: list[np.ndarray], bounds: Bounds) -> tuple[float, np.ndarray | None]:
     """Returns the mean over tasks of the seeds' mean, with its 95% interval if seeds give one."""
-    has_spread = min(map(len, scores)) > 1
-    interval = student_interval(statistics.mean, scores) if has_spread else None
-    return float(statistics.mean(scores)), interval
+    found = estimate(statistics.mean, scores, bounds=bounds)
+    return float(found.value), found.interval
 
 
-def differences(pairs: list[np.ndarray]) -> list[np.ndarray]:
-    return [of_task[:, 1] - of_task[:, 0] for of_task in pairs]
+def mean_difference(pairs: list[np.ndarray], bounds: Bounds) -> tuple[float, np.ndarray | None]:
+    """Returns the mean of each run's second score less its first, with its 95% interval."""
+    return mean_and_interval([own[:, 1] - own[:, 0] for own in pairs], of_differences(bounds))
 
 
 def _evaluation_folders(paths: Sequence[Path]) -> Iterator[Path]:
@@ -99,19 +103,24 @@ def _gap(group: Group, setup: Setup, by_seed: dict[int, StoredEvaluation]) -> Ga
     scaled = [np.c_[own, other]] if has_scales else None
     lacking = [run.seed for run in group.scored if run.seed not in by_seed]
     measure = "success rate" if by_success else "return"
-    return Gap(group.task, group.label, setup, measure, [pairs], scaled, lacking)
+    bounds = {task: bounds_of(task, measure, pairs) for task in (group.task, other_task)}
+    scaled_bounds = widest(normalised_bounds(*own, group.scale) for own in bounds.items())
+    scores = [pairs], scaled, widest(bounds.values()), scaled_bounds
+    return Gap(group.task, group.label, setup, measure, *scores, lacking)
 
 
 def _over_tasks(gaps: list[tuple[Group, Gap]]) -> Iterator[Gap]:
     """Yields a method's mean over tasks, if it has all of a setup's tasks under one protocol."""
     tasks: dict[Setup, set[str]] = defaultdict(set)
-    together: dict[tuple[Setup, str, Protocol], list[np.ndarray]] = defaultdict(list)
+    together: dict[tuple[Setup, str, Protocol], list[Gap]] = defaultdict(list)
     for group, gap in gaps:
         tasks[gap.setup].add(gap.task)
-        together[gap.setup, gap.label, protocol_of(group.scored[0])] += gap.scaled or []
-    for (setup, label, _), scaled in together.items():
+        together[gap.setup, gap.label, protocol_of(group.scored[0])].append(gap)
+    for (setup, label, _), own in together.items():
+        scaled = [of_task for gap in own for of_task in gap.scaled or []]
         if len(scaled) == len(tasks[setup]) > 1:
-            yield Gap(f"all {len(scaled)} tasks", label, setup, NORMALISED, scaled, scaled)
+            name, bounds = f"all {len(scaled)} tasks", widest(gap.scaled_bounds for gap in own)
+            yield Gap(name, label, setup, NORMALISED, scaled, scaled, bounds, bounds)
 
 
 def find_gaps(paths: Sequence[Path], groups: list[Group]) -> tuple[list[Gap], list[str]]:
@@ -149,7 +158,7 @@ def gap_table(gaps: list[Gap]) -> Table:
     columns += ["as trained", "changed", "difference", "95% low", "95% high"]
     table = Table([*columns, "seeds not evaluated"])
     for gap in gaps:
-        setup, (difference, interval) = gap.setup, mean_and_interval(differences(gap.pairs))
+        setup, (difference, interval) = gap.setup, mean_difference(gap.pairs, gap.bounds)
         row: list[Cell] = [gap.task, gap.label, setup.condition, setup.weights, gap.measure]
         row += [setup.episodes, sum(map(len, gap.pairs))]
         row += np.mean([of_task.mean(0) for of_task in gap.pairs], 0).tolist()

@@ -7,7 +7,8 @@ from functools import reduce
 
 import numpy as np
 
-from paceline.reports.published import Scale, scale_of
+from paceline.reports.intervals import Bounds
+from paceline.reports.published import Scale, bounds_of, normalised_bounds, scale_of, widest
 from paceline.reports.runs import Result
 from paceline_base.errors import InputError
 
@@ -60,6 +61,10 @@ class Group:
     scale: Scale | None = None  # The user's, for its task.
 
     @property
+    def finished(self) -> list[Result]:
+        return [result for result in self.results if result.status == "finished"]
+
+    @property
     def scored(self) -> list[Result]:
         return [result for result in self.results if result.is_scored]
 
@@ -67,6 +72,12 @@ class Group:
     def scores(self) -> np.ndarray:
         """The score of each seed at its last mark, never at its best."""
         return np.array([result.curve[-1, 2] for result in self.scored])
+
+    @property
+    def bounds(self) -> Bounds:
+        """The lowest and the highest score that a run can have."""
+        scores = np.concatenate([result.curve[:, 2] for result in self.scored])
+        return bounds_of(self.task, self.scored[0].measure, scores)
 
     @property
     def last_mark(self) -> int:
@@ -83,6 +94,11 @@ class Group:
     def _column_at(self, marks: np.ndarray, column: int) -> np.ndarray:
         curves = (result.curve for result in self.scored)
         return np.stack([own[own[:, 0].searchsorted(marks), column] for own in curves], axis=-1)
+
+
+def scaled_bounds(groups: Iterable[Group]) -> Bounds:
+    """Returns the lowest and the highest normalised score that a run of these groups can have."""
+    return widest(normalised_bounds(group.task, group.bounds, group.scale) for group in groups)
 
 
 def shared_marks(groups: Iterable[Group]) -> np.ndarray:
@@ -108,13 +124,13 @@ def differing_values(ours: list[Group], theirs: list[Group]) -> dict[str, BothSi
     for our, their in ((group, rival) for group in ours for rival in rivals[group.task]):
         if our is their or not (our.scored and their.scored):
             continue
-        pair = own, other = our.scored[0], their.scored[0]
-        is_same_objective = own.settings.get("aux.name") == other.settings.get("aux.name")
-        for key in differing_keys(pair):
+        own, other = our.scored[0].settings, their.scored[0].settings
+        is_same_objective = own.get("aux.name") == other.get("aux.name")
+        for key in (key for key, value in own.items() if other.get(key, value) != value):
             is_method = key == "agent.name" or (key.startswith("aux.") and not is_same_objective)
-            if key in own.settings and key in other.settings and not is_method:
-                for side, result in zip(values[key], pair, strict=True):
-                    side[str(result.settings[key])] = None
+            if not (is_method or is_incidental(key)):
+                for side, settings in zip(values[key], (own, other), strict=True):
+                    side[str(settings[key])] = None
     return values
 
 

@@ -17,7 +17,11 @@ from paceline.reports.statistics import Scores
 RESAMPLES = 5000
 _UPPER_QUANTILE = 0.975
 _ROUNDING = 1e-12
+# Trimmed runs still say which runs are kept. With one degree, an interval is three times as wide.
+_LEAST_TRIMMED_FREEDOM = 2
 Statistic = Callable[..., np.ndarray]
+Bounds = tuple[float, float]  # The lowest and the highest score that a run can have.
+UNBOUNDED = (-np.inf, np.inf)
 Spread = Literal["interval", "standard-error", "standard-deviation"]
 
 
@@ -34,19 +38,27 @@ class Estimate:
         """rliable's interval. It takes far longer than the other, so it is found on request."""
         return self._resample()
 
+    @property
+    def ends(self) -> np.ndarray:
+        """The interval, with NaN where there is none."""
+        return np.full((2, *self.value.shape), np.nan) if self.interval is None else self.interval
 
-def estimate(statistic: Statistic, *methods: Scores) -> Estimate:
-    """Estimates one of `statistics.AGGREGATES` for a method, or `improvement` for two."""
+
+def estimate(statistic: Statistic, *methods: Scores, bounds: Bounds = UNBOUNDED) -> Estimate:
+    """Estimates one of `statistics.AGGREGATES` for a method, or `improvement` for two. The interval
+    holds no value that scores within `bounds` could not give."""
     value = statistic(*methods)
     if has_a_lone_seed(*methods):
         return Estimate(value, None)
     interval: np.ndarray | None
     if statistic is statistics.improvement:
         interval = wilson_interval(value, np.min([_seeds(scores) for scores in methods], axis=0))
-    elif statistic is statistics.median:
-        interval = median_interval(*methods)
     else:
-        interval = student_interval(statistic, *methods)
+        (scores,) = methods
+        is_median = statistic is statistics.median
+        interval = _median_interval(scores) if is_median else _student_interval(statistic, scores)
+        limits = sorted(statistic([np.array([end])]) for end in bounds)
+        interval = None if interval is None else interval.clip(*limits)
     return Estimate(value, interval, partial(rliable_interval, statistic, *methods))
 
 
@@ -76,13 +88,15 @@ def standard_error(statistic: Statistic, scores: Scores) -> tuple[float, float]:
     if (variance := variances.sum()) <= _ROUNDING**2 * max(1, np.abs(np.hstack(scores)).max()) ** 2:
         return 0.0, 1.0
     seeds = _seeds(scores)
-    # As in Yuen's test, runs that are trimmed give no freedom.
-    kept_share = 1 - 2 * (seeds.sum() // 4) / seeds.sum() if statistic is statistics.iqm else 1
-    freedom = variance**2 / (variances**2 / np.maximum(kept_share * seeds - 1, 1)).sum()
+    freedom = variance**2 / (variances**2 / (seeds - 1)).sum()
+    if statistic is statistics.iqm:  # As in Yuen's test, runs that are trimmed give no freedom.
+        kept = seeds * (1 - 2 * (seeds.sum() // 4) / seeds.sum())
+        trimmed = variance**2 / (variances**2 / np.maximum(kept - 1, 1)).sum()
+        freedom = min(freedom, max(trimmed, _LEAST_TRIMMED_FREEDOM))
     return float(np.sqrt(variance)), float(freedom)
 
 
-def student_interval(statistic: Statistic, scores: Scores) -> np.ndarray | None:
+def _student_interval(statistic: Statistic, scores: Scores) -> np.ndarray | None:
     """Returns Student's interval around a statistic, from its `standard_error`.
 
     It is None if no seed moves the statistic, since a few equal scores do not show it to be exact.
@@ -103,12 +117,20 @@ def error_of_difference(*sides: tuple[float, float]) -> tuple[float, float]:
     return float(np.sqrt(variance)), float(variance**2 / (errors**4 / freedoms).sum())
 
 
-def difference_interval(statistic: Statistic, ours: Scores, theirs: Scores) -> np.ndarray | None:
+def of_differences(bounds: Bounds) -> Bounds:
+    """Returns the bounds of the difference between two scores that have these bounds."""
+    return bounds[0] - bounds[1], bounds[1] - bounds[0]
+
+
+def difference_interval(
+    statistic: Statistic, ours: Scores, theirs: Scores, bounds: Bounds = UNBOUNDED
+) -> np.ndarray | None:
     """Returns Welch's interval for our statistic less theirs, if the seeds support one."""
     if has_a_lone_seed(ours, theirs):
         return None
     errors = (standard_error(statistic, scores) for scores in (ours, theirs))
-    return _around(statistic(ours) - statistic(theirs), *error_of_difference(*errors))
+    interval = _around(statistic(ours) - statistic(theirs), *error_of_difference(*errors))
+    return None if interval is None else interval.clip(*of_differences(bounds))
 
 
 def half_width(scores: np.ndarray, spread: Spread) -> np.ndarray:
@@ -123,10 +145,10 @@ def half_width(scores: np.ndarray, spread: Spread) -> np.ndarray:
     return np.where(deviation > _ROUNDING * np.abs(scores).max(-1).clip(min=1), width, np.nan)
 
 
-def band(scores: np.ndarray, spread: Spread = "interval") -> np.ndarray:
+def band(scores: np.ndarray, spread: Spread = "interval", bounds: Bounds = UNBOUNDED) -> np.ndarray:
     """Returns the (2, ...) ends of the spread around the mean of (..., seeds) scores."""
     width = half_width(scores, spread)
-    return scores.mean(-1) + np.array([-width, width])
+    return (scores.mean(-1) + np.array([-width, width])).clip(*bounds)
 
 
 def _jackknife_variance(statistic: Statistic, scores: Scores, task: int) -> float:
@@ -138,9 +160,9 @@ def _jackknife_variance(statistic: Statistic, scores: Scores, task: int) -> floa
     return float((seeds - 1) * statistic(tiled).var())
 
 
-def median_interval(scores: Scores) -> np.ndarray | None:
+def _median_interval(scores: Scores) -> np.ndarray | None:
     """Returns the medians of the low ends and of the high ends of the tasks' own intervals."""
-    own = [student_interval(statistics.mean, [of_task]) for of_task in scores]
+    own = [_student_interval(statistics.mean, [of_task]) for of_task in scores]
     ends = [scores[n][[0, 0]] if pair is None else pair for n, pair in enumerate(own)]
     low, high = interval = np.median(ends, axis=0)
     return interval if low < high else None

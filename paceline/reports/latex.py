@@ -2,7 +2,8 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 _SIGNS = {sign: f"\\{sign}" for sign in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
@@ -41,7 +42,10 @@ _LATIN_LOOKING_CAPITALS = [
     "tau",
     "chi",
 ]
-_MOST_ROWS = 44  # What a page holds below a caption.
+_PAGE_LINES = 52
+_RULE_LINES = 3  # The room that a tabular's rules take.
+_CAPTION_CHARACTERS = {"table": 48, "table*": 100}  # In one line.
+_SHRUNK_TO_FIT = r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%"
 
 
 def _character(character: str) -> str | None:
@@ -78,29 +82,54 @@ def row(cells: Iterable[str]) -> str:
     return " & ".join(cells) + r" \\"
 
 
-def tabular(alignment: str, head: Sequence[str], body: Sequence[str]) -> str:
-    """Returns a `tabular` of finished lines, with the rules of `booktabs`."""
-    lines = [rf"\begin{{tabular}}{{{alignment}}}", r"\toprule", *head, r"\midrule", *body]
-    return "\n".join([*lines, r"\bottomrule", r"\end{tabular}"])
+class Tabular(NamedTuple):
+    """Finished lines of a table, and the alignment of their columns."""
+
+    alignment: str
+    head: Sequence[str]
+    body: Sequence[str]
+
+    @property
+    def head_lines(self) -> int:
+        """The room that its titles and rules take. A title may have several lines."""
+        most = (max(cell.count(r"\\") for cell in line.split(" & ")) for line in self.head)
+        return _RULE_LINES + sum(most) + 1
+
+    def latex(self) -> str:
+        """Returns a `tabular` with the rules of `booktabs`."""
+        lines = [rf"\begin{{tabular}}{{{self.alignment}}}", r"\toprule", *self.head, r"\midrule"]
+        return "\n".join([*lines, *self.body, r"\bottomrule", r"\end{tabular}"])
 
 
-def floating_table(
-    name: str, caption: str, alignment: str, head: list[str], body: list[str], is_wide: bool
-) -> str:
+def _by_float(tabulars: Sequence[Tabular], most_lines: int) -> Iterator[list[Tabular]]:
+    """Cuts long tabulars and stacks short ones, so that each float fits a page."""
+    stacked: list[Tabular] = []
+    for whole in tabulars:
+        parts = -(-len(whole.body) // max(most_lines - whole.head_lines, 1))
+        length = -(-len(whole.body) // parts)
+        for start in range(0, len(whole.body), length):
+            part = whole._replace(body=whole.body[start : start + length])
+            lines = sum(len(own.body) + own.head_lines for own in [*stacked, part])
+            if stacked and lines > most_lines:
+                yield stacked
+                stacked = []
+            stacked.append(part)
+    yield stacked
+
+
+def floating_table(name: str, caption: str, tabulars: Sequence[Tabular], is_wide: bool) -> str:
     """Returns a table that a paper can `\\input`, labelled `tab:NAME`.
 
     One that is too wide for its place shrinks, and one that is too long goes on in further floats.
     """
-    kind, floats = "table*" if is_wide else "table", []
-    parts = -(-len(body) // _MOST_ROWS)
-    length = -(-len(body) // parts)
-    for start in range(0, len(body), length):
+    kind, floats = "table*" if is_wide else "table", list[str]()
+    for stacked in _by_float(tabulars, _PAGE_LINES - len(caption) // _CAPTION_CHARACTERS[kind]):
         title = rf"\caption{{{escape(caption)}}}\label{{tab:{name}}}"
-        if start:
+        if floats:
             title = rf"\caption{{Table~\ref{{tab:{name}}}, continued.}}"
-        lines = [rf"\begin{{{kind}}}[tp]", r"\centering", title, r"\medskip\small"]
+        lines = [rf"\begin{{{kind}}}[tp]", r"\centering", title, r"\small"]
         lines += [r"\setlength{\tabcolsep}{4pt}"]
-        lines += [r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%"]
-        lines += [tabular(alignment, head, body[start : start + length]) + "}", rf"\end{{{kind}}}"]
-        floats.append("\n".join(lines) + "\n")
+        for part in stacked:
+            lines += [r"\par\medskip", _SHRUNK_TO_FIT, part.latex() + "}"]
+        floats.append("\n".join([*lines, rf"\end{{{kind}}}"]) + "\n")
     return "\n".join(floats)

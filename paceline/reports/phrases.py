@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from paceline.reports.groups import Group, differing_values
+from paceline.reports.groups import Group
 from paceline.reports.intervals import Spread
 
 SPREADS: dict[Spread, str] = {
@@ -10,7 +10,7 @@ SPREADS: dict[Spread, str] = {
     "standard-error": "one standard error",
     "standard-deviation": "one standard deviation",
 }
-_MOST_KEYS = 4
+_MOST_NAMED = 4
 
 
 def listed(words: Iterable[str]) -> str:
@@ -20,8 +20,9 @@ def listed(words: Iterable[str]) -> str:
 
 
 def capitalised(text: str) -> str:
-    """Returns a text with a capital first letter. Unlike `str.capitalize`, it keeps "IQM"."""
-    return text[:1].upper() + text[1:]
+    """Returns a text with a capital first letter. Unlike `str.capitalize`, it keeps "IQM", and
+    a Greek letter."""
+    return text[0].upper() + text[1:] if text[:1].isascii() and text else text
 
 
 def span(numbers: Iterable[int], noun: str) -> str:
@@ -42,14 +43,8 @@ def seeds_of(groups: Iterable[Group]) -> str:
     return span((len(group.scored) for group in groups), "seeds")
 
 
-def caveats(groups: list[Group]) -> str:
-    """Returns the sentences that a fair caption needs: the runs that are not counted, and the
-    settings in which the methods also differ. Each starts with a space."""
-    text = ""
-    if lacking := sum(not run.is_scored for group in groups for run in group.results):
-        text += f" Not counted: {span([lacking], 'runs')} that failed or did not finish."
-    if keys := [*differing_values(groups, groups)]:
-        if len(keys) > _MOST_KEYS + 1:
-            keys[_MOST_KEYS:] = [f"{len(keys) - _MOST_KEYS} more settings"]
-        text += f" The methods also differ in {listed(keys)}."
-    return text
+def shortly_listed(words: Iterable[str], noun: str, most: int = _MOST_NAMED) -> str:
+    """Returns distinct words as `listed` does, or the first few and "7 more tasks"."""
+    if len(named := [*dict.fromkeys(words)]) > most + 1:
+        named[most:] = [f"{len(named) - most} more {noun}"]
+    return listed(named)

@@ -1,5 +1,6 @@
 """The page's picture of one task's curves, with every seed and the published runs."""
 
+import math
 import textwrap
 from typing import Any
 
@@ -12,11 +13,11 @@ from matplotlib.ticker import EngFormatter
 from paceline.reports.groups import Group, differing_values, shared_marks
 from paceline.reports.intervals import band
 from paceline.reports.reference import BAND_PERCENTILES, references_of
-from paceline.reports.runs import MEASURE_BOUNDS
 from paceline.reports.style import Style
 from paceline_services.records.figures import to_png
 
 _DOTS_PER_INCH = 110
+_LEGEND_ROW_INCHES = 0.22
 _NOTE_CHARACTERS = 200
 _PUBLISHED_MARKERS = "os^vD*"
 
@@ -72,17 +73,14 @@ def _draw_group(axes: Axes, group: Group, colour: str, against_time: bool) -> No
     scores = group.scores_at(marks)
     axes.plot(places, scores.mean(-1), color=colour, lw=2.2)
     # Two seeds' band can be many times as high as the curves, which it must not flatten.
-    limits, ends = (
-        axes.dataLim.frozen(),
-        band(scores).clip(*MEASURE_BOUNDS[group.scored[0].measure]),
-    )
+    limits, ends = axes.dataLim.frozen(), band(scores, bounds=group.bounds)
     axes.fill_between(places, *ends, color=colour, alpha=0.15, lw=0)
     axes.dataLim.set(limits)
 
 
 def plot_curves(groups: list[Group], style: Style) -> bytes:
     """Returns a PNG of the learning curves of groups that share one task and one unit."""
-    figure = Figure(figsize=(10, 3.8 + 0.1 * len(groups)), layout="constrained")
+    figure = Figure(layout="constrained")
     by_mark, by_time = figure.subplots(1, 2, sharey=True)
     for axes in figure.axes:
         axes.grid(alpha=0.25)
@@ -94,12 +92,13 @@ def plot_curves(groups: list[Group], style: Style) -> bytes:
     by_mark.xaxis.set_major_formatter(EngFormatter(sep=""))
     by_time.set(xlabel="wall time, minutes")
     published = _draw_published(by_mark, groups)
-    figure.suptitle(_plain(_naming_differences(first.task, groups)))
+    figure.suptitle(_plain(_naming_differences(style.given_task_name(first.task), groups)))
     labels = style.in_order(group.label for group in groups)
     lines = [Line2D([], [], color=style.look(label).colour) for label in labels] + published
     names = [_plain(style.name(label)) for label in labels] + [
         str(p.get_label()) for p in published
     ]
     columns = max(1, min(len(names), 100 // (8 + max(map(len, names)))))
+    figure.set_size_inches(10, 3.8 + _LEGEND_ROW_INCHES * math.ceil(len(names) / columns))
     figure.legend(lines, names, loc="outside lower center", ncols=columns, frameon=False)
     return to_png(figure, _DOTS_PER_INCH)

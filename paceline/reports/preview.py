@@ -6,6 +6,7 @@ from paceline.reports.style import Style
 
 _PAPER_INCHES = 8.5
 _LEAST_GAP_INCHES = 0.1
+_MOST_FLOATS_OF_A_TABLE = 60
 
 
 def _floating_figure(figure: PrintFigure) -> str:
@@ -30,7 +31,9 @@ def preview(style: Style, figures: list[PrintFigure], tables: list[str], cites: 
         rf"\usepackage[paperwidth={max(_PAPER_INCHES, page + 1)}in,paperheight=11in,"
         rf"textwidth={page}in,textheight=9.2in,"
         rf"columnsep={max(page - 2 * column, _LEAST_GAP_INCHES):.3f}in]{{geometry}}",
-        rf"\extrafloats{{{4 * len(floats) + 40}}}",
+        # All floats wait for pages of their own, which takes more room and patience than LaTeX has.
+        rf"\extrafloats{{{(waiting := len(figures) + _MOST_FLOATS_OF_A_TABLE * len(tables))}}}",
+        rf"\maxdeadcycles={100 + 2 * waiting}",
         r"\begin{document}",
         r"\section*{Experiments}",
         r"\input{methods}",

@@ -2,12 +2,13 @@
 
 import csv
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, cast
 
 import numpy as np
 
+from paceline.reports.intervals import UNBOUNDED, Bounds
 from paceline.reports.runs import Result
 from paceline.settings.resolve import Layer, UserSettings
 from paceline_actors.tasks import is_scored_by_success
@@ -56,6 +57,32 @@ def scale_of(results: Sequence[Result]) -> Scale | None:
     return cast(Scale | None, next(iter(scales), None))
 
 
+def dmc_scale(task: str) -> int:
+    """Returns the frames in a DMC task's episode, each of which is worth a reward of up to 1."""
+    return 250 if task == "dmc:reach_duplo" else 1000
+
+
+def bounds_of(task: str, measure: str, scores: np.ndarray) -> Bounds:
+    """Returns the lowest and the highest score that a task can give. The scores that it did give
+    widen them, since a changed simulator may not keep to its suite's rules."""
+    low, high = UNBOUNDED
+    if measure == "success rate":
+        low, high = 0, 1
+    elif task.startswith("dmc:") and "lqr" not in task:
+        low, high = 0, dmc_scale(task)
+    return -np.inf if scores.min() < low else low, np.inf if scores.max() > high else high
+
+
+def normalised_bounds(task: str, bounds: Bounds, scale: Scale | None) -> Bounds:
+    ends = normalise(task, np.array(bounds, float), scale)
+    return UNBOUNDED if ends is None else (ends.min(), ends.max())
+
+
+def widest(bounds: Iterable[Bounds]) -> Bounds:
+    lows, highs = zip(*bounds, strict=True)
+    return min(lows), max(highs)
+
+
 def normalise(task: str, scores: np.ndarray, scale: Scale | None = None) -> np.ndarray | None:
     """Returns the scores on the task's normalised scale, or None for a task with no known scale."""
     if scale is not None:
@@ -63,7 +90,7 @@ def normalise(task: str, scores: np.ndarray, scale: Scale | None = None) -> np.n
     if is_scored_by_success(task):
         return scores
     if task.startswith("dmc:"):
-        return scores / (250 if task == "dmc:reach_duplo" else 1000)
+        return scores / dmc_scale(task)
     human_scale = _human_scales().get(task)
     return normalise(task, scores, human_scale) if human_scale else None
 

@@ -10,6 +10,7 @@ from typing import Any
 
 from paceline.reports import summaries
 from paceline.reports.baseline import gains_over_baseline
+from paceline.reports.caveats import warnings_of
 from paceline.reports.figures.sheet import PrintFigure
 from paceline.reports.findings import Findings
 from paceline.reports.folder import PAGE, ReportFolder
@@ -57,20 +58,23 @@ class Report:
 
 def _first_finished(groups: list[Group]) -> Iterator[tuple[Group, Result]]:
     for group in groups:
-        if finished := group.scored or [r for r in group.results if r.status == "finished"]:
+        if finished := group.scored or group.finished:
             yield group, finished[0]
 
 
-def _videos(groups: list[Group], warnings: list[str]) -> dict[str, bytes]:
+def _title(group: Group, style: Style) -> str:
+    return f"{style.given_task_name(group.task)}, {style.name(group.label)}"
+
+
+def _videos(findings: Findings, warnings: list[str]) -> dict[str, bytes]:
     videos, room, skipped = {}, _VIDEO_BYTES, 0
-    for group, result in _first_finished(groups):
-        last_mark = int(result.curve[-1, 0]) if result.is_scored else result.summary["updates"]
-        path = RunDirectory(result.path).videos / f"{last_mark}.mp4"
+    for group, result in _first_finished(findings.groups):
+        path = RunDirectory(result.path).videos / f"{result.summary.get('eval_frame')}.mp4"
         if path.is_file() and not path.is_symlink():
             if (size := path.stat().st_size) > room:
                 skipped += 1
             else:
-                videos[f"{group.task}, {group.label}, seed {result.seed}"] = path.read_bytes()
+                videos[f"{_title(group, findings.style)}, seed {result.seed}"] = path.read_bytes()
                 room -= size
     if skipped:
         warnings.append(f"{skipped} videos are left out, to keep the page small.")
@@ -88,7 +92,7 @@ def _plots(findings: Findings) -> dict[str, tuple[str, bytes]]:
     for group, result in _first_finished(groups):
         for path in sorted(RunDirectory(result.path).pictures.glob("*.png")):
             if not path.is_symlink():
-                caption = f"{group.task}, {group.label}, seed {result.seed}: {path.stem}"
+                caption = f"{_title(group, findings.style)}, seed {result.seed}: {path.stem}"
                 name = slug(f"learned {len(plots)} {path.stem}")
                 plots[name] = (caption, path.read_bytes())
     return plots
@@ -109,20 +113,6 @@ def _protocol_warnings(findings: Findings) -> Iterator[str]:
             )
 
 
-def _caveats(result: Result) -> Iterator[str]:
-    if result.status != "finished":
-        yield f"is not counted ({': '.join(filter(None, (result.status, result.cause)))})"
-    elif lost := result.summary.get("steps_lost"):
-        yield f"lost {lost:,} steps to faults, and may have learned from that many more"
-    for change in result.summary.get("user_code_changes", []):
-        yield f"was resumed at update {change['update']:,} after an edit to {change['module']}"
-    if result.extension_status:
-        yield (
-            f"is counted as it finished at {result.settings[result.unit]:,} {result.unit}, since "
-            f"its extension is {result.extension_status}"
-        )
-
-
 def _findings(
     results: list[Result],
     probes: list[dict[str, Any]],
@@ -131,6 +121,11 @@ def _findings(
 ) -> Findings:
     groups = group_results(results)
     style = Style((g.label for g in groups), (g.task for g in groups), style_file)
+    tasks, labels = (
+        style.tasks_in_order(g.task for g in groups),
+        style.in_order(g.label for g in groups),
+    )
+    groups.sort(key=lambda group: (tasks.index(group.task), labels.index(group.label)))
     if baseline is None:
         return Findings(groups, style, probes)
     labels = style.in_order(group.label for group in groups if group.scored)
@@ -167,12 +162,12 @@ def _read_marks(at: str | int | Sequence[str | int]) -> list[int]:
 
 def _build(findings: Findings) -> Report:
     """Makes what every page has, a run's own too."""
-    groups, comparisons = findings.groups, [*findings.comparisons.values()]
+    groups, comparisons, style = findings.groups, [*findings.comparisons.values()], findings.style
     warnings = [
-        f"{group.task}, {group.label}: seed {result.seed} {caveat}."
+        f"{_title(group, style)}: seed {result.seed} {caveat}."
         for group in groups
         for result in group.results
-        for caveat in _caveats(result)
+        for caveat in warnings_of(result)
     ]
     warnings += _protocol_warnings(findings)
     root = Path(os.path.commonpath([run.path.parent for g in groups for run in g.results]))
@@ -187,26 +182,25 @@ def _build(findings: Findings) -> Report:
         "held-out": summaries.held_out(groups),
         "inherited": summaries.inherited(groups),
         "aggregates": summaries.aggregates(comparisons),
-        "improvement": summaries.improvements(comparisons),
+        "improvement": summaries.improvements(comparisons, findings.baseline),
         "probes": summaries.probes(findings.probes, root),
-        "settings": summaries.settings(groups),
+        "settings": summaries.settings(groups, style),
         "stages": summaries.stages(groups),
         "runs": summaries.runs(groups, root),
     }
-    return Report(
-        {name: own for name, own in tables.items() if own.rows}, _plots(findings), warnings
-    )
+    named = {name: style.renamed(own) for name, own in tables.items() if own.rows}
+    return Report(named, _plots(findings), warnings)
 
 
-def _page(built: Report, groups: list[Group], title: str) -> str:
-    results = [result for group in groups for result in group.results]
+def _page(built: Report, findings: Findings, title: str) -> str:
+    results = [result for group in findings.groups for result in group.results]
     finished = sum(result.status == "finished" for result in results)
     machines = sorted({result.machine for result in results if result.machine})
     return render_page(
         "reports/page.html",
         title=title,
         subtitle="; ".join([f"{finished} of {len(results)} runs finished", *machines]),
-        videos=_videos(groups, built.warnings),
+        videos=_videos(findings, built.warnings),
         **vars(built),
     )
 
@@ -222,7 +216,7 @@ def write_run_page(
     built = _build(findings)
     built.tables |= tables or {}
     built.plots |= plots or {}
-    page = _page(built, findings.groups, directory.path.name)
+    page = _page(built, findings, directory.path.name)
     write_atomically(directory.report, page.encode(errors="replace"))
 
 
@@ -268,7 +262,7 @@ def report(
     built.tables |= printed.tables
     built.figures, built.methods = printed.figures, printed.methods.text
     built.warnings += [*left_out, *findings.style.warnings, *unprintable_names(findings)]
-    built.page = _page(built, findings.groups, ", ".join(path.resolve().name for path in paths))
+    built.page = _page(built, findings, ", ".join(path.resolve().name for path in paths))
     for warning in built.warnings:
         log.warning("%s", warning)
     folder.replace_with(_files(built) | printed.files())

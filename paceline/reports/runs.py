@@ -12,6 +12,7 @@ import numpy as np
 
 from paceline.reports.agreement import check_agreement
 from paceline.reports.eval_file import read_marks
+from paceline.reports.marks import scheduled_marks
 from paceline.settings.reading import Flat, read_config
 from paceline.settings.resolve import CLASS_KEYS, FIXED_SECTIONS
 from paceline_actors.tasks import is_scored_by_success
@@ -21,6 +22,7 @@ from paceline_base.names import counted
 from paceline_learner.agents.registry import AGENTS
 from paceline_learner.config import AgentConfig
 from paceline_learner.objectives.registry import OBJECTIVES
+from paceline_replay.fields import Fields
 from paceline_services.planning.config import CONFIG_FORMAT, WORKFLOWS
 from paceline_services.records.directory import RunDirectory
 from paceline_services.records.finished import last_finished
@@ -28,7 +30,6 @@ from paceline_services.records.hub import is_hub_address
 from paceline_services.records.sweep_file import LEDGER, Record, read_records
 
 LATE_MARKS = 3
-MEASURE_BOUNDS = {"return": (-np.inf, np.inf), "success rate": (0, 1), "loss": (0, np.inf)}
 _CHECKSUM_DIGITS = 8
 
 
@@ -47,6 +48,8 @@ class Result:
     summary: dict[str, Any] = field(default_factory=dict)
     # (marks, 3): the mark, its wall seconds, and its score.
     curve: np.ndarray = field(default_factory=lambda: np.empty((0, 3)))
+    most_late: int = 0  # The most frames by which an evaluation came after its mark.
+    episodes_by_mark: Sequence[int] = ()
     extension_status: str | None = None  # Set if this is what it finished before it was extended.
     cut_at: int | None = None  # The mark at which `--at` ends its curve.
     encoder_source: str | None = None  # The path that `--encoder` had when it ran.
@@ -67,6 +70,20 @@ class Result:
     @property
     def measure(self) -> str:
         return "success rate" if is_scored_by_success(self.task) else "return"
+
+    @property
+    def fields(self) -> Fields | None:
+        """What the agent observed. Runs of earlier releases did not record it."""
+        stored = self.summary.get("observation")
+        return Fields.from_json(stored) if stored else None
+
+    @property
+    def sees_images(self) -> bool | None:
+        """Whether the agent observed an image, or None if the run's records do not say."""
+        if fields := self.fields:
+            return bool(fields.images)
+        pixels = self.settings.get("env.pixels")
+        return None if pixels is None and self.task.startswith("gym:") else pixels is not False
 
     @property
     def cause(self) -> str | None:
@@ -105,18 +122,26 @@ def _name_inputs(settings: Flat, record: Record | None) -> None:
         settings["encoder"] = "pretrained"
 
 
-def _normalise_settings(settings: Flat) -> None:
-    """Reduces a run's settings to those that tell experiments apart. A key that an older release
-    lacked gets its default."""
+def declared_defaults(settings: Flat) -> Flat:
+    """Returns the default of each of Paceline's own keys, in the sections that a run has."""
     sections = {key.partition(".")[0] for key in settings}
     kinds = FIXED_SECTIONS | {"agent": AgentConfig}
     for section, built_in in (("agent", AGENTS), ("aux", OBJECTIVES)):
         if (name := str(settings.get(f"{section}.name"))) in built_in:
             kinds[section] = built_in.config_class(name)
-    for section, kind in kinds.items():
-        for name, declared in kind.model_fields.items() if section in sections else ():
-            if declared.default != {}:
-                settings.setdefault(f"{section}.{name}", declared.default)
+    return {
+        f"{section}.{name}": declared.default
+        for section, kind in kinds.items()
+        for name, declared in kind.model_fields.items()
+        if section in sections and declared.default != {}
+    }
+
+
+def _normalise_settings(settings: Flat) -> None:
+    """Reduces a run's settings to those that tell experiments apart. A key that an older release
+    lacked gets its default."""
+    for key, default in declared_defaults(settings).items():
+        settings.setdefault(key, default)
     # Extending a run writes down where β stops.
     end_step, repeat = settings.get("replay.importance_end_step"), settings.get("env.action_repeat")
     if settings.get("replay.priority_exponent") == 0:
@@ -190,8 +215,16 @@ def read_run(
     marks = read_marks(directory.eval_csv, needs_success=by_success)
     if result.status == "finished":
         check_agreement(directory, settings, summary, marks)
-    rows = [(m.frame, m.wall_seconds, m.success if by_success else m.episode_return) for m in marks]
-    result.curve = np.array(rows, float).reshape(-1, 3)
+    frames = [mark.frame for mark in marks]
+    scheduled = scheduled_marks(frames, settings, result.status == "finished") if marks else []
+    rows = {  # Of two evaluations at one mark, the later counts.
+        at: (at, mark.wall_seconds, mark.success if by_success else mark.episode_return)
+        for at, mark in zip(scheduled, marks, strict=True)
+        if at <= scheduled[-1]
+    }
+    result.curve = np.array([*rows.values()], float).reshape(-1, 3)
+    result.most_late = int(np.subtract(frames, scheduled).max(initial=0))
+    result.episodes_by_mark = [len(mark.returns) for mark in marks]
     return result
 
 

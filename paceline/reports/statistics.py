@@ -55,22 +55,27 @@ def improvement(first: Scores, second: Scores) -> np.ndarray:
     return np.mean(margins, axis=0) / 2 + 0.5
 
 
+def least_p_value(first: Scores, second: Scores) -> float:
+    """Returns the smallest p-value that `rank_test` can give with so many runs."""
+    pairs = zip(first, second, strict=True)
+    return min(2 / math.prod(math.comb(len(a) + len(b), len(a)) for a, b in pairs), 1.0)
+
+
 def rank_test(first: Scores, second: Scores) -> tuple[float, float]:
     """The two-sided p-value of `improvement`, and the least that so many runs could give.
 
     It shuffles each task's runs between the sides. With one task it is Mann and Whitney's test.
     """
-    rng, shuffled, ways = np.random.default_rng(0), [], 1
+    rng, shuffled = np.random.default_rng(0), []
     for ours, theirs in zip(first, second, strict=True):
         pooled = np.concatenate([ours, theirs])
         # Over one side's runs, these add up to its wins less its losses.
         margins = np.sign(pooled[:, None] - pooled).sum(1)
         drawn = rng.permuted(np.tile(margins, (SHUFFLES, 1)), axis=1)[:, : len(ours)]
         shuffled.append(drawn.mean(1) / len(theirs) / 2 + 0.5)
-        ways *= math.comb(len(pooled), len(ours))
     excess = np.mean(shuffled, axis=0) - improvement(first, second)
     rarer_side = min((excess <= _ROUNDING).sum(), (excess >= -_ROUNDING).sum())
-    least = min(2 / ways, 1.0)
+    least = least_p_value(first, second)
     return float(np.clip(2 * (rarer_side + 1) / (SHUFFLES + 1), least, 1)), least
 
 

@@ -1,7 +1,8 @@
 """How a report names, orders and draws its methods and tasks, and the `--style` file that says."""
 
+import math
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -10,6 +11,7 @@ from matplotlib.colors import is_color_like, to_hex
 from pydantic import Field, field_validator
 
 from paceline.reports.intervals import Spread
+from paceline.reports.tables import Cell, Table
 from paceline.settings.reading import parse_tree, read_text
 from paceline.settings.resolve import UserSettings
 from paceline_base.errors import InputError
@@ -103,6 +105,12 @@ def find_name(given: str, spellings: Mapping[str, str], what: str) -> str:
     raise InputError(f"{what} {given!r} is not in this report, which has {listed}.{hint}")
 
 
+def in_blocks(labels: list[str], most: int) -> list[list[str]]:
+    """Splits methods into the fewest blocks, of nearly equal size, of up to `most`."""
+    size = math.ceil(len(labels) / math.ceil(len(labels) / most))
+    return [labels[start : start + size] for start in range(0, len(labels), size)]
+
+
 def _with_numbers_in_order(label: str) -> list[Any]:
     """Returns a key by which `batch-64` sorts before `batch-256`."""
     parts = re.split(r"(\d+(?:\.\d+)?(?:e-?\d+)?)", label)
@@ -147,6 +155,7 @@ class Style:
                 self._match(task, tasks, "The style's task"): name
                 for task, name in self.file.tasks.items()
             }
+            self._given_task_names = listed
             _require_distinct({label: self.name(label) for label in labels})
             plain = [_plain_task_name(task) for task in tasks]
             self._task_names = dict.fromkeys(listed, "") | {
@@ -174,6 +183,23 @@ class Style:
 
     def task_name(self, task: str) -> str:
         return self._task_names.get(task) or task
+
+    def given_task_name(self, task: str) -> str:
+        """Returns the style file's name for a task, or else the name by which commands know it."""
+        return self._given_task_names.get(task) or task
+
+    def renamed(self, table: Table) -> Table:
+        """Returns a table of the page with the style file's names for its methods and tasks."""
+        namers: dict[str, Callable[[str], str]] = dict.fromkeys(("method", "over"), self.name)
+        namers |= dict.fromkeys(("task", "trained on"), self.given_task_name)
+        rows: list[list[Cell]] = [
+            [
+                namers[column](str(cell)) if column in namers else cell
+                for column, cell in zip(table.columns, row, strict=True)
+            ]
+            for row in table.rows
+        ]
+        return Table(table.columns, rows)
 
     def setting_name(self, key: str) -> str:
         return self.file.settings.get(key, key)

@@ -17,9 +17,10 @@ from paceline.reports.groups import (
     other_differences,
     protocol_of,
 )
-from paceline.reports.intervals import Estimate, estimate
-from paceline.reports.published import normalise, published_beside
-from paceline.reports.runs import LATE_MARKS, MEASURE_BOUNDS, Result
+from paceline.reports.intervals import Bounds, Estimate, estimate
+from paceline.reports.published import bounds_of, normalise, published_beside
+from paceline.reports.runs import LATE_MARKS, Result
+from paceline.reports.style import Style
 from paceline.reports.tables import Cell, Table
 
 _INTERVAL = ["95% low", "95% high"]
@@ -36,11 +37,8 @@ def _cells(found: Estimate) -> list[Cell]:
     return [float(found.value), *_ends(found.interval)]
 
 
-def _mean_cells(scores: np.ndarray, measure: str) -> list[Cell]:
-    """Returns the seeds' mean and its interval, which stays within what the measure can be."""
-    found = estimate(statistics.mean, [scores])
-    interval = None if found.interval is None else found.interval.clip(*MEASURE_BOUNDS[measure])
-    return [float(found.value), *_ends(interval)]
+def _mean_cells(scores: np.ndarray, bounds: Bounds) -> list[Cell]:
+    return _cells(estimate(statistics.mean, [scores], bounds=bounds))
 
 
 def _normalised(group: Group, score: float) -> float | None:
@@ -70,14 +68,15 @@ def scores(groups: list[Group], names: dict[Protocol, str]) -> Table:
             area = float(np.mean([curve_mean(result) for result in group.scored]))
             late = float(np.mean([result.late_score for result in group.scored]))
             scaled = _normalised(group, float(group.scores.mean()))
-            numbers = [*_mean_cells(group.scores, first.measure), scaled, area, late]
+            numbers = [*_mean_cells(group.scores, group.bounds), scaled, area, late]
             for name, score in published_beside(first):
                 published = [score, None, None, _normalised(group, score), *[None] * 4]
                 beside[group.task, protocol, name] = [first.measure, None, *published]
         row: list[Cell] = [group.task, protocol, group.label, first.measure, len(group.scored)]
         table.rows.append([*row, *numbers, lacking or None, differences])
     table.rows += [[*key, *cells] for key, cells in beside.items()]
-    table.rows.sort(key=lambda row: (str(row[0]), str(row[1])))
+    places = [*dict.fromkeys(group.task for group in groups)]
+    table.rows.sort(key=lambda row: (places.index(str(row[0])), str(row[1])))
     return table
 
 
@@ -89,7 +88,7 @@ def tasks(groups: list[Group]) -> Table:
         key = "eval_return" if measure == "return" else "eval_success"
         for task in group.scored[0].summary.get("eval_by_task", {}):
             seeds = np.array([run.summary["eval_by_task"][task][key] for run in group.scored])
-            found = _mean_cells(seeds, measure)
+            found = _mean_cells(seeds, bounds_of(task, measure, seeds))
             table.rows.append([group.task, group.label, task, measure, len(seeds), *found])
     return table
 
@@ -99,9 +98,9 @@ def held_out(groups: list[Group]) -> Table:
     columns = ["task", "method", "seeds", "held-out loss", *_INTERVAL, "held-out episodes"]
     table = Table(columns)
     for group in groups:
-        finished = [run.summary for run in group.results if run.status == "finished"]
+        finished = [run.summary for run in group.finished]
         if runs := [run for run in finished if "held_out_loss" in run]:
-            found = _mean_cells(np.array([run["held_out_loss"] for run in runs]), "loss")
+            found = _mean_cells(np.array([run["held_out_loss"] for run in runs]), (0, np.inf))
             sets = {
                 f"{run['held_out_episodes']} (set {run['held_out_sha256'][:8]})": None
                 for run in runs
@@ -140,11 +139,15 @@ def aggregates(comparisons: list[Comparison]) -> Table:
     return table
 
 
-def improvements(comparisons: list[Comparison]) -> Table:
+def improvements(comparisons: list[Comparison], baseline: str | None) -> Table:
     columns = ["protocol", "method", "over", "probability"]
     table = Table([*columns, *_INTERVAL, *_RLIABLE, _ALSO_DIFFERS])
     for comparison in comparisons:
-        for label, other in combinations(comparison.groups, 2):
+        pairs = list(combinations(comparison.groups, 2))
+        if leader := comparison.leader:
+            rival = baseline if baseline in comparison.groups else leader
+            pairs = [(label, rival) for label in comparison.groups if label != rival]
+        for label, other in pairs:
             found = comparison.improvement(label, other)
             differences = other_differences(comparison.groups[label], comparison.groups[other])
             numbers = [*_cells(found), *_ends(found.rliable_interval)]
@@ -167,7 +170,7 @@ def runs(groups: list[Group], root: Path) -> Table:
     return table
 
 
-def settings(groups: list[Group]) -> Table:
+def settings(groups: list[Group], style: Style) -> Table:
     """Tabulates which runs have which value, for each setting that is not the same everywhere."""
     table = Table(["setting", "value", "used by"])
     results = [result for group in groups for result in group.results]
@@ -177,11 +180,14 @@ def settings(groups: list[Group]) -> Table:
         users: dict[str, list[tuple[str, str]]] = {}
         for group in groups:
             for value in {str(r.settings[key]) for r in group.results if key in r.settings}:
-                users.setdefault(value, []).append((group.label, group.task))
-        tasks_of = Counter(group.label for group in groups)
+                users.setdefault(value, []).append((style.name(group.label), group.task))
+        tasks_of = Counter(style.name(group.label) for group in groups)
         for value, pairs in sorted(users.items()) if len(users) > 1 else ():
             counts = Counter(label for label, _ in pairs)
-            names = (a if counts[a] == tasks_of[a] else f"{a} on {b}" for a, b in pairs)
+            names = (
+                a if counts[a] == tasks_of[a] else f"{a} on {style.given_task_name(b)}"
+                for a, b in pairs
+            )
             table.rows.append([key, value, "; ".join(dict.fromkeys(names))])
     return table
 

@@ -54,4 +54,4 @@ class Table:
             for row in [list[Cell](self.columns), *self.rows]
         )
         alignment = "".join("r" if is_number else "l" for is_number in self.numeric)
-        return latex.tabular(alignment, [head], body) + "\n"
+        return latex.Tabular(alignment, [head], body).latex() + "\n"

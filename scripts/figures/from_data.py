@@ -53,7 +53,8 @@ def simtpr_replay() -> Rows:
     ]:
         probes = read_json(f"simtpr-replay/{stage}/*/*/probe.json")
         sides = ([probe[key] for probe in probes], [probe["random"][key] for probe in probes])
-        yield name, *(in_words(mean_over_seeds(side), form) for side in sides)
+        bounds = (0, 128 if key == "feature_rank" else 1)
+        yield name, *(in_words(mean_over_seeds(side, bounds=bounds), form) for side in sides)
     groups = [group("simtpr-replay", f"games/{label}") for label in ("pretrained", "scratch")]
     for name, key in (
         ("Score after fine-tuning", "eval_return"),
@@ -82,7 +83,7 @@ def imitation() -> Rows:
     for label, name in _IMITATORS.items():
         by_task = [found.scores for found in _imitated(label)]
         updates = _imitated(label)[0].scored[0].summary["updates"]
-        overall = in_words(mean_over_seeds(*by_task), ".0%")
+        overall = in_words(mean_over_seeds(*by_task, bounds=(0, 1)), ".0%")
         yield name, *(each_and_mean(scores, ".0%") for scores in by_task), overall, f"{updates:,}"
 
 
@@ -90,7 +91,7 @@ def imitation() -> Rows:
 def offline() -> Rows:
     for name, label in (("BC", "bc"), ("TD3+BC", "td3bc"), ("TD3+BC with TACO", "td3bc+taco")):
         runs = (found := group("offline", f"offline/{label}")).scored
-        interval = span(mean_over_seeds(found.scores).interval)
+        interval = span(mean_over_seeds(found.scores, bounds=found.bounds).interval)
         yield name, each_and_mean(found.scores), interval, mean(late_scores(runs)), minutes(runs)
 
 

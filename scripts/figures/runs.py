@@ -10,7 +10,7 @@ import numpy as np
 from figures.markers import RESULTS, each, span
 from paceline.reports import statistics, summaries
 from paceline.reports.groups import Group, group_results
-from paceline.reports.intervals import Estimate, estimate
+from paceline.reports.intervals import UNBOUNDED, Bounds, Estimate, estimate
 from paceline.reports.runs import Result, find_results
 
 
@@ -61,5 +61,5 @@ def in_words(found: Estimate, form: str) -> str:
     return f"{found.value:{form}}{interval}"
 
 
-def mean_over_seeds(*by_task: Any) -> Estimate:
-    return estimate(statistics.mean, [np.array(scores) for scores in by_task])
+def mean_over_seeds(*by_task: Any, bounds: Bounds = UNBOUNDED) -> Estimate:
+    return estimate(statistics.mean, [np.array(scores) for scores in by_task], bounds=bounds)

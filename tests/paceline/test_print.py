@@ -3,6 +3,7 @@
 import csv
 import re
 import subprocess
+from itertools import product
 
 import numpy as np
 import pytest
@@ -18,6 +19,7 @@ from paceline.reports.groups import group_results
 from paceline.reports.intervals import difference_interval, half_width
 from paceline.reports.published import _PAPERS
 from paceline.reports.published_methods import METHODS
+from paceline.reports.reference import published_runs
 from paceline.reports.runs import find_results
 from paceline.reports.significance import shown_to_be_best
 from paceline.reports.style import COLOURS, Style
@@ -147,17 +149,28 @@ def test_the_gain_is_welchs_and_a_curve_must_stay_above_the_baseline_to_match_it
     ]
 
 
+def test_the_pages_tables_have_the_styles_names(out):
+    for name in ("scores", "aggregates", "improvement", "runs"):
+        assert {row["method"] for row in rows_of(out / f"tables/{name}.csv")} & {HOSTILE}
+    assert "drqv2+simtpr" not in (out / "report.html").read_text()
+
+
 def test_the_methods_paragraph_and_the_settings_say_what_ran(out):
     text = (out / "methods.tex").read_text()
     for words in (
         r"with the SimTPR~\cite{lee2023simtpr} objective",
-        r"Walker Run and Hopper Hop from the DeepMind Control Suite~\cite{tassa2018dmc} for 1M "
-        "frames, with 3 seeds",
+        r"Walker Run and Hopper Hop from the DeepMind Control Suite~\cite{tassa2018dmc}, with 3 "
+        "seeds",
+        "Each run lasted 1M frames",
+        "Returns are normalised by dividing them by 1,000",
         r"3 colour images of 84$\times$84 pixels, and each action lasted 2 frames",
         r"Published scores are from",
     ):
         assert words in text
     settings = columns(rows_of(out / "tables/hyperparameters.csv"), "setting", "value", "used by")
+    assert len(settings) < 50 and "env.bddl_instruction" not in {key for key, *_ in settings}
+    printed = (out / "tables/hyperparameters.tex").read_text()
+    assert "Image size in pixels & 84" in printed and not re.search(r"(env|agent|aux)\.", printed)
     assert {("env.size", "84", "all"), ("aux.name", "simtpr", HOSTILE)} <= {*settings}
 
 
@@ -183,10 +196,26 @@ def test_bad_input_is_refused_before_anything_is_written(options, message, runs,
     assert not (tmp_path / "out").exists()
 
 
-def test_equal_methods_get_bold_type_at_most_one_time_in_twenty():
+def published_scores(rng, seeds):
+    scores = published_runs()[f"atari:{rng.choice(['Breakout', 'Boxing', 'Freeway', 'Qbert'])}"]
+    return [rng.choice(scores["SPR"][400_000], count) for count in seeds]
+
+
+def learn_or_fail(rng, seeds):
+    return [np.abs(rng.normal(800 * (rng.random(count) < 0.5), 20)) for count in seeds]
+
+
+def normal_scores(rng, seeds):
+    return [rng.normal(size=count) for count in seeds]
+
+
+@pytest.mark.parametrize("draw", [published_scores, learn_or_fail, normal_scores])
+@pytest.mark.parametrize("seeds", [(2, 10), (3, 3), (3,) * 5])
+def test_equal_methods_get_bold_type_at_most_one_time_in_twenty(draw, seeds, monkeypatch):
+    monkeypatch.setattr(statistics, "SHUFFLES", 1000)
     rng = np.random.default_rng(0)
-    rows = [{name: [rng.normal(size=4)] for name in "abcd"} for _ in range(400)]
-    assert np.mean([bool(shown_to_be_best(statistics.mean, row)) for row in rows]) <= 0.06
+    rows = ({n: [own] for n, own in enumerate(draw(rng, seeds))} for _ in range(400))
+    assert np.mean([bool(shown_to_be_best(statistics.mean, row)) for row in rows]) <= 0.05
 
 
 @pytest.mark.parametrize(
@@ -195,6 +224,12 @@ def test_equal_methods_get_bold_type_at_most_one_time_in_twenty():
         ({"a": [9, 10, 11], "b": [8, 10, 11], "c": [0, 1, 2]}, {"a", "b"}),
         ({"a": [10], "b": [0, 1, 2]}, set()),
         ({"a": [1] * 3, "b": [0] * 3}, set()),  # Three seeds of each can do that by luck.
+        ({"a": [800, 820, 810], "b": [400, 420, 410], "c": [0] * 3}, {"a"}),
+        ({"a": [800, 820, 810], "b": [400, 420, 410], "c": [0]}, {"a"}),
+        ({"a": [800, 820, 810], "b": [400, 420, 410], "c": [0, 0, 300], "d": [0, 5]}, {"a"}),
+        ({"a": [800, 820, 810], "b": [400, 420, 410], "c": [900]}, set()),
+        ({"a": [800, 820, 810], "b": [400, 420, 410], "c": [805]}, set()),
+        ({"a": [800, 820], "b": [0, 5]}, set()),
         ({"a": [1] * 5, "b": [0] * 5}, {"a"}),
     ],
 )
@@ -232,6 +267,20 @@ def test_a_swept_setting_gets_a_line_for_each_kind_of_method(tmp_path):
         ("drqv2+simtpr", 1, 0.101),
         ("drqv2+simtpr", 3, 0.301),
     ]
+
+
+@pytest.mark.long
+def test_a_report_on_fifty_methods_has_few_figures_and_its_preview_compiles(tmp_path):
+    for task, method, seed in product((WALKER, HOPPER), range(50), range(2)):
+        options = {"agent.learning_rate": (method % 10 + 1) / 1e4, "agent.n_step": method // 10 + 1}
+        scores = [0, 10 * method + seed]
+        write_run(tmp_path / f"{task[4:]}-{method}-{seed}", task, seed, scores, **options)
+    for baseline in (None, "drqv2 agent.n_step=1 agent.learning_rate=0.0001"):
+        built = paceline.report(tmp_path, out=tmp_path / "out", baseline=baseline)
+        assert len(built.figures) < 40 and len(built.tables["improvement"].rows) == 49
+        curves = (own.data for name, own in built.figures.items() if name.startswith("curves"))
+        assert len({row[1] for data in curves for row in data.rows}) == 50
+        assert "in 50 variants" in compiled_text(tmp_path / "out")
 
 
 def test_methods_differ_in_grey_and_keep_their_looks_in_another_report(tmp_path):

@@ -25,7 +25,7 @@ def test_the_command_gives_last_scores_and_their_aggregates_in_every_form(tmp_pa
         for seed, final in enumerate(finals):
             write_run(tmp_path / f"{task}-{aux}-{seed}", task, seed, [0, 900, final], aux=aux)
     with Command("report", tmp_path, "--out", tmp_path / "out") as command:
-        assert "| drqv2+simtpr | return | 2 | 400.0 | -870.6 | 1,671 |" in command.finish().stdout
+        assert "| drqv2+simtpr | return | 2 | 400.0 | 0.000 | 1,000 |" in command.finish().stdout
     assert r"dmc:walker\_run &" in (tmp_path / "out/tables/scores.tex").read_text()
     _, tables = report_on(tmp_path)
     assert columns(tables["scores"], "mean", "curve mean", "last 3 marks")[2:] == [
@@ -148,6 +148,13 @@ def test_scores_that_a_spreadsheet_saved_read_the_same(saved, tmp_path):
     scores.write_text(saved(scores.read_text()))
     assert read_run(tmp_path).curve.tolist() == clean
     assert [score for *_, score in clean] == [0.5, 10.25]
+
+
+def test_scores_that_are_not_utf8_are_refused_by_name(tmp_path):
+    scores = write_run(tmp_path, WALKER, 1, [0, 10]) / "eval.csv"
+    scores.write_bytes(("Résultats\n" + scores.read_text()).encode("cp1252"))
+    with pytest.raises(paceline.InputError, match=r"eval\.csv is not text in UTF-8"):
+        read_run(tmp_path)
 
 
 @pytest.mark.parametrize(

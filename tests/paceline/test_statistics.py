@@ -72,6 +72,23 @@ def test_a_means_interval_is_students_and_over_two_tasks_welchs():
     assert 2 * estimate(statistics.mean, [first, second]).interval == pytest.approx(expected)
 
 
+def test_trimming_does_not_leave_six_close_scores_an_interval_wider_than_their_range():
+    rng = np.random.default_rng(0)
+    widths = [
+        np.ptp(estimate(statistics.iqm, [*rng.uniform(0.65, 0.9, (2, 3))]).interval) / 2
+        for _ in range(200)
+    ]
+    assert np.percentile(widths, 90) < 0.25 and max(widths) < 0.35
+
+
+@pytest.mark.parametrize("statistic", statistics.AGGREGATES.values())
+def test_an_interval_ends_at_what_the_scores_can_give(statistic):
+    scores = [np.array([0.1, 0.99]), np.array([0.2, 1.0])]
+    assert estimate(statistic, scores, bounds=(0, 1)).interval.tolist() == [0, 1]
+    low, high = estimate(statistic, scores).interval
+    assert high > 1 and (low == 0 if statistic is statistics.optimality_gap else low < 0)
+
+
 def test_a_share_of_one_tasks_runs_has_wilsons_interval():
     found = estimate_profile([np.arange(7.0)], np.array([1.5])).interval[:, 0]
     assert found == pytest.approx(stats.binomtest(5, 7).proportion_ci(method="wilson"))

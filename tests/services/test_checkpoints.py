@@ -3,6 +3,7 @@
 import errno
 import json
 import os
+import re
 import shutil
 import signal
 import sys
@@ -318,3 +319,18 @@ def test_the_byte_budget_holds_when_frames_compress_worse_than_expected(tmp_path
     assert 50_000 < max(row["replay/bytes"] for row in rows) <= 100_000
     assert run.summary["steps_evicted_for_bytes"] > 0
     assert "reached its byte budget" in caplog.text
+    assert run.summary["steps_held"] == 400 - run.summary["steps_evicted_for_bytes"]
+    assert f"at most {run.summary['steps_held']} steps" in (tmp_path / "report.html").read_text()
+
+
+def test_a_capacity_that_cannot_fit_its_byte_budget_is_refused_at_the_start(tmp_path):
+    options = {"replay.compress": False, "replay.max_bytes": "200k", **TOY}
+    with pytest.raises(paceline.InputError, match=r"Set replay.capacity below \d+") as refusal:
+        paceline.train(TASK, out=tmp_path / "refused", **options)
+    assert not (tmp_path / "refused").exists()
+    fitting = int(re.search(r"below (\d+)", str(refusal.value))[1]) * 2 // 3
+    run = paceline.train(TASK, out=tmp_path / "run", **options, **{"replay.capacity": fitting})
+    assert run.summary["steps_evicted_for_bytes"] == 0
+    # A run that has begun may go on with less, and its report then says so.
+    run = paceline.resume(run, frames=600, **{"replay.max_bytes": "100k"})
+    assert run.summary["steps_evicted_for_bytes"] > 0

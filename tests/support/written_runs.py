@@ -8,10 +8,10 @@ from paceline.runs.training import check_options
 from paceline.settings.writing import dump_config
 
 
-def write_run(path, task, seed, scores, status="finished", summary=None, **options):
+def write_run(path, task, seed, scores, status="finished", summary=None, marks=None, **options):
     """Each mark has two episodes, whose mean is that mark's score."""
     config = check_options(task, {"preset": "paper", "seed": seed, **options})
-    marks = [config.frames * n // (len(scores) - 1) for n in range(len(scores))]
+    marks = marks or [config.frames * n // (len(scores) - 1) for n in range(len(scores))]
     path.mkdir(parents=True, exist_ok=True)
     (path / "config.yaml").write_text(dump_config(config))
     rows = [
@@ -21,6 +21,7 @@ def write_run(path, task, seed, scores, status="finished", summary=None, **optio
     ]
     (path / "eval.csv").write_text("frame,episode_return,success,wall_seconds\n" + "".join(rows))
     facts = {"format": 1, "status": status, "eval_frame": marks[-1], "task": task}
+    facts |= {"total_frames": config.frames}
     facts |= {"eval_curve": list(zip(marks, scores, strict=True)), **(summary or {})}
     (path / "summary.json").write_text(json.dumps(facts))
     return path

@@ -3,22 +3,22 @@
 from collections.abc import Iterator
 from itertools import combinations
 
-import numpy as np
-
 from paceline.reports import statistics
+from paceline.reports.caveats import caveats, left_out
 from paceline.reports.comparison import Comparison
 from paceline.reports.figures.bars import Bar, bar_figures
 from paceline.reports.figures.lines import Line, Panel, line_figures
 from paceline.reports.figures.sheet import PrintFigure, numbered
 from paceline.reports.findings import Findings
-from paceline.reports.phrases import capitalised, caveats, seeds_of, span
+from paceline.reports.phrases import capitalised, seeds_of, span
 
 
-def _over_what(comparison: Comparison) -> str:
+def _over_what(findings: Findings, comparison: Comparison) -> str:
     groups = comparison.all_groups
     return (
         f"over {span([len(comparison.tasks)], 'tasks')} with {seeds_of(groups)} each, after "
         f"{span([groups[0].last_mark], groups[0].scored[0].unit)}, with 95% intervals."
+        f"{left_out(findings, [comparison])}{caveats(findings, groups)}"
     )
 
 
@@ -32,8 +32,8 @@ def aggregates(findings: Findings) -> Iterator[PrintFigure]:
             if (found := comparison.aggregates[label][name])
         ]
         caption = (
-            f"Aggregate scores {_over_what(comparison)} For the optimality gap, lower is better."
-            f"{caveats(comparison.all_groups)}"
+            "Aggregate scores, of which the optimality gap is better if lower, "
+            f"{_over_what(findings, comparison)}"
         )
         scale = capitalised(comparison.scale)
         yield from bar_figures(style, numbered("aggregates", number), bars, scale, caption)
@@ -45,24 +45,24 @@ def profiles(findings: Findings) -> Iterator[PrintFigure]:
         lines, levels = [], comparison.thresholds
         for label in style.in_order(comparison.groups):
             found = comparison.profiles[label]
-            ends = np.full((2, len(levels)), np.nan) if found.interval is None else found.interval
-            lines.append(Line(label, levels, found.value, ends, comparison.runs[label]))
+            lines.append(Line(label, levels, found.value, found.ends, comparison.runs[label]))
         panel = Panel("", capitalised(comparison.scale), "Share of runs above it", lines)
         caption = (
             f"Performance profiles: the share of runs that score above each level, "
-            f"{_over_what(comparison)}{caveats(comparison.all_groups)}"
+            f"{_over_what(findings, comparison)}"
         )
         yield from line_figures(style, numbered("profiles", number), [panel], caption)
 
 
 def improvement(findings: Findings) -> Iterator[PrintFigure]:
-    """Yields each method's chance to beat the baseline, or with none, every pair's."""
+    """Yields each method's chance to beat the baseline. With none it yields every pair's, or among
+    many methods each one's chance to beat the best."""
     style = findings.style
     for number, comparison in enumerate(findings.comparisons.values(), 1):
         labels = style.in_order(comparison.groups)
         pairs = [(later, earlier) for earlier, later in combinations(labels, 2)]
         x_label, row = "Probability of improvement", "{} > {}"
-        if (baseline := findings.baseline) and baseline in labels:
+        if baseline := findings.baseline if findings.baseline in labels else comparison.leader:
             pairs = [(label, baseline) for label in labels if label != baseline]
             x_label, row = f"Probability of beating {style.name(baseline)}", "{}"
         bars = [
@@ -72,7 +72,7 @@ def improvement(findings: Findings) -> Iterator[PrintFigure]:
         ]
         caption = (
             "The probability that a run of one method beats a run of another on a task, "
-            f"{_over_what(comparison)}{caveats(comparison.all_groups)}"
+            f"{_over_what(findings, comparison)}"
         )
         if bars:
             name = numbered("improvement", number)

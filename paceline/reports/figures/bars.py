@@ -3,12 +3,21 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import count
 
 import numpy as np
 from matplotlib.ticker import MaxNLocator
 
-from paceline.reports.figures.sheet import MOST_HEIGHT_INCHES, PrintFigure, Sheet, wrapped
-from paceline.reports.style import Style
+from paceline.reports.figures.sheet import (
+    MANY_METHODS,
+    MOST_HEIGHT_INCHES,
+    PrintFigure,
+    Sheet,
+    legend_blocks,
+    part_name,
+    wrapped,
+)
+from paceline.reports.style import Style, Width
 from paceline.reports.tables import Cell, Table
 
 _STEPS = [1, 2, 2.5, 5, 10]
@@ -53,28 +62,51 @@ def bar_figures(
 
     `level` is where a vertical line marks that there is no difference.
     """
+    labels, is_named = style.in_order(bar.label for bar in bars), _is_named(style, bars)
+    is_small = len({bar.panel for bar in bars}) < 3 and len(labels) <= MANY_METHODS
+    width = style.file.widths.get(name, "column" if is_small else "page")
+    names = (part_name(name, part) for part in count(1))
+    for block in [labels] if is_named else legend_blocks(style, name, width, labels):
+        own = [bar for bar in bars if bar.label in block]
+        yield from _pages(style, names, width, own, x_label, caption, level)
+
+
+def _is_named(style: Style, bars: list[Bar]) -> bool:
+    """Returns whether each bar's panel and row name its method, so that no legend is needed."""
+    is_alone = len({(bar.panel, bar.row) for bar in bars}) == len(bars)
+    return is_alone and all(style.name(bar.label) in f"{bar.panel} {bar.row}" for bar in bars)
+
+
+def _pages(
+    style: Style,
+    file_names: Iterator[str],
+    width: Width,
+    bars: list[Bar],
+    x_label: str,
+    caption: str,
+    level: float | None,
+) -> Iterator[PrintFigure]:
     titles, rows = (list(dict.fromkeys(getattr(b, key) for b in bars)) for key in ("panel", "row"))
     sharing: dict[tuple[str, str], list[str]] = defaultdict(list)
     for bar in bars:
         sharing[bar.panel, bar.row] = style.in_order([*sharing[bar.panel, bar.row], bar.label])
     depth = max(map(len, sharing.values()))
-    is_named = all(style.name(bar.label) in f"{bar.panel} {bar.row}" for bar in bars)
-    legend = [] if is_named and depth == 1 else style.in_order(bar.label for bar in bars)
-    width = style.file.widths.get(name, "column" if len(titles) < 3 else "page")
-    sheet = Sheet(style, name, width, legend)
-    names = {row: wrapped(row, sheet.inches * _NAME_SHARE[width]) for row in rows}
+    legend = [] if _is_named(style, bars) else style.in_order(bar.label for bar in bars)
+    sheet = Sheet(style, next(file_names), width, legend)
+    name_share = _NAME_SHARE["column" if len(rows) > MANY_METHODS and not legend else width]
+    names = {row: wrapped(row, sheet.inches * name_share) for row in rows}
     lines = max(text.count("\n") + 1 for text in names.values())
     row_inches = sheet.em_inches * max(0.2 + 1.4 * lines, 0.5 + 0.55 * depth)
-    panel_inches = sheet.inches * (1 - _NAME_SHARE[width]) / len(titles)
+    panel_inches = sheet.inches * (1 - name_share) / len(titles)
     title_lines = max(len(wrapped(title, panel_inches).splitlines()) for title in titles)
     label_lines = len(wrapped(x_label, panel_inches * len(titles)).splitlines())
     margin_inches = sheet.em_inches * (2.2 + 1.5 * (title_lines + label_lines))
     on_a_page = max(1, int((MOST_HEIGHT_INCHES - margin_inches - sheet.legend_inches) / row_inches))
-    for part, start in enumerate(range(0, len(rows), on_a_page), 1):
+    for start in range(0, len(rows), on_a_page):
         places = {row: place for place, row in enumerate(rows[start : start + on_a_page])}
         shown = [bar for bar in bars if bar.row in places]
-        if part > 1:
-            sheet = Sheet(style, f"{name}-part-{part}", width, legend)
+        if start:
+            sheet = Sheet(style, next(file_names), width, legend)
         figure = sheet.figure(len(places) * row_inches + margin_inches)
         is_one_scale = level is not None  # Differences can be compared across panels.
         panels = figure.subplots(1, len(titles), sharex=is_one_scale, sharey=True, squeeze=False)[0]

@@ -5,14 +5,14 @@ from collections.abc import Iterator
 import numpy as np
 
 from paceline.reports import statistics
+from paceline.reports.caveats import caveats, left_out
 from paceline.reports.comparison import Comparison
 from paceline.reports.figures.lines import Line, Panel, line_figures
 from paceline.reports.figures.sheet import PrintFigure, numbered
 from paceline.reports.findings import Findings
 from paceline.reports.groups import Group, shared_marks
-from paceline.reports.intervals import Spread, band, student_interval
-from paceline.reports.phrases import SPREADS, caveats, seeds_of, span
-from paceline.reports.runs import MEASURE_BOUNDS
+from paceline.reports.intervals import Spread, band, estimate
+from paceline.reports.phrases import SPREADS, seeds_of, span
 
 _MOST_AGGREGATE_MARKS = 21  # Each costs a jackknife over all runs.
 _MOST_MINUTES = 180  # Longer runs are drawn in hours.
@@ -21,7 +21,7 @@ _MOST_MINUTES = 180  # Longer runs are drawn in hours.
 def _mean_curve(group: Group, spread: Spread) -> Line:
     marks = shared_marks([group])
     scores = group.scores_at(marks)
-    ends = band(scores, spread).clip(*MEASURE_BOUNDS[group.scored[0].measure])
+    ends = band(scores, spread, group.bounds)
     return Line(group.label, marks, scores.mean(-1), ends, len(group.scored))
 
 
@@ -38,7 +38,7 @@ def curves(findings: Findings) -> Iterator[PrintFigure]:
             panels.append(Panel(style.task_name(task), unit.capitalize(), measure, lines))
         caption = (
             f"Evaluation scores during training. Each line is the mean of {seeds_of(groups)}, and "
-            f"its band is {SPREADS[spread]}.{caveats(groups)}"
+            f"its band is {SPREADS[spread]}.{caveats(findings, groups)}"
         )
         yield from line_figures(style, numbered("curves", number), panels, caption)
 
@@ -48,10 +48,10 @@ def _iqm_curve(comparison: Comparison, label: str) -> Line:
     step = -(-(len(marks) - 1) // (_MOST_AGGREGATE_MARKS - 1)) or 1
     marks = np.union1d(marks[::step], marks[-1:])
     scores = comparison.scores_at(label, marks)
-    ends = np.full((2, len(marks)), np.nan)
-    for place in range(len(marks)) if min(own.shape[-1] for own in scores) > 1 else ():
-        if (found := student_interval(statistics.iqm, [s[place] for s in scores])) is not None:
-            ends[:, place] = found
+    at_marks = ([of_task[place] for of_task in scores] for place in range(len(marks)))
+    ends = np.column_stack(
+        [estimate(statistics.iqm, own, bounds=comparison.bounds).ends for own in at_marks]
+    )
     return Line(label, marks, statistics.iqm(scores), ends, comparison.runs[label])
 
 
@@ -64,7 +64,8 @@ def aggregate_curves(findings: Findings) -> Iterator[PrintFigure]:
         unit = groups[0].scored[0].unit
         caption = (
             f"The interquartile mean over {span([len(comparison.tasks)], 'tasks')} with "
-            f"{seeds_of(groups)} each, and its 95% interval, against {{}}.{caveats(groups)}"
+            f"{seeds_of(groups)} each, and its 95% interval, against {{}}."
+            f"{left_out(findings, [comparison])}{caveats(findings, groups)}"
         )
         panel = Panel("", unit.capitalize(), y_label, lines)
         name = numbered("aggregate-frames", number)

@@ -6,11 +6,12 @@ from dataclasses import replace
 import numpy as np
 from scipy.stats import spearmanr
 
+from paceline.reports.caveats import caveats
 from paceline.reports.comparison import Comparison
 from paceline.reports.figures.lines import Line, Panel, line_figures
 from paceline.reports.figures.sheet import PrintFigure, numbered
 from paceline.reports.findings import Findings
-from paceline.reports.phrases import capitalised, caveats, listed, seeds_of, span
+from paceline.reports.phrases import capitalised, listed, seeds_of, span
 from paceline.reports.pretrained import PROBE_SCORES, RANK, Start, mean_measures, starts_of
 from paceline.reports.tables import Table
 
@@ -29,7 +30,7 @@ def pretrained_methods(
 def iqm_line(comparison: Comparison, name: str, x_by_method: dict[str, float]) -> Line:
     """Returns a line through some methods' IQMs, with their intervals."""
     estimates = [comparison.aggregates[label]["IQM"] for label in x_by_method]
-    ends = [[np.nan] * 2 if found.interval is None else found.interval for found in estimates]
+    ends = [found.ends for found in estimates]
     x, iqms = np.array([*x_by_method.values()]), np.array([found.value for found in estimates])
     runs = np.array([comparison.runs[label] for label in x_by_method])
     return Line(name, x, iqms, np.array(ends).T, runs)
@@ -77,7 +78,7 @@ def rank_against_score(findings: Findings) -> Iterator[PrintFigure]:
                 "The score on each task against the feature rank of the encoder that it started "
                 f"from. Each point is the mean of {seeds_of(groups)} after "
                 f"{span([groups[0].last_mark], groups[0].scored[0].unit)}."
-                f"{_correlations(pairs, 'tasks')}{rank_caveat(starts)}{caveats(groups)}"
+                f"{_correlations(pairs, 'tasks')}{rank_caveat(starts)}{caveats(findings, groups)}"
             )
             panel = Panel("", RANK, capitalised(comparison.scale), lines, "points")
             (figure,) = line_figures(style, numbered("rank-score", number), [panel], caption)
@@ -99,7 +100,8 @@ def probe_against_score(findings: Findings) -> Iterator[PrintFigure]:
             caption = (
                 "Each method's interquartile mean, with its 95% interval, against the mean score "
                 f"of linear probes on its encoders, over {span([len(comparison.tasks)], 'tasks')} "
-                f"with {seeds_of(groups)} each.{_correlations(pairs, 'methods')}{caveats(groups)}"
+                f"with {seeds_of(groups)} each.{_correlations(pairs, 'methods')}"
+                f"{caveats(findings, groups)}"
             )
             name = numbered("probe-score", number)
             yield from line_figures(findings.style, name, panels, caption)

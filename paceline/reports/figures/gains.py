@@ -6,10 +6,11 @@ from typing import cast
 import numpy as np
 
 from paceline.reports.baseline import gains_over_baseline
+from paceline.reports.caveats import caveats
 from paceline.reports.figures.bars import Bar, bar_figures
 from paceline.reports.figures.sheet import PrintFigure, numbered
 from paceline.reports.findings import Findings
-from paceline.reports.phrases import caveats, seeds_of, span
+from paceline.reports.phrases import seeds_of, span
 from paceline.reports.published import normalise
 
 _MOST_PANELS = 5  # More methods share one panel.
@@ -34,7 +35,8 @@ def gains(findings: Findings) -> Iterator[PrintFigure]:
             caption = (
                 f"The gain over {baseline} after "
                 f"{span([groups[0].last_mark], groups[0].scored[0].unit)}: the difference between "
-                f"the means of {seeds_of(groups)}, with Welch's 95% interval.{caveats(groups)}"
+                f"the means of {seeds_of(groups)}, with Welch's 95% interval."
+                f"{caveats(findings, groups)}"
             )
             x_label = f"Gain in {comparison.scale}"
             yield from bar_figures(style, numbered("gain", number), bars, x_label, caption, 0)

@@ -2,14 +2,23 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import count
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import EngFormatter, MaxNLocator, NullLocator
 
-from paceline.reports.figures.sheet import MOST_HEIGHT_INCHES, PrintFigure, Sheet, wrapped
-from paceline.reports.style import Style
+from paceline.reports.figures.sheet import (
+    MANY_METHODS,
+    MOST_HEIGHT_INCHES,
+    PrintFigure,
+    Sheet,
+    legend_blocks,
+    part_name,
+    wrapped,
+)
+from paceline.reports.style import Style, Width
 from paceline.reports.tables import Cell, Table
 
 _PANEL_EMS = 12  # The least width of a panel with its tick labels.
@@ -58,7 +67,11 @@ def _short(value: float, _: object = None) -> str:
 
 def _mark_values(axes: Axes, values: np.ndarray) -> None:
     positive = values[values > 0]
-    if values.min() >= 0 and positive.max() / positive.min() >= _LOGARITHMIC_RATIO:
+    if (
+        values.min() >= 0
+        and len(positive)
+        and positive.max() / positive.min() >= _LOGARITHMIC_RATIO
+    ):
         if values.min() > 0:
             axes.set_xscale("log")
         else:  # Zero stands one step to the left of the smallest other value.
@@ -99,30 +112,42 @@ def _data(panels: list[Panel], style: Style) -> Table:
         for line in panel.lines:
             runs = np.broadcast_to(line.runs, line.x.shape).tolist()
             points = np.column_stack([line.x, line.y, *line.ends]).tolist()
-            for (x, y, *ends), count in zip(points, runs, strict=True):
+            for (x, y, *ends), seeds in zip(points, runs, strict=True):
                 row: list[Cell] = [panel.title, style.name(line.label), panel.x_label, x]
                 known = [None if math.isnan(end) else end for end in ends]
-                table.rows.append([*row, panel.y_label, y, *known, count])
+                table.rows.append([*row, panel.y_label, y, *known, seeds])
     return table
 
 
 def line_figures(
     style: Style, name: str, panels: list[Panel], caption: str
 ) -> Iterator[PrintFigure]:
-    """Yields a figure of these panels, and then `NAME-part-2` and so on if a page is too small."""
+    """Yields a figure of these panels, and then `NAME-part-2` and so on if a page is too small for
+    the panels or the methods."""
     labels = style.in_order(line.label for panel in panels for line in panel.lines)
-    width = style.file.widths.get(name, "column" if len(panels) < 3 else "page")
-    sheet = Sheet(style, name, width, labels)
+    is_small = len(panels) < 3 and len(labels) <= MANY_METHODS
+    width = style.file.widths.get(name, "column" if is_small else "page")
+    names = (part_name(name, part) for part in count(1))
+    for block in legend_blocks(style, name, width, labels):
+        own = (replace(p, lines=[line for line in p.lines if line.label in block]) for p in panels)
+        yield from _pages(style, names, width, [panel for panel in own if panel.lines], caption)
+
+
+def _pages(
+    style: Style, names: Iterator[str], width: Width, panels: list[Panel], caption: str
+) -> Iterator[PrintFigure]:
+    labels = style.in_order(line.label for panel in panels for line in panel.lines)
+    sheet = Sheet(style, next(names), width, labels)
     least_ems = _VALUES_PANEL_EMS if panels[0].kind == "values" else _PANEL_EMS
     most_columns = max(1, int(sheet.inches / sheet.em_inches / least_ems))
     columns = math.ceil(len(panels) / math.ceil(len(panels) / most_columns))
     panel_inches = sheet.inches / columns
     height = style.file.panel_height_inches or min(0.84 * panel_inches, 2.0)
     on_a_page = columns * max(1, int((MOST_HEIGHT_INCHES - sheet.legend_inches) / height))
-    for part, start in enumerate(range(0, len(panels), on_a_page), 1):
+    for start in range(0, len(panels), on_a_page):
         shown = panels[start : start + on_a_page]
-        if part > 1:
-            sheet = Sheet(style, f"{name}-part-{part}", width, labels)
+        if start:
+            sheet = Sheet(style, next(names), width, labels)
         rows = math.ceil(len(shown) / columns)
         figure = sheet.figure(rows * height + 1.5 * sheet.em_inches)
         grid = figure.add_gridspec(rows, columns)

@@ -12,13 +12,15 @@ from matplotlib.font_manager import FontProperties
 from matplotlib.lines import Line2D
 from matplotlib.textpath import text_to_path
 
-from paceline.reports.style import Style, Width
+from paceline.reports.style import Style, Width, in_blocks
 from paceline.reports.tables import Table
 from paceline_services.records.figures import to_png
 
 POINTS_PER_INCH = 72
 MOST_HEIGHT_INCHES = 7.5  # A page then still has room for the caption.
 FONTS = {"sans": ["DejaVu Sans"], "serif": ["STIXGeneral", "DejaVu Sans"]}  # matplotlib ships them.
+MANY_METHODS = 15  # More lines than this cannot be told apart in one panel.
+_MOST_LEGEND_INCHES = 3.5
 _DOTS_PER_INCH = 170
 _LEGEND_HANDLE_EMS = 4.6  # A legend's line, with the gaps on both sides.
 
@@ -133,6 +135,22 @@ class Sheet:
         figure.set_layout_engine("none")  # Laying out takes longer than drawing.
         png = to_png(figure, _DOTS_PER_INCH)
         return PrintFigure(self._name, caption, data, self.width, pdf.getvalue(), png)
+
+
+def legend_blocks(style: Style, name: str, width: Width, labels: list[str]) -> list[list[str]]:
+    """Splits a figure's methods into blocks whose lines can be told apart, and whose legend leaves
+    room for the panels."""
+    for most in range(MANY_METHODS, 1, -1):
+        blocks = in_blocks(labels, most)
+        if all(
+            Sheet(style, name, width, own).legend_inches <= _MOST_LEGEND_INCHES for own in blocks
+        ):
+            return blocks
+    return in_blocks(labels, 1)
+
+
+def part_name(name: str, part: int) -> str:
+    return name if part == 1 else f"{name}-part-{part}"
 
 
 def numbered(name: str, number: int) -> str:

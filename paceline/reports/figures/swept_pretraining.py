@@ -6,14 +6,16 @@ from dataclasses import replace
 
 import numpy as np
 
+from paceline.reports.caveats import faults
 from paceline.reports.figures.encoder_scores import iqm_line, pretrained_methods, rank_caveat
 from paceline.reports.figures.lines import Line, Panel, line_figures
 from paceline.reports.figures.sheet import PrintFigure, numbered
 from paceline.reports.figures.swept_settings import Series, find_swept_settings
 from paceline.reports.findings import Findings
 from paceline.reports.groups import Group, differing_keys
-from paceline.reports.phrases import listed, seeds_of, span
+from paceline.reports.phrases import capitalised, listed, seeds_of, span
 from paceline.reports.pretrained import Start, mean_measures
+from paceline.reports.setting_names import name_of
 
 _PREFIX = "encoder/"
 
@@ -63,15 +65,20 @@ def swept_pretraining(findings: Findings) -> Iterator[PrintFigure]:
                         )
                         lines.setdefault(measure, []).append(Line(name, scores.x, y, no_bars, runs))
             shown = {g.label: starts[g.label] for own in every.values() for g in own.values()}
-            x_label = style.setting_name(key)
-            followers = [follower.removeprefix(_PREFIX) for follower in swept.followers]
+            groups = [start.group for own in shown.values() for start in own]
+            x_label = name_of(key, style)
+            followers = [name_of(own.removeprefix(_PREFIX), style) for own in swept.followers]
             caption = (
                 f"The interquartile mean and the encoders' mean measures against {x_label} in "
                 f"pretraining, over {span([len(comparison.tasks)], 'tasks')} with "
-                f"{seeds_of(start.group for own in shown.values() for start in own)} each. The 95% "
+                f"{seeds_of(groups)} each. The 95% "
                 f"intervals are over those seeds.{rank_caveat(shown)}"
             )
             caption += f" With it change {listed(followers)}." if followers else ""
-            panels = [Panel("", x_label, y_label, own, "values") for y_label, own in lines.items()]
+            caption += faults(findings, groups)
+            panels = [
+                Panel("", capitalised(x_label), y_label, own, "values")
+                for y_label, own in lines.items()
+            ]
             name = numbered("pretraining-" + re.sub(r"[^\w.]+", "-", key), number)
             yield from line_figures(style, name, panels, caption)

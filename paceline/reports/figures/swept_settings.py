@@ -8,15 +8,23 @@ from typing import Any
 import numpy as np
 
 from paceline.reports import statistics
+from paceline.reports.caveats import faults
 from paceline.reports.comparison import scale_name
 from paceline.reports.figures.lines import Line, Panel, line_figures
 from paceline.reports.figures.sheet import PrintFigure
 from paceline.reports.findings import Findings
-from paceline.reports.groups import Group, agent_label, by_task, differing_keys, protocol_of
+from paceline.reports.groups import (
+    Group,
+    agent_label,
+    by_task,
+    differing_keys,
+    protocol_of,
+    scaled_bounds,
+)
 from paceline.reports.intervals import Spread, band, estimate
 from paceline.reports.phrases import SPREADS, capitalised, listed, seeds_of, span
 from paceline.reports.published import normalise
-from paceline.reports.runs import MEASURE_BOUNDS
+from paceline.reports.setting_names import name_of
 
 Series = dict[float, Group]  # One task's groups that differ in one setting, by its value.
 
@@ -91,10 +99,9 @@ def find_swept_settings(groups: list[Group]) -> dict[str, _SweptSetting]:
 
 def _task_line(name: str, series: Series, spread: Spread) -> Line:
     groups = list(series.values())
-    ends = np.column_stack([band(group.scores, spread) for group in groups])
+    ends = np.column_stack([band(group.scores, spread, group.bounds) for group in groups])
     means, runs = zip(*((group.scores.mean(), len(group.scored)) for group in groups), strict=True)
-    bounds = MEASURE_BOUNDS[groups[0].scored[0].measure]
-    return Line(name, np.array([*series]), np.array(means), ends.clip(*bounds), np.array(runs))
+    return Line(name, np.array([*series]), np.array(means), ends, np.array(runs))
 
 
 def _aggregate_lines(of_tasks: dict[str, dict[str, Series]]) -> list[Line]:
@@ -112,9 +119,10 @@ def _aggregate_lines(of_tasks: dict[str, dict[str, Series]]) -> list[Line]:
             protocols = {protocol_of(group.scored[0]) for group in groups}
             if len(protocols) > 1 or any(scaled is None for scaled in scores):
                 return []
-            estimates.append(estimate(statistics.iqm, [s for s in scores if s is not None]))
+            known = [scaled for scaled in scores if scaled is not None]
+            estimates.append(estimate(statistics.iqm, known, bounds=scaled_bounds(groups)))
             runs.append(sum(len(group.scored) for group in groups))
-        ends = [[np.nan] * 2 if found.interval is None else found.interval for found in estimates]
+        ends = [found.ends for found in estimates]
         iqms = np.array([found.value for found in estimates])
         lines.append(Line(name, np.array(values), iqms, np.array(ends).T, np.array(runs)))
     return lines
@@ -124,16 +132,21 @@ def swept_settings(findings: Findings) -> Iterator[PrintFigure]:
     """Yields `setting-KEY`. Where that is an aggregate, `setting-KEY-tasks` has each task."""
     style, spread = findings.style, findings.style.file.spread
     for key, swept in find_swept_settings(findings.scored).items():
-        name, x_label = "setting-" + re.sub(r"[^\w.]+", "-", key), style.setting_name(key)
+        name, x_label = "setting-" + re.sub(r"[^\w.]+", "-", key), name_of(key, style)
         groups = [g for own in swept.series.values() for s in own.values() for g in s.values()]
         after = span((group.last_mark for group in groups), groups[0].scored[0].unit)
-        note = f" With it change {listed(swept.followers)}." if swept.followers else ""
+        note = (
+            f" With it change {listed(name_of(k, style) for k in swept.followers)}."
+            if swept.followers
+            else ""
+        )
+        note += faults(findings, groups)
         if lines := _aggregate_lines(swept.series):
             caption = (
                 f"The interquartile mean after {after} against {x_label}, over "
                 f"{len(swept.series)} tasks with {seeds_of(groups)} each, with 95% intervals.{note}"
             )
-            panel = Panel("", x_label, f"IQM of {scale_name(groups)}", lines, "values")
+            panel = Panel("", capitalised(x_label), f"IQM of {scale_name(groups)}", lines, "values")
             yield from line_figures(style, name, [panel], caption)
             name += "-tasks"
         panels = []
@@ -141,7 +154,13 @@ def swept_settings(findings: Findings) -> Iterator[PrintFigure]:
             lines = [_task_line(*named, spread) for named in swept.series[task].items()]
             measure = next(group for group in groups if group.task == task).scored[0].measure
             panels.append(
-                Panel(style.task_name(task), x_label, capitalised(measure), lines, "values")
+                Panel(
+                    style.task_name(task),
+                    capitalised(x_label),
+                    capitalised(measure),
+                    lines,
+                    "values",
+                )
             )
         caption = (
             f"The score after {after} against {x_label}. Each point is the mean of "

@@ -4,11 +4,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from paceline.reports.caveats import caveats, left_out
 from paceline.reports.figures.bars import Bar, bar_figures
 from paceline.reports.figures.sheet import PrintFigure, numbered
 from paceline.reports.findings import Findings
 from paceline.reports.intervals import band
-from paceline.reports.phrases import SPREADS, capitalised, caveats, seeds_of, span
+from paceline.reports.phrases import SPREADS, capitalised, seeds_of, span
 
 _MOST_BARS = 60  # More are easier to read in the table of results.
 
@@ -22,13 +23,15 @@ def task_scores(findings: Findings) -> Iterator[PrintFigure]:
         for task in tasks:
             for label in style.in_order(comparison.groups):
                 scores = comparison.scores[label][comparison.tasks.index(task)]
-                interval = None if np.isnan(ends := band(scores, spread)).any() else ends
+                ends = band(scores, spread, comparison.bounds)
+                interval = None if np.isnan(ends).any() else ends
                 name = style.task_name(task)
                 panel, row = ("", name) if len(tasks) > 1 else (name, style.name(label))
                 bars.append(Bar(panel, row, label, float(scores.mean()), interval))
         caption = (
             f"The score after {span([groups[0].last_mark], groups[0].scored[0].unit)}. Each point "
-            f"is the mean of {seeds_of(groups)}, and its bar is {SPREADS[spread]}.{caveats(groups)}"
+            f"is the mean of {seeds_of(groups)}, and its bar is {SPREADS[spread]}."
+            f"{left_out(findings, [comparison])}{caveats(findings, groups)}"
         )
         name, scale = numbered("task-scores", number), capitalised(comparison.scale)
         yield from bar_figures(style, name, bars, scale, caption)

@@ -4,11 +4,12 @@ import math
 from collections.abc import Iterator
 
 from paceline.reports import latex, statistics
+from paceline.reports.caveats import caveats
 from paceline.reports.figures.encoder_scores import pretrained_methods, rank_caveat
 from paceline.reports.figures.sheet import numbered
 from paceline.reports.findings import Findings
 from paceline.reports.intervals import Estimate
-from paceline.reports.phrases import capitalised, caveats, seeds_of, span
+from paceline.reports.phrases import capitalised, seeds_of, span
 from paceline.reports.pretrained import PROBE_SCORES, RANK, mean_measures
 from paceline.reports.print_tables import layout
 from paceline.reports.tables import Cell
@@ -38,7 +39,7 @@ def encoder_tables(findings: Findings) -> Iterator[tuple[str, layout.PrintTable]
             f"{span([groups[0].last_mark], groups[0].scored[0].unit)}, over "
             f"{span([len(comparison.tasks)], 'tasks')} with {seeds_of(groups)} each. Small numbers "
             "are the ends of a 95% interval over those seeds. For the optimality gap, lower is "
-            f"better.{rank_caveat(starts)}{caveats(groups)}"
+            f"better.{rank_caveat(starts)}{caveats(findings, groups)}"
         )
         table = layout.PrintTable(["method", "measure", "value", "low", "high"], caption=caption)
         for label in style.in_order(comparison.groups):
@@ -59,5 +60,7 @@ def encoder_tables(findings: Findings) -> Iterator[tuple[str, layout.PrintTable]
         titles = ["Method", *names, *map(capitalised, statistics.AGGREGATES)]
         head, alignment = [latex.row(map(latex.escape, titles))], "l" + "c" * (len(titles) - 1)
         is_wide = style.file.widths.get(name, "page") == "page"
-        table.tex = latex.floating_table(name, caption, alignment, head, body, is_wide)
+        table.tex = latex.floating_table(
+            name, caption, [latex.Tabular(alignment, head, body)], is_wide
+        )
         yield name, table

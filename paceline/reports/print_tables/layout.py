@@ -1,18 +1,25 @@
 """What the tables for print share: their digits, their width and their sections."""
 
 import math
+import textwrap
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+import numpy as np
+
 from paceline.reports import latex
 from paceline.reports.findings import Findings
 from paceline.reports.groups import Protocol
+from paceline.reports.phrases import capitalised, span
+from paceline.reports.setting_names import name_of
 from paceline.reports.style import Style
-from paceline.reports.tables import Table
+from paceline.reports.tables import Cell, Table
 
 _CHARACTERS_PER_INCH = 16.5  # In the small type of a ten-point paper.
 _GAP_CHARACTERS = 2
+_TITLE_CHARACTERS = 16
+_ROUNDING = 1e-6
 NO_VALUE = "--"
 
 
@@ -38,9 +45,39 @@ def number(value: float, decimals: int, signed: bool = False) -> str:
     return f"{value:{'+' if signed else ''}z,.{decimals}f}".replace(",", "{,}")
 
 
-def with_spread(text: str, spread: float, decimals: int, is_bold: bool) -> str:
+def sides(value: float, ends: np.ndarray) -> tuple[float, float]:
+    """Returns how far an interval reaches below and above its value. Both are NaN if it is."""
+    return float(value - ends[0]), float(ends[1] - value)
+
+
+def with_spread(text: str, reach: tuple[float, float], decimals: int, is_bold: bool) -> str:
+    """Returns a number with its interval's `sides`, which differ if a bound has cut one."""
     shown = rf"\mathbf{{{text}}}" if is_bold else text
-    return f"${shown}$" if math.isnan(spread) else rf"${shown} \pm {number(spread, decimals)}$"
+    if math.isnan(reach[0]):
+        return f"${shown}$"
+    below, above = (number(side, decimals) for side in reach)
+    if math.isclose(*reach, rel_tol=_ROUNDING) or below == above:
+        return rf"${shown} \pm {above}$"
+    return f"${shown}^{{+{above}}}_{{-{below}}}$"
+
+
+def cut_note(reaches: Iterable[tuple[float, float]]) -> str:
+    """Returns a caption's sentence, which starts with a space, if any interval has been cut."""
+    if all(math.isnan(own[0]) or math.isclose(*own, rel_tol=_ROUNDING) for own in reaches):
+        return ""
+    return " An interval that ends at the lowest or highest possible value shows both its sides."
+
+
+def known(values: Iterable[float]) -> list[Cell]:
+    """Returns numbers as cells, which are empty for NaN."""
+    return [None if math.isnan(value) else float(value) for value in values]
+
+
+def column_title(name: str) -> str:
+    """Returns a method's name as LaTeX, in several lines if it is long."""
+    lines = textwrap.wrap(name, _TITLE_CHARACTERS, break_long_words=False, break_on_hyphens=False)
+    stacked = r"\\".join(map(latex.escape, lines))
+    return rf"\shortstack{{{stacked}}}" if len(name) > 2 * _TITLE_CHARACTERS else latex.escape(name)
 
 
 def is_wide(style: Style, name: str, characters: list[int]) -> bool:
@@ -56,6 +93,19 @@ def protocols_by_table(findings: Findings) -> list[list[Protocol]]:
     for protocol in findings.protocols:
         together[dict(protocol)["suite"], dict(protocol)["workflow"]].append(protocol)
     return list(together.values())
+
+
+def protocol_title(protocol: Protocol, beside: Iterable[Protocol], style: Style) -> str:
+    """Returns in words what sets a protocol apart from the others of its table."""
+    words, others = [], [dict(other) for other in beside]
+    for key, value in protocol:
+        if value != "None" and any(other.get(key) != value for other in others):
+            shown = {"True": "yes", "False": "no"}.get(value, value)
+            is_budget = key in ("frames", "updates")
+            words.append(
+                span([int(value)], key) if is_budget else f"{name_of(key, style)}: {shown}"
+            )
+    return capitalised("; ".join(words) or "default settings")
 
 
 def section_head(title: str, columns: int, is_first: bool) -> str:

@@ -5,31 +5,26 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from paceline.reports import latex, statistics
+from paceline.reports.caveats import caveats, left_out
 from paceline.reports.comparison import Comparison
 from paceline.reports.figures.sheet import numbered
 from paceline.reports.findings import Findings
 from paceline.reports.groups import Group, Protocol, by_task
-from paceline.reports.intervals import (
-    Spread,
-    Statistic,
-    half_width,
-    has_a_lone_seed,
-    standard_error,
-    student_interval,
-)
-from paceline.reports.phrases import SPREADS, capitalised, caveats, listed, seeds_of, span
+from paceline.reports.intervals import UNBOUNDED, Spread, band, has_a_lone_seed, standard_error
+from paceline.reports.phrases import SPREADS, capitalised, seeds_of, span
 from paceline.reports.print_tables import layout
-from paceline.reports.significance import shown_to_be_best
-from paceline.reports.statistics import Scores
+from paceline.reports.significance import RULE, shown_to_be_best
+from paceline.reports.style import in_blocks
 
-_AGGREGATES = {"Mean": statistics.mean, "IQM": statistics.iqm}
+_AGGREGATES = ("mean", "IQM")
 _CELL_CHARACTERS = 12
+_MOST_METHODS = 8  # Side by side. More would shrink until they could not be read.
 
 
 @dataclass(frozen=True)
 class _Cell:
     value: float
-    spread: float  # NaN if there is none.
+    reach: tuple[float, float]  # Below and above the value. They are NaN if there is no spread.
     runs: int
 
 
@@ -38,105 +33,107 @@ class _Row:
     name: str
     cells: dict[str, _Cell]  # By method.
     bold: set[str]
+    starts_aggregates: bool = False
 
     def latex(self, labels: list[str]) -> str:
         decimals = layout.decimals_for(cell.value for cell in self.cells.values())
         texts = {
             label: layout.with_spread(
-                layout.number(cell.value, decimals), cell.spread, decimals, label in self.bold
+                layout.number(cell.value, decimals), cell.reach, decimals, label in self.bold
             )
             for label, cell in self.cells.items()
         }
-        return latex.row(
+        return "\\midrule\n" * self.starts_aggregates + latex.row(
             [latex.escape(self.name), *(texts.get(x, layout.NO_VALUE) for x in labels)]
         )
 
 
-def _task_row(name: str, groups: list[Group], spread: Spread) -> _Row:
-    cells = {
-        group.label: _Cell(float(scores.mean()), float(half_width(scores, spread)), len(scores))
-        for group in groups
-        if len(scores := group.scores)
-    }
-    return _Row(
-        name, cells, shown_to_be_best(statistics.mean, {g.label: [g.scores] for g in groups})
-    )
+def _task_cell(group: Group, spread: Spread) -> _Cell:
+    # Only an interval is a claim about where the true mean lies, so only it is cut at the bounds.
+    ends = band(group.scores, spread, group.bounds if spread == "interval" else UNBOUNDED)
+    value = float(group.scores.mean())
+    return _Cell(value, layout.sides(value, ends), len(group.scored))
 
 
-def _aggregate_cell(statistic: Statistic, scores: Scores, spread: Spread) -> _Cell:
-    value, width = float(statistic(scores)), math.nan
-    if not has_a_lone_seed(scores):
-        if spread != "interval":
-            width = standard_error(statistic, scores)[0]
-        elif (interval := student_interval(statistic, scores)) is not None:
-            width = float(interval[1]) - value
-    return _Cell(value, width, sum(map(len, scores)))
+def _aggregate_cell(comparison: Comparison, label: str, name: str, spread: Spread) -> _Cell:
+    found, scores = comparison.aggregates[label][name], comparison.scores[label]
+    reach = layout.sides(value := float(found.value), found.ends)
+    if spread != "interval" and not has_a_lone_seed(scores):
+        error, _ = standard_error(statistics.AGGREGATES[name], scores)
+        reach = error, error
+    return _Cell(value, reach, comparison.runs[label])
 
 
-def _aggregate_rows(comparison: Comparison, spread: Spread) -> Iterator[_Row]:
-    for name, statistic in _AGGREGATES.items():
-        cells = {k: _aggregate_cell(statistic, own, spread) for k, own in comparison.scores.items()}
-        yield _Row(name, cells, shown_to_be_best(statistic, comparison.scores))
+def _rows(findings: Findings, protocol: Protocol) -> Iterator[_Row]:
+    style, spread = findings.style, findings.style.file.spread
+    tasks = by_task(findings.protocols[protocol])
+    for task in style.tasks_in_order(tasks):
+        cells = {group.label: _task_cell(group, spread) for group in tasks[task]}
+        bold = shown_to_be_best(statistics.mean, {g.label: [g.scores] for g in tasks[task]})
+        yield _Row(style.task_name(task), cells, bold)
+    if comparison := findings.comparisons.get(protocol):
+        for name in _AGGREGATES:
+            cells = {k: _aggregate_cell(comparison, k, name, spread) for k in comparison.scores}
+            bold = shown_to_be_best(statistics.AGGREGATES[name], comparison.scores)
+            yield _Row(capitalised(name), cells, bold, starts_aggregates=name == _AGGREGATES[0])
 
 
-def _caption(findings: Findings, protocols: list[Protocol], groups: list[Group]) -> str:
-    style, first = findings.style, groups[0].scored[0]
-    spread = style.file.spread
+def _caption(findings: Findings, rows: dict[Protocol, list[_Row]]) -> str:
+    groups = [group for protocol in rows for group in findings.protocols[protocol]]
+    reaches = [cell.reach for own in rows.values() for row in own for cell in row.cells.values()]
+    first, spread = groups[0].scored[0], findings.style.file.spread
     caption = (
         f"{capitalised(first.measure)} after {span((g.last_mark for g in groups), first.unit)}: "
         f"the mean of {seeds_of(groups)} ± {'the half-width of ' * (spread == 'interval')}"
-        f"{SPREADS[spread]}."
+        f"{SPREADS[spread]}.{layout.cut_note(reaches)}"
     )
-    if any(math.isnan(half_width(group.scores, spread)) for group in groups):
+    if any(math.isnan(below) for below, _ in reaches):
         caption += f" One seed{', or equal scores,' * (spread == 'interval')} gives no spread."
-    if found := [findings.comparisons[p] for p in protocols if p in findings.comparisons]:
+    if found := [findings.comparisons[p] for p in rows if p in findings.comparisons]:
         caption += f" The mean and the interquartile mean (IQM) are of the {found[0].scale}"
         caption += ", ± one standard error" * (spread == "standard-deviation")
-        if left_out := [task for comparison in found for task in comparison.left_out]:
-            caption += f", without {listed(map(style.task_name, left_out))}"
-        caption += "."
+        caption += f".{left_out(findings, found)}"
     if len({group.label for group in groups}) > 1:
         caption += (
-            " Bold marks the best and those not significantly worse (Welch's test at 5%, with "
-            "Bonferroni's correction); a row with no significant difference has none."
+            " Bold marks the fewest methods that are each better than all the others in their row "
+            f"({RULE})."
         )
-    return caption + caveats(groups)
+    return caption + caveats(findings, groups)
+
+
+def _tabular(
+    findings: Findings, rows: dict[Protocol, list[_Row]], labels: list[str]
+) -> latex.Tabular:
+    body: list[str] = []
+    for protocol, own in rows.items():
+        if len(rows) > 1:
+            title = layout.protocol_title(protocol, rows, findings.style)
+            body.append(layout.section_head(title, len(labels) + 1, is_first=not body))
+        body += [row.latex(labels) for row in own]
+    head = latex.row(["Task", *(layout.column_title(findings.style.name(k)) for k in labels)])
+    return latex.Tabular("l" + "c" * len(labels), [head], body)
 
 
 def results_tables(findings: Findings, stem: str) -> Iterator[tuple[str, layout.PrintTable]]:
     """Yields a table for each suite and workflow. Each protocol in it has its own aggregates."""
-    style, spread = findings.style, findings.style.file.spread
+    style = findings.style
     for place, protocols in enumerate(layout.protocols_by_table(findings), 1):
-        name, body, names = numbered(stem, place), list[str](), list[str]()
-        groups = [group for protocol in protocols for group in findings.protocols[protocol]]
-        labels = style.in_order(group.label for group in groups)
-        columns = ["protocol", "row", "method", "runs", "value", "spread", "bold"]
-        table = layout.PrintTable(columns, caption=_caption(findings, protocols, groups))
-        for protocol in protocols:
-            title, tasks = findings.protocol_names[protocol], by_task(findings.protocols[protocol])
-            if len(protocols) > 1:
-                body.append(layout.section_head(title, len(labels) + 1, is_first=not body))
-            rows = [
-                _task_row(style.task_name(task), tasks[task], spread)
-                for task in style.tasks_in_order(tasks)
-            ]
-            if comparison := findings.comparisons.get(protocol):
-                rows += _aggregate_rows(comparison, spread)
-            for index, row in enumerate(rows):
-                body.append("\\midrule\n" * (index == len(tasks)) + row.latex(labels))
-                names.append(row.name)
-                for label in style.in_order(row.cells):
-                    cell = row.cells[label]
-                    numbers = [
-                        cell.runs,
-                        cell.value,
-                        None if math.isnan(cell.spread) else cell.spread,
-                    ]
-                    is_bold = "yes" if label in row.bold else "no"
-                    table.rows.append([title, row.name, style.name(label), *numbers, is_bold])
-        head = latex.row(["Task", *(latex.escape(style.name(label)) for label in labels)])
+        name, rows = numbered(stem, place), {p: list(_rows(findings, p)) for p in protocols}
+        columns = ["protocol", "row", "method", "runs", "value", "spread", "bold", "low", "high"]
+        table = layout.PrintTable(columns, caption=_caption(findings, rows))
+        for protocol, row in ((key, row) for key, own in rows.items() for row in own):
+            for label in style.in_order(row.cells):
+                cell, is_bold = row.cells[label], "yes" if label in row.bold else "no"
+                below, above = cell.reach
+                spread, *ends = layout.known(
+                    [max(below, above), cell.value - below, cell.value + above]
+                )
+                names = [findings.protocol_names[protocol], row.name, style.name(label)]
+                table.rows.append([*names, cell.runs, cell.value, spread, is_bold, *ends])
+        labels = style.in_order(k for own in rows.values() for row in own for k in row.cells)
+        tabulars = [_tabular(findings, rows, some) for some in in_blocks(labels, _MOST_METHODS)]
         characters = [max(_CELL_CHARACTERS, len(style.name(label))) for label in labels]
-        is_wide = layout.is_wide(style, name, [max(map(len, names)), *characters])
-        alignment = "l" + "c" * len(labels)
-        table.tex = latex.floating_table(name, table.caption, alignment, [head], body, is_wide)
+        first_characters = max(len(row.name) for own in rows.values() for row in own)
+        is_wide = layout.is_wide(style, name, [first_characters, *characters])
+        table.tex = latex.floating_table(name, table.caption, tabulars, is_wide)
         yield name, table

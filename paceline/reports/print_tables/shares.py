@@ -1,19 +1,18 @@
 """The table of scores from data as percentages of the best online score, as the TACO papers give
 those of offline RL and of few-shot cloning."""
 
-import math
 from collections.abc import Iterator
 
-import numpy as np
-
 from paceline.reports import latex, statistics
+from paceline.reports.caveats import caveats
 from paceline.reports.comparison import Comparison
 from paceline.reports.figures.sheet import numbered
 from paceline.reports.findings import Findings
 from paceline.reports.groups import Group, protocol_of
-from paceline.reports.intervals import has_a_lone_seed, student_interval
-from paceline.reports.phrases import caveats, listed, seeds_of, span
+from paceline.reports.intervals import estimate
+from paceline.reports.phrases import listed, seeds_of, span
 from paceline.reports.print_tables import layout
+from paceline.reports.published import widest
 
 _CELL_CHARACTERS = 12
 
@@ -32,10 +31,12 @@ def _best_online(findings: Findings, comparison: Comparison) -> dict[str, Group]
     return {group.task: best[key] for group in from_data if (key := _environment(group)) in best}
 
 
-def _mean_and_spread(shares: list[np.ndarray]) -> tuple[float, float]:
-    value = float(statistics.mean(shares))
-    interval = None if has_a_lone_seed(shares) else student_interval(statistics.mean, shares)
-    return value, math.nan if interval is None else float(interval[1]) - value
+def _mean_share(groups: list[Group], best: dict[str, Group]) -> tuple[float, tuple[float, float]]:
+    """Returns one method's mean percentage over some tasks, and the sides of its interval."""
+    factors = [(group, 100 / best[group.task].scores.mean()) for group in groups]
+    bounds = widest((factor * g.bounds[0], factor * g.bounds[1]) for g, factor in factors)
+    found = estimate(statistics.mean, [factor * g.scores for g, factor in factors], bounds=bounds)
+    return float(found.value), layout.sides(float(found.value), found.ends)
 
 
 def share_tables(findings: Findings) -> Iterator[tuple[str, layout.PrintTable]]:
@@ -44,31 +45,34 @@ def share_tables(findings: Findings) -> Iterator[tuple[str, layout.PrintTable]]:
     for number, (comparison, best) in enumerate(found, 1):
         labels, tasks = style.in_order(comparison.groups), style.tasks_in_order(best)
         groups = [group for group in comparison.all_groups if group.task in best]
-        shares = {(g.label, g.task): 100 * g.scores / best[g.task].scores.mean() for g in groups}
+        rows = [(style.task_name(task), [task]) for task in tasks] + [("Mean", tasks)]
+        shares = {
+            (row, label): _mean_share([g for g in comparison.groups[label] if g.task in own], best)
+            for row, own in rows
+            for label in labels
+        }
         caption = (
             f"The {groups[0].scored[0].measure} after {span([groups[0].last_mark], 'updates')}, as "
             "a percentage of the best online method's mean on that task, which is that of "
             f"{listed(style.name(group.label) for group in best.values())}: the mean of "
             f"{seeds_of(groups)} ± the half-width of Student's 95% interval, which takes the "
-            f"online score as exact.{caveats(groups)}"
+            f"online score as exact.{layout.cut_note(reach for _, reach in shares.values())}"
+            f"{caveats(findings, groups)}"
         )
         if left_out := [style.task_name(task) for task in comparison.tasks if task not in best]:
             caption += f" Left out, for want of a positive online score: {listed(left_out)}."
         table = layout.PrintTable(["row", "method", "percent", "spread"], caption=caption)
-        rows = [(style.task_name(task), [task]) for task in tasks] + [("Mean", tasks)]
         name, body = numbered("shares", number), []
-        for place, (row, its_tasks) in enumerate(rows):
+        for place, (row, _) in enumerate(rows):
             cells = [latex.escape(row)]
             for label in labels:
-                value, spread = _mean_and_spread([shares[label, task] for task in its_tasks])
-                cells.append(layout.with_spread(layout.number(value, 1), spread, 1, is_bold=False))
-                known = None if math.isnan(spread) else spread
-                table.rows.append([row, style.name(label), value, known])
+                value, reach = shares[row, label]
+                cells.append(layout.with_spread(layout.number(value, 1), reach, 1, is_bold=False))
+                table.rows.append([row, style.name(label), value, *layout.known([max(reach)])])
             body.append("\\midrule\n" * (place == len(tasks)) + latex.row(cells))
         head = [latex.row(["Task", *(latex.escape(style.name(label)) for label in labels)])]
         characters = [max(_CELL_CHARACTERS, len(style.name(label))) for label in labels]
         is_wide = layout.is_wide(style, name, [max(len(row) for row, _ in rows), *characters])
-        table.tex = latex.floating_table(
-            name, caption, "l" + "c" * len(labels), head, body, is_wide
-        )
+        tabular = latex.Tabular("l" + "c" * len(labels), head, body)
+        table.tex = latex.floating_table(name, caption, [tabular], is_wide)
         yield name, table

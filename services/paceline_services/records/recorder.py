@@ -261,6 +261,7 @@ class Recorder:
         self.workers, self.actors_running = [], 0
         summary: Status = self._status(outcome) | {
             "error": error,
+            "observation": self._plan.facts.spec.fields.to_json(),
             "versions": machine.versions(),
             "hardware": machine.hardware(),
         }
@@ -315,6 +316,7 @@ class Recorder:
             "steps_produced": self.steps_stored + self.steps_lost,
             "steps_stored": self.steps_stored,
             "steps_lost": self.steps_lost,
+            "steps_held": sum(shard.steps_held for shard in self.shards),
             "steps_evicted_for_bytes": sum(s.steps_evicted_for_bytes for s in self.shards),
             "steps_by_actor": list(self._steps_by_actor),
             "feed": self._feed.mode if self._feed else None,
