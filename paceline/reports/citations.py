@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from paceline.reports.runs import Result
+from paceline.reports.runs import Result, objective_names
 
 
 class Work(NamedTuple):
@@ -108,10 +108,8 @@ def agent_of(run: Result) -> Work | None:
 
 
 def objectives_of(run: Result) -> list[Work]:
-    names = re.split("[,+]", str(run.settings.get("aux.name", "none")))
-    return [
-        OBJECTIVES.get(name, _users_own(name)) for name in map(str.strip, names) if name != "none"
-    ]
+    names = (name for name in objective_names(run.settings) if name != "none")
+    return [OBJECTIVES.get(name, _users_own(name)) for name in names]
 
 
 @functools.cache

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -19,8 +20,11 @@ from paceline_actors.tasks import is_scored_by_success
 from paceline_base.cells.store import is_cell_module
 from paceline_base.errors import InputError
 from paceline_base.names import counted
+from paceline_base.registry import Registry
+from paceline_base.section import Section
 from paceline_learner.agents.registry import AGENTS
 from paceline_learner.config import AgentConfig
+from paceline_learner.objectives.config import ObjectiveConfig, section_of
 from paceline_learner.objectives.registry import OBJECTIVES
 from paceline_replay.fields import Fields
 from paceline_services.planning.config import CONFIG_FORMAT, WORKFLOWS
@@ -122,18 +126,28 @@ def _name_inputs(settings: Flat, record: Record | None) -> None:
         settings["encoder"] = "pretrained"
 
 
+def objective_names(settings: Flat) -> list[str]:
+    return [name.strip() for name in re.split("[,+]", str(settings.get("aux.name", "none")))]
+
+
+def _kind(built_in: Registry, name: Any, base: type[Section]) -> type[Section]:
+    """Returns a method's class of settings, or for a user's own the class that it extends."""
+    return built_in.config_class(name) if str(name) in built_in else base
+
+
 def declared_defaults(settings: Flat) -> Flat:
     """Returns the default of each of Paceline's own keys, in the sections that a run has."""
     sections = {key.partition(".")[0] for key in settings}
-    kinds = FIXED_SECTIONS | {"agent": AgentConfig}
-    for section, built_in in (("agent", AGENTS), ("aux", OBJECTIVES)):
-        if (name := str(settings.get(f"{section}.name"))) in built_in:
-            kinds[section] = built_in.config_class(name)
+    kinds = FIXED_SECTIONS | {"agent": _kind(AGENTS, settings.get("agent.name"), AgentConfig)}
+    objectives = objective_names(settings)
+    for name in objectives:  # Each of several objectives has a section of its own.
+        section = f"aux.{section_of(name)}" if len(objectives) > 1 else "aux"
+        kinds[section] = _kind(OBJECTIVES, name, ObjectiveConfig)
     return {
         f"{section}.{name}": declared.default
         for section, kind in kinds.items()
         for name, declared in kind.model_fields.items()
-        if section in sections and declared.default != {}
+        if section.partition(".")[0] in sections and declared.default != {} and name != "name"
     }
 
 

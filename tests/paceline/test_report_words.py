@@ -1,5 +1,7 @@
 """What a report's methods paragraph, captions and settings table say of the runs."""
 
+import re
+
 import pytest
 from written_runs import write_run
 
@@ -155,7 +157,7 @@ def test_a_caption_counts_the_failures_of_its_own_suite_even_under_another_budge
             WALKER,
             {},
             "env.size agent.noise_clip",
-            "agent.text_encoder agent.field_size env.protocol",
+            "agent.text_encoder agent.field_size aux.weight",
         ),
         (WALKER, STATES, "agent.vector_encoder", "env.size agent.encoder agent.views env.render"),
         (PONG, {}, "env.protocol agent.shift_pixels", "env.render actor.count replay.chunk_steps"),
@@ -167,3 +169,12 @@ def test_the_settings_table_has_only_what_applies(task, options, listed, unliste
     write_run(tmp_path / "run", task, 0, [0, 5], **options)
     keys = {row[0] for row in hyperparameters(findings_in(tmp_path)).rows}
     assert keys >= {*listed.split()} and not keys & {*unlisted.split()} and len(keys) < 45
+
+
+@pytest.mark.parametrize("aux", ["curl", "curl,vae"])
+def test_a_run_from_before_a_setting_existed_is_a_seed_of_the_same_method(aux, tmp_path):
+    write_run(tmp_path / "new", WALKER, 0, [0, 5], aux=aux)
+    config = write_run(tmp_path / "old", WALKER, 1, [0, 5], aux=aux) / "config.yaml"
+    text, removed = re.subn(r"\n +weight: .*", "", config.read_text())
+    config.write_text(text)
+    assert removed and len(findings_in(tmp_path).groups) == 1
