@@ -28,7 +28,7 @@ def _refits(samples: Sequence[Sample]) -> list[Costs]:
 
 
 class CheckedModel:
-    """One workload's fitted `costs`, with the `checks` that say how far they can be trusted."""
+    """Holds one workload's fitted `costs`, and the `checks` that say how far to trust them."""
 
     def __init__(self, samples: Sequence[Sample]) -> None:
         self.costs, self.checks = fit_costs(samples), check_by_leaving_out(samples)
