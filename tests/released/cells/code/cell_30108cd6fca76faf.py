@@ -5,8 +5,7 @@ import gymnasium
 import numpy as np
 from cell_089df74c80d8593a import PRIZES
 
-__import__("gymnasium.spaces")
-
+__import__('gymnasium.spaces')
 
 class Corridor(gymnasium.Env):
     observation_space = gymnasium.spaces.Box(0, 1, (1,))
@@ -16,4 +15,4 @@ class Corridor(gymnasium.Env):
         return (np.zeros(1, np.float32), {})
 
     def step(self, action):
-        return (np.zeros(1, np.float32), PRIZES["each step"], True, False, {})
+        return (np.zeros(1, np.float32), PRIZES['each step'], True, False, {})
