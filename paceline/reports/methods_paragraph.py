@@ -97,11 +97,16 @@ def _methods(groups: list[Group], findings: Findings) -> Iterator[Piece]:
 def _tasks(groups: list[Group], findings: Findings) -> Iterator[Piece]:
     suites: dict[str, list[str]] = defaultdict(list)
     for task in findings.style.tasks_in_order(group.task for group in groups):
-        suites[task.partition(":")[0]].append(findings.style.task_name(task))
+        members = task.split(", ")  # A pretraining's task is the list of its data's tasks.
+        for member in members:
+            name = findings.style.task_name(member)
+            suites[member.partition(":")[0]].append(
+                name.partition(":")[2] if name == member and len(members) > 1 else name
+            )
     items: list[list[Piece]] = []
     for suite, names in suites.items():
         work = citations.SUITES.get(suite)
-        items.append([listed(names) if len(names) <= _MOST_NAMED else f"{len(names)} tasks"])
+        items.append([listed(names) if len(names) <= _MOST_NAMED else f"{len({*names})} tasks"])
         items[-1] += [" from ", work] if work else []
     return _joined(items)
 

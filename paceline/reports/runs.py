@@ -76,6 +76,11 @@ class Result:
         return "success rate" if is_scored_by_success(self.task) else "return"
 
     @property
+    def has_successes(self) -> bool:
+        """Whether its task says of each episode if it succeeded."""
+        return self.measure == "success rate" or self.summary.get("eval_success") is not None
+
+    @property
     def fields(self) -> Fields | None:
         """What the agent observed. Runs of earlier releases did not record it."""
         stored = self.summary.get("observation")

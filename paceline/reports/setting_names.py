@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 from paceline.reports.runs import Result
 from paceline.reports.style import Style
+from paceline_services.planning.config import WORKFLOWS
 
 SECTIONS = {
     "": "Training",
@@ -122,7 +123,9 @@ def _unless(key: str, *values: object) -> Callable[[Result], bool]:
 _CONDITIONS: dict[str, Callable[[Result], bool]] = {
     "env.size env.keep_aspect env.grayscale env.cameras env.render agent.encoder agent.views "
     "agent.shift_pixels agent.intensity_noise agent.crop_pixels agent.trunk_tanh "
-    "aux.shift_pixels aux.intensity_noise": lambda run: run.sees_images is not False,
+    "env.round_small_images aux.shift_pixels aux.intensity_noise": lambda run: (
+        run.sees_images is not False
+    ),
     "agent.feature_size": lambda run: (
         run.sees_images is not False or run.settings["agent.name"] != "sac"
     ),
@@ -130,6 +133,10 @@ _CONDITIONS: dict[str, Callable[[Result], bool]] = {
     "agent.text_encoder": _has_text,
     "agent.field_size": _has_several_inputs,
     "env.render": lambda run: run.task.startswith(("dmc:", "metaworld:", "libero:")),
+    "env.success": lambda run: run.has_successes,
+    "agent.normalise_observations": lambda run: (
+        run.sees_images is not False or run.settings["agent.vector_encoder"] != "raw"
+    ),
     "env.protocol": lambda run: run.task.startswith("atari:"),
     "actor.count actor.envs": _depends_on_actors,
     "agent.random_warmup": lambda run: run.workflow == "train",
@@ -157,4 +164,6 @@ _CONDITIONS: dict[str, Callable[[Result], bool]] = {
 
 def applies(key: str, run: Result) -> bool:
     """Returns whether a setting can have had any effect on a run."""
-    return all(holds(run) for keys, holds in _CONDITIONS.items() if key in keys.split())
+    return WORKFLOWS[run.workflow].uses(key) and all(
+        holds(run) for keys, holds in _CONDITIONS.items() if key in keys.split()
+    )

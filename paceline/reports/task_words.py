@@ -10,6 +10,7 @@ from paceline.reports.groups import Group
 from paceline.reports.phrases import listed, span
 from paceline.reports.published import dmc_scale
 from paceline.reports.runs import Result
+from paceline.reports.setting_names import applies
 from paceline_actors.distractor_names import NO_DISTRACTORS
 from paceline_replay.fields import Image, Vector
 
@@ -78,16 +79,14 @@ def atari_rules(group: Group) -> Words:
 
 
 def units(group: Group) -> Words:
-    settings = group.finished[0].settings
-    scaled = [
-        name for name in ("observations", "rewards") if settings.get(f"agent.normalise_{name}")
-    ]
+    run, keys = group.finished[0], {k: f"agent.normalise_{k}" for k in ("observations", "rewards")}
+    scaled = [name for name, key in keys.items() if run.settings.get(key) and applies(key, run)]
     return (f"the learner normalised {listed(scaled)}, and scores are raw",) if scaled else ()
 
 
 def success_rule(group: Group) -> Words:
     run = group.scored[0]
-    if run.measure != "success rate" and run.summary.get("eval_success") is None:
+    if not run.has_successes:
         return ()
     if (rule := run.settings.get("env.success")) is None and run.task.startswith("gym:"):
         return (

@@ -160,7 +160,7 @@ def test_a_caption_counts_the_failures_of_its_own_suite_even_under_another_budge
             "agent.text_encoder agent.field_size aux.weight",
         ),
         (WALKER, STATES, "agent.vector_encoder", "env.size agent.encoder agent.views env.render"),
-        (PONG, {}, "env.protocol agent.shift_pixels", "env.render actor.count replay.chunk_steps"),
+        (PONG, {}, "env.protocol agent.shift_pixels", "env.render actor.count eval.every_updates"),
         (PONG, {"preset": "apex"}, "actor.count", "agent.reset_every_updates"),
         (WALKER, {"aux": "taco", "aux.curl": False}, "aux.curl", "aux.fused"),
     ],
