@@ -29,7 +29,9 @@ def _paragraphs(diagnosis: "Diagnosis") -> list[str]:
         paragraphs.append(
             "\n".join([f"{finding['severity'].capitalize()}: {finding['check']}", *body])
         )
-    paragraphs = paragraphs or ["No fault was found."]
+    paragraphs = paragraphs or [
+        "The checks that could be made found no fault." if unchecked else "No fault was found."
+    ]
     for advice, lacks in unchecked.items():
         lines = (_wrapped(text, "  ") for text in lacks)
         paragraphs.append("\n".join([_wrapped(f"Not checked. {advice}"), *lines]))

@@ -9,6 +9,7 @@ from paceline.diagnosis.checks import (
     experience,
     networks,
     objectives,
+    progress,
     scores,
     staleness,
     values,
@@ -32,6 +33,7 @@ CHECKS: dict[str, Callable[[History], Fault | None]] = {
     "collapsed-features": networks.collapsed_features,
     "saturated-actions": actions.saturated_actions,
     "constant-actions": actions.constant_actions,
+    "no-learning": progress.no_learning,
     "training-evaluation-gap": scores.training_evaluation_gap,
     "below-published-band": scores.below_published_band,
 }

@@ -17,6 +17,7 @@ from paceline_services.records.metrics_log import read_metrics
 
 TRAINED_UPDATES = 500  # Before that, a sound network can still look like an untrained one.
 FEWEST_EPISODES = 5  # That a check compares.
+ROUNDING_SHARE = 1e-5  # Two returns that differ by less of their size are equal.
 _RECENT_SHARE = 0.2
 _IMPROVEMENT_SHARE = 0.2
 
@@ -106,12 +107,19 @@ class History:
         if self.result.workflow not in workflows:
             raise NotApplicable
 
+    @property
+    def warmup_returns(self) -> list[float]:
+        """The mean training return in each row of metrics from the warm-up, or in the first row."""
+        if "train_return" not in self.series:
+            return []
+        positions, returns = self.series["train_return"]
+        warmup = self.settings["replay.warmup_steps"] * self.settings["env.action_repeat"]
+        return returns[positions <= max(warmup, positions[0])].tolist()
+
     def _starting_return(self) -> float | None:
         """Returns that of the warm-up's episodes, or else that of the first evaluation."""
-        if "train_return" in self.series:
-            positions, returns = self.series["train_return"]
-            warmup = self.settings["replay.warmup_steps"] * self.settings["env.action_repeat"]
-            return float(returns[positions <= max(warmup, positions[0])].mean())
+        if self.warmup_returns:
+            return fmean(self.warmup_returns)
         return self.evaluations[0].episode_return if self.evaluations[1:] else None
 
     @cached_property

@@ -20,6 +20,7 @@ from paceline_base.errors import InputError
 from paceline_learner.config import ProbeConfig
 from paceline_learner.diagnostics import probes
 from paceline_learner.diagnostics.collapse import feature_rank
+from paceline_learner.hardware.spinning import controlled_spinning
 from paceline_learner.representation import Representation
 from paceline_replay.datasets.held_out import EpisodeInDataset
 from paceline_replay.datasets.mixture import Mixture
@@ -94,6 +95,7 @@ def _trajectories(
     return [part.tolist() for part in places.split([len(states) for states in spaced])]
 
 
+@controlled_spinning()
 def _score(
     representation: Representation,
     shard: DatasetShard,

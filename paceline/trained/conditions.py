@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 
-from paceline.settings.reading import Flat, flatten, is_keyword_argument
+from paceline.settings.arguments import is_keyword_argument
+from paceline.settings.reading import Flat, flatten
 from paceline.settings.resolve import Layer, UserSettings
 from paceline_actors.tasks import parse_task
 from paceline_base.errors import InputError
@@ -15,7 +16,11 @@ _SHAPELESS_KEYS = ("env.distractors", "env.render", "env.action_repeat", "env.ma
 
 
 def _settings_of(config: RunConfig) -> Flat:
-    return flatten({"task": config.task, "env": config.env.model_dump(mode="json")}, "the settings")
+    return flatten(
+        {"task": config.task, "env": config.env.model_dump(mode="json")},
+        "the settings",
+        is_stored=True,
+    )
 
 
 @dataclass(frozen=True)

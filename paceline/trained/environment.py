@@ -10,6 +10,7 @@ from paceline.settings.reading import flatten
 from paceline.settings.resolve import Layer, UserSettings
 from paceline.trained.opening import acting_request, names_a_policy, open_policy
 from paceline_actors.envs import factory
+from paceline_actors.envs.gym_actions import with_own_actions
 from paceline_actors.envs.named_env import NamedObservations
 from paceline_base.arguments import PathLike
 
@@ -19,6 +20,7 @@ def make_env(
     seed: int | None = None,
     *,
     trust: bool = False,
+    own_actions: bool = False,
     **env_options: Any,
 ) -> gymnasium.Env:
     """Returns the Gymnasium environment that actors use under the `paper` preset.
@@ -30,6 +32,8 @@ def make_env(
             run, file or `hf://` address, for its own task and `env` settings.
         seed: The seed of the first episode, from which the later ones follow.
         trust: Allows the modules that a policy from elsewhere names.
+        own_actions: Takes actions in the task's own range and shape, as an exported policy gives
+            them. Otherwise they are a number from 0, or a vector from -1 to 1.
         **env_options: `env` settings, such as `size=48` pixels.
     """
     task = f"gym:{import_path(task)}" if callable(task) else task
@@ -39,4 +43,5 @@ def make_env(
     else:
         request = UserSettings(Layer(None, {"task": task, "preset": "paper"} | settings))
     env = factory.make_env(request.task, request.env_config(), seed)
-    return env if env.env_spec.fields.lone_uint8_image else NamedObservations(env)
+    named = env if env.env_spec.fields.lone_uint8_image else NamedObservations(env)
+    return with_own_actions(named, env.simulator.actions) if own_actions else named

@@ -53,7 +53,7 @@ def stored_settings(source: WeightsSource, saved: SavedPolicy) -> Flat:
             f"{source.name} is from a release whose policies did not name their task. Give its "
             "run's folder, or run `paceline resume` there, which writes the file again."
         )
-    return migrated(flatten(saved.settings, source.name))
+    return migrated(flatten(saved.settings, source.name, is_stored=True))
 
 
 def acting_request(

@@ -194,3 +194,34 @@ def test_shrinking_a_board_of_zeros_and_ones_erases_no_cell():
     assert paceline.make_env(Board, size=64).reset()[0].dtype == np.uint8
     assert parse_config("{format: 2, task: 'gym:A'}", "a run")["env.round_small_images"]
     assert paceline.make_env(Board, size=16, round_small_images=True).reset()[0].dtype == np.uint8
+
+
+class Acted(Scripted):
+    def __init__(self, space):
+        super().__init__()
+        self.action_space = space
+
+    def step(self, action):
+        self.last_action = action
+        return super().step(action)
+
+
+@pytest.mark.parametrize(
+    "space",
+    [
+        spaces.Box(np.float32([[0, -40]]), np.float32([[10, 2]])),
+        spaces.Box(1, 9, (2,), np.int32),
+        spaces.Discrete(3, start=-1),
+        spaces.MultiDiscrete([2, 3]),
+        spaces.MultiBinary(10),
+    ],
+    ids=str,
+)
+def test_own_actions_reach_the_task_as_they_are(space):
+    env = paceline.make_env(Acted, own_actions=True, kwargs={"space": space})
+    env.action_space.seed(0)
+    for _ in range(10):
+        env.reset()
+        env.step(action := env.action_space.sample())
+        assert action in space
+        assert env.unwrapped.simulator.env.last_action == pytest.approx(action, abs=1e-5)

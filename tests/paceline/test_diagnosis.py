@@ -49,6 +49,8 @@ def broken(name, check, severity, task, options, marks=long):
 FAST = {"agent.target_rate": 0.5, "agent.learning_rate": 3e-3}
 BROKEN = [
     broken("flat-fee", "no-reward", "serious", "FlatFee", {"eval.episodes": 5}),
+    broken("rounded-fee", "no-reward", "serious", "NearlyFlatFee", {"eval.episodes": 5}, ()),
+    broken("unplugged", "no-learning", "serious|warning", "Unplugged", LONGER),
     broken("blind", "frozen-observations", "serious", "Blind", {"eval.at_start": True}, ()),
     broken("stuck", "frozen-observations", "serious|warning", "Stuck", {}),
     broken("abrupt", "instant-episodes", "serious", "Abrupt", {}),
@@ -158,6 +160,7 @@ def test_a_run_ends_by_naming_its_serious_findings_and_the_command_explains_them
 @long
 def test_a_run_that_failed_by_diverging_says_so(tmp_path):
     options = ["--preset", "smoke", "--serial", "env.size=24", "env.kwargs.fault=huge"]
+    options.append("agent.normalise_rewards=false")
     run = str(tmp_path / "run")
     ended = CliRunner().invoke(app, ["train", "gym:toy_envs:Faulty-v0", *options, "--out", run])
     assert ended.exit_code == 1
@@ -252,6 +255,10 @@ def test_of_the_kept_results_only_those_with_a_known_fault_raise_an_alarm():
     runs = [path.parent for path in (ROOT / "results").rglob("summary.json")]
     found = {str(run.relative_to(ROOT / "results")): alarms(run) for run in runs}
     assert len(found) > 200
+    unlearned = {name for name, checks in found.items() if "no-learning" in checks}
+    at_chance = {f"recall/gym-examples-recurrent_agent-Recall/rainbow/seed-{n}" for n in "123"}
+    assert at_chance <= unlearned and len(unlearned) < 12
+    found = {name: checks - {"no-learning"} for name, checks in found.items()}
     collapsed = [f"simtpr-rank/encoders/atari-MsPacman/plain/seed-{seed}" for seed in "123"]
     below = [f"der-five-games/atari-Breakout/seed-{seed}" for seed in "123"]
     below.append("der-breakout-whole-screen/atari-Breakout/seed-1")  # Below all 100 of theirs.

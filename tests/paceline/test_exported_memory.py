@@ -31,13 +31,28 @@ def test_r2d2(r2d2, suffix, tmp_path):
     assert set(assert_plays_as_load_policy(r2d2, tmp_path / f"policy{suffix}", 5)) == {0, 1}
 
 
-@LONG
-def test_the_manuals_script_plays_an_episode(r2d2, tmp_path, monkeypatch, capsys):
+def score_of_the_manuals_script(run, monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
-    paceline.export(r2d2, out="policy.onnx")
+    paceline.export(run, out="policy.onnx")
     page = (Path(__file__).parents[2] / "docs/python.md").read_text()
-    exec(page.split('title="play.py"')[1].split("```")[0], {})
-    assert float(capsys.readouterr().out) >= 8  # No pole falls sooner.
+    exec(page.split('title="play.py"')[1].split("```")[0], names := {})
+    return names["score"]
+
+
+@LONG
+def test_the_manuals_script_plays_an_episode(r2d2, tmp_path, monkeypatch):
+    assert score_of_the_manuals_script(r2d2, monkeypatch, tmp_path) >= 8  # No pole falls sooner.
+
+
+@LONG
+def test_the_manuals_script_plays_wide_actions_as_load_policy_does(tmp_path, monkeypatch):
+    run = paceline.train("gym:Pendulum-v1", out=tmp_path / "run", **SERIAL)
+    env, policy = paceline.make_env(run, seed=0), paceline.load_policy(run)
+    observation, score = env.reset()[0], 0
+    for _ in range(200):
+        observation, reward, *_ = env.step(policy(observation))
+        score += reward
+    assert score_of_the_manuals_script(run, monkeypatch, tmp_path) == pytest.approx(score, 1e-3)
 
 
 def test_a_policy_that_reads_rewards_says_so_when_it_is_given_none(r2d2):

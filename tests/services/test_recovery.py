@@ -154,6 +154,7 @@ def test_a_killed_driver_leaves_no_process_and_a_run_that_resumes(scene):
 )
 def test_an_error_that_repeats_ends_the_run(fault, words, tmp_path):
     arguments = ["gym:toy_envs:Faulty-v0", *TOY, f"env.kwargs.fault={fault}", "env.kwargs.after=40"]
+    arguments.append("agent.normalise_rewards=false")  # A huge reward could not diverge.
     with train(tmp_path, *arguments, "recovery.max_deaths=3", "checkpoint.every_seconds=1") as run:
         stderr = run.finish(1).stderr
     assert all(word in stderr for word in words), stderr
@@ -163,7 +164,7 @@ def test_an_error_that_repeats_ends_the_run(fault, words, tmp_path):
 
 def test_a_run_that_diverges_keeps_its_last_finite_checkpoint(tmp_path):
     options = {"preset": "smoke", "serial": True, "actors": 1, "env.size": 24, "eval.video": False}
-    options |= {"replay.samples_per_insert": 0.5}
+    options |= {"replay.samples_per_insert": 0.5, "agent.normalise_rewards": False}
     options |= {"env.kwargs": {"fault": "huge", "after": 250}, "checkpoint.every_seconds": 1e-9}
     with pytest.raises(paceline.RunFailedError, match="Training diverged"):
         paceline.train("gym:toy_envs:Faulty-v0", out=tmp_path, **options)

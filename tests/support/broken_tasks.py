@@ -24,6 +24,19 @@ class FlatFee(Centre):
         return image, -1.0, *rest
 
 
+class Unplugged(Centre):
+    """Its simulator is given a random action, and never the agent's."""
+
+    def step(self, action):
+        return super().step(self.np_random.uniform(-1, 1, action.shape).astype(np.float32))
+
+
+class NearlyFlatFee(Centre):
+    def step(self, action):
+        image, _, *rest = super().step(action)
+        return image, -0.1 + 1e-9 * float(action[0]), *rest
+
+
 class Blind(Centre):
     def _bar(self, position):
         return np.zeros((SIZE, SIZE, 1), np.uint8)
@@ -93,5 +106,5 @@ class Shrinking(paceline.Objective):
         return {"size": encoder(batch.states[0]).square().mean()}
 
 
-for task in (Unpaid, FlatFee, Blind, Stuck, Abrupt, PaysForNoise):
+for task in (Unpaid, FlatFee, Unplugged, NearlyFlatFee, Blind, Stuck, Abrupt, PaysForNoise):
     gymnasium.register(f"{task.__name__}-v0", task)

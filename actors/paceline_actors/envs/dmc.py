@@ -62,8 +62,11 @@ class DeepMindControl(MujocoSimulator):
     def reset(self, seed: int, reseed: bool) -> None:
         self._random.seed(seed)
         self._observation = self._env.reset().observation
-        if any(camera.model is not self.physics.model.ptr for camera in self._cameras.values()):
-            self._close_cameras()  # Manipulation tasks compile a new model for each episode.
+        for key, camera in self._cameras.items():
+            # Manipulation tasks compile a new model for each episode.
+            if camera.model is not self.physics.model.ptr:
+                self._cameras[key] = self._make_camera(self._camera_numbers[key[0]], *key[1:])
+                camera.close()  # Only now, so that the GL context stays.
         for camera in self._cameras.values():
             camera.reload_terrain()
         if kinds := self._config.distractor_kinds:

@@ -2,8 +2,10 @@
 
 import math
 
+import gymnasium
 import numpy as np
 from gymnasium import spaces
+from gymnasium.wrappers import TransformAction
 
 from paceline_actors.tasks import Task
 from paceline_base.errors import InputError
@@ -36,3 +38,11 @@ def action_range(space: spaces.Space, task: Task | str) -> ActionRange:
             f"over the whole range. Declare the range that matters, within ±{UNBOUNDED:g}."
         )
     return ActionRange(space.low, space.high, discrete=False)
+
+
+def with_own_actions(env: gymnasium.Env, actions: ActionRange) -> gymnasium.Env:
+    """Wraps an environment that takes an agent's actions, so that it takes its task's own."""
+    space: spaces.Space = spaces.Box(actions.low, actions.high, dtype=actions.low.dtype.type)
+    if actions.discrete and not actions.low.shape:
+        space = spaces.Discrete(actions.size, start=int(actions.low))
+    return TransformAction(env, lambda own: actions.agent_actions(np.array([own]))[0], space)

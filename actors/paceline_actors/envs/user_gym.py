@@ -35,8 +35,13 @@ def _is_nan(value: Any) -> bool:
 class _ByteFrames(gymnasium.Wrapper):
     """Renders uint8 frames where the environment renders floats from 0 to 1, as MinAtar does."""
 
+    def __init__(self, env: gymnasium.Env, gl: GlOnDemand) -> None:
+        super().__init__(env)
+        self._gl = gl
+
     def render(self) -> Any:
-        frame: Any = self.env.render()
+        with self._gl.drawing():
+            frame: Any = self.env.render()
         if not (isinstance(frame, np.ndarray) and frame.dtype.kind == "f"):
             return frame
         if not 0 <= frame.min() <= frame.max() <= 1:
@@ -90,7 +95,10 @@ class UserGym(Simulator):
         # The wrapper resets it with no seed, and Gymnasium's MuJoCo aims its camera at that state.
         self._call("reset", self.env.reset, seed=0)
         return self._call(
-            "render", AddRenderObservation, _ByteFrames(self.env), not self._config.proprio
+            "render",
+            AddRenderObservation,
+            _ByteFrames(self.env, self._gl),
+            not self._config.proprio,
         )
 
     def _choose_fields(self) -> None:
@@ -200,7 +208,7 @@ class UserGym(Simulator):
             image = np.atleast_3d(leaf.channels_last(as_array(self._observation)))
             return np.broadcast_to(image, (*image.shape[:2], 3)).copy()
         if not self.fields.images and self.env.render_mode == "rgb_array":
-            return np.array(self._call("render", _ByteFrames(self.env).render))
+            return np.array(self._call("render", _ByteFrames(self.env, self._gl).render))
         return draw_fields(self.fields, self.fields.pack(self.observe()))
 
     def close(self) -> None:

@@ -97,8 +97,9 @@ class Agent(nn.Module, ABC):
         if self.reward_unit is None or self.takes_raw_rewards:
             return self.update(batch, weights)
         step = self.update(self.in_reward_unit(batch), weights)
+        unit = self.reward_unit.size
         for name in filter(step.metrics.__contains__, _METRICS_IN_REWARDS):
-            step.metrics[name] = step.metrics[name] * self.reward_unit.size
+            step.metrics[name] = step.metrics[name] * unit.where(unit > 0, 1)
         return step
 
     @abstractmethod

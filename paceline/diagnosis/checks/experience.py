@@ -1,7 +1,9 @@
 """Checks of what the environment gives the agent."""
 
+import numpy as np
+
 from paceline.diagnosis.findings import Fault, Unchecked
-from paceline.diagnosis.history import History
+from paceline.diagnosis.history import ROUNDING_SHARE, History
 
 _FEWEST_STEPS = 100
 _FEWEST_EQUAL_EPISODES = 10
@@ -31,7 +33,11 @@ def no_reward(run: History) -> Fault | None:
         return Fault("serious", f"None of the run's {steps:,} steps earned a reward.", advice)
     scored = [each for evaluation in run.evaluations for each in evaluation.returns]
     is_enough = len(trained) > 1 and len(scored) >= _FEWEST_EQUAL_EPISODES
-    if is_enough and len({*trained, *scored}) == 1 and trained[0]:
+    if (
+        is_enough
+        and trained[0]
+        and np.allclose(trained + scored, trained[0], ROUNDING_SHARE, atol=0)
+    ):
         evidence = f"Every episode had the return {trained[0]:.4g}, whatever the agent did."
         return Fault("serious", evidence, advice)
     return None

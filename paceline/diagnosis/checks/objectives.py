@@ -81,6 +81,5 @@ def objective_swamps_agent(run: History) -> Fault | None:
     return Fault(
         "warning",
         f"The objective's step moves the encoder {ratio:,.0f} times as far as the agent's does.",
-        "Lower aux.learning_rate. A smaller weight on its loss would change nothing, since the "
-        "objective has an Adam optimiser of its own.",
+        "Lower aux.weight.",
     )

@@ -59,11 +59,13 @@ def _compare(run: History) -> _Comparison:
     if not (real := [run.series[name].values for name in REAL_RETURNS if name in run.series]):
         raise run.lacks("discounted_return")
     returns, (positions, values) = np.concatenate(real), run.series["q_value"]
-    # An untrained network's values are about 1, and one rare reward can outweigh a mean return.
-    scale = max(np.abs(returns).max(), run.summary.get("largest_reward") or 0, 1)
+    largest = run.summary.get("largest_reward") or 0
+    unit = (run.settings.get("agent.normalise_rewards") and largest) or 1  # Or a bound on it.
+    # An untrained network's values are about one unit, and a rare reward can outweigh a return.
+    scale = max(np.abs(returns).max(), largest, unit) + unit * _entropy_bonus(run)
     halfway = np.interp((positions[0] + positions[-1]) / 2, positions, np.abs(values))
     is_growing = len(values) == 1 or abs(value) > _GROWTH * halfway
-    return _Comparison(value, returns.min(), returns.max(), scale + _entropy_bonus(run), is_growing)
+    return _Comparison(value, returns.min(), returns.max(), scale, is_growing)
 
 
 def diverging_values(run: History) -> Fault | None:

@@ -4,17 +4,19 @@ import os
 import subprocess
 import sys
 import tempfile
-import time
 import traceback
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from paceline_actors.config import EnvConfig
+from paceline_actors.render_watch import once_more_after_a_stall
 from paceline_actors.tasks import parse_task
+from paceline_base.core_waits import uncrowded_seconds
 from paceline_base.errors import EnvError, InputError, RunFailedError
 from paceline_base.packing import pack, unpack
 from paceline_replay.action_range import ActionRange
@@ -53,11 +55,11 @@ def probe_here(task_name: str, config: EnvConfig) -> TaskFacts:
         with make_env(task, config, seed=0) as env:
             for number in range(len(task.members) * ("+" in task.name)):  # They may not be alike.
                 env.reset(options={"task": number})
-            observations, times = [env.reset()[0]], [time.perf_counter()]
+            observations, times = [env.reset()[0]], [uncrowded_seconds()]
             while len(observations) < KEY_FRAME_INTERVAL:
                 observation, _, terminated, truncated, _ = env.step(env.action_space.sample())
                 observations.append(env.reset()[0] if terminated or truncated else observation)
-                times.append(time.perf_counter())
+                times.append(uncrowded_seconds())
     except EnvError as error:
         raise RunFailedError(f"{error}\n\n{traceback.format_exc()}") from error
     frames = encode_frames([env.env_spec.newest_frame(stack) for stack in observations])
@@ -86,13 +88,21 @@ def answer_request(path: str, *search_path: str) -> None:
 
 def probe_in_child(task: str, config: EnvConfig, timeout_seconds: float = 600.0) -> TaskFacts:
     """Keeps simulators and GL, and their crashes, out of the driver."""
+    return once_more_after_a_stall(partial(_ask_child, task, config, timeout_seconds))
+
+
+def _ask_child(
+    task: str, config: EnvConfig, timeout_seconds: float, variables: dict[str, str]
+) -> TaskFacts:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "probe")
         path.write_bytes(pack([task, config.model_dump()]))
         search_path = [os.path.abspath(entry) for entry in sys.path]
         call = python_call(f"{__name__}:answer_request", str(path), *search_path)
         command = [sys.executable, *call]
-        with start_child(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as child:
+        with start_child(
+            command, env=variables, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
+        ) as child:
             try:
                 output = child.communicate(timeout=timeout_seconds)[0].decode(errors="replace")
             except subprocess.TimeoutExpired:
