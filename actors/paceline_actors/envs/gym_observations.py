@@ -20,7 +20,7 @@ _MOST_CHANNELS = 16
 _FEWEST_LEVELS = 64  # That a uint8 image needs, to be shrunk as uint8.
 _MOST_NUMBERS = 4096  # In a vector, and bytes in a text.
 _LEAST_TEXT_BYTES = 256
-_FAR = 1e30  # Stands for the infinite depth of a ray that hits nothing.
+FAR = 1e30  # Stands for the infinite depth of a ray that hits nothing.
 _VECTOR_SPACES = spaces.Box | spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary
 
 
@@ -132,11 +132,11 @@ class Leaf:
             return whole
         if isinstance(field, Image):
             low, high = (
-                -_FAR if field.low is None else field.low,
-                _FAR if field.high is None else field.high,
+                -FAR if field.low is None else field.low,
+                FAR if field.high is None else field.high,
             )
             array = np.nan_to_num(array.astype(np.float32), nan=np.nan, posinf=high, neginf=low)
-        if not (np.abs(array.astype(np.float64)) < 2 * _FAR).all():
+        if not (np.abs(array.astype(np.float64)) < 2 * FAR).all():
             raise ValueError(f"{what} with a number that is not finite")
         return array.astype(np.float32)
 

@@ -12,7 +12,7 @@ from paceline.data.formats.files import blaming
 from paceline.data.formats.live_fields import LiveField, live_fields
 from paceline.data.formats.recordings import RecordedEpisode, RecordedEpisodes
 from paceline_actors.config import EnvConfig
-from paceline_actors.envs.gym_observations import _FAR as FAR
+from paceline_actors.envs.gym_observations import FAR
 from paceline_actors.envs.simulator import to_frame
 from paceline_actors.tasks import Task
 from paceline_base.errors import InputError
