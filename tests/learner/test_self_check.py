@@ -1,5 +1,7 @@
 """The check of a compiled update passes all rounding, and no planted miscompilation."""
 
+from functools import partial
+
 import pytest
 import torch
 from small_learners import make_batch, make_learner
@@ -36,25 +38,33 @@ class _ChangedGradient(torch.autograd.Function):
         return context.change(gradient), None
 
 
-class WrongKernelGradients(TorchFunctionMode):
-    """Within it every value is right, and the gradients of convolutions' kernels are changed."""
+class WrongFirstLayer(TorchFunctionMode):
+    """Within it every value is right, and the gradient of the first layer's weights is changed."""
 
     def __init__(self, change):
         super().__init__()
-        self.change = change
+        self.change, self.is_planted = change, False
 
     def __torch_function__(self, function, types, arguments=(), options=None):
-        if function is torch.conv2d:
-            images, kernels, *others = arguments
-            arguments = (images, _ChangedGradient.apply(kernels, self.change), *others)
+        is_layer = function in (torch.conv2d, torch.nn.functional.linear)
+        if (
+            is_layer
+            and not self.is_planted
+            and torch.is_grad_enabled()
+            and arguments[1].requires_grad
+        ):
+            inputs, weights, *others = arguments
+            arguments = (inputs, _ChangedGradient.apply(weights, self.change), *others)
+            self.is_planted = True
         return function(*arguments, **options or {})
 
-    def compile_loss(self, loss):
-        def wrong(*arguments):
-            with self:
-                return torch.compile(loss)(*arguments)
 
-        return wrong
+def with_wrong_first_layer(change):
+    def wrong(loss, *arguments):
+        with WrongFirstLayer(change):
+            return torch.compile(loss)(*arguments)
+
+    return lambda loss: partial(wrong, loss)
 
 
 def with_other_random_numbers(loss):
@@ -65,8 +75,8 @@ MISCOMPILATIONS = {
     "doubled": on_differentiable_outputs(lambda loss: 2 * loss),
     "backward pass alone halved": on_differentiable_outputs(lambda x: (x + x.detach()) / 2),
     "backward pass alone reversed": on_differentiable_outputs(lambda x: 2 * x.detach() - x),
-    "kernels' gradients lost": WrongKernelGradients(torch.zeros_like).compile_loss,
-    "kernels' gradients transposed": WrongKernelGradients(lambda g: g.mT).compile_loss,
+    "one layer's gradient lost": with_wrong_first_layer(torch.zeros_like),
+    "one layer's gradient mirrored": with_wrong_first_layer(lambda gradient: gradient.flip(0)),
 }
 
 
