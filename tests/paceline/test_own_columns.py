@@ -100,6 +100,7 @@ def test_a_captured_update_takes_sequences_and_writes_columns(monkeypatch):
     )
     spec = EnvSpec.of_square_image(1, 24, 2, "zero", discrete=True, action_size=3)
     learner = Learner(plan, spec, torch.device("cuda"), 0)
+    learner.agent.optimizer.param_groups[0]["capturable"] = True
     batch = random_batch(spec, plan.requests(1)["agent"], learner.device, plan.schema(spec))
     for draws in (3, 8):
         batch.columns["draws"].fill_(draws)

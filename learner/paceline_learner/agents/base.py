@@ -65,7 +65,8 @@ class Agent(nn.Module, ABC):
 
     Config: ClassVar[type[AgentConfig]] = AgentConfig
     Policy: ClassVar[type[policy.Policy]] = policy.Policy
-    # Set it if `update` keeps no Python state: then it may run as a CUDA graph.
+    # Set it if `update` keeps no Python state: then it may run as a CUDA graph, for which an
+    # optimiser of torch's needs `capturable=True`.
     traceable = False
     loss_methods: ClassVar[tuple[str, ...]] = ()  # If so, these are compiled, each as one graph.
 

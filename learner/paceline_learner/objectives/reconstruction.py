@@ -1,5 +1,7 @@
 """What objectives that reconstruct pixels share. Their losses are summed within a state."""
 
+from typing import Any
+
 from torch import Tensor, nn
 
 from paceline_learner.encoders.config import CROPPED_SUFFIX, ENCODER_LAYERS
@@ -28,5 +30,6 @@ def gaussian_kl(mean: Tensor, std: Tensor, prior_mean: Tensor, prior_std: Tensor
     return ((ratio.square() + distance.square() - 1) / 2 - ratio.log()).sum(-1)
 
 
-def pixel_errors(decoded: Tensor, images: Tensor) -> Tensor:
-    return (decoded - images / 255).square().sum((1, 2, 3))
+def pixel_errors(decoded: Tensor, images: Tensor, encoder: Any) -> Tensor:
+    """Returns each image's summed squared error, on the scale from 0 to 1 that the encoder sees."""
+    return (decoded - encoder.from_0_to_1(images)).square().sum((1, 2, 3))

@@ -51,6 +51,6 @@ class Rssm(Projecting):
         decoded = self.decoder(torch.stack(states, dim=1).flatten(0, 1))
         divergence = masked_mean(torch.stack(divergences, dim=1).flatten(), real)
         return {
-            "reconstruction": masked_mean(pixel_errors(decoded, images), real),
+            "reconstruction": masked_mean(pixel_errors(decoded, images, encoder), real),
             "kl": self.config.kl_weight * divergence,
         }

@@ -31,6 +31,6 @@ class Vae(Comparison):
         decoded = self.decoder(mean + std * torch.randn_like(std))
         divergence = gaussian_kl(mean, std, torch.zeros_like(mean), torch.ones_like(std))
         return {
-            "reconstruction": pixel_errors(decoded, images).mean(),
+            "reconstruction": pixel_errors(decoded, images, encoder).mean(),
             "kl": self.config.kl_weight * divergence.mean(),
         }
