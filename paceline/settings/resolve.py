@@ -13,7 +13,7 @@ from paceline.settings.arguments import KWARGS_KEYS, is_keyword_argument, nested
 from paceline.settings.presets import canonical_preset, load_preset, preset_settings, switches
 from paceline.settings.reading import Flat
 from paceline_actors.config import ActorConfig, EnvConfig, EvalConfig, SimulatedConfig
-from paceline_actors.tasks import Task, parse_task
+from paceline_actors.tasks import Task, is_scored_by_success, parse_task
 from paceline_base.errors import InputError
 from paceline_base.names import did_you_mean, fold_name
 from paceline_base.section import Section
@@ -241,6 +241,9 @@ class UserSettings:
             "proprio": has_cameras or (task.suite == "gym" and env.pixels),
             "keep_aspect": task.suite == "gym",
             "bddl_instruction": task.suite == "libero",
+            "success": task.suite == "gym" or is_scored_by_success(str(task)),
+            "round_small_images": task.suite == "gym",
+            "blank_first_stack": task.is_atari,
         }
         for key in [key for key in offered if not offered[key]]:
             if getattr(env, key) != EnvConfig.model_fields[key].default:

@@ -260,6 +260,7 @@ def test_a_class_of_settings_keeps_its_checks(notebook):
             kind(steps=steps)
 
 
+@pytest.mark.long
 def test_another_kernel_gives_the_same_cells_the_same_name(notebook, tmp_path):
     notebook.run(KINDS, SETTINGS, "Loss.space.sample(), Loss.Config(), Frozen.__annotations__")
     cells = [IMPORTS, f"\n\n{KINDS}", SETTINGS.replace("# A comment.", "# Two\n# comments.")]

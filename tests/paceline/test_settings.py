@@ -100,6 +100,8 @@ def test_bad_files_are_explained_by_file_and_key(content, words, tmp_path):
         ("aux=taco aux.fused=true replay.priority_exponent=0.5", "aux.fused shares"),
         ("env.render=quick", "'exact', 'fast' or 'draft'"),
         ("env.protocol=sticky", "is for Atari"),
+        ("env.success=last", "env.success means nothing to dmc:walker_run"),
+        ("env.blank_first_stack=true", "means nothing to dmc:walker_run"),
         ("actor.count=0", "greater than or equal to 1"),
         ("agent=rainbow", "does not fit .* Use --agent drqv2"),
         ("agent=drq", "Did you mean drqv2"),
