@@ -88,8 +88,8 @@ def _interval(values: Sequence[float]) -> tuple[float, float] | None:
     """Returns Student's 95% interval of the mean, if the values are finite and differ."""
     if not values or not np.isfinite(values).all():
         return None
-    low, high = band(np.array(values, dtype=float)).tolist()
-    return None if math.isnan(low) else (max(low, 0.0), high)
+    low, high = band(np.array(values, dtype=float), bounds=(0, np.inf)).tolist()
+    return None if math.isnan(low) else (low, high)
 
 
 def rounded(value: float | None) -> float | None:

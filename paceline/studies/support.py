@@ -67,8 +67,8 @@ class CheckedModel:
             count, measured = getattr(counts, f"{role}s"), self.costs.measured_numbers(role)
             if count not in measured and len(measured) == 1:
                 return (
-                    f"The study measured only {counted(max(measured), role)}, and so not what another "
-                    f"number costs. Run one with {option}."
+                    f"The study measured only {counted(max(measured), role)}, and so not what "
+                    f"another number costs. Run one with {option}."
                 )
             if role != "actor" and count > FARTHEST_MULTIPLE * max(measured):
                 return (
