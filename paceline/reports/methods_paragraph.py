@@ -166,7 +166,9 @@ def _workflow(workflow: str, groups: list[Group], findings: Findings) -> Iterato
     runs = [run for group in groups for run in group.finished]
     seeds = span((len(group.finished) for group in groups), "seeds")
     labels, tasks = {group.label for group in groups}, {group.task for group in groups}
-    yield from [_WORKFLOWS[workflow], *_methods(groups, findings), ". "]
+    yield _WORKFLOWS[workflow]
+    yield from _methods(groups, findings)
+    yield ". "
     yield (
         "The data came from "
         if workflow == "pretrain"
@@ -194,10 +196,8 @@ def _workflow(workflow: str, groups: list[Group], findings: Findings) -> Iterato
 def _statistics(findings: Findings) -> Iterator[Piece]:
     if groups := [group for own in findings.comparisons.values() for group in own.all_groups]:
         yield from _sentences(task_words.normalisation, groups, findings)
-        yield from [
-            "Aggregates over tasks follow ",
-            Work("Agarwal et al.", (citations.STATISTICS,)),
-        ]
+        yield "Aggregates over tasks follow "
+        yield Work("Agarwal et al.", (citations.STATISTICS,))
         yield (
             ", but their 95% intervals are Student's, from a jackknife over the seeds of each "
             "task, and Wilson's for probabilities and profiles. "

@@ -16,6 +16,7 @@ from paceline.reports.intervals import (
 from paceline.reports.statistics import Scores
 
 LEVEL = 0.05
+_SHUFFLES = 4000  # A table needs hundreds of tests, and prints no p-value.
 RULE = (
     "by both Welch's test and a rank test at 5%; where seeds are too few for ranks, every run must "
     "be higher"
@@ -44,7 +45,7 @@ def is_better(statistic: Statistic, ours: Scores, theirs: Scores) -> bool | None
         return False
     chance, fewest_seeds = statistics.improvement(ours, theirs), min(map(len, [*ours, *theirs]))
     if fewest_seeds > 1 and statistics.least_p_value(ours, theirs) < LEVEL:
-        return bool(chance > 0.5 and statistics.rank_test(ours, theirs)[0] < LEVEL)
+        return bool(chance > 0.5 and statistics.rank_test(ours, theirs, _SHUFFLES)[0] < LEVEL)
     if not math.isclose(chance, 1):
         return False
     # Luck puts three seeds on one side of three others one time in ten. Welch's test halves that.

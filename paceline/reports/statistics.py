@@ -61,7 +61,7 @@ def least_p_value(first: Scores, second: Scores) -> float:
     return min(2 / math.prod(math.comb(len(a) + len(b), len(a)) for a, b in pairs), 1.0)
 
 
-def rank_test(first: Scores, second: Scores) -> tuple[float, float]:
+def rank_test(first: Scores, second: Scores, shuffles: int = SHUFFLES) -> tuple[float, float]:
     """The two-sided p-value of `improvement`, and the least that so many runs could give.
 
     It shuffles each task's runs between the sides. With one task it is Mann and Whitney's test.
@@ -71,12 +71,12 @@ def rank_test(first: Scores, second: Scores) -> tuple[float, float]:
         pooled = np.concatenate([ours, theirs])
         # Over one side's runs, these add up to its wins less its losses.
         margins = np.sign(pooled[:, None] - pooled).sum(1)
-        drawn = rng.permuted(np.tile(margins, (SHUFFLES, 1)), axis=1)[:, : len(ours)]
+        drawn = rng.permuted(np.tile(margins, (shuffles, 1)), axis=1)[:, : len(ours)]
         shuffled.append(drawn.mean(1) / len(theirs) / 2 + 0.5)
     excess = np.mean(shuffled, axis=0) - improvement(first, second)
     rarer_side = min((excess <= _ROUNDING).sum(), (excess >= -_ROUNDING).sum())
     least = least_p_value(first, second)
-    return float(np.clip(2 * (rarer_side + 1) / (SHUFFLES + 1), least, 1)), least
+    return float(np.clip(2 * (rarer_side + 1) / (shuffles + 1), least, 1)), least
 
 
 AGGREGATES = {"IQM": iqm, "median": median, "mean": mean, "optimality gap": optimality_gap}

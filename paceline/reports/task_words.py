@@ -43,7 +43,7 @@ def _recorded_inputs(run: Result) -> str | None:
 
 
 def _inputs(run: Result) -> str:
-    """Where a run has no record of them, it says only what the settings settle."""
+    """Describes a run's observation from its record, or else as far as its settings tell."""
     env = {key.removeprefix("env."): value for key, value in run.settings.items()}
     if run.sees_images is False:
         steps = f" at the last {env['frame_stack']} steps" * (env["frame_stack"] > 1)

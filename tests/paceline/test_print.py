@@ -211,8 +211,7 @@ def normal_scores(rng, seeds):
 
 @pytest.mark.parametrize("draw", [published_scores, learn_or_fail, normal_scores])
 @pytest.mark.parametrize("seeds", [(2, 10), (3, 3), (3,) * 5])
-def test_equal_methods_get_bold_type_at_most_one_time_in_twenty(draw, seeds, monkeypatch):
-    monkeypatch.setattr(statistics, "SHUFFLES", 1000)
+def test_equal_methods_get_bold_type_at_most_one_time_in_twenty(draw, seeds):
     rng = np.random.default_rng(0)
     rows = ({n: [own] for n, own in enumerate(draw(rng, seeds))} for _ in range(400))
     assert np.mean([bool(shown_to_be_best(statistics.mean, row)) for row in rows]) <= 0.05

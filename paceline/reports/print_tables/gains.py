@@ -13,12 +13,10 @@ from paceline.reports.findings import Findings
 from paceline.reports.groups import Protocol
 from paceline.reports.phrases import seeds_of, short_count, span
 from paceline.reports.print_tables import layout
-from paceline.reports.style import in_blocks
 from paceline.reports.tables import Cell
 
 _AGGREGATE = "IQM"
 _CELL_CHARACTERS = 21
-_MOST_METHODS = 4  # Side by side, each with two columns.
 Rows = dict[Protocol, dict[str | None, dict[str, Gain]]]  # By protocol, task and method.
 
 
@@ -112,7 +110,7 @@ def gain_tables(findings: Findings, stem: str) -> Iterator[tuple[str, layout.Pri
             names = [findings.protocol_names[gain.protocol], _row_name(findings, gain.task)]
             table.rows.append([*names, style.name(gain.label), *_data_row(gain)])
         labels = style.in_order(gain.label for gain in gains)
-        blocks = in_blocks(labels, _MOST_METHODS)
+        blocks = layout.method_blocks(style, labels, _CELL_CHARACTERS)
         tabulars = [_tabular(findings, rows, some, unit) for some in blocks]
         first_characters = max(len(str(row[1])) for row in table.rows)
         is_wide = layout.is_wide(

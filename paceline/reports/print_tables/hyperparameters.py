@@ -7,7 +7,7 @@ from typing import Any
 from paceline.reports import latex
 from paceline.reports.findings import Findings
 from paceline.reports.groups import differing_keys, is_incidental
-from paceline.reports.phrases import capitalised, listed, short_count, shortly_listed
+from paceline.reports.phrases import capitalised, listed, short_count
 from paceline.reports.print_tables.layout import PrintTable, section_head
 from paceline.reports.runs import declared_defaults
 from paceline.reports.setting_names import PLUMBING, SECTIONS, applies, name_of
@@ -38,8 +38,9 @@ def _printed(value: str) -> str:
     return {"true": "yes", "false": "no"}.get(value, value)
 
 
-def _users(own: Users, every: Users, findings: Findings) -> str:
-    """Names the methods that have a value, and their tasks unless that is all of them."""
+def _users(own: Users, every: Users, findings: Findings, is_short: bool = False) -> str:
+    """Names the methods that have a value, and their tasks unless that is all of them. The short
+    form only counts the methods if they are many."""
     style, by_tasks = findings.style, defaultdict(list)
     for label in style.in_order(own):
         names = [style.task_name(task) for task in style.tasks_in_order(own[label])]
@@ -51,15 +52,13 @@ def _users(own: Users, every: Users, findings: Findings) -> str:
         else:
             tasks = f" on {listed(names)}"
         by_tasks[tasks].append(style.name(label))
-    return "; ".join(
-        (
-            "all"
-            if len(names) == len(every)
-            else shortly_listed(names, "methods", _MOST_METHODS_NAMED)
-        )
-        + tasks
-        for tasks, names in by_tasks.items()
-    )
+    whos = {tasks: listed(names) for tasks, names in by_tasks.items()}
+    for tasks, names in by_tasks.items():
+        if len(names) == len(every):
+            whos[tasks] = "all"
+        elif is_short and len(names) > _MOST_METHODS_NAMED:
+            whos[tasks] = f"{len(names)} methods"
+    return "; ".join(who + tasks for tasks, who in whos.items())
 
 
 def _latex_lines(cells: list[str]) -> list[str]:
@@ -100,11 +99,15 @@ def hyperparameters(findings: Findings) -> PrintTable:
     for key in sorted(users, key=lambda key: not key.endswith(".name")):
         name = capitalised(name_of(key, style, with_section=False))
         for place, (value, own) in enumerate(users[key].items()):
-            table.rows.append(
-                [style.setting_name(key), value, who := _users(own, every, findings), name]
-            )
+            table.rows.append([style.setting_name(key), value, _users(own, every, findings), name])
             rows = by_section.get(key.partition(".")[0], by_section[""])
-            rows.append(["" if place else name, _printed(value), who])
+            rows.append(
+                [
+                    "" if place else name,
+                    _printed(value),
+                    _users(own, every, findings, is_short=True),
+                ]
+            )
     titles = ["Setting", "Value", "Used by"][
         : 2 if {row[2] for row in table.rows} == {"all"} else 3
     ]

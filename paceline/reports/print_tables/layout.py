@@ -13,11 +13,12 @@ from paceline.reports.findings import Findings
 from paceline.reports.groups import Protocol
 from paceline.reports.phrases import capitalised, span
 from paceline.reports.setting_names import name_of
-from paceline.reports.style import Style
+from paceline.reports.style import Style, in_blocks
 from paceline.reports.tables import Cell, Table
 
 _CHARACTERS_PER_INCH = 16.5  # In the small type of a ten-point paper.
 _GAP_CHARACTERS = 2
+_MOST_SHRINKING = 1.2
 _TITLE_CHARACTERS = 16
 _ROUNDING = 1e-6
 NO_VALUE = "--"
@@ -73,11 +74,24 @@ def known(values: Iterable[float]) -> list[Cell]:
     return [None if math.isnan(value) else float(value) for value in values]
 
 
+def _title_lines(name: str) -> list[str]:
+    if len(name) <= 2 * _TITLE_CHARACTERS:
+        return [name]
+    return textwrap.wrap(name, _TITLE_CHARACTERS, break_long_words=False, break_on_hyphens=False)
+
+
 def column_title(name: str) -> str:
     """Returns a method's name as LaTeX, in several lines if it is long."""
-    lines = textwrap.wrap(name, _TITLE_CHARACTERS, break_long_words=False, break_on_hyphens=False)
-    stacked = r"\\".join(map(latex.escape, lines))
-    return rf"\shortstack{{{stacked}}}" if len(name) > 2 * _TITLE_CHARACTERS else latex.escape(name)
+    stacked = r"\\".join(map(latex.escape, lines := _title_lines(name)))
+    return rf"\shortstack{{{stacked}}}" if len(lines) > 1 else stacked
+
+
+def method_blocks(style: Style, labels: list[str], cell_characters: int) -> list[list[str]]:
+    """Splits a table's methods into blocks that are still legible at the page's width."""
+    lines = (line for label in labels for line in _title_lines(style.name(label)))
+    characters = max(cell_characters, *map(len, lines)) + _GAP_CHARACTERS
+    room = style.inches("page") * _CHARACTERS_PER_INCH * _MOST_SHRINKING
+    return in_blocks(labels, max(1, int(room / characters)))
 
 
 def is_wide(style: Style, name: str, characters: list[int]) -> bool:

@@ -14,11 +14,9 @@ from paceline.reports.intervals import UNBOUNDED, Spread, band, has_a_lone_seed,
 from paceline.reports.phrases import SPREADS, capitalised, seeds_of, span
 from paceline.reports.print_tables import layout
 from paceline.reports.significance import RULE, shown_to_be_best
-from paceline.reports.style import in_blocks
 
 _AGGREGATES = ("mean", "IQM")
 _CELL_CHARACTERS = 12
-_MOST_METHODS = 8  # Side by side. More would shrink until they could not be read.
 
 
 @dataclass(frozen=True)
@@ -131,7 +129,10 @@ def results_tables(findings: Findings, stem: str) -> Iterator[tuple[str, layout.
                 names = [findings.protocol_names[protocol], row.name, style.name(label)]
                 table.rows.append([*names, cell.runs, cell.value, spread, is_bold, *ends])
         labels = style.in_order(k for own in rows.values() for row in own for k in row.cells)
-        tabulars = [_tabular(findings, rows, some) for some in in_blocks(labels, _MOST_METHODS)]
+        tabulars = [
+            _tabular(findings, rows, some)
+            for some in layout.method_blocks(style, labels, _CELL_CHARACTERS)
+        ]
         characters = [max(_CELL_CHARACTERS, len(style.name(label))) for label in labels]
         first_characters = max(len(row.name) for own in rows.values() for row in own)
         is_wide = layout.is_wide(style, name, [first_characters, *characters])
