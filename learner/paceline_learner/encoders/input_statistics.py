@@ -4,6 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from paceline_learner import ranks
+from paceline_learner.hardware.tuning import is_eager_on_cpu
 
 _SLOWEST_RATE = 1e-3  # The statistics then follow about the last thousand batches.
 _LARGEST_DEVIATIONS = 10.0
@@ -111,20 +112,24 @@ class RunningRange(InputStatistics):
         self.register_buffer("high", torch.full((channels,), -_FAR))
 
     def _rescaled(self, values: Tensor) -> Tensor:
-        span = self.high - self.low
-        factor = (255 / span).where(span > 0, 0)
-        low, factor = (each.repeat(self._frame_stack)[:, None, None] for each in (self.low, factor))
-        stretched = (values - low).mul_(factor).clamp_(0, 255)
-        return stretched.round_().byte() if values.dtype == torch.uint8 else stretched
+        span, is_bytes = self.high - self.low, values.dtype == torch.uint8
+        if is_bytes and is_eager_on_cpu(values) and (span == 255).all():
+            return values  # A CPU can look at the range for nothing.
+        # Images are channels-last, and a CPU is several times as fast along their whole rows.
+        pixels, repeats = values.permute(0, 2, 3, 1), self._frame_stack * values.shape[3]
+        low, factor = self.low.repeat(repeats), (255 / span).where(span > 0, 0).repeat(repeats)
+        rows = pixels.flatten(2).to(torch.float32, copy=True).sub_(low).mul_(factor).clamp_(0, 255)
+        rows = rows.round_().byte() if is_bytes else rows
+        return rows.unflatten(2, pixels.shape[2:]).permute(0, 3, 1, 2)
 
     def _learn_from(self, values: Tensor) -> None:
-        lows = highs = values
-        if values.is_floating_point():
-            lows, highs = values.where(values > -_FAR, _FAR), values.where(values < _FAR, -_FAR)
-        # Reducing over the batch first reads memory in order, in either layout.
+        lows = highs = pixels = values.permute(0, 2, 3, 1)
+        if pixels.is_floating_point():
+            lows, highs = pixels.where(pixels > -_FAR, _FAR), pixels.where(pixels < _FAR, -_FAR)
+        # Reducing over the batch first reads memory in order.
         low, high = ranks.whole_batch(
-            lows.amin(0).float().amin((1, 2)).view(self._frame_stack, -1),
-            highs.amax(0).float().amax((1, 2)).view(self._frame_stack, -1),
+            lows.amin(0).float().amin((0, 1)).view(self._frame_stack, -1),
+            highs.amax(0).float().amax((0, 1)).view(self._frame_stack, -1),
         )
         self.batches += 1
         self.low.copy_(self.low.minimum(low.amin(0)))

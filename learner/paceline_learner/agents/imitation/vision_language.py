@@ -55,7 +55,7 @@ class VisionTower(Encoder):
         self.vision, self.connector = model.vision_model, model.connector
         self._vectors = {n: f.size for n, f in spec.fields.items() if isinstance(f, Vector)}
         if numbers := spec.frame_stack * sum(self._vectors.values()):
-            standardised = EncoderConfig(normalise_observations=is_unit_free)
+            standardised = EncoderConfig.model_validate({"normalise_observations": is_unit_free})
             self.vectors, _ = vector_encoder(standardised, numbers, self.token_size)
         for statistic in ("mean", "std"):
             values = torch.tensor(recipe[f"image_{statistic}"]).view(-1, 1, 1)
