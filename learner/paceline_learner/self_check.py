@@ -38,7 +38,7 @@ FLOAT32_TOLERANCE, BF16_TOLERANCE = Tolerance(0.02, 0.2), Tolerance(0.1, 0.4)
 
 @dataclass(frozen=True)
 class Reading:
-    """One result of a trial, on the host, and the distance from it that still counts as equal."""
+    """A reading is a trial's result on the host, with the distance that still counts as equal."""
 
     values: Tensor
     allowed_distance: float

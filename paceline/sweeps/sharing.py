@@ -1,6 +1,7 @@
 """`--runs-per-gpu`: how many of a sweep's runs share one GPU."""
 
 import math
+from dataclasses import replace
 from typing import Annotated, Literal
 
 from pydantic import Field
@@ -9,7 +10,7 @@ from paceline.settings.resolve import UserSettings
 from paceline.sweeps.cost import Estimator, host_bytes, plan_anywhere
 from paceline.sweeps.trial import Trial
 from paceline_base.section import Section
-from paceline_learner.hardware.gpu_share import CONTEXT_BYTES
+from paceline_learner.hardware.gpu_share import CONTEXT_BYTES, Footprint
 from paceline_services.distributed.gpu_host import GpuHost
 from paceline_services.planning.config import RunConfig
 from paceline_services.planning.plan import RunPlan
@@ -39,6 +40,9 @@ def runs_that_fit(plan: RunPlan, trial: Trial, host: GpuHost) -> int:
     if config.learner.frame_cache_gb is not None:
         frames_bytes = min(frames_bytes, int(config.learner.frame_cache_gb * 1e9))
     gpu_bytes = CONTEXT_BYTES + _MEMORY_MARGIN * (trial.gpu_bytes + frames_bytes)
+    tried = replace(plan, footprint=Footprint(0, int(trial.gpu_bytes), 0))
+    if tried.gpu_budget:  # A run with less than this would be refused.
+        gpu_bytes = max(gpu_bytes, sum(tried.gpu_budget.least_bytes.values()))
     actor_cores = 1 if config.actor.is_auto or config.serial else config.actor.first_count
     limits = (
         trial.gpu_total_bytes / gpu_bytes,

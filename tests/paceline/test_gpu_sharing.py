@@ -63,6 +63,13 @@ def test_the_cost_counts_the_sharing(dry_run):
         ({"trial": replace(TRIAL, gpu_bytes=2e10)}, 2),
         ({"trial": replace(TRIAL, gpu_bytes=7e10)}, 1),
         ({"learner.gpu_share": 0.5}, 2),
+        (
+            {
+                "trial": replace(TRIAL, gpu_bytes=1e8, gpu_total_bytes=6e9),
+                "learner.frame_cache_gb": 0,
+            },
+            3,
+        ),
     ],
 )
 def test_auto_packs_as_many_as_cores_and_both_memories_allow(machine, runs, dry_run):
