@@ -23,7 +23,7 @@ _ROOT = Path(__file__).resolve().parents[2]
 _TEST_FILES = ["learner/test_acceleration.py", "learner/test_learner.py", "services/test_feed.py"]
 _TEST_FILES += ["learner/test_ranks.py", "services/test_inference.py", "services/test_devices.py"]
 _TEST_FILES += ["services/test_host_work.py", "learner/test_monitor.py"]
-_WHOLE_RUN_TESTS = "services/test_gpu_runs.py"  # They need all of Paceline installed.
+_WHOLE_RUN_TESTS = "services/test_ray_runs.py"  # They need all of Paceline installed.
 _MOST_TEST_WORKERS = 12
 
 

@@ -2,6 +2,9 @@
 
 import json
 import math
+import os
+from importlib.machinery import PathFinder
+from pathlib import Path
 
 import pytest
 from runs import Command
@@ -35,13 +38,19 @@ def test_a_benchmark_gives_its_row(name):
     assert [row["name"] for row in bench(name.upper())] == [name]
 
 
-@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+@pytest.mark.parametrize(
+    "device",
+    [pytest.param("cpu", marks=pytest.mark.long), pytest.param("cuda", marks=pytest.mark.gpu)],
+)
 def test_learner_benchmarks_need_neither_ray_nor_a_simulator(device, tmp_path):
-    (tmp_path / "sitecustomize.py").write_text(ONLY_TORCH)
+    earlier = PathFinder.find_spec("sitecustomize", paths := os.environ["PYTHONPATH"].split(":"))
+    standin = Path(earlier.origin).read_text() if earlier else ""  # The file below hides its own.
+    (tmp_path / "sitecustomize.py").write_text(ONLY_TORCH + standin)
+    only_torch = {"PYTHONPATH": ":".join([str(tmp_path), *paths])}
     names = ["update-taco-fused", "update-rainbow"]
-    rows = bench(*names, "--device", device, env={"PYTHONPATH": str(tmp_path)})
+    rows = bench(*names, "--device", device, env=only_torch)
     assert rows[1]["note"].startswith("WITHOUT sampling")
-    with Command("bench", "actor-atari", env={"PYTHONPATH": str(tmp_path)}) as command:
+    with Command("bench", "actor-atari", env=only_torch) as command:
         assert "pip install '.[atari]'" in command.finish(2).stderr
 
 

@@ -168,13 +168,21 @@ def test_someone_elses_run_imports_nothing_without_trust(tmp_path):
     assert proof.exists()
 
 
-def test_no_source_file_uses_pickle():
+def test_only_code_that_needs_trust_is_unpickled():
     sources = [path for package in PACKAGES for path in files(package).rglob("*.py")]
     assert len(sources) > 50
     pattern = re.compile(
-        r"import pickle|allow_pickle|torch\.(load|save)\(|yaml\.(unsafe_|full_)?load\("
+        r"pickle\.(?!UnpicklingError)\w*(load|Unpickler)|from \w*pickle import|allow_pickle"
+        r"|torch\.(load|save)\(|yaml\.(unsafe_|full_)?load\("
     )
+    found = {
+        path.name: [*filter(pattern.search, path.read_text().splitlines())]
+        for path in sources
+        if pattern.search(path.read_text())
+    }
+    assert found.keys() == {"torch_file.py", "loading.py"}
     # The one reader of other projects' checkpoints uses torch's loader that executes nothing.
-    (reader,) = (path for path in sources if pattern.search(path.read_text()))
-    (line,) = filter(pattern.search, reader.read_text().splitlines())
-    assert reader.name == "torch_file.py" and "weights_only=True" in line
+    (line,) = found["torch_file.py"]
+    assert "weights_only=True" in line
+    # A notebook's values lie inside a module of Python, which is imported only if it is trusted.
+    assert found["loading.py"] == ["class _Unpickler(pickle.Unpickler):"]

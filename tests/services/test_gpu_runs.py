@@ -40,9 +40,8 @@ def test_the_cases_have_every_agent():
     assert {agent for _, agent in OTHER_AGENTS + ON_DATA} | {"drqv2", "rainbow"} == set(AGENTS)
 
 
-@pytest.mark.parametrize(
-    ("task", "aux"), [MAIN_JOBS[0], *(pytest.param(*job, marks=long) for job in MAIN_JOBS[1:])]
-)
+@long
+@pytest.mark.parametrize(("task", "aux"), MAIN_JOBS)
 def test_the_main_job_trains_through_ray(task, aux, tmp_path):
     """It names no device, since a machine with a GPU must take it by default."""
     assert trained(tmp_path, task, *SMALL, "--aux", aux)["feed"] == "cached"

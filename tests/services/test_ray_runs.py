@@ -15,16 +15,15 @@ LOSSES = {
     "taco": {"taco", "curl", "reward"},
     "simtpr": {"similarity", "decorrelation"},
 }
-QUICK = [(TASKS[0], "taco")]
-MATRIX = [
-    pytest.param(task, aux, marks=[] if (task, aux) in QUICK else [pytest.mark.long])
-    for task in TASKS
-    for aux in LOSSES
-]
+MATRIX = [(task, aux) for task in TASKS for aux in LOSSES]
+# The quick case takes the CUDA path, so that every test run has one whole job on it.
+QUICK = pytest.param(TASKS[0], "taco", marks=pytest.mark.gpu, id="cuda")
 
 
-@pytest.mark.parametrize(("task", "aux"), MATRIX)
-def test_smoke(task, aux, tmp_path):
+@pytest.mark.parametrize(
+    ("task", "aux"), [QUICK, *(pytest.param(*c, marks=pytest.mark.long) for c in MATRIX)]
+)
+def test_smoke(task, aux, tmp_path, request):
     with train(
         tmp_path, task, "--aux", aux, "--preset", "smoke", "--actors", 2, "--shards", 2
     ) as run:
@@ -33,6 +32,8 @@ def test_smoke(task, aux, tmp_path):
         assert "Traceback" not in run.stderr
     result = assert_orderly(tmp_path, [800, 1600])
     assert (result["steps_lost"], result["restarts"], result["updates"]) == (0, 0, 60)
+    if request.node.get_closest_marker("gpu"):
+        assert (result["update_path"], result["feed"]) == ("compiled and captured", "cached")
     assert list(eval_rows(tmp_path)[0]) == ["frame", "episode_return", "success", "wall_seconds"]
     assert result["eval_return"] == float(eval_rows(tmp_path)[-1]["episode_return"])
     assert (result["eval_success"] is not None) == task.startswith("metaworld")
