@@ -172,7 +172,7 @@ def test_only_code_that_needs_trust_is_unpickled():
     sources = [path for package in PACKAGES for path in files(package).rglob("*.py")]
     assert len(sources) > 50
     pattern = re.compile(
-        r"pickle\.(?!UnpicklingError)\w*(load|Unpickler)|from \w*pickle import|allow_pickle"
+        r"pickle\.(?!UnpicklingError)\w*(load|Unpickler)|from \w*pickle import (?!PicklingError$)|allow_pickle"
         r"|torch\.(load|save)\(|yaml\.(unsafe_|full_)?load\("
     )
     found = {
