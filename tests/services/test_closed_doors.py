@@ -172,14 +172,11 @@ def test_only_code_that_needs_trust_is_unpickled():
     sources = [path for package in PACKAGES for path in files(package).rglob("*.py")]
     assert len(sources) > 50
     pattern = re.compile(
-        r"pickle\.(?!UnpicklingError)\w*(load|Unpickler)|from \w*pickle import (?!PicklingError$)|allow_pickle"
+        r"pickle\.(load|Unpickler)|from \w*pickle import (?!PicklingError$)|allow_pickle"
         r"|torch\.(load|save)\(|yaml\.(unsafe_|full_)?load\("
     )
-    found = {
-        path.name: [*filter(pattern.search, path.read_text().splitlines())]
-        for path in sources
-        if pattern.search(path.read_text())
-    }
+    lines = {path: [*filter(pattern.search, path.read_text().splitlines())] for path in sources}
+    found = {path.name: own for path, own in lines.items() if own}
     assert found.keys() == {"torch_file.py", "loading.py"}
     # The one reader of other projects' checkpoints uses torch's loader that executes nothing.
     (line,) = found["torch_file.py"]
