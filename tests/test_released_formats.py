@@ -13,6 +13,7 @@ from runs import assert_orderly
 import paceline
 from paceline.settings.reading import parse_config
 from paceline.trained.experience import experience_of
+from paceline_actors.actor import Actor
 from paceline_services.records.encoder_file import read_encoder
 
 pytestmark = pytest.mark.usefixtures("no_pictures")
@@ -66,7 +67,16 @@ def test_a_run_on_images_text_and_vectors_acts_and_resumes_as_its_release_would(
     assert np.allclose(actions(run), expected["actions_at_240"], atol=1e-3)
 
 
-def test_a_run_whose_actors_give_priorities_resumes_as_its_release_would(old):
+def test_a_run_whose_actors_give_priorities_resumes_as_its_release_would(old, monkeypatch):
+    step = Actor.step
+
+    def step_and_cut_at_ends(actor, *arguments):
+        """That release cut at each episode's end, and a first priority depends on the cuts."""
+        step(actor, *arguments)
+        if not actor._writer.episode_steps.all():
+            actor.flush()
+
+    monkeypatch.setattr(Actor, "step", step_and_cut_at_ends)
     expected = json.loads((old / "priorities/expected.json").read_text())
     values, run = runpy.run_path(str(old / "priorities/write.py"))["values"], old / "priorities/run"
     assert not np.allclose(values(run), expected["values_at_260"], atol=1e-3)

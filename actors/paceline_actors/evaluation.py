@@ -1,7 +1,7 @@
 """Scores a policy on whole episodes, with raw rewards."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -18,7 +18,6 @@ if TYPE_CHECKING:
 class Episode:
     episode_return: float
     success: bool | None
-    numbers: dict[str, float] = field(default_factory=dict)  # From the environment's `info`.
 
 
 def reset_options(task: Task, number: int) -> dict[str, int]:

@@ -6,7 +6,7 @@ import numpy as np
 
 from paceline_actors.action_sources import Exploiter
 from paceline_actors.envs.task_env import TaskEnv
-from paceline_replay.chunk import row_flags
+from paceline_replay.block import row_flags
 from paceline_replay.datasets.episode import StoredEpisode
 from paceline_replay.spec import EnvSpec
 

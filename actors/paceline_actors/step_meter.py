@@ -2,12 +2,11 @@
 
 import threading
 from dataclasses import dataclass, fields
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-if TYPE_CHECKING:
-    from paceline_actors.envs.task_env import StepResult
+from paceline_actors.envs.batch import Steps
+from paceline_base.compiled import compiled
 
 
 @dataclass
@@ -40,76 +39,92 @@ class StepTotals:
         return {name: total / count for name, (total, count) in ratios.items() if count}
 
 
-@dataclass
-class _ReturnSum:
-    """Sums the discounted returns from every step so far, without keeping the rewards."""
-
-    steps: int = 0
-    total: float = 0.0
-    weight: float = 0.0  # The sum of the discounts under which those steps see the last reward.
-    recent_rewards: float = 0.0  # The rewards so far, each discounted by its age.
-
-    def add(self, reward: float, discount: float) -> None:
-        self.steps += 1
-        self.weight = discount * self.weight + 1
-        self.recent_rewards = discount * self.recent_rewards + reward
-        self.total += self.weight * reward
-
-    def total_if_continued(self, discount: float) -> float:
-        """Returns the sum if rewards went on at their recent rate. Agents bootstrap past a time
-        limit, so their values include what would have followed it."""
-        if discount == 1:
-            return self.total
-        return self.total + self.recent_rewards * discount / (1 - discount)
+# What is kept for each environment. The returns from all of its steps so far are summed without
+# keeping the rewards: `_WEIGHT` is the sum of the discounts under which those steps see the last
+# reward, and `_RECENT` the sum of the rewards, each discounted by its age.
+_EPISODE_STEPS, _HAS_FRAME, _RETURNS, _TOTAL, _WEIGHT, _RECENT = range(6)
 
 
 class StepMeter:
-    """Follows the episodes of several environments. Any thread may call `take`."""
+    """Follows the episodes of a batch of environments. Any thread may call `take`."""
 
     def __init__(self, envs: int, discount: float) -> None:
-        self._discount = discount
-        self._totals = StepTotals()
+        self._discount = float(discount)
+        self._totals = np.zeros(len(fields(StepTotals)))
         self._lock = threading.Lock()
-        self._episode_steps = [0] * envs
-        self._last_frames = [b""] * envs
-        self._returns = [_ReturnSum() for _ in range(envs)]
+        self._envs = np.zeros((envs, 6))
+        self._last_frames: np.ndarray | None = None
 
-    def continue_episode(self, slot: int, steps: int) -> None:
-        """Notes that an environment's episode was resumed after so many steps."""
-        self._episode_steps[slot] = steps
+    def continue_episodes(self, steps: np.ndarray) -> None:
+        """Notes that the environments' episodes were resumed after so many steps."""
+        self._envs[:, _EPISODE_STEPS] = steps
 
-    def add(self, slot: int, result: "StepResult", frame: np.ndarray) -> None:
-        """Counts one step of an environment, which led to this frame."""
-        _, _, terminated, truncated, info = result
-        reward, returns, pixels = (
-            float(info["learning_reward"]),
-            self._returns[slot],
-            frame.tobytes(),
+    def add(self, steps: Steps) -> None:
+        frames = np.ascontiguousarray(steps.frames).reshape(len(self._envs), -1)
+        if self._last_frames is None:
+            self._last_frames = np.zeros_like(frames)
+        masks = (
+            steps.was_taken,
+            steps.has_frame,
+            steps.terminated,
+            steps.truncated,
+            steps.life_lost,
         )
-        returns.add(reward, self._discount)
-        self._episode_steps[slot] += 1
-        last_frame, self._last_frames[slot] = self._last_frames[slot], pixels
         with self._lock:
-            totals = self._totals
-            totals.steps += 1
-            totals.rewarded_steps += reward != 0
-            totals.largest_reward = max(totals.largest_reward, abs(reward))
-            if last_frame:
-                totals.compared_frames += 1
-                totals.changed_frames += pixels != last_frame
-            if (is_final := terminated or info["life_lost"]) or truncated:
-                totals.returns += returns.steps
-                totals.discounted_returns += (
-                    returns.total if is_final else returns.total_if_continued(self._discount)
-                )
-                self._returns[slot] = _ReturnSum()
-            if terminated or truncated:
-                totals.episodes += 1
-                totals.episode_steps += self._episode_steps[slot]
-                self._episode_steps[slot], self._last_frames[slot] = 0, b""
+            _count(
+                *(self._totals, self._envs, self._last_frames),
+                *(frames, steps.learning_rewards, masks, self._discount),
+            )
 
     def take(self) -> StepTotals:
         """Returns the sums since the last call."""
         with self._lock:
-            totals, self._totals = self._totals, StepTotals()
-        return totals
+            totals, self._totals = self._totals, np.zeros_like(self._totals)
+        kinds = (type(each.default) for each in fields(StepTotals))
+        return StepTotals(*(kind(total) for kind, total in zip(kinds, totals, strict=True)))
+
+
+@compiled
+def _count(
+    totals: np.ndarray,
+    envs: np.ndarray,
+    last_frames: np.ndarray,
+    frames: np.ndarray,
+    rewards: np.ndarray,
+    masks: tuple[np.ndarray, ...],
+    discount: float,
+) -> None:
+    """Adds to `totals`, which are in the order of `StepTotals`."""
+    was_taken, has_frame, terminated, truncated, life_lost = masks
+    steps = rewarded = compared = changed = episodes = episode_steps = returns = discounted = 0.0
+    for slot in np.flatnonzero(was_taken):
+        env, reward, frame, last_frame = envs[slot], rewards[slot], frames[slot], last_frames[slot]
+        steps, rewarded, totals[2] = (
+            steps + 1,
+            rewarded + (reward != 0),
+            max(totals[2], abs(reward)),
+        )
+        env[_EPISODE_STEPS] += 1
+        env[_RETURNS] += 1
+        env[_WEIGHT] = discount * env[_WEIGHT] + 1
+        env[_RECENT] = discount * env[_RECENT] + reward
+        env[_TOTAL] += env[_WEIGHT] * reward
+        differences = np.uint8(0)
+        for pixel in range(len(frame)):
+            differences |= frame[pixel] ^ last_frame[pixel]
+            last_frame[pixel] = frame[pixel]
+        if env[_HAS_FRAME] and has_frame[slot]:
+            compared, changed = compared + 1, changed + (differences != 0)
+        env[_HAS_FRAME] = 1
+        if (is_final := terminated[slot] or life_lost[slot]) or truncated[slot]:
+            returns, discounted = returns + env[_RETURNS], discounted + env[_TOTAL]
+            # Agents bootstrap past a time limit, as if rewards went on at their recent rate.
+            if not is_final and discount < 1:
+                discounted += env[_RECENT] * discount / (1 - discount)
+            env[_RETURNS:] = 0
+        if terminated[slot] or truncated[slot]:
+            episodes, episode_steps = episodes + 1, episode_steps + env[_EPISODE_STEPS]
+            env[:] = 0
+    sums = (steps, rewarded, 0.0, compared, changed, episodes, episode_steps, returns, discounted)
+    for place, value in enumerate(sums):
+        totals[place] += value

@@ -12,8 +12,8 @@ from paceline.bench.lone_shard import lone_shard
 from paceline.bench.recordings import GAME
 from paceline.bench.rows import Options, Side, interleave, timed
 from paceline.runs.training import check_options
-from paceline_actors.actor import Actor
 from paceline_actors.envs.factory import make_group
+from paceline_services.acting.assembly import make_actor
 from paceline_services.acting.player import Player
 from paceline_services.planning.plan import RunPlan
 from paceline_services.planning.task_facts import probe_here
@@ -52,14 +52,13 @@ def atari(options: Options) -> dict[str, Any]:
     config = check_options(GAME, {"preset": "paper", "actors": 1, "actor.envs": envs})
     plan = RunPlan.build(config, probe_here(config.task, config.env), machine.memory_bytes())
     group = make_group(plan.task, config.env, range(envs))
-    actor = Actor(group, _policy(plan), 0, 0, plan.pace.chunk_steps)
+    actor = make_actor(plan.for_acting, group, _policy(plan), 0, 0)
     with lone_shard(plan) as shard:
 
         def step() -> None:
             actor.step(0, 0)
-            if actor.outbox:
-                shard.proxy.insert_all(list(actor.outbox))
-                actor.outbox.clear()
+            while actor.outbox:
+                shard.proxy.insert(actor.outbox.popleft())
 
         ours = timed(step, steps // envs, envs)
         rates = interleave(ours, _wrapped_side(plan, steps), options.rounds_or(9))

@@ -14,14 +14,14 @@ import psutil
 
 from paceline.bench.lone_shard import lone_shard
 from paceline.runs.training import check_options
-from paceline_actors.actor import Actor
 from paceline_actors.envs.factory import make_list
 from paceline_learner.agents.registry import make_policy
 from paceline_learner.state import to_arrays
-from paceline_replay.chunk import Chunk
+from paceline_replay.block import ENDS_EPISODE, Block
 from paceline_replay.pacing import Pacer, Progress
 from paceline_replay.sampler import Sampler
 from paceline_replay.unpacking import Unpacker
+from paceline_services.acting.assembly import make_actor
 from paceline_services.acting.player import Player
 from paceline_services.pacing.channel import Allowances, PacingChannel
 from paceline_services.planning.plan import RunPlan
@@ -45,13 +45,14 @@ def cpu_ms(work: Callable[[], object], times: int, **servers: psutil.Process) ->
     }
 
 
-def real_chunk(plan: RunPlan) -> Chunk:
+def real_chunk(plan: RunPlan) -> Block:
     envs = make_list(plan.task, plan.config.env, [0])
     policy = Player(plan.config.agent, envs.env_spec, np.random.SeedSequence(0))
-    actor = Actor(envs, policy, 0, 0, plan.pace.chunk_steps)
+    actor = make_actor(plan.for_acting, envs, policy, 0, 0)
     while len(actor.outbox) < 3:  # Past the opening tune, when nothing moves.
         actor.step(0, 0)
-    return replace(actor.outbox[-1], ends_episode=True)
+    actor.outbox[-1].layout[:, ENDS_EPISODE] = True
+    return actor.outbox[-1]
 
 
 def shard_costs(plan: RunPlan) -> dict[str, object]:
@@ -63,7 +64,7 @@ def shard_costs(plan: RunPlan) -> dict[str, object]:
         process, control = psutil.Process(shard.report.pid), Control()
 
         def insert() -> None:
-            shard.proxy.insert_all([replace(chunk, number=next(numbers))])
+            shard.proxy.insert(replace(chunk, number=next(numbers)))
 
         def exchange(calls: list[tuple]) -> list:
             return [shard.proxy.exchange(*calls[0])]

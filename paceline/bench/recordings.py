@@ -9,7 +9,7 @@ from paceline.settings.resolve import Layer, UserSettings
 from paceline_actors.config import EnvConfig
 from paceline_actors.envs.factory import make_env
 from paceline_actors.tasks import parse_task
-from paceline_replay.chunk import ChunkWriter
+from paceline_replay.block_writer import BlockWriter
 from paceline_replay.columns import TERMINAL
 from paceline_replay.sampler import Sampler
 from paceline_replay.shard import Shard, ShardLayout
@@ -67,17 +67,17 @@ class Recording:
     def fill(self, layout: ShardLayout, compress: bool = True) -> Shard:
         """Returns a shard that is full of the games. Any extra columns hold ones."""
         extras = {name: np.ones(column.shape) for name, column in layout.schema.extras.items()}
-        shard, numbers = Shard(layout, np.random.SeedSequence(0)), itertools.count()
-        for episode, game in enumerate(self.repeated(layout.capacity_steps)):
-            writer, last = (
-                ChunkWriter(self.spec, (0, 0, episode), game.frames[0], 0, layout.schema),
-                len(game.actions),
-            )
-            for step in range(1, last + 1):
-                taken = {"actions": game.actions[step - 1], "rewards": game.rewards[step - 1]}
-                writer.add(taken | extras | {"flags": TERMINAL * (step == last)}, game.frames[step])
-                if writer.steps == _CHUNK_STEPS or step == last:
-                    shard.insert(writer.cut(next(numbers), step == last, compress))
+        shard, slot = Shard(layout, np.random.SeedSequence(0)), np.array([0])
+        writer = BlockWriter(self.spec, 1, schema=layout.schema, compress=compress)
+        for game in self.repeated(layout.capacity_steps):
+            writer.begin_episodes(slot, game.frames[0])
+            for step, frame in enumerate(game.frames[1:]):
+                is_last = step + 1 == len(game.actions)
+                taken = {"actions": game.actions[step], "rewards": game.rewards[step]}
+                taken |= extras | {"flags": TERMINAL * is_last}
+                writer.add(slot, taken, frame, np.array([is_last]))
+                if writer.steps == _CHUNK_STEPS or is_last:
+                    shard.insert(*writer.cut())
         return shard
 
     def sampler(self, steps: int, horizon_steps: int, compress: bool = True) -> Sampler:

@@ -33,7 +33,7 @@ def shard_cpu(options: Options, unit: str) -> dict[str, Any]:
         from paceline_services.distributed import calls
 
         def insert(call: Callable[..., list[Any]]) -> None:
-            call("insert_all", [([replace(chunk, number=next(numbers))],)])
+            call("insert", [(replace(chunk, number=next(numbers)),)])
 
         def draw(sampler: Sampler) -> None:
             (batch,) = sampler.sample([plan.learner.requests(1)["agent"]]) or []

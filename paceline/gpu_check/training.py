@@ -7,9 +7,9 @@ import numpy as np
 
 from paceline.bench.rows import Options
 from paceline.settings.resolve import Layer, UserSettings
-from paceline_actors.actor import Actor
+from paceline_actors.envs.groups import Resetting
 from paceline_replay.spec import EnvSpec
-from paceline_services.acting.assembly import make_actor_player
+from paceline_services.acting.assembly import make_actor, make_actor_player
 from paceline_services.checkpoints.shard_service import ShardService
 from paceline_services.learning.batch_source import BatchSource
 from paceline_services.learning.updater import Updater
@@ -42,7 +42,7 @@ _SETTINGS = {
 }
 
 
-class Centre:
+class Centre(Resetting):
     """An actor's one environment: a bar starts at either edge, and is paid for being central."""
 
     env_spec = EnvSpec.of_square_image(1, _SIZE, 1, "repeat", discrete=False, action_size=1)
@@ -64,7 +64,7 @@ class Centre:
         self._position, self._steps = (-1.0) ** self._episodes, 0
         return self._image()
 
-    def step(self, actions: np.ndarray) -> list[tuple[np.ndarray, float, bool, bool, dict]]:
+    def step_each(self, actions: np.ndarray) -> list[tuple[np.ndarray, float, bool, bool, dict]]:
         self._position = float(np.clip(self._position + actions[0, 0] / 2, -1, 1))
         self._steps += 1
         reward = 1 - abs(self._position)
@@ -90,7 +90,7 @@ def check(options: Options) -> dict[str, Any]:
     source = BatchSource(
         plan.for_learning, lambda calls: [shard.exchange(*calls[0])], 0, updater.device
     )
-    actor = Actor(Centre(), policy, 0, 0, plan.pace.chunk_steps)
+    actor = make_actor(plan.for_acting, Centre(), policy, 0, 0)  # type: ignore[arg-type]
     learner, started = updater.learner, time.monotonic()
     while actor.steps < plan.pace.total_steps:
         policy.load(learner.acting_weights())
@@ -106,7 +106,7 @@ def check(options: Options) -> dict[str, Any]:
     for _ in "-+":
         observation = env.reset(0)
         for _ in range(_EPISODE_STEPS):
-            ((observation, reward, *_),) = env.step(policy.exploit(observation[None]))
+            ((observation, reward, *_),) = env.step_each(policy.exploit(observation[None]))
             total += reward
     score, path, feed = total / 2, learner.update_path, source.feed.mode
     summary = f"return {score:.2f} of {BEST_RETURN} ({path}, {feed})"

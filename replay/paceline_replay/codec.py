@@ -1,13 +1,15 @@
 """Lossless frame compression, against the latest key frame of a chunk.
 
 A frame is a tag byte, and then:
-- `_RAW`: its pixels. For a key frame that serves a whole interval, since every draw needs one.
+- `_RAW`: its pixels. For a small key frame, or one that serves a whole interval, since every draw
+  needs one.
 - `_LZ4`: an LZ4 block of a key frame, or of another frame's XOR with its key frame.
 - `_PATCH`: the four-byte words that differ from the key frame, then their two-byte places.
 """
 
 import ctypes
 import functools
+import math
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -25,12 +27,15 @@ _VERSION_1_INTERVAL = 16
 _LZ4_LARGEST_RATIO = 256
 _RAW, _LZ4, _PATCH = range(3)
 _WORD_BYTES, _PLACE_BYTES = 4, 2
+_FEWEST_LZ4_BYTES = 256  # For a smaller frame, LZ4 would mostly spend time on clearing its table.
 _PATCH_ALLOWANCE = 1.5  # It may be this much larger than LZ4, as it decodes several times faster.
 
-# C entry points, so that a whole batch decodes in one call that does not hold the GIL.
+# C entry points, so that a whole batch is coded in one call that does not hold the GIL.
 _decompress = ctypes.CDLL(lz4.block._block.__file__).LZ4_decompress_safe
 _decompress.argtypes = (ctypes.c_size_t, ctypes.c_size_t, ctypes.c_int, ctypes.c_int)
 _decompress.restype = ctypes.c_int
+_compress = ctypes.CDLL(lz4.block._block.__file__).LZ4_compress_default
+_compress.argtypes, _compress.restype = _decompress.argtypes, ctypes.c_int
 copy_memory = ctypes.CDLL(None).memcpy
 copy_memory.argtypes, copy_memory.restype = (ctypes.c_size_t,) * 3, None
 
@@ -46,6 +51,12 @@ class EncodedFrames(Sequence[bytes]):
     def of(cls, frames: Sequence[bytes]) -> "EncodedFrames":
         data = np.frombuffer(bytearray().join(frames), np.uint8)
         return cls(data, np.array([len(frame) for frame in frames], np.int32))
+
+    @classmethod
+    def joined(cls, parts: Sequence["EncodedFrames"]) -> "EncodedFrames":
+        return cls(
+            np.concatenate([p.data for p in parts]), np.concatenate([p.sizes for p in parts])
+        )
 
     def __len__(self) -> int:
         return len(self.sizes)
@@ -68,7 +79,7 @@ class PackedFrames:
 
     @classmethod
     def of_chunk(cls, frames: Sequence[bytes], compressed: bool = True) -> "PackedFrames":
-        block = EncodedFrames.of([*frames])
+        block = frames if isinstance(frames, EncodedFrames) else EncodedFrames.of(frames)
         keys = key_frame_indices(len(frames)) if compressed else None
         return cls(block.data, block.sizes, keys, np.ones(len(frames), bool))
 
@@ -81,30 +92,21 @@ def key_frame_indices(count: int) -> np.ndarray:
     return np.arange(count) // KEY_FRAME_INTERVAL * KEY_FRAME_INTERVAL
 
 
-def _lz4(pixels: np.ndarray) -> bytes:
-    return bytes([_LZ4]) + lz4.block.compress(pixels.tobytes(), store_size=False)
+def encode_chunks(
+    frames: np.ndarray, rows: np.ndarray, chunk_rows: np.ndarray, compress: bool = True
+) -> EncodedFrames:
+    """Encodes these rows of a contiguous array of frames, as chunks of so many rows each."""
+    pixels = frames.reshape(len(frames), math.prod(frames.shape[1:]))
+    if not compress:
+        return EncodedFrames(pixels[rows].ravel(), np.full(len(rows), pixels.shape[1], np.int32))
+    counts = np.ascontiguousarray(chunk_rows)
+    return EncodedFrames(*_encode(_compress, copy_memory, pixels, rows, counts))
 
 
-def _encode_against(key: np.ndarray, frame: np.ndarray) -> bytes:
-    difference = (frame ^ key).ravel()
-    block = _lz4(difference)
-    if frame.size % _WORD_BYTES or frame.size > _WORD_BYTES << 8 * _PLACE_BYTES:
-        return block
-    places = (difference.view("<u4") != 0).nonzero()[0]
-    if (_WORD_BYTES + _PLACE_BYTES) * len(places) > _PATCH_ALLOWANCE * len(block):
-        return block
-    words = frame.ravel().view("<u4")[places]
-    return bytes([_PATCH]) + words.tobytes() + places.astype("<u2").tobytes()
-
-
-def encode_frames(frames: Sequence[np.ndarray]) -> list[bytes]:
-    encoded = []
-    for start in range(0, len(frames), KEY_FRAME_INTERVAL):
-        key, *others = frames[start : start + KEY_FRAME_INTERVAL]
-        serves_all = len(others) == KEY_FRAME_INTERVAL - 1
-        encoded.append(bytes([_RAW]) + key.tobytes() if serves_all else _lz4(key))
-        encoded += [_encode_against(key, frame) for frame in others]
-    return encoded
+def encode_frames(frames: Sequence[np.ndarray] | np.ndarray) -> list[bytes]:
+    """Encodes consecutive frames as one chunk."""
+    pixels = np.require(frames, np.uint8, "CW")
+    return list(encode_chunks(pixels, np.arange(len(pixels)), np.array([len(pixels)])))
 
 
 def upgrade_frames(blocks: Sequence[bytes]) -> list[bytes]:
@@ -146,6 +148,59 @@ def decode_frames(packed: PackedFrames, out: np.ndarray, threads: int = 1) -> No
 @functools.cache
 def _pool(threads: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(threads, "decode")
+
+
+@compiled
+def _encode(
+    compress: Any, copy: Any, pixels: np.ndarray, rows: np.ndarray, chunk_rows: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    length = pixels.shape[1]
+    most = 2 * length + 32  # More than a patch of every word takes, and than LZ4's worst.
+    data, sizes = np.empty(len(rows) * (most + 1), np.uint8), np.empty(len(rows), np.int32)
+    can_patch = length % _WORD_BYTES == 0 and length <= _WORD_BYTES << 8 * _PLACE_BYTES
+    difference, word_count = np.empty(length, np.uint8), length // _WORD_BYTES
+    changes = difference[: word_count * _WORD_BYTES].view(np.uint32)
+    places = np.empty(word_count + 1, np.uint16)
+    index = end = key = 0
+    for count in chunk_rows:
+        for place in range(count):
+            row, body = rows[index], data.ctypes.data + np.uint64(end + 1)
+            frame, is_small = (
+                pixels.ctypes.data + np.uint64(row * length),
+                length < _FEWEST_LZ4_BYTES,
+            )
+            if place % KEY_FRAME_INTERVAL == 0:
+                key = row
+                if is_small or count - place >= KEY_FRAME_INTERVAL:
+                    tag, size = _RAW, length
+                    copy(body, frame, length)
+                else:
+                    tag, size = _LZ4, compress(frame, body, length, most)
+            else:
+                for pixel in range(length):
+                    difference[pixel] = pixels[row, pixel] ^ pixels[key, pixel]
+                changed = 0
+                for word in range(word_count if can_patch else 0):
+                    changed += changes[word] != 0
+                patch_bytes = (_WORD_BYTES + _PLACE_BYTES) * changed
+                tag, size = _PATCH, patch_bytes
+                # LZ4 never gives less than a 255th, so it cannot beat so small a patch.
+                if not (can_patch and (is_small or patch_bytes <= length // _LZ4_LARGEST_RATIO)):
+                    tag, size = _LZ4, compress(difference.ctypes.data, body, length, most)
+                if can_patch and (tag == _PATCH or patch_bytes <= _PATCH_ALLOWANCE * size):
+                    tag, size, changed = _PATCH, patch_bytes, 0
+                    for word in range(word_count):
+                        places[changed] = word
+                        changed += changes[word] != 0
+                    for n in range(changed):
+                        at, source = end + 1 + _WORD_BYTES * n, _WORD_BYTES * np.int64(places[n])
+                        for byte in range(_WORD_BYTES):
+                            data[at + byte] = pixels[row, source + byte]
+                    after_words = body + np.uint64(_WORD_BYTES * changed)
+                    copy(after_words, places.ctypes.data, _PLACE_BYTES * changed)
+            data[end], sizes[index] = tag, size + 1
+            index, end = index + 1, end + size + 1
+    return data[:end].copy(), sizes
 
 
 @compiled

@@ -24,15 +24,13 @@ class ColumnStore:
         # Trees of sums and of counts. A plain running sum would keep a trace of evicted outliers.
         self._trees = {name: (SumTree(slots), SumTree(slots)) for name in schema.statistics}
 
-    def put(self, slots: np.ndarray, columns: Columns, offset: int) -> None:
-        """Stores the columns of a chunk, whose rows have these slots."""
-        reset_rows = int(offset == 0)
+    def put(self, slots: np.ndarray, columns: Columns, episode_steps: np.ndarray) -> None:
+        """Stores the columns of rows that have these slots, so many steps into their episodes."""
         for name, column in self._declared.items():
-            own = slots
-            if name in self._sparse:
-                own = slots[column.rows(offset, len(slots) - reset_rows)]
+            own = slots[column.has_value(episode_steps)] if name in self._sparse else slots
             self._set(name, own, columns[name] if name in columns else column.filled(len(own)))
-        self._leave_out_of_statistics(slots[:reset_rows])
+        if self._trees:
+            self._leave_out_of_statistics(slots[episode_steps == 0])
 
     def _set(self, name: str, slots: np.ndarray, values: np.ndarray) -> None:
         if name in self._sparse:

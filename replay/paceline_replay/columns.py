@@ -74,12 +74,14 @@ class Column:
         """The part of the declaration that says how stored values are laid out."""
         return replace(self, fill=None, writable=False)
 
-    def rows(self, offset: int, steps: int) -> np.ndarray:
-        """Returns the rows that have a value, in a chunk of so many steps after `offset` others."""
-        reset_rows = int(offset == 0)
-        if self.every_steps == 1:
-            return np.arange(reset_rows + steps)
-        return np.arange(-offset % self.every_steps, steps, self.every_steps) + reset_rows
+    def has_value(self, episode_steps: np.ndarray) -> np.ndarray:
+        """Whether each row has a value, given the steps that its episode had taken at its frame."""
+        is_due = (episode_steps - 1) % self.every_steps == 0
+        return is_due & ((episode_steps > 0) | (self.every_steps == 1))
+
+    def value_count(self, episode_steps: np.ndarray) -> int:
+        """Returns how many of such rows have a value."""
+        return int(np.count_nonzero(self.has_value(episode_steps)))
 
     def window_shape(self, steps: int) -> tuple[int, ...]:
         """Returns the shape of the column's values in one window of so many steps."""

@@ -15,6 +15,7 @@ from paceline_replay.config import ReplayConfig
 NO_MARK = -1
 _SLACK_CHUNKS = 4
 _FAST_SLACK_CHUNKS = 12  # A GPU uses up four in less time than a grant takes to come back as steps.
+_FEWEST_BLOCKS_HELD = 16  # A shard evicts whole blocks, so it stays nearly full.
 _FREE_RUNNING_CHUNKS = 4  # In one grant, so that free-running actors do not wait for the next.
 
 
@@ -33,6 +34,7 @@ class Pace:
     updates_per_step: Fraction | None  # None: free-running.
     slack_steps: int
     chunk_steps: int
+    most_block_steps: int
     envs_per_actor: int  # An actor steps all of its environments at once. A widened one has more.
 
     @classmethod
@@ -88,13 +90,14 @@ class Pace:
             updates_per_step=rate,
             slack_steps=slack,
             chunk_steps=config.chunk_steps,
+            most_block_steps=config.capacity // (config.shards * _FEWEST_BLOCKS_HELD),
             envs_per_actor=envs_per_actor,
         )
 
     @classmethod
     def of_updates(cls, total: int, mark_every: int, mark_at_start: bool) -> "Pace":
         """Returns the pace of learning from data, where each update counts as a step."""
-        return cls(0, total, mark_every, mark_at_start, Fraction(1), 0, 0, 0)
+        return cls(0, total, mark_every, mark_at_start, Fraction(1), 0, 0, 0, 0)
 
     @property
     def total_updates(self) -> int | None:
@@ -128,6 +131,10 @@ class Pace:
         if self.updates_per_step is None:
             return steps_stored
         return self.warmup_steps + math.ceil(updates / self.updates_per_step)
+
+    def block_steps(self, envs: int) -> int:
+        """Returns the steps at which an actor with so many environments cuts a block."""
+        return max(min(self.chunk_steps * envs, self.most_block_steps), 1)
 
     def grant_steps_per_env(self, envs: int) -> int:
         """Returns each environment's steps in one grant, when the actors have so many in all.

@@ -28,8 +28,8 @@ class Priorities:
         """Returns the tree that a prioritized batch is drawn from."""
         return self._masses
 
-    def note_steps(self, rows: np.ndarray, steps: int) -> None:
-        """Is told the rows of each new chunk, and how many of them are steps."""
+    def note_steps(self, end_row: int, is_step: np.ndarray) -> None:
+        """Is told, for the rows of each new block up to `end_row`, which of them are steps."""
 
     def _set_masses(self, slots: np.ndarray, masses: np.ndarray | float) -> None:
         self._masses.set(slots, masses)
@@ -80,10 +80,12 @@ class AgedPriorities(Priorities):
         self._ageing_rows = 0  # The newest so many rows may not have reached the least weight.
         self._is_stale = False
 
-    def note_steps(self, rows: np.ndarray, steps: int) -> None:
-        slots = rows % len(self._weights)
-        self._steps += steps
-        self._stored_at[slots] = self._steps + 1 - np.arange(len(slots))[::-1]
+    def note_steps(self, end_row: int, is_step: np.ndarray) -> None:
+        if not len(is_step):
+            return
+        slots = np.arange(end_row - len(is_step), end_row) % len(self._weights)
+        self._stored_at[slots] = self._steps + 1 + is_step.cumsum()
+        self._steps += int(is_step.sum())
         self._newest_slot, self._is_stale = int(slots[-1]), True
         self._ageing_rows = min(self._ageing_rows + len(slots), len(self._weights))
 

@@ -49,7 +49,7 @@ class Rows:
         self.oldest = 0
         self.end = 0
         self._spec = spec
-        self.compressed = True  # A run's chunks all are, or none is.
+        self.compressed = True  # A run's blocks all are, or none is.
         self._addresses = np.zeros(slots, np.uint64)
         self._sizes = np.zeros(slots, np.int32)
         self._key_rows = np.zeros(slots, np.int64)
@@ -65,23 +65,44 @@ class Rows:
         self._start_every_steps, self._burn_in_steps = schema.start_every_steps, burn_in_steps
 
     def append(
-        self, frames: EncodedFrames, columns: Columns, offset: int = 0, after: int = NO_ROW
-    ) -> np.ndarray:
-        """Stores the rows of an episode from its step `offset` on, linked behind row `after`, and
-        returns them. The frames are not copied, so the caller must keep them."""
-        rows, slots = walks.link(
-            frames.data,
-            frames.sizes,
-            self._links,
-            (self.end, after, self.oldest, offset + (offset > 0)),
+        self, frames: EncodedFrames, columns: Columns, layout: np.ndarray, afters: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Stores the chunks of a block's `layout`, each linked behind its row of `afters`. The
+        frames are not copied, so the caller must keep them.
+
+        Returns the last row of each chunk's episode, and whether each new row is a step's.
+        """
+        slots, lasts = walks.link(
+            (frames.data, frames.sizes),
+            *(layout, afters, self._links, (self.end, self.oldest)),
             KEY_FRAME_INTERVAL if self.compressed else 1,
         )
-        self.columns.put(slots, columns, offset)
-        self.end += len(rows)
-        return rows
+        self.columns.put(slots, columns, episode_steps := self._episode_steps[slots])
+        self.end += len(slots)
+        return lasts, episode_steps > 0
+
+    def append_episode(self, frames: EncodedFrames, columns: Columns) -> np.ndarray:
+        """Stores a whole episode, and returns its rows."""
+        self.append(frames, columns, np.array([[0, 0, len(frames), True]]), np.array([NO_ROW]))
+        return np.arange(self.end - len(frames), self.end)
+
+    def completed(
+        self, lasts: np.ndarray, layout: np.ndarray, horizon_steps: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Returns the slots that can be drawn now that these chunks have come, and their places in
+        a block's `priorities`. `lasts` is what `append` gave."""
+        rows, places = walks.walk_to_completed(
+            lasts, layout, self._previous, self.oldest, horizon_steps
+        )
+        can_start = self.can_start_windows(rows)
+        return rows[can_start] % self.slots, places[can_start]
+
+    def are_linked(self, rows: np.ndarray, episode_steps: np.ndarray) -> np.ndarray:
+        """Whether each row is gone, or else is so many steps into its episode."""
+        return (rows < self.oldest) | (self._episode_steps[rows % self.slots] == episode_steps)
 
     def drop_oldest(self, count: int) -> np.ndarray:
-        """Drops one chunk's rows. Returns their slots, and those of the later rows whose windows
+        """Drops one block's rows. Returns their slots, and those of the later rows whose windows
         needed them."""
         reach = self._spec.frame_stack - 1 + self._burn_in_steps
         slots, later = walks.unlink(self.oldest, count, reach, self._sizes, self._next)
@@ -90,10 +111,6 @@ class Rows:
         if not len(later):
             return slots
         return np.concatenate([slots, later[~self.can_start_windows(later)] % self.slots])
-
-    def starting_slots(self, rows: np.ndarray) -> np.ndarray:
-        """Returns the slots of those of these rows at which windows can start."""
-        return rows[self.can_start_windows(rows)] % self.slots
 
     def have_history(self, rows: np.ndarray) -> np.ndarray:
         """Whether each row, and every frame of its stack, is still held."""

@@ -1,15 +1,17 @@
 """A shard of the replay service. No call waits for anything."""
 
 from collections import deque
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from itertools import compress, repeat
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from paceline_replay.ageing import Ageing
 from paceline_replay.arena import Arenas
 from paceline_replay.batch import BatchRequest, Window
-from paceline_replay.chunk import Chunk, EpisodeKey
+from paceline_replay.block import ENDS_EPISODE, EPISODE, OFFSET, Block
 from paceline_replay.columns import NO_EXTRAS, PRIORITY, Columns, Schema
 from paceline_replay.gathering import NO_ROW
 from paceline_replay.mirror import Mirror, Refill
@@ -85,24 +87,24 @@ DrawRequest = tuple[BatchRequest, np.ndarray]
 
 @dataclass
 class ShardSnapshot:
-    """The shard at one instant. Chunks never change, so they are shared rather than copied."""
+    """The shard at one instant. Blocks never change, so they are shared rather than copied."""
 
-    chunks: list[Chunk]
-    chunks_evicted: int
+    blocks: list[Block]
+    blocks_evicted: int
     masses: np.ndarray  # Of every row, in order, as `Priorities.export` gives them.
     written: Columns  # The present values of the writable columns, in the order of the rows.
     state: dict[str, Any]
 
 
-@dataclass
-class _OpenEpisode:
+class _HeldBlock(NamedTuple):
+    block: Block  # It also keeps the frames that the rows point into.
     steps: int
-    waiting: np.ndarray  # The newest rows, whose windows are not complete yet.
+    size_bytes: int
 
 
-def _chunk_bytes(chunk: Chunk) -> int:
-    # A column is held twice: in the chunk, which checkpoints save, and by slot.
-    columns, frames = chunk.columns, chunk.frames
+def _block_bytes(block: Block) -> int:
+    # A column is held twice: in the block, which checkpoints save, and by slot.
+    columns, frames = block.columns, block.frames
     sizes = [values.nbytes for name, values in columns.items() if name not in ("rewards", "flags")]
     return len(frames.data) + ROW_OVERHEAD_BYTES * len(frames.sizes) + 2 * sum(sizes)
 
@@ -117,51 +119,42 @@ class Shard:
         self._priorities = (
             AgedPriorities(*sizes, layout.ageing) if layout.ageing else Priorities(*sizes)
         )
-        self._chunks: deque[Chunk] = deque()
-        self._chunk_bytes: deque[int] = deque()
+        self._blocks: deque[_HeldBlock] = deque()
         self._arenas = Arenas()
-        self._open: dict[EpisodeKey, _OpenEpisode] = {}
-        self._last_chunk: dict[int, tuple[int, int]] = {}  # Actor: (incarnation, number).
+        # By actor and incarnation, the last row of each episode that is under way.
+        self._open: dict[tuple[int, int], dict[int, int]] = {}
+        self._last_block: dict[int, tuple[int, int]] = {}  # Actor: (incarnation, number).
         self._steps_stored = self._steps_held = self._bytes_held = 0
-        self._chunks_evicted = self._stale_updates = self._steps_evicted_for_bytes = 0
+        self._blocks_evicted = self._stale_updates = self._steps_evicted_for_bytes = 0
         self._sample_age_steps = 0.0
 
-    def insert(self, chunk: Chunk) -> bool:
-        """Store the chunk, unless it is a retry or comes from a retired actor."""
-        if (chunk.incarnation, chunk.number) <= self._last_chunk.get(chunk.actor, (-1, -1)):
+    def insert(self, block: Block) -> bool:
+        """Stores the block, unless it is a retry or comes from a retired actor."""
+        if (block.incarnation, block.number) <= self._last_block.get(block.actor, (-1, -1)):
             return False
-        self.retire(chunk.actor, chunk.incarnation)
-        self._priorities.enable(self._rows.starting_slots(rows := self._append(chunk)))
-        if PRIORITY in chunk.updates and len(rows):
-            waiting = 0 if chunk.ends_episode else self._layout.horizon_steps - 1
-            self._take_actor_priorities(rows, chunk.updates[PRIORITY][: -waiting or None])
-        self._last_chunk[chunk.actor] = (chunk.incarnation, chunk.number)
-        self._steps_stored += chunk.steps
+        self.retire(block.actor, block.incarnation)
+        lasts = self._append(block)
+        slots, places = self._rows.completed(lasts, block.layout, self._layout.horizon_steps)
+        self._priorities.enable(slots)
+        if block.priorities is not None:
+            is_known = np.isfinite(priorities := block.priorities[places])
+            self._priorities.update(slots[is_known], priorities[is_known])
+        self._last_block[block.actor] = (block.incarnation, block.number)
+        self._steps_stored += self._blocks[-1].steps
         return True
-
-    def _take_actor_priorities(self, rows: np.ndarray, priorities: np.ndarray) -> None:
-        """Gives the last row the last priority, and so on backwards."""
-        if count := min(len(rows), len(priorities)):
-            rows, priorities = rows[-count:], priorities[-count:]
-            known = np.isfinite(priorities) & self._rows.can_start_windows(rows)
-            self._priorities.update(rows[known] % self._rows.slots, priorities[known])
-
-    def insert_all(self, chunks: list[Chunk]) -> None:
-        for chunk in chunks:
-            self.insert(chunk)
 
     def retire(self, actor: int, below_incarnation: int) -> None:
         """End the episodes of an actor's earlier incarnations as by a time limit, and refuse
         whatever they still have in flight."""
-        if below_incarnation > self._last_chunk.get(actor, (-1, -1))[0]:
-            self._last_chunk[actor] = (below_incarnation, -1)
+        if below_incarnation > self._last_block.get(actor, (-1, -1))[0]:
+            self._last_block[actor] = (below_incarnation, -1)
             for key in [key for key in self._open if key[0] == actor]:
                 if key[1] < below_incarnation:
-                    self._close(key)
+                    self._close([*self._open.pop(key).values()])
 
     def close_episodes(self) -> None:
-        for key in list(self._open):
-            self._close(key)
+        while self._open:
+            self._close([*self._open.popitem()[1].values()])
 
     def sample(
         self, request: BatchRequest, counts: np.ndarray, mirror: Mirror | None
@@ -236,74 +229,78 @@ class Shard:
             "stale_updates": self._stale_updates,
             "steps_evicted_for_bytes": self._steps_evicted_for_bytes,
             "max_priority_elsewhere": self._priorities.maximum_elsewhere,
-            "last_chunk": dict(self._last_chunk),
+            "last_block": dict(self._last_block),
             "rng": self._rng.bit_generator.state,
         }
         masses, written = self._priorities.export(slots), self._rows.columns.export_writable(slots)
-        return ShardSnapshot(list(self._chunks), self._chunks_evicted, masses, written, state)
+        return ShardSnapshot(
+            [held.block for held in self._blocks], self._blocks_evicted, masses, written, state
+        )
 
-    def restore_state(self, state: dict[str, Any], chunks_evicted: int = 0) -> None:
-        """Begin to restore an empty shard; `restore_chunks` follows. Absent keys start afresh."""
+    def restore_state(self, state: dict[str, Any], blocks_evicted: int = 0) -> None:
+        """Begin to restore an empty shard; `restore_blocks` follows. Absent keys start afresh."""
         self._rows.oldest = self._rows.end = state.get("oldest_row", 0)
-        self._chunks_evicted = chunks_evicted
+        self._blocks_evicted = blocks_evicted
         self._steps_stored = state.get("steps_stored", 0)
         self._stale_updates = state.get("stale_updates", 0)
         self._steps_evicted_for_bytes = state.get("steps_evicted_for_bytes", 0)
         self._priorities.maximum_elsewhere = state.get("max_priority_elsewhere", 0.0)
-        self._last_chunk = {a: tuple(last) for a, last in state.get("last_chunk", {}).items()}
+        self._last_block = {a: tuple(last) for a, last in state.get("last_block", {}).items()}
         if "rng" in state:
             self._rng.bit_generator.state = state["rng"]
 
-    def restore_chunks(self, chunks: list[tuple[Chunk, np.ndarray]]) -> None:
-        """Put back saved chunks, oldest first, each with the masses of its rows."""
-        for chunk, masses in chunks:
-            self._append(chunk)
+    def restore_blocks(self, blocks: list[tuple[Block, np.ndarray]]) -> None:
+        """Put back saved blocks, oldest first, each with the masses of its rows."""
+        for block, masses in blocks:
+            self._append(block)
             rows = np.arange(self._rows.end - len(masses), self._rows.end)
             self._priorities.restore(
                 rows % self._rows.slots, masses * self._rows.can_start_windows(rows)
             )
 
-    def _append(self, chunk: Chunk) -> np.ndarray:
-        """Store and link the chunk. Returns the rows whose windows it completes."""
-        steps, new_bytes = chunk.steps, _chunk_bytes(chunk)
-        self._make_room(steps, len(chunk.frames.sizes), new_bytes)
-        chunk = chunk.kept_in(self._arenas)
-        key = chunk.episode_key
-        if key in self._open and self._open[key].steps != chunk.offset:
-            self._close(key)  # A chunk between was lost.
-        episode = self._open.pop(key, None)
-        after = int(episode.waiting[-1]) if episode else NO_ROW
-        self._rows.compressed = chunk.compressed
-        rows = self._rows.append(chunk.frames, chunk.columns, chunk.offset, after)
-        self._priorities.note_steps(rows, steps)
-        if episode:
-            rows = np.concatenate([episode.waiting, rows])
-        self._chunks.append(chunk)  # It also keeps the frames that the rows point into.
-        self._chunk_bytes.append(new_bytes)
+    def _append(self, block: Block) -> np.ndarray:
+        """Stores and links the block. Returns the last row of each chunk's episode."""
+        steps, new_bytes = block.steps, _block_bytes(block)
+        self._make_room(steps, len(block.frames), new_bytes)
+        block = block.kept_in(self._arenas)
+        layout, last_rows = (
+            block.layout,
+            self._open.setdefault((block.actor, block.incarnation), {}),
+        )
+        episodes = layout[:, EPISODE].tolist()
+        afters = np.fromiter(map(last_rows.pop, episodes, repeat(NO_ROW)), np.int64, len(episodes))
+        if not (is_linked := self._rows.are_linked(afters, layout[:, OFFSET])).all():
+            self._close(afters[~is_linked])  # A chunk between was lost.
+        self._rows.compressed = block.compressed
+        lasts, is_step = self._rows.append(block.frames, block.columns, layout, afters)
+        self._priorities.note_steps(self._rows.end, is_step)
+        goes_on = (layout[:, ENDS_EPISODE] == 0).tolist()
+        last_rows.update(compress(zip(episodes, lasts.tolist(), strict=True), goes_on))
+        self._blocks.append(_HeldBlock(block, steps, new_bytes))
         self._steps_held += steps
         self._bytes_held += new_bytes
-        if chunk.ends_episode:
-            return rows[:-1]
-        horizon = self._layout.horizon_steps
-        self._open[key] = _OpenEpisode(chunk.offset + steps, rows[-horizon:])
-        return rows[:-horizon]
+        return lasts
 
-    def _close(self, key: EpisodeKey) -> None:
-        slots = self._rows.starting_slots(self._open.pop(key).waiting[:-1])
+    def _close(self, last_rows: Sequence[int] | np.ndarray) -> None:
+        """Ends the episodes that have these last rows, as at a time limit."""
+        layout = np.zeros((len(last_rows), 4), np.int64)
+        layout[:, OFFSET] = layout[:, ENDS_EPISODE] = 1
+        lasts = np.array(last_rows, np.int64)
+        slots, _ = self._rows.completed(lasts, layout, self._layout.horizon_steps)
         self._priorities.enable(slots[self._priorities.uniform.get(slots) == 0])
 
     def _make_room(self, steps: int, new_rows: int, new_bytes: int) -> None:
         layout, rows = self._layout, self._rows
         if steps > layout.capacity_steps:
-            raise ValueError(f"a chunk of {steps} steps exceeds the shard's capacity")
-        while self._chunks:
+            raise ValueError(f"a block of {steps} steps exceeds the shard's capacity")
+        while self._blocks:
             full = self._steps_held + steps > layout.capacity_steps
             full |= rows.end - rows.oldest + new_rows > rows.slots
             if not full and self._bytes_held + new_bytes <= layout.max_bytes:
                 return
-            oldest = self._chunks.popleft()
-            self._priorities.disable(rows.drop_oldest(len(oldest.frames.sizes)))
-            self._chunks_evicted += 1
+            oldest = self._blocks.popleft()
+            self._priorities.disable(rows.drop_oldest(len(oldest.block.frames)))
+            self._blocks_evicted += 1
             self._steps_held -= oldest.steps
-            self._bytes_held -= self._chunk_bytes.popleft()
+            self._bytes_held -= oldest.size_bytes
             self._steps_evicted_for_bytes += 0 if full else oldest.steps

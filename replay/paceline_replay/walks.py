@@ -3,6 +3,7 @@
 import numpy as np
 
 from paceline_base.compiled import compiled
+from paceline_replay.block import ENDS_EPISODE, OFFSET, ROWS
 from paceline_replay.columns import STACK_START
 from paceline_replay.gathering import NO_ROW
 
@@ -11,47 +12,84 @@ BLANK = -1  # The place in a stack of a frame of zeros.
 
 @compiled
 def link(
-    data: np.ndarray,
-    frame_sizes: np.ndarray,
+    frames: tuple[np.ndarray, np.ndarray],
+    layout: np.ndarray,
+    afters: np.ndarray,
     links: tuple[np.ndarray, ...],
-    place: tuple[int, int, int, int],
+    place: tuple[int, int],
     key_interval: int,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Enters consecutive frames in a ring's arrays, and returns their rows and their slots.
+    """Enters a block's frames in a ring's arrays. Returns their slots, and each chunk's last row.
 
-    `place` is the first row, the row before it in its episode, the oldest row that is held, and the
-    steps before the first row's frame.
+    `afters` has the row before each chunk in its episode. It is not linked if a chunk between was
+    lost. `place` is the block's first row, and the oldest row that is held.
     """
     addresses, sizes, key_rows, previous, following, episode_steps = links
-    first, after, oldest, steps = place
-    rows, slots = np.arange(first, first + len(frame_sizes)), np.empty(len(frame_sizes), np.int64)
-    address, slot = np.int64(data.ctypes.data), first % len(sizes)
-    for index, row in enumerate(rows):
-        slots[index], addresses[slot], sizes[slot] = slot, address, frame_sizes[index]
-        key_rows[slot], episode_steps[slot] = row - index % key_interval, steps + index
-        previous[slot] = row - 1 if index else after
-        following[slot] = row + 1 if index < len(rows) - 1 else NO_ROW
-        address, slot = address + frame_sizes[index], slot + 1 if slot + 1 < len(sizes) else 0
-    if after >= oldest:
-        following[after % len(sizes)] = first
-    return rows, slots
+    (data, frame_sizes), (first, oldest) = frames, place
+    slots, lasts = np.empty(len(frame_sizes), np.int64), afters.copy()
+    address, row, slot = np.int64(data.ctypes.data), first, first % len(sizes)
+    for chunk in range(len(layout)):
+        offset, count, after = layout[chunk, OFFSET], layout[chunk, ROWS], afters[chunk]
+        if after < oldest or episode_steps[after % len(sizes)] != offset:
+            after = NO_ROW
+        if count and after != NO_ROW:
+            following[after % len(sizes)] = row
+        for index in range(count):
+            slots[row - first], addresses[slot], sizes[slot] = (
+                slot,
+                address,
+                frame_sizes[row - first],
+            )
+            key_rows[slot] = row - index % key_interval
+            episode_steps[slot] = offset + (offset > 0) + index
+            previous[slot] = row - 1 if index else after
+            following[slot] = row + 1 if index < count - 1 else NO_ROW
+            lasts[chunk], address = row, address + sizes[slot]
+            row, slot = row + 1, slot + 1 if slot + 1 < len(sizes) else 0
+    return slots, lasts
+
+
+@compiled
+def walk_to_completed(
+    lasts: np.ndarray, layout: np.ndarray, previous: np.ndarray, oldest: int, horizon: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Returns the rows whose windows of `horizon` steps these chunks complete, given their last
+    rows. It also returns each one's place in the `priorities` of a block with this layout."""
+    most = layout[:, ROWS].sum() + horizon * len(layout)
+    rows, places, found, end = np.empty(most, np.int64), np.empty(most, np.int64), most, 0
+    for chunk in range(len(layout)):
+        end += layout[chunk, ROWS] - (layout[chunk, OFFSET] == 0) + horizon - 1
+    for chunk in range(len(layout) - 1, -1, -1):  # Backwards, so that the rows come out in order.
+        count = layout[chunk, ROWS] - (layout[chunk, OFFSET] == 0) + horizon - 1
+        row, waiting = lasts[chunk], 1 if layout[chunk, ENDS_EPISODE] else horizon
+        for behind in range(count + 1):
+            if row < oldest:
+                break
+            if behind >= waiting:
+                found -= 1
+                rows[found], places[found] = row, end - behind
+            row = previous[row % len(previous)]
+        end -= count
+    return rows[found:], places[found:]
 
 
 @compiled
 def unlink(
     first: int, count: int, reach: int, sizes: np.ndarray, following: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Empties the slots of consecutive rows. Returns those slots, and up to `reach` rows that
-    follow the last one in its episode."""
-    slots, later = np.arange(first, first + count) % len(sizes), np.empty(reach, np.int64)
-    sizes[slots] = 0
-    slot = slots[-1]
-    for index in range(reach):
-        if following[slot] == NO_ROW:
-            return slots, later[:index]
-        later[index] = following[slot]
-        slot = later[index] % len(sizes)
-    return slots, later
+    """Empties the slots of consecutive rows. Returns those slots, and for each of their episodes up
+    to `reach` of the rows that follow."""
+    slots, slot = np.empty(count, np.int64), first % len(sizes)
+    later = [first][:0]  # numba must see the type of a list's items.
+    for index in range(count):
+        slots[index], sizes[slot], row = slot, 0, following[slot]
+        for _ in range(reach if row >= first + count else 0):
+            if row == NO_ROW:
+                break
+            later.append(row)
+            row = following[row % len(sizes)]
+        slot = slot + 1 if slot + 1 < len(sizes) else 0
+    return slots, np.array(later, np.int64)
 
 
 @compiled

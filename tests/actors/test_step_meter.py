@@ -1,18 +1,24 @@
 import numpy as np
 import pytest
 
+from paceline_actors.envs.batch import Steps
 from paceline_actors.step_meter import StepMeter
 
 DISCOUNT = 0.9
 REWARDS = [0.0, 2.0, -3.0, 0.0, 1.0]
 
 
-def play(meter, rewards, end, slot=0, frames=None):
+def play(meter, rewards, end, slot=0, frames=None, envs=1):
+    """Steps one environment of the meter's batch, while the others take no step."""
+    own, none = np.arange(envs) == slot, np.zeros(envs, bool)
     for step, reward in enumerate(rewards):
-        is_last = step == len(rewards) - 1
-        info = {"learning_reward": reward, "life_lost": is_last and end == "life"}
-        result = (None, 0, is_last and end == "terminal", is_last and end == "time", info)
-        meter.add(slot, result, np.uint8([frames[step] if frames else step]))
+        ends = {
+            kind: own & (step == len(rewards) - 1 and end == kind)
+            for kind in ("terminal", "time", "life")
+        }
+        pixels = np.full((envs, 1), frames[step] if frames else step, np.uint8)
+        rest = (none, own, own, np.zeros(envs), np.empty(0, int), pixels[:0])
+        meter.add(Steps(pixels, own * 0.0, own * reward, *ends.values(), *rest))
 
 
 def returns_of(rewards):
@@ -21,9 +27,9 @@ def returns_of(rewards):
 
 def test_the_discounted_return_is_the_mean_over_steps_of_what_followed_each():
     meter = StepMeter(2, DISCOUNT)
-    play(meter, REWARDS, "life")
-    play(meter, [7.0], None, slot=1)  # Its episode goes on, so its return is not known yet.
-    play(meter, [1.0, 1.0], "terminal")
+    play(meter, REWARDS, "life", envs=2)
+    play(meter, [7.0], None, slot=1, envs=2)  # Its episode goes on, so it has no return yet.
+    play(meter, [1.0, 1.0], "terminal", envs=2)
     totals = meter.take()
     expected = np.mean(returns_of(REWARDS) + returns_of([1, 1]))
     assert totals.means()["discounted_return"] == pytest.approx(expected)

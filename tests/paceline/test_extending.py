@@ -289,7 +289,7 @@ def test_a_policy_with_a_memory_starts_each_episode_afresh_and_resumes_exactly(t
     assert resumed.summary["weights_sha256"] == whole.summary["weights_sha256"]
     assert [row["frame"] for row in eval_rows(resumed)] == ["200", "400", "400"]
     checkpoints = Checkpoints(resumed.path / "checkpoints")
-    for _, chunk, _ in read_chunks(checkpoints.load().shards[0], checkpoints.storage):
+    for _, chunk in read_chunks(checkpoints.load().shards[0], checkpoints.storage):
         assert chunk.actions[-chunk.steps :].tolist() == [
             (chunk.offset + n) % 2 for n in range(chunk.steps)
         ]

@@ -91,7 +91,7 @@ def test_sequences_are_whole_through_lost_lives_and_a_wrapping_ring(chunks, ever
     actors = [StampedActor(SPEC, n, episodes, schema=schema) for n in range(2)]
     sampler = make_sampler(SPEC, [shard])
     for actor, steps, end, lost_life in chunks:
-        shard.insert(actors[actor].chunk(steps, end, lost_life, restart_stack=bool(lost_life)))
+        shard.insert(actors[actor].block(steps, end, lost_life, restart_stack=bool(lost_life)))
         if batch := every_window(sampler, window):
             check_sequences(batch, episodes, every)
 
@@ -103,7 +103,7 @@ def filled(schema, shards, make=make_shard, lengths=(1, 7, 12, 3, 9)):
     for steps in lengths:
         for size, end in ((steps // 2, None), (steps - steps // 2, "terminal")):
             if size:
-                chunk = actor.chunk(size, end, lose_life_at=1)
+                chunk = actor.block(size, end, lose_life_at=1)
                 shards[chunk.shard(len(shards))].insert(chunk)
     return shards, episodes
 
@@ -159,10 +159,10 @@ def test_a_late_write_never_lands_on_a_slots_new_owner():
     shard = make_shard(SPEC, 12, 4, schema=schema, burn_in_steps=3)
     actor = StampedActor(SPEC, 0, episodes, schema=schema)
     sampler = make_sampler(SPEC, [shard], written_window=WINDOW)
-    shard.insert(actor.chunk(11, "terminal"))
+    shard.insert(actor.block(11, "terminal"))
     old = every_window(sampler, WINDOW)
     for _ in range(2):  # The ring has 24 slots, so the last of these takes the first one's.
-        shard.insert(actor.chunk(11, "terminal"))
+        shard.insert(actor.block(11, "terminal"))
     sampler.write_back(old.keys, {"state": old.columns["state"] - 99})
     assert {e for _, e, _ in check_sequences(every_window(sampler, WINDOW), episodes, 3)} == {2}
 
@@ -173,7 +173,7 @@ def test_a_statistic_covers_the_held_steps_of_all_shards_and_forgets_an_evicted_
     shards = [make_shard(SPEC, 10, 2, schema=schema) for _ in range(2)]
     actor, rng, held = StampedActor(SPEC, 0, {}, schema=schema), np.random.default_rng(0), []
     for number in range(7):
-        chunk = actor.chunk(5, "terminal")
+        chunk = actor.block(5, "terminal")
         chunk.rewards[1:] = 1e30 if number == 0 else rng.normal(size=5)
         shards[number % 2].insert(chunk)
         held = [*held[-3:], chunk]
@@ -185,7 +185,7 @@ def test_a_statistic_covers_the_held_steps_of_all_shards_and_forgets_an_evicted_
 
 
 def test_data_that_lacks_a_column_needs_its_fill_and_another_layout_is_refused(tmp_path):
-    chunk = StampedActor(SPEC, 0, {}, schema=schema_of(2)).chunk(5, "terminal")
+    chunk = StampedActor(SPEC, 0, {}, schema=schema_of(2)).block(5, "terminal")
     task = {"gym:a": TaskInfo(spec=SPEC, env={}, columns=schema_of(2).extras)}
     episode = StoredEpisode(chunk.frames, chunk.columns, 0, None, True)
     data = Mixture([write_dataset(tmp_path / "data", task, [("gym:a", episode)], {})])
@@ -230,7 +230,7 @@ def test_a_plain_window_starts_at_any_step_though_sequences_start_at_few():
     shard = make_shard(SPEC, horizon=4, schema=schema)
     actor = StampedActor(SPEC, 0, episodes, schema=schema)
     for steps in (1, 6, 8, 11):
-        shard.insert(actor.chunk(steps, end="terminal"))
+        shard.insert(actor.block(steps, end="terminal"))
     (batch,) = make_sampler(SPEC, [shard]).sample([BatchRequest(2600, Window((0, 2), 2))])
     counts = Counter(check_batch(batch, episodes, SPEC))
     assert len(counts) == 26 and chisquare(list(counts.values())).pvalue > 0.01

@@ -29,7 +29,7 @@ def stamped(folder, lengths, spec=None):
     actor = StampedActor(spec, 0, oracle)
     for number, steps in enumerate(lengths):
         end = ("terminal", "time limit")[number % 2]
-        chunk = actor.chunk(steps, end, lose_life_at=11, restart_stack=number % 2)
+        chunk = actor.block(steps, end, lose_life_at=11, restart_stack=number % 2)
         columns = (chunk.frames, chunk.columns)
         episodes.append(("gym:a", StoredEpisode(*columns, float(chunk.rewards.sum()), None, True)))
     return write_dataset(folder, {"gym:a": TaskInfo(spec=spec, env={})}, episodes, {}), oracle
@@ -88,7 +88,7 @@ def test_in_live_replay_a_nearby_state_is_never_evicted_or_another_episodes():
     actors, sampler = [StampedActor(spec, n, oracle) for n in range(2)], make_sampler(spec, [shard])
     pairs = []
     for turn in range(60):
-        shard.insert(actors[turn % 2].chunk(4, "time limit" if turn % 13 == 12 else None))
+        shard.insert(actors[turn % 2].block(4, "time limit" if turn % 13 == 12 else None))
         for batch in sampler.sample([BatchRequest(50, NEAR)]) or []:
             for stack in batch.stacks[2]:
                 *earlier, (actor, episode, step) = map(read_stamp, batch.frames[stack])

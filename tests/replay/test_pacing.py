@@ -2,6 +2,7 @@
 
 import random
 from collections import deque
+from dataclasses import replace
 
 import pytest
 from hypothesis import event, given, settings
@@ -69,8 +70,8 @@ class SimulatedActor:
             self.unflushed += 1
             if self.unflushed == self.pace.chunk_steps or self.steps >= self.allowance:
                 for stream in self.streams:
-                    stream.number, self.chunks = self.chunks, self.chunks + 1
-                    self.outbox.append(stream.chunk(self.unflushed))
+                    self.outbox.append(replace(stream.block(self.unflushed), number=self.chunks))
+                    self.chunks += 1
                 self.unflushed = 0
 
 

@@ -21,7 +21,7 @@ def filled(sizes, exponent, episodes, **options):
     ]
     for index, size in enumerate(sizes):
         if size:
-            shards[index].insert(StampedActor(SPEC, index, episodes).chunk(size, end="terminal"))
+            shards[index].insert(StampedActor(SPEC, index, episodes).block(size, end="terminal"))
     return shards
 
 
@@ -58,7 +58,7 @@ def test_reported_probabilities_are_true_even_when_masses_are_stale():
     episodes = {}
     shards = filled([10, 10], 0.0, episodes)
     sampler = make_sampler(SPEC, shards)
-    shards[1].insert(StampedActor(SPEC, 5, episodes).chunk(30, end="terminal"))
+    shards[1].insert(StampedActor(SPEC, 5, episodes).block(30, end="terminal"))
     (batch,) = sampler.sample([BatchRequest(20, WINDOW)])
     assert sorted(batch.probabilities) == pytest.approx([0.5 / 40] * 10 + [0.5 / 10] * 10)
 
@@ -76,7 +76,7 @@ def test_a_late_priority_never_lands_on_the_slots_next_owner():
     (shard,) = filled([8], 1.0, {}, capacity=8)
     sampler, actor = make_sampler(SPEC, [shard]), StampedActor(SPEC, 1, {})
     for _ in range(2):
-        shard.insert(actor.chunk(8, end="terminal"))
+        shard.insert(actor.block(8, end="terminal"))
     sampler.update_priorities(keys(0, range(8)), np.full(8, 99.0))
     sampler.update_priorities(keys(0, [20], incarnation=3), np.array([99.0]))
     sampler.refresh()
@@ -91,7 +91,7 @@ def test_new_steps_get_the_maximum_of_all_shards_and_it_dies_with_its_outlier():
         sampler.refresh()
         sampler.refresh()
         before = shards[1].stats().mass
-        shards[1].insert(actor.chunk(1, end="terminal"))
+        shards[1].insert(actor.block(1, end="terminal"))
         return shards[1].stats().mass - before
 
     sampler.update_priorities(keys(0, [0, 1]), np.array([1000.0, 2.0]))
@@ -146,7 +146,7 @@ def test_an_aged_draw_follows_priority_times_the_weight_of_its_age(shard_count):
     sampler = make_sampler(SPEC, shards)
     for episode in range(40):  # Many laps of the ring.
         for index, shard in enumerate(shards):
-            shard.insert(actors[index].chunk(5, end="terminal"))
+            shard.insert(actors[index].block(5, end="terminal"))
             values = rng.uniform(1, 9, 5)
             priorities |= {(index, episode, step): value for step, value in enumerate(values)}
             sampler.update_priorities(keys(index, range(6 * episode, 6 * episode + 5)), values)

@@ -48,14 +48,14 @@ def test_interleaved_actors_over_many_wraps(
     window = Window(tuple(sorted({0, horizon // 2, horizon})), horizon)
     held, ended = [[] for _ in shards], set()
     while sum(shard.stats().steps_stored for shard in shards) < 6 * capacity * shard_count:
-        chunk = actors[rng.integers(3)].chunk(
+        block = actors[rng.integers(3)].block(
             int(rng.integers(1, longest_chunk + 1)),
             end=rng.choice([None, None, None, None, "terminal", "time limit"]),
             lose_life_at=rng.integers(30),
             restart_stack=rng.random() < 0.5,
         )
-        assert shards[chunk.shard(shard_count)].insert(chunk)
-        own = held[chunk.shard(shard_count)]
+        assert shards[block.shard(shard_count)].insert(block)
+        own, (chunk,) = held[block.shard(shard_count)], block.chunks({})
         own.append(chunk)
         while sum(c.steps for c in own) > capacity:
             own.pop(0)
@@ -86,31 +86,31 @@ def scene():
 
 def test_data_flows_before_an_episode_ends_and_its_last_steps_after(scene):
     spec, episodes, shard, actor = scene
-    shard.insert(actor.chunk(5))
+    shard.insert(actor.block(5))
     assert drawable_steps([shard], episodes, spec) == {(0, 0, t) for t in range(3)}
-    shard.insert(actor.chunk(1, end="time limit"))
+    shard.insert(actor.block(1, end="time limit"))
     assert drawable_steps([shard], episodes, spec) == {(0, 0, t) for t in range(6)}
 
 
 def test_a_crashed_actor_ends_its_episode_like_a_time_limit(scene):
     spec, episodes, shard, actor = scene
-    shard.insert(actor.chunk(5))
+    shard.insert(actor.block(5))
     shard.retire(0, below_incarnation=1)
     assert drawable_steps([shard], episodes, spec) == {(0, 0, t) for t in range(5)}
-    assert not shard.insert(actor.chunk(2))
-    assert shard.insert(StampedActor(spec, 0, episodes, 1, first_episode=9).chunk(2))
+    assert not shard.insert(actor.block(2))
+    assert shard.insert(StampedActor(spec, 0, episodes, 1, first_episode=9).block(2))
 
 
 def test_a_retried_chunk_is_stored_once(scene):
     _, _, shard, actor = scene
-    first, second = actor.chunk(4), actor.chunk(4)
+    first, second = actor.block(4), actor.block(4)
     assert [shard.insert(c) for c in (first, first, second, first, second)] == [1, 0, 1, 0, 0]
     assert shard.stats().steps_stored == 8
 
 
 def test_no_window_bridges_a_lost_chunk(scene):
     spec, episodes, shard, actor = scene
-    before, _lost, after = actor.chunk(4), actor.chunk(4), actor.chunk(6, end="terminal")
+    before, _lost, after = actor.block(4), actor.block(4), actor.block(6, end="terminal")
     shard.insert(before)
     shard.insert(after)
     drawn = drawable_steps([shard], episodes, spec, Window((0, 1), 1))
@@ -119,7 +119,7 @@ def test_no_window_bridges_a_lost_chunk(scene):
 
 def test_each_frame_is_sent_once_however_many_windows_share_it(scene):
     spec, _, shard, actor = scene
-    shard.insert(actor.chunk(10, end="terminal"))
+    shard.insert(actor.block(10, end="terminal"))
     (batch,) = make_sampler(spec, [shard]).sample([BatchRequest(500, WINDOW)])
     assert len(batch.frames) == 11 + 1  # And the blank.
 
@@ -128,7 +128,7 @@ def test_the_byte_budget_holds_and_is_reported():
     spec = make_spec()
     shard, actor = make_shard(spec, max_bytes=20_000), StampedActor(spec, 0, {})
     for _ in range(100):
-        shard.insert(actor.chunk(8))
+        shard.insert(actor.block(8))
         assert shard.stats().bytes_held <= 20_000
     stats = shard.stats()
     assert stats.bytes_held > 17_000
@@ -144,7 +144,7 @@ def test_past_states_repeat_the_oldest_that_is_held():
     spec, episodes = make_spec(2), {}
     shard, actor = make_shard(spec, capacity=30), StampedActor(spec, 0, episodes)
     for steps, end in [(8, None)] * 4 + [(3, "time limit"), (4, None), (4, "terminal")]:
-        shard.insert(actor.chunk(steps, end))
+        shard.insert(actor.block(steps, end))
     oldest = min(
         step for _, episode, step in drawable_steps([shard], episodes, spec) if not episode
     )

@@ -65,7 +65,7 @@ class Scene:
         """Whole episodes, which the oracle then knows to their ends."""
         for actor in self.actors * episodes:
             for end in (None, self.rng.choice(["terminal", "time limit"])):
-                chunk = actor.chunk(self.rng.randint(1, 9), end)
+                chunk = actor.block(self.rng.randint(1, 9), end)
                 self.shards[chunk.shard(2)].insert(chunk)
                 self.rows_stored += len(chunk.frames)
 

@@ -40,7 +40,7 @@ def collected(burn_in_steps):
     actor = make_actor(plan.for_acting, make_list(plan.task, config.env, [1, 2]), player, 0, 0)
     for step in range(100):
         actor.step(step, 0)
-    shard.insert_all(list(actor.outbox))
+    assert all(map(shard.insert, actor.outbox))
     source = BatchSource(
         plan.for_learning, lambda calls: [shard.exchange(*calls[0])], 0, updater.device
     )

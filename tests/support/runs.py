@@ -154,10 +154,10 @@ def assert_books_match_the_replay(run, result):
     settings = read_config(Path(run, "config.yaml"))
     checkpoints = Checkpoints(settings["checkpoint.url"] or Path(run, "checkpoints"))
     checkpoint = checkpoints.load()
-    chunks = [c for own in checkpoint.shards for _, c, _ in read_chunks(own, checkpoints.storage)]
-    assert len({(c.actor, c.incarnation, c.number) for c in chunks}) == len(chunks)
+    chunks = [c for own in checkpoint.shards for _, c in read_chunks(own, checkpoints.storage)]
+    assert len({(*c.episode_key, c.offset) for c in chunks}) == len(chunks)
     held = sum(chunk.steps for chunk in chunks)
-    if any(shard["chunks_evicted"] for shard in checkpoint.shards):
+    if any(shard["blocks_evicted"] for shard in checkpoint.shards):
         assert 0 < held < result["steps_stored"]
     else:
         assert held == result["steps_stored"] == result["frames"] / settings["env.action_repeat"]

@@ -17,7 +17,7 @@ MARKS = [1500, 3000, 4500, 6000]
 def stored_stamps(run):
     checkpoints, stamps = Checkpoints(Path(run, "checkpoints")), []
     for shard in checkpoints.load().shards:
-        for _, chunk, _ in read_chunks(shard, checkpoints.storage):
+        for _, chunk in read_chunks(shard, checkpoints.storage):
             frames = np.empty((len(chunk.frames), 1, 24, 24), np.uint8)
             decode_frames(PackedFrames.of_chunk(chunk.frames), frames)
             stamps += map(read_stamp, frames[-chunk.steps :])

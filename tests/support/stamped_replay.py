@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from paceline_replay.chunk import ChunkWriter
+from paceline_replay.block_writer import BlockWriter
 from paceline_replay.columns import NO_EXTRAS, STACK_START, TERMINAL
 from paceline_replay.sampler import Sampler
 from paceline_replay.shard import Shard, ShardLayout
@@ -47,19 +47,21 @@ class StampedActor:
     def __init__(
         self, spec, actor, episodes, incarnation=0, first_episode=0, compress=True, schema=NO_EXTRAS
     ):
-        self.compress, self.schema = compress, schema
-        self.spec, self.actor, self.episodes, self.incarnation = spec, actor, episodes, incarnation
-        self.episode, self.number, self.writer = first_episode - 1, 0, None
+        self.actor, self.episodes, self.episode, self.has_ended = (
+            actor,
+            episodes,
+            first_episode - 1,
+            True,
+        )
+        options = {"schema": schema, "compress": compress, "first_episode": first_episode}
+        self.writer = BlockWriter(spec, 1, actor, incarnation, **options)
 
-    def chunk(self, steps, end=None, lose_life_at=None, restart_stack=False):
-        """`end` is None, "terminal" or "time limit"."""
-        if self.writer is None:
+    def block(self, steps, end=None, lose_life_at=None, restart_stack=False):
+        """Returns a block of one chunk. `end` is None, "terminal" or "time limit"."""
+        if self.has_ended:
             self.episode += 1
             self.episodes[self.actor, self.episode] = Episode()
-            key = (self.actor, self.incarnation, self.episode)
-            self.writer = ChunkWriter(
-                self.spec, key, stamped_frame(self.actor, self.episode, 0), 0, self.schema
-            )
+            self.writer.begin_episodes(np.array([0]), stamped_frame(self.actor, self.episode, 0))
         record = self.episodes[self.actor, self.episode]
         for index in range(steps):
             step, flags = len(record.actions), 0
@@ -73,12 +75,11 @@ class StampedActor:
                 flags |= STACK_START
             frame = stamped_frame(self.actor, self.episode, step + 1)
             taken = {"actions": record.actions[-1], "rewards": record.rewards[-1], "flags": flags}
-            self.writer.add(taken | stamped_columns(self.actor, self.episode, step), frame)
-        chunk = self.writer.cut(self.number, end is not None, self.compress)
-        self.number += 1
-        if end is not None:
-            self.writer = None
-        return chunk
+            taken |= stamped_columns(self.actor, self.episode, step)
+            self.has_ended = end is not None and index == steps - 1
+            self.writer.add(np.array([0]), taken, frame, np.array([self.has_ended]))
+        (block,) = self.writer.cut()
+        return block
 
 
 def check_batch(batch, episodes, spec):

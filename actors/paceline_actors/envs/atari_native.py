@@ -8,6 +8,7 @@ from ale_py.vector_env import AtariVectorEnv
 from paceline_actors.config import EnvConfig
 from paceline_actors.envs.atari import PROTOCOLS, Atari
 from paceline_actors.envs.frame_stack import FrameStack
+from paceline_actors.envs.groups import Resetting
 from paceline_actors.envs.task_env import StepResult
 from paceline_actors.tasks import ATARI_ROMS
 from paceline_replay.spec import EnvSpec
@@ -24,7 +25,7 @@ def is_reproduced(config: EnvConfig) -> bool:
     )
 
 
-class NativeAtari:
+class NativeAtari(Resetting):
     def __init__(self, name: str, config: EnvConfig, seeds: Sequence[int]) -> None:
         self._envs = AtariVectorEnv(
             ATARI_ROMS[name],
@@ -59,7 +60,7 @@ class NativeAtari:
             frame = self._envs.reset(options={"reset_mask": only})[0][index]
         return self._stacks[index].restart(frame)
 
-    def step(self, actions: np.ndarray) -> list[StepResult]:
+    def step_each(self, actions: np.ndarray) -> list[StepResult]:
         frames, rewards, terminated, _, info = self._envs.step(actions)
         truncated = info["episode_frame_number"] >= self._time_limit_frames
         return [

@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 from pkgutil import resolve_name
+from typing import Any
 
 from paceline_actors.config import EnvConfig
-from paceline_actors.envs.groups import EnvGroup, EnvList
+from paceline_actors.envs.groups import EnvList
 from paceline_actors.envs.multi_task import MultiTask
 from paceline_actors.envs.simulator import Simulator
 from paceline_actors.envs.task_env import TaskEnv
@@ -45,7 +46,7 @@ def make_list(task: Task, config: EnvConfig, seeds: Sequence[int]) -> EnvList:
     return EnvList([make_env(task, config, seed) for seed in seeds])
 
 
-def make_group(task: Task, config: EnvConfig, seeds: Sequence[int]) -> EnvGroup:
+def make_group(task: Task, config: EnvConfig, seeds: Sequence[int]) -> Any:
     """ALE's native vector environment where it gives the same transitions, else a list."""
     if task.suite == "atari" and len(seeds) > 1 and not task.members:
         from paceline_actors.envs import atari_native

@@ -1,4 +1,4 @@
-"""A stored episode, whose rows are aligned as a chunk's are: see `paceline_replay.chunk`."""
+"""A stored episode, whose rows are aligned as a chunk's are: see `paceline_replay.block`."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -43,7 +43,7 @@ class StoredEpisode(HasStepColumns):
         no_action = np.zeros((1, *spec.action_shape), spec.action_dtype)
         taken = actions.reshape(steps, *spec.action_shape).astype(spec.action_dtype)
         return cls(
-            encode_frames(list(np.ascontiguousarray(pixels))),
+            encode_frames(pixels),
             {
                 "actions": np.concatenate([no_action, taken]),
                 "rewards": np.append(0, rewards).astype(np.float32),

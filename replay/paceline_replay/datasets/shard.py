@@ -42,7 +42,7 @@ class DatasetShard:
             frames, sizes, columns = dataset.read(entry)
             if action_slice is None:
                 del columns["actions"]
-            rows = self._rows.append(EncodedFrames(frames, sizes), columns)[:-1]
+            rows = self._rows.append_episode(EncodedFrames(frames, sizes), columns)[:-1]
             self.episode_rows.append(rows)
             self.returns_to_go[rows] = np.cumsum(columns["rewards"][:0:-1], dtype=np.float64)[::-1]
         self._steps = sum(map(len, self.episode_rows))

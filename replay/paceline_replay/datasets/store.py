@@ -208,7 +208,7 @@ class Dataset:
             columns = rest[0] if self.format >= 4 else dict(zip(STEP_COLUMNS, rest, strict=True))
             check_steps(task.spec, columns["actions"], columns["rewards"])
             shapes = {
-                name: (len(column.rows(0, entry.steps)), *column.shape)
+                name: (column.value_count(np.arange(entry.steps + 1)), *column.shape)
                 for name, column in Schema(task.columns).columns(task.spec).items()
             }
             agree = shapes == {name: values.shape for name, values in columns.items()}

@@ -6,7 +6,8 @@ import numpy as np
 
 from paceline_actors.action_sources import Explorer
 from paceline_actors.actor import Actor
-from paceline_actors.envs.groups import EnvGroup
+from paceline_actors.envs.batch import EnvBatch
+from paceline_replay.block_writer import BlockWriter
 from paceline_replay.spec import EnvSpec
 from paceline_services.planning.config import RunConfig
 from paceline_services.planning.role_plans import ActingPlan
@@ -39,22 +40,20 @@ def make_actor_player(plan: ActingPlan, index: int, incarnation: int) -> "Player
 
 def make_actor(
     plan: ActingPlan,
-    envs: EnvGroup,
+    envs: EnvBatch,
     player: Explorer,
     index: int,
     incarnation: int,
     state: dict[str, Any] | None = None,
 ) -> Actor:
     """Returns one of the run's actors. With a `state`, it goes on where a saved one stopped."""
-    return Actor(
-        envs,
-        player,
-        index,
-        incarnation,
-        plan.pace.chunk_steps,
-        state,
-        plan.config.replay.compress,
-        plan.schema,
-        plan.priority_rule,
-        plan.config.agent.discount,
+    replay = plan.config.replay
+    writer = BlockWriter(
+        *(plan.spec, len(envs), index, incarnation),
+        schema=plan.schema,
+        shards=replay.shards,
+        compress=replay.compress,
+        priority_rule=plan.priority_rule,
     )
+    block_steps = plan.pace.block_steps(len(envs))
+    return Actor(envs, player, writer, block_steps, plan.config.agent.discount, state)

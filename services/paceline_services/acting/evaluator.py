@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from paceline_actors.envs.groups import as_steps
 from paceline_actors.evaluation import Episode, play_episodes, reset_options
 from paceline_actors.step_meter import StepMeter, StepTotals
 from paceline_actors.tasks import parse_task
@@ -116,11 +117,11 @@ class Evaluator:
             if numbers[place] == 0 and len(opening) < 2 * self.spec.frame_stack:
                 opening.append(observation)
 
-        meter = StepMeter(len(numbers), self._config.agent.discount)
+        meters = [StepMeter(1, self._config.agent.discount) for _ in numbers]
         actions: list[list[np.ndarray]] = [[] for _ in numbers]
 
         def count(place: int, action: np.ndarray, result: "StepResult") -> None:
-            meter.add(place, result, self.spec.newest_frame(result[0]))
+            meters[place].add(as_steps(self.spec, [result]))
             if len(actions[place]) < _MOST_KEPT_ACTIONS:
                 actions[place].append(action.copy())
 
@@ -134,7 +135,7 @@ class Evaluator:
             play_episodes(self._envs, self.player, seeds, rngs, self._width, watch, options, count),
             film.encode(first_env.metadata["render_fps"]),
             encode_observation(self.spec.fields, opening[-1]) if opening else None,
-            totals=meter.take(),
+            totals=sum((meter.take() for meter in meters), StepTotals()),
             actions=[np.array(of_episode) for of_episode in actions],
         )
 

@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from paceline_base.errors import InputError
-from paceline_replay.chunk import Chunk, EpisodeKey
+from paceline_replay.block import Chunk, EpisodeKey
 from paceline_replay.columns import STEP_COLUMNS, Column, Schema
 from paceline_replay.datasets.episode import StoredEpisode, decode_chunk
 from paceline_replay.spec import EnvSpec
@@ -23,7 +23,7 @@ def _in_order(checkpoint: Checkpoint, storage: Storage) -> Iterator[Chunk]:
     """Exact for one shard. Several are merged by the age of the weights that acted."""
     shards = (read_chunks(shard, storage) for shard in checkpoint.shards)
     merged = heapq.merge(*shards, key=lambda item: (item[1].weight_version, item[0]))
-    return (chunk for _, chunk, _ in merged)
+    return (chunk for _, chunk in merged)
 
 
 def extra_columns(checkpoint: Checkpoint) -> dict[str, Column]:
@@ -36,8 +36,9 @@ def _join(
 ) -> StoredEpisode:
     pixels = np.concatenate([decode_chunk(spec, c.frames, c.compressed) for c in chunks])
     steps = len(pixels) - surplus_steps - 1
+    episode_steps = np.arange(steps + 1)
     columns = {
-        name: np.concatenate([c.columns[name] for c in chunks])[: len(column.rows(0, steps))]
+        name: np.concatenate([c.columns[name] for c in chunks])[: column.value_count(episode_steps)]
         for name, column in Schema(extras).columns(spec).items()
     }
     complete = chunks[-1].ends_episode and not surplus_steps
@@ -52,7 +53,7 @@ def replay_episodes(
     """Yields the episodes within the run's first `max_steps`. An episode whose start is gone is
     left out."""
     steps = stored = checkpoint.run["steps_stored"]
-    if any(shard["chunks_evicted"] for shard in checkpoint.shards):
+    if any(shard["blocks_evicted"] for shard in checkpoint.shards):
         steps -= sum(chunk.steps for chunk in _in_order(checkpoint, storage))
         if max_steps is not None and max_steps <= steps:
             raise InputError(

@@ -2,18 +2,44 @@
 
 from typing import Any
 
-from paceline_replay.codec import CODEC_VERSION, upgrade_frames
+import numpy as np
+
+from paceline_replay.block import Block, Chunk
+from paceline_replay.codec import CODEC_VERSION, EncodedFrames, upgrade_frames
 from paceline_replay.columns import PRIORITY, STEP_COLUMNS, TERMINAL
 
 
-def upgrade_chunk(record: dict[str, Any]) -> dict[str, Any]:
-    """Returns the arguments of a `Chunk`. A segment outlives the checkpoint that wrote it, so each
-    record shows its own format."""
+def upgrade_block(record: dict[str, Any]) -> Block:
+    """Returns a stored block. A segment outlives the checkpoint that wrote it, so each record shows
+    its own format. Before format 6, a record was one chunk."""
     if record.pop("codec", 1) < CODEC_VERSION and record.get("compressed", True):
         record["frames"] = upgrade_frames(record["frames"])
     if "columns" not in record:
         record["columns"] = {name: record.pop(name) for name in STEP_COLUMNS}
-    return record
+    if "layout" in record:
+        return Block(**record | {"frames": EncodedFrames(**record["frames"])})
+    return Block.of_chunks([Chunk(**record | {"frames": EncodedFrames.of(record["frames"])})])
+
+
+def count_in_blocks(run: dict[str, Any], shards: list[dict[str, Any]]) -> None:
+    """Upgrades, in place, the state of a checkpoint before format 6, whose actors sent chunks."""
+    for shard in shards:
+        shard["blocks_evicted"] = shard.pop("chunks_evicted")
+        shard["state"]["last_block"] = shard["state"].pop("last_chunk", {})
+    for saved in run.get("serial", {}).get("actors", ()):
+        actor = saved["actor"]
+        episodes, steps = np.full(len(actor["envs"]), -1), np.zeros(len(actor["envs"]), np.int64)
+        for slot, episode, offset in actor.pop("writers"):
+            episodes[slot], steps[slot] = episode, offset
+        actor["writer"] = {
+            "blocks_cut": actor.pop("chunks_cut"),
+            "episodes_begun": actor.pop("episodes_begun"),
+            "recent_steps": actor.pop("recent_steps"),
+            "episodes": episodes,
+            "episode_steps": steps,
+            "entries": {},
+        }
+        actor["envs"] = {"singles": actor["envs"]}
 
 
 def name_columns(run: dict[str, Any], shards: list[dict[str, Any]]) -> None:

@@ -4,7 +4,7 @@ from dataclasses import asdict
 from typing import Any
 
 from paceline_base.packing import pack
-from paceline_replay.chunk import Chunk
+from paceline_replay.block import Block
 from paceline_replay.codec import CODEC_VERSION
 from paceline_replay.shard import Shard
 from paceline_services.planning.role_plans import ShardPlan
@@ -18,31 +18,31 @@ class ShardService(Shard):
         super().__init__(
             plan.layout, derive_seed(plan.run_seed, "shard", index, incarnation), incarnation
         )
-        self._unsaved: list[Chunk] = []
+        self._unsaved: list[Block] = []
 
-    def begin_save(self, chunks_saved: int) -> dict[str, Any]:
-        """Fix what the checkpoint will hold. Chunks are counted from the shard's first ever."""
+    def begin_save(self, blocks_saved: int) -> dict[str, Any]:
+        """Fix what the checkpoint will hold. Blocks are counted from the shard's first ever."""
         snapshot = self.snapshot()
-        first_new = max(chunks_saved, snapshot.chunks_evicted)
-        self._unsaved = snapshot.chunks[first_new - snapshot.chunks_evicted :][::-1]
+        first_new = max(blocks_saved, snapshot.blocks_evicted)
+        self._unsaved = snapshot.blocks[first_new - snapshot.blocks_evicted :][::-1]
         return {
             "state": snapshot.state,
             "masses": snapshot.masses,
             "columns": {n: asdict(c) for n, c in self._layout.schema.extras.items()},
             "written": snapshot.written,
-            "chunks_evicted": snapshot.chunks_evicted,
-            "first_new_chunk": first_new,
+            "blocks_evicted": snapshot.blocks_evicted,
+            "first_new_block": first_new,
         }
 
     def next_segment(self) -> tuple[int, bytes] | None:
-        """Some more of the chunks that the last checkpoint lacks: how many, and their bytes."""
-        chunks, size = [], 0
+        """Some more of the blocks that the last checkpoint lacks: how many, and their bytes."""
+        blocks, size = [], 0
         while self._unsaved and size < _SEGMENT_BYTES:
-            chunks.append(self._unsaved.pop())
-            size += len(chunks[-1].frames.data)
+            blocks.append(self._unsaved.pop())
+            size += len(blocks[-1].frames.data)
         records = [
-            vars(chunk) | {"frames": [*chunk.frames], "codec": CODEC_VERSION} for chunk in chunks
+            vars(block) | {"frames": vars(block.frames), "codec": CODEC_VERSION} for block in blocks
         ]
         for record in records:
-            del record["updates"]  # A stored chunk has none.
-        return (len(chunks), pack(records)) if chunks else None
+            del record["priorities"]  # A stored block has none.
+        return (len(blocks), pack(records)) if blocks else None

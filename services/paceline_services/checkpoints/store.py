@@ -15,7 +15,7 @@ from paceline_base.errors import InputError
 from paceline_base.packing import pack, unpack
 from paceline_learner.encoders.migration import with_added_buffers
 from paceline_services.checkpoints import replay_archive
-from paceline_services.checkpoints.migration import name_columns
+from paceline_services.checkpoints.migration import count_in_blocks, name_columns
 from paceline_services.checkpoints.replay_archive import (
     SEGMENT_FOLDER,
     SavedShard,
@@ -26,7 +26,7 @@ from paceline_services.checkpoints.storage import DamagedError, Storage
 
 log = logging.getLogger(__name__)
 
-CHECKPOINT_FORMAT = 5
+CHECKPOINT_FORMAT = 6
 MANIFEST = "manifest.json"
 _LEARNER, _RUN, _SHARDS = "learner.safetensors", "run.msgpack", "shards.msgpack"
 _FOLDER = re.compile(r"checkpoint-(\d{6,})")
@@ -102,6 +102,8 @@ class Checkpoints:
         )
         if version < 5:
             name_columns(checkpoint.run, checkpoint.shards)
+        if version < 6:
+            count_in_blocks(checkpoint.run, checkpoint.shards)
         for checksum in checkpoint.segments:
             if not _SEGMENT.fullmatch(f"{checksum}.msgpack"):
                 raise DamagedError(f"{folder}/{_SHARDS} names a file that is not a segment")

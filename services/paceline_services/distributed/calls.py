@@ -15,7 +15,7 @@ from paceline_services.store.interface import HashFields, Store, UnavailableErro
 from paceline_services.store.redis_store import RedisAddress, RedisStore
 
 # These carry the run's data, so they go over a socket of their own. All others go through Ray.
-_DIRECT_METHODS = frozenset({"insert_all", "exchange", "stats", "ask"})
+_DIRECT_METHODS = frozenset({"insert", "exchange", "stats", "ask"})
 OnWait = Callable[[str], object] | None
 
 

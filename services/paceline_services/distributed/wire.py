@@ -12,7 +12,7 @@ import msgpack
 import numpy as np
 
 from paceline_replay.batch import BatchRequest, Window
-from paceline_replay.chunk import Chunk
+from paceline_replay.block import Block
 from paceline_replay.codec import EncodedFrames, PackedFrames
 from paceline_replay.mirror import Mirror, Refill
 from paceline_replay.rows import PackedWindows
@@ -25,7 +25,7 @@ _TRAILER = struct.Struct("<Q")  # Where the structure begins.
 _ALIGNMENT = 8
 _PADDING = memoryview(bytes(_ALIGNMENT))
 _RECORDS = (
-    *(Chunk, EncodedFrames, ColumnUpdate, BatchRequest, Window, Mirror),
+    *(Block, EncodedFrames, ColumnUpdate, BatchRequest, Window, Mirror),
     *(Answer, Draw, PackedWindows, PackedFrames, Refill, ShardStats, ActionRequest, ActionReply),
 )
 _NUMBERS = {kind: number for number, kind in enumerate(_RECORDS)}

@@ -6,10 +6,10 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from paceline_actors.actor import PriorityRule
 from paceline_actors.tasks import Task, parse_task
 from paceline_learner.hardware.gpu_share import UNMEASURED, Footprint
 from paceline_learner.plan import LearnerPlan
+from paceline_replay.block_writer import PriorityRule
 from paceline_replay.columns import Schema
 from paceline_replay.datasets.mixture import Mixture
 from paceline_replay.pacing import Pace

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from paceline_actors.actor import PriorityRule
 from paceline_actors.tasks import Task
 from paceline_learner.plan import LearnerPlan
+from paceline_replay.block_writer import PriorityRule
 from paceline_replay.columns import Schema
 from paceline_replay.datasets.mixture import Mixture
 from paceline_replay.datasets.shard import DatasetShard

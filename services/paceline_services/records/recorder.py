@@ -5,7 +5,7 @@ import os
 import socket
 import time
 from collections import Counter, defaultdict, deque
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import astuple
 from functools import partial
 from statistics import fmean
@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from paceline_actors.evaluation import Episode
+from paceline_actors.episode_log import RETURN, SUCCESS, Episodes
 from paceline_actors.step_meter import StepTotals
 from paceline_base.cells.store import cell_sources_for
 from paceline_learner.diagnostics.actions import describe_actions
@@ -183,16 +183,13 @@ class Recorder:
         for name, value in values.items():
             self._unlogged[name].append(value)
 
-    def add_episodes(self, episodes: Iterable[Episode]) -> None:
-        for episode in episodes:
-            self._returns.append(episode.episode_return)
-            self._unlogged["train_return"].append(episode.episode_return)
-            for name, value in episode.numbers.items():
-                if name in self._unlogged or len(self._unlogged) < _MOST_METRICS:
-                    self._unlogged[name].append(value)
-            if episode.success is not None:
-                self._unlogged["train_success"].append(episode.success)
-                self._successes.append(episode.success)
+    def add_episodes(self, episodes: Episodes) -> None:
+        self._returns.extend(episodes.get(RETURN, ()))
+        self._successes.extend(episodes.get(SUCCESS, ()))
+        for name, values in episodes.items():
+            is_kept = name in (RETURN, SUCCESS) or name in self._unlogged
+            if is_kept or len(self._unlogged) < _MOST_METRICS:
+                self._unlogged[name] += values
 
     def add_step_totals(self, totals: StepTotals) -> None:
         self._unlogged_steps += totals

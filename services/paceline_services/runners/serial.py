@@ -113,19 +113,19 @@ class SerialRunner(InProcessRunner):
         for actor, policy in zip(self._actors, self._players, strict=True):
             policy.load(weights)
             with self._watch("actor_step"), self._hangs.stepping():
-                while actor.steps < self._pacer.allowances[actor.index][1]:
+                actor.allowance = self._pacer.allowances[actor.index][1]
+                while actor.steps < actor.allowance:
                     actor.step(stored, updates)
                     self._hangs.stepped()
                 actor.flush()
             with self._watch("actor_send"):
                 while actor.outbox:
-                    chunk = actor.outbox.popleft()
+                    block = actor.outbox.popleft()
                     with self._histograms.timing("insert_seconds"):
-                        self._shards[chunk.shard(len(self._shards))].insert(chunk)
-                    self._histograms.observe("policy_lag_updates", 0, chunk.steps)
+                        self._shards[block.shard(len(self._shards))].insert(block)
+                    self._histograms.observe("policy_lag_updates", 0, block.steps)
             recorder.add_steps(actor.index, actor.steps - reports[actor.index].delivered)
-            recorder.add_episodes(actor.episodes)
-            actor.episodes.clear()
+            recorder.add_episodes(actor.episodes.take())
             recorder.add_step_totals(actor.meter.take())
         self._updates_since_collection = 0
         self._count()

@@ -1,4 +1,4 @@
-"""An actor's loop: step within the allowance, deliver chunks, follow the weights."""
+"""An actor's loop: step within the allowance, deliver blocks, follow the weights."""
 
 import os
 import threading
@@ -49,13 +49,14 @@ class ActorRole(Role[ActingPlan]):
             raise ValueError(f"{plan.task} is {envs.env_spec} here, but {plan.spec} at the driver")
         self._renderer = str(probe_gl()) if probes_here else None
         self._actor = make_actor(plan, envs, self._player, index, incarnation)
+        self._actor.allowance = 0
         self._step_counter = StepCounter(assignment.file_stem)
         store = CurrentStore(worker, worker.waits_for)
         self._pacing = PacingChannel(store, assignment.run_token)
         self._weights = WeightsChannel(store, assignment.run_token, histograms=worker.histograms)
         self._version: Version | None = None
         self._granted = Allowances(0, 0, {})
-        self._steps_since_sync = self._allowance = self._delivered = self._summed_lag_updates = 0
+        self._steps_since_sync = self._counted = self._delivered = self._summed_lag_updates = 0
         self._reported: tuple[Progress | None, float] = (None, 0.0)
         self._stopped = False
         self._thread_id = threading.get_native_id()
@@ -86,21 +87,25 @@ class ActorRole(Role[ActingPlan]):
         while self._reason_to_wait() is None:
             with worker.watch("actor_step"):
                 assert self._version is not None
-                try:
-                    actor.step(self._granted.steps_stored, self._version.updates)
-                finally:
-                    self._step_counter.set(actor.steps)
+                actor.step(self._granted.steps_stored, self._version.updates)
+                self._count_steps()
             worker.beat()
-            self._summed_lag_updates += self._lag_updates() * len(actor.envs)
-            worker.histograms.observe("policy_lag_updates", self._lag_updates(), len(actor.envs))
             self._steps_since_sync += 1
             self._deliver()
             is_due = self._steps_since_sync >= self.plan.pace.chunk_steps
-            if is_due and actor.steps < self._allowance:  # Or else it flushes first.
+            if is_due and actor.steps < self._actor.allowance:  # Or else it flushes first.
                 self._sync()
         with worker.watch("actor_step"):
             actor.flush()
         self._deliver()
+
+    def _count_steps(self) -> None:
+        """Counts the steps that have been taken, or newly allowed, since the last call."""
+        new, self._counted = self._actor.steps - self._counted, self._actor.steps
+        if new:
+            self._step_counter.set(self._counted)
+            self._summed_lag_updates += self._lag_updates() * new
+            self.worker.histograms.observe("policy_lag_updates", self._lag_updates(), new)
 
     def _wait_for(self, what: str) -> None:
         with self.worker.watch("actor_wait"):
@@ -118,26 +123,20 @@ class ActorRole(Role[ActingPlan]):
         return max(0, self._granted.updates - self._version.updates) if self._version else 0
 
     def _reason_to_wait(self) -> str | None:
-        if self._is_dismissed() or self._actor.steps >= self._allowance:
+        if self._is_dismissed() or self._actor.steps >= self._actor.allowance:
             return _ALLOWANCE
         if self._version is None or self._lag_updates() > self.plan.config.weights.max_lag_updates:
             return "fresh weights from the learner"
         return None
 
     def _deliver(self) -> None:
-        """Sends the waiting chunks. Each shard gets its own in order, which is what lets it
-        recognise a retry."""
-        outbox = self._actor.outbox
+        """Sends the waiting blocks in order, which is what lets a shard recognise a retry."""
+        outbox, worker = self._actor.outbox, self.worker
         while outbox:
-            shards = self.worker.control.shards
-            index = outbox[0].shard(len(shards))
-            chunks = [chunk for chunk in outbox if chunk.shard(len(shards)) == index]
-            with self.worker.watch("actor_send"), self.worker.histograms.timing("insert_seconds"):
-                Proxy(shards[index], f"shard {index}", self.worker.waits_for).insert_all(chunks)
-            others = [chunk for chunk in outbox if chunk.shard(len(shards)) != index]
-            outbox.clear()
-            outbox.extend(others)
-            self._delivered += sum(chunk.steps for chunk in chunks)
+            index = outbox[0].shard(len(shards := worker.control.shards))
+            with worker.watch("actor_send"), worker.histograms.timing("insert_seconds"):
+                Proxy(shards[index], f"shard {index}", worker.waits_for).insert(outbox[0])
+            self._delivered += outbox.popleft().steps
 
     def _sync(self) -> None:
         with self.worker.watch("actor_sync"):
@@ -147,8 +146,9 @@ class ActorRole(Role[ActingPlan]):
                 self._granted = granted
                 incarnation, allowance = granted.by_actor.get(self._actor.index, (None, 0))
                 if incarnation == self._actor.incarnation:
-                    self._allowance = max(self._allowance, allowance)
-            if self._actor.steps < self._allowance:
+                    self._actor.allowance = max(self._actor.allowance, allowance)
+                    self._count_steps()
+            if self._actor.steps < self._actor.allowance:
                 self._follow_weights()
             self._steps_since_sync = 0
 
@@ -168,21 +168,22 @@ class ActorRole(Role[ActingPlan]):
 
     def _report_progress(self) -> None:
         envs = self.assignment.envs
-        progress = Progress(self._actor.incarnation, self._delivered, self._allowance, envs)
+        progress = Progress(
+            self._actor.incarnation, self._delivered, int(self._actor.allowance), envs
+        )
         last, sent_at = self._reported
         if progress != last or time.monotonic() - sent_at > _REPEAT_PROGRESS_SECONDS:
             self._pacing.report_progress(self._actor.index, progress)
             self._reported = (progress, time.monotonic())
 
     def news(self) -> dict[str, Any]:
-        episodes = self._actor.episodes
         return {
             "stopped": self._stopped,  # First: if it is set, the counts below are final.
             "steps": self._actor.steps,
             "delivered": self._delivered,
             "lag_updates": self._summed_lag_updates,
             "core_wait_seconds": core_wait_seconds(self._thread_id),
-            "episodes": [episodes.popleft() for _ in range(len(episodes))],
+            "episodes": self._actor.episodes.take(),
             "step_totals": self._actor.meter.take(),
             "renderer": self._renderer,
         }

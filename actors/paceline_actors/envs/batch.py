@@ -1,0 +1,83 @@
+"""The one interface through which N environments are stepped. Everything in it is an array."""
+
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+import numpy as np
+
+from paceline_replay.block import row_flags
+from paceline_replay.spec import EnvSpec
+
+
+@dataclass
+class Steps:
+    """What one call brought for each of N environments. Its arrays are on the host, and are good
+    until the next call.
+
+    Attributes:
+        frames: The (N, *frame_shape) frames that the steps arrived at. At an episode's end it is
+            the true last one.
+        rewards: The (N,) float64 rewards that count toward a score.
+        learning_rewards: The (N,) float64 rewards that the agent learns from.
+        terminated: Whether each episode came to its own end.
+        truncated: Whether each episode ended at a time limit, and did not terminate.
+        life_lost: Whether each step cuts the bootstrap, though its episode may go on.
+        stack_restarted: Whether each frame stack begins anew at this frame.
+        was_taken: Whether the environment took its action. One that only resets takes none: it
+            has no reward and does not end, and its frame means nothing.
+        has_frame: Whether it also has a frame, so that replay gets its step. A simulator may lose
+            the last frame before a time limit, which is then never invented.
+        success: Whether each episode would be a success if it ended now: 0, 1, or NaN if its task
+            has no such notion.
+        numbers: By name, (N,) float64 values from the environments' `info`, or NaN.
+        begun: The slots, in rising order, whose `observations` now begin a new episode.
+        first_frames: The (len(begun), *frame_shape) reset frames of those episodes.
+    """
+
+    frames: np.ndarray
+    rewards: np.ndarray
+    learning_rewards: np.ndarray
+    terminated: np.ndarray
+    truncated: np.ndarray
+    life_lost: np.ndarray
+    stack_restarted: np.ndarray
+    was_taken: np.ndarray
+    has_frame: np.ndarray
+    success: np.ndarray
+    begun: np.ndarray
+    first_frames: np.ndarray
+    numbers: dict[str, np.ndarray] = field(default_factory=dict)
+
+    @property
+    def flags(self) -> np.ndarray:
+        """The `flags` column of these steps."""
+        return row_flags(self.terminated | self.life_lost, self.stack_restarted)
+
+
+class EnvBatch(Protocol):
+    """N environments that take their steps together, and begin new episodes by themselves.
+
+    Attributes:
+        observations: The (N, *observation_shape) uint8 frame stacks from which the next actions are
+            chosen. They are on the simulator's device, and are good until the next call.
+    """
+
+    env_spec: EnvSpec
+    observations: Any
+
+    def __len__(self) -> int: ...
+
+    def start(self) -> np.ndarray:
+        """Begins every environment's first episode, and returns their frames."""
+
+    def step(self, actions: np.ndarray) -> Steps:
+        """Takes (N, ...) actions, which are discrete or from -1 to 1."""
+
+    def state(self) -> dict[str, Any]:
+        """Returns what `restore` needs."""
+
+    def restore(self, state: dict[str, Any]) -> tuple[np.ndarray, np.ndarray]:
+        """Takes the place of `start`. It brings back the episodes of the environments that repeat
+        themselves. The others begin new ones, whose slots and reset frames are returned."""
+
+    def close(self) -> None: ...
