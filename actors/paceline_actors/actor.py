@@ -3,12 +3,12 @@
 import logging
 import math
 from collections import deque
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from paceline_actors.action_sources import Explorer
-from paceline_actors.envs.batch import EnvBatch, Steps
+from paceline_actors.envs.batch import EnvBatch, Steps, WholeEnvBatch
 from paceline_actors.episode_log import EpisodeLog
 from paceline_actors.step_meter import StepMeter
 from paceline_replay.block import Block
@@ -93,7 +93,7 @@ class Actor:
         return {
             "steps": self._steps_taken,
             "returns": self.episodes.returns.copy(),
-            "envs": self.envs.state(),
+            "envs": cast(WholeEnvBatch, self.envs).state(),
             "writer": self._writer.state(),
         }
 
@@ -101,11 +101,11 @@ class Actor:
         self._steps_taken, self.episodes.returns[:] = state["steps"], state["returns"]
         self._writer.restore(state["writer"])
         self.allowance = self._steps_taken - self._writer.steps
-        begun, frames = self.envs.restore(state["envs"])
+        begun, frames = cast(WholeEnvBatch, self.envs).restore(state["envs"])
         if self._writer.episode_steps[begun].any():
             log.warning(
-                "Actor %d starts new episodes: its environments did not repeat themselves from "
-                "the same seeds and actions, so this resume is not bit-exact.",
+                "Actor %d starts new episodes: its environments cannot repeat the ones that were "
+                "under way, so this resume is not bit-exact.",
                 self.index,
             )
         self._writer.begin_episodes(begun, frames)

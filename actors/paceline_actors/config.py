@@ -5,9 +5,11 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from paceline_actors.distractor_names import NO_DISTRACTORS, canonical_distractors
+from paceline_base.errors import InputError
 from paceline_base.section import Section
 
 MOST_ACTORS = 4096
+MOST_ENVS = 8192  # Of one actor.
 _FIRST_AUTO_ACTORS = 2
 
 
@@ -66,11 +68,28 @@ class EnvConfig(Section):
         description="`gym:` only: a uint8 image of few levels stays uint8 when it is shrunk, as "
         "it did in settings before format 3.",
     )
+    vectorised: bool = Field(
+        False, description="`gym:Id` only: all of an actor's environments are one `make_vec`."
+    )
     kwargs: dict[str, Any] = Field(
         {},
         description="Keyword arguments for `gymnasium.make`, or the settings of a `simulated:` "
         "task.",
     )
+
+    def require_fit_for_vector(self, task: str) -> None:
+        """Refuses settings that a vector environment could follow only for all its rows at once."""
+        for key, plain in (("action_repeat", 1), ("max_episode_frames", None)):
+            if getattr(self, key) != plain:
+                raise InputError(
+                    f"{task} is a vector environment, which ends its own episodes, so it cannot "
+                    f"take env.{key}={getattr(self, key)}. Remove that, and give the environment "
+                    "its own setting under env.kwargs."
+                )
+        if "num_envs" in self.kwargs:
+            raise InputError(
+                "Remove env.kwargs.num_envs. actor.envs and eval.envs set that number."
+            )
 
     @property
     def distractor_kinds(self) -> list[str]:
@@ -93,7 +112,7 @@ class ActorConfig(Section):
         _FIRST_AUTO_ACTORS,
         description="Actor processes. `auto`, the default on a GPU: as many as feed the learner.",
     )
-    envs: Annotated[int, Field(ge=1, le=1024)] | Literal["auto"] = Field(
+    envs: Annotated[int, Field(ge=1, le=MOST_ENVS)] | Literal["auto"] = Field(
         1,
         description="Environments in each actor, batched. `auto`, the default under "
         "`actor.count=auto`: four on a GPU, else one, and more if that saves cores.",
@@ -139,7 +158,9 @@ class ActorConfig(Section):
 
 class EvalConfig(Section):
     episodes: int = Field(10, ge=1, le=100_000, description="Episodes of each task at each mark.")
-    envs: int = Field(5, ge=1, le=1024, description="Episodes that an evaluator plays at once.")
+    envs: int = Field(
+        5, ge=1, le=MOST_ENVS, description="Episodes that an evaluator plays at once."
+    )
     workers: int | None = Field(
         None, ge=1, le=1024, description="Evaluator processes. `null`: enough to keep up."
     )

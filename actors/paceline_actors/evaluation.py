@@ -2,16 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from paceline_actors.action_sources import Exploiter
-from paceline_actors.envs.groups import step_together
+from paceline_actors.envs.batch import Steps, WholeEnvBatch
 from paceline_actors.tasks import Task
-
-if TYPE_CHECKING:
-    from paceline_actors.envs.task_env import StepResult, TaskEnv
 
 
 @dataclass(frozen=True)
@@ -27,40 +23,36 @@ def reset_options(task: Task, number: int) -> dict[str, int]:
 
 
 def play_episodes(
-    envs: Sequence["TaskEnv"],
+    envs: WholeEnvBatch,
     player: Exploiter,
-    seeds: Sequence[int],
     rngs: Sequence[np.random.Generator],
     width: int,
-    on_step: Callable[[int, np.ndarray], None],
-    options: Sequence[dict[str, int]] = (),
-    on_result: Callable[[int, np.ndarray, "StepResult"], None] = lambda *_: None,
+    on_step: Callable[[np.ndarray, Steps], None],
 ) -> list[Episode]:
-    """Plays an episode for each seed, side by side, in forward passes that always have `width`
-    rows.
+    """Plays to its end the episode that has begun in each of the first slots, one for each of
+    `rngs`. Each slot counts once, so that short episodes are not favoured.
 
-    `on_step` sees each episode's place and observation, the first included. `options` are
-    those of each episode's reset. `on_result` sees each step's place, action and result.
+    Forward passes always have `width` rows. `on_step` sees the actions and what they brought.
     """
-    observations = np.zeros((width, *envs[0].env_spec.observation_shape), np.uint8)
-    for place, seed in enumerate(seeds):
-        chosen = options[place] if options else None
-        observations[place] = first = envs[place].reset(seed=seed, options=chosen)[0]
-        on_step(place, first)
+    rows, count = len(envs), len(rngs)
+    observations = np.zeros((width, *envs.env_spec.observation_shape), np.uint8)
+    is_playing, returns = np.arange(rows) < count, np.zeros(rows)
+    success, learning_rewards = np.full(rows, np.nan), np.zeros(width)
+    observations[:count] = envs.observations[:count]
     player.begin_episodes()
-    returns, finished = [0.0] * len(seeds), dict[int, Episode]()
-    while len(finished) < len(seeds):
-        actions, learning_rewards = player.exploit(observations, rngs), [0.0] * width
-        playing = [place for place in range(len(seeds)) if place not in finished]
-        results = step_together([envs[place] for place in playing], actions[playing])
-        for place, result in zip(playing, results, strict=True):
-            observation, reward, terminated, truncated, info = result
-            learning_rewards[place] = info["learning_reward"]
-            observations[place] = observation
-            returns[place] += reward
-            on_result(place, actions[place], result)
-            on_step(place, observation)
-            if terminated or truncated:
-                finished[place] = Episode(returns[place], info.get("success"))
+    while is_playing.any():
+        actions = player.exploit(observations, rngs)
+        steps = envs.step(actions[:rows]).only(is_playing)
+        returns += steps.rewards
+        success[is_playing], learning_rewards[:rows] = (
+            steps.success[is_playing],
+            steps.learning_rewards,
+        )
+        observations[:rows][is_playing] = envs.observations[is_playing]
+        on_step(actions, steps)
+        is_playing = is_playing & ~(steps.terminated | steps.truncated)
         player.observe(actions, learning_rewards)
-    return [finished[place] for place in range(len(seeds))]
+    return [
+        Episode(float(returns[slot]), None if np.isnan(success[slot]) else bool(success[slot]))
+        for slot in range(count)
+    ]

@@ -7,8 +7,8 @@ import numpy as np
 
 from paceline.bench.recordings import paper_env
 from paceline.bench.rows import Options, interleave, timed
+from paceline_actors.envs.env_list import EnvList
 from paceline_actors.envs.factory import make_list
-from paceline_actors.envs.groups import EnvList
 from paceline_actors.gl import prepare_gl, probe_gl
 from paceline_actors.tasks import parse_task
 
@@ -19,8 +19,8 @@ Draw = Callable[[], list[np.ndarray]]  # Gives one (C, H, W) frame of each envir
 def cheetahs(count: int) -> EnvList:
     """Returns environments at the `paper` settings, each in a pose of its own."""
     envs = make_list(parse_task(TASK), paper_env(TASK), range(count))
-    for index in range(count):
-        envs.reset(index)
+    assert isinstance(envs, EnvList)
+    envs.start()
     return envs
 
 

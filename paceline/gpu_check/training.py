@@ -7,7 +7,7 @@ import numpy as np
 
 from paceline.bench.rows import Options
 from paceline.settings.resolve import Layer, UserSettings
-from paceline_actors.envs.groups import Resetting
+from paceline_actors.envs.batch import Steps
 from paceline_replay.spec import EnvSpec
 from paceline_services.acting.assembly import make_actor, make_actor_player
 from paceline_services.checkpoints.shard_service import ShardService
@@ -42,7 +42,7 @@ _SETTINGS = {
 }
 
 
-class Centre(Resetting):
+class Centre:
     """An actor's one environment: a bar starts at either edge, and is paid for being central."""
 
     env_spec = EnvSpec.of_square_image(1, _SIZE, 1, "repeat", discrete=False, action_size=1)
@@ -53,23 +53,28 @@ class Centre(Resetting):
     def __len__(self) -> int:
         return 1
 
-    def _image(self) -> np.ndarray:
-        image = np.zeros(self.env_spec.observation_shape, np.uint8)
+    @property
+    def observations(self) -> np.ndarray:
+        images = np.zeros((1, *self.env_spec.observation_shape), np.uint8)
         left = round((self._position + 1) / 2 * (_SIZE - _BAR_PIXELS))
-        image[:, :, left : left + _BAR_PIXELS] = 255
-        return image
+        images[..., left : left + _BAR_PIXELS] = 255
+        return images
 
-    def reset(self, index: int) -> np.ndarray:
+    def start(self) -> np.ndarray:
         self._episodes += 1
         self._position, self._steps = (-1.0) ** self._episodes, 0
-        return self._image()
+        return self.observations
 
-    def step_each(self, actions: np.ndarray) -> list[tuple[np.ndarray, float, bool, bool, dict]]:
+    def step(self, actions: np.ndarray) -> Steps:
         self._position = float(np.clip(self._position + actions[0, 0] / 2, -1, 1))
         self._steps += 1
-        reward = 1 - abs(self._position)
-        info = {"learning_reward": reward, "life_lost": False, "stack_restarted": False}
-        return [(self._image(), reward, False, self._steps == _EPISODE_STEPS, info)]
+        frames, rewards = self.observations, np.array([1 - abs(self._position)])
+        no, ends = np.array([False]), np.array([self._steps == _EPISODE_STEPS])
+        first_frames = self.start() if ends[0] else frames[:0]
+        return Steps(
+            *(frames, rewards, rewards, no, ends, no, no, ~no, ~no, np.array([np.nan])),
+            *(np.flatnonzero(ends), first_frames),
+        )
 
     def close(self) -> None:
         """Does nothing, since this environment holds no resources."""
@@ -90,7 +95,7 @@ def check(options: Options) -> dict[str, Any]:
     source = BatchSource(
         plan.for_learning, lambda calls: [shard.exchange(*calls[0])], 0, updater.device
     )
-    actor = make_actor(plan.for_acting, Centre(), policy, 0, 0)  # type: ignore[arg-type]
+    actor = make_actor(plan.for_acting, Centre(), policy, 0, 0)
     learner, started = updater.learner, time.monotonic()
     while actor.steps < plan.pace.total_steps:
         policy.load(learner.acting_weights())
@@ -103,11 +108,9 @@ def check(options: Options) -> dict[str, Any]:
                 source.take_outcome(updater.update(drawn, actor.steps))
     policy.load(learner.acting_weights())
     env, total = Centre(), 0.0
-    for _ in "-+":
-        observation = env.reset(0)
-        for _ in range(_EPISODE_STEPS):
-            ((observation, reward, *_),) = env.step_each(policy.exploit(observation[None]))
-            total += reward
+    env.start()
+    for _ in range(2 * _EPISODE_STEPS):  # One episode from each edge.
+        total += float(env.step(policy.exploit(env.observations)).rewards[0])
     score, path, feed = total / 2, learner.update_path, source.feed.mode
     summary = f"return {score:.2f} of {BEST_RETURN} ({path}, {feed})"
     found = {"return": score, "best_return": BEST_RETURN, "update_path": path, "feed": feed}

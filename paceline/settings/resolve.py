@@ -12,6 +12,7 @@ from paceline.cells.naming import import_path
 from paceline.settings.arguments import KWARGS_KEYS, is_keyword_argument, nested_arguments, overlaid
 from paceline.settings.presets import canonical_preset, load_preset, preset_settings, switches
 from paceline.settings.reading import Flat
+from paceline.settings.width import fitted_to_width, vector_defaults
 from paceline_actors.config import ActorConfig, EnvConfig, EvalConfig, SimulatedConfig
 from paceline_actors.tasks import Task, is_scored_by_success, parse_task
 from paceline_base.errors import InputError
@@ -108,7 +109,7 @@ class UserSettings:
         self.settings: Flat = {}
         self.implied: Flat = {}  # By data or an encoder. It wins over the preset alone.
         self._sources: dict[str, str | None] = {}
-        self._shows_images: bool | None = None  # Known once the task has been tried.
+        self._facts: TaskFacts | None = None  # Known once the task has been tried.
         for layer in layers:
             self._overlay(layer)
         version = self.settings.get("format", CONFIG_FORMAT)
@@ -175,8 +176,11 @@ class UserSettings:
         That may change the environment's settings, and then the task is tried again with those.
         """
         facts = probe(str(self.task), first := self.env_config())
-        self._shows_images = bool(facts.spec.fields.images)
-        return facts if (env := self.env_config()) == first else probe(str(self.task), env)
+        self._facts = facts
+        env = self.env_config()
+        if facts.is_vector:
+            env.require_fit_for_vector(str(self.task))
+        return facts if env == first else probe(str(self.task), env)
 
     def _of_preset(self, agent: str | None, **facts: str | list[str]) -> Flat:
         given, task = self.implied | self.settings, self.task
@@ -186,10 +190,13 @@ class UserSettings:
             own = kind.keys_with_user_defaults() & kind.model_fields.keys()
             given = {f"agent.{key}": kind.model_fields[key].default for key in own} | given
         facts["given"] = list(switches(given))
-        has_no_images = self._shows_images is False or "env.pixels=false" in facts["given"]
+        shows_none = self._facts is not None and not self._facts.spec.fields.images
+        has_no_images = shows_none or "env.pixels=false" in facts["given"]
         facts["observes"] = "states" if has_no_images else "images"
         facts["task"] = [str(member) for member in task.members or [task]]
         preset = preset_settings(self.preset, workflow=self.workflow, **facts)
+        if self._facts and self._facts.is_vector:
+            preset |= vector_defaults(self._facts.fixed_envs)
         return {key: value for key, value in preset.items() if WORKFLOWS[self.workflow].uses(key)}
 
     def _agent_name(self, fitting: list[str]) -> str:
@@ -240,6 +247,7 @@ class UserSettings:
             "pixels": has_cameras or task.suite == "gym" or env.pixels,
             "proprio": has_cameras or (task.suite == "gym" and env.pixels),
             "keep_aspect": task.suite == "gym",
+            "vectorised": task.suite == "gym",
             "bddl_instruction": task.suite == "libero",
             "success": task.suite == "gym" or is_scored_by_success(str(task)),
             "round_small_images": task.suite == "gym",
@@ -320,7 +328,9 @@ class UserSettings:
             parts = {section.removeprefix("aux."): sections.pop(section) for section in objectives}
             sections["aux"] = CombinedConfig.model_validate({"name": aux, "parts": parts})
         top = {key: value for key, value in settings.items() if "." not in key}
-        return self.validate("", RunConfig, top | sections)
+        config = self.validate("", RunConfig, top | sections)
+        fixed_envs = self._facts.fixed_envs if self._facts else None
+        return fitted_to_width(config, self.settings.keys(), fixed_envs)
 
     def _default_to_auto_actors(self, settings: Flat) -> None:
         """Makes a GPU run's actors `auto`, unless the user or the preset gave a number."""

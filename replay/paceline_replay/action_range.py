@@ -26,19 +26,23 @@ class ActionRange:
         return (self.high.astype(np.int64) - self.low + 1).ravel()
 
     def env_action(self, action: np.ndarray) -> np.ndarray:
-        """Converts an agent's action to the environment's own. From -1 to 1, each whole number of
-        an integer range gets an equal share."""
-        dtype = self.low.dtype
+        """Converts one action as `env_actions` does."""
+        return self.env_actions(np.asarray(action)[None])[0, ...]
+
+    def env_actions(self, actions: np.ndarray) -> np.ndarray:
+        """Converts N of an agent's actions to the environment's own. From -1 to 1, each whole
+        number of an integer range gets an equal share."""
+        dtype, shape = self.low.dtype, (len(actions), *self.low.shape)
         if self.discrete:
-            digits = np.reshape(np.unravel_index(action, tuple(self._counts)), self.low.shape)
-            return np.asarray(self.low + digits, dtype)
+            digits = np.array(np.unravel_index(actions, self._counts)).T.reshape(shape)
+            return (self.low + digits).astype(dtype)
         wide = np.float64 if self.is_whole else np.promote_types(dtype, np.float32)
         low, high = self.low.astype(wide), self.high.astype(wide)
-        scaled = low + (action.reshape(low.shape) + 1) / 2 * (high - low + self.is_whole)
+        scaled = low + (actions.reshape(shape) + 1) / 2 * (high - low + self.is_whole)
         return np.clip(np.floor(scaled) if self.is_whole else scaled, low, high).astype(dtype)
 
     def agent_actions(self, env_actions: np.ndarray) -> np.ndarray:
-        """The inverse of `env_action`, for a row of actions at each step."""
+        """The inverse of `env_actions`."""
         values = env_actions.reshape(len(env_actions), -1).astype(np.float64)
         if values.shape[1] != self.low.size:
             raise ValueError(

@@ -124,14 +124,20 @@ class Fields(dict[str, Field]):
 
     def pack(self, values: Mapping[str, np.ndarray]) -> np.ndarray:
         """Packs one step's values into a frame. A lone value may have any name."""
+        return self.pack_rows({name: np.asarray(value)[None] for name, value in values.items()})[0]
+
+    def pack_rows(self, values: Mapping[str, np.ndarray]) -> np.ndarray:
+        """Packs (N, ...) values into N frames."""
         if len(values) == 1:
             values = dict(zip(self, values.values(), strict=True))
         if self.lone_uint8_image:
             return values["image"]
-        frame = np.zeros(self.frame_shape, np.uint8)
+        rows = len(values[next(iter(self))])
+        frames = np.zeros((rows, *self.frame_shape), np.uint8)
         for name, span in self._spans.items():
-            frame[0, 0, span] = np.asarray(values[name], self[name].dtype).ravel().view(np.uint8)
-        return frame
+            numbers = np.ascontiguousarray(values[name], self[name].dtype).reshape(rows, -1)
+            frames[:, 0, 0, span] = numbers.view(np.uint8)
+        return frames
 
     def unpack(self, stacks: Any, as_floats: Callable[[Any], Any] = _numpy_floats) -> Any:
         """A batch of stacked frames, as arrays or tensors of (B, *`stacked_shape`) by name."""

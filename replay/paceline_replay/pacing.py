@@ -15,6 +15,8 @@ from paceline_replay.config import ReplayConfig
 NO_MARK = -1
 _SLACK_CHUNKS = 4
 _FAST_SLACK_CHUNKS = 12  # A GPU uses up four in less time than a grant takes to come back as steps.
+# A wider actor leads the learner by fewer steps of each environment, so that its data stays fresh.
+_MOST_CHUNKS_IN_A_LUMP = 32
 _FEWEST_BLOCKS_HELD = 16  # A shard evicts whole blocks, so it stays nearly full.
 _FREE_RUNNING_CHUNKS = 4  # In one grant, so that free-running actors do not wait for the next.
 
@@ -75,7 +77,8 @@ class Pace:
         # Actors flush before they wait, so the slack need not grow with their number.
         steps_per_update = math.ceil(1 / rate) if rate else 0
         chunks = _FAST_SLACK_CHUNKS if fast_learner else _SLACK_CHUNKS
-        lump_steps = max(config.chunk_steps * envs_per_actor, steps_per_update)
+        lead_steps = min(envs_per_actor, _MOST_CHUNKS_IN_A_LUMP) * config.chunk_steps
+        lump_steps = max(lead_steps, envs_per_actor, steps_per_update)
         slack = config.slack_steps or chunks * lump_steps
         if slack < envs_per_actor:
             raise InputError(

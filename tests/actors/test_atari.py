@@ -35,7 +35,7 @@ def test_two_protocols_fill_the_first_stack_with_the_first_frame(protocol):
     assert first.any() and (first == first[-1]).all()
     stored = parse_config(f"{{format: 2, task: 'atari:Pong', env.protocol: {protocol}}}", "a run")
     request = UserSettings(Layer(None, stored))
-    assert not make_list(request.task, request.env_config(), [0]).reset(0)[:-1].any()
+    assert not make_list(request.task, request.env_config(), [0]).envs[0].reset()[0][:-1].any()
 
 
 def test_a_step_is_four_plain_frames_pooled_and_resized():
@@ -98,18 +98,14 @@ def test_the_native_vector_environment_gives_the_same_transitions(game, cap):
     native, plain = make_group(task, config, [3, 8]), make_list(task, config, [3, 8])
     assert type(native).__name__ == "NativeAtari"
     assert native.env_spec == plain.env_spec
-    rng, ended, episodes = np.random.default_rng(0), [0, 1], 0
+    rng, episodes = np.random.default_rng(0), 0
+    assert np.array_equal(native.start(), plain.start())
     for _ in range(500):
-        for index in ended:
-            assert np.array_equal(native.reset(index), plain.reset(index))
-        actions, ended = rng.integers(plain.env_spec.action_size, size=2), []
-        for index, (ours, theirs) in enumerate(
-            zip(plain.step(actions), native.step(actions), strict=True)
-        ):
-            assert ours[1:] == theirs[1:]
-            assert np.array_equal(ours[0], theirs[0])
-            ended += [index] * any(ours[2:4])
-        episodes += len(ended)
+        actions = rng.integers(plain.env_spec.action_size, size=2)
+        ours, theirs = plain.step(actions), native.step(actions)
+        np.testing.assert_equal(vars(ours), vars(theirs))
+        assert np.array_equal(plain.observations, native.observations)
+        episodes += len(ours.begun)
     assert episodes >= 2
 
 

@@ -117,10 +117,12 @@ def test_no_pixel_depends_on_other_environments_or_on_filming(render):
     group = make_list(parse_task("dmc:cartpole_swingup"), config, [1, 2])
     with env_of("cartpole_swingup", "none", **settings) as clean:
         before = frames_of(clean, 1)
-        together = [[group.reset(0), group.reset(1)]]
+        group.start()
+        together = [group.observations.copy()]
         for _ in range(2):
             group.envs[0].render()
-            together.append([result[0] for result in group.step(np.zeros((2, 1)))])
+            group.step(np.zeros((2, 1)))
+            together.append(group.observations.copy())
         assert np.array_equal(frames_of(clean, 1), before)
     group.close()
     with env_of("cartpole_swingup", **settings) as lone:

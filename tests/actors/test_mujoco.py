@@ -147,12 +147,13 @@ def test_an_actors_frames_share_a_context_and_a_read_back_and_equal_lone_ones(ta
     envs = make_list(parse_task(task), config, range(count))
     actions = np.random.default_rng(0).uniform(-1, 1, (count, envs.env_spec.action_size))
     for index in [*range(count), 1]:
-        envs.reset(index)
+        envs.envs[index].reset()
     from paceline_actors.envs.canvas import Canvas
 
     canvas = Canvas.acquire()
     before = canvas.read_backs
-    together = [result[0] for result in envs.step(actions)]
+    envs.step(actions)
+    together = envs.observations
     assert canvas.read_backs - before == (2 if count == 9 else 1)
     canvas.release()
     envs.close()

@@ -7,9 +7,8 @@ from ale_py.vector_env import AtariVectorEnv
 
 from paceline_actors.config import EnvConfig
 from paceline_actors.envs.atari import PROTOCOLS, Atari
-from paceline_actors.envs.frame_stack import FrameStack
-from paceline_actors.envs.groups import Resetting
-from paceline_actors.envs.task_env import StepResult
+from paceline_actors.envs.batch import Steps
+from paceline_actors.envs.frame_stack import FrameStacks
 from paceline_actors.tasks import ATARI_ROMS
 from paceline_replay.spec import EnvSpec
 
@@ -25,7 +24,7 @@ def is_reproduced(config: EnvConfig) -> bool:
     )
 
 
-class NativeAtari(Resetting):
+class NativeAtari:
     def __init__(self, name: str, config: EnvConfig, seeds: Sequence[int]) -> None:
         self._envs = AtariVectorEnv(
             ATARI_ROMS[name],
@@ -46,37 +45,32 @@ class NativeAtari(Resetting):
             1, config.size, config.frame_stack, PROTOCOLS["sticky"].padding, True, actions
         )
         self._time_limit_frames = config.max_episode_frames or Atari.time_limit_frames
-        self._stacks = [FrameStack(self.env_spec) for _ in seeds]
-        frames: np.ndarray = self._envs.reset(seed=np.array(seeds))[0].copy()
-        self._first_frames: dict[int, np.ndarray] = dict(enumerate(frames))
+        self._seeds, self._stacks = np.array(seeds), FrameStacks(self.env_spec, len(seeds))
+        self.observations = self._stacks.observations
 
     def __len__(self) -> int:
-        return len(self._stacks)
+        return len(self._seeds)
 
-    def reset(self, index: int) -> np.ndarray:
-        frame = self._first_frames.pop(index, None)
-        if frame is None:
-            only = np.arange(len(self)) == index
-            frame = self._envs.reset(options={"reset_mask": only})[0][index]
-        return self._stacks[index].restart(frame)
+    def start(self) -> np.ndarray:
+        frames: np.ndarray = self._envs.reset(seed=self._seeds)[0].copy()
+        self._stacks.restart(slice(None), frames)
+        return frames
 
-    def step_each(self, actions: np.ndarray) -> list[StepResult]:
+    def step(self, actions: np.ndarray) -> Steps:
         frames, rewards, terminated, _, info = self._envs.step(actions)
-        truncated = info["episode_frame_number"] >= self._time_limit_frames
-        return [
-            (
-                stack.push(stack.observation[-1:] if terminated[index] else frames[index]),
-                float(rewards[index]),
-                bool(terminated[index]),
-                bool(truncated[index] and not terminated[index]),
-                {
-                    "learning_reward": float(np.sign(rewards[index])),
-                    "life_lost": False,
-                    "stack_restarted": False,
-                },
-            )
-            for index, stack in enumerate(self._stacks)
-        ]
+        frames, rewards, terminated = frames.copy(), rewards.astype(float), terminated.astype(bool)
+        frames[terminated] = self._stacks.newest_frames[terminated]
+        truncated = (info["episode_frame_number"] >= self._time_limit_frames) & ~terminated
+        self._stacks.push(frames)
+        begun, first_frames = np.flatnonzero(ended := terminated | truncated), frames[:0]
+        if len(begun):
+            first_frames = self._envs.reset(options={"reset_mask": ended})[0][begun]
+            self._stacks.restart(begun, first_frames)
+        nowhere = np.zeros(len(self), bool)
+        return Steps(
+            *(frames, rewards, np.sign(rewards), terminated, truncated, nowhere, nowhere),
+            *(~nowhere, ~nowhere, np.full(len(self), np.nan), begun, first_frames),
+        )
 
     def close(self) -> None:
         self._envs.close()

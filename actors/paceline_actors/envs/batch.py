@@ -1,6 +1,7 @@
 """The one interface through which N environments are stepped. Everything in it is an array."""
 
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
 
 import numpy as np
@@ -53,17 +54,27 @@ class Steps:
         """The `flags` column of these steps."""
         return row_flags(self.terminated | self.life_lost, self.stack_restarted)
 
+    def only(self, counted: np.ndarray) -> "Steps":
+        """Returns these steps as if only the environments of a mask had taken theirs."""
+        masks = ("terminated", "truncated", "life_lost", "was_taken", "has_frame")
+        changes = {name: getattr(self, name) & counted for name in masks}
+        for name in ("rewards", "learning_rewards"):
+            changes[name] = np.where(counted, getattr(self, name), 0.0)
+        return replace(self, **changes)
+
 
 class EnvBatch(Protocol):
     """N environments that take their steps together, and begin new episodes by themselves.
 
     Attributes:
         observations: The (N, *observation_shape) uint8 frame stacks from which the next actions are
-            chosen. They are on the simulator's device, and are good until the next call.
+            chosen. They are good until the next call.
     """
 
     env_spec: EnvSpec
-    observations: Any
+
+    @property
+    def observations(self) -> np.ndarray: ...
 
     def __len__(self) -> int: ...
 
@@ -73,11 +84,23 @@ class EnvBatch(Protocol):
     def step(self, actions: np.ndarray) -> Steps:
         """Takes (N, ...) actions, which are discrete or from -1 to 1."""
 
+    def close(self) -> None: ...
+
+
+class WholeEnvBatch(EnvBatch, Protocol):
+    """A batch that can also be scored, and saved for a serial run's resume."""
+
+    steps_per_second: float  # In the task's own time.
+
+    def start_evaluation(self, seeds: Sequence[int], options: Sequence[Any] = ()) -> None:
+        """Begins an episode for each seed in the first slots. Later episodes mean nothing."""
+
+    def picture(self, frame: np.ndarray) -> np.ndarray:
+        """Returns a picture for videos of the first environment, whose newest frame this is."""
+
     def state(self) -> dict[str, Any]:
         """Returns what `restore` needs."""
 
     def restore(self, state: dict[str, Any]) -> tuple[np.ndarray, np.ndarray]:
         """Takes the place of `start`. It brings back the episodes of the environments that repeat
         themselves. The others begin new ones, whose slots and reset frames are returned."""
-
-    def close(self) -> None: ...

@@ -1,14 +1,17 @@
 """Builds environments from a task name."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pkgutil import resolve_name
-from typing import Any
 
 from paceline_actors.config import EnvConfig
-from paceline_actors.envs.groups import EnvList
+from paceline_actors.envs.batch import EnvBatch
+from paceline_actors.envs.env_list import EnvList
+from paceline_actors.envs.gym_source import GymSource
 from paceline_actors.envs.multi_task import MultiTask
 from paceline_actors.envs.simulator import Simulator
 from paceline_actors.envs.task_env import TaskEnv
+from paceline_actors.envs.user_gym import UserGym
+from paceline_actors.envs.vector_task import VectorTask
 from paceline_actors.gl import prepare_gl
 from paceline_actors.tasks import SUITES, Task
 from paceline_base.errors import InputError
@@ -33,21 +36,45 @@ def _make_simulator(task: Task, config: EnvConfig, seed: int | None) -> Simulato
 
         real = Task(task.real_suite, task.name)
         return Recorded(real, config, lambda: make_env(real, config, seed=0))
-    from paceline_actors.envs.user_gym import UserGym
-
-    return UserGym(task, config, seed or 0)
+    if (source := GymSource(task, config, seed or 0)).is_vector:
+        source.env.close()
+        raise InputError(
+            f"{task} is a vector environment, which can be trained on and scored, and this needs a "
+            "single one. Name a task that makes one environment, and drop any env.vectorised."
+        )
+    return UserGym(source)
 
 
 def make_env(task: Task, config: EnvConfig, seed: int | None = None) -> TaskEnv:
     return TaskEnv(_make_simulator(task, config, seed), config, seed)
 
 
-def make_list(task: Task, config: EnvConfig, seeds: Sequence[int]) -> EnvList:
-    return EnvList([make_env(task, config, seed) for seed in seeds])
+def make_list(
+    task: Task,
+    config: EnvConfig,
+    seeds: Sequence[int | None],
+    on_made: Callable[[], None] = lambda: None,
+    is_trial: bool = False,
+) -> EnvList | VectorTask:
+    """Returns an environment for each seed, as a batch. `on_made` follows each that is made.
+
+    A vector environment whose maker takes no `num_envs` has as many as it likes.
+    """
+    envs: list[TaskEnv] = []
+    if task.suite == "gym":
+        if (source := GymSource(task, config, seeds[0] or 0, len(seeds))).is_vector:
+            if not is_trial:  # Only a trial shows that the preset must leave some settings out.
+                config.require_fit_for_vector(str(task))
+            return VectorTask(source, seeds[0] or 0)
+        envs.append(TaskEnv(UserGym(source), config, seeds[0]))
+    for seed in seeds[len(envs) :]:
+        on_made()
+        envs.append(make_env(task, config, seed))
+    return EnvList(envs)
 
 
-def make_group(task: Task, config: EnvConfig, seeds: Sequence[int]) -> Any:
-    """ALE's native vector environment where it gives the same transitions, else a list."""
+def make_group(task: Task, config: EnvConfig, seeds: Sequence[int]) -> EnvBatch:
+    """ALE's native vector environment where it gives the same transitions, else `make_list`'s."""
     if task.suite == "atari" and len(seeds) > 1 and not task.members:
         from paceline_actors.envs import atari_native
 

@@ -1,22 +1,31 @@
 """Turns single frames into observations."""
 
+from typing import Any
+
 import numpy as np
 
 from paceline_replay.spec import EnvSpec
 
 
-class FrameStack:
-    """Newest frame last. Each observation is a new array, so callers may keep it."""
+class FrameStacks:
+    """A stack of frames for each of N environments, with the newest frame last.
 
-    def __init__(self, spec: EnvSpec) -> None:
-        self._spec = spec
-        self.observation = np.zeros(spec.observation_shape, np.uint8)
+    Attributes:
+        observations: The (N, *observation_shape) stacks, which later calls write over.
+    """
 
-    def restart(self, frame: np.ndarray) -> np.ndarray:
-        filler = frame if self._spec.padding == "repeat" else np.zeros_like(frame)
-        self.observation = np.concatenate([filler] * (self._spec.frame_stack - 1) + [frame])
-        return self.observation
+    def __init__(self, spec: EnvSpec, envs: int) -> None:
+        self._repeats = spec.padding == "repeat"
+        self._stacks = np.zeros((envs, spec.frame_stack, *spec.frame_shape), np.uint8)
+        self.observations = self._stacks.reshape(envs, *spec.observation_shape)
+        self.newest_frames = self._stacks[:, -1]
 
-    def push(self, frame: np.ndarray) -> np.ndarray:
-        self.observation = np.concatenate([self.observation[len(frame) :], frame])
-        return self.observation
+    def restart(self, slots: Any, frames: np.ndarray) -> None:
+        """Begins these slots' stacks anew, at their (len(slots), *frame_shape) frames."""
+        self._stacks[slots, :-1] = frames[:, None] if self._repeats else 0
+        self._stacks[slots, -1] = frames
+
+    def push(self, frames: np.ndarray) -> None:
+        for older in range(self._stacks.shape[1] - 1):
+            self._stacks[:, older] = self._stacks[:, older + 1]
+        self.newest_frames[...] = frames

@@ -38,7 +38,7 @@ def _import(module: str, task: Task) -> ModuleType:
         ) from error
 
 
-def env_maker(task: Task) -> Callable[..., Any]:
+def env_maker(task: Task, vectorised: bool = False) -> Callable[..., Any]:
     """Returns what makes the task's environment: from a registered id, or else a function or class
     of the task's module."""
     module = _import(task.module, task) if task.module else None
@@ -54,6 +54,8 @@ def env_maker(task: Task) -> Callable[..., Any]:
     is_defined_there = callable(own) and (is_cell_module(package) or _package_of(own) == package)
     if is_defined_there and _package_of(gymnasium.registry[known].entry_point) != package:
         return own  # A class of one's own called Pendulum is not Gymnasium's Pendulum-v1.
+    if vectorised:
+        return partial(gymnasium.make_vec, known)
     return partial(gymnasium.make, known, disable_env_checker=True)
 
 

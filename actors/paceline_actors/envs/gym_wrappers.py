@@ -94,3 +94,24 @@ class WrapperCheck:
 
     def _refusal(self, wrapper: gymnasium.Wrapper, reason: str) -> InputError:
         return InputError(f"{self._task} is wrapped in {type(wrapper).__name__}. {reason}")
+
+
+def refuse_vector_wrappers(env: gymnasium.vector.VectorEnv, task: Task) -> None:
+    """Refuses a vector environment whose rewards are not the task's, or whose inputs drift."""
+    wrappers: list[Any] = []
+    while isinstance(env, gymnasium.vector.VectorWrapper):
+        wrappers.append(env)
+        env = env.env
+    for single in getattr(env, "envs", [])[:1]:  # Those of a `SyncVectorEnv` can be seen.
+        if isinstance(single, gymnasium.Env):
+            WrapperCheck(single, task)
+            wrappers += _wrappers(single)
+    for wrapper in wrappers:
+        name = type(wrapper).__name__
+        if vars(wrapper).get("_update_running_mean"):
+            raise InputError(f"{task} is wrapped in {name}. {_RUNNING_STATISTICS}")
+        if name.startswith("ClipReward"):
+            raise InputError(
+                f"{task} is wrapped in {name}, so its scores would be of clipped rewards. Remove "
+                "it: agent.normalise_rewards makes their size harmless."
+            )

@@ -14,7 +14,10 @@ from paceline_replay.action_range import ActionRange
 from paceline_replay.fields import Fields, Image
 from paceline_replay.spec import Padding
 
-_LARGEST_NUMBER = 1e38
+LARGEST_NUMBER = 1e38
+# By a key of `info`, the steps at which its flag counts. The first is Meta-World's name, and the
+# second that of Gymnasium-Robotics and Stable-Baselines3.
+SUCCESS_RULES: dict[str, Literal["last", "any"]] = {"success": "any", "is_success": "last"}
 cv2.setNumThreads(0)  # Frames are too small to gain from threads.
 
 
@@ -115,6 +118,6 @@ def numbers_in(info: Mapping[Any, Any], prefix: str = "") -> dict[str, float]:
             numbers |= numbers_in(value, f"{key}/")
         elif hasattr(value, "item") and set(getattr(value, "shape", [0])) <= {1}:
             value = value.item()  # An array or a tensor of one number.
-        if isinstance(value, Real | np.bool_) and abs(float(value)) < _LARGEST_NUMBER:
+        if isinstance(value, Real | np.bool_) and abs(float(value)) < LARGEST_NUMBER:
             numbers[f"{prefix}{key}"] = float(value)
     return numbers

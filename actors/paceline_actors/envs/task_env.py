@@ -9,7 +9,7 @@ import numpy as np
 from gymnasium import spaces
 
 from paceline_actors.config import EnvConfig
-from paceline_actors.envs.frame_stack import FrameStack
+from paceline_actors.envs.frame_stack import FrameStacks
 from paceline_actors.envs.simulator import Outcome, Simulator
 from paceline_replay.spec import EnvSpec
 
@@ -48,7 +48,7 @@ class TaskEnv(gymnasium.Env[np.ndarray, Any]):
         self._time_limit_frames = config.max_episode_frames or simulator.time_limit_frames
         self._success_rule = config.success
         self._first_seed = seed
-        self._stack = FrameStack(self.env_spec)
+        self._stack = FrameStacks(self.env_spec, 1)
         self._start: dict[str, Any] = {}
         self._actions: list[np.ndarray] = []
         self._frames = 0
@@ -76,7 +76,16 @@ class TaskEnv(gymnasium.Env[np.ndarray, Any]):
         self.simulator.reset(start["seed"], start["reseed"])
         self._start, self._actions, self._frames = start, [], 0
         self._success, self._success_is_final, self._needs_reset = None, False, False
-        return self._stack.restart(self.env_spec.fields.pack(self.simulator.observe()))
+        return self._stacked(self.simulator.observe(), restarts=True)
+
+    def _stacked(self, values: dict[str, np.ndarray], restarts: bool) -> np.ndarray:
+        """Adds a frame to the stack. Each observation is a new array, so callers may keep it."""
+        frames = self.env_spec.fields.pack(values)[None]
+        if restarts:
+            self._stack.restart(slice(None), frames)
+        else:
+            self._stack.push(frames)
+        return self._stack.observations[0].copy()
 
     def step(self, action: Any) -> StepResult:
         return self.begin_step(action)()
@@ -116,8 +125,7 @@ class TaskEnv(gymnasium.Env[np.ndarray, Any]):
         terminated = bool(outcome.terminated)
 
         def finish() -> StepResult:
-            frame = self.env_spec.fields.pack(finish_observation())
-            observation = self._stack.restart(frame) if restart else self._stack.push(frame)
+            observation = self._stacked(finish_observation(), restart)
             return observation, reward, terminated, bool(out_of_time) and not terminated, info
 
         return finish
@@ -151,7 +159,7 @@ class TaskEnv(gymnasium.Env[np.ndarray, Any]):
             "start": self._start,
             "actions": np.array(self._actions, self.env_spec.action_dtype),
             "rng": self.np_random.bit_generator.state,
-            "checksum": zlib.crc32(self._stack.observation.tobytes()),
+            "checksum": zlib.crc32(self._stack.observations.tobytes()),
         }
 
     def restore(self, state: dict[str, Any]) -> np.ndarray | None:

@@ -1,7 +1,6 @@
 """The user's own Gymnasium environment, checked at every step."""
 
-import copy
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any, Literal
 
 import gymnasium
@@ -9,22 +8,15 @@ import numpy as np
 from gymnasium import spaces
 from gymnasium.wrappers import AddRenderObservation
 
-from paceline_actors.config import EnvConfig
 from paceline_actors.envs.gl_on_demand import GlOnDemand
 from paceline_actors.envs.global_random import GlobalRandom
 from paceline_actors.envs.gym_actions import action_range
-from paceline_actors.envs.gym_observations import leaves
-from paceline_actors.envs.gym_registry import env_maker
+from paceline_actors.envs.gym_observations import FieldReader, leaves
+from paceline_actors.envs.gym_source import GymSource
 from paceline_actors.envs.gym_wrappers import WrapperCheck, tap_score
-from paceline_actors.envs.simulator import Outcome, Simulator, as_array, numbers_in
+from paceline_actors.envs.simulator import SUCCESS_RULES, Outcome, Simulator, as_array, numbers_in
 from paceline_actors.media import draw_fields
-from paceline_actors.tasks import Task
-from paceline_base.errors import EnvError, InputError
-from paceline_replay.fields import Fields
-
-_NOTICEABLE_ASPECT = 1.35  # Beyond 4:3.
-# The first is Meta-World's name, and the second that of Gymnasium-Robotics and Stable-Baselines3.
-_SUCCESS_RULES: dict[str, Literal["last", "any"]] = {"success": "any", "is_success": "last"}
+from paceline_base.errors import InputError
 
 
 def _is_nan(value: Any) -> bool:
@@ -53,35 +45,25 @@ class _ByteFrames(gymnasium.Wrapper):
 
 
 class UserGym(Simulator):
-    def __init__(self, task: Task, config: EnvConfig, seed: int = 0) -> None:
-        self._task = task
-        self._config = config
-        self._random = GlobalRandom(seed)
-        self._gl = GlOnDemand()
-        with self._gl.watching():
-            with GlobalRandom(0).installed():  # A module is imported once, for all of its users.
-                make = env_maker(task)
-            self.env = self._make(make)
-            sees_an_image = any(leaf.image_shape for leaf in leaves(self.env.observation_space))
-            if config.pixels and not sees_an_image:
-                self.env = self._rendered(make)
-        self._wrapper_check = WrapperCheck(self.env, task)
+    def __init__(self, source: GymSource) -> None:
+        self._source, self._task, self._config = source, source.task, source.config
+        self._call, self._refuse, self._gl = source.call, source.refusal, source.gl
+        self.env = source.env
+        sees_an_image = any(leaf.image_shape for leaf in leaves(self.env.observation_space))
+        if self._config.pixels and not sees_an_image:
+            with self._gl.watching():
+                self.env = self._rendered()
+        self._wrapper_check = WrapperCheck(self.env, self._task)
         self._score_tap = tap_score(self.env)
         self.own_module = type(self.env.unwrapped).__module__
         self.found_gl = self._gl.was_needed and not self._gl.problem
         self.frames_per_second = self.env.metadata.get("render_fps") or 30.0
-        self.actions = action_range(self.env.action_space, task)
-        self._choose_fields()
+        self.actions = action_range(self.env.action_space, self._task)
+        self._reader = FieldReader(self.env.observation_space, self._config, self._task)
+        self.fields, self.warnings = self._reader.fields, self._reader.warnings
         self._observation: Any = None
 
-    def _make(self, make: Callable[..., Any], **options: Any) -> Any:
-        options |= copy.deepcopy(self._config.kwargs)  # An environment may change its arguments.
-        env = self._call("its constructor", make, **options)
-        if not isinstance(env, gymnasium.Env):
-            raise InputError(f"{self._task} made {type(env).__name__}, which is no gymnasium.Env.")
-        return env
-
-    def _rendered(self, make: Callable[..., Any]) -> Any:
+    def _rendered(self) -> Any:
         """Returns the environment wrapped to observe its rendered frames, and with `env.proprio`
         its own observation too."""
         if self.env.render_mode != "rgb_array":
@@ -91,7 +73,7 @@ class UserGym(Simulator):
                     "Drop it, to learn from what the environment observes."
                 )
             self.env.close()
-            self.env = self._make(make, render_mode="rgb_array")
+            self.env = self._source.make(render_mode="rgb_array")
         # The wrapper resets it with no seed, and Gymnasium's MuJoCo aims its camera at that state.
         self._call("reset", self.env.reset, seed=0)
         return self._call(
@@ -101,46 +83,9 @@ class UserGym(Simulator):
             not self._config.proprio,
         )
 
-    def _choose_fields(self) -> None:
-        config, found = self._config, list(leaves(self.env.observation_space))
-        kept = [leaf for leaf in found if config.pixels is not False or not leaf.image_shape]
-        if not kept or len({leaf.name for leaf in kept}) < len(kept):
-            problem = "two fields of one name" if kept else "no field that env.pixels allows"
-            raise InputError(f"{self._task} observes {problem}: {self.env.observation_space}.")
-        first = kept[0]
-        is_one_picture = first.image_shape and not first.path and first.space.dtype == np.uint8
-        keeps_aspect = not is_one_picture if config.keep_aspect is None else config.keep_aspect
-        try:
-            self._leaves = {leaf.name: (leaf, leaf.field(config, keeps_aspect)) for leaf in kept}
-        except InputError as error:
-            raise InputError(f"{self._task} {error}") from None
-        self.fields = Fields({name: field for name, (_, field) in self._leaves.items()})
-        if config.keep_aspect is None and is_one_picture and first.image_shape:
-            height, width, _ = first.image_shape
-            if max(height / width, width / height) > _NOTICEABLE_ASPECT:
-                self.warnings = [
-                    f"The {width}×{height} image is squashed into a square. env.keep_aspect=true "
-                    "leaves its shape as it is."
-                ]
-
-    def _call(self, what: str, function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-        try:
-            with self._random.installed():
-                return function(*args, **kwargs)
-        except (gymnasium.error.DependencyNotInstalled, ModuleNotFoundError) as error:
-            raise InputError(f"{self._task} needs a package that is missing: {error}") from error
-        except (Exception, SystemExit) as error:
-            cause = f"{type(error).__name__}: {error}\n{self._gl.problem}".rstrip()
-            raise EnvError(f"The environment {self._task} raised in {what}: {cause}") from error
-
-    def _refuse(self, problem: str) -> EnvError:
-        return EnvError(f"The environment {self._task} returned {problem}. Fix the environment.")
-
-    def _take_result(self, result: Any, length: int) -> tuple[Any, ...]:
-        if not isinstance(result, tuple) or len(result) != length:
-            raise self._refuse(f"something other than Gymnasium's tuple of {length}")
-        self._observation = result[0]
-        return result[1:]
+    def _take_result(self, result: Any, length: int) -> list[Any]:
+        self._observation, *others = self._source.results(result, length)
+        return others
 
     def _reward(self, value: Any) -> float:
         number = as_array(value)
@@ -160,14 +105,14 @@ class UserGym(Simulator):
         flag that is missing, None or NaN gives None."""
         if not isinstance(info, Mapping | None):
             raise self._refuse(f"the info {info!r:.60}, which is not a dictionary")
-        for key, rule in _SUCCESS_RULES.items():
+        for key, rule in SUCCESS_RULES.items():
             value = info.get(key) if info else None
             if value is not None and not _is_nan(value):
                 return self._flag(f"info[{key!r}]", value), rule
         return None, "any"
 
     def reset(self, seed: int, reseed: bool) -> None:
-        self._random = GlobalRandom(seed)
+        self._source.random = GlobalRandom(seed)
         # Apart from `seed`, which gives the environment's own generator the same stream.
         self.env.action_space.seed(seed + 1)
         self.env.observation_space.seed(seed + 2)
@@ -196,14 +141,14 @@ class UserGym(Simulator):
 
     def observe(self) -> dict[str, np.ndarray]:
         try:
-            return {n: leaf.read(self._observation, f) for n, (leaf, f) in self._leaves.items()}
+            return self._reader.read(self._observation)
         except ValueError as error:
             raise self._refuse(str(error)) from None
 
     def picture(self) -> np.ndarray:
         """Returns a picture for videos: the observation's one image as it came, or else a drawing
         of the images or numbers that the agent sees."""
-        leaf, _ = next(iter(self._leaves.values()))
+        leaf = self._reader.leaves[0]
         if not leaf.path and self.fields.lone_uint8_image and leaf.image_shape[2] in (1, 3):  # type: ignore[index]
             image = np.atleast_3d(leaf.channels_last(as_array(self._observation)))
             return np.broadcast_to(image, (*image.shape[:2], 3)).copy()

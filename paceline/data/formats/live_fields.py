@@ -49,9 +49,10 @@ def answer(name: str, env: dict[str, Any]) -> dict[str, LiveField]:
 
         specs = suite.load(*DMC_TASKS[task.name]).observation_spec()
         return {"state": LiveField([key for key in specs if 0 not in specs[key].shape])}
-    from paceline_actors.envs.user_gym import UserGym
+    from paceline_actors.envs.factory import make_env
 
-    simulator, fields = UserGym(task, config), {}
+    simulator: Any = make_env(task, config).simulator
+    fields = {}
     for leaf in leaves(simulator.env.observation_space):
         space, code = leaf.space, []
         if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):

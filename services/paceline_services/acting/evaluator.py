@@ -6,20 +6,17 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from statistics import fmean
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from paceline_actors.envs.groups import as_steps
+from paceline_actors.envs.batch import Steps, WholeEnvBatch
 from paceline_actors.evaluation import Episode, play_episodes, reset_options
 from paceline_actors.step_meter import StepMeter, StepTotals
 from paceline_actors.tasks import parse_task
+from paceline_base.errors import InputError
 from paceline_services.acting.assembly import make_player
 from paceline_services.planning.config import RunConfig
 from paceline_services.planning.seeds import derive_seed, whole_seeds
-
-if TYPE_CHECKING:
-    from paceline_actors.envs.task_env import StepResult, TaskEnv
 
 log = logging.getLogger(__name__)
 _MOST_KEPT_ACTIONS = 2000  # Of one episode.
@@ -58,16 +55,15 @@ class Evaluator:
     a forward pass rounds. So no score depends on which evaluator played it, or beside what."""
 
     def __init__(self, config: RunConfig) -> None:
-        self._config = config
-        self._envs = [self._make_env()]
-        self.spec = self._envs[0].env_spec
+        self._config, self._width = config, config.eval.envs
+        self._envs = self._make_envs(1)
+        self.spec = self._envs.env_spec
         self.player = make_player(config, self.spec)
-        self._width = config.eval.envs
 
-    def _make_env(self) -> "TaskEnv":
-        from paceline_actors.envs.factory import make_env
+    def _make_envs(self, count: int, on_made: Callable[[], None] = lambda: None) -> WholeEnvBatch:
+        from paceline_actors.envs.factory import make_list
 
-        return make_env(parse_task(self._config.task), self._config.env)
+        return make_list(parse_task(self._config.task), self._config.env, [None] * count, on_made)
 
     def score(
         self,
@@ -88,20 +84,35 @@ class Evaluator:
     def _play(self, frame: int, numbers: range, video: bool, on_step: Callable[[], None]) -> Scores:
         from paceline_actors.media import Video, encode_observation
 
-        while len(self._envs) < len(numbers):
-            self._envs.append(self._make_env())
-            on_step()
-        first_env, seed = self._envs[0], self._config.seed
-        film = Video()
+        # A vector environment's episodes may depend on its width, so it is always the same.
+        count = min(self._width, self._config.episodes_per_mark)
+        if len(self._envs) < max(count, len(numbers)):
+            self._envs.close()
+            self._envs = self._make_envs(max(count, len(numbers)), on_step)
+        envs, seed, film = self._envs, self._config.seed, Video()
+        if not len(numbers) <= len(envs) <= self._width:
+            raise InputError(
+                f"{self._config.task} makes {len(envs)} environments at once, and takes no "
+                f"`num_envs`. Give eval.envs={len(envs)}."
+            )
         opening: list[np.ndarray] = []
-
         may_be_endless = (
             self._config.task.startswith("gym:") and not self._config.env.max_episode_frames
         )
         patience = self._config.recovery.report_wait_seconds if may_be_endless else math.inf
         started = time.monotonic()
 
-        def watch(place: int, observation: np.ndarray) -> None:
+        meter = StepMeter(len(envs), self._config.agent.discount)
+        actions: list[tuple[np.ndarray, np.ndarray]] = []
+
+        def show(frame: np.ndarray) -> None:
+            if video and film.has_room:
+                film.show_beside_last(self.player.view(0))
+                film.add(envs.picture(frame))
+            if len(opening) < 2 * self.spec.frame_stack:
+                opening.append(envs.observations[0].copy())
+
+        def watch(taken: np.ndarray, steps: Steps) -> None:
             nonlocal patience
             on_step()
             if (seconds := time.monotonic() - started) > patience:
@@ -111,19 +122,11 @@ class Evaluator:
                     "never end, set env.max_episode_frames.",
                     *(frame, seconds),
                 )
-            if numbers[place] == 0 and video and film.has_room:
-                film.show_beside_last(self.player.view(place))
-                film.add(first_env.render())
-            if numbers[place] == 0 and len(opening) < 2 * self.spec.frame_stack:
-                opening.append(observation)
-
-        meters = [StepMeter(1, self._config.agent.discount) for _ in numbers]
-        actions: list[list[np.ndarray]] = [[] for _ in numbers]
-
-        def count(place: int, action: np.ndarray, result: "StepResult") -> None:
-            meters[place].add(as_steps(self.spec, [result]))
-            if len(actions[place]) < _MOST_KEPT_ACTIONS:
-                actions[place].append(action.copy())
+            if numbers.start == 0 and steps.was_taken[0]:
+                show(steps.frames[0])
+            meter.add(steps)
+            if len(actions) < _MOST_KEPT_ACTIONS:
+                actions.append((taken[: len(numbers)].copy(), steps.was_taken[: len(numbers)]))
 
         seeds = whole_seeds(derive_seed(seed, "evaluation", frame), numbers.stop)[numbers.start :]
         rngs = [
@@ -131,14 +134,21 @@ class Evaluator:
             for number in numbers
         ]
         options = [reset_options(parse_task(self._config.task), number) for number in numbers]
+        envs.start_evaluation(seeds, options)
+        on_step()
+        if numbers.start == 0:
+            show(self.spec.newest_frame(envs.observations[0]))
+        episodes = play_episodes(envs, self.player, rngs, self._width, watch)
         return Scores(
-            play_episodes(self._envs, self.player, seeds, rngs, self._width, watch, options, count),
-            film.encode(first_env.metadata["render_fps"]),
+            episodes,
+            film.encode(envs.steps_per_second),
             encode_observation(self.spec.fields, opening[-1]) if opening else None,
-            totals=sum((meter.take() for meter in meters), StepTotals()),
-            actions=[np.array(of_episode) for of_episode in actions],
+            totals=meter.take(),
+            actions=[
+                np.array([taken[slot] for taken, was_taken in actions if was_taken[slot]])
+                for slot in range(len(numbers))
+            ],
         )
 
     def close(self) -> None:
-        for env in self._envs:
-            env.close()
+        self._envs.close()

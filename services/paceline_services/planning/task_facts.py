@@ -6,6 +6,7 @@ import sys
 import tempfile
 import traceback
 from collections.abc import Sequence
+from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -35,6 +36,8 @@ class TaskFacts:
     steps_per_second: float | None = None  # In the task's own time.
     step_wall_seconds: float | None = None  # What one takes here.
     env_module: str | None = None  # Where the class of a `gym:` task is defined.
+    is_vector: bool = False
+    fixed_envs: int | None = None  # The rows of a vector environment that cannot be given a number.
 
     def to_json(self) -> dict[str, Any]:
         return vars(self) | {"spec": self.spec.to_json(), "actions": vars(self.actions)}
@@ -46,32 +49,36 @@ class TaskFacts:
 
 
 def probe_here(task_name: str, config: EnvConfig) -> TaskFacts:
-    from paceline_actors.envs.factory import make_env
+    from paceline_actors.envs.env_list import EnvList
+    from paceline_actors.envs.factory import make_list
     from paceline_actors.gl import probe_gl
     from paceline_replay.codec import KEY_FRAME_INTERVAL, encode_frames
 
-    task = parse_task(task_name)
+    task, rng = parse_task(task_name), np.random.default_rng(0)
     try:
-        with make_env(task, config, seed=0) as env:
-            for number in range(len(task.members) * ("+" in task.name)):  # They may not be alike.
-                env.reset(options={"task": number})
-            observations, times = [env.reset()[0]], [uncrowded_seconds()]
-            while len(observations) < KEY_FRAME_INTERVAL:
-                observation, _, terminated, truncated, _ = env.step(env.action_space.sample())
-                observations.append(env.reset()[0] if terminated or truncated else observation)
+        with closing(make_list(task, config, [0], is_trial=True)) as envs:
+            if isinstance(envs, EnvList) and "+" in task.name:  # They may not be alike.
+                for number in range(len(task.members)):
+                    envs.envs[0].reset(options={"task": number})
+            frames, times = [envs.start()[0]], [uncrowded_seconds()]
+            while len(frames) < KEY_FRAME_INTERVAL:
+                envs.step(envs.env_spec.random_actions(rng, len(envs)))
+                frames.append(envs.env_spec.newest_frame(envs.observations[0]).copy())
                 times.append(uncrowded_seconds())
     except EnvError as error:
         raise RunFailedError(f"{error}\n\n{traceback.format_exc()}") from error
-    frames = encode_frames([env.env_spec.newest_frame(stack) for stack in observations])
-    gl = probe_gl() if task.uses_mujoco or env.simulator.found_gl else None
-    frame_bytes = sum(map(len, frames)) // len(frames)
-    backend, renderer = (gl.name, str(gl)) if gl else (None, None)
-    simulator, rate = env.simulator, env.metadata["render_fps"]
-    facts = TaskFacts(
-        env.env_spec, frame_bytes, backend, renderer, simulator.actions, simulator.warnings, rate
+    simulator = envs.envs[0].simulator if isinstance(envs, EnvList) else envs
+    gl = probe_gl() if task.uses_mujoco or simulator.found_gl else None
+    return TaskFacts(
+        envs.env_spec,
+        sum(map(len, encode_frames(frames))) // len(frames),
+        *((gl.name, str(gl)) if gl else (None, None)),
+        *(simulator.actions, simulator.warnings, envs.steps_per_second),
+        step_wall_seconds=float(np.median(np.diff(times))) / len(envs),
+        env_module=simulator.own_module,
+        is_vector=not isinstance(envs, EnvList),
+        fixed_envs=None if isinstance(envs, EnvList) else envs.fixed_envs,
     )
-    seconds = float(np.median(np.diff(times)))
-    return replace(facts, step_wall_seconds=seconds, env_module=simulator.own_module)
 
 
 def answer_request(path: str, *search_path: str) -> None:

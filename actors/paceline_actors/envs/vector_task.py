@@ -1,0 +1,210 @@
+"""A Gymnasium vector environment, in any of its three autoreset modes, as a batch."""
+
+import sys
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from gymnasium.vector import AutoresetMode
+
+from paceline_actors.envs.batch import Steps
+from paceline_actors.envs.frame_stack import FrameStacks
+from paceline_actors.envs.global_random import GlobalRandom
+from paceline_actors.envs.gym_actions import action_range
+from paceline_actors.envs.gym_observations import FieldReader
+from paceline_actors.envs.gym_source import GymSource
+from paceline_actors.envs.gym_wrappers import refuse_vector_wrappers
+from paceline_actors.envs.simulator import LARGEST_NUMBER, SUCCESS_RULES, as_array
+from paceline_actors.envs.vector_info import FINAL_OBSERVATION_KEYS, is_given, step_numbers
+from paceline_actors.media import draw_fields
+from paceline_base.errors import InputError
+from paceline_replay.spec import EnvSpec
+
+
+def _declared_mode(source: GymSource) -> AutoresetMode:
+    declared = source.env.metadata.get("autoreset_mode")
+    try:
+        return AutoresetMode(declared)
+    except ValueError:
+        raise InputError(
+            f'{source.task} has {declared!r} as its metadata["autoreset_mode"]. Declare a '
+            "gymnasium.vector.AutoresetMode there: a wrong guess would join two episodes."
+        ) from None
+
+
+class VectorTask:
+    """Never gives replay a reset as a step, and ends each episode at its true last observation."""
+
+    def __init__(self, source: GymSource, seed: int) -> None:
+        task, config, env = source.task, source.config, source.env
+        self._source, self._env, self._seed = source, env, seed
+        self._mode = _declared_mode(source)
+        refuse_vector_wrappers(env, task)
+        self._reader = FieldReader(env.single_observation_space, config, task)
+        if config.pixels and not self._reader.fields.images:
+            raise InputError(
+                f"env.pixels=true cannot render the vector environment {task}. Let it observe its "
+                "images, or drop the setting."
+            )
+        self.actions = actions = action_range(env.single_action_space, task)
+        fields, self.warnings = self._reader.fields, self._reader.warnings
+        self.env_spec = EnvSpec(
+            fields, config.frame_stack, "repeat", actions.discrete, actions.size
+        )
+        self.steps_per_second = env.metadata.get("render_fps") or 30.0
+        self.fixed_envs = None if source.takes_num_envs else len(self)
+        self.own_module = type(env.unwrapped).__module__
+        self.found_gl = source.gl.was_needed and not source.gl.problem
+        self._stacks = FrameStacks(self.env_spec, len(self))
+        self._awaits_reset = self._nowhere = np.zeros(len(self), bool)
+        self._success, self._has_succeeded = np.full(len(self), np.nan), self._nowhere.copy()
+        self._starts = 0
+        self._tensor: Any = None  # One of its own, if it works on torch's tensors.
+
+    def __len__(self) -> int:
+        return int(self._env.num_envs)
+
+    @property
+    def observations(self) -> np.ndarray:
+        return self._stacks.observations
+
+    def start(self) -> np.ndarray:
+        # A resume cannot bring back the episodes, and must not play the run's first ones again.
+        self._starts += 1
+        seed = np.random.SeedSequence([self._seed, self._starts]).generate_state(1)[0] // 4
+        return self._reset_all(int(seed))
+
+    def start_evaluation(self, seeds: Sequence[int], options: Sequence[Any] = ()) -> None:
+        """Begins an episode in every row, all from the first seed."""
+        self._reset_all(seeds[0] // 2)  # Rows add their numbers to it, and must stay below 2**31.
+
+    def _reset_all(self, seed: int) -> np.ndarray:
+        self._source.random = GlobalRandom(seed)
+        observations = self._reset(seed=seed)
+        first = self._reader.first_value(observations)
+        self._tensor = first if hasattr(first, "requires_grad") else None
+        self._awaits_reset = self._nowhere
+        self._begin(np.arange(len(self)), frames := self._frames(observations))
+        return frames
+
+    def _reset(self, **options: Any) -> Any:
+        return self._source.results(self._source.call("reset", self._env.reset, **options), 2)[0]
+
+    def _begin(self, slots: np.ndarray, frames: np.ndarray) -> None:
+        self._stacks.restart(slots, frames)
+        self._success[slots], self._has_succeeded[slots] = np.nan, False
+
+    def _frames(self, observations: Any) -> np.ndarray:
+        """Returns a copy of a batch of observations, since simulators reuse their buffers."""
+        try:
+            return self.env_spec.fields.pack_rows(self._reader.read(observations, len(self)))
+        except ValueError as error:
+            raise self._source.refusal(str(error)) from None
+
+    def _in_its_form(self, array: np.ndarray) -> Any:
+        if self._tensor is None:
+            return array
+        return sys.modules["torch"].as_tensor(array, device=self._tensor.device)
+
+    def step(self, actions: np.ndarray) -> Steps:
+        source, was_taken = self._source, ~self._awaits_reset
+        if actions.dtype.kind == "f" and not np.isfinite(actions).all():
+            raise ValueError("The policy chose an action that is not finite.")
+        own_actions = self._in_its_form(self.actions.env_actions(actions))
+        result = source.call("step", self._env.step, own_actions)
+        observations, reward, terminated, truncated, info = source.results(result, 5)
+        if not isinstance(info, Mapping):
+            raise source.refusal(f"the info {info!r:.60}, which is not a dictionary")
+        # Some simulators repeat the last step's results in a call that only resets.
+        rewards = np.where(was_taken, self._column("rewards", reward), 0.0)
+        if not (np.abs(rewards) < LARGEST_NUMBER).all():
+            raise source.refusal("a reward that is not a finite number")
+        terminated = self._flags("terminated", terminated) & was_taken
+        truncated = self._flags("truncated", truncated) & was_taken & ~terminated
+        ended, frames = terminated | truncated, self._frames(observations)
+        was_reset = ended if self._mode is AutoresetMode.SAME_STEP else self._nowhere
+        numbers = {
+            name: np.where(was_taken, values, np.nan)
+            for name, values in step_numbers(info, was_reset).items()
+        }
+        success, has_frame = self._judge_success(numbers), was_taken
+        begun = np.flatnonzero(~was_taken if self._mode is AutoresetMode.NEXT_STEP else ended)
+        first_frames = frames[begun]
+        if self._mode is AutoresetMode.NEXT_STEP:
+            self._awaits_reset = ended
+        elif len(begun) and self._mode is AutoresetMode.SAME_STEP:
+            has_frame = ~(self._put_last_frames(frames, ended, info) & truncated)
+        elif len(begun):
+            reset = self._reset(options={"reset_mask": self._in_its_form(ended.copy())})
+            first_frames = self._frames(reset)[begun]
+        self._stacks.push(frames)
+        self._begin(begun, first_frames)
+        return Steps(
+            *(frames, rewards, rewards, terminated, truncated, self._nowhere, self._nowhere),
+            *(was_taken, has_frame, success, begun, first_frames, numbers),
+        )
+
+    def _put_last_frames(
+        self, frames: np.ndarray, ended: np.ndarray, info: Mapping[Any, Any]
+    ) -> np.ndarray:
+        """Puts the ended episodes' last observations in `frames`, and returns which were lost.
+
+        A lost one repeats the frame before it, as padding does. Only a step that terminates is
+        stored with that: its reward counts, and nothing bootstraps from it.
+        """
+        key = next((key for key in FINAL_OBSERVATION_KEYS if info.get(key) is not None), "")
+        is_kept = ended & is_given(info, key, len(self))
+        if isinstance(final := info.get(key), np.ndarray) and final.dtype == object:
+            is_kept &= np.array([observation is not None for observation in final])
+            try:
+                for slot in np.flatnonzero(is_kept):
+                    frames[slot] = self.env_spec.fields.pack(self._reader.read(final[slot]))
+            except ValueError as error:
+                raise self._source.refusal(f"in info[{key!r}] {error}") from None
+        elif is_kept.any():
+            frames[is_kept] = self._frames(final)[is_kept]
+        is_lost = ended & ~is_kept
+        frames[is_lost] = self._stacks.newest_frames[is_lost]
+        return is_lost
+
+    def _column(self, name: str, values: Any) -> np.ndarray:
+        array = as_array(values)
+        if array.shape not in ((len(self),), (len(self), 1)) or array.dtype.kind not in "biuf":
+            raise self._source.refusal(
+                f"{name} of shape {array.shape} and type {array.dtype}, where {len(self)} numbers "
+                "are expected, one for each environment"
+            )
+        return array.ravel() if array.dtype == bool else array.ravel().astype(np.float64)
+
+    def _flags(self, name: str, values: Any) -> np.ndarray:
+        flags = self._column(name, values)
+        if flags.dtype != bool and not ((flags == 0) | (flags == 1)).all():
+            raise self._source.refusal(f"{name}={values!r:.60}, which is not all true or false")
+        return flags.astype(bool)
+
+    def _judge_success(self, numbers: Mapping[str, np.ndarray]) -> np.ndarray:
+        """Returns whether each episode would count as a success if it ended at this step."""
+        if key := next((key for key in SUCCESS_RULES if key in numbers), None):
+            is_known = ~np.isnan(numbers[key])
+            now = self._flags(f"info[{key!r}]", np.where(is_known, numbers[key], 0))
+            if (self._source.config.success or SUCCESS_RULES[key]) == "any":
+                self._has_succeeded |= now
+        else:
+            is_known = now = self._nowhere
+        is_judged = is_known | ~np.isnan(self._success)
+        self._success = np.where(is_judged, self._has_succeeded | now, np.nan)
+        return self._success.copy()
+
+    def picture(self, frame: np.ndarray) -> np.ndarray:
+        """Returns a picture for videos of the first row, whose newest frame this is."""
+        return draw_fields(self.env_spec.fields, frame)
+
+    def state(self) -> dict[str, Any]:
+        return {"starts": self._starts}
+
+    def restore(self, state: dict[str, Any]) -> tuple[np.ndarray, np.ndarray]:
+        self._starts = state["starts"]
+        return np.arange(len(self)), self.start()
+
+    def close(self) -> None:
+        self._env.close()
