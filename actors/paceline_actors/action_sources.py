@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Protocol
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from paceline_replay.columns import Columns
 
@@ -11,10 +12,10 @@ from paceline_replay.columns import Columns
 class _ActionSource(Protocol):
     """Observations and actions have a row for each environment."""
 
-    def begin_episodes(self, rows: Sequence[int] | None = None) -> None:
+    def begin_episodes(self, rows: np.ndarray | None = None) -> None:
         """Starts new episodes in the given rows of the batch, or in all of them."""
 
-    def observe(self, actions: np.ndarray, rewards: Sequence[float]) -> None:
+    def observe(self, actions: np.ndarray, rewards: ArrayLike) -> None:
         """Takes note of the actions that were really taken, and of their learning rewards."""
 
 

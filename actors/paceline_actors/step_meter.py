@@ -1,7 +1,7 @@
 """Counts what an agent meets in its environments, for the diagnosis of its run."""
 
 import threading
-from dataclasses import dataclass, fields
+from dataclasses import astuple, dataclass, fields
 
 import numpy as np
 
@@ -70,17 +70,15 @@ class StepMeter:
             steps.truncated,
             steps.life_lost,
         )
+        kept, rewards = (self._envs, self._last_frames), steps.learning_rewards
         with self._lock:
-            _count(
-                *(self._totals, self._envs, self._last_frames),
-                *(frames, steps.learning_rewards, masks, self._discount),
-            )
+            _count(self._totals, *kept, frames, rewards, masks, self._discount)
 
     def take(self) -> StepTotals:
         """Returns the sums since the last call."""
         with self._lock:
             totals, self._totals = self._totals, np.zeros_like(self._totals)
-        kinds = (type(each.default) for each in fields(StepTotals))
+        kinds = map(type, astuple(StepTotals()))
         return StepTotals(*(kind(total) for kind, total in zip(kinds, totals, strict=True)))
 
 

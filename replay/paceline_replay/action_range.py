@@ -33,6 +33,8 @@ class ActionRange:
         """Converts N of an agent's actions to the environment's own. From -1 to 1, each whole
         number of an integer range gets an equal share."""
         dtype, shape = self.low.dtype, (len(actions), *self.low.shape)
+        if self.discrete and not self.low.shape:
+            return (self.low + actions).astype(dtype)
         if self.discrete:
             digits = np.array(np.unravel_index(actions, self._counts)).T.reshape(shape)
             return (self.low + digits).astype(dtype)

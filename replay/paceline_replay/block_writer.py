@@ -59,7 +59,7 @@ class BlockWriter:
         self._recent_steps: dict[int, list[dict[str, Any]]] = {}  # By episode, for the rule.
         # The first `_count` entries of these arrays wait to be cut, oldest first.
         self._count = self._weight_version = 0
-        self._entries = {
+        self._entries: Columns = {
             "labels": np.empty((0, 5), np.int64),
             "frames": self._first_frames[:0],
             **{name: column.filled(0) for name, column in self._declared.items()},

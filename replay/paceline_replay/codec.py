@@ -105,7 +105,7 @@ def encode_chunks(
 
 def encode_frames(frames: Sequence[np.ndarray] | np.ndarray) -> list[bytes]:
     """Encodes consecutive frames as one chunk."""
-    pixels = np.require(frames, np.uint8, "CW")
+    pixels = np.require(frames, np.uint8, ["C", "W"])
     return list(encode_chunks(pixels, np.arange(len(pixels)), np.array([len(pixels)])))
 
 

@@ -108,8 +108,10 @@ class VectorTask:
 
     def step(self, actions: np.ndarray) -> Steps:
         source, was_taken = self._source, ~self._awaits_reset
-        if actions.dtype.kind == "f" and not np.isfinite(actions).all():
-            raise ValueError("The policy chose an action that is not finite.")
+        spec = self.env_spec
+        low, high = (0, spec.action_size - 1) if spec.discrete else (-1, 1)
+        if not low <= actions.min() <= actions.max() <= high:
+            raise ValueError(f"The policy chose an action that is not from {low} to {high}.")
         own_actions = self._in_its_form(self.actions.env_actions(actions))
         result = source.call("step", self._env.step, own_actions)
         observations, reward, terminated, truncated, info = source.results(result, 5)

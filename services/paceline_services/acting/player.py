@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import ArrayLike
 
 from paceline_learner.agents.registry import make_policy
 from paceline_learner.config import AgentConfig
@@ -80,10 +81,10 @@ class Player:
             else:
                 tensor.copy_(torch.tensor(given))
 
-    def begin_episodes(self, rows: Sequence[int] | None = None) -> None:
+    def begin_episodes(self, rows: np.ndarray | None = None) -> None:
         """Starts new episodes in the given rows of the batch, or in all of them."""
         if len(self._is_first):
-            self._is_first[slice(None) if rows is None else list(rows)] = True
+            self._is_first.numpy()[slice(None) if rows is None else rows] = True
 
     def explore(self, observations: np.ndarray, global_step: int) -> tuple[np.ndarray, Columns]:
         """Returns actions for training, and the extra columns that the policy recorded."""
@@ -139,12 +140,12 @@ class Player:
         return actions if spec.discrete else actions.clip(-1, 1).astype(np.float32, copy=False)
 
     @torch.no_grad()
-    def observe(self, actions: np.ndarray, rewards: Sequence[float]) -> None:
+    def observe(self, actions: np.ndarray, rewards: ArrayLike) -> None:
         """The actions that were really taken, and their learning rewards."""
         if self._state:
             self._state = self.observed(self._state, actions, rewards)
 
-    def observed(self, state: State, actions: np.ndarray, rewards: Sequence[float]) -> State:
+    def observed(self, state: State, actions: np.ndarray, rewards: ArrayLike) -> State:
         """Returns the state once these actions were taken, and earned these learning rewards."""
         earned = torch.tensor(rewards, dtype=torch.float64).to(self.device)
         return self.policy.observe(state, torch.tensor(actions).to(self.device), earned)

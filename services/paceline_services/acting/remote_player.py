@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from paceline_replay.columns import Columns
 from paceline_services.planning.role_plans import ActingPlan
@@ -53,8 +54,8 @@ class RemotePlayer:
     def set_rank(self, actor: int, actors: int) -> None:
         self._rank = (actor, actors)
 
-    def begin_episodes(self, rows: Sequence[int] | None = None) -> None:
-        self._is_first[slice(None) if rows is None else list(rows)] = True
+    def begin_episodes(self, rows: np.ndarray | None = None) -> None:
+        self._is_first[slice(None) if rows is None else rows] = True
 
     def explore(self, observations: np.ndarray, global_step: int) -> tuple[np.ndarray, Columns]:
         """Asks the server for exploring actions. If the server is down this raises, with nothing
@@ -78,5 +79,5 @@ class RemotePlayer:
         self._is_first[:] = False
         return reply.actions.copy(), {name: v.copy() for name, v in reply.recorded.items()}
 
-    def observe(self, actions: np.ndarray, rewards: Sequence[float]) -> None:
-        self._last_step = (actions, rewards) if self._memory else None
+    def observe(self, actions: np.ndarray, rewards: ArrayLike) -> None:
+        self._last_step = (actions, np.asarray(rewards).tolist()) if self._memory else None

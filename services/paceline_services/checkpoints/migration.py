@@ -16,9 +16,9 @@ def upgrade_block(record: dict[str, Any]) -> Block:
         record["frames"] = upgrade_frames(record["frames"])
     if "columns" not in record:
         record["columns"] = {name: record.pop(name) for name in STEP_COLUMNS}
-    if "layout" in record:
-        return Block(**record | {"frames": EncodedFrames(**record["frames"])})
-    return Block.of_chunks([Chunk(**record | {"frames": EncodedFrames.of(record["frames"])})])
+    is_block, frames = "layout" in record, record["frames"]
+    record["frames"] = EncodedFrames(**frames) if is_block else EncodedFrames.of(frames)
+    return Block(**record) if is_block else Block.of_chunks([Chunk(**record)])
 
 
 def count_in_blocks(run: dict[str, Any], shards: list[dict[str, Any]]) -> None:

@@ -72,8 +72,11 @@ def probe_here(task_name: str, config: EnvConfig) -> TaskFacts:
     return TaskFacts(
         envs.env_spec,
         sum(map(len, encode_frames(frames))) // len(frames),
-        *((gl.name, str(gl)) if gl else (None, None)),
-        *(simulator.actions, simulator.warnings, envs.steps_per_second),
+        gl_backend=gl.name if gl else None,
+        renderer=str(gl) if gl else None,
+        actions=simulator.actions,
+        warnings=simulator.warnings,
+        steps_per_second=envs.steps_per_second,
         step_wall_seconds=float(np.median(np.diff(times))) / len(envs),
         env_module=simulator.own_module,
         is_vector=not isinstance(envs, EnvList),

@@ -185,7 +185,7 @@ class Recorder:
 
     def add_episodes(self, episodes: Episodes) -> None:
         self._returns.extend(episodes.get(RETURN, ()))
-        self._successes.extend(episodes.get(SUCCESS, ()))
+        self._successes.extend(map(bool, episodes.get(SUCCESS, ())))
         for name, values in episodes.items():
             is_kept = name in (RETURN, SUCCESS) or name in self._unlogged
             if is_kept or len(self._unlogged) < _MOST_METRICS:
