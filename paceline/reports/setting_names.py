@@ -156,6 +156,7 @@ _CONDITIONS: dict[str, Callable[[Result], bool]] = {
     "agent.infonce_weight agent.age_decay agent.least_age_weight": _unless("agent.debiased", False),
     "agent.terminal_weight agent.max_gradient_norm": _unless("agent.debiased", True),
     "aux.weight": _unless("aux.name", "none"),
+    "env.vectorised": _unless("env.vectorised", False),
     "aux.temperature": _unless("aux.similarity", "cosine"),
     "aux.mask_share": _unless("aux.transition", "causal", "gru"),
     "data.share": lambda run: run.workflow == "train" or bool(run.settings.get("data.videos")),
