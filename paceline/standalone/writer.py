@@ -1,5 +1,6 @@
 """Sends the episodes of one environment to the shards."""
 
+import copy
 import math
 from collections.abc import Mapping
 from typing import Any
@@ -33,6 +34,10 @@ class Writer:
         self._shards, self._layout, self._actions = shards, layout, actions
         self._writer = BlockWriter(spec, 1, number, schema=schema, shards=len(shards))
         self._is_under_way = False
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Gives a copy buffers of its own, since arrays that arrive through Ray are read-only."""
+        vars(self).update(state, _writer=copy.deepcopy(state["_writer"]))
 
     def reset(self, observation: Any) -> None:
         """Begins an episode. One that is under way ends as at a time limit."""

@@ -70,7 +70,10 @@ def test_a_varied_ratio_has_one_free_running_point():
     [
         ({"vary": {"actor.env": [1, 2]}}, "Unknown key actor.env. Did you mean actor.envs"),
         ({"vary": {"actor.envs": [1, 0]}}, "actor.envs=0.*not valid"),
-        ({"vary": {"actor.envs": [1, 64]}, "actors": [1, 4]}, "actor.envs=64.*warmup_steps"),
+        (
+            {"vary": {"actor.envs": [1, 64]}, "actors": [1, 4], "replay.warmup_steps": 160},
+            "actor.envs=64.*warmup_steps",
+        ),
         ({"vary": {"learners": [1, 3]}}, "3 learners cannot share a batch"),
         ({"vary": {"replay.capacity": ["10k", 10**11]}}, "does not fit in memory"),
         ({"vary": {"actor.envs": range(1, 10**6)}}, "1,999,998 points, and the limit is 500"),
