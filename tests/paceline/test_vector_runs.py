@@ -48,4 +48,5 @@ def test_an_agent_learns_through_ray(actors, tmp_path):
     with train(tmp_path, LAMPS, *options, "eval.episodes=10", "eval.at_start=false") as command:
         command.finish()
     assert_orderly(tmp_path, [3200, 6400], episodes=10)
-    assert sum(float(row["return"]) for row in eval_rows(tmp_path)[-10:]) >= 38  # Chance gives 13.
+    last = eval_rows(tmp_path)[-10:]
+    assert sum(float(row["episode_return"]) for row in last) >= 38  # Chance gives 13.
