@@ -36,8 +36,8 @@ class Actor:
         discount: float = 1.0,
         state: dict[str, Any] | None = None,
     ) -> None:
-        """It cuts a block once it holds `block_steps`. `discount` is the agent's, under which
-        `meter` measures the real returns. With a `state`, it goes on where a saved one stopped."""
+        """The actor cuts a block once it holds `block_steps`. `discount` is the agent's, under
+        which `meter` measures real returns. With a `state`, it goes on from a saved actor."""
         self.envs, self.allowance = envs, math.inf
         self.index, self.incarnation = writer.actor, writer.incarnation
         self.outbox: deque[Block] = deque()

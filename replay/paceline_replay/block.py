@@ -8,7 +8,7 @@ row r+1, earns the reward of row r+1, and arrives at the frame of row r+1.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
 
@@ -35,7 +35,7 @@ def shard_of(actor: int, episodes: Any, shards: int) -> Any:
 
 @dataclass(frozen=True)
 class Chunk(HasStepColumns):
-    """One episode's part of a block. It has no rows if it only says that the episode has ended."""
+    """A chunk is one episode's part of a block. It has no rows if it only ends the episode."""
 
     actor: int
     incarnation: int
@@ -88,7 +88,7 @@ class Block(HasStepColumns):
 
     @property
     def steps(self) -> int:
-        """Its rows, less the reset frame of each episode that begins in it."""
+        """The block's rows, less the reset frame of each episode that begins in it."""
         return len(self.frames) - len(self.layout) + int(np.count_nonzero(self.layout[:, OFFSET]))
 
     def shard(self, shards: int) -> int:
@@ -104,9 +104,8 @@ class Block(HasStepColumns):
         """Returns a copy that has no priorities, and shares no memory with its message."""
         frames = EncodedFrames(arenas.keep(self.frames.data), self.frames.sizes.copy())
         columns = {name: values.copy() for name, values in self.columns.items()}
-        return replace(
-            self, layout=self.layout.copy(), frames=frames, columns=columns, priorities=None
-        )
+        origin = (self.actor, self.incarnation, self.number, self.weight_version)
+        return Block(*origin, self.layout.copy(), frames, columns, self.compressed)
 
     def chunks(self, extras: Mapping[str, Column]) -> Iterator[Chunk]:
         """Yields views of its chunks. `extras` declares those of its columns that skip steps."""
