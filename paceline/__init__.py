@@ -45,7 +45,7 @@ if TYPE_CHECKING:
     from paceline_replay.batch import Window as Window
     from paceline_replay.columns import Column as Column
     from paceline_replay.columns import Statistic as Statistic
-    from paceline_services.distributed.runtime import local_ray as local_ray
+    from paceline_services.distributed.starting.runtime import local_ray as local_ray
     from paceline_services.records.callbacks import Callback as Callback
 
 # Loaded on first use, so that importing Paceline is quick.
@@ -80,7 +80,7 @@ _HOMES = {
     "import_data": "paceline.data.importing",
     "import_weights": "paceline.foreign_weights.importing",
     "load_policy": "paceline.trained.loading",
-    "local_ray": "paceline_services.distributed.runtime",
+    "local_ray": "paceline_services.distributed.starting.runtime",
     "make_env": "paceline.trained.environment",
     "minimise": "paceline_learner.optimize",
     "offline": "paceline.runs.training_on_data",

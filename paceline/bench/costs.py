@@ -58,7 +58,7 @@ def real_chunk(plan: RunPlan) -> Block:
 def shard_costs(plan: RunPlan) -> dict[str, object]:
     chunk, numbers = real_chunk(plan), count()
     with lone_shard(plan) as shard:
-        from paceline_services.distributed.messages import Control
+        from paceline_services.distributed.transport.messages import Control
 
         assert shard.report is not None
         process, control = psutil.Process(shard.report.pid), Control()

@@ -26,13 +26,13 @@ class Still(gymnasium.Env):
 
 def crowded_run(options: Options, settings: dict[str, Any]) -> dict[str, float]:
     from paceline.bench.runs import steady_state
-    from paceline_services.distributed.runtime import local_ray
+    from paceline_services.distributed.starting.runtime import local_ray
 
     with local_ray():  # It must be the first to import Ray.
         import ray
 
         from paceline.bench.crowd_process import Crowd
-        from paceline_services.distributed.worker import Worker
+        from paceline_services.distributed.supervising.worker import Worker
 
         remote: Any = ray.remote(num_cpus=0, enable_task_events=False)(Crowd)  # type: ignore[call-overload]
         crowds = [remote.remote() for _ in range(_PROCESSES)]
@@ -51,7 +51,10 @@ def crowded_run(options: Options, settings: dict[str, Any]) -> dict[str, float]:
                     super().kill()
 
         with (
-            patch("paceline_services.distributed.fleet.Worker", Emulated),
-            patch("paceline_services.distributed.placement.Placement.has_room", lambda *_: True),
+            patch("paceline_services.distributed.supervising.fleet.Worker", Emulated),
+            patch(
+                "paceline_services.distributed.starting.placement.Placement.has_room",
+                lambda *_: True,
+            ),
         ):
             return steady_state(options, "drqv2", settings | {"actor.cpus": 0}, _SECONDS)

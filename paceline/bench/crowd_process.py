@@ -8,9 +8,9 @@ from functools import cache
 from typing import ClassVar
 
 import paceline_services.acting.player  # noqa: F401 - before hundreds of threads would import it
-from paceline_services.distributed import host
-from paceline_services.distributed.messages import Assignment, Control, WorkerReport
 from paceline_services.distributed.roles import actor
+from paceline_services.distributed.starting import host
+from paceline_services.distributed.transport.messages import Assignment, Control, WorkerReport
 from paceline_services.store.interface import NOTIFICATION_WAIT_SECONDS, UnavailableError
 from paceline_services.system import machine
 

@@ -6,18 +6,18 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from paceline_services.distributed.runtime import local_ray
+from paceline_services.distributed.starting.runtime import local_ray
 from paceline_services.planning.plan import RunPlan
 
 if TYPE_CHECKING:
-    from paceline_services.distributed.worker import Worker
+    from paceline_services.distributed.supervising.worker import Worker
 
 
 @contextmanager
 def lone_shard(plan: RunPlan) -> Iterator["Worker"]:
     with local_ray() as cluster:  # It must be the first to import Ray.
-        from paceline_services.distributed.messages import Assignment, Control
-        from paceline_services.distributed.worker import Worker
+        from paceline_services.distributed.supervising.worker import Worker
+        from paceline_services.distributed.transport.messages import Assignment, Control
 
         assignment = Assignment(plan.for_shards, "bench", "shard", 0, 0, 1, tuple(sys.path))
         shard = Worker(assignment, {}, cluster.driver_node, cluster.driver_node)

@@ -12,7 +12,7 @@ from gymnasium import wrappers
 from torch import Tensor, nn
 
 from paceline.bench.textbook.pixels import data_efficient_encoder
-from paceline_services.distributed.runtime import local_ray
+from paceline_services.distributed.starting.runtime import local_ray
 
 _FRAMES_PER_STEP = 4
 _FRAGMENT_STEPS = 64

@@ -30,7 +30,7 @@ def shard_cpu(options: Options, unit: str) -> dict[str, Any]:
     plan = throughput_plan()
     chunk, numbers, scale = real_chunk(plan), count(), 0.02 if options.quick else 1
     with lone_shard(plan) as shard:
-        from paceline_services.distributed import calls
+        from paceline_services.distributed.transport import calls
 
         def insert(call: Callable[..., list[Any]]) -> None:
             call("insert", [(replace(chunk, number=next(numbers)),)])

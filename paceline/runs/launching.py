@@ -27,8 +27,8 @@ from paceline_base.names import counted
 from paceline_learner.config import LearnerConfig
 from paceline_replay.datasets.mixture import Mixture
 from paceline_services.checkpoints.store import Checkpoints
-from paceline_services.distributed.runtime import is_ray_running, memory_for_shards
-from paceline_services.distributed.store_keeper import check_store
+from paceline_services.distributed.starting.runtime import is_ray_running, memory_for_shards
+from paceline_services.distributed.supervising.store_keeper import check_store
 from paceline_services.planning.config import RecoveryConfig, RunConfig
 from paceline_services.planning.memory import (
     ReplayTooLargeError,

@@ -21,7 +21,7 @@ from paceline_replay.sampler import Sampler
 from paceline_replay.shard import Shard, ShardLayout
 from paceline_replay.spec import EnvSpec
 from paceline_replay.unpacking import Unpacker
-from paceline_services.distributed.remote_shards import call_shards, start_remote_shard
+from paceline_services.distributed.starting.remote_shards import call_shards, start_remote_shard
 
 _NO_BYTE_LIMIT = 2**62
 

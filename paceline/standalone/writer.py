@@ -13,7 +13,7 @@ from paceline_replay.block import row_flags
 from paceline_replay.block_writer import BlockWriter
 from paceline_replay.columns import Schema
 from paceline_replay.spec import EnvSpec
-from paceline_services.distributed.remote_shards import call_shards
+from paceline_services.distributed.starting.remote_shards import call_shards
 
 CHUNK_STEPS = 32
 _ONLY_SLOT = np.array([0])

@@ -20,7 +20,7 @@ from paceline_base.names import fold_name
 from paceline_learner.config import ProbeConfig
 from paceline_replay.datasets.store import Dataset
 from paceline_replay.spec import EnvSpec
-from paceline_services.distributed.gpu_host import GpuHost
+from paceline_services.distributed.starting.gpu_host import GpuHost
 from paceline_services.planning.config import CHECKPOINT_ROOT_VARIABLE, RunConfig
 from paceline_services.planning.plan import RunPlan
 from paceline_services.planning.schedule import plan_pace

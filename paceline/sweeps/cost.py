@@ -11,7 +11,7 @@ from paceline.sweeps.job import Job
 from paceline.sweeps.trial import Trial, run_trial
 from paceline_actors.tasks import parse_task
 from paceline_base.errors import InputError, RunFailedError
-from paceline_services.distributed.gpu_host import GpuHost
+from paceline_services.distributed.starting.gpu_host import GpuHost
 from paceline_services.planning.config import RunConfig
 from paceline_services.planning.memory import actor_bytes
 from paceline_services.planning.plan import RunPlan

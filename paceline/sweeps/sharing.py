@@ -11,7 +11,7 @@ from paceline.sweeps.cost import Estimator, host_bytes, plan_anywhere
 from paceline.sweeps.trial import Trial
 from paceline_base.section import Section
 from paceline_learner.hardware.gpu_share import CONTEXT_BYTES, Footprint
-from paceline_services.distributed.gpu_host import GpuHost
+from paceline_services.distributed.starting.gpu_host import GpuHost
 from paceline_services.planning.config import RunConfig
 from paceline_services.planning.plan import RunPlan
 

@@ -30,9 +30,9 @@ from paceline.sweeps.job import RUN_COMMANDS, Job
 from paceline.sweeps.ledger import Ledger
 from paceline.sweeps.sharing import RunsPerGpu, read_runs_per_gpu, with_share
 from paceline_base.errors import InputError, RunInterrupted
-from paceline_services.distributed.gpu_host import GpuHost
-from paceline_services.distributed.job_pools import JobRequest, Pool, Started, open_pool
-from paceline_services.distributed.runtime import ray_for_run
+from paceline_services.distributed.starting.gpu_host import GpuHost
+from paceline_services.distributed.starting.job_pools import JobRequest, Pool, Started, open_pool
+from paceline_services.distributed.starting.runtime import ray_for_run
 from paceline_services.planning.config import RunConfig
 from paceline_services.records.directory import RunDirectory
 from paceline_services.runners.launch import stop_on_signals

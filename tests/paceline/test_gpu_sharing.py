@@ -11,7 +11,7 @@ from paceline.bench.learners import MS_PACMAN
 from paceline.runs.training import check_options
 from paceline.sweeps import cost
 from paceline.sweeps.trial import Trial
-from paceline_services.distributed.job_pools import JobRequest, LocalPool
+from paceline_services.distributed.starting.job_pools import JobRequest, LocalPool
 from paceline_services.planning.task_facts import TaskFacts
 from paceline_services.system import machine
 
@@ -129,8 +129,8 @@ def test_a_cluster_packs_shares_and_sizes_jobs_by_its_own_nodes(tmp_path):
     """Ray is told of a GPU that is not there. It hands out shares of one all the same."""
     program = """if True:
         import pathlib, sys, time, paceline
-        from paceline_services.distributed import runtime
-        from paceline_services.distributed.job_pools import JobRequest, open_pool
+        from paceline_services.distributed.starting import runtime
+        from paceline_services.distributed.starting.job_pools import JobRequest, open_pool
         start = runtime._init
         runtime._init = lambda **options: start(**options | {"num_gpus": 1, "num_cpus": 12})
         folder = pathlib.Path(sys.argv[1])

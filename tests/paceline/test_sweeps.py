@@ -11,7 +11,7 @@ import paceline
 from paceline.settings.reading import read_config
 from paceline.sweeps.checks import check_run, check_tool, resolve_run
 from paceline.sweeps.grid import RUN_COMMANDS, read_sweep
-from paceline_services.distributed.job_pools import JobRequest, LocalPool
+from paceline_services.distributed.starting.job_pools import JobRequest, LocalPool
 from paceline_services.planning.schedule import plan_pace
 from paceline_services.records.directory import RunDirectory
 
@@ -208,7 +208,7 @@ def test_a_cluster_runs_the_jobs(tmp_path):
     """
     program = """if True:
         import sys, paceline
-        from paceline_services.distributed.runtime import local_ray
+        from paceline_services.distributed.starting.runtime import local_ray
         with local_ray():
             print(paceline.sweep(sys.argv[1], out=sys.argv[2], address="auto").errors)
     """

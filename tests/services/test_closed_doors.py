@@ -15,7 +15,7 @@ from runs import CENTRE, STAMPED, Command, assert_orderly, summary, train
 
 from paceline_base import PACKAGES
 from paceline_base.errors import RunFailedError
-from paceline_services.distributed.runtime import local_ray
+from paceline_services.distributed.starting.runtime import local_ray
 from paceline_services.store.redis_server import RedisServer
 from paceline_services.store.redis_store import RedisStore
 

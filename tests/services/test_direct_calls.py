@@ -16,8 +16,8 @@ import pytest
 
 from paceline_base import traffic
 from paceline_replay.batch import BatchRequest, Window
-from paceline_services.distributed import wire
-from paceline_services.distributed.direct import Client, RemoteError, Server
+from paceline_services.distributed.transport import wire
+from paceline_services.distributed.transport.direct import Client, RemoteError, Server
 from paceline_services.monitoring.exporter import Exporter
 from paceline_services.planning.config import MetricsConfig
 from paceline_services.weights.blob import Version

@@ -15,9 +15,11 @@ import pytest
 import paceline_services
 from paceline.bench.learners import MS_PACMAN
 from paceline.settings.resolve import Layer, UserSettings
-from paceline_services.distributed import fleet, leftovers, placement, scaler, worker
-from paceline_services.distributed.messages import Control
-from paceline_services.distributed.runtime import Cluster
+from paceline_services.distributed.scaling import scaler
+from paceline_services.distributed.starting import placement
+from paceline_services.distributed.starting.runtime import Cluster
+from paceline_services.distributed.supervising import fleet, leftovers, worker
+from paceline_services.distributed.transport.messages import Control
 from paceline_services.planning.plan import RunPlan
 from paceline_services.planning.task_facts import TaskFacts
 

@@ -10,7 +10,7 @@ from scene import Scene
 
 import paceline
 from paceline.runs.launching import Watcher
-from paceline_services.distributed.awake_clock import AwakeClock
+from paceline_services.distributed.supervising.awake_clock import AwakeClock
 
 FAULTY = "gym:toy_envs:Faulty-v0"
 SERIAL = {"preset": "smoke", "serial": True, "env.size": 24, "eval.video": False}
@@ -68,7 +68,7 @@ def test_what_could_never_fit_is_refused_at_once(options, words, tmp_path, monke
 def test_time_in_which_the_driver_was_stopped_is_not_witnessed(monkeypatch):
     now = [0.0]
     monkeypatch.setattr(
-        "paceline_services.distributed.awake_clock.time",
+        "paceline_services.distributed.supervising.awake_clock.time",
         type("", (), {"monotonic": lambda: now[0]}),
     )
     awake_clock, witnessed = AwakeClock(), []

@@ -8,7 +8,7 @@ import torch
 
 import paceline
 from paceline.runs import launching
-from paceline_services.distributed import runtime
+from paceline_services.distributed.starting import runtime
 from paceline_services.learning.gpu_load import gpu_busy
 from paceline_services.planning.task_facts import probe_here
 from paceline_services.system import machine

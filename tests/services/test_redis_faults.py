@@ -4,7 +4,7 @@ import pytest
 import redis
 
 from paceline_base.errors import InputError, RunFailedError
-from paceline_services.distributed.store_keeper import check_store
+from paceline_services.distributed.supervising.store_keeper import check_store
 from paceline_services.planning.config import REDIS_PASSWORD_VARIABLE, WeightsConfig
 from paceline_services.store.interface import UnavailableError
 from paceline_services.store.redis_server import RedisServer

@@ -5,7 +5,7 @@ import traceback
 import pytest
 
 from paceline_base.errors import RunFailedError
-from paceline_services.distributed.restart_policy import RestartPolicy
+from paceline_services.distributed.supervising.restart_policy import RestartPolicy
 from paceline_services.planning.config import RecoveryConfig
 
 

@@ -10,14 +10,14 @@ import ray
 from ray.exceptions import RayError
 
 from paceline_services.checkpoints.store import Checkpoints
-from paceline_services.distributed.checkpointer import Checkpointer
-from paceline_services.distributed.evaluator_pool import EvaluatorPool
-from paceline_services.distributed.fleet import Fleet
-from paceline_services.distributed.messages import Control, WorkerReport
 from paceline_services.distributed.roles.table import ROLES
-from paceline_services.distributed.runtime import Cluster
-from paceline_services.distributed.scaler import Scaler
-from paceline_services.distributed.worker import Worker
+from paceline_services.distributed.scaling.evaluator_pool import EvaluatorPool
+from paceline_services.distributed.scaling.scaler import Scaler
+from paceline_services.distributed.starting.runtime import Cluster
+from paceline_services.distributed.supervising.checkpointer import Checkpointer
+from paceline_services.distributed.supervising.fleet import Fleet
+from paceline_services.distributed.supervising.worker import Worker
+from paceline_services.distributed.transport.messages import Control, WorkerReport
 from paceline_services.monitoring.usage import ProcessKey, own_ray_pids, own_usage, usage_by_pid
 from paceline_services.planning.plan import RunPlan
 from paceline_services.records.encoder_file import write_encoder

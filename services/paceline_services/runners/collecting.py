@@ -16,7 +16,7 @@ from paceline_actors.tasks import parse_task
 from paceline_base.cells.store import CellCodeParcel
 from paceline_base.errors import RunFailedError
 from paceline_replay.datasets.episode import StoredEpisode
-from paceline_services.distributed.runtime import ray_for_run
+from paceline_services.distributed.starting.runtime import ray_for_run
 from paceline_services.planning.seeds import derive_seed, whole_seeds
 from paceline_services.records.policy_file import SavedPolicy
 

@@ -15,7 +15,7 @@ from paceline_base.errors import InputError, RunFailedError, RunInterrupted
 from paceline_services.checkpoints.replay_archive import stored_columns
 from paceline_services.checkpoints.storage import OutageError
 from paceline_services.checkpoints.store import Checkpoints
-from paceline_services.distributed.runtime import is_ray_running, ray_for_run
+from paceline_services.distributed.starting.runtime import is_ray_running, ray_for_run
 from paceline_services.monitoring.exporter import Exporter
 from paceline_services.monitoring.run_links import link_run
 from paceline_services.planning.config import RunConfig

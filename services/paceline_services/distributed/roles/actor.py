@@ -12,10 +12,11 @@ from paceline_learner.hardware.allocator import keep_freed_memory
 from paceline_replay.pacing import Progress
 from paceline_services.acting.assembly import make_actor, make_actor_player
 from paceline_services.acting.remote_player import ActionReply, ActionRequest, RemotePlayer
-from paceline_services.distributed.calls import CurrentStore, Proxy
-from paceline_services.distributed.messages import Assignment
 from paceline_services.distributed.roles.base import Role, WorkerState
-from paceline_services.distributed.worker_files import StepCounter
+from paceline_services.distributed.roles.current_store import CurrentStore
+from paceline_services.distributed.roles.worker_files import StepCounter
+from paceline_services.distributed.transport.calls import Proxy
+from paceline_services.distributed.transport.messages import Assignment
 from paceline_services.pacing.channel import Allowances, PacingChannel
 from paceline_services.planning.role_plans import ActingPlan
 from paceline_services.planning.seeds import whole_seeds

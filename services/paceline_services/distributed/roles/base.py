@@ -4,7 +4,7 @@ import threading
 import time
 from typing import Any, Generic, TypeVar
 
-from paceline_services.distributed.messages import Assignment, Control
+from paceline_services.distributed.transport.messages import Assignment, Control
 from paceline_services.monitoring.histograms import Histograms
 from paceline_services.monitoring.stopwatch import Stopwatch
 

@@ -7,9 +7,10 @@ from collections.abc import Callable
 
 from paceline_replay.pacing import NO_MARK, Pace, Pacer
 from paceline_replay.shard import ShardStats
-from paceline_services.distributed.calls import CurrentStore, call_each
-from paceline_services.distributed.messages import Assignment, Control
 from paceline_services.distributed.roles.base import WorkerState
+from paceline_services.distributed.roles.current_store import CurrentStore
+from paceline_services.distributed.transport.calls import call_each
+from paceline_services.distributed.transport.messages import Assignment, Control
 from paceline_services.pacing.channel import Allowances, PacingChannel
 from paceline_services.store.interface import UnavailableError
 

@@ -7,8 +7,8 @@ import torch
 
 from paceline_services.acting.evaluator import Scores
 from paceline_services.acting.held_out import make_evaluator
-from paceline_services.distributed.messages import Assignment
 from paceline_services.distributed.roles.base import Role, WorkerState
+from paceline_services.distributed.transport.messages import Assignment
 from paceline_services.planning.role_plans import ActingPlan
 from paceline_services.records.evaluations import Snapshot
 from paceline_services.weights.blob import decode_weights

@@ -9,10 +9,10 @@ import ray
 from paceline_learner.hardware.tuning import prepare_device
 from paceline_services.acting.inference import Inference
 from paceline_services.acting.remote_player import ActionRequest
-from paceline_services.distributed.calls import CurrentStore
-from paceline_services.distributed.direct import Call, Endpoint, Server
-from paceline_services.distributed.messages import Assignment
 from paceline_services.distributed.roles.base import Role, WorkerState
+from paceline_services.distributed.roles.current_store import CurrentStore
+from paceline_services.distributed.transport.direct import Call, Endpoint, Server
+from paceline_services.distributed.transport.messages import Assignment
 from paceline_services.planning.role_plans import ActingPlan
 from paceline_services.store.interface import UnavailableError
 from paceline_services.weights.blob import Version

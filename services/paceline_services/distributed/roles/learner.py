@@ -10,12 +10,12 @@ from functools import partial
 from typing import Any
 
 from paceline_base import traffic
-from paceline_services.distributed.messages import Assignment
 from paceline_services.distributed.roles.base import Role, WorkerState
 from paceline_services.distributed.roles.broadcaster import Broadcaster, StoredData
 from paceline_services.distributed.roles.prefetcher import Mark, Prefetcher
 from paceline_services.distributed.roles.publisher import Publisher
 from paceline_services.distributed.roles.ranks import FollowerRole, RankRole
+from paceline_services.distributed.transport.messages import Assignment
 from paceline_services.learning.batch_source import Drawn
 from paceline_services.learning.updater import ActingWeights
 

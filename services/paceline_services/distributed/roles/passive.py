@@ -7,9 +7,9 @@ from typing import Any
 
 import ray
 
-from paceline_services.distributed.direct import Endpoint, Server
-from paceline_services.distributed.messages import Assignment
 from paceline_services.distributed.roles.base import Role, WorkerState
+from paceline_services.distributed.transport.direct import Endpoint, Server
+from paceline_services.distributed.transport.messages import Assignment
 from paceline_services.store.interface import MemoryStore
 
 _IDLE_SECONDS = 0.25

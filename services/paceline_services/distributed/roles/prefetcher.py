@@ -5,9 +5,9 @@ import time
 from collections import deque
 from dataclasses import dataclass
 
-from paceline_services.distributed.calls import call_each
 from paceline_services.distributed.roles.base import WorkerState
 from paceline_services.distributed.roles.broadcaster import Broadcaster, StoredData
+from paceline_services.distributed.transport.calls import call_each
 from paceline_services.learning.batch_source import BatchSource, Drawn
 from paceline_services.planning.gpu_budget import MOST_BATCHES
 from paceline_services.planning.role_plans import LearningPlan

@@ -6,8 +6,8 @@ from collections.abc import Set
 from contextlib import suppress
 
 from paceline_learner.hardware.snapshots import WeightsCopy
-from paceline_services.distributed.calls import CurrentStore
 from paceline_services.distributed.roles.base import WorkerState
+from paceline_services.distributed.roles.current_store import CurrentStore
 from paceline_services.learning.updater import ActingWeights
 from paceline_services.store.interface import UnavailableError
 from paceline_services.weights.channel import WeightsChannel

@@ -7,10 +7,14 @@ from typing import Any
 
 from paceline_learner import ranks
 from paceline_replay.sampler import Exchange
-from paceline_services.distributed.calls import call_each
-from paceline_services.distributed.meeting_place import PeerLostError, open_store, own_interface
-from paceline_services.distributed.messages import Assignment
 from paceline_services.distributed.roles.base import Role, WorkerState
+from paceline_services.distributed.transport.calls import call_each
+from paceline_services.distributed.transport.meeting_place import (
+    PeerLostError,
+    open_store,
+    own_interface,
+)
+from paceline_services.distributed.transport.messages import Assignment
 from paceline_services.learning.batch_source import Drawn
 from paceline_services.planning.role_plans import LearningPlan
 from paceline_services.rehearsal.choice import make_learner_parts

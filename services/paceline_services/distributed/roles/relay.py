@@ -4,8 +4,8 @@ import time
 from contextlib import suppress
 
 from paceline_learner.hardware.allocator import keep_freed_memory
-from paceline_services.distributed.calls import CurrentStore
 from paceline_services.distributed.roles.base import Role
+from paceline_services.distributed.roles.current_store import CurrentStore
 from paceline_services.store.interface import UnavailableError
 from paceline_services.weights.channel import WeightsChannel
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from paceline_base.errors import InputError
-from paceline_services.distributed.runtime import memory_bytes_of
+from paceline_services.distributed.starting.runtime import memory_bytes_of
 from paceline_services.system import machine
 
 _SLIVER_OF_A_GPU = 0.01

@@ -10,18 +10,18 @@ from collections.abc import Callable
 import ray
 
 from paceline_base.errors import RunFailedError
-from paceline_services.distributed.awake_clock import AwakeClock
-from paceline_services.distributed.briefings import Briefings
-from paceline_services.distributed.leftovers import Leftovers
-from paceline_services.distributed.meeting_place import MeetingPlace, PeerLostError
-from paceline_services.distributed.messages import Assignment, Control, WorkerReport
-from paceline_services.distributed.placement import Placement
-from paceline_services.distributed.reservations import Reservations
-from paceline_services.distributed.restart_policy import RestartPolicy
 from paceline_services.distributed.roles.table import ROLES
-from paceline_services.distributed.runtime import Cluster
-from paceline_services.distributed.store_keeper import StoreKeeper
-from paceline_services.distributed.worker import Worker
+from paceline_services.distributed.starting.placement import Placement
+from paceline_services.distributed.starting.reservations import Reservations
+from paceline_services.distributed.starting.runtime import Cluster
+from paceline_services.distributed.supervising.awake_clock import AwakeClock
+from paceline_services.distributed.supervising.briefings import Briefings
+from paceline_services.distributed.supervising.leftovers import Leftovers
+from paceline_services.distributed.supervising.restart_policy import RestartPolicy
+from paceline_services.distributed.supervising.store_keeper import StoreKeeper
+from paceline_services.distributed.supervising.worker import Worker
+from paceline_services.distributed.transport.meeting_place import MeetingPlace, PeerLostError
+from paceline_services.distributed.transport.messages import Assignment, Control, WorkerReport
 from paceline_services.planning.plan import RunPlan
 from paceline_services.records.logs import append_log
 from paceline_services.records.recorder import Recorder

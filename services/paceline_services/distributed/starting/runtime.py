@@ -19,8 +19,8 @@ import psutil
 from paceline_actors.gl import EGL_DEVICE_VARIABLE
 from paceline_actors.render_guard import PATIENCE_VARIABLE
 from paceline_base.errors import InputError, RunFailedError
-from paceline_services.distributed.ray_internals import closed_and_lean
-from paceline_services.distributed.ray_logs import explain_failed_start
+from paceline_services.distributed.starting.ray_internals import closed_and_lean
+from paceline_services.distributed.starting.ray_logs import explain_failed_start
 from paceline_services.system import machine
 
 log = logging.getLogger(__name__)

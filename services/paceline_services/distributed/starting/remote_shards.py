@@ -6,7 +6,7 @@ import numpy as np
 
 from paceline_base.errors import InputError
 from paceline_replay.shard import Shard, ShardLayout
-from paceline_services.distributed.runtime import is_ray_running
+from paceline_services.distributed.starting.runtime import is_ray_running
 
 
 def start_remote_shard(layout: ShardLayout, seed: np.random.SeedSequence) -> Any:

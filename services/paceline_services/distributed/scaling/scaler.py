@@ -5,9 +5,9 @@ import time
 from itertools import count
 
 from paceline_base.errors import InputError
-from paceline_services.distributed.auto_actors import AutoActors
-from paceline_services.distributed.cost_meter import CostMeter
-from paceline_services.distributed.fleet import Fleet
+from paceline_services.distributed.scaling.auto_actors import AutoActors
+from paceline_services.distributed.scaling.cost_meter import CostMeter
+from paceline_services.distributed.supervising.fleet import Fleet
 from paceline_services.planning.memory import check_workers_fit, with_actors
 from paceline_services.planning.plan import RunPlan
 from paceline_services.records.recorder import Recorder

@@ -9,13 +9,13 @@ import psutil
 import ray
 from ray.exceptions import ActorUnschedulableError, RayActorError, RayError
 
-from paceline_services.distributed.awake_clock import AwakeClock
-from paceline_services.distributed.calls import Proxy
-from paceline_services.distributed.host import Host
-from paceline_services.distributed.messages import Assignment, Control, WorkerReport
-from paceline_services.distributed.restart_policy import last_line
 from paceline_services.distributed.roles.table import ROLES
-from paceline_services.distributed.worker_files import stall_note
+from paceline_services.distributed.roles.worker_files import stall_note
+from paceline_services.distributed.starting.host import Host
+from paceline_services.distributed.supervising.awake_clock import AwakeClock
+from paceline_services.distributed.supervising.restart_policy import last_line
+from paceline_services.distributed.transport.calls import Proxy
+from paceline_services.distributed.transport.messages import Assignment, Control, WorkerReport
 from paceline_services.planning.config import RecoveryConfig
 
 log = logging.getLogger(__name__)

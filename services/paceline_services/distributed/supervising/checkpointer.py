@@ -8,7 +8,7 @@ from typing import Any
 
 from paceline_services.checkpoints.storage import DamagedError
 from paceline_services.checkpoints.store import Checkpoint, Checkpoints
-from paceline_services.distributed.worker import Worker
+from paceline_services.distributed.supervising.worker import Worker
 from paceline_services.records.tensor_file import Arrays
 from paceline_services.store.interface import UnavailableError
 

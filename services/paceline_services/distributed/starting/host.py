@@ -16,10 +16,10 @@ import ray
 
 from paceline_actors.render_guard import NOTE_VARIABLE
 from paceline_base.process import mark_as_started_by_paceline
-from paceline_services.distributed.messages import Assignment, Control, WorkerReport
 from paceline_services.distributed.roles.base import Role, WorkerState
 from paceline_services.distributed.roles.table import ROLES
-from paceline_services.distributed.worker_files import stall_note
+from paceline_services.distributed.roles.worker_files import stall_note
+from paceline_services.distributed.transport.messages import Assignment, Control, WorkerReport
 from paceline_services.monitoring.usage import own_usage
 from paceline_services.records.logs import logging_to
 from paceline_services.system import machine

@@ -12,7 +12,7 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from paceline_actors.gl import egl_variables
 from paceline_services.distributed.roles.table import ROLES
-from paceline_services.distributed.runtime import Cluster, gpu_resource, memory_bytes_of
+from paceline_services.distributed.starting.runtime import Cluster, gpu_resource, memory_bytes_of
 from paceline_services.planning.memory import actor_bytes
 from paceline_services.planning.plan import RunPlan
 from paceline_services.system import machine

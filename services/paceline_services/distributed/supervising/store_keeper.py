@@ -9,7 +9,7 @@ from contextlib import suppress
 from redis import RedisError
 
 from paceline_base.errors import InputError
-from paceline_services.distributed.awake_clock import AwakeClock
+from paceline_services.distributed.supervising.awake_clock import AwakeClock
 from paceline_services.planning.config import REDIS_PASSWORD_VARIABLE, WeightsConfig
 from paceline_services.store.interface import UnavailableError
 from paceline_services.store.keys import run_keys

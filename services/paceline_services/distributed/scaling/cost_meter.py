@@ -6,8 +6,8 @@ from collections import Counter
 from weakref import WeakKeyDictionary
 
 from paceline_replay.pacing import Pace
-from paceline_services.distributed.messages import WorkerReport
-from paceline_services.distributed.worker import Worker
+from paceline_services.distributed.supervising.worker import Worker
+from paceline_services.distributed.transport.messages import WorkerReport
 from paceline_services.monitoring.usage import own_usage
 from paceline_services.planning.actor_choice import Costs
 

@@ -19,7 +19,7 @@ from typing import Any
 import numpy as np
 
 from paceline_base import traffic
-from paceline_services.distributed import wire
+from paceline_services.distributed.transport import wire
 
 PATIENCE_SECONDS = 1.0
 _SECRET_BYTES = 32

@@ -9,8 +9,8 @@ import ray
 from ray.exceptions import RayError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from paceline_services.distributed.worker import Worker
-from paceline_services.distributed.worker_files import Leftover, collect_leftovers
+from paceline_services.distributed.roles.worker_files import Leftover, collect_leftovers
+from paceline_services.distributed.supervising.worker import Worker
 
 _PATIENCE_SECONDS = 10.0
 

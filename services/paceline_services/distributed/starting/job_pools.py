@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from paceline_base.errors import InputError
-from paceline_services.distributed.runtime import gpu_resource, ray_for_run
+from paceline_services.distributed.starting.runtime import gpu_resource, ray_for_run
 from paceline_services.system import machine
 from paceline_services.system.processes import start_child
 

@@ -7,8 +7,8 @@ from typing import Any
 
 from paceline_base import traffic
 from paceline_services.acting.evaluator import Scores, episode_batches
-from paceline_services.distributed.fleet import Fleet
-from paceline_services.distributed.worker import Worker
+from paceline_services.distributed.supervising.fleet import Fleet
+from paceline_services.distributed.supervising.worker import Worker
 from paceline_services.planning.gpu_budget import MOST_GPU_EVALUATORS
 from paceline_services.planning.plan import RunPlan
 from paceline_services.records.evaluations import Snapshot

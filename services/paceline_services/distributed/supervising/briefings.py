@@ -7,9 +7,9 @@ and leaving actor, starting or stopping a fleet would take messages by the squar
 from dataclasses import replace
 
 from paceline_replay.pacing import NO_MARK
-from paceline_services.distributed.messages import Control
 from paceline_services.distributed.roles.table import ROLES
-from paceline_services.distributed.worker import Worker
+from paceline_services.distributed.supervising.worker import Worker
+from paceline_services.distributed.transport.messages import Control
 
 
 class Briefings:

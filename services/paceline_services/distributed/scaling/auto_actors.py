@@ -8,8 +8,8 @@ from functools import cached_property
 from paceline_actors.config import MOST_ACTORS
 from paceline_base.errors import InputError
 from paceline_base.names import counted
-from paceline_services.distributed.cost_meter import CostMeter
-from paceline_services.distributed.fleet import Fleet
+from paceline_services.distributed.scaling.cost_meter import CostMeter
+from paceline_services.distributed.supervising.fleet import Fleet
 from paceline_services.planning.actor_choice import ActorChooser, Choice
 from paceline_services.planning.memory import actor_bytes, with_actors
 from paceline_services.planning.plan import RunPlan

@@ -1,0 +1,1 @@
+"""Decides how many actors and evaluators a live run has."""

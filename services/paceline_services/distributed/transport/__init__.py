@@ -1,0 +1,1 @@
+"""How a run's processes call one another, and what they send."""
