@@ -86,7 +86,7 @@ def test_an_evaluation_scores_each_rows_first_episode(name, kwargs, rule):
     ("habit", "words"),
     [
         ("one reward", r"rewards of shape \(\) and type float64, where 5 numbers are expected"),
-        ("NaN reward", "a reward that is not a finite number"),
+        ("NaN reward", "the reward nan, which is not a finite number"),
         ("one row", r"an observation of shape \(3,\).*declares shape \(5, 3\)"),
         ("old tuple", "Gymnasium's tuple of 5"),
         ("list of infos", "not a dictionary"),

@@ -12,6 +12,7 @@ from paceline_actors.config import EnvConfig
 from paceline_actors.envs.gl_on_demand import GlOnDemand
 from paceline_actors.envs.global_random import GlobalRandom
 from paceline_actors.envs.gym_registry import env_maker
+from paceline_actors.envs.step_checks import StepChecks
 from paceline_actors.tasks import Task
 from paceline_base.errors import EnvError, InputError
 
@@ -31,7 +32,8 @@ class GymSource:
     """
 
     def __init__(self, task: Task, config: EnvConfig, seed: int = 0, envs: int = 1) -> None:
-        self.task, self.config = task, config
+        self.task, self.config, self.checks = task, config, StepChecks(task)
+        self.refusal = self.checks.refusal
         self.random, self.gl = GlobalRandom(seed), GlOnDemand()
         with self.gl.watching():
             with GlobalRandom(0).installed():  # A module is imported once, for all of its users.
@@ -67,9 +69,6 @@ class GymSource:
         except (Exception, SystemExit) as error:
             cause = f"{type(error).__name__}: {error}\n{self.gl.problem}".rstrip()
             raise EnvError(f"The environment {self.task} raised in {what}: {cause}") from error
-
-    def refusal(self, problem: str) -> EnvError:
-        return EnvError(f"The environment {self.task} returned {problem}. Fix the environment.")
 
     def results(self, result: Any, length: int) -> tuple[Any, ...]:
         """Returns what `reset` or `step` gave, if it is a tuple of this length."""

@@ -14,7 +14,7 @@ from paceline_actors.envs.gym_actions import action_range
 from paceline_actors.envs.gym_observations import FieldReader
 from paceline_actors.envs.gym_source import GymSource
 from paceline_actors.envs.gym_wrappers import refuse_vector_wrappers
-from paceline_actors.envs.simulator import LARGEST_NUMBER, SUCCESS_RULES, as_array
+from paceline_actors.envs.success import SUCCESS_RULES, SuccessJudge
 from paceline_actors.envs.vector_info import FINAL_OBSERVATION_KEYS, is_given, step_numbers
 from paceline_actors.media import draw_fields
 from paceline_base.errors import InputError
@@ -57,7 +57,7 @@ class VectorTask:
         self.found_gl = source.gl.was_needed and not source.gl.problem
         self._stacks = FrameStacks(self.env_spec, len(self))
         self._awaits_reset = self._nowhere = np.zeros(len(self), bool)
-        self._success, self._has_succeeded = np.full(len(self), np.nan), self._nowhere.copy()
+        self._judge = SuccessJudge(len(self), config.success)
         self._starts = 0
         self._tensor: Any = None  # One of its own, if it works on torch's tensors.
 
@@ -92,7 +92,7 @@ class VectorTask:
 
     def _begin(self, slots: np.ndarray, frames: np.ndarray) -> None:
         self._stacks.restart(slots, frames)
-        self._success[slots], self._has_succeeded[slots] = np.nan, False
+        self._judge.begin_episodes(slots)
 
     def _frames(self, observations: Any) -> np.ndarray:
         """Returns a copy of a batch of observations, since simulators reuse their buffers."""
@@ -118,18 +118,20 @@ class VectorTask:
         if not isinstance(info, Mapping):
             raise source.refusal(f"the info {info!r:.60}, which is not a dictionary")
         # Some simulators repeat the last step's results in a call that only resets.
-        rewards = np.where(was_taken, self._column("rewards", reward), 0.0)
-        if not (np.abs(rewards) < LARGEST_NUMBER).all():
-            raise source.refusal("a reward that is not a finite number")
-        terminated = self._flags("terminated", terminated) & was_taken
-        truncated = self._flags("truncated", truncated) & was_taken & ~terminated
+        checks, envs = source.checks, len(self)
+        rewards = checks.rewards(reward, envs, counted=was_taken)
+        terminated = checks.flags("terminated", terminated, envs) & was_taken
+        truncated = checks.flags("truncated", truncated, envs) & was_taken & ~terminated
         ended, frames = terminated | truncated, self._frames(observations)
         was_reset = ended if self._mode is AutoresetMode.SAME_STEP else self._nowhere
         numbers = {
             name: np.where(was_taken, values, np.nan)
             for name, values in step_numbers(info, was_reset).items()
         }
-        success, has_frame = self._judge_success(numbers), was_taken
+        for key in SUCCESS_RULES.keys() & numbers.keys():
+            checks.success_flags(key, numbers[key])
+        self._judge.add(slice(None), numbers)
+        success, has_frame = self._judge.success.copy(), was_taken
         begun = np.flatnonzero(~was_taken if self._mode is AutoresetMode.NEXT_STEP else ended)
         first_frames = frames[begun]
         if self._mode is AutoresetMode.NEXT_STEP:
@@ -168,34 +170,6 @@ class VectorTask:
         is_lost = ended & ~is_kept
         frames[is_lost] = self._stacks.newest_frames[is_lost]
         return is_lost
-
-    def _column(self, name: str, values: Any) -> np.ndarray:
-        array = as_array(values)
-        if array.shape not in ((len(self),), (len(self), 1)) or array.dtype.kind not in "biuf":
-            raise self._source.refusal(
-                f"{name} of shape {array.shape} and type {array.dtype}, where {len(self)} numbers "
-                "are expected, one for each environment"
-            )
-        return array.ravel() if array.dtype == bool else array.ravel().astype(np.float64)
-
-    def _flags(self, name: str, values: Any) -> np.ndarray:
-        flags = self._column(name, values)
-        if flags.dtype != bool and not ((flags == 0) | (flags == 1)).all():
-            raise self._source.refusal(f"{name}={values!r:.60}, which is not all true or false")
-        return flags.astype(bool)
-
-    def _judge_success(self, numbers: Mapping[str, np.ndarray]) -> np.ndarray:
-        """Returns whether each episode would count as a success if it ended at this step."""
-        if key := next((key for key in SUCCESS_RULES if key in numbers), None):
-            is_known = ~np.isnan(numbers[key])
-            now = self._flags(f"info[{key!r}]", np.where(is_known, numbers[key], 0))
-            if (self._source.config.success or SUCCESS_RULES[key]) == "any":
-                self._has_succeeded |= now
-        else:
-            is_known = now = self._nowhere
-        is_judged = is_known | ~np.isnan(self._success)
-        self._success = np.where(is_judged, self._has_succeeded | now, np.nan)
-        return self._success.copy()
 
     def picture(self, frame: np.ndarray) -> np.ndarray:
         """Returns a picture for videos of the first row, whose newest frame this is."""
