@@ -1,6 +1,7 @@
 """Makes the networks of several learners train as one, whatever agent they belong to."""
 
 import logging
+from collections.abc import Sequence
 from types import MethodType
 from typing import Any
 
@@ -9,11 +10,27 @@ from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm
 
 from paceline_learner import ranks
-from paceline_learner.gradient_exchange import OverlappedExchange, average_in_place
 from paceline_learner.state import Optimizers
 
 log = logging.getLogger(__name__)
 _CHECK_EVERY_UPDATES = 200
+_LARGE_NUMBERS = 2**18  # A gradient of so many travels alone, which spares two copies.
+
+
+def _travels_alone(gradient: Tensor) -> bool:
+    return gradient.numel() >= _LARGE_NUMBERS and gradient.is_contiguous()
+
+
+def average_in_place(gradients: Sequence[Tensor]) -> None:
+    """Replaces each gradient by its mean over the ranks. A CUDA graph can record this."""
+    large = [gradient.view(-1) for gradient in gradients if _travels_alone(gradient)]
+    small = [gradient for gradient in gradients if not _travels_alone(gradient)]
+    messages = [*large, torch.cat([each.flatten() for each in small])] if small else large
+    ranks.sum_in_place(messages)
+    torch._foreach_div_(messages, ranks.group.size)
+    means = messages[-1].split([each.numel() for each in small]) if small else ()
+    for gradient, mean in zip(small, means, strict=True):
+        gradient.copy_(mean.view(gradient.shape))
 
 
 def _normalise_whole_batch(norm: Any, inputs: Tensor) -> Tensor:
@@ -38,44 +55,47 @@ def _normalise_whole_batch(norm: Any, inputs: Tensor) -> Tensor:
 
 
 class DataParallel:
-    """Every `backward` ends with gradients averaged over the ranks, before anything clips them.
-
-    On CPUs, gradients travel while the rest of the pass is computed. On GPUs they travel after it:
-    a compiled pass gives all of its gradients at once, and a CUDA graph records no other thread.
-    """
+    """Every `backward` ends with gradients averaged over the ranks, before anything clips them."""
 
     def __init__(self, modules: nn.Module, optimizers: Optimizers) -> None:
         self._modules, self._optimizers = modules, optimizers
-        self._numbers = {p: number for number, p in enumerate(modules.parameters())}
-        self._reached: list[Any] = []
-        link = ranks.group.cpu_link
-        self._overlapped = OverlappedExchange(modules, link) if link else None
+        self._parameters: dict[str, Any] = dict(modules.named_parameters())
+        self._reached: set[Tensor] = set()
         self._checks = 0
         self._has_warned = False
-        for parameter in self._numbers:
+        for parameter in self._parameters.values():
             if parameter.requires_grad:
                 parameter.register_post_accumulate_grad_hook(self._note_gradient)
         for module in modules.modules():
             if isinstance(module, _BatchNorm):
                 module.forward = MethodType(_normalise_whole_batch, module)  # type: ignore[method-assign]
 
-    def _note_gradient(self, parameter: Any) -> None:
-        self._reached.append(parameter)
-        if self._overlapped and not ranks.is_alone():
-            self._overlapped.add(parameter)
+    def _note_gradient(self, parameter: Tensor) -> None:
+        self._reached.add(parameter)
         # How torch's own DistributedDataParallel finds the end of a backward pass.
         torch.autograd.Variable._execution_engine.queue_callback(self._average)
 
     def _average(self) -> None:
-        reached, self._reached = sorted(set(self._reached), key=self._numbers.__getitem__), []
-        if reached and self._overlapped and not ranks.is_alone():
-            self._overlapped.finish()
-        elif reached:
-            average_in_place([parameter.grad for parameter in reached])
+        reached, self._reached = self._reached, set()
+        if not reached:  # The callback runs once for each gradient, and the first did the work.
+            return
+        gradients = [p.grad for p in self._parameters.values() if p in reached]
+        if gradients[0].is_cpu:  # On a GPU the check would make the host wait.
+            self._require_on_all_ranks(reached)
+        average_in_place(gradients)
+
+    def _require_on_all_ranks(self, reached: set[Tensor]) -> None:
+        counts = ranks.total(torch.tensor([int(p in reached) for p in self._parameters.values()]))
+        for name, count in zip(self._parameters, counts.tolist(), strict=True):
+            if 0 < count < ranks.group.size:
+                raise RuntimeError(
+                    f"{name} got a gradient on only {count} of {ranks.group.size} learners. A loss "
+                    "must use the same parameters on every part of a batch."
+                )
 
     def forget_gradients(self) -> None:
         """Drops the gradients noted by a backward pass that raised before it could average them."""
-        self._reached = []
+        self._reached = set()
 
     def keep_together(self, updates: int) -> None:
         """Equal gradients keep the ranks equal, unless their processors round differently, or a

@@ -12,39 +12,13 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor, distributed
 
 from paceline_base import traffic
-from paceline_learner.shared_memory_link import SharedMemoryLink, link_through_memory
 
 # A rank may wait for as long as an evaluation lasts. Heartbeats are what finds a hung one.
 _PATIENCE = timedelta(days=7)
-
-
-def _all_reduce(messages: Sequence[Tensor], peers: distributed.ProcessGroup | None = None) -> None:
-    traffic.sent.add(sum(message.nbytes for message in messages))
-    for sent in [distributed.all_reduce(m, group=peers, async_op=True) for m in messages]:
-        sent.wait()
-
-
-class NetworkLink:
-    """Does what `SharedMemoryLink` does, between machines. It has connections of its own, since
-    another thread may be summing over the ranks meanwhile."""
-
-    def __init__(self) -> None:
-        self._peers = distributed.new_group(timeout=_PATIENCE)
-
-    def true_everywhere(self, flags: np.ndarray) -> np.ndarray:
-        by_rank = torch.empty(self._peers.size(), len(flags), dtype=torch.bool)
-        distributed.all_gather(list(by_rank), torch.from_numpy(flags), self._peers)
-        return by_rank.all(0).numpy()
-
-    def means(self, messages: Sequence[Tensor]) -> list[Tensor]:
-        means = [message / self._peers.size() for message in messages]
-        _all_reduce(means, self._peers)
-        return means
 
 
 @dataclass
@@ -52,7 +26,6 @@ class Group:
     rank: int = 0
     size: int = 1
     unsent_calls: list[str] | None = None  # A list while this rank works `alone`.
-    cpu_link: SharedMemoryLink | NetworkLink | None = None  # For gradients. GPUs have NCCL.
 
 
 group = Group()  # This process's.
@@ -65,8 +38,6 @@ def join(store: distributed.Store, rank: int, size: int, on_cuda: bool, interfac
     backend = "cpu:gloo,cuda:nccl" if on_cuda else "gloo"
     distributed.init_process_group(backend, None, _PATIENCE, size, rank, store)
     group.rank, group.size = rank, size
-    if not on_cuda:
-        group.cpu_link = link_through_memory() or NetworkLink()
 
 
 def is_lost_peer(error: BaseException) -> bool:
@@ -88,17 +59,15 @@ def alone() -> Iterator[list[str]]:
         group.unsent_calls = None
 
 
-def is_alone() -> bool:
-    return group.unsent_calls is not None
-
-
 def sum_in_place(messages: Sequence[Tensor]) -> None:
     """Replaces each contiguous tensor by its sum over the ranks."""
     if group.unsent_calls is not None:
         group.unsent_calls += [f"{message.dtype} {tuple(message.shape)}" for message in messages]
         torch._foreach_mul_(list(messages), group.size)
         return
-    _all_reduce(messages)
+    traffic.sent.add(sum(message.nbytes for message in messages))
+    for sent in [distributed.all_reduce(message, async_op=True) for message in messages]:
+        sent.wait()
 
 
 @torch.library.custom_op("paceline::sum_over_ranks", mutates_args=())

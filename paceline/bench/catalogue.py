@@ -22,7 +22,6 @@ _EXTRAS = {
 }
 _ATARI, _MUJOCO = ("ale_py",), ("dm_control", "metaworld")
 _DMC = ("dm_control",)
-_STATES = {"pixels": False}
 _PER_CORE = "batches_per_core_second"
 
 
@@ -34,26 +33,30 @@ class Benchmark:
     needs: tuple[str, ...] = ()
     arguments: dict[str, Any] = field(default_factory=dict)
     judged_by: str = "ratio"  # The figure of its row that the target is for.
+    cuda_target: float | None = None
 
     @property
     def uses_device(self) -> bool:
         return self.function.startswith(("updates:", "strong_updates:", "compiling:"))
 
 
+def _update(function: str, **arguments: bool) -> Benchmark:
+    """Returns the benchmark of a learner's update, which has a target only on a GPU."""
+    return Benchmark(function, "textbook update", None, arguments=arguments, cuda_target=3.0)
+
+
 BENCHMARKS = {
-    "update-drqv2": Benchmark("updates:drqv2", "textbook update", 2.5),
-    "update-taco": Benchmark("updates:drqv2", "textbook update", 3, (), {"taco": True}),
-    "update-taco-fused": Benchmark(
-        "updates:drqv2", "textbook update", 2.5, (), {"taco": True, "fused": True}
-    ),
-    "update-rainbow": Benchmark("updates:rainbow", "textbook update", 2),
-    "update-simtpr": Benchmark("updates:simtpr", "textbook update", 1.5),
-    "update-mrq": Benchmark("strong_updates:mrq", "textbook update", 1.5),
-    "update-mrq-states": Benchmark("strong_updates:mrq", "textbook update", 1.5, (), _STATES),
-    "update-sac": Benchmark("strong_updates:sac", "textbook update", 1.5),
-    "update-sac-states": Benchmark("strong_updates:sac", "textbook update", 1.5, (), _STATES),
-    "update-btr": Benchmark("strong_updates:btr", "textbook update", 1.5),
-    "update-r2d2": Benchmark("strong_updates:r2d2", "textbook update", 1.5),
+    "update-drqv2": _update("updates:drqv2"),
+    "update-taco": _update("updates:drqv2", taco=True),
+    "update-taco-fused": _update("updates:drqv2", taco=True, fused=True),
+    "update-rainbow": _update("updates:rainbow"),
+    "update-simtpr": _update("updates:simtpr"),
+    "update-mrq": _update("strong_updates:mrq"),
+    "update-mrq-states": _update("strong_updates:mrq", pixels=False),
+    "update-sac": _update("strong_updates:sac"),
+    "update-sac-states": _update("strong_updates:sac", pixels=False),
+    "update-btr": _update("strong_updates:btr"),
+    "update-r2d2": _update("strong_updates:r2d2"),
     "allocator": Benchmark("allocator:gain", "textbook update, glibc's defaults", None),
     "replay-raw": Benchmark("sampling:against_cpprb", "cpprb", 1.5, (*_ATARI, "cpprb")),
     "replay-compressed": Benchmark(
@@ -83,15 +86,12 @@ BENCHMARKS = {
     "rehearsal-rainbow": Benchmark(
         "rehearsal:rehearsal", "the update alone", 0.9, _ATARI, {"agent": "rainbow"}
     ),
-    "learners-2": Benchmark("scaling:learners", "linear scaling", 0.85, _DMC, {"count": 2}),
-    "learners-4": Benchmark("scaling:learners", "linear scaling", 0.6, _DMC, {"count": 4}),
     "actors-64": Benchmark("scaling:actors", "linear scaling", 0.9, _ATARI, {"count": 64}),
     "control-plane": Benchmark("scaling:control_plane", "one core", 1),
     "inference-server": Benchmark("scaling:inference", "local inference", 1, _ATARI),
     "first-update": Benchmark("compiling:first_update", "a cold cache", None),
     "help": Benchmark("startup:help_seconds", "the limit", 1),
 }
-_CUDA_TARGET = 3.0
 
 
 def _missing_extras(benchmark: Benchmark) -> set[str]:
@@ -130,7 +130,7 @@ def measure(name: str, options: Options) -> dict[str, Any]:
     """Runs a benchmark in a process of its own, since allocator, thread and GL settings last."""
     benchmark = BENCHMARKS[name]
     row = call_in_child(benchmark.function, options=options, **benchmark.arguments)
-    target = _CUDA_TARGET if options.device == "cuda" and benchmark.target else benchmark.target
+    target = benchmark.cuda_target if options.device == "cuda" else benchmark.target
     within_limits = row.pop("within_limits", True)
     met = (
         None

@@ -1,5 +1,5 @@
-"""Benchmarks of many learners and many actors. Sleeps stand in for what two cores cannot compute,
-and all traffic is real."""
+"""Benchmarks of many actors. Sleeps stand in for what two cores cannot compute, and all traffic is
+real."""
 
 from collections import Counter
 from typing import Any
@@ -7,7 +7,6 @@ from typing import Any
 from paceline.bench.rows import Options, Rates
 from paceline.bench.runs import measured_run
 
-_UPDATE_SECONDS = 0.2
 _RATIO_TOLERANCE = 0.01
 _FREE_RUNNING: dict[str, Any] = {
     "task": "simulated:Pong",
@@ -15,17 +14,6 @@ _FREE_RUNNING: dict[str, Any] = {
     "replay.warmup_steps": 12_000,
     "learner.simulated_update_seconds": 0.1,
 }
-
-
-def learners(options: Options, count: int) -> dict[str, Any]:
-    """Measures the real exchange of DrQ-v2's gradients, within passes whose arithmetic sleeps."""
-    settings: dict[str, Any] = {"learner.simulated_update_seconds": _UPDATE_SECONDS}
-    settings |= {"env.render": "draft", "learners": count}
-    runs = [measured_run(options, "drqv2", **settings) for _ in range(options.rounds_or(1))]
-    rates = [float(run["updates"]) for run in runs]
-    return Rates(rates, [count / _UPDATE_SECONDS] * len(runs)).row(
-        "updates/s", note=f"simulated updates; learners use {runs[0]['cpu_learner']:.2f} cores"
-    )
 
 
 def actors(options: Options, count: int) -> dict[str, Any]:

@@ -76,7 +76,7 @@ def stages() -> Rows:
             errors = [task["pixel_error"] for task in row.get("tasks", {}).values()]
             ours += f"; pixel error {max(errors or [row['largest_pixel_error']]):.2f} at most"
         ratio = f"{row['ratio']:.2f}×", span(row["ratio_range"], ".2f"), row["rounds"]
-        yield _judged(name, ours, baseline, *ratio, f"{row['target']:g}×")
+        yield _judged(name, ours, baseline, *ratio, f"{row['target']:g}×" if row["target"] else "")
 
 
 @table
@@ -89,10 +89,9 @@ def overheads() -> Rows:
 
 @table
 def many_processes() -> Rows:
-    for name in ("learners-2", "learners-4", "actors-64"):
-        row = _row(name)
-        result = f"{_three_digits(row['ours'])} {row['unit']}: {row['ratio']:.0%} of linear"
-        yield _judged(name, result, f"{row['target']:.0%}")
+    row = _row("actors-64")
+    result = f"{_three_digits(row['ours'])} {row['unit']}: {row['ratio']:.0%} of linear"
+    yield _judged("actors-64", result, f"{row['target']:.0%}")
     row = _row("control-plane")
     result = f"{1 / row['ratio']:.2f} cores; the ratio within {abs(row['ratio_error']):.2%}"
     yield _judged("control-plane", result, "1 core; 1%")

@@ -2,8 +2,6 @@
 
 import os
 import sys
-import threading
-from unittest.mock import patch
 
 import torch
 from torch import nn
@@ -12,12 +10,10 @@ from torch.distributed import FileStore
 from paceline_base import traffic
 from paceline_learner import ranks
 from paceline_learner.data_parallel import DataParallel
-from paceline_learner.shared_memory_link import link_through_memory
 
 
 def make_parameters():
     tensors = {
-        "larger_than_the_shared_memory": torch.zeros(5_000_001),
         "twin_1": torch.zeros(1024, 1024),
         "twin_2": torch.zeros(1024, 1024),
         "channels_last": torch.zeros(8, 5, 3, 3).contiguous(memory_format=torch.channels_last),
@@ -51,25 +47,6 @@ def wrong_means(rank, size):
     ]
 
 
-def seen_within_the_pass(rank):
-    """Holds a pass until its first gradient is averaged. Returns whether that happened, and what
-    the pass then finds in the memory that the gradient shares with another branch."""
-    DataParallel(parameters := make_parameters(), {})
-    link, is_averaged, seen = ranks.group.cpu_link, threading.Event(), []
-
-    def means(messages, real=link.means):
-        found = real(messages)
-        is_averaged.set()
-        return found
-
-    early = parameters["twin_1"].view(-1) * 1
-    early.register_hook(lambda g: seen.append((is_averaged.wait(60), g.unique().tolist())))
-    joined = early + parameters["twin_2"].view(-1)
-    with patch.object(link, "means", means):
-        (joined * torch.full_like(joined, rank)).sum().backward()
-    return seen
-
-
 def error_of(work):
     try:
         work()
@@ -79,31 +56,18 @@ def error_of(work):
 
 def unmatched_gradient(rank):
     DataParallel(parameters := make_parameters(), {})
-    names = ["scalar", "twin_2"] if rank == 1 else ["scalar"]
-    return error_of(sum(parameters[name].sum() for name in names).backward)
+    return error_of(parameters["twin_1" if rank == 1 else "twin_2"].sum().backward)
 
 
 if __name__ == "__main__":
     folder, rank, size = sys.argv[1], int(sys.argv[2]), int(sys.argv[3])
     torch.set_num_threads(1)
     ranks.join(FileStore(f"{folder}/store"), rank, size, False, "lo")
-    links, results = [ranks.group.cpu_link, ranks.NetworkLink()], {}
-    with patch("os.posix_fallocate", side_effect=OSError("No space left on device")):
-        results["without memory"] = link_through_memory()
-    with patch("os.readlink", (lambda _: "/another/file") if rank == 1 else os.readlink):
-        results["on two machines"] = link_through_memory()
-    for ranks.group.cpu_link in links:
-        bytes_before = traffic.sent.total
-        results[type(ranks.group.cpu_link).__name__] = {
-            "wrong means": wrong_means(rank, size),
-            "network bytes": traffic.sent.total - bytes_before,
-            "seen": seen_within_the_pass(rank),
-            "unmatched": unmatched_gradient(rank),
-        }
+    results = {"wrong means": wrong_means(rank, size), "network bytes": traffic.sent.total}
+    results["unmatched"] = unmatched_gradient(rank)
     torch.distributed.barrier()
-    for ranks.group.cpu_link in links if rank == 0 else ():  # The others end meanwhile.
+    if rank == 0:  # The others end meanwhile.
         DataParallel(parameters := make_parameters(), {})
-        lost = error_of(parameters["twin_1"].sum().backward)
-        results[type(ranks.group.cpu_link).__name__]["lost"] = lost
+        results["lost"] = error_of(parameters["twin_1"].sum().backward)
     torch.save(results, f"{folder}/{rank}.pt")
     os._exit(0)  # As abruptly as a kill.

@@ -9,13 +9,13 @@ import torch
 
 from paceline_learner.acceleration import Batches, GraphedStep, Step
 from paceline_learner.agents.base import AgentStep
+from paceline_learner.data_parallel import average_in_place
 from paceline_learner.device_batch import Observations
 from paceline_learner.frame_cache import FrameCache
 from paceline_learner.learner import Learner
 from paceline_replay.batch import Batch
 from paceline_services.learning.batch_source import BatchSource, Drawn
 from paceline_services.learning.updater import Updater
-from paceline_services.rehearsal.sleeping_passes import SleepingPasses
 
 
 @dataclass(frozen=True)
@@ -59,15 +59,20 @@ class SimulatedUpdater(Updater):
     def _queue_update(self, drawn: Drawn, step: int) -> AgentStep:
         result, config = super()._queue_update(drawn, step), self._plan.config.learner
         seconds = (config.simulated_update_seconds or 0) / config.count
-        if self.learner.peers is not None:
-            self._passes.update(seconds)
-        else:  # Time in which it had nothing to do is lost, as a GPU's is.
-            self._free_at = self._record_event().due_at + seconds
+        # Time in which it had nothing to do is lost, as a GPU's is.
+        self._free_at = self._record_event().due_at + seconds
+        if self.learner.peers is not None:  # The exchange of gradients is real.
+            self._record_event().synchronize()
+            for gradients in self._gradients_by_optimizer:
+                average_in_place(gradients)
         return result
 
     @cached_property
-    def _passes(self) -> SleepingPasses:
-        return SleepingPasses(self.learner)
+    def _gradients_by_optimizer(self) -> list[list[torch.Tensor]]:
+        return [
+            [torch.zeros_like(p) for group in optimizer.param_groups for p in group["params"]]
+            for optimizer in self.learner.optimizers.values()
+        ]
 
 
 class _CacheWithoutGather(FrameCache):
