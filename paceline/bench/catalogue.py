@@ -19,9 +19,13 @@ _EXTRAS = {
     "tree": "bench",  # dm_tree and pyarrow stand for RLlib's own requirements.
     "pyarrow": "bench",
     "torchrl": "bench",
+    "stable_baselines3": "bench",
+    "envpool": "bench",
 }
 _ATARI, _MUJOCO = ("ale_py",), ("dm_control", "metaworld")
 _DMC = ("dm_control",)
+_COLLECTORS, _ENVPOOL = ("stable_baselines3", "torchrl"), ("envpool",)
+_SEPARATE_PEER = "the faster of Stable-Baselines3 and TorchRL, on separate CartPoles"
 _PER_CORE = "batches_per_core_second"
 
 
@@ -67,6 +71,30 @@ BENCHMARKS = {
     "shard-chunk": Benchmark("shard_calls:shard_cpu", "Ray's call", 5, _ATARI, {"unit": "chunks"}),
     "shard-draw": Benchmark("shard_calls:shard_cpu", "Ray's call", None, _ATARI, {"unit": "draws"}),
     "actor-atari": Benchmark("acting:atari", "Gymnasium's wrappers", 2, _ATARI),
+    "collect-separate": Benchmark(
+        "collecting:cartpole", _SEPARATE_PEER, 1.2, _COLLECTORS, {"is_vector": False}
+    ),
+    "collect-vector": Benchmark(
+        "collecting:cartpole", _SEPARATE_PEER, 6, _COLLECTORS, {"is_vector": True}
+    ),
+    "collect-vector-peer": Benchmark(
+        *("collecting:cartpole", "Stable-Baselines3, on the same simulator", 2, _COLLECTORS),
+        {"is_vector": True, "peers_take_vector": True},
+    ),
+    "collect-envpool": Benchmark(
+        "collecting:envpool_cheetah", "EnvPool, with no policy", 0.75, _ENVPOOL, {"envs": 256}
+    ),
+    "collect-dmc-states": Benchmark(
+        "collecting:dmc_cheetah", "dm_control, with no policy", 1, _DMC, {"pixels": False}
+    ),
+    "collect-dmc-pixels": Benchmark(
+        *("collecting:dmc_cheetah", "dm_control and our draft renderer, with no policy", None),
+        *(_DMC, {"pixels": True}),
+    ),
+    "collect-pong": Benchmark(
+        "collecting:pong", "EnvPool, with no policy", 0.8, (*_ATARI, *_ENVPOOL)
+    ),
+    "collect-through-ray": Benchmark("runs:free_running", "the target", 1),
     "render-fast": Benchmark("rendering:render", "stock", 2, _MUJOCO, {"quality": "fast"}),
     "render-draft": Benchmark("rendering:render", "stock", 15, _MUJOCO, {"quality": "draft"}),
     "render-tiles": Benchmark("tiles:against_lone_frames", "a context for each", 1, _DMC),

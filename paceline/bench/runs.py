@@ -24,6 +24,7 @@ _SETTLE_SECONDS, _SECONDS = 3.0, 15.0
 _LEAST_UPDATES = 8
 _GPU_UPDATE_SECONDS = 0.0025
 _WAIT_LIMIT, _PUBLISH_LIMIT = 0.05, 0.01
+_VECTOR_ENVS, _FREE_RUNNING_STEPS_PER_SECOND = 4096, 300_000.0
 
 
 def _seconds(options: Options, usual: float = _SECONDS) -> float:
@@ -116,6 +117,28 @@ def against_serial(options: Options) -> dict[str, Any]:
         options.rounds_or(3),
         warmup_rounds=0,
     ).row("frames/s", note="two cores against one")
+
+
+def free_running(options: Options) -> dict[str, Any]:
+    """A whole run on two cores, whose learner updates as fast as it can beside one wide actor."""
+    envs = 64 if options.quick else _VECTOR_ENVS
+    settings: dict[str, Any] = {
+        "task": "gym:CartPole-v1",
+        "preset": "cpu",
+        "env.vectorised": True,
+        "actor.envs": envs,
+        "replay.samples_per_insert": None,
+        "replay.warmup_steps": 32 * envs,
+        "replay.capacity": 1_000_000,
+    }
+    runs = [measured_run(options, "rainbow", 2, **settings) for _ in range(options.rounds_or(1))]
+    cores = {name[4:]: round(used, 3) for name, used in runs[0].items() if name.startswith("cpu_")}
+    return Rates([run["steps"] for run in runs], [_FREE_RUNNING_STEPS_PER_SECOND] * len(runs)).row(
+        "steps/s",
+        cores=cores,
+        updates_per_second=runs[0]["updates"],
+        note=f"{envs} wide, with the `cpu` preset's Rainbow; {runs[0]['updates']:.0f} updates/s",
+    )
 
 
 def rllib_rate(options: Options, threads: int, remote_workers: int) -> float:
