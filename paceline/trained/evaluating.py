@@ -19,6 +19,7 @@ from paceline_base.arguments import PathLike
 from paceline_base.errors import InputError
 from paceline_services.acting.held_out import HeldOutEvaluator, make_evaluator
 from paceline_services.planning.config import RunConfig
+from paceline_services.planning.role_plans import EvaluationPlan
 from paceline_services.planning.seeds import derive_seed, whole_seeds
 from paceline_services.planning.task_facts import probe_here
 from paceline_services.records.directory import RunDirectory
@@ -141,7 +142,8 @@ def _score(
     # On the device that the run scored on, if it is here, since another rounds differently.
     on_gpu = config.learner.on_cuda and directory.last_record().get("eval_device") == "cuda"
     experience = saved.experience or experience_of_run(directory)
-    with closing(make_evaluator(config, experience, "cuda" if on_gpu else "cpu")) as evaluator:
+    plan = EvaluationPlan.of(config, experience)
+    with closing(make_evaluator(plan, "cuda" if on_gpu else "cpu")) as evaluator:
         require_same_spec(directory, saved, evaluator.spec)
         count = config.episodes_per_mark
         if isinstance(evaluator, HeldOutEvaluator) and not (

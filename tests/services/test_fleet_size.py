@@ -54,10 +54,13 @@ class CountedRun:
         }
         config = UserSettings(Layer(None, settings | {"learner.device": "cpu"})).resolve(True)
         plan = RunPlan.build(config, TaskFacts(MS_PACMAN, 99, None, None), 10**13)
-        self.recorder = MagicMock(actors=actors, steps_stored=0, updates=0, eval_device="cpu")
-        self.recorder.directory.take_scale_request.return_value = None
-        self.fleet = fleet.Fleet(plan, Cluster("127.0.0.1", nodes[0], {}, True), self.recorder, 0)
-        self.scaler = scaler.Scaler(plan, self.fleet, self.recorder)
+        self.state = MagicMock(actors=actors, steps_stored=0, updates=0, eval_device="cpu")
+        recorder = MagicMock()
+        recorder.directory.take_scale_request.return_value = None
+        self.fleet = fleet.Fleet(
+            plan, self.state, Cluster("127.0.0.1", nodes[0], {}, True), MagicMock(), 0
+        )
+        self.scaler = scaler.Scaler(plan, self.state, self.fleet, recorder)
 
     def handle_of(self, started):
         def poll(control):
@@ -98,7 +101,7 @@ class CountedRun:
             shards=tuple(shard.name if shard.serving else None for shard in shards),
             relays=frozenset(self.fleet.nodes_of("relay")),
             roster=dict(self.fleet.roster),
-            actors_wanted=self.recorder.actors,
+            actors_wanted=self.state.actors,
             leaving=frozenset(actor.index for actor in actors if actor.leaving),
         )
         self.fleet.poll(control, note, everyone=False)
@@ -147,7 +150,7 @@ def test_the_costs_for_each_actor_do_not_grow_with_the_fleet(counted_run):
         lines = run.start()
         run.wait_until_all_serve()
         starting, run.sent = run.sent, Counter()
-        run.recorder.actors = 1
+        run.state.actors = 1
         run.round()
         run.round()
         costs = {"lines": lines, **starting, "bytes to stop": run.sent["bytes"]}

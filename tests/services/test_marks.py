@@ -10,6 +10,8 @@ from paceline_learner.agents.registry import make_policy
 from paceline_learner.state import to_arrays
 from paceline_services.acting.evaluator import Evaluator, episode_batches
 from paceline_services.checkpoints.store import Checkpoints
+from paceline_services.planning.experience import Experience
+from paceline_services.planning.role_plans import EvaluationPlan
 
 MARKS = list(range(80, 321, 80))
 
@@ -46,7 +48,8 @@ def lines(path):
 )
 def test_a_score_depends_on_the_snapshot_and_the_episode_alone(task, options):
     config = check_options(task, {"preset": "smoke", "eval.envs": 3, **options})
-    first, second = Evaluator(config), Evaluator(config)
+    plan = EvaluationPlan.of(config, Experience())
+    first, second = Evaluator(plan), Evaluator(plan)
     weights = to_arrays(make_policy(config.agent, first.spec).state_dict())
 
     def returns(evaluator, episodes):

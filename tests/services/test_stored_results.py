@@ -55,7 +55,7 @@ def stop_extension(run, monkeypatch, at_frame, signal_number=signal.SIGINT):
 
     def turn(runner):
         real_turn(runner)
-        if runner._recorder.frames >= at_frame:
+        if runner._run.frames >= at_frame:
             os.kill(os.getpid(), signal_number)
 
     with monkeypatch.context() as patch, pytest.raises(paceline.RunInterrupted):

@@ -45,4 +45,4 @@ def budget_of(workflow, task, agent, aux, **settings):
     request.implied["task"] = task
     config = request.resolve(parse_task(task).is_atari)
     plan, spec = learner_plan(config), spec_of(config)
-    return GpuBudget(config, plan, spec, measure_footprint(plan, spec), 0)
+    return GpuBudget.of(config, spec, measure_footprint(plan, spec), 0)

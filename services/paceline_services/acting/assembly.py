@@ -9,15 +9,14 @@ from paceline_actors.actor import Actor
 from paceline_actors.envs.batch import EnvBatch
 from paceline_replay.block_writer import BlockWriter
 from paceline_replay.spec import EnvSpec
-from paceline_services.planning.config import RunConfig
-from paceline_services.planning.role_plans import ActingPlan
+from paceline_services.planning.role_plans import ActingPlan, EvaluationPlan
 
 if TYPE_CHECKING:  # It loads torch, which an actor that asks the inference server never needs.
     from paceline_services.acting.player import Player
 
 
 def make_player(
-    config: RunConfig,
+    plan: ActingPlan | EvaluationPlan,
     spec: EnvSpec,
     seed: np.random.SeedSequence | None = None,
     warmup_steps: int = 0,
@@ -28,14 +27,13 @@ def make_player(
     from paceline_services.acting.player import Player
     from paceline_services.rehearsal.policy import policy_builder
 
-    build_policy = policy_builder(config.actor)
-    return Player(config.agent, spec, seed, warmup_steps, actor, actors, build_policy)
+    build_policy = policy_builder(plan.actor)
+    return Player(plan.agent, spec, seed, warmup_steps, actor, actors, build_policy)
 
 
 def make_actor_player(plan: ActingPlan, index: int, incarnation: int) -> "Player":
-    config, seed = plan.config, plan.seed("policy", index, incarnation)
-    warmup_steps = plan.pace.warmup_steps
-    return make_player(config, plan.spec, seed, warmup_steps, index, config.actor.first_count)
+    seed, warmup_steps = plan.seed("policy", index, incarnation), plan.pace.warmup_steps
+    return make_player(plan, plan.spec, seed, warmup_steps, index, plan.actor.first_count)
 
 
 def make_actor(
@@ -47,7 +45,7 @@ def make_actor(
     state: dict[str, Any] | None = None,
 ) -> Actor:
     """Returns one of the run's actors. With a `state`, it goes on where a saved one stopped."""
-    replay = plan.config.replay
+    replay = plan.replay
     writer = BlockWriter(
         *(plan.spec, len(envs), index, incarnation),
         schema=plan.schema,
@@ -56,4 +54,4 @@ def make_actor(
         priority_rule=plan.priority_rule,
     )
     block_steps = plan.pace.block_steps(len(envs))
-    return Actor(envs, player, writer, block_steps, plan.config.agent.discount, state)
+    return Actor(envs, player, writer, block_steps, plan.agent.discount, state)

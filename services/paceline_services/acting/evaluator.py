@@ -15,7 +15,7 @@ from paceline_actors.step_meter import StepMeter, StepTotals
 from paceline_actors.tasks import parse_task
 from paceline_base.errors import InputError
 from paceline_services.acting.assembly import make_player
-from paceline_services.planning.config import RunConfig
+from paceline_services.planning.role_plans import EvaluationPlan
 from paceline_services.planning.seeds import derive_seed, whole_seeds
 
 log = logging.getLogger(__name__)
@@ -54,16 +54,16 @@ class Evaluator:
     """Batches have a fixed width, and an episode a fixed place in its batch, since both decide how
     a forward pass rounds. So no score depends on which evaluator played it, or beside what."""
 
-    def __init__(self, config: RunConfig) -> None:
-        self._config, self._width = config, config.eval.envs
+    def __init__(self, plan: EvaluationPlan) -> None:
+        self._plan, self._width = plan, plan.eval.envs
         self._envs = self._make_envs(1)
         self.spec = self._envs.env_spec
-        self.player = make_player(config, self.spec)
+        self.player = make_player(plan, self.spec)
 
     def _make_envs(self, count: int, on_made: Callable[[], None] = lambda: None) -> WholeEnvBatch:
         from paceline_actors.envs.factory import make_list
 
-        return make_list(parse_task(self._config.task), self._config.env, [None] * count, on_made)
+        return make_list(parse_task(self._plan.task), self._plan.env, [None] * count, on_made)
 
     def score(
         self,
@@ -85,24 +85,24 @@ class Evaluator:
         from paceline_actors.media import Video, encode_observation
 
         # A vector environment's episodes may depend on its width, so it is always the same.
-        count = min(self._width, self._config.episodes_per_mark)
+        count = min(self._width, self._plan.episodes_per_mark)
         if len(self._envs) < max(count, len(numbers)):
             self._envs.close()
             self._envs = self._make_envs(max(count, len(numbers)), on_step)
-        envs, seed, film = self._envs, self._config.seed, Video()
+        envs, seed, film = self._envs, self._plan.run_seed, Video()
         if not len(numbers) <= len(envs) <= self._width:
             raise InputError(
-                f"{self._config.task} makes {len(envs)} environments at once, and takes no "
+                f"{self._plan.task} makes {len(envs)} environments at once, and takes no "
                 f"`num_envs`. Give eval.envs={len(envs)}."
             )
         opening: list[np.ndarray] = []
         may_be_endless = (
-            self._config.task.startswith("gym:") and not self._config.env.max_episode_frames
+            self._plan.task.startswith("gym:") and not self._plan.env.max_episode_frames
         )
-        patience = self._config.recovery.report_wait_seconds if may_be_endless else math.inf
+        patience = self._plan.report_wait_seconds if may_be_endless else math.inf
         started = time.monotonic()
 
-        meter = StepMeter(len(envs), self._config.agent.discount)
+        meter = StepMeter(len(envs), self._plan.agent.discount)
         actions: list[tuple[np.ndarray, np.ndarray]] = []
 
         def show(frame: np.ndarray) -> None:
@@ -133,7 +133,7 @@ class Evaluator:
             np.random.default_rng(derive_seed(seed, "evaluation policy", frame, number))
             for number in numbers
         ]
-        options = [reset_options(parse_task(self._config.task), number) for number in numbers]
+        options = [reset_options(parse_task(self._plan.task), number) for number in numbers]
         envs.start_evaluation(seeds, options)
         on_step()
         if numbers.start == 0:

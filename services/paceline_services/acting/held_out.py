@@ -10,8 +10,7 @@ from paceline_replay.datasets.episode import StoredEpisode, stack_frames
 from paceline_replay.datasets.mixture import Mixture
 from paceline_services.acting.assembly import make_player
 from paceline_services.acting.evaluator import Evaluator, Scores
-from paceline_services.planning.config import RunConfig
-from paceline_services.planning.experience import Experience
+from paceline_services.planning.role_plans import EvaluationPlan
 from paceline_services.planning.seeds import derive_seed
 
 _USUAL_STEPS_PER_SECOND = 20.0
@@ -21,14 +20,13 @@ class HeldOutEvaluator:
     """The policy is shown each recorded observation in turn. A step's error is the mean squared
     difference from the recorded action, from -1 to 1; for discrete actions, 1 if they differ."""
 
-    def __init__(self, config: RunConfig, experience: Experience) -> None:
-        """No episode is scored that weights with this `experience` may have seen."""
-        self._config = config
-        data = Mixture.of_settings(config.data, [config.task], config.env.frame_stack)
-        self._data = data.for_weights_that_saw(experience.may_have_seen)
+    def __init__(self, plan: EvaluationPlan) -> None:
+        self._plan = plan
+        data = Mixture.of_settings(plan.data, [plan.task], plan.env.frame_stack)
+        self._data = data.for_weights_that_saw(plan.experience.may_have_seen)
         self.spec = self._data.spec
-        self.episodes = 0 if config.workflow == "pretrain" else len(self._data.held_out)
-        self.player = make_player(config, self.spec)
+        self.episodes = 0 if plan.is_pretraining else len(self._data.held_out)
+        self.player = make_player(plan, self.spec)
 
     def score(
         self,
@@ -44,7 +42,7 @@ class HeldOutEvaluator:
         for number in episodes[: max(self.episodes - episodes.start, 0)]:
             self.player.load(weights)
             dataset, entry = self._data.held_out[number]
-            rng = np.random.default_rng(derive_seed(self._config.seed, "held out", number))
+            rng = np.random.default_rng(derive_seed(self._plan.run_seed, "held out", number))
             with one_thread():
                 parts.append(self._play(dataset.episode(entry), rng, video and not number, on_step))
         return Scores.join(parts)
@@ -71,7 +69,7 @@ class HeldOutEvaluator:
             if video and film.has_room:
                 film.add(draw_fields(spec.fields, spec.newest_frame(observations[step])))
                 film.show_beside_last(self.player.view(0))
-        rate = self._data.tasks[self._config.task].steps_per_second or _USUAL_STEPS_PER_SECOND
+        rate = self._data.tasks[self._plan.task].steps_per_second or _USUAL_STEPS_PER_SECOND
         return Scores(
             [], film.encode(rate), encode_observation(spec.fields, observations[0]), errors
         )
@@ -80,20 +78,18 @@ class HeldOutEvaluator:
         """Does nothing, since this evaluator holds nothing open."""
 
 
-def make_evaluator(
-    config: RunConfig, experience: Experience, device: str | None = None
-) -> Evaluator | HeldOutEvaluator:
+def make_evaluator(plan: EvaluationPlan, device: str) -> Evaluator | HeldOutEvaluator:
     """Returns the run's kind of evaluator, with its policy on the device that it will act on.
 
-    `device` is the `eval.device` to use in place of the setting, once `auto` has been decided.
+    `device` is `cpu`, `cuda`, or `auto` for whichever the policy is faster on.
     """
     from paceline_learner.hardware.tuning import prepare_gpu
     from paceline_services.acting.device_choice import move_if_able, move_if_faster
 
-    evaluator = Evaluator(config) if config.uses_simulator else HeldOutEvaluator(config, experience)
-    player, rows = evaluator.player, config.eval.envs if config.uses_simulator else 1
-    device, learner = device or config.evaluation_device, config.learner
-    open_gpu = partial(prepare_gpu, learner.gpu_index or 0, learner.tf32, config.process_gpu_share)
+    evaluator = Evaluator(plan) if plan.uses_simulator else HeldOutEvaluator(plan)
+    player, rows = evaluator.player, plan.eval.envs if plan.uses_simulator else 1
+    learner = plan.learner
+    open_gpu = partial(prepare_gpu, learner.gpu_index or 0, learner.tf32, plan.gpu_share)
     if device == "auto":
         move_if_faster(player, open_gpu, rows)
     elif device != "cpu" and (problem := move_if_able(player, open_gpu())):

@@ -51,7 +51,7 @@ class Inference:
 
     def __init__(self, plan: ActingPlan, device: torch.device) -> None:
         self._spec, self._warmup_steps = plan.spec, plan.pace.warmup_steps
-        self._player = make_player(plan.config, self._spec, None, self._warmup_steps)
+        self._player = make_player(plan, self._spec, None, self._warmup_steps)
         if problem := move_if_able(self._player, device):
             log.warning("The inference server stays on the CPU: %s.", problem)
         self._has_state = bool(self._player.policy.initial_state(1))

@@ -45,8 +45,8 @@ class RemotePlayer:
     ) -> None:
         self._spec, self._ask = plan.spec, ask
         self._rng = np.random.default_rng(plan.seed("policy", index, incarnation))
-        self._random_until_step = plan.pace.warmup_steps * plan.config.agent.random_warmup
-        self._rank = (index, plan.config.actor.first_count)
+        self._random_until_step = plan.pace.warmup_steps * plan.agent.random_warmup
+        self._rank = (index, plan.actor.first_count)
         self._is_first = np.ones(envs, bool)
         self._memory: dict[str, np.ndarray] = {}
         self._last_step: tuple[np.ndarray, Sequence[float]] | None = None

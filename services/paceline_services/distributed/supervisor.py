@@ -22,6 +22,7 @@ from paceline_services.monitoring.usage import ProcessKey, own_ray_pids, own_usa
 from paceline_services.planning.plan import RunPlan
 from paceline_services.records.encoder_file import write_encoder
 from paceline_services.records.recorder import Recorder
+from paceline_services.records.run_state import RunState
 
 log = logging.getLogger(__name__)
 
@@ -36,24 +37,28 @@ class Supervisor:
     def __init__(
         self,
         plan: RunPlan,
+        run: RunState,
         recorder: Recorder,
         checkpoints: Checkpoints,
         stop: threading.Event,
         cluster: Cluster,
     ) -> None:
         self._plan = plan
+        self._run = run
         self._recorder = recorder
-        self._evaluations = recorder.evaluations
+        self._evaluations = run.evaluations
         self._stop = stop
         self._cluster = cluster
         saved = checkpoints.current.run if checkpoints.current else {}
-        self._steps_before = recorder.steps_stored + recorder.steps_lost
+        self._steps_before = run.steps_stored + run.steps_lost
         self._checkpointer = Checkpointer(checkpoints, plan.config.replay.shards)
-        self._fleet = Fleet(plan, cluster, recorder, saved.get("next_incarnation", 0))
-        self._scaler = Scaler(plan, self._fleet, recorder)
+        self._fleet = Fleet(
+            plan, run, cluster, recorder.directory.logs, saved.get("next_incarnation", 0)
+        )
+        self._scaler = Scaler(plan, run, self._fleet, recorder)
         self._control = Control()
         self._recorded_mark = self._evaluations.last_mark
-        self._evaluators = EvaluatorPool(plan, self._fleet, recorder)
+        self._evaluators = EvaluatorPool(plan, run, self._fleet, recorder)
         self._ray_pids = own_ray_pids()
         self._stopping = False
         self._counts_are_current = self._has_final_counts = self._hurry = False
@@ -85,7 +90,7 @@ class Supervisor:
 
     def _round(self) -> None:
         started, self._hurry = time.monotonic(), False
-        self._has_final_counts = self._recorder.steps_stored >= self._plan.pace.total_steps
+        self._has_final_counts = self._run.steps_stored >= self._plan.pace.total_steps
         everyone = self._has_final_counts or self._stopping
         self._fleet.poll(self._current_control(), self._take_report, everyone)
         for worker in self._fleet.replace_failed():
@@ -124,7 +129,7 @@ class Supervisor:
             relays=frozenset(fleet.nodes_of("relay")),
             store=fleet.store.address or next(iter(handles("store")), None),
             roster=dict(fleet.roster),
-            actors_wanted=self._recorder.actors,
+            actors_wanted=self._run.actors,
             leaving=frozenset(
                 a.index for a in fleet.of_role("actor") if a.leaving or self._stopping
             ),
@@ -167,21 +172,21 @@ class Supervisor:
 
     def _take_learner_news(self, news: dict[str, Any]) -> None:
         if news["updates"] is not None:
-            self._recorder.updates = news["updates"]
+            self._run.updates = news["updates"]
         if news["first_update"]["first_update_seconds"] is not None:
             self._recorder.setup |= news["first_update"]
         for metrics in news["metrics"]:
             self._recorder.add_metrics(metrics)
         self._recorder.add_samples(news["samples"])
         self._recorder.set_feed(news["feed"])
-        self._recorder.shards = news["datasets"] or self._recorder.shards
+        self._run.shards = news["datasets"] or self._run.shards
         for mark_step, steps_stored, blob in news["snapshots"]:
-            self._evaluations.add(mark_step, steps_stored, blob, self._recorder.wall_seconds)
+            self._evaluations.add(mark_step, steps_stored, blob, self._run.wall_seconds)
             self._hurry = True
 
     def _count_steps(self) -> None:
         """Shards are asked after actors, so a step that has settled and is not there is lost."""
-        shards, recorder = self._fleet.of_role("shard"), self._recorder
+        shards, run = self._fleet.of_role("shard"), self._run
         self._counts_are_current = not shards  # A run on datasets has none.
         if not shards or not all(
             shard.serving and not shard.unanswered_seconds for shard in shards
@@ -189,12 +194,12 @@ class Supervisor:
             return
         try:
             asked = [shard.handle.call.remote("stats") for shard in shards]
-            recorder.shards = ray.get(asked, timeout=_STATS_SECONDS)
+            run.shards = ray.get(asked, timeout=_STATS_SECONDS)
         except RayError:
             return
-        recorder.steps_stored = sum(stats.steps_stored for stats in recorder.shards)
+        run.steps_stored = sum(stats.steps_stored for stats in run.shards)
         settled = self._steps_before + self._fleet.steps_settled
-        recorder.steps_lost = max(recorder.steps_lost, settled - recorder.steps_stored)
+        run.steps_lost = max(run.steps_lost, settled - run.steps_stored)
         self._counts_are_current = True
 
     def _describe_workers(self) -> None:
@@ -220,10 +225,10 @@ class Supervisor:
     def _is_complete(self) -> bool:
         if self._plan.data:
             is_scored = self._evaluations.complete or not self._plan.config.has_policy
-            has_learned = self._recorder.updates >= self._plan.pace.total_steps
+            has_learned = self._run.updates >= self._plan.pace.total_steps
             return is_scored and has_learned and self._can_save()
         stored_all = (
-            self._has_final_counts and self._recorder.steps_stored >= self._plan.pace.total_steps
+            self._has_final_counts and self._run.steps_stored >= self._plan.pace.total_steps
         )
         actors = [actor.news for actor in self._fleet.of_role("actor") if actor.news]
         all_delivered = all(news["steps"] == news["delivered"] for news in actors)
@@ -235,18 +240,17 @@ class Supervisor:
         return due and self._can_save() and not self._checkpointer.is_saving
 
     def _begin_save(self) -> None:
-        run = self._recorder.state() | {"next_incarnation": self._fleet.next_incarnation}
-        self._checkpointer.save(
-            self._fleet.of_role("shard"), self._fleet.workers["learner", 0], run
-        )
+        fleet, state = self._fleet, self._run.state() | self._recorder.state()
+        state["next_incarnation"] = fleet.next_incarnation
+        self._checkpointer.save(fleet.of_role("shard"), fleet.workers["learner", 0], state)
 
     def _save_now(self) -> bool:
         """Whether it was saved, with no worker replaced meanwhile."""
-        before = (self._checkpointer.saves, self._recorder.restarts.total())
+        before = (self._checkpointer.saves, self._run.restarts.total())
         self._begin_save()
         while self._checkpointer.is_saving:
             self._round()
-        return (self._checkpointer.saves - 1, self._recorder.restarts.total()) == before
+        return (self._checkpointer.saves - 1, self._run.restarts.total()) == before
 
     def _wind_down(self) -> None:
         log.warning("Stopping, after a checkpoint. To stop at once, press Ctrl-C twice more.")

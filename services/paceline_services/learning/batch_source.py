@@ -81,12 +81,12 @@ class BatchSource:
         seed = plan.seed("sampler", *stream)
         self._demonstrations: DatasetShard | None = None
         # Videos and demonstrations are each the last shard, with a fixed share of the batch.
-        shards, share = plan.shards, plan.config.data.share * bool(plan.config.data.videos)
+        shards, share = plan.shards, plan.last_shard_share
         if plan.demonstrations is not None:
             (self._demonstrations,) = plan.demonstrations.shards(
                 lambda _: plan.seed("demonstrations", *stream), plan.schema
             )
-            shards, share = shards + 1, plan.config.data.share
+            shards += 1
             exchange = _with_local_shard(exchange, self._demonstrations)
         window = plan.learner.requests(0)["agent"].window
         self.sampler = Sampler(self._unpacker, shards, exchange, seed, share, window)
@@ -123,7 +123,7 @@ class BatchSource:
 
     def _divide_spare_memory(self, budget: GpuBudget) -> None:
         self._undivided = None
-        spare = spare_bytes(self._device, self._plan.config.process_gpu_share)
+        spare = spare_bytes(self._device, self._plan.gpu_share)
         self.limits, cache_bytes = budget.divide(spare)
         if self._plan.frame_cache_bytes is None:
             self._open_cache(cache_bytes)
@@ -134,7 +134,7 @@ class BatchSource:
         if not self._plan.writes_back:
             return math.inf
         unused = self._batches_drawn - self._outcomes_taken
-        return self._plan.config.replay.max_priority_lag_updates + 1 - unused
+        return self._plan.replay.max_priority_lag_updates + 1 - unused
 
     def draw(self, updates: int, count: int = 1) -> list[Drawn]:
         """Batches for the `count` updates that follow `updates`, or as many as there is room for.
@@ -145,7 +145,7 @@ class BatchSource:
             self._divide_spare_memory(self._undivided)
         if (count := int(min(count, self.room_for_batches))) < 1:
             return []
-        most_lag = self._plan.config.replay.max_priority_lag_updates
+        most_lag = self._plan.replay.max_priority_lag_updates
         self._hand_over_outcomes(at_least=self._batches_drawn + count - 1 - most_lag)
         needs = [
             self._plan.learner.requests(updates + ahead, ranks.group.rank == 0)

@@ -55,12 +55,10 @@ class Updater:
         on_episode: Callable[[], None] = lambda: None,
     ) -> None:
         """`on_episode` is called as the agent goes through whole episodes of its data."""
-        config = plan.config.learner
+        config = plan.learner_config
         self._plan = plan
         self._incarnation = incarnation
-        self.device = prepare_device(
-            config.device, threads, config.tf32, plan.config.process_gpu_share
-        )
+        self.device = prepare_device(config.device, threads, config.tf32, plan.gpu_share)
         if plan.gpu_budget:  # On a cluster, the driver may have seen no such GPU.
             plan.gpu_budget.require_fit(torch.cuda.get_device_properties(self.device).total_memory)
         self._stream = torch.cuda.current_stream(self.device) if config.on_cuda else None

@@ -3,12 +3,14 @@
 import math
 from dataclasses import dataclass
 
+from paceline_actors.config import ActorConfig, EvalConfig
 from paceline_base.errors import InputError
 from paceline_learner.hardware.gpu_share import CONTEXT_BYTES, GATHER_BYTES, Footprint
 from paceline_learner.plan import LearnerPlan
 from paceline_replay.batch import BatchRequest
 from paceline_replay.spec import EnvSpec
 from paceline_services.planning.config import RunConfig
+from paceline_services.planning.schedule import learner_plan
 
 MOST_GPU_EVALUATORS = 4  # Unless `eval.workers` asks for more. Each holds a CUDA context.
 _ALLOCATOR_FACTOR = 1.4  # Freed blocks do not fit every later tensor of an update.
@@ -38,16 +40,29 @@ def _gigabytes(size_bytes: float) -> str:
 
 @dataclass(frozen=True)
 class GpuBudget:
-    config: RunConfig
     learner: LearnerPlan
+    actor: ActorConfig
+    eval: EvalConfig
+    has_policy: bool
+    uses_ray: bool
+    process_gpu_share: float
     spec: EnvSpec
     footprint: Footprint
     asked_cache_bytes: int  # What `learner.frame_cache_gb` takes. The default takes only spare.
 
+    @classmethod
+    def of(
+        cls, config: RunConfig, spec: EnvSpec, footprint: Footprint, cache_bytes: int
+    ) -> "GpuBudget":
+        return cls(
+            *(learner_plan(config), config.actor, config.eval, config.has_policy, config.uses_ray),
+            *(config.process_gpu_share, spec, footprint, cache_bytes),
+        )
+
     @property
     def fewest(self) -> BatchLimits:
         """The limits with which a run starts, and below which it never goes."""
-        ahead = (self.config.learner.prefetch_batches or 2) if self.config.uses_ray else 1
+        ahead = (self.learner.learner.prefetch_batches or 2) if self.uses_ray else 1
         return BatchLimits(2, ahead)
 
     def divide(self, spare_bytes: int) -> tuple[BatchLimits, int]:
@@ -57,7 +72,7 @@ class GpuBudget:
         usable -= self._others_bytes(self._late_evaluators)
         limits = self.fewest
         allowed = self._batches_bytes(limits) + _SHARE_FOR_MORE_BATCHES * usable
-        may_draw_ahead = self.config.uses_ray and not self.config.learner.prefetch_batches
+        may_draw_ahead = self.uses_ray and not self.learner.learner.prefetch_batches
         for count in range(3, MOST_BATCHES.ahead + 1):
             ahead = count if may_draw_ahead else limits.ahead
             more = BatchLimits(min(count, MOST_BATCHES.in_flight), ahead)
@@ -68,8 +83,8 @@ class GpuBudget:
     @property
     def least_bytes(self) -> dict[str, float]:
         """The least that the run needs of the GPU, by what needs it."""
-        footprint, config = self.footprint, self.config
-        sharing = (config.actor.inference == "server") + self._first_evaluators
+        footprint = self.footprint
+        sharing = (self.actor.inference == "server") + self._first_evaluators
         return {
             "an update": _ALLOCATOR_FACTOR * footprint.update_bytes + _WORKSPACE_BYTES,
             "batches": self._batches_bytes(self.fewest) + self._batch_bytes,  # A graph has one too.
@@ -81,22 +96,22 @@ class GpuBudget:
 
     def require_fit(self, gpu_bytes: int) -> None:
         """Refuses a run that needs more than its share of a GPU of this size."""
-        parts, share = self.least_bytes, self.config.process_gpu_share
+        parts, share = self.least_bytes, self.process_gpu_share
         if (needed := sum(parts.values())) <= share * gpu_bytes:
             return
         listed = ", ".join(f"{_gigabytes(size)} for {part}" for part, size in parts.items() if size)
         has, fixes = f"The GPU has {gpu_bytes / 1e9:.1f} GB", ["Use a larger GPU"]
         if share < 1:
             has += (
-                f", of which learner.gpu_share={self.config.learner.gpu_share:g} leaves the "
+                f", of which learner.gpu_share={self.learner.learner.gpu_share:g} leaves the "
                 f"learner {share * gpu_bytes / 1e9:.1f} GB"
             )
             fixes = ["Give the run a larger share"]
         if self.asked_cache_bytes:
             fixes.append("lower learner.frame_cache_gb")
-        if self.config.learner.prefetch_batches:
+        if self.learner.learner.prefetch_batches:
             fixes.append("lower learner.prefetch_batches")
-        size = "aux.batch_size" if self.config.aux.batch_size else "learner.batch_size"
+        size = "aux.batch_size" if self.learner.aux.batch_size else "learner.batch_size"
         raise InputError(
             f"This run needs about {_gigabytes(needed)} of GPU memory: {listed}. {has}. "
             f"{', '.join(fixes)}, lower {size}, or share each batch among GPUs with --learners."
@@ -127,21 +142,21 @@ class GpuBudget:
 
     @property
     def _policy_copies_bytes(self) -> int:
-        copies = _POLICY_COPIES if self.config.uses_ray else 2  # With an evaluator's, in process.
-        return copies * self.footprint.policy_bytes * self.config.has_policy
+        copies = _POLICY_COPIES if self.uses_ray else 2  # With an evaluator's, in process.
+        return copies * self.footprint.policy_bytes * self.has_policy
 
     @property
     def _first_evaluators(self) -> int:
-        is_there = self.config.has_policy and self.config.eval.device == "cuda"
-        return (self.config.eval.workers or 2) * is_there
+        is_there = self.has_policy and self.eval.device == "cuda"
+        return (self.eval.workers or 2) * is_there
 
     @property
     def _late_evaluators(self) -> int:
         """The evaluators that may take the GPU after the first update."""
-        may_use_it = self.config.has_policy and self.config.eval.device != "cpu"
-        return (self.config.eval.workers or MOST_GPU_EVALUATORS) * may_use_it
+        may_use_it = self.has_policy and self.eval.device != "cpu"
+        return (self.eval.workers or MOST_GPU_EVALUATORS) * may_use_it
 
     def _others_bytes(self, processes: int) -> int:
         """Returns what so many other processes take. On a shared GPU they have their own shares."""
-        are_counted = self.config.uses_ray and self.config.learner.gpu_share == 1
+        are_counted = self.uses_ray and self.learner.learner.gpu_share == 1
         return are_counted * processes * (CONTEXT_BYTES + self.footprint.policy_bytes)

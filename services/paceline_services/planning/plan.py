@@ -11,9 +11,11 @@ from paceline_learner.hardware.gpu_share import UNMEASURED, Footprint
 from paceline_learner.plan import LearnerPlan
 from paceline_replay.block_writer import PriorityRule
 from paceline_replay.columns import Schema
+from paceline_replay.config import ReplayConfig
 from paceline_replay.datasets.mixture import Mixture
 from paceline_replay.pacing import Pace
 from paceline_replay.shard import ShardLayout
+from paceline_replay.spec import EnvSpec
 from paceline_services.planning.cache_budget import asked_bytes, cache_budget_bytes, require_room
 from paceline_services.planning.checks import (
     check_agent_fits,
@@ -21,7 +23,7 @@ from paceline_services.planning.checks import (
     check_fields,
     check_rewards,
 )
-from paceline_services.planning.config import RunConfig
+from paceline_services.planning.config import RunConfig, WeightsConfig
 from paceline_services.planning.experience import Experience
 from paceline_services.planning.gpu_budget import GpuBudget
 from paceline_services.planning.memory import (
@@ -29,7 +31,12 @@ from paceline_services.planning.memory import (
     bytes_per_step,
     replay_budget_bytes,
 )
-from paceline_services.planning.role_plans import ActingPlan, LearningPlan, ShardPlan
+from paceline_services.planning.role_plans import (
+    ActingPlan,
+    EvaluationPlan,
+    LearningPlan,
+    ShardPlan,
+)
 from paceline_services.planning.schedule import learner_plan, plan_pace
 from paceline_services.planning.task_facts import TaskFacts
 
@@ -138,25 +145,42 @@ class RunPlan:
         if not self.config.learner.on_cuda:
             return None
         cache_bytes = self.frame_cache_bytes or 0
-        return GpuBudget(self.config, self.learner, self.facts.spec, self.footprint, cache_bytes)
+        return GpuBudget.of(self.config, self.facts.spec, self.footprint, cache_bytes)
 
     @property
     def for_shards(self) -> ShardPlan:
         return ShardPlan(self.shard_layout, self.config.seed)
 
     @property
+    def _shared_fields(
+        self,
+    ) -> tuple[int, EnvSpec, Pace, Schema, ReplayConfig, WeightsConfig, float]:
+        config = self.config
+        sections = (config.replay, config.weights, config.process_gpu_share)
+        return config.seed, self.facts.spec, self.pace, self.schema, *sections
+
+    @property
     def for_acting(self) -> ActingPlan:
         compute = self.config.agent.priority_rule if self.learner.prioritized else None
         rule = PriorityRule(compute, self.learner.horizon_steps) if compute else None
-        shared = (self.config, self.facts.spec, self.pace, self.schema)
-        return ActingPlan(*shared, self.task, rule, self.inherited)
+        config = self.config
+        sections = (config.env, config.actor, config.agent, config.learner)
+        return ActingPlan(*self._shared_fields, self.task, *sections, rule)
+
+    @property
+    def for_evaluation(self) -> EvaluationPlan:
+        return EvaluationPlan.of(self.config, self.inherited)
 
     @property
     def for_learning(self) -> LearningPlan:
+        data = self.config.data
         return LearningPlan(
-            *(self.config, self.facts.spec, self.pace, self.schema),
+            *self._shared_fields,
             learner=self.learner,
+            has_policy=self.config.has_policy,
+            startup_seconds=self.config.recovery.startup_seconds,
             shards=self.shards,
+            last_shard_share=data.share if data.videos or self.demonstrations else 0.0,
             shard_rows=self.shard_rows,
             frame_cache_bytes=self.frame_cache_bytes,
             gpu_budget=self.gpu_budget,

@@ -68,7 +68,7 @@ class Evaluations:
         plan: RunPlan,
         directory: RunDirectory,
         state: dict[str, Any] | None,
-        on_scores: Callable[[dict[str, Any]], None] = lambda _: None,
+        on_scores: Callable[[dict[str, Any]], None],
     ) -> None:
         self._on_scores = on_scores
         self._plan = plan

@@ -1,13 +1,11 @@
-"""A run's counters, and the status, metrics and summary written from them."""
+"""Writes a run's status, metrics and summary."""
 
 import logging
 import os
 import socket
-import time
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Mapping
 from dataclasses import astuple
-from functools import partial
 from statistics import fmean
 from typing import Any
 
@@ -18,7 +16,6 @@ from paceline_actors.step_meter import StepTotals
 from paceline_base.cells.store import cell_sources_for
 from paceline_learner.diagnostics.actions import describe_actions
 from paceline_learner.diagnostics.clipping import CLIPPED_SHARE
-from paceline_replay.shard import ShardStats
 from paceline_replay.unpacking import FeedStats
 from paceline_services.acting.evaluator import Scores
 from paceline_services.monitoring.exporter import Exporter, describe_run
@@ -29,9 +26,9 @@ from paceline_services.records.agent_view import agent_view_path, draw_agent_vie
 from paceline_services.records.callbacks import Callbacks
 from paceline_services.records.curve import draw_curve, mean_returns
 from paceline_services.records.directory import SUMMARY_FORMAT, RunDirectory, Status
-from paceline_services.records.evaluations import Evaluations
 from paceline_services.records.metrics_log import MetricsLog
 from paceline_services.records.rates import Progress, RecentRates
+from paceline_services.records.run_state import RunState
 from paceline_services.records.user_code import user_code_record
 from paceline_services.system import machine
 from paceline_services.system.files import write_atomically, write_json
@@ -48,54 +45,32 @@ _FEATURE_MEASURES = ("feature_rank", "feature_similarity", CLIPPED_SHARE)
 
 
 class Recorder:
-    """Writes the status, metrics and summary. Runners set its attributes, and call `tick` often."""
+    """Reports the run's state, and the measurements that a runner adds. Call `tick` often."""
 
     def __init__(
         self,
         plan: RunPlan,
+        run: RunState,
         directory: RunDirectory,
-        saved: dict[str, Any] | None,
+        saved: dict[str, Any],
         on_status: Callable[[Status], None],
         exporter: Exporter,
         callbacks: Callbacks,
     ) -> None:
-        saved = saved or {}
         self._plan = plan
+        self._run = run
         self.directory = directory
         self._on_status = on_status
         self._exporter = exporter
         self._callbacks = callbacks
         self.telemetry = Telemetry(saved.get("telemetry", {}))
-        self.evaluations = Evaluations(
-            plan, directory, saved.get("evaluations"), partial(callbacks.call, "on_evaluation")
-        )
-        for mark_step, steps_stored, blob in saved.get("late_snapshots", []):
-            self.evaluations.add(mark_step, steps_stored, blob, saved["wall_seconds"])
         self._feed = FeedStats(*saved["feed"]) if "feed" in saved else None
-        self._steps_by_actor: list[int] = saved.get("steps_by_actor", [])
-        self.steps_stored: int = saved.get("steps_stored", 0)
-        self.steps_lost: int = saved.get("steps_lost", 0)
-        self.updates: int = saved.get("updates", 0)
-        self.restarts: Counter[str] = Counter(saved.get("restarts", {}))
         self.weights_sha256: str | None = saved.get("weights_sha256")
         self._user_code = user_code_record(plan.config, plan.facts, saved)
-        self.shards: list[ShardStats] = []
         self.workers: list[dict[str, Any]] = []
         self.setup: dict[str, Any] = {"renderer": plan.facts.renderer, "update_path": None}
-        # What `auto` chose. A resumed run starts from it, and scores on the same device.
-        is_auto = plan.config.actor.is_auto and plan.config.uses_ray
-        self.actor_choice: dict[str, Any] | None = saved.get("actor_choice") if is_auto else None
-        self.eval_device: str = plan.config.evaluation_device
-        if self.eval_device == "auto":
-            self.eval_device = saved.get("eval_device", "auto")
-        self.actors = 0 if plan.data else plan.config.actor.first_count
-        if self.actor_choice is not None:
-            self.actors = self.actor_choice["actors"]
         self.actors_running = 0
-        self._actor_changes: list[list[int]] = saved.get("actor_changes", [])
-        self.set_actors(self.actors)
         self._stage_seconds: Counter[str] = Counter(saved.get("stage_seconds", {}))
-        self._started = time.monotonic() - saved.get("wall_seconds", 0.0)
         self._log = MetricsLog(directory, saved.get("metric_rows", 0))
         self._unlogged: dict[str, deque[float]] = defaultdict(
             lambda: deque(maxlen=_UNLOGGED_VALUES)
@@ -112,65 +87,40 @@ class Recorder:
         self._rates = RecentRates(burst_steps * plan.config.env.action_repeat)
         self._logged_progress = self._progress
         self._logged_at = self._reported_at = float("-inf")
-        self._logged_eval_frame = self.evaluations.latest()["eval_frame"]
+        self._logged_eval_frame = run.evaluations.latest()["eval_frame"]
         self._warned_of_bytes = False
         directory.summary.unlink(missing_ok=True)
         directory.take_scale_request()  # Left by a run that ended before it could answer.
 
-    def set_actors(self, count: int) -> None:
-        self.actors = count
-        self._steps_by_actor += [0] * (count - len(self._steps_by_actor))
-        if self._actor_changes and not self.frames:  # No actor of the count before took a step.
-            self._actor_changes.clear()
-        if not self._actor_changes or self._actor_changes[-1][1] != count:
-            self._actor_changes.append([self.frames, count])
-
-    @property
-    def wall_seconds(self) -> float:
-        return time.monotonic() - self._started
-
-    @property
-    def frames(self) -> int:
-        return self.steps_stored * self._plan.config.env.action_repeat
-
     @property
     def _progress(self) -> Progress:
-        return Progress(self.wall_seconds, self.frames, self.updates)
+        return Progress(self._run.wall_seconds, self._run.frames, self._run.updates)
 
     @property
     def _position(self) -> int:
         """What curves are drawn against."""
-        return self.updates if self._plan.data else self.frames
+        return self._run.updates if self._plan.data else self._run.frames
 
     def state(self) -> dict[str, Any]:
-        """Returns the recorder's part of a checkpoint, to which the learner and the shards add
-        their counts."""
+        """Returns the recorder's part of a checkpoint."""
         return {
             "config": (config_text := self.directory.config.read_text()),
             "cell_code": cell_sources_for(config_text),  # For a run whose folder is lost.
-            "evaluations": self.evaluations.state(),
             "inherited": self._plan.inherited.to_json(),
             **self._user_code,
-            "steps_lost": self.steps_lost,
-            "restarts": dict(self.restarts),
             "stage_seconds": dict(self._stage_seconds),
-            "wall_seconds": self.wall_seconds,
             "telemetry": self.telemetry.state(),
             "metric_rows": self._log.rows,
-            "actor_changes": list(self._actor_changes),
-            "actor_choice": self.actor_choice,
-            "eval_device": self.eval_device,
             "returns": list(self._returns),
             "returns_at_evaluation": self._returns_at_evaluation,
             "largest_reward": self._largest_reward,
             "features": self._features,
-            "steps_by_actor": list(self._steps_by_actor),
             **({"feed": astuple(self._feed)} if self._feed else {}),
         }
 
     def add_steps(self, actor: int, steps: int) -> None:
         self.telemetry.steps += steps
-        self._steps_by_actor[actor] += steps
+        self._run.steps_by_actor[actor] += steps
 
     def set_feed(self, feed: FeedStats) -> None:
         """A new learner's figures replace the old ones once it has some."""
@@ -198,7 +148,7 @@ class Recorder:
 
     def add_scores(self, scores: Scores) -> None:
         """Stores the scores of the oldest pending snapshot, and measures how it played."""
-        self.evaluations.record(scores)
+        self._run.evaluations.record(scores)
         self._returns_at_evaluation = list(self._returns)
         if scores.totals.steps:  # A task without a simulator has none.
             played = describe_actions(np.concatenate(scores.actions))
@@ -213,34 +163,34 @@ class Recorder:
 
     def add_seconds(self, seconds: Mapping[str, float]) -> None:
         self.telemetry.stage_seconds.update(seconds)
-        if self.updates:  # Warm-up says nothing of what limits the run.
+        if self._run.updates:  # Warm-up says nothing of what limits the run.
             self._stage_seconds.update(seconds)
 
     @property
     def report_due(self) -> bool:
-        return self.wall_seconds - self._reported_at >= _STATUS_SECONDS
+        return self._run.wall_seconds - self._reported_at >= _STATUS_SECONDS
 
     def _warn_once_of_byte_budget(self) -> None:
-        if not self._warned_of_bytes and any(s.steps_evicted_for_bytes for s in self.shards):
+        if not self._warned_of_bytes and any(s.steps_evicted_for_bytes for s in self._run.shards):
             self._warned_of_bytes = True
             log.warning(
                 "Replay has reached its byte budget at %d steps, and will hold fewer than "
                 "replay.capacity=%d.",
-                sum(shard.steps_held for shard in self.shards),
+                sum(shard.steps_held for shard in self._run.shards),
                 self._plan.config.replay.capacity,
             )
 
     def tick(self) -> None:
         if not self.report_due:
             return
-        now = self._reported_at = self.wall_seconds
+        now = self._reported_at = self._run.wall_seconds
         self._warn_once_of_byte_budget()
         status = self._status("running") | self._rates.measure(self._progress)
         status["bottleneck"] = self._recent_limit()
         if self._is_row_due(now):
             self._log_metrics(status)
         self._exporter.families = list(
-            describe_run(self._plan, status, self.telemetry, self.shards)
+            describe_run(self._plan, status, self.telemetry, self._run.shards)
         )
         write_json(self.directory.live_status, status)
         self._on_status(status)
@@ -263,12 +213,12 @@ class Recorder:
             "hardware": machine.hardware(),
         }
         self._log_metrics(summary)
-        if self.evaluations.rows:
+        if self._run.evaluations.rows:
             config = self._plan.config
             title = f"{config.task}: {config.agent.name}, aux {config.aux.name}, seed {config.seed}"
             write_atomically(
                 self.directory.curve,
-                draw_curve(self.evaluations.rows, title, summary["curve_unit"]),
+                draw_curve(self._run.evaluations.rows, title, summary["curve_unit"]),
             )
         write_json(self.directory.summary, summary)
         self.directory.live_status.unlink(missing_ok=True)
@@ -281,55 +231,55 @@ class Recorder:
         if config.serial or config.from_data:
             return limiting_stage(seconds, 1, free_running=False)
         is_free = config.replay.samples_per_insert is None
-        return limiting_stage(seconds, self.actors, is_free, config.learner.count)
+        return limiting_stage(seconds, self._run.actors, is_free, config.learner.count)
 
     def _status(self, outcome: str) -> Status:
-        config, pace = self._plan.config, self._plan.pace
-        inserts = self.steps_stored - pace.warmup_steps
-        samples = self.updates * config.learner.batch_size
+        run, config, pace = self._run, self._plan.config, self._plan.pace
+        inserts = run.steps_stored - pace.warmup_steps
+        samples = run.updates * config.learner.batch_size
         status = {
             "format": SUMMARY_FORMAT,
             "status": outcome,
             "workflow": config.workflow,
             "task": self._plan.tasks_text,
             "preset": config.preset,
-            "frames": self.frames,
+            "frames": run.frames,
             "total_frames": pace.total_steps * config.env.action_repeat,
-            "agent_steps": self.steps_stored,
-            "updates": self.updates,
+            "agent_steps": run.steps_stored,
+            "updates": run.updates,
             "pacing": "free-running" if pace.updates_per_step is None else "fixed",
             "target_samples_per_insert": config.replay.samples_per_insert,
             "samples_per_insert": samples / inserts if inserts > 0 else None,
-            **self.evaluations.latest(),
-            "eval_curve": list(mean_returns(self.evaluations.rows).items()),
+            **run.evaluations.latest(),
+            "eval_curve": list(mean_returns(run.evaluations.rows).items()),
             "curve_unit": "frames",
             **{name: self._features.get(name) for name in _FEATURE_MEASURES},
             "train_return": fmean(self._returns) if self._returns else None,
             "train_success": fmean(self._successes) if self._successes else None,
             "train_returns_at_evaluation": self._returns_at_evaluation,
             "largest_reward": self._largest_reward,
-            "wall_seconds": round(self.wall_seconds, 2),
+            "wall_seconds": round(run.wall_seconds, 2),
             "weights_sha256": self.weights_sha256,
-            "steps_produced": self.steps_stored + self.steps_lost,
-            "steps_stored": self.steps_stored,
-            "steps_lost": self.steps_lost,
-            "steps_held": sum(shard.steps_held for shard in self.shards),
-            "steps_evicted_for_bytes": sum(s.steps_evicted_for_bytes for s in self.shards),
-            "steps_by_actor": list(self._steps_by_actor),
+            "steps_produced": run.steps_stored + run.steps_lost,
+            "steps_stored": run.steps_stored,
+            "steps_lost": run.steps_lost,
+            "steps_held": sum(shard.steps_held for shard in run.shards),
+            "steps_evicted_for_bytes": sum(s.steps_evicted_for_bytes for s in run.shards),
+            "steps_by_actor": list(run.steps_by_actor),
             "feed": self._feed.mode if self._feed else None,
             "feed_bytes_per_update": self._feed.bytes_per_update if self._feed else None,
-            "restarts": self.restarts.total(),
-            "restarts_by_role": dict(self.restarts),
+            "restarts": run.restarts.total(),
+            "restarts_by_role": dict(run.restarts),
             "bottleneck": self._limit(self._stage_seconds),
             "stage_seconds": {name: round(s, 3) for name, s in sorted(self._stage_seconds.items())},
             "totals": self.telemetry.totals(),
             **self.telemetry.measurements(outcome == "running"),
             "learners": config.learner.count,
-            "actors": self.actors,
+            "actors": run.actors,
             "actors_running": self.actors_running,
-            "actors_by_frame": self._actor_changes,
-            "actor_choice": self.actor_choice,
-            "eval_device": self.eval_device,
+            "actors_by_frame": run.actor_changes,
+            "actor_choice": run.actor_choice,
+            "eval_device": run.eval_device,
             "metrics_url": self._exporter.url if outcome == "running" else None,
             "driver_pid": os.getpid(),
             "driver_host": socket.gethostname() if outcome == "running" else None,
@@ -355,7 +305,10 @@ class Recorder:
             history.popleft()
         start, seconds = history[0]
         # The time of an episode is counted at its end, and one may never end.
-        if self.evaluations.pending and (start.frames, start.updates) == (now.frames, now.updates):
+        if self._run.evaluations.pending and (start.frames, start.updates) == (
+            now.frames,
+            now.updates,
+        ):
             return "evaluator"
         return self._limit(self._stage_seconds - seconds)
 
@@ -366,7 +319,7 @@ class Recorder:
         return {"policy_lag_updates": lag / steps} if steps > 0 else {}
 
     def _log_metrics(self, status: Status) -> None:
-        if not self._log.accepts(self._position, self.updates):
+        if not self._log.accepts(self._position, self._run.updates):
             return
         earlier, self._logged_progress = self._logged_progress, self._progress
         self._logged_at = self._logged_progress.wall_seconds
@@ -382,9 +335,9 @@ class Recorder:
             **{name: fmean(values) for name, values in self._unlogged.items()},
             **self._unlogged_steps.means(),
             **self._take_policy_lag(),
-            "replay/steps": sum(shard.steps_held for shard in self.shards),
-            "replay/bytes": sum(shard.bytes_held for shard in self.shards),
-            "replay/stale_updates": sum(shard.stale_updates for shard in self.shards),
+            "replay/steps": sum(shard.steps_held for shard in self._run.shards),
+            "replay/bytes": sum(shard.bytes_held for shard in self._run.shards),
+            "replay/stale_updates": sum(shard.stale_updates for shard in self._run.shards),
         }
         self._log.append(row)
         self._unlogged.clear()

@@ -17,7 +17,7 @@ def make_learner_parts(
     on_episode: Callable[[], None] = lambda: None,
 ) -> tuple[Updater, BatchSource]:
     """Returns a run's updater and batch source. A rehearsal's stand-ins enter here alone."""
-    is_real = plan.config.learner.simulated_update_seconds is None
+    is_real = plan.learner_config.simulated_update_seconds is None
     updater = (Updater if is_real else SimulatedUpdater)(plan, incarnation, threads, on_episode)
     source_class = BatchSource if is_real else SimulatedBatchSource
     return updater, source_class(plan, exchange, incarnation, updater.device)

@@ -57,7 +57,7 @@ class SimulatedUpdater(Updater):
         return SimulatedEvent(max(self._free_at, time.monotonic()))
 
     def _queue_update(self, drawn: Drawn, step: int) -> AgentStep:
-        result, config = super()._queue_update(drawn, step), self._plan.config.learner
+        result, config = super()._queue_update(drawn, step), self._plan.learner_config
         seconds = (config.simulated_update_seconds or 0) / config.count
         # Time in which it had nothing to do is lost, as a GPU's is.
         self._free_at = self._record_event().due_at + seconds

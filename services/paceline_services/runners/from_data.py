@@ -30,21 +30,21 @@ class DataRunner(InProcessRunner):
         self._recorder.setup["runner"] = "data"
 
     def _count(self) -> None:
-        self._recorder.shards = [shard.stats() for shard in self._shards]
-        self._recorder.updates = self._updater.learner.updates
+        self._run.shards = [shard.stats() for shard in self._shards]
+        self._run.updates = self._updater.learner.updates
 
     def _is_finished(self) -> bool:
-        is_scored = self._recorder.evaluations.complete or not self._plan.config.has_policy
-        return is_scored and self._recorder.updates >= self._plan.pace.total_steps
+        is_scored = self._run.evaluations.complete or not self._plan.config.has_policy
+        return is_scored and self._run.updates >= self._plan.pace.total_steps
 
     def _turn(self) -> None:
-        pace, recorder, evaluations = self._plan.pace, self._recorder, self._recorder.evaluations
+        pace, run, evaluations = self._plan.pace, self._run, self._run.evaluations
         mark = pace.next_mark(evaluations.last_mark)
         if evaluations.pending:
             self._evaluate()
-        elif self._plan.config.has_policy and recorder.updates >= mark:
+        elif self._plan.config.has_policy and run.updates >= mark:
             blob = self._updater.acting_weights().blob
-            evaluations.add(mark, recorder.updates, blob, recorder.wall_seconds)
+            evaluations.add(mark, run.updates, blob, run.wall_seconds)
         else:
             self._update()
 

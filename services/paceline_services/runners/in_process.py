@@ -24,6 +24,7 @@ from paceline_services.monitoring.stopwatch import Stopwatch
 from paceline_services.monitoring.usage import ProcessKey, own_usage
 from paceline_services.planning.plan import RunPlan
 from paceline_services.records.recorder import Recorder
+from paceline_services.records.run_state import RunState
 from paceline_services.rehearsal.choice import make_learner_parts
 from paceline_services.runners.hang_watch import HangWatch
 from paceline_services.system import machine
@@ -41,9 +42,15 @@ class InProcessRunner(ABC):
     _evaluator: Evaluator | HeldOutEvaluator
 
     def __init__(
-        self, plan: RunPlan, recorder: Recorder, checkpoints: Checkpoints, stop: threading.Event
+        self,
+        plan: RunPlan,
+        run: RunState,
+        recorder: Recorder,
+        checkpoints: Checkpoints,
+        stop: threading.Event,
     ) -> None:
         self._plan = plan
+        self._run = run
         self._recorder = recorder
         self._checkpoints = checkpoints
         self._stop = stop
@@ -80,7 +87,7 @@ class InProcessRunner(ABC):
 
     @abstractmethod
     def _count(self) -> None:
-        """Bring the recorder's counters up to date."""
+        """Brings the counts of the run's state up to date."""
 
     @abstractmethod
     def _save(self) -> None: ...
@@ -93,10 +100,9 @@ class InProcessRunner(ABC):
         )
 
     def _build_evaluator(self, cleanup: ExitStack) -> None:
-        plan = self._plan
-        self._evaluator = make_evaluator(plan.config, plan.inherited, self._recorder.eval_device)
+        self._evaluator = make_evaluator(self._plan.for_evaluation, self._run.eval_device)
         cleanup.callback(self._evaluator.close)
-        self._recorder.eval_device = self._evaluator.player.device.type
+        self._run.eval_device = self._evaluator.player.device.type
 
     def _exchange(self, calls: list[tuple[Any, ...]]) -> list[Any]:
         return [shard.exchange(*call) for shard, call in zip(self._shards, calls, strict=True)]
@@ -104,17 +110,17 @@ class InProcessRunner(ABC):
     def _update(self) -> int:
         """Returns how many it made: none, if nothing could be drawn."""
         with self._watch("learner_draw"), self._histograms.timing("draw_seconds"):
-            due = self._source.draw(self._recorder.updates)
+            due = self._source.draw(self._run.updates)
         for drawn in due:
             with self._watch("learner_update"):
-                self._source.take_outcome(self._updater.update(drawn, self._recorder.steps_stored))
+                self._source.take_outcome(self._updater.update(drawn, self._run.steps_stored))
             self._source.hand_over_outcomes()  # At once, so that a save changes nothing.
-            self._recorder.updates += 1
+            self._run.updates += 1
             self._recorder.telemetry.updates += 1
         return len(due)
 
     def _evaluate(self) -> None:
-        evaluations = self._recorder.evaluations
+        evaluations = self._run.evaluations
         snapshot = evaluations.pending[0]
 
         def keep_in_touch() -> None:
@@ -156,5 +162,6 @@ class InProcessRunner(ABC):
 
     def _checkpoint(self, shards: Sequence[ShardLike], state: dict[str, Any]) -> None:
         self._report(waits_for_device=True)
-        saved = self._checkpoints.save(shards, self._updater.save, self._recorder.state() | state)
+        state = self._run.state() | self._recorder.state() | state
+        saved = self._checkpoints.save(shards, self._updater.save, state)
         self._recorder.weights_sha256 = saved.run["weights_sha256"]

@@ -22,8 +22,10 @@ from paceline_services.planning.config import RunConfig
 from paceline_services.planning.plan import RunPlan
 from paceline_services.records.callbacks import Callback, Callbacks
 from paceline_services.records.directory import RunDirectory, Status
+from paceline_services.records.evaluations import Evaluations
 from paceline_services.records.logs import append_log
 from paceline_services.records.recorder import Recorder
+from paceline_services.records.run_state import RunState
 from paceline_services.records.trackers import Tracker
 from paceline_services.system import machine
 
@@ -134,8 +136,11 @@ def launch(
             if not is_ray_running():
                 _warn_of_missing_cores(plan.config)
             checkpoints.storage.patience_seconds = _STORAGE_PATIENCE_SECONDS
-            saved = checkpoints.current.run if checkpoints.current else None
-            recorder = Recorder(plan, directory, saved, on_status, exporter, callbacks)
+            saved = checkpoints.current.run if checkpoints.current else {}
+            on_scores = partial(callbacks.call, "on_evaluation")
+            evaluations = Evaluations(plan, directory, saved.get("evaluations"), on_scores)
+            run = RunState(plan, evaluations, saved)
+            recorder = Recorder(plan, run, directory, saved, on_status, exporter, callbacks)
             callbacks.call("on_start", directory.path, plan.config.used_settings())
             recorder.tick()
             cleanup.enter_context(
@@ -144,17 +149,17 @@ def launch(
             if plan.data is not None and not plan.config.uses_ray:
                 from paceline_services.runners.from_data import DataRunner
 
-                finished = DataRunner(plan, recorder, checkpoints, stop).run()
+                finished = DataRunner(plan, run, recorder, checkpoints, stop).run()
             elif plan.config.serial:
                 from paceline_services.runners.serial import SerialRunner
 
-                finished = SerialRunner(plan, recorder, checkpoints, stop).run()
+                finished = SerialRunner(plan, run, recorder, checkpoints, stop).run()
             else:
                 # It must be the first to import Ray.
                 with ray_for_run(ray_address, directory.logs) as cluster:
                     from paceline_services.distributed.supervisor import Supervisor
 
-                    finished = Supervisor(plan, recorder, checkpoints, stop, cluster).run()
+                    finished = Supervisor(plan, run, recorder, checkpoints, stop, cluster).run()
             summary = recorder.finish(
                 "finished" if finished else "stopped" if callbacks.have_stopped else "interrupted"
             )

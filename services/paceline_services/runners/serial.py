@@ -14,6 +14,7 @@ from paceline_services.checkpoints.store import Checkpoints
 from paceline_services.planning.plan import RunPlan
 from paceline_services.planning.seeds import whole_seeds
 from paceline_services.records.recorder import Recorder
+from paceline_services.records.run_state import RunState
 from paceline_services.runners.in_process import InProcessRunner
 
 
@@ -21,9 +22,14 @@ class SerialRunner(InProcessRunner):
     _shards: list[ShardService]
 
     def __init__(
-        self, plan: RunPlan, recorder: Recorder, checkpoints: Checkpoints, stop: threading.Event
+        self,
+        plan: RunPlan,
+        run: RunState,
+        recorder: Recorder,
+        checkpoints: Checkpoints,
+        stop: threading.Event,
     ) -> None:
-        super().__init__(plan, recorder, checkpoints, stop)
+        super().__init__(plan, run, recorder, checkpoints, stop)
         self._pacer = Pacer(plan.pace)
         self._actors: list[Actor] = []
         self._players: list[Player] = []
@@ -75,40 +81,38 @@ class SerialRunner(InProcessRunner):
         self._players.append(policy)
 
     def _count(self) -> None:
-        self._recorder.shards = [shard.stats() for shard in self._shards]
-        self._recorder.steps_stored = sum(stats.steps_stored for stats in self._recorder.shards)
-        self._recorder.updates = self._updater.learner.updates
+        self._run.shards = [shard.stats() for shard in self._shards]
+        self._run.steps_stored = sum(stats.steps_stored for stats in self._run.shards)
+        self._run.updates = self._updater.learner.updates
 
     def _is_finished(self) -> bool:
-        recorder = self._recorder
-        return (
-            recorder.evaluations.complete and recorder.steps_stored >= self._plan.pace.total_steps
-        )
+        run = self._run
+        return run.evaluations.complete and run.steps_stored >= self._plan.pace.total_steps
 
     def _turn(self) -> None:
-        pace, recorder, evaluations = self._plan.pace, self._recorder, self._recorder.evaluations
-        stored, updates, last_mark = recorder.steps_stored, recorder.updates, evaluations.last_mark
+        pace, run, evaluations = self._plan.pace, self._run, self._run.evaluations
+        stored, updates, last_mark = run.steps_stored, run.updates, evaluations.last_mark
         # With no ratio to keep, updates and collection take turns.
         its_turn = pace.updates_per_step is not None or self._updates_since_collection == 0
-        drawable = sum(stats.drawable for stats in recorder.shards)
+        drawable = sum(stats.drawable for stats in run.shards)
         if evaluations.pending:
             self._evaluate()
         elif pace.mark_reached(stored, updates, last_mark):
             blob = self._updater.acting_weights().blob
-            evaluations.add(pace.next_mark(last_mark), stored, blob, recorder.wall_seconds)
+            evaluations.add(pace.next_mark(last_mark), stored, blob, run.wall_seconds)
         elif its_turn and drawable and updates < pace.updates_due(stored, last_mark):
             self._updates_since_collection += self._update()
         else:
             self._collect(drawable)
 
     def _collect(self, drawable: int) -> None:
-        recorder = self._recorder
-        stored, updates = recorder.steps_stored, recorder.updates
+        run, recorder = self._run, self._recorder
+        stored, updates = run.steps_stored, run.updates
         reports = {
             a.index: Progress(a.incarnation, a.steps, a.steps, len(a.envs)) for a in self._actors
         }
         self._pacer.observe(dict.fromkeys(reports, self._incarnation), reports)
-        self._pacer.grant(stored, drawable, updates, recorder.evaluations.last_mark)
+        self._pacer.grant(stored, drawable, updates, run.evaluations.last_mark)
         weights = self._updater.learner.acting_weights()
         for actor, policy in zip(self._actors, self._players, strict=True):
             policy.load(weights)

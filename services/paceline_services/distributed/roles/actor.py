@@ -32,10 +32,9 @@ _ALLOWANCE = "an allowance from the learner"
 class ActorRole(Role[ActingPlan]):
     def __init__(self, assignment: Assignment, worker: WorkerState) -> None:
         super().__init__(assignment, worker)
-        plan, config = self.plan, self.plan.config
-        index, incarnation = assignment.index, assignment.incarnation
+        plan, index, incarnation = self.plan, assignment.index, assignment.incarnation
         self._player: Any
-        if config.actor.inference == "server":
+        if plan.actor.inference == "server":
             self._player = RemotePlayer(plan, index, incarnation, assignment.envs, self._ask_server)
         else:
             import torch
@@ -45,7 +44,7 @@ class ActorRole(Role[ActingPlan]):
         keep_freed_memory()  # Each pull of the weights fills buffers of their size.
         seeds = whole_seeds(plan.seed("envs", index, incarnation), assignment.envs)
         probes_here = plan.task.uses_mujoco and "MUJOCO_GL" not in os.environ
-        envs = make_group(plan.task, config.env, seeds)
+        envs = make_group(plan.task, plan.env, seeds)
         if envs.env_spec != plan.spec:
             raise ValueError(f"{plan.task} is {envs.env_spec} here, but {plan.spec} at the driver")
         self._renderer = str(probe_gl()) if probes_here else None
@@ -126,7 +125,7 @@ class ActorRole(Role[ActingPlan]):
     def _reason_to_wait(self) -> str | None:
         if self._is_dismissed() or self._actor.steps >= self._actor.allowance:
             return _ALLOWANCE
-        if self._version is None or self._lag_updates() > self.plan.config.weights.max_lag_updates:
+        if self._version is None or self._lag_updates() > self.plan.weights.max_lag_updates:
             return "fresh weights from the learner"
         return None
 

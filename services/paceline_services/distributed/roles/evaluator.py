@@ -9,18 +9,16 @@ from paceline_services.acting.evaluator import Scores
 from paceline_services.acting.held_out import make_evaluator
 from paceline_services.distributed.roles.base import Role, WorkerState
 from paceline_services.distributed.transport.messages import Assignment
-from paceline_services.planning.role_plans import ActingPlan
+from paceline_services.planning.role_plans import EvaluationPlan
 from paceline_services.records.evaluations import Snapshot
 from paceline_services.weights.blob import decode_weights
 
 
-class EvaluatorRole(Role[ActingPlan]):
+class EvaluatorRole(Role[EvaluationPlan]):
     def __init__(self, assignment: Assignment, worker: WorkerState) -> None:
         super().__init__(assignment, worker)
         torch.set_num_threads(assignment.threads)
-        self._evaluator = make_evaluator(
-            self.plan.config, self.plan.inherited, assignment.eval_device
-        )
+        self._evaluator = make_evaluator(self.plan, assignment.eval_device)
         self._jobs: deque[tuple[Snapshot, range, bool]] = deque()  # The supervisor sends few.
         self._results: deque[Scores] = deque()
 

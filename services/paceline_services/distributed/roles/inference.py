@@ -28,7 +28,7 @@ class InferenceRole(Role[ActingPlan]):
 
     def __init__(self, assignment: Assignment, worker: WorkerState) -> None:
         super().__init__(assignment, worker)
-        config, share = self.plan.config.learner, self.plan.config.process_gpu_share
+        config, share = self.plan.learner, self.plan.gpu_share
         device = prepare_device(config.device, assignment.threads, config.tf32, share)
         self._inference = Inference(self.plan, device)
         store = CurrentStore(worker, worker.waits_for)
@@ -70,7 +70,7 @@ class InferenceRole(Role[ActingPlan]):
         if not (batch := self._receive(_IDLE_SECONDS)):
             return batch
         now = time.monotonic()
-        deadline = now + self.plan.config.actor.inference_wait_seconds
+        deadline = now + self.plan.actor.inference_wait_seconds
         self._asked_at = {a: at for a, at in self._asked_at.items() if now - at < _ACTIVE_SECONDS}
         while len(batch) < len(self._asked_at) and (patience := deadline - time.monotonic()) > 0:
             batch += self._receive(patience)

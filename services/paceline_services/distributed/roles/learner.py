@@ -79,7 +79,7 @@ class LearnerRole(RankRole):
     def _save(self) -> dict[str, Any]:
         self._collect_metrics(waits=True)
         saved = self._updater.save()
-        if not self.plan.config.has_policy:
+        if not self.plan.has_policy:
             saved["encoder"] = self._learner.encoder_weights()
         return saved
 
@@ -149,7 +149,7 @@ class LearnerRole(RankRole):
         worker, prefetcher = self.worker, self._prefetcher
         if is_first := self._learner.update_path is None:  # It may have to compile.
             worker.beat()  # Its wait for a batch is over.
-            worker.excuse(self.plan.config.recovery.startup_seconds)
+            worker.excuse(self.plan.startup_seconds)
         started = time.monotonic()
         with worker.watch("learner_first_update" if is_first else "learner_update"):
             self._source.take_outcome(self._updater.update(drawn, self._broadcaster.steps_stored))
@@ -159,7 +159,7 @@ class LearnerRole(RankRole):
         if not is_first:
             prefetcher.time_update(worker.last_beat - started)
         self._updates_made += 1
-        if self._learner.updates % self.plan.config.weights.publish_every_updates == 0:
+        if self._learner.updates % self.plan.weights.publish_every_updates == 0:
             self._share_weights()
         self._broadcaster.count_updates(self._learner.updates)
         if started - self._metrics_at > _METRICS_SECONDS:
@@ -175,7 +175,7 @@ class LearnerRole(RankRole):
         if plan.data is not None and mark.step == plan.pace.total_steps:  # All draws are made.
             self._learner.measure_features(self._source.draw_states(plan.learner.rank_request))
         snapshot = None
-        if plan.config.has_policy:
+        if plan.has_policy:
             with self.worker.watch("learner_snapshot"):
                 snapshot = (mark, self._updater.acting_weights())
             self._snapshots = [*self._unrecorded_snapshots(), snapshot]

@@ -45,9 +45,9 @@ class Prefetcher:
         self.queue: deque[Drawn | Mark] = deque()
         self.wake = threading.Event()
         self._most_within_lag = MOST_BATCHES.ahead
-        if plan.writes_back and not plan.config.learner.prefetch_batches:
+        if plan.writes_back and not plan.learner_config.prefetch_batches:
             # Updates in flight count against the priority lag, so they shorten the next draw.
-            beside_those = plan.config.replay.max_priority_lag_updates - MOST_BATCHES.in_flight
+            beside_those = plan.replay.max_priority_lag_updates - MOST_BATCHES.in_flight
             self._most_within_lag = max(beside_those, _FEWEST_AHEAD)
         self._update_seconds = 1.0  # Of late.
         self.awaits_update = False  # Another draw now would exceed the priority lag.
@@ -61,7 +61,7 @@ class Prefetcher:
     @property
     def depth(self) -> int:
         """Batches kept ahead. A round trip to the shards is worth sharing among fast updates."""
-        if fixed := self._plan.config.learner.prefetch_batches:
+        if fixed := self._plan.learner_config.prefetch_batches:
             return fixed
         # While frames are streamed, each batch is large.
         wanted = 0 if self._source.is_streaming else int(_AHEAD_SECONDS / self._update_seconds)
@@ -111,7 +111,7 @@ class Prefetcher:
 
     def _peers_have(self, updates: int) -> bool:
         """The other learners draw first, so a mark is passed only when all have drawn up to it."""
-        if self._plan.config.learner.count == 1:
+        if self._plan.learner_config.count == 1:
             return True
         peers = self._worker.control.followers
         return all(call_each(peers, "draw_until", [(updates,)] * len(peers), "another learner"))

@@ -33,7 +33,7 @@ class RankRole(Role[LearningPlan]):
         sys.setswitchinterval(_SWITCH_SECONDS)
         plan, incarnation, rank = self.plan, assignment.incarnation, assignment.index
         if assignment.meeting_place is not None:
-            config, store = plan.config.learner, open_store(assignment.meeting_place, incarnation)
+            config, store = plan.learner_config, open_store(assignment.meeting_place, incarnation)
             self._among_peers(
                 partial(ranks.join, store, rank, config.count, config.on_cuda, own_interface())
             )
@@ -44,7 +44,7 @@ class RankRole(Role[LearningPlan]):
 
     def _excuse_pass(self) -> None:
         """An agent that goes through its data is at work, and the update after that may compile."""
-        self.worker.excuse(self.plan.config.recovery.startup_seconds)
+        self.worker.excuse(self.plan.startup_seconds)
 
     def _exchange(self) -> Exchange:
         plan, stream = self.plan, (self.assignment.incarnation, self.assignment.index)

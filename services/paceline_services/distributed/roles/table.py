@@ -73,7 +73,7 @@ ROLES = {
     ),
     "evaluator": RoleKind(
         "paceline_services.distributed.roles.evaluator:EvaluatorRole",
-        lambda plan: plan.for_acting,
+        lambda plan: plan.for_evaluation,
         lambda plan: int(plan.config.has_policy),  # The pool of evaluators starts any others.
         is_spread=True,
     ),

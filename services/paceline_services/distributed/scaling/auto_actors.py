@@ -13,7 +13,7 @@ from paceline_services.distributed.supervising.fleet import Fleet
 from paceline_services.planning.actor_choice import ActorChooser, Choice
 from paceline_services.planning.memory import actor_bytes, with_actors
 from paceline_services.planning.plan import RunPlan
-from paceline_services.records.recorder import Recorder
+from paceline_services.records.run_state import RunState
 from paceline_services.system import machine
 
 log = logging.getLogger(__name__)
@@ -27,8 +27,8 @@ _FIRST_GPU_ACTORS, _FIRST_GPU_ENVS = 4, 4
 
 
 class AutoActors:
-    def __init__(self, plan: RunPlan, fleet: Fleet, recorder: Recorder, meter: CostMeter) -> None:
-        self._plan, self._fleet, self._recorder, self._meter = plan, fleet, recorder, meter
+    def __init__(self, plan: RunPlan, run: RunState, fleet: Fleet, meter: CostMeter) -> None:
+        self._plan, self._run, self._fleet, self._meter = plan, run, fleet, meter
         first = self._first_choice()
         self._chooser = ActorChooser(first, plan.config.actor.envs == "auto", self._most_actors)
         self._was_steady = False
@@ -36,15 +36,11 @@ class AutoActors:
         self._apply(first)
 
     def _first_choice(self) -> Choice:
-        config, recorder = self._plan.config, self._recorder
-        actors, envs, may_widen = (
-            recorder.actors,
-            config.actor.first_envs,
-            config.actor.envs == "auto",
-        )
-        if recorder.actor_choice is not None:  # The run is resumed.
-            envs = recorder.actor_choice["envs"] if may_widen else envs
-        elif not recorder.updates and config.learner.is_gpu_paced:
+        config, run = self._plan.config, self._run
+        actors, envs, may_widen = run.actors, config.actor.first_envs, config.actor.envs == "auto"
+        if run.actor_choice is not None:  # The run is resumed.
+            envs = run.actor_choice["envs"] if may_widen else envs
+        elif not run.updates and config.learner.is_gpu_paced:
             # Actors start for nothing while the learner warms up and compiles. Later it would wait.
             actors = min(_FIRST_GPU_ACTORS, config.actor.core_budget or _FIRST_GPU_ACTORS)
             if may_widen and actors <= self._most_actors(_FIRST_GPU_ENVS)[0]:
@@ -70,7 +66,7 @@ class AutoActors:
         is_steady = bool(fleet.workers["learner", 0].news.get("updates_made")) and all(
             worker.serving and not worker.leaving for worker in workers
         )
-        is_steady &= self._recorder.steps_stored < self._plan.pace.total_steps
+        is_steady &= self._run.steps_stored < self._plan.pace.total_steps
         # The reports that first show a steady state still hold the cost of reaching it.
         was_steady, self._was_steady = self._was_steady, is_steady
         if not (is_steady and was_steady):
@@ -79,12 +75,12 @@ class AutoActors:
             self._apply(self._chooser.choose(costs, self._cores()))
 
     def _apply(self, choice: Choice) -> None:
-        recorder, fleet = self._recorder, self._fleet
-        if choice.limit and (choice.actors, choice.envs) != (recorder.actors, fleet.actor_envs):
+        run, fleet = self._run, self._fleet
+        if choice.limit and (choice.actors, choice.envs) != (run.actors, fleet.actor_envs):
             sizes = counted(choice.actors, "actor"), counted(choice.envs, "environment")
             log.info("Scaling to %s of up to %s: %s.", *sizes, choice.reason)
-        recorder.set_actors(choice.actors)
-        recorder.actor_choice, fleet.actor_envs = asdict(choice), choice.envs
+        run.set_actors(choice.actors)
+        run.actor_choice, fleet.actor_envs = asdict(choice), choice.envs
         self._windows_short_of_cores += choice.limit == "cores" and choice.cores_needed is not None
         is_due = self._windows_short_of_cores == _WINDOWS_BEFORE_WARNING
         if is_due and self._plan.config.learner.is_gpu_paced:

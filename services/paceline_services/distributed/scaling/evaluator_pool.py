@@ -13,6 +13,7 @@ from paceline_services.planning.gpu_budget import MOST_GPU_EVALUATORS
 from paceline_services.planning.plan import RunPlan
 from paceline_services.records.evaluations import Snapshot
 from paceline_services.records.recorder import Recorder
+from paceline_services.records.run_state import RunState
 
 log = logging.getLogger(__name__)
 _FEWEST_PENDING_SNAPSHOTS = 3
@@ -29,10 +30,10 @@ class _Job:
 
 
 class EvaluatorPool:
-    def __init__(self, plan: RunPlan, fleet: Fleet, recorder: Recorder) -> None:
+    def __init__(self, plan: RunPlan, run: RunState, fleet: Fleet, recorder: Recorder) -> None:
         self._config = plan.config.eval
         self._fleet = fleet
-        self._recorder, self._evaluations = recorder, recorder.evaluations
+        self._run, self._recorder, self._evaluations = run, recorder, run.evaluations
         # A share of a GPU is divided among a fixed number of processes.
         shares_gpu = plan.config.learner.gpu_share < 1 and self._config.device == "cuda"
         self._may_grow = self._config.workers is None and not shares_gpu
@@ -55,13 +56,13 @@ class EvaluatorPool:
         return len(self._evaluations.pending) > max(_FEWEST_PENDING_SNAPSHOTS, in_hand)
 
     def take_news(self, worker: Worker, news: dict[str, Any]) -> None:
-        self._recorder.eval_device = news["device"]
+        self._run.eval_device = news["device"]
         for scores in news["scores"]:
             self._sent[worker].pop(0).scores = scores
 
     def step(self) -> None:
         # All act on one device, or a score would depend on who played it. The first chooses it.
-        for index in range(self._fewest_workers) if self._recorder.eval_device != "auto" else ():
+        for index in range(self._fewest_workers) if self._run.eval_device != "auto" else ():
             if ("evaluator", index) not in self._fleet.workers:
                 self._fleet.spawn("evaluator", index)
         workers = self._fleet.of_role("evaluator")
@@ -98,7 +99,7 @@ class EvaluatorPool:
             cores = self._core_budget or self._fleet.placement.cores
             # One whose forward passes run elsewhere leaves its core for about half of the time.
             most = cores * (2 if self._passes_sleep else 1)
-            if self._recorder.eval_device == "cuda":
+            if self._run.eval_device == "cuda":
                 most = min(2 * cores, MOST_GPU_EVALUATORS)
             for index in range(workers, min(workers + -(-workers // 2), most)):
                 log.info("Evaluation is falling behind, so evaluator %d starts.", index)

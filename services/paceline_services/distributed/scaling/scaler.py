@@ -11,6 +11,7 @@ from paceline_services.distributed.supervising.fleet import Fleet
 from paceline_services.planning.memory import check_workers_fit, with_actors
 from paceline_services.planning.plan import RunPlan
 from paceline_services.records.recorder import Recorder
+from paceline_services.records.run_state import RunState
 from paceline_services.system import machine
 
 log = logging.getLogger(__name__)
@@ -18,8 +19,9 @@ _LOOK_AT_NODES_SECONDS = 3.0
 
 
 class Scaler:
-    def __init__(self, plan: RunPlan, fleet: Fleet, recorder: Recorder) -> None:
+    def __init__(self, plan: RunPlan, run: RunState, fleet: Fleet, recorder: Recorder) -> None:
         self._plan = plan
+        self._run = run
         self._fleet = fleet
         self._recorder = recorder
         self._looked_at = time.monotonic()
@@ -27,14 +29,14 @@ class Scaler:
         self.meter = CostMeter(plan.pace)
         self._auto: AutoActors | None = None
         if plan.config.actor.is_auto and not plan.data:
-            self._auto = AutoActors(plan, fleet, recorder, self.meter)
+            self._auto = AutoActors(plan, run, fleet, self.meter)
         self._warn_if_crowded()
 
     def step(self) -> None:
         self._take_request()
         if self._auto is not None:
             self._auto.step()
-        fleet, wanted = self._fleet, self._recorder.actors
+        fleet, wanted = self._fleet, self._run.actors
         for actor in (actors := fleet.of_role("actor")):
             actor.leaving |= actor.index >= wanted or actor.envs != fleet.envs_of(actor.index)
         fleet.dismiss(*(actor for actor in actors if actor.leaving and actor.news.get("stopped")))
@@ -45,7 +47,7 @@ class Scaler:
             self._rebalance()
 
     def _start_missing_actors(self) -> None:
-        fleet, wanted = self._fleet, self._recorder.actors
+        fleet, wanted = self._fleet, self._run.actors
         asked_for = [("actor", index) for index in range(wanted)]
         reserved = self._auto.actors_to_reserve if self._auto else wanted
         hoped_for = [("actor", index) for index in range(wanted, reserved)]
@@ -84,9 +86,7 @@ class Scaler:
             return
         error = None
         if request["actors"] == "auto":
-            self._auto = self._auto or AutoActors(
-                self._plan, self._fleet, self._recorder, self.meter
-            )
+            self._auto = self._auto or AutoActors(self._plan, self._run, self._fleet, self.meter)
         else:
             try:
                 self._fix_count(request["actors"])
@@ -99,10 +99,10 @@ class Scaler:
         scaled = with_actors(self._plan.config, self._plan.facts.spec, actors)
         if self._fleet.placement.is_private:
             check_workers_fit(scaled, machine.memory_bytes())
-        log.info("Scaling from %d to %d actors.", self._recorder.actors, actors)
-        self._auto = self._recorder.actor_choice = None
+        log.info("Scaling from %d to %d actors.", self._run.actors, actors)
+        self._auto = self._run.actor_choice = None
         self._fleet.actor_envs = scaled.actor.first_envs
-        self._recorder.set_actors(actors)
+        self._run.set_actors(actors)
         self._warn_if_crowded()
 
     def _rebalance(self) -> None:
@@ -121,7 +121,7 @@ class Scaler:
             mover.leaving = True
 
     def _warn_if_crowded(self) -> None:
-        actors, cores = self._recorder.actors, self._fleet.placement.cores
+        actors, cores = self._run.actors, self._fleet.placement.cores
         self._recorder.setup["cores"] = cores
         if actors > cores and self._auto is None:
             log.warning("There are more actors (%d) than cores (%d).", actors, cores)

@@ -6,6 +6,7 @@ import secrets
 import sys
 import time
 from collections.abc import Callable
+from pathlib import Path
 
 import ray
 
@@ -24,7 +25,7 @@ from paceline_services.distributed.transport.meeting_place import MeetingPlace, 
 from paceline_services.distributed.transport.messages import Assignment, Control, WorkerReport
 from paceline_services.planning.plan import RunPlan
 from paceline_services.records.logs import append_log
-from paceline_services.records.recorder import Recorder
+from paceline_services.records.run_state import RunState
 from paceline_services.system import machine
 
 log = logging.getLogger(__name__)
@@ -35,11 +36,12 @@ _SILENT_NODE_SECONDS = 5.0
 
 class Fleet:
     def __init__(
-        self, plan: RunPlan, cluster: Cluster, recorder: Recorder, first_incarnation: int
+        self, plan: RunPlan, run: RunState, cluster: Cluster, logs: Path, first_incarnation: int
     ) -> None:
         self._plan = plan
         self._cluster = cluster
-        self._recorder = recorder
+        self._run = run
+        self._logs = logs
         self._run_token = secrets.token_hex(8)
         self._policy = RestartPolicy(plan.config.recovery)
         self._awake_clock = AwakeClock()
@@ -100,7 +102,7 @@ class Fleet:
             search_path=tuple(map(os.path.abspath, sys.path)),
             meeting_place=self._meeting_place.address if self._meeting_place else None,
             envs=self.envs_of(index),
-            eval_device=self._recorder.eval_device,
+            eval_device=self._run.eval_device,
         )
         options = self.placement.options(role, node, visible_gpus)
         self._awaiting_gpu.discard((role, index))
@@ -112,7 +114,7 @@ class Fleet:
 
     def _uses_learners_gpu(self, role: str) -> bool:
         if role == "evaluator":
-            return self._recorder.eval_device != "cpu"
+            return self._run.eval_device != "cpu"
         return role == "inference" and self._plan.config.learner.on_cuda
 
     def envs_of(self, actor: int) -> int:
@@ -196,7 +198,7 @@ class Fleet:
 
     def replace_failed(self) -> list[Worker]:
         """Replaces the workers that died, hung or raised, and returns them."""
-        self._furthest = max(self._furthest, self._recorder.steps_stored + self._recorder.updates)
+        self._furthest = max(self._furthest, self._run.steps_stored + self._run.updates)
         limits = self._plan.config.recovery
         if (
             cause := self.store.failure(limits.heartbeat_seconds, self._awake_clock)
@@ -268,7 +270,7 @@ class Fleet:
 
     def _note_restart(self, role: str, name: str, cause: str, trace: str | None) -> None:
         self._policy.note(name, cause, trace, self._furthest)
-        self._recorder.restarts[role] += 1
+        self._run.restarts[role] += 1
         log.warning("Replacing %s: %s", name, cause)
 
     def dismiss(self, *workers: Worker) -> dict[Worker, str]:
@@ -287,7 +289,7 @@ class Fleet:
         return {worker: leftover.stall for worker, leftover in left.items() if leftover.stall}
 
     def _log(self, worker: Worker, line: str, level: int = logging.INFO) -> None:
-        append_log(self._recorder.directory.logs, worker.name.replace(" ", "-"), line)
+        append_log(self._logs, worker.name.replace(" ", "-"), line)
         if level >= logging.WARNING:
             log.log(level, "%s: %s", worker.name, line)
 
