@@ -99,7 +99,7 @@ class AgentConfig(EncoderConfig, MethodConfig):
     needs_rewards: ClassVar[bool] = True
     takes_objectives: ClassVar[bool] = True
     why_not_exportable: ClassVar[str | None] = None  # It follows "The policy of NAME".
-    fuses_objectives: ClassVar[bool] = False  # Whether its agent has `join`, for `aux.fused`.
+    shares_features: ClassVar[bool] = False  # Whether its update calls `encode`, for `aux.fused`.
 
     reset_every_updates: int = Field(
         40_000,

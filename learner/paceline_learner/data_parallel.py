@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm
 
 from paceline_learner import ranks
+from paceline_learner.optimize import parameters_of
 from paceline_learner.state import Optimizers
 
 log = logging.getLogger(__name__)
@@ -119,7 +120,7 @@ class DataParallel:
                 *(name, _CHECK_EVERY_UPDATES),
             )
         for optimizer in self._optimizers.values():
-            for parameter in (p for group in optimizer.param_groups for p in group["params"]):
+            for parameter in parameters_of(optimizer):
                 moments = sorted(optimizer.state.get(parameter, {}).items())
                 tensors += [moment for _, moment in moments if torch.is_tensor(moment)]
         ranks.copy_from_first(tensors)

@@ -18,6 +18,7 @@ from torch.utils._pytree import tree_leaves
 
 from paceline_learner.hardware.gpu_share import UNMEASURED, Footprint
 from paceline_learner.learner import Learner
+from paceline_learner.optimize import parameters_of
 from paceline_learner.plan import LearnerPlan
 from paceline_learner.random_batches import random_batch
 from paceline_replay.datasets.demonstrations import Demonstration, Demonstrations
@@ -121,8 +122,7 @@ def measure_footprint(plan: LearnerPlan, spec: EnvSpec) -> Footprint:
             log.info("The GPU memory that the learner needs is not known: %r", error)
             return UNMEASURED
         update_bytes = int(share * _update_bytes(learner, plan, spec))
-    groups = (group for each in learner.optimizers.values() for group in each.param_groups)
-    moments_bytes = 2 * sum(_bytes_of(group["params"]) for group in groups)
+    moments_bytes = 2 * sum(_bytes_of(parameters_of(each)) for each in learner.optimizers.values())
     networks_bytes = _bytes_of([*learner.modules.parameters(), *learner.modules.buffers()])
     policy_bytes = _bytes_of(learner.agent.acting.state_dict().values())
     return Footprint(networks_bytes + moments_bytes, update_bytes, policy_bytes)

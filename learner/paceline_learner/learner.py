@@ -2,7 +2,7 @@
 
 import hashlib
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from concurrent.futures import Future
 
 import numpy as np
@@ -26,7 +26,7 @@ from paceline_learner.monitor import Monitor
 from paceline_learner.objectives.base import Objective, ObjectiveContext
 from paceline_learner.objectives.influence import require_influence, weigh_steps
 from paceline_learner.objectives.registry import OBJECTIVES
-from paceline_learner.optimize import minimise, scale_learning_rates
+from paceline_learner.optimize import joined, minimise, parameters_of, scale_learning_rates
 from paceline_learner.plan import LearnerPlan
 from paceline_learner.self_check import BF16_TOLERANCE, FLOAT32_TOLERANCE, Trials
 from paceline_learner.state import export_state, import_state, load_arrays, to_arrays
@@ -63,7 +63,12 @@ class Learner:
         self.modules = nn.ModuleDict({"agent": self.agent, **self.objectives})
         self._shared = {name: self._shared_with(aux) for name, aux in self.objectives.items()}
         self._unchecked_objectives = set(self.objectives)
-        self.optimizers = self._make_optimizers()
+        self.optimizers = self._optimizers_of_agent()
+        self._joint = [name for name, config in plan.objectives.items() if config.is_joint]
+        self._joint_optimizer = self._join_objectives() if self._joint else None
+        self.optimizers |= {
+            name: self._make_optimizer(name) for name in self.objectives if name not in self._joint
+        }
         self.peers = DataParallel(self.modules, self.optimizers) if ranks.group.size > 1 else None
         for module in self.modules.modules():
             if isinstance(module, ImageEncoder):
@@ -84,11 +89,11 @@ class Learner:
 
     def _shared_with(self, objective: Objective) -> set[nn.Parameter]:
         """Returns the parameters through which an objective can change what the agent learns."""
-        groups = (group for each in self.agent.optimizers.values() for group in each.param_groups)
-        lent = {p for group in groups for p in group["params"]} & set(objective.parameters())
+        trained = {p for each in self.agent.optimizers.values() for p in parameters_of(each)}
+        lent = trained & set(objective.parameters())
         return lent | {p for p in self.encoder.parameters() if p.requires_grad}
 
-    def _make_optimizers(self) -> dict[str, torch.optim.Optimizer]:
+    def _optimizers_of_agent(self) -> dict[str, torch.optim.Optimizer]:
         optimizers = dict(self.agent.optimizers)
         for name, attribute in vars(self.agent).items():
             if (
@@ -96,17 +101,29 @@ class Learner:
                 and attribute not in optimizers.values()
             ):
                 optimizers[name] = attribute
-        for name, objective in self.objectives.items():
-            if self._plan.fused:
-                self.agent.join(objective)
-            else:
-                trained = nn.ModuleList([self.encoder, objective]).parameters()
-                optimizers[name] = objective.make_optimizer(
-                    [parameter for parameter in trained if parameter.requires_grad],
-                    objective.config.learning_rate or self._plan.agent.learning_rate,
-                )
-                weigh_steps(optimizers[name], self._shared[name], objective.config.weight)
         return optimizers
+
+    def _join_objectives(self) -> torch.optim.Optimizer:
+        """Gives the joint objectives' parameters to the first optimiser of the agent that trains
+        the encoder, and returns that optimiser."""
+        shared = {parameter for name in self._joint for parameter in self._shared[name]}
+        optimizer = max(self.optimizers.values(), key=lambda o: len(shared & {*parameters_of(o)}))
+        owned = set(parameters_of(optimizer))
+        joining = nn.ModuleList(self.objectives[name] for name in self._joint).parameters()
+        if added := [p for p in joining if p.requires_grad and p not in owned]:
+            optimizer.add_param_group({"params": added})
+        return optimizer
+
+    def _make_optimizer(self, owner: str) -> torch.optim.Optimizer:
+        """Returns the optimiser of an objective that takes steps of its own."""
+        objective = self.objectives[owner]
+        trained = nn.ModuleList([self.encoder, objective]).parameters()
+        optimizer = objective.make_optimizer(
+            [parameter for parameter in trained if parameter.requires_grad],
+            objective.config.learning_rate or self._plan.agent.learning_rate,
+        )
+        weigh_steps(optimizer, self._shared[owner], objective.config.weight)
+        return optimizer
 
     def update(
         self, batches: Mapping[str, DeviceBatch], global_step: int, importance_exponent: float
@@ -160,18 +177,19 @@ class Learner:
             weights = batch.importance_weights(self._importance_exponent)
         else:
             weights = torch.ones(len(batch.lengths), device=self.device)
-        step = self.agent.learn(batch, weights)
+        batches = dict(zip(self.objectives, aux_batches, strict=True))
+        step, aux_metrics = self._agent_step(batch, weights, batches)
         if step.priorities.shape != weights.shape:
             raise ValueError(
                 f"the agent gave priorities of {step.priorities.shape}, not {weights.shape}"
             )
-        for owner, aux_batch in zip(self.objectives, aux_batches, strict=True):
-            if not self._plan.fused:
-                for name, loss in self.objective_step(
-                    self.agent.in_reward_unit(aux_batch), owner
-                ).metrics.items():
-                    is_taken = name in step.metrics
-                    step.metrics[name.replace("/", f"/{owner}/", 1) if is_taken else name] = loss
+        for owner, aux_batch in batches.items():
+            if owner not in self._joint:
+                in_unit = self.agent.in_reward_unit(aux_batch)
+                aux_metrics[owner] = self.objective_step(in_unit, owner).metrics
+            for name, loss in aux_metrics[owner].items():
+                is_taken = name in step.metrics
+                step.metrics[name.replace("/", f"/{owner}/", 1) if is_taken else name] = loss
         metrics = {name: torch.as_tensor(value).detach() for name, value in step.metrics.items()}
         if self.peers is not None:
             values = torch.stack([value.to(self.device).float() for value in metrics.values()])
@@ -188,19 +206,52 @@ class Learner:
             raise ValueError(f"the agent gave {name} of {values.shape}, not {drawn.shape}")
         return values.detach().to(drawn.dtype)
 
+    def _agent_step(
+        self, batch: DeviceBatch, weights: Tensor, aux_batches: Mapping[str, DeviceBatch]
+    ) -> tuple[AgentStep, dict[str, dict[str, Tensor]]]:
+        """Makes the agent's update, whose loss on the encoder includes those of joint objectives.
+
+        Returns the agent's step, and the metrics of each joint objective.
+        """
+        if self._joint_optimizer is None:
+            return self.agent.learn(batch, weights), {}
+        metrics: dict[str, dict[str, Tensor]] = {}
+
+        def joint_losses() -> Iterator[Tensor]:
+            for owner in self._joint:
+                weight = self.objectives[owner].config.weight
+                losses = self._losses(owner, self.agent.in_reward_unit(aux_batches[owner]))
+                metrics[owner] = {f"loss/{n}": weight * loss.detach() for n, loss in losses.items()}
+                yield from (weight * loss for loss in losses.values())
+
+        self.agent.encoded = {} if self._plan.fused else None
+        with joined(self._joint_optimizer, joint_losses()):
+            step = self.agent.learn(batch, weights)
+        self.agent.encoded = None
+        with torch.no_grad():
+            for owner in self._joint:
+                self.objectives[owner].after_step(self.encoder)
+        return step, metrics
+
     def objective_step(self, batch: DeviceBatch, owner: str = "aux") -> AgentStep:
         """Makes one optimiser step of an objective. Every window gets the same priority."""
         objective = self.objectives[owner]
-        if losses := objective.losses(self.encoder, batch):
-            if owner in self._unchecked_objectives:  # The first step is never a compiled one.
-                require_influence(objective.config.name, losses, self._shared[owner])
-                self._unchecked_objectives.remove(owner)
+        if losses := self._losses(owner, batch):
             total = torch.stack(list(losses.values())).sum()
             minimise(total, self.optimizers[owner], objective.max_gradient_norm)
             with torch.no_grad():
                 objective.after_step(self.encoder)
         metrics = {f"loss/{name}": loss.detach() for name, loss in losses.items()}
         return AgentStep(metrics, torch.ones(len(batch.lengths), device=self.device))
+
+    def _losses(self, owner: str, batch: DeviceBatch) -> dict[str, Tensor]:
+        objective = self.objectives[owner]
+        reused = [self.agent.encoded] if objective.config.is_fused else []
+        losses = objective.losses(self.encoder, batch, *reused)
+        if losses and owner in self._unchecked_objectives:  # A first step is never compiled.
+            require_influence(objective.config.name, losses, self._shared[owner])
+            self._unchecked_objectives.remove(owner)
+        return losses
 
     def measure_features(self, states: Observations) -> None:
         """Measures the features and the policy on these states, for the next `take_metrics`."""

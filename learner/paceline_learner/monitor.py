@@ -123,9 +123,11 @@ class Monitor:
         """Takes an update's batches, of which it looks at the first after each `take_metrics`."""
         if self._chance_losses is None:
             owners: list[Any] = [self._agent, *self._objectives.values()]
+            # A joint objective's losses are logged with their weight.
+            weights = [1, *(o.config.weight if o.config.is_joint else 1 for o in owners[1:])]
             self._chance_losses = {
-                f"chance/{name}": loss
-                for owner, batch in zip(owners, batches, strict=True)
+                f"chance/{name}": weight * loss
+                for owner, weight, batch in zip(owners, weights, batches, strict=True)
                 for name, loss in owner.chance_losses(batch).items()
             }
 

@@ -7,7 +7,10 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from paceline_base.errors import InputError
+
 LAST_GRADIENT_NORM = "last_gradient_norm"  # The attribute that `minimise` gives an optimiser.
+_JOINT_LOSSES = "joint_losses"  # The attribute that `joined` gives one.
 
 
 def adam(
@@ -19,6 +22,10 @@ def adam(
     return torch.optim.AdamW(
         owned, learning_rate, fused=True, capturable=owned[0].is_cuda, **options
     )
+
+
+def parameters_of(optimizer: torch.optim.Optimizer) -> list[nn.Parameter]:
+    return [parameter for group in optimizer.param_groups for parameter in group["params"]]
 
 
 def scale_learning_rates(optimizers: Iterable[torch.optim.Optimizer], share: float) -> None:
@@ -57,7 +64,8 @@ def minimise(
     """Takes one gradient step on an optimiser's own parameters, and on no others.
 
     Args:
-        loss: The scalar to minimise.
+        loss: The scalar to minimise. Under `aux.joint` the objective's losses are added to it, if
+            this optimiser trains the encoder.
         optimizer: The optimiser to step.
         max_gradient_norm: The norm to which gradients are clipped. With `None` they are not.
         clipped_apart: Sets of parameters that are each clipped alone, in place of all together.
@@ -66,7 +74,9 @@ def minimise(
     Returns:
         The gradients' norm before clipping. With `clipped_apart`, it is the first set's.
     """
-    parameters = [p for group in optimizer.param_groups for p in group["params"]]
+    if joint_losses := vars(optimizer).pop(_JOINT_LOSSES, None):
+        loss = sum(joint_losses, loss)
+    parameters = parameters_of(optimizer)
     optimizer.zero_grad()  # A user's own step may have left some on the encoder.
     loss.backward(inputs=parameters)
     norms = [_clip(together, max_gradient_norm) for together in clipped_apart or [parameters]]
@@ -77,6 +87,22 @@ def minimise(
     for parameter in parameters:
         parameter.grad = None
     return norms[0]
+
+
+@contextmanager
+def joined(optimizer: torch.optim.Optimizer, losses: Iterator[Tensor]) -> Iterator[None]:
+    """Makes the block's first `minimise` on an optimiser add these losses to its own.
+
+    A generator computes them only then, after the agent's forward pass.
+    """
+    vars(optimizer)[_JOINT_LOSSES] = losses
+    yield
+    if vars(optimizer).pop(_JOINT_LOSSES, None):
+        raise InputError(
+            "aux.joint adds the objective's loss where the agent calls `paceline.minimise` on the "
+            "optimiser of its encoder, and this agent's update did not call it. Step that "
+            "optimiser with `paceline.minimise`, or drop aux.joint."
+        )
 
 
 def _clip(parameters: Sequence[nn.Parameter], max_norm: float | None) -> Tensor:

@@ -32,12 +32,21 @@ class LearnerPlan:
             )
         shares_all = not (self.prioritized or self.aux.batch_size or self.aux.learning_rate)
         shares_all &= len(self.objectives) == 1
-        if self.fused and not (shares_all and self.agent.fuses_objectives):
+        if self.fused and not (shares_all and self.agent.shares_features):
             raise InputError(
-                "aux.fused shares the agent's uniform batch and its optimiser. It cannot be used "
-                "with an agent that lacks a joint step, other objectives, priorities, "
-                "aux.batch_size or aux.learning_rate. Drop it, or them."
+                "aux.fused shares the uniform batch, the encoder passes and the optimiser of "
+                "DrQ-v2 or an agent built on it. It cannot be used with another agent, other "
+                "objectives, priorities, aux.batch_size or aux.learning_rate. Drop them, or try "
+                "aux.joint in its place."
             )
+        for aux in self.objectives.values():
+            if aux.is_joint and self.agent.name == "none":
+                raise InputError("This run has no agent's loss to join. Drop aux.joint.")
+            if aux.is_joint and aux.learning_rate:
+                raise InputError(
+                    "aux.joint trains the objective with the agent's optimiser, at "
+                    "agent.learning_rate. Drop aux.joint or aux.learning_rate."
+                )
 
     @property
     def objectives(self) -> dict[str, ObjectiveConfig]:

@@ -15,7 +15,7 @@ import torch
 from torch import Tensor, nn
 
 from paceline_learner.agents.base import AgentStep
-from paceline_learner.optimize import LAST_GRADIENT_NORM, clear_moments, moments
+from paceline_learner.optimize import LAST_GRADIENT_NORM, clear_moments, moments, parameters_of
 from paceline_learner.state import Optimizers
 
 Update = Callable[[], AgentStep]
@@ -135,7 +135,7 @@ class Trials:
         self, readings: Readings, owner: str, optimizer: torch.optim.Optimizer, *_: object
     ) -> None:
         """Moves the gradients into `readings`, which leaves the optimiser nothing to step by."""
-        owned = {parameter for group in optimizer.param_groups for parameter in group["params"]}
+        owned = set(parameters_of(optimizer))
         gradients = {}
         for name, parameter in self.modules.named_parameters():
             if parameter in owned and parameter.grad is not None:

@@ -7,6 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from paceline_learner.optimize import parameters_of
+
 Optimizers = Mapping[str, torch.optim.Optimizer]
 
 
@@ -56,8 +58,7 @@ def import_state(
     names = {parameter: name for name, parameter in modules.named_parameters()}
     for owner, optimizer in optimizers.items():
         saved = optimizer.state_dict()
-        parameters = [p for group in optimizer.param_groups for p in group["params"]]
-        for index, parameter in enumerate(parameters):
+        for index, parameter in enumerate(parameters_of(optimizer)):
             if moments := groups.get(f"optimizer/{owner}/{names[parameter]}"):
                 # Fused kernels walk raw memory: a moment must have its parameter's layout.
                 saved["state"][index] = {

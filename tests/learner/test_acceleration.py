@@ -14,6 +14,7 @@ VARIANTS = [
     ("rainbow", "none", {"agent_options": {"encoder": "der"}}),
     ("rainbow", "none", {"agent_options": {"value_min": None, "value_max": None}}),
     ("rainbow", "simtpr", {"action_prediction": True, "agent_options": {"encoder": "simtpr"}}),
+    ("rainbow", "curl", {"joint": True}),
     ("spr", "none", {}),
     ("bbf", "taco", {"agent_options": {"reset_every_updates": 2, **LIKE_BBF}}),
     ("drm", "simtpr", {"agent_options": {"perturb_every_updates": 2}}),
@@ -81,14 +82,13 @@ def quick_for(agents):
 
 @pytest.mark.parametrize(("agent", "aux", "options"), quick_for(["drqv2", "bbf", "dt"]))
 def test_each_loss_is_one_graph_that_is_never_recompiled(agent, aux, options, graphs):
-    fused = options.get("fused", False)
-    options = {**options, "prioritized": not fused}
+    options = {**options, "prioritized": not options.get("fused")}
     expected = train(make_learner(agent, aux, **options), agent)
     learner = make_learner(agent, aux, learner_options={"compile": True}, **options)
     assert train(learner, agent) == pytest.approx(expected, rel=1e-4)
     assert learner.update_path == "compiled"
-    assert len(graphs) == len(learner.agent.loss_methods) + (
-        aux != "none" and not fused
+    assert len(graphs) == len(learner.agent.loss_methods) + len(
+        learner.objectives
     ) + MORE_GRAPHS.get((agent, aux), 0)
 
 

@@ -1,16 +1,19 @@
 """An objective's weights change what the encoder learns, and one that cannot is refused."""
 
 import copy
+from functools import partial
 
 import pytest
 import torch
-from small_learners import BATCH, batches_for, make_learner, make_plan, make_spec
+from small_learners import BATCH, batches_for, make_learner, make_plan, make_spec, moved_by
 from torch import nn
 
 import paceline
+from paceline_learner.agents.registry import AGENTS
 from paceline_learner.config import LearnerConfig
 from paceline_learner.learner import Learner
 from paceline_learner.objectives.registry import OBJECTIVES
+from paceline_learner.optimize import parameters_of
 from paceline_learner.plan import LearnerPlan
 
 BUILT_IN = sorted(set(OBJECTIVES) - {"none"})
@@ -102,6 +105,77 @@ def test_a_fused_objectives_gradient_is_weighted_beside_the_critics():
     assert torch.allclose(tripled - critics, 3 * (both - critics), atol=1e-4)
 
 
+def take_gradients(learner, batches):
+    """Returns the gradients that one update's optimisers get, by optimiser. No weight moves."""
+    found = {}
+
+    def take(name, optimizer, *_):
+        owned = set(parameters_of(optimizer))
+        named = learner.modules.named_parameters()
+        found[name] = {n: p.grad for n, p in named if p in owned and p.grad is not None}
+        optimizer.zero_grad()
+
+    for name, optimizer in learner.optimizers.items():
+        optimizer.register_step_pre_hook(partial(take, name))
+    learner.update(batches, 0, 1)
+    return found
+
+
+@pytest.mark.parametrize(
+    ("agent", "aux", "optimizer"),
+    [
+        *(("drqv2", aux, "critic") for aux in ("taco", "spr", "inverse-dynamics")),
+        *((agent, "taco", "critic") for agent in ("drm", "sac")),
+        *((agent, "taco", "rainbow") for agent in ("rainbow", "spr", "bbf")),
+        *(("mrq", "taco", "model"), ("btr", "taco", "btr"), ("r2d2", "taco", "r2d2")),
+    ],
+)
+def test_a_joint_objectives_gradients_are_those_of_the_weighted_sum(agent, aux, optimizer):
+    """Separate steps give the two terms: the agent's gradient, and the objective's."""
+    options = {"shift_pixels": 0}
+    if "max_gradient_norm" in AGENTS.config_class(agent).model_fields:
+        options["max_gradient_norm"] = 1e9
+
+    def gradients(**settings):
+        learner = make_learner(agent, aux, agent_options=options, **settings)
+        return take_gradients(learner, batches_for(learner))
+
+    apart, joint = gradients(), gradients(joint=True, weight=3)
+    agents, objectives = apart.pop(optimizer), apart.pop("aux")
+    assert agents.keys() & objectives.keys()
+    expected = {n: agents.get(n, 0) + 3 * objectives.get(n, 0) for n in agents | objectives}
+    torch.testing.assert_close(joint, apart | {optimizer: expected})
+
+
+def test_a_joint_objective_moves_its_target_and_resumes_exactly():
+    learner, resumed = (make_learner("rainbow", "curl", seed=n, joint=True) for n in range(2))
+    objective = learner.objectives["aux"]
+    moved = moved_by(objective, lambda: learner.update(batches_for(learner), 0, 1))
+    assert {name for name, p in objective.named_parameters() if not p.requires_grad} & moved
+    state = learner.state()
+    learner.update(batches := batches_for(learner, seed=1), 1, 1)
+    resumed.restore(state)
+    resumed.update(batches, 1, 1)
+    assert resumed.weights_sha256() == learner.weights_sha256()
+
+
+def test_a_fused_objective_spares_two_passes_of_the_encoder():
+    def passes(**settings):
+        learner, calls = make_learner("drqv2", "taco", **settings), []
+        learner.encoder.register_forward_hook(lambda *_: calls.append(1))
+        learner.update({"agent": batches_for(learner)["agent"]}, 0, 1)
+        return len(calls)
+
+    assert (passes(), passes(joint=True), passes(fused=True)) == (5, 5, 3)
+
+
+def test_joining_an_agent_that_steps_its_optimiser_by_hand_is_refused(monkeypatch):
+    monkeypatch.setattr("paceline_learner.agents.drqv2.minimise", lambda loss, _: loss.detach())
+    learner = make_learner("drqv2", "taco", joint=True)
+    with pytest.raises(paceline.InputError, match="update did not call it"):
+        learner.update(batches_for(learner), 0, 1)
+
+
 @pytest.mark.parametrize(("aux", "key"), INNER_WEIGHTS)
 def test_a_weight_inside_an_objective_changes_what_is_learned(aux, key):
     usual = OBJECTIVES.config_class(aux).model_fields[key].default
@@ -110,7 +184,9 @@ def test_a_weight_inside_an_objective_changes_what_is_learned(aux, key):
     assert (first - second).norm() > 0.05 * first.norm()
 
 
-@pytest.mark.parametrize("settings", [{"weight": -1}, {"weight": 2, "name": "none"}])
+@pytest.mark.parametrize(
+    "settings", [{"weight": -1}, {"weight": 2, "name": "none"}, {"weight": 2, "joint": True}]
+)
 def test_a_weight_without_meaning_is_refused(settings):
     with pytest.raises(ValueError, match="weight"):
         OwnWeightConfig(**{"name": "own"} | settings)

@@ -98,6 +98,7 @@ def test_bad_files_are_explained_by_file_and_key(content, words, tmp_path):
         ("env.size=64.5", "valid integer"),
         ("env.size=10", "too small .* 15 or more"),
         ("aux=taco aux.fused=true replay.priority_exponent=0.5", "aux.fused shares"),
+        ("aux=taco aux.joint=true aux.learning_rate=1e-3", "Drop aux.joint or aux.learning_rate"),
         ("env.render=quick", "'exact', 'fast' or 'draft'"),
         ("env.protocol=sticky", "is for Atari"),
         ("env.success=last", "env.success means nothing to dmc:walker_run"),

@@ -171,7 +171,7 @@ def test_mrq_has_one_configuration_though_drqv2s_depends_on_the_task():
     [
         ("atari:Pong", {"agent": "sac"}, "sac does not fit atari:Pong"),
         ("dmc:walker_run", {"agent": "r2d2"}, "r2d2 does not fit dmc:walker_run"),
-        ("dmc:walker_run", {"agent": "sac", "aux": "taco", "aux.fused": True}, "lacks a joint"),
+        ("dmc:walker_run", {"agent": "sac", "aux": "taco", "aux.fused": True}, "another agent"),
         ("atari:Pong", {"agent": "r2d2", "agent.burn_in_steps": 7}, "must divide burn_in_steps"),
         ("dmc:walker_run", {"agent": "sac", "agent.crop_pixels": 20}, "crop_pixels=20. Use 56"),
         (

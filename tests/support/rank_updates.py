@@ -23,6 +23,7 @@ CASES = {
     "prise": ("prise", "none", {"dropout": 0}, {}),
     "flare": ("flare", "none", {}, {}),
     "fused": ("drqv2", "taco", {}, {"fused": True}),
+    "joint": ("rainbow", "curl", {"max_gradient_norm": 0.01}, {"joint": True}),
     "rainbow": ("rainbow", "none", {"max_gradient_norm": 0.01}, {"prioritized": True}),
     "spr-agent": ("spr", "none", {"max_gradient_norm": 0.01}, {"prioritized": True}),
     "bbf": ("bbf", "none", LIKE_BBF | {"reset_every_updates": 1}, {"prioritized": True}),

@@ -15,7 +15,6 @@ from paceline_learner.device_batch import DeviceBatch, Observations
 from paceline_replay.spec import EnvSpec
 
 if TYPE_CHECKING:  # It loads the codec, and an update needs torch alone.
-    from paceline_learner.objectives.base import Objective
     from paceline_replay.datasets.demonstrations import Demonstrations
 
 _METRICS_IN_REWARDS = ("q_value", "reward_scale")
@@ -77,6 +76,7 @@ class Agent(nn.Module, ABC):
         self.augment = Augment(config.shift_pixels, config.intensity_noise)
         self.optimizers: dict[str, torch.optim.Optimizer] = {}
         self.reward_unit = RewardUnit() if config.normalise_rewards else None
+        self.encoded: dict[int, Tensor] | None = None  # Under `aux.fused`, what `encode` returned.
 
     @property
     def takes_raw_rewards(self) -> bool:
@@ -89,6 +89,13 @@ class Agent(nn.Module, ABC):
         if self.reward_unit is None:
             return batch
         return self.reward_unit.applied_to(batch, self.config.statistics)
+
+    def encode(self, batch: DeviceBatch, offset: int) -> Tensor:
+        """Returns the (B, F) features of `batch.states[offset]`, after a new augmentation."""
+        features = self.acting.encoder(self.augment(batch.states[offset]))
+        if self.encoded is not None:
+            self.encoded[offset] = features
+        return features
 
     def learn(self, batch: DeviceBatch, weights: Tensor) -> AgentStep:
         """Calls `update`, with normalised rewards if the settings ask for them. The `q_value` that
@@ -111,11 +118,6 @@ class Agent(nn.Module, ABC):
             batch: B windows of the kind that the settings' `window` asks for.
             weights: The (B,) importance weights, which are all 1 if replay is uniform.
         """
-
-    def join(self, objective: "Objective") -> None:
-        """Makes the agent's own step minimise an objective's losses too, for `aux.fused`. The
-        learner calls it only if the agent's settings have `fuses_objectives`."""
-        raise NotImplementedError
 
     def use_data(self, demonstrations: "Demonstrations") -> None:
         """Receives the demonstrations of a run on data. The learner calls this once, before any

@@ -22,7 +22,7 @@ class DrQV2Config(AgentConfig):
     action_kinds, workflows = ("continuous",), ("train",)
     layers_from: ClassVar = {"bc": {"trunk.": "actor.0.", "head.": "actor.1."}}
     network_keys = "critic_layer_norm critic_dropout output"
-    fuses_objectives = True
+    shares_features = True
 
     name: str = "drqv2"
     feature_size: int = Field(50, ge=2, le=16_384, description="Width of the trunks.")

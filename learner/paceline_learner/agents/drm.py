@@ -10,7 +10,7 @@ from paceline_learner.agents.base import AgentContext, AgentStep
 from paceline_learner.agents.config import DrmConfig
 from paceline_learner.agents.drqv2 import DrQV2, DrQV2Policy, expectile_errors, value_network
 from paceline_learner.device_batch import DeviceBatch
-from paceline_learner.optimize import adam, clear_moments, minimise
+from paceline_learner.optimize import adam, clear_moments, follow, minimise
 from paceline_learner.policy import Mode
 from paceline_replay.spec import EnvSpec
 
@@ -85,11 +85,13 @@ class Drm(DrQV2):
         ranks.copy_from_first(networks.parameters())
 
     def update(self, batch: DeviceBatch, weights: Tensor) -> AgentStep:
-        features = self.acting.encoder(self.augment(batch.states[0]))
+        features = self._features(batch)
         self._follow_dormancy(features)
         value_loss = self._value_loss(features.detach(), batch.actions[:, 0], weights)
         minimise(value_loss, self.optimizers["value"])
-        step = self._step_critic_and_actor(batch, *self._critic_loss(batch, weights, features))
+        step = self._update_critic(features, batch, weights)
+        step.metrics["loss/actor"] = self._update_actor(features.detach(), batch)
+        follow(self.target_critic, self.critic, self.config.target_rate)
         step.metrics["loss/value"] = value_loss
         step.metrics["dormant_ratio"] = self.dormant_ratio.clone()
         step.metrics["exploration_std"] = self.noise_std.clone()

@@ -1,7 +1,6 @@
 """DrQ-v2 (Yarats et al., 2022)."""
 
 import copy
-from collections.abc import Callable, Iterable
 from typing import ClassVar
 
 import numpy as np
@@ -11,16 +10,12 @@ from torch import Tensor, nn
 from paceline_learner.agents.base import Agent, AgentContext, AgentStep
 from paceline_learner.agents.config import DrQV2Config
 from paceline_learner.device_batch import DeviceBatch, Observations
-from paceline_learner.encoders.encoder import Encoder
 from paceline_learner.networks.layers import mlp, orthogonal, trunk
-from paceline_learner.objectives.base import Objective
 from paceline_learner.optimize import adam, follow, minimise
 from paceline_learner.policy import Mode, Policy
 from paceline_replay.spec import EnvSpec
 
 ACTION_BOUND = 1 - 1e-6
-# Given the features of some of the batch's states, by offset.
-JointLosses = Callable[[Encoder, DeviceBatch, dict[int, Tensor]], dict[str, Tensor]]
 
 
 def noisy_action(mean: Tensor, noise: Tensor, noise_clip: float) -> Tensor:
@@ -99,7 +94,7 @@ class DrQV2(Agent):
     Config: ClassVar[type[DrQV2Config]] = DrQV2Config
     Policy: ClassVar[type[DrQV2Policy]] = DrQV2Policy
     traceable = True
-    loss_methods: ClassVar[tuple[str, ...]] = ("_critic_loss", "_actor_loss")
+    loss_methods: ClassVar[tuple[str, ...]] = ("_features", "_critic_loss", "_actor_loss")
     acting: DrQV2Policy
     noise_std: Tensor
 
@@ -108,7 +103,6 @@ class DrQV2(Agent):
         acting, unencoded = self.acting, (nn.Identity(), context.spec.action_size)
         action_encoder, action_code_size = context.action_encoder or unencoded
         self._encode_action = action_encoder.forward  # An objective owns and saves the module.
-        self._joint_losses: JointLosses | None = None
         self.critic = TwinCritic(config, acting.encoder.feature_size, action_code_size)
         self.target_critic = copy.deepcopy(self.critic).requires_grad_(False)
         self.register_buffer("noise_std", torch.tensor(config.noise_start), persistent=False)
@@ -126,60 +120,50 @@ class DrQV2(Agent):
     def project(self, features: Tensor) -> Tensor:
         return self.critic.trunk(features)
 
-    def join(self, objective: Objective) -> None:
-        """Makes the critic's step also minimise an objective's losses, on the same features."""
-        self._joint_losses = objective.shared_losses
-        self._also_train("critic", objective.parameters())
-
-    def _also_train(self, optimizer: str, parameters: Iterable[nn.Parameter]) -> None:
-        (group,) = self.optimizers[optimizer].param_groups
-        owned = set(group["params"])
-        group["params"] += [parameter for parameter in parameters if parameter not in owned]
-
     def update(self, batch: DeviceBatch, weights: Tensor) -> AgentStep:
-        return self._step_critic_and_actor(batch, *self._critic_loss(batch, weights))
-
-    def _step_critic_and_actor(
-        self, batch: DeviceBatch, critic_loss: Tensor, features: Tensor, step: AgentStep
-    ) -> AgentStep:
-        step.metrics["gradient_norm"] = minimise(critic_loss, self.optimizers["critic"])
-        step.metrics["loss/actor"] = actor_loss = self._actor_loss(features, batch.actions[:, 0])
-        minimise(actor_loss, self.optimizers["actor"])
+        features = self._features(batch)
+        step = self._update_critic(features, batch, weights)
+        step.metrics["loss/actor"] = self._update_actor(features.detach(), batch)
         follow(self.target_critic, self.critic, self.config.target_rate)
         return step
 
+    def _features(self, batch: DeviceBatch) -> Tensor:
+        return self.encode(batch, 0)
+
+    def _update_critic(self, features: Tensor, batch: DeviceBatch, weights: Tensor) -> AgentStep:
+        loss, step = self._critic_loss(features, batch, weights)
+        step.metrics["gradient_norm"] = minimise(loss, self.optimizers["critic"])
+        return step
+
     def _critic_loss(
-        self, batch: DeviceBatch, weights: Tensor, features: Tensor | None = None
-    ) -> tuple[Tensor, Tensor, AgentStep]:
-        """What to minimise, and the detached features."""
-        config, encoder = self.config, self.acting.encoder
-        features = encoder(self.augment(batch.states[0])) if features is None else features
-        values = self.critic(features, self._encode_action(batch.actions[:, 0]))
+        self, features: Tensor, batch: DeviceBatch, weights: Tensor
+    ) -> tuple[Tensor, AgentStep]:
+        config, taken = self.config, batch.actions[:, 0]
+        values = self.critic(features, self._encode_action(taken))
         with torch.no_grad():
-            later = encoder(self.augment(batch.states[config.n_step]))
+            later = self.encode(batch, config.n_step)
             later_value = self._later_value(later)
             reward, bootstrap = batch.n_step_return(config.n_step, config.discount)
         errors = values - (reward + bootstrap * later_value)[:, None]
         losses = {"critic": (weights * errors.square().sum(1)).mean()}
-        losses |= self._further_losses(features, later, batch.actions[:, 0])
-        if self._joint_losses is not None:
-            losses |= self._joint_losses(encoder, batch, {0: features, config.n_step: later})
+        losses |= self._further_losses(features, later, taken)
         metrics = {f"loss/{name}": loss.detach() for name, loss in losses.items()}
         metrics["q_value"] = values.detach().mean()
         step = AgentStep(metrics, errors.detach().abs().mean(1))
-        return torch.stack(list(losses.values())).sum(), features.detach(), step
+        return torch.stack(list(losses.values())).sum(), step
 
     def _later_value(self, later: Tensor) -> Tensor:
         action = self._sample_action(self.acting.actor(later))
         return self.target_critic(later, self._encode_action(action)).amin(1)
 
     def _further_losses(self, features: Tensor, later: Tensor, taken: Tensor) -> dict[str, Tensor]:
-        """What an offline agent adds to the critic's step."""
+        """Returns the losses that an offline agent adds to the critic's."""
         return {}
 
-    def _sample_action(self, pre_tanh: Tensor) -> Tensor:
-        noise = torch.randn_like(pre_tanh) * self.noise_std
-        return noisy_action(self.acting.bounded(pre_tanh), noise, self.config.noise_clip)
+    def _update_actor(self, features: Tensor, batch: DeviceBatch) -> Tensor:
+        loss = self._actor_loss(features, batch.actions[:, 0])
+        minimise(loss, self.optimizers["actor"])
+        return loss
 
     def _actor_loss(self, features: Tensor, taken: Tensor) -> Tensor:
         pre_tanh = self.acting.actor(features)
@@ -188,6 +172,10 @@ class DrQV2(Agent):
 
     def _policy_loss(self, features: Tensor, pre_tanh: Tensor, taken: Tensor) -> Tensor:
         return -self._value(features, self._sample_action(pre_tanh)).mean()
+
+    def _sample_action(self, pre_tanh: Tensor) -> Tensor:
+        noise = torch.randn_like(pre_tanh) * self.noise_std
+        return noisy_action(self.acting.bounded(pre_tanh), noise, self.config.noise_clip)
 
     def _value(self, features: Tensor, actions: Tensor) -> Tensor:
         return self.critic(features, self._encode_action(actions)).amin(1)

@@ -56,8 +56,8 @@ class Iql(DrQV2):
         self.value = value_network(config, acting.encoder.feature_size, config.critic_layer_norm)
         self.log_std = nn.Parameter(torch.zeros(acting.action_size))
         self.to(context.device)
-        self._also_train("critic", self.value.parameters())
-        self._also_train("actor", [self.log_std])
+        self.optimizers["critic"].add_param_group({"params": self.value.parameters()})
+        self.optimizers["actor"].add_param_group({"params": self.log_std})
 
     def _later_value(self, later: Tensor) -> Tensor:
         return self.value(later)[:, 0]

@@ -171,15 +171,9 @@ class Rainbow(Agent):
         self.target = copy.deepcopy(self.acting).requires_grad_(False)
         self.networks = Networks(self.acting, self.target)
         self.fitted_range = None if config.value_range else FittedRange()
-        self._add_models()
         self.to(context.device)
-        self.optimizers = {"rainbow": self._optimizer_of_all()}
-
-    def _add_models(self) -> None:
-        """Makes the networks that a subclass trains beside the values."""
-
-    def _optimizer_of_all(self) -> torch.optim.Optimizer:
-        return self._make_optimizer(self.acting.parameters())
+        self.optimizers = {"rainbow": self._make_optimizer(self.acting.parameters())}
+        self._clipped_apart: list[list[nn.Parameter]] = []
 
     def _make_optimizer(self, parameters: Iterable[nn.Parameter]) -> torch.optim.Optimizer:
         config = self.config
@@ -205,13 +199,12 @@ class Rainbow(Agent):
 
     def update(self, batch: DeviceBatch, weights: Tensor) -> AgentStep:
         loss, step = self._loss(batch, weights)
-        step.metrics["gradient_norm"] = self._minimise(loss)
+        step.metrics["gradient_norm"] = minimise(
+            loss, self.optimizers["rainbow"], self.config.max_gradient_norm, self._clipped_apart
+        )
         if self.fitted_range is not None and self.acting.reward_unit is not None:
             self.acting.reward_unit.copy_(self.fitted_range.known_limit)
         return step
-
-    def _minimise(self, loss: Tensor) -> Tensor:
-        return minimise(loss, self.optimizers["rainbow"], self.config.max_gradient_norm)
 
     def _loss(self, batch: DeviceBatch, weights: Tensor) -> tuple[Tensor, AgentStep]:
         online, target = self.networks

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from paceline_learner.agents.base import AgentContext
 from paceline_learner.agents.config import SprConfig
 from paceline_learner.agents.rainbow import Rainbow, RainbowPolicy
 from paceline_learner.device_batch import DeviceBatch, Observations, interleave
@@ -13,7 +14,7 @@ from paceline_learner.encoders.batch_norm import BatchNorm
 from paceline_learner.encoders.encoder import MapLayout
 from paceline_learner.networks.layers import action_vectors
 from paceline_learner.objectives.losses import cosine_distance
-from paceline_learner.optimize import follow, minimise
+from paceline_learner.optimize import follow
 
 _SMALLEST_SPAN = 1e-5  # Added to it, for a state whose features are all alike.
 
@@ -59,19 +60,20 @@ class Spr(Rainbow):
     Config: ClassVar[type[SprConfig]] = SprConfig
     Policy: ClassVar[type[SprPolicy]] = SprPolicy
 
-    def _add_models(self) -> None:
-        if self.config.acts_with_target:
+    def __init__(self, config: SprConfig, context: AgentContext) -> None:
+        super().__init__(config, context)
+        if config.acts_with_target:
             self.online, self.acting = self.networks
             del self.target
         self.transition, self.predictor = self._draw_model()
-
-    def _optimizer_of_all(self) -> torch.optim.Optimizer:
+        self.to(context.device)
         parts = nn.ModuleList([self.networks.online, self.transition, self.predictor])
         trained = [parameter for parameter in parts.parameters() if parameter.requires_grad]
         optimizer = self._make_optimizer(weight for weight in trained if weight.dim() > 1)
         biases = [bias for bias in trained if bias.dim() <= 1]
         optimizer.add_param_group({"params": biases, "weight_decay": 0.0})
-        return optimizer
+        self.optimizers = {"rainbow": optimizer}
+        self._clipped_apart = [[*part.parameters()] for part in parts[:2]]
 
     def _draw_model(self) -> tuple[nn.Module, nn.Module]:
         """An untrained transition model and predictor."""
@@ -93,10 +95,6 @@ class Spr(Rainbow):
             follow(self.networks.target, self.networks.online, self.config.target_rate)
             if self.fitted_range is not None:
                 self.fitted_range.follow_target(self.config.target_rate)
-
-    def _minimise(self, loss: Tensor) -> Tensor:
-        apart = [[*part.parameters()] for part in (self.networks.online, self.transition)]
-        return minimise(loss, self.optimizers["rainbow"], self.config.max_gradient_norm, apart)
 
     def _priorities(self, cross_entropy: Tensor, target: Tensor) -> Tensor:
         """The KL divergence."""

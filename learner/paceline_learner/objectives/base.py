@@ -37,6 +37,9 @@ class Objective(nn.Module, ABC):
     """A representation loss. After each update of the agent, the sum of `losses` gets an optimiser
     step of its own, which moves the encoder too. `aux.weight` multiplies that step on the encoder.
 
+    Under `aux.joint` that sum, times `aux.weight`, is added to the agent's own loss instead. The
+    agent's optimiser then takes the place of `make_optimizer` and `max_gradient_norm`.
+
     Args:
         config: The objective's settings, of its `Config` class.
         context: The task's `spec`, the `agent`'s settings, its `encoder` and its `augment`.
@@ -61,13 +64,6 @@ class Objective(nn.Module, ABC):
                 features.
             batch: B windows of the kind that the settings' `window` asks for.
         """
-
-    def shared_losses(
-        self, encoder: Encoder, batch: DeviceBatch, features: dict[int, Tensor]
-    ) -> dict[str, Tensor]:
-        """Returns `losses` within an agent's own step, and may reuse the `features` of the states
-        that the agent has encoded, which are by offset."""
-        return self.losses(encoder, batch)
 
     def chance_losses(self, batch: DeviceBatch) -> dict[str, Tensor]:
         """May return, for some of the names in `losses`, what guessing would score on this batch.

@@ -29,14 +29,24 @@ class ObjectiveConfig(MethodConfig):
     weight: float = Field(
         1.0, description="Multiplies the objective's steps on the encoder. With 0 it moves none."
     )
+    joint: bool = Field(
+        False,
+        description="Adds the objective's loss, times `weight`, to the agent's own loss, in place "
+        "of a step of its own.",
+    )
 
     @model_validator(mode="after")
     def _weight_has_meaning(self) -> Self:
         # It is no bound of the field, since a user's class may declare `weight` again.
         if not (isinstance(self.weight, int | float) and 0 <= self.weight < math.inf):
             raise ValueError("weight must be a number, 0 or more")
-        if self.name == "none" and self.weight != 1:
-            raise ValueError("weight needs an objective, so name one with --aux")
+        if self.name == "none" and (self.weight != 1 or self.joint):
+            raise ValueError("weight and joint need an objective, so name one with --aux")
+        if self.is_joint and self.weight != 1 and "weight" in self.keys_with_user_defaults():
+            raise ValueError(
+                "joint multiplies the losses by weight, which an objective that declares `weight` "
+                "itself may do a second time. Remove that field, and any such factor"
+            )
         return self
 
     def window(self, agent: AgentConfig) -> Window:
@@ -48,8 +58,13 @@ class ObjectiveConfig(MethodConfig):
         return None
 
     @property
-    def is_fused(self) -> bool:
+    def is_joint(self) -> bool:
         """Whether the agent's own step minimises its losses, in place of a step of its own."""
+        return self.joint is True or self.is_fused  # A user's `joint` may be a robot's.
+
+    @property
+    def is_fused(self) -> bool:
+        """Whether it is joint, and its `losses` also take the features that the agent has made."""
         return False
 
 
@@ -81,7 +96,7 @@ class TacoConfig(ObjectiveConfig):
     curl: bool = Field(True, description="The contrastive loss between two views.")
     reward: bool = Field(True, description="Reward prediction.")
     fused: bool = Field(
-        False, description="Share DrQ-v2's encoder passes and its critic's step. Not as published."
+        False, description="As `joint`, and also reuses DrQ-v2's encoder passes. Not as published."
     )
 
     @property

@@ -35,13 +35,11 @@ class Taco(Objective):
     def project(self, features: Tensor) -> Tensor:
         return self.projection(features)
 
-    def losses(self, encoder: Encoder, batch: DeviceBatch) -> dict[str, Tensor]:
-        return self.shared_losses(encoder, batch, {})
-
-    def shared_losses(
-        self, encoder: Encoder, batch: DeviceBatch, features: dict[int, Tensor]
+    def losses(
+        self, encoder: Encoder, batch: DeviceBatch, encoded: dict[int, Tensor] | None = None
     ) -> dict[str, Tensor]:
-        config, agent = self.config, self.context.agent
+        """Under `aux.fused` it reuses the features that the agent has `encoded`, by offset."""
+        config, agent, features = self.config, self.context.agent, encoded or {}
         if not (config.infonce or config.curl or config.reward):
             return {}
 
@@ -70,8 +68,6 @@ class Taco(Objective):
             reward, _ = batch.n_step_return(agent.n_step, agent.discount)
             error = self.reward_head(state_and_actions)[:, 0] - reward
             losses["reward"] = masked_mean(error.square(), whole)
-        if config.fused:  # Beside the critic's loss, in one optimiser, a factor does weigh them.
-            return {name: config.weight * loss for name, loss in losses.items()}
         return losses
 
     def chance_losses(self, batch: DeviceBatch) -> dict[str, Tensor]:

@@ -58,15 +58,16 @@ def _swamps_shared_step(run: History) -> Fault | None:
         "warning",
         f"loss/{largest} is {sizes[largest]:.3g}, and shares one optimiser step with loss/{own}, "
         f"which is {agents:.3g}.",
-        "Give the objective a smaller weight, or a step of its own with aux.fused=false.",
+        "Give the objective a smaller weight, or a step of its own: drop aux.joint or aux.fused.",
     )
 
 
 def objective_swamps_agent(run: History) -> Fault | None:
     run.require_workflow("train", "imitate", "offline")
     is_built_into_agent = "agent.prediction_weight" in run.settings
-    if run.settings.get("aux.fused") or is_built_into_agent:
-        if (fault := _swamps_shared_step(run)) or run.settings.get("aux.fused"):
+    is_joint = run.settings.get("aux.fused") or run.settings.get("aux.joint") is True
+    if is_joint or is_built_into_agent:
+        if (fault := _swamps_shared_step(run)) or is_joint:
             return fault
         if not _has_objective(run):
             return None
