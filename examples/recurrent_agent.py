@@ -56,6 +56,8 @@ class DrqnConfig(paceline.AgentConfig):
 
 
 class RecurrentPolicy(paceline.Policy):
+    acts_by_row = True  # So the inference server may put several actors' rows into one batch.
+
     def __init__(self, config: DrqnConfig, spec: Any) -> None:
         super().__init__(config, spec)
         self.cell = nn.GRUCell(self.encoder.feature_size, config.hidden_size)
@@ -67,7 +69,8 @@ class RecurrentPolicy(paceline.Policy):
     def act(self, observations: Any, state: Any, is_first: Tensor, mode: paceline.Mode) -> Any:
         mode.record("memory", state["memory"])  # The state before it has seen this observation.
         memory = self.cell(self.encoder(observations), state["memory"])
-        return self.choose_actions(self.head(memory).numpy(force=True), mode), {"memory": memory}
+        values = self.head(memory).numpy(force=True)
+        return mode.by_actor(self.choose_actions, values), {"memory": memory}
 
     def unroll(self, batch: paceline.SequenceBatch) -> Tensor:
         """Returns the (B, sequence_steps + 1, actions) values that follow the burn-in."""

@@ -1,8 +1,8 @@
 """The one interface through which every agent acts."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from torch import Tensor, nn
@@ -58,6 +58,60 @@ class Mode:
         not depend on the episodes that are played beside it."""
         return self.episode_rngs[row] if row < len(self.episode_rngs) else self.rng
 
+    def of_row(self, row: int) -> "Mode":
+        """Returns the mode of the actor to which one row of the batch belongs."""
+        return self
+
+    def by_actor(
+        self, choose: Callable[[np.ndarray, "Mode"], np.ndarray], output: np.ndarray
+    ) -> np.ndarray:
+        """Calls `choose` with each actor's rows of `output` and its mode, and joins the results."""
+        return choose(output, self)
+
+    def actors_in_batch(self, rows: int) -> tuple[Sequence["Mode"], Sequence[int]]:
+        """Returns the mode of each actor in a batch of so many rows, and its number of rows."""
+        return [self], [rows]
+
+
+class JointMode(Mode):
+    """The mode of a batch whose rows belong to several exploring actors, one after another."""
+
+    def __init__(self, modes: Sequence[Mode], rows: Sequence[int]) -> None:
+        self._modes, self._rows, self._ends = modes, rows, np.cumsum(rows)
+        vars(self).update(explore=True, warmup_steps=modes[0].warmup_steps)
+
+    def _refuse_one_value(self) -> Any:
+        raise AttributeError(
+            "The rows of this mode belong to several actors, so it has no single rng, global_step "
+            "or actor. Use mode.of_row(row) or mode.by_actor(self.choose_actions, output), or drop "
+            "`acts_by_row` from the policy."
+        )
+
+    rng = global_step = actor = actors = recorded = property(_refuse_one_value)  # type: ignore[assignment]
+    __repr__ = object.__repr__  # A dataclass's own would read those fields.
+
+    def split(self, array: np.ndarray) -> list[np.ndarray]:
+        """Cuts an array with a row for each environment into one part for each actor."""
+        return np.split(array, self._ends[:-1])
+
+    def record(self, column: str, values: Tensor | np.ndarray) -> None:
+        for mode, own in zip(self._modes, self.split(host_copy(values)), strict=True):
+            mode.record(column, own)
+
+    def rng_of(self, row: int) -> np.random.Generator:
+        return self.of_row(row).rng
+
+    def of_row(self, row: int) -> Mode:
+        return self._modes[self._ends.searchsorted(row, "right")]
+
+    def by_actor(
+        self, choose: Callable[[np.ndarray, Mode], np.ndarray], output: np.ndarray
+    ) -> np.ndarray:
+        return np.concatenate(list(map(choose, self.split(output), self._modes)))
+
+    def actors_in_batch(self, rows: int) -> tuple[Sequence[Mode], Sequence[int]]:
+        return self._modes, self._rows
+
 
 def apex_epsilon(place: Any, places: int) -> Any:
     """Returns Ape-X's ε for a place among so many, or for an array of places. The first has 0.4."""
@@ -90,7 +144,20 @@ class Policy(nn.Module):
         config: The agent's settings.
         spec: The task's shapes, such as `action_size` and whether its actions are `discrete`.
         encoder: An encoder to use in place of the one that the settings describe.
+
+    Attributes:
+        acts_by_row: Set it beside your own `act` to let the inference server batch several actors.
+            That `act` must reach `rng`, `global_step` and `actor` only through `mode.by_actor`,
+            `mode.of_row` or `mode.rng_of`. A subclass with another `act` does not inherit it.
     """
+
+    acts_by_row: ClassVar[bool] = True
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        nearest = next(c for c in cls.__mro__ if vars(c).keys() & {"act", "acts_by_row"})
+        if not vars(nearest).get("acts_by_row"):
+            cls.acts_by_row = False
 
     def __init__(self, config: Any, spec: EnvSpec, encoder: Encoder | None = None) -> None:
         super().__init__()
@@ -117,9 +184,9 @@ class Policy(nn.Module):
         Returns:
             The (B,) whole or (B, A) continuous actions as a NumPy array, and the next state.
         """
-        self.draw_noise([mode], [len(is_first)])
+        self.draw_noise(*mode.actors_in_batch(len(is_first)))
         output = self(observations).numpy(force=True)
-        return self.choose_actions(output, mode), state
+        return mode.by_actor(self.choose_actions, output), state
 
     def draw_noise(self, modes: Sequence[Mode], rows: Sequence[int]) -> None:
         """Draws any noise that `forward` uses. The next batch has `rows[n]` rows of `modes[n]`, in

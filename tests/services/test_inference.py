@@ -6,6 +6,7 @@ import torch
 from small_learners import DEVICES
 
 from paceline.settings.resolve import Layer, UserSettings
+from paceline_learner.policy import JointMode, Mode
 from paceline_learner.state import to_arrays
 from paceline_replay.spec import EnvSpec
 from paceline_services.acting.assembly import make_actor_player
@@ -31,6 +32,7 @@ from paceline_services.store.interface import UnavailableError
         ("atari:Pong", {"agent.name": "recurrent_agent:Drqn"}, 1),
         ("atari:Pong", {"agent.name": "own_agents:Counting"}, 1),
         ("atari:Pong", {"agent.name": "own_agents:Remembering"}, 1),
+        ("atari:Pong", {"agent.name": "own_agents:RowByRow"}, 1),
         ("atari:Pong", {"agent.name": "own_agents:Laddered"}, 3),
     ],
 )
@@ -75,3 +77,11 @@ def test_each_actor_acts_as_it_would_alone_whoever_shares_the_pass(task, options
                 player.observe(actions, [0.0, 1.0])
             taken |= set(actions.ravel().tolist())
     assert len(taken) > 1
+
+
+@pytest.mark.parametrize("name", ["rng", "global_step", "actor", "actors"])
+def test_a_mode_of_several_actors_gives_no_value_in_which_they_differ(name):
+    mode = JointMode([Mode(True, actor=0), Mode(True, actor=1)], [2, 1])
+    assert [mode.of_row(row).actor for row in range(3)] == [0, 0, 1]
+    with pytest.raises(AttributeError, match=r"Use mode\.of_row"):
+        getattr(mode, name)

@@ -1,5 +1,6 @@
 """Agents as a user might write them."""
 
+import numpy as np
 import recurrent_agent
 import torch
 from custom_agent import Dqn, QPolicy
@@ -9,6 +10,8 @@ import paceline
 
 class CountingPolicy(QPolicy):
     """Its action is how many steps its episode has had, modulo the number of actions."""
+
+    acts_by_row = True
 
     def initial_state(self, batch):
         return {"steps": torch.zeros(batch, dtype=torch.int64)}
@@ -25,12 +28,14 @@ class Counting(Dqn):
 class RememberingPolicy(QPolicy):
     """Its values depend on all that it has seen, done and earned in its episode."""
 
+    acts_by_row = True
+
     def initial_state(self, batch):
         return {"values": torch.ones(batch, self.spec.action_size)}
 
     def act(self, observations, state, is_first, mode):
         values = state["values"].roll(1, 1) + self(observations)
-        return self.choose_actions(values.numpy(force=True), mode), {"values": values}
+        return mode.by_actor(self.choose_actions, values.numpy(force=True)), {"values": values}
 
     def observe(self, state, actions, rewards):
         return {
@@ -43,15 +48,31 @@ class Remembering(Dqn):
 
 
 class LadderedPolicy(RememberingPolicy):
-    """Its `act` reads which actor it serves, after it has already drawn for that actor."""
+    """Its `act` is written for one actor, though that of its parent class takes several."""
 
     def act(self, observations, state, is_first, mode):
-        actions, state = super().act(observations, state, is_first, mode)
-        return (actions + mode.actor) % self.spec.action_size, state
+        values = state["values"].roll(1, 1) + self(observations)
+        actions = self.choose_actions(values.numpy(force=True), mode) + mode.rng.integers(2)
+        return (actions + mode.actor) % self.spec.action_size, {"values": values}
 
 
 class Laddered(Dqn):
     Policy = LadderedPolicy
+
+
+class RowByRowPolicy(QPolicy):
+    """Its `act` asks for each row's own mode."""
+
+    acts_by_row = True
+
+    def act(self, observations, state, is_first, mode):
+        best = self(observations).argmax(1).tolist()
+        shifts = [mode.of_row(n).actor + mode.rng_of(n).integers(2) for n in range(len(best))]
+        return np.add(best, shifts) % self.spec.action_size, state
+
+
+class RowByRow(Dqn):
+    Policy = RowByRowPolicy
 
 
 class Unfinished(paceline.Agent):

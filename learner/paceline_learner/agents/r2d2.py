@@ -26,6 +26,7 @@ _CPU_SLICE_STATES = 256  # Their feature maps then stay in a CPU's cache.
 
 
 class R2d2Policy(Policy):
+    acts_by_row = True
     reward_unit: Tensor | None  # The learner's, under `agent.normalise_rewards`.
 
     def __init__(self, config: R2d2Config, spec: EnvSpec) -> None:
@@ -81,7 +82,7 @@ class R2d2Policy(Policy):
         admitted, kept, candidate, shown = gates.chunk(4, dim=1)
         cell = kept.sigmoid() * state["cell"] + admitted.sigmoid() * candidate.tanh()
         hidden = shown.sigmoid() * cell.tanh()
-        actions = self.choose_actions(self.action_values(hidden).numpy(force=True), mode)
+        actions = mode.by_actor(self.choose_actions, self.action_values(hidden).numpy(force=True))
         return actions, state | {"hidden": hidden, "cell": cell}
 
     def observe(self, state: State, actions: Tensor, rewards: Tensor) -> State:

@@ -2,12 +2,11 @@
 
 import logging
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import numpy as np
 import torch
 
-from paceline_learner.policy import Mode, State, host_copy
+from paceline_learner.policy import JointMode, Mode, State
 from paceline_learner.state import to_arrays
 from paceline_services.acting.assembly import make_player
 from paceline_services.acting.device_choice import move_if_able
@@ -15,35 +14,6 @@ from paceline_services.acting.remote_player import ActionReply, ActionRequest
 from paceline_services.planning.role_plans import ActingPlan
 
 log = logging.getLogger(__name__)
-
-
-class _NeedsOneActorError(Exception):
-    """A policy's `act` read something of its mode in which the actors of a batch differ."""
-
-
-class _BatchMode:
-    """Stands for the `Mode` of several actors. It has only what holds for all, or for one row."""
-
-    explore = True
-
-    def __init__(self, modes: Sequence[Mode], rows: Sequence[int]) -> None:
-        self.modes, self.rows = modes, rows
-        self.warmup_steps = modes[0].warmup_steps
-        self._actor_of_row = np.repeat(np.arange(len(modes)), rows)
-
-    def rng_of(self, row: int) -> np.random.Generator:
-        return self.modes[self._actor_of_row[row]].rng
-
-    def record(self, column: str, values: torch.Tensor | np.ndarray) -> None:
-        for mode, own in zip(self.modes, self.split(host_copy(values)), strict=True):
-            mode.record(column, own)
-
-    def split(self, array: np.ndarray) -> list[np.ndarray]:
-        """Cuts an array with a row for each environment into one part for each actor."""
-        return np.split(array, np.cumsum(self.rows)[:-1])
-
-    def __getattr__(self, name: str) -> Any:
-        raise _NeedsOneActorError(name)
 
 
 class Inference:
@@ -55,29 +25,17 @@ class Inference:
         if problem := move_if_able(self._player, device):
             log.warning("The inference server stays on the CPU: %s.", problem)
         self._has_state = bool(self._player.policy.initial_state(1))
-        self._explore_by_actor()
-        self.is_batched = True  # Until the policy turns out to need one actor's mode.
+        if not self._player.policy.acts_by_row:
+            log.warning(
+                "The inference server takes one actor at a time, since %s has an `act` of its own "
+                "and does not declare `acts_by_row`. The manual's page on scaling shows how to.",
+                type(self._player.policy).__name__,
+            )
         self.passes = 0
 
     @property
     def device(self) -> torch.device:
         return self._player.device
-
-    def _explore_by_actor(self) -> None:
-        """Gives the policy's two hooks for exploration each actor's own mode and rows."""
-        policy: Any = self._player.policy
-        choose_actions, draw_noise = policy.choose_actions, policy.draw_noise
-
-        def choose_for_each(output: np.ndarray, mode: Any) -> np.ndarray:
-            if not isinstance(mode, _BatchMode):
-                return choose_actions(output, mode)
-            return np.concatenate(list(map(choose_actions, mode.split(output), mode.modes)))
-
-        def draw_for_each(modes: Sequence[Any], rows: Sequence[int]) -> None:
-            is_batch = isinstance(first := modes[0], _BatchMode)
-            draw_noise(*((first.modes, first.rows) if is_batch else (modes, rows)))
-
-        policy.choose_actions, policy.draw_noise = choose_for_each, draw_for_each
 
     def load(self, weights: Mapping[str, np.ndarray]) -> None:
         """Loads all of the weights, or a part of them."""
@@ -85,17 +43,8 @@ class Inference:
 
     @torch.no_grad()
     def answer(self, requests: Sequence[ActionRequest]) -> list[ActionReply]:
-        if self.is_batched:
-            try:
-                return self._one_pass(requests)
-            except _NeedsOneActorError as error:
-                self.is_batched = False
-                log.warning(
-                    "The inference server takes one actor at a time, since the policy's `act` "
-                    "reads mode.%s. To have it batched, explore in `choose_actions`, or draw from "
-                    "`mode.rng_of(row)`.",
-                    error,
-                )
+        if self._player.policy.acts_by_row:
+            return self._one_pass(requests)
         return [reply for request in requests for reply in self._one_pass([request])]
 
     def _mode_of(self, request: ActionRequest) -> Mode:
@@ -106,11 +55,11 @@ class Inference:
 
     def _one_pass(self, requests: Sequence[ActionRequest]) -> list[ActionReply]:
         player, modes = self._player, list(map(self._mode_of, requests))
-        batch: Any = _BatchMode(modes, [len(request.observations) for request in requests])
+        batch = JointMode(modes, [len(request.observations) for request in requests])
         stacks = np.concatenate([request.observations for request in requests])
         is_first = torch.tensor(np.concatenate([r.is_first for r in requests])).to(self.device)
         state = player.restarted(self._state_of(requests), is_first) if self._has_state else {}
-        mode = batch if len(modes) > 1 else modes[0]
+        mode = batch if player.policy.acts_by_row else modes[0]
         actions, state = player.policy.act(player.unpacked(stacks), state, is_first, mode)
         self.passes += 1
         chosen = batch.split(player.checked(np.asarray(actions), len(stacks)))

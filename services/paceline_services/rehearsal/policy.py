@@ -24,6 +24,8 @@ def policy_builder(actor: ActorConfig) -> Callable[[AgentConfig, EnvSpec], Polic
         class SleepingPolicy(real):
             """A policy with the real one's layers, whose weights cost as much to send and load."""
 
+            acts_by_row = True
+
             def initial_state(self, batch: int) -> State:
                 return {}
 
