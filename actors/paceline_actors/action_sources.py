@@ -6,6 +6,7 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import ArrayLike
 
+from paceline_actors.envs.arrays import Array
 from paceline_replay.columns import Columns
 
 
@@ -20,12 +21,10 @@ class _ActionSource(Protocol):
 
 
 class Explorer(_ActionSource, Protocol):
-    def explore(self, observations: np.ndarray, global_step: int) -> tuple[np.ndarray, Columns]:
+    def explore(self, observations: Array, global_step: int) -> tuple[np.ndarray, Columns]:
         """Returns actions for training, and the extra columns that the policy recorded."""
 
 
 class Exploiter(_ActionSource, Protocol):
-    def exploit(
-        self, observations: np.ndarray, rngs: Sequence[np.random.Generator] = ()
-    ) -> np.ndarray:
+    def exploit(self, observations: Array, rngs: Sequence[np.random.Generator] = ()) -> np.ndarray:
         """Returns actions for evaluation. Each of the first rows draws from its own of `rngs`."""

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from paceline_actors.action_sources import Exploiter
+from paceline_actors.envs.arrays import beside
 from paceline_actors.envs.batch import Steps, WholeEnvBatch
 from paceline_actors.tasks import Task
 
@@ -35,7 +36,8 @@ def play_episodes(
     Forward passes always have `width` rows. `on_step` sees the actions and what they brought.
     """
     rows, count = len(envs), len(rngs)
-    observations = np.zeros((width, *envs.env_spec.observation_shape), np.uint8)
+    blank = np.zeros((width, *envs.env_spec.observation_shape), np.uint8)
+    observations = beside(blank, envs.observations)
     is_playing, returns = np.arange(rows) < count, np.zeros(rows)
     success, learning_rewards = np.full(rows, np.nan), np.zeros(width)
     observations[:count] = envs.observations[:count]
@@ -48,7 +50,8 @@ def play_episodes(
             steps.success[is_playing],
             steps.learning_rewards,
         )
-        observations[:rows][is_playing] = envs.observations[is_playing]
+        playing = beside(np.flatnonzero(is_playing), observations)
+        observations[playing] = envs.observations[playing]
         on_step(actions, steps)
         is_playing = is_playing & ~(steps.terminated | steps.truncated)
         player.observe(actions, learning_rewards)

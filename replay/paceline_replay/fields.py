@@ -126,17 +126,17 @@ class Fields(dict[str, Field]):
         """Packs one step's values into a frame. A lone value may have any name."""
         return self.pack_rows({name: np.asarray(value)[None] for name, value in values.items()})[0]
 
-    def pack_rows(self, values: Mapping[str, np.ndarray]) -> np.ndarray:
-        """Packs (N, ...) values into N frames."""
+    def pack_rows(self, values: Mapping[str, Any], xp: Any = np) -> Any:
+        """Packs (N, ...) values into N frames. `xp` is their library: `numpy` or `torch`."""
         if len(values) == 1:
             values = dict(zip(self, values.values(), strict=True))
         if self.lone_uint8_image:
             return values["image"]
-        rows = len(values[next(iter(self))])
-        frames = np.zeros((rows, *self.frame_shape), np.uint8)
+        rows = len(first := xp.asarray(values[next(iter(self))]))
+        frames = xp.zeros((rows, *self.frame_shape), dtype=xp.uint8, device=first.device)
         for name, span in self._spans.items():
-            numbers = np.ascontiguousarray(values[name], self[name].dtype).reshape(rows, -1)
-            frames[:, 0, 0, span] = numbers.view(np.uint8)
+            numbers = frames[:, 0, 0, span].view(getattr(xp, self[name].dtype))
+            numbers[...] = xp.reshape(values[name], numbers.shape)
         return frames
 
     def unpack(self, stacks: Any, as_floats: Callable[[Any], Any] = _numpy_floats) -> Any:

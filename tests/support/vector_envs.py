@@ -86,6 +86,59 @@ class Altered(gymnasium.vector.VectorWrapper):
         return faults.get(self.habit, (observations, rewards, terminated, truncated, info))
 
 
+class Noise(VectorEnv):
+    """It observes random values of a space. Each row's episodes end at random, every third step."""
+
+    def __init__(self, num_envs, space):
+        self.num_envs, self.metadata = num_envs, {"autoreset_mode": AutoresetMode.SAME_STEP}
+        self.single_observation_space, self.single_action_space = space, spaces.Discrete(3)
+        self.observation_space = gymnasium.vector.utils.batch_space(space, num_envs)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.observation_space.seed(seed)
+        return self.observation_space.sample(), {}
+
+    def step(self, actions):
+        ends, sample = self.np_random.random(self.num_envs) < 1 / 3, self.observation_space.sample
+        info = {"final_observation": sample(), "_final_observation": ends, "log": {"a": actions}}
+        return sample(), actions / 2, np.zeros_like(ends), ends, info
+
+
+class OnGpu(gymnasium.vector.VectorWrapper):
+    """Gives all of a vector environment's arrays as tensors on a GPU, and spoils them at its next
+    call, as a simulator that reuses its buffers would."""
+
+    def __init__(self, env):
+        super().__init__(env)
+        self.given = []
+
+    def _call(self, function, *arguments, **options):
+        import torch
+        from torch.utils._pytree import tree_map_only
+
+        def to_host(tensor):
+            assert tensor.is_cuda
+            return tensor.numpy(force=True)
+
+        def to_gpu(array):
+            if array.dtype == object:
+                return array
+            self.given.append(torch.tensor(array, device="cuda"))
+            return self.given[-1]
+
+        while self.given:
+            self.given.pop().fill_(1)
+        arguments, options = tree_map_only(torch.Tensor, to_host, (arguments, options))
+        return tree_map_only(np.ndarray, to_gpu, function(*arguments, **options))
+
+    def reset(self, **options):
+        return self._call(self.env.reset, **options)
+
+    def step(self, actions):
+        return self._call(self.env.step, actions)
+
+
 def normalised(num_envs):
     return gymnasium.wrappers.vector.NormalizeReward(counters(num_envs))
 

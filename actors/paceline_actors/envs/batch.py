@@ -6,6 +6,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from paceline_actors.envs.arrays import Array, download, is_on_gpu
 from paceline_replay.block import row_flags
 from paceline_replay.spec import EnvSpec
 
@@ -68,13 +69,13 @@ class EnvBatch(Protocol):
 
     Attributes:
         observations: The (N, *observation_shape) uint8 frame stacks from which the next actions are
-            chosen. They are good until the next call.
+            chosen. They are good until the next call. A simulator on a GPU keeps them there.
     """
 
     env_spec: EnvSpec
 
     @property
-    def observations(self) -> np.ndarray: ...
+    def observations(self) -> Array: ...
 
     def __len__(self) -> int: ...
 
@@ -85,6 +86,12 @@ class EnvBatch(Protocol):
         """Takes (N, ...) actions, which are discrete or from -1 to 1."""
 
     def close(self) -> None: ...
+
+
+def first_observation(envs: EnvBatch) -> np.ndarray:
+    """Returns a copy, on the host, of the first environment's frame stack."""
+    stack = envs.observations[0]
+    return download(stack) if is_on_gpu(stack) else stack.copy()
 
 
 class WholeEnvBatch(EnvBatch, Protocol):

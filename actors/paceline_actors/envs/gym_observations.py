@@ -2,7 +2,7 @@
 
 import functools
 import operator
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -11,8 +11,10 @@ import numpy as np
 from gymnasium import spaces
 
 from paceline_actors.config import EnvConfig
+from paceline_actors.envs.arrays import Array, beside, copy_as, is_on_gpu, namespace
 from paceline_actors.envs.gym_actions import UNBOUNDED
-from paceline_actors.envs.simulator import as_array, to_frame
+from paceline_actors.envs.resizing import to_frames
+from paceline_actors.envs.simulator import as_array
 from paceline_actors.tasks import Task
 from paceline_base.errors import InputError
 from paceline_replay.fields import Field, Fields, Image, Text, Vector
@@ -25,6 +27,13 @@ _LEAST_TEXT_BYTES = 256
 _NOTICEABLE_ASPECT = 1.35  # Beyond 4:3.
 FAR = 1e30  # Stands for the infinite depth of a ray that hits nothing.
 _VECTOR_SPACES = spaces.Box | spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary
+# Takes whether a check passed, as an array of one boolean, and a function that words its failure.
+Require = Callable[[Array, Callable[[], str]], None]
+
+
+def _require_at_once(is_valid: Array, problem: Callable[[], str]) -> None:
+    if not is_valid:
+        raise ValueError(problem())
 
 
 @dataclass(frozen=True)
@@ -101,10 +110,17 @@ class Leaf:
         except (LookupError, TypeError):
             raise ValueError(f"an observation that lacks {self.name}") from None
 
-    def read(self, observation: Any, field: Field, rows: int | None = None) -> np.ndarray:
+    def read(
+        self,
+        observation: Any,
+        field: Field,
+        rows: int | None = None,
+        require_later: Require | None = None,
+    ) -> Array:
         """Returns the field's value in one observation, or its values in a batch of so many rows.
 
-        Raises ValueError, with what the environment returned.
+        Raises ValueError, with what the environment returned. With `require_later`, a tensor on a
+        GPU stays there, and that function gets the checks that would have to wait for its numbers.
         """
         value = self.value_in(observation)
         if isinstance(field, Text):
@@ -112,64 +128,84 @@ class Leaf:
             if len(texts) != (rows or 1) or not all(isinstance(text, str) for text in texts):
                 raise ValueError(f"{self.name}={value!r:.60}, which is not text")
             values = np.stack([field.encode(text) for text in texts])
-        elif isinstance(field, Image):
-            images = self._checked(as_array(value), field, rows)
-            values = np.stack([to_frame(self.channels_last(image), field) for image in images])
+            return values[0] if rows is None else values
+        if require_later and is_on_gpu(value):
+            values, require = self._as_rows(value.detach(), field, rows), require_later
         else:
-            values = self._flattened(self._checked(as_array(value), field, rows))
+            values, require = self._as_rows(as_array(value), field, rows), _require_at_once
+        if not isinstance(self.space, spaces.Box):
+            values = self._choices_as_numbers(values, require)
+        elif field.dtype != "uint8":
+            values = self._finite_floats(values, field, require)
+        if isinstance(field, Image):
+            images = (
+                namespace(values).moveaxis(values, 1, -1) if self._is_channels_first else values
+            )
+            values = to_frames(images if images.ndim == 4 else images[..., None], field)
+        else:
+            values = values.reshape(len(values), -1)
         return values[0] if rows is None else values
 
     def channels_last(self, image: np.ndarray) -> np.ndarray:
         return image.transpose(1, 2, 0) if self._is_channels_first else image
 
-    def _flattened(self, values: np.ndarray) -> np.ndarray:
-        """Returns a row of numbers for each value, as Gymnasium's `flatten` would."""
-        numbers = values.reshape(len(values), -1)
-        if isinstance(self.space, spaces.Box | spaces.MultiBinary):
-            return numbers
-        lows, counts = self._choices
-        one_hot = np.zeros((len(values), counts.sum()), np.float32)
-        np.put_along_axis(one_hot, numbers - lows + counts.cumsum() - counts, 1, axis=1)
-        return one_hot
+    @property
+    def _subject(self) -> str:
+        return self.name if self.path else "an observation"
 
-    @functools.cached_property
-    def _choices(self) -> tuple[np.ndarray, np.ndarray]:
-        """The least value of each number of a space of whole numbers, and how many it can take."""
-        space = self.space
-        if isinstance(space, spaces.MultiBinary):
-            return np.array([0]), np.array([2])
-        counts = space.n if isinstance(space, spaces.Discrete) else space.nvec
-        return np.ravel(space.start).astype(np.int64), np.ravel(counts).astype(np.int64)
-
-    def _checked(self, array: np.ndarray, field: Field, rows: int | None) -> np.ndarray:
-        """Returns the values with a first axis of rows, also for one observation."""
-        space, what = self.space, self.name if self.path else "an observation"
+    def _as_rows(self, array: Array, field: Field, rows: int | None) -> Array:
+        """Checks the shape and the type, and gives even one observation a first axis of rows."""
+        space, xp = self.space, namespace(array)
         shape = space.shape if rows is None else (rows, *space.shape)
-        fits_type = (
-            array.dtype == np.uint8 if field.dtype == "uint8" else array.dtype.kind in "biuf"
-        )
-        if array.shape != shape or not fits_type:
+        is_real = array.dtype.kind in "biuf" if xp is np else not array.is_complex()
+        if array.shape != shape or not (
+            array.dtype == xp.uint8 if field.dtype == "uint8" else is_real
+        ):
             raise ValueError(
-                f"{what} of shape {array.shape} and type {array.dtype}, "
+                f"{self._subject} of shape {tuple(array.shape)} and type {array.dtype}, "
                 f"where its space declares shape {shape} and type {space.dtype}"
             )
-        values = array[None] if rows is None else array
-        if field.dtype == "uint8":
-            return values
-        if not isinstance(space, spaces.Box):
-            (lows, counts), numbers = self._choices, values.reshape(len(values), -1)
-            if not ((numbers % 1 == 0) & (lows <= numbers) & (numbers < lows + counts)).all():
-                raise ValueError(f"{what} of {array!r:.60}, which is not in {space}")
-            return values.astype(np.int64)
+        return array[None] if rows is None else array
+
+    def _finite_floats(self, values: Array, field: Field, require: Require) -> Array:
+        xp = namespace(values)
         if isinstance(field, Image):
-            low, high = (
-                -FAR if field.low is None else field.low,
-                FAR if field.high is None else field.high,
-            )
-            values = np.nan_to_num(values.astype(np.float32), nan=np.nan, posinf=high, neginf=low)
-        if not np.abs(values, dtype=np.float64).max() < 2 * FAR:
-            raise ValueError(f"{what} with a number that is not finite")
-        return values.astype(np.float32)
+            low = -FAR if field.low is None else field.low
+            high = FAR if field.high is None else field.high
+            values = xp.nan_to_num(copy_as(values, xp.float32), nan=np.nan, posinf=high, neginf=low)
+        largest = abs(xp.asarray(values, dtype=xp.float64)).max()
+        require(largest < 2 * FAR, lambda: f"{self._subject} with a number that is not finite")
+        return copy_as(values, xp.float32)
+
+    def _choices_as_numbers(self, values: Array, require: Require) -> Array:
+        """Returns a row of numbers for each value of a space of whole numbers, as Gymnasium's
+        `flatten` would."""
+        numbers = values.reshape(len(values), -1)
+        if isinstance(self.space, spaces.MultiBinary):
+            is_valid = ((numbers == 0) | (numbers == 1)).all(1)
+        else:
+            parts, choices = beside(self._one_hot_columns, values)
+            is_chosen = numbers[:, parts] == choices
+            is_valid, numbers = is_chosen.sum(1) == numbers.shape[1], is_chosen
+
+        def problem() -> str:
+            wrong = values[~is_valid][0].tolist()
+            return f"{self._subject} of {wrong!r:.60}, which is not in {self.space}"
+
+        require(is_valid.all(), problem)
+        return copy_as(numbers, namespace(values).float32)
+
+    @functools.cached_property
+    def _one_hot_columns(self) -> np.ndarray:
+        """For each column of the one-hot code, the number that it reads and the choice it marks."""
+        space = self.space
+        counts = np.ravel(space.n if isinstance(space, spaces.Discrete) else space.nvec).tolist()
+        choices = [
+            (part, low + choice)
+            for part, low in enumerate(np.ravel(space.start).tolist())
+            for choice in range(counts[part])
+        ]
+        return np.array(choices, np.int64).T.copy()
 
 
 def leaves(space: Any, path: tuple[Any, ...] = ()) -> Iterator[Leaf]:
@@ -215,7 +251,22 @@ class FieldReader:
         """Returns each field's value, as `Leaf.read` does."""
         return {leaf.name: leaf.read(observation, field, rows) for leaf, field in self._parts}
 
-    def first_value(self, observation: Any) -> Any:
-        """Returns the first field as the environment gave it, or None if that is missing."""
-        with suppress(ValueError):
-            return self.leaves[0].value_in(observation)
+    def read_on_gpu(
+        self, observations: Any, rows: int, model: Array, require_later: Require
+    ) -> dict[str, Array]:
+        """Returns each field's values on the GPU of the tensor `model`, without waiting for it."""
+        read = {
+            leaf.name: leaf.read(observations, field, rows, require_later)
+            for leaf, field in self._parts
+        }
+        return {
+            name: part if is_on_gpu(part) else beside(part, model) for name, part in read.items()
+        }
+
+    def find_tensor(self, observation: Any) -> Any:
+        """Returns a field that the environment gave as a tensor, on a GPU if any is, or None."""
+        values = []
+        with suppress(ValueError):  # `read` reports a field that is missing.
+            values = [leaf.value_in(observation) for leaf in self.leaves]
+        tensors = [value for value in values if hasattr(value, "requires_grad")]
+        return max(tensors, key=is_on_gpu, default=None)

@@ -11,9 +11,19 @@ FINAL_OBSERVATION_KEYS = ("final_obs", "final_observation")  # Gymnasium's, and 
 _FINAL_INFO = "final_info"
 
 
+def final_observation_key(info: Mapping[Any, Any]) -> str:
+    """Returns the key under which `info` has the ended episodes' last observations, or ""."""
+    return next((key for key in FINAL_OBSERVATION_KEYS if info.get(key) is not None), "")
+
+
 def is_given(info: Mapping[Any, Any], key: str, envs: int) -> np.ndarray:
     """Whether each environment gave this key. Gymnasium says so under `_key`."""
     return np.broadcast_to(as_array(info.get(f"_{key}", key in info)), envs).astype(bool)
+
+
+def may_be_column(value: Any, envs: int) -> bool:
+    """Whether a value has the shape of one number for each environment."""
+    return tuple(getattr(value, "shape", ())) in ((envs,), (envs, 1))
 
 
 def _numbers_in(info: Mapping[Any, Any], envs: int, prefix: str = "") -> dict[str, np.ndarray]:
@@ -23,8 +33,7 @@ def _numbers_in(info: Mapping[Any, Any], envs: int, prefix: str = "") -> dict[st
             continue
         if isinstance(value, Mapping) and not prefix:
             numbers |= _numbers_in(value, envs, f"{key}/")
-        is_column = tuple(getattr(value, "shape", ())) in ((envs,), (envs, 1))
-        if is_column and (array := as_array(value).ravel()).dtype.kind in "biuf":
+        if may_be_column(value, envs) and (array := as_array(value).ravel()).dtype.kind in "biuf":
             values = array.astype(np.float64)
             is_known = is_given(info, key, envs) & (np.abs(values) < LARGEST_NUMBER)
             numbers[f"{prefix}{key}"] = np.where(is_known, values, np.nan)

@@ -1,12 +1,12 @@
 """A Gymnasium vector environment, in any of its three autoreset modes, as a batch."""
 
-import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from gymnasium.vector import AutoresetMode
 
+from paceline_actors.envs.arrays import Array, beside
 from paceline_actors.envs.batch import Steps
 from paceline_actors.envs.frame_stack import FrameStacks
 from paceline_actors.envs.global_random import GlobalRandom
@@ -15,7 +15,8 @@ from paceline_actors.envs.gym_observations import FieldReader
 from paceline_actors.envs.gym_source import GymSource
 from paceline_actors.envs.gym_wrappers import refuse_vector_wrappers
 from paceline_actors.envs.success import SUCCESS_RULES, SuccessJudge
-from paceline_actors.envs.vector_info import FINAL_OBSERVATION_KEYS, is_given, step_numbers
+from paceline_actors.envs.vector_frames import UncheckedFrames, VectorFrames
+from paceline_actors.envs.vector_info import final_observation_key, is_given, step_numbers
 from paceline_actors.media import draw_fields
 from paceline_base.errors import InputError
 from paceline_replay.spec import EnvSpec
@@ -32,8 +33,17 @@ def _declared_mode(source: GymSource) -> AutoresetMode:
         ) from None
 
 
+def _is_listed(observations: Any) -> bool:
+    """Whether each environment's observation is an object of its own, and no row of a batch."""
+    return isinstance(observations, np.ndarray) and observations.dtype == object
+
+
 class VectorTask:
-    """Never gives replay a reset as a step, and ends each episode at its true last observation."""
+    """Never gives replay a reset as a step, and ends each episode at its true last observation.
+
+    If the simulator gives tensors on a GPU, its frames are made and stacked there. Each step then
+    brings them to the host in one copy, with the rewards, the flags and the numbers of `info`.
+    """
 
     def __init__(self, source: GymSource, seed: int) -> None:
         task, config, env = source.task, source.config, source.env
@@ -55,17 +65,21 @@ class VectorTask:
         self.fixed_envs = None if source.takes_num_envs else len(self)
         self.own_module = type(env.unwrapped).__module__
         self.found_gl = source.gl.was_needed and not source.gl.problem
-        self._stacks = FrameStacks(self.env_spec, len(self))
+        self._frames = VectorFrames(self._reader, len(self), source.refusal)
         self._awaits_reset = self._nowhere = np.zeros(len(self), bool)
         self._judge = SuccessJudge(len(self), config.success)
         self._starts = 0
-        self._tensor: Any = None  # One of its own, if it works on torch's tensors.
 
     def __len__(self) -> int:
         return int(self._env.num_envs)
 
     @property
-    def observations(self) -> np.ndarray:
+    def is_on_gpu(self) -> bool:
+        """Whether the simulator gives tensors on a GPU. It is known once episodes have begun."""
+        return self._frames.is_on_gpu
+
+    @property
+    def observations(self) -> Array:
         return self._stacks.observations
 
     def start(self) -> np.ndarray:
@@ -81,30 +95,22 @@ class VectorTask:
     def _reset_all(self, seed: int) -> np.ndarray:
         self._source.random = GlobalRandom(seed)
         observations = self._reset(seed=seed)
-        first = self._reader.first_value(observations)
-        self._tensor = first if hasattr(first, "requires_grad") else None
+        self._frames.follow(observations)
+        on_device, self._newest_frames = self._frames.read_checked(observations)
+        self._stacks = FrameStacks(self.env_spec, len(self), on_device)
         self._awaits_reset = self._nowhere
-        self._begin(np.arange(len(self)), frames := self._frames(observations))
-        return frames
+        self._begin(np.arange(len(self)), on_device)
+        return self._newest_frames
 
     def _reset(self, **options: Any) -> Any:
         return self._source.results(self._source.call("reset", self._env.reset, **options), 2)[0]
 
-    def _begin(self, slots: np.ndarray, frames: np.ndarray) -> None:
-        self._stacks.restart(slots, frames)
-        self._judge.begin_episodes(slots)
-
-    def _frames(self, observations: Any) -> np.ndarray:
-        """Returns a copy of a batch of observations, since simulators reuse their buffers."""
-        try:
-            return self.env_spec.fields.pack_rows(self._reader.read(observations, len(self)))
-        except ValueError as error:
-            raise self._source.refusal(str(error)) from None
-
-    def _in_its_form(self, array: np.ndarray) -> Any:
-        if self._tensor is None:
-            return array
-        return sys.modules["torch"].as_tensor(array, device=self._tensor.device)
+    def _begin(self, slots: np.ndarray, frames: Array) -> None:
+        """Begins episodes in these slots, at their rows of all N environments' `frames`."""
+        if len(slots):
+            rows = beside(slots, frames)
+            self._stacks.restart(rows, frames[rows])
+            self._judge.begin_episodes(slots)
 
     def step(self, actions: np.ndarray) -> Steps:
         source, was_taken = self._source, ~self._awaits_reset
@@ -112,17 +118,21 @@ class VectorTask:
         low, high = (0, spec.action_size - 1) if spec.discrete else (-1, 1)
         if not low <= actions.min() <= actions.max() <= high:
             raise ValueError(f"The policy chose an action that is not from {low} to {high}.")
-        own_actions = self._in_its_form(self.actions.env_actions(actions))
+        own_actions = self._frames.for_simulator(self.actions.env_actions(actions))
         result = source.call("step", self._env.step, own_actions)
         observations, reward, terminated, truncated, info = source.results(result, 5)
         if not isinstance(info, Mapping):
             raise source.refusal(f"the info {info!r:.60}, which is not a dictionary")
+        read = self._frames.read(observations)
+        arrived, last, reward, terminated, truncated, info = self._frames.to_host(
+            read, self._last_frames_on_gpu(info), reward, terminated, truncated, info
+        )
         # Some simulators repeat the last step's results in a call that only resets.
         checks, envs = source.checks, len(self)
         rewards = checks.rewards(reward, envs, counted=was_taken)
         terminated = checks.flags("terminated", terminated, envs) & was_taken
         truncated = checks.flags("truncated", truncated, envs) & was_taken & ~terminated
-        ended, frames = terminated | truncated, self._frames(observations)
+        ended, frames = terminated | truncated, self._frames.checked(arrived)
         was_reset = ended if self._mode is AutoresetMode.SAME_STEP else self._nowhere
         numbers = {
             name: np.where(was_taken, values, np.nan)
@@ -133,32 +143,46 @@ class VectorTask:
         self._judge.add(slice(None), numbers)
         success, has_frame = self._judge.success.copy(), was_taken
         begun = np.flatnonzero(~was_taken if self._mode is AutoresetMode.NEXT_STEP else ended)
-        first_frames = frames[begun]
+        self._stacks.push(on_device := read.frames)
+        newest_frames = frames
         if self._mode is AutoresetMode.NEXT_STEP:
             self._awaits_reset = ended
         elif len(begun) and self._mode is AutoresetMode.SAME_STEP:
-            has_frame = ~(self._put_last_frames(frames, ended, info) & truncated)
+            frames = frames.copy()
+            has_frame = ~(self._put_last_frames(frames, ended, info, last) & truncated)
         elif len(begun):
-            reset = self._reset(options={"reset_mask": self._in_its_form(ended.copy())})
-            first_frames = self._frames(reset)[begun]
-        self._stacks.push(frames)
-        self._begin(begun, first_frames)
+            reset = self._reset(options={"reset_mask": self._frames.for_simulator(ended.copy())})
+            on_device, newest_frames = self._frames.read_checked(reset)
+        self._begin(begun, on_device)
+        self._newest_frames, first_frames = newest_frames, newest_frames[begun]
         return Steps(
             *(frames, rewards, rewards, terminated, truncated, self._nowhere, self._nowhere),
             *(was_taken, has_frame, success, begun, first_frames, numbers),
         )
 
+    def _last_frames_on_gpu(self, info: Mapping[Any, Any]) -> UncheckedFrames | None:
+        """Reads a GPU's batch of last observations before the host knows whether any episode has
+        ended, so that they need no copy of their own."""
+        if not (self.is_on_gpu and self._mode is AutoresetMode.SAME_STEP):
+            return None
+        final = info.get(final_observation_key(info))
+        return None if final is None or _is_listed(final) else self._frames.read(final)
+
     def _put_last_frames(
-        self, frames: np.ndarray, ended: np.ndarray, info: Mapping[Any, Any]
+        self,
+        frames: np.ndarray,
+        ended: np.ndarray,
+        info: Mapping[Any, Any],
+        last: UncheckedFrames | None,
     ) -> np.ndarray:
         """Puts the ended episodes' last observations in `frames`, and returns which were lost.
 
         A lost one repeats the frame before it, as padding does. Only a step that terminates is
         stored with that: its reward counts, and nothing bootstraps from it.
         """
-        key = next((key for key in FINAL_OBSERVATION_KEYS if info.get(key) is not None), "")
+        key = final_observation_key(info)
         is_kept = ended & is_given(info, key, len(self))
-        if isinstance(final := info.get(key), np.ndarray) and final.dtype == object:
+        if _is_listed(final := info.get(key)):
             is_kept &= np.array([observation is not None for observation in final])
             try:
                 for slot in np.flatnonzero(is_kept):
@@ -166,9 +190,9 @@ class VectorTask:
             except ValueError as error:
                 raise self._source.refusal(f"in info[{key!r}] {error}") from None
         elif is_kept.any():
-            frames[is_kept] = self._frames(final)[is_kept]
+            frames[is_kept] = self._frames.checked(last or self._frames.read(final))[is_kept]
         is_lost = ended & ~is_kept
-        frames[is_lost] = self._stacks.newest_frames[is_lost]
+        frames[is_lost] = self._newest_frames[is_lost]
         return is_lost
 
     def picture(self, frame: np.ndarray) -> np.ndarray:

@@ -9,7 +9,7 @@ from statistics import fmean
 
 import numpy as np
 
-from paceline_actors.envs.batch import Steps, WholeEnvBatch
+from paceline_actors.envs.batch import Steps, WholeEnvBatch, first_observation
 from paceline_actors.evaluation import Episode, play_episodes, reset_options
 from paceline_actors.step_meter import StepMeter, StepTotals
 from paceline_actors.tasks import parse_task
@@ -110,7 +110,7 @@ class Evaluator:
                 film.show_beside_last(self.player.view(0))
                 film.add(envs.picture(frame))
             if len(opening) < 2 * self.spec.frame_stack:
-                opening.append(envs.observations[0].copy())
+                opening.append(first_observation(envs))
 
         def watch(taken: np.ndarray, steps: Steps) -> None:
             nonlocal patience
@@ -137,7 +137,7 @@ class Evaluator:
         envs.start_evaluation(seeds, options)
         on_step()
         if numbers.start == 0:
-            show(self.spec.newest_frame(envs.observations[0]))
+            show(self.spec.newest_frame(first_observation(envs)))
         episodes = play_episodes(envs, self.player, rngs, self._width, watch)
         return Scores(
             episodes,

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from numpy.typing import ArrayLike
 
+from paceline_actors.envs.arrays import Array, upload
 from paceline_learner.agents.registry import make_policy
 from paceline_learner.config import AgentConfig
 from paceline_learner.device_batch import Observations, unpack_observations
@@ -20,7 +21,8 @@ from paceline_replay.spec import EnvSpec
 class Player:
     """Runs a policy on stacked frames, with a row for each environment, and keeps its state.
 
-    It starts on the CPU. Arrays go in and come out on the host, whichever device it is moved to.
+    It starts on the CPU. Observations may be arrays or a GPU's tensors. Actions come out on the
+    host, whichever device it is moved to.
     """
 
     def __init__(
@@ -43,7 +45,7 @@ class Player:
         self.device = torch.device("cpu")
         self._weights = self.policy.state_dict()
         self._state: State = {}
-        self._is_first = torch.ones(0, dtype=torch.bool)
+        self._is_first = np.ones(0, bool)
 
     def move_to(self, device: torch.device) -> None:
         """Moves the policy, and forgets the episodes that are under way."""
@@ -81,12 +83,18 @@ class Player:
             else:
                 tensor.copy_(torch.tensor(given))
 
+    def share_weights(self, policy: Policy) -> None:
+        """Acts from now on with the very tensors of another policy on its device. So it needs no
+        copies to follow a learner, which changes them in place."""
+        self.policy.load_state_dict(policy.state_dict(), assign=True)
+        self._weights = self.policy.state_dict()
+
     def begin_episodes(self, rows: np.ndarray | None = None) -> None:
         """Starts new episodes in the given rows of the batch, or in all of them."""
         if len(self._is_first):
-            self._is_first.numpy()[slice(None) if rows is None else rows] = True
+            self._is_first[slice(None) if rows is None else rows] = True
 
-    def explore(self, observations: np.ndarray, global_step: int) -> tuple[np.ndarray, Columns]:
+    def explore(self, observations: Array, global_step: int) -> tuple[np.ndarray, Columns]:
         """Returns actions for training, and the extra columns that the policy recorded."""
         if global_step < self._random_until_step:
             self._state, self._is_first = {}, self._is_first[:0]
@@ -94,28 +102,29 @@ class Player:
         mode = replace(self._mode, explore=True, global_step=global_step, recorded={})
         return self.act(self.unpacked(observations), len(observations), mode), mode.recorded
 
-    def exploit(
-        self, observations: np.ndarray, rngs: Sequence[np.random.Generator] = ()
-    ) -> np.ndarray:
+    def exploit(self, observations: Array, rngs: Sequence[np.random.Generator] = ()) -> np.ndarray:
         """Returns actions without exploration. With `rngs`, each of the first rows draws from a
         stream of its own."""
         mode = replace(self._mode, episode_rngs=rngs)
         return self.act(self.unpacked(observations), len(observations), mode)
 
-    def unpacked(self, observations: np.ndarray) -> Observations:
+    def unpacked(self, observations: Array) -> Observations:
         """Returns stacked frames as the tensors that the policy takes, on its device."""
-        return unpack_observations(self._spec.fields, torch.tensor(observations).to(self.device))
+        # Either way it is a copy, since a policy may remember what the next step writes over.
+        if torch.is_tensor(observations):
+            return unpack_observations(self._spec.fields, observations.to(self.device, copy=True))
+        return unpack_observations(self._spec.fields, upload(observations, self.device))
 
     @torch.no_grad()
     def act(self, observations: Observations, rows: int, mode: Mode | None = None) -> np.ndarray:
         if len(self._is_first) != rows or (not self._state and self._is_first.all()):
             self._state = self.on_device(self.policy.initial_state(rows))
-            self._is_first = torch.ones(rows, dtype=torch.bool)
+            self._is_first = np.ones(rows, bool)
         elif self._state and self._is_first.any():
-            self._state = self.restarted(self._state, self._is_first.to(self.device))
-        is_first, self._is_first = self._is_first, torch.zeros(rows, dtype=torch.bool)
+            self._state = self.restarted(self._state, upload(self._is_first, self.device))
+        is_first, self._is_first = upload(self._is_first, self.device), np.zeros(rows, bool)
         actions, self._state = self.policy.act(
-            observations, self._state, is_first.to(self.device), mode or self._mode
+            observations, self._state, is_first, mode or self._mode
         )
         return self.checked(np.asarray(actions), rows)
 
@@ -147,15 +156,15 @@ class Player:
 
     def observed(self, state: State, actions: np.ndarray, rewards: ArrayLike) -> State:
         """Returns the state once these actions were taken, and earned these learning rewards."""
-        earned = torch.tensor(rewards, dtype=torch.float64).to(self.device)
-        return self.policy.observe(state, torch.tensor(actions).to(self.device), earned)
+        earned = upload(np.asarray(rewards, np.float64), self.device)
+        return self.policy.observe(state, upload(actions, self.device), earned)
 
     def state(self) -> dict[str, Any]:
-        memory = {"memory": to_arrays(self._state), "is_first": self._is_first.numpy().copy()}
+        memory = {"memory": to_arrays(self._state), "is_first": self._is_first.copy()}
         return {**self._mode.rng.bit_generator.state, **memory}
 
     def restore(self, state: Mapping[str, Any]) -> None:
         saved = dict(state)
         self._state = self.on_device(saved.pop("memory", {}))
-        self._is_first = torch.tensor(saved.pop("is_first", []), dtype=torch.bool)
+        self._is_first = np.array(saved.pop("is_first", []), bool)
         self._mode.rng.bit_generator.state = saved

@@ -98,6 +98,8 @@ def _run_on_device(operation, arguments, options, inputs):
         return result
     launch = launch_on(*([place_of(t) for t in ts if is_on_device(t)] for ts in (inputs, writes)))
     for host, is_upload, is_asynchronous in transfers:
+        thread.uploads += is_upload
+        thread.downloads += not is_upload
         if is_asynchronous and not is_upload:
             place_of(host).last_write = launch
         elif is_asynchronous and host.is_contiguous():

@@ -37,6 +37,7 @@ class _Thread(threading.local):
     is_compiled = False
     making = None  # Where the running factory function was asked to put its tensor.
     waits = 0  # How often this thread has waited for the device.
+    downloads = uploads = 0  # How many tensors it has copied from the device, and to it.
 
 
 device, thread = Device(), _Thread()
