@@ -6,7 +6,7 @@ import torch
 from small_learners import batches_for, make_learner, make_spec
 from vector_learners import ROWS, one_step, vector_learner
 
-from paceline_learner.agents.btr_config import BtrConfig
+from paceline_learner.agents.config import BtrConfig
 from paceline_learner.encoders.impala import SmallSpectralImpala
 from paceline_services.acting.player import Player
 

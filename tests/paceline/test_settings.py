@@ -7,8 +7,8 @@ from paceline.settings.resolve import Layer, UserSettings
 from paceline.settings.writing import dump_config
 from paceline_actors.tasks import SUITES
 from paceline_base.errors import InputError
+from paceline_learner.agents.config import MrqConfig
 from paceline_learner.agents.mrq import Mrq
-from paceline_learner.agents.mrq_config import MrqConfig
 
 CLEAN = """\
 task: dmc:walker_run

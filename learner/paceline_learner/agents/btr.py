@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from paceline_learner.agents.base import Agent, AgentContext, AgentStep
-from paceline_learner.agents.btr_config import BtrConfig
+from paceline_learner.agents.config import BtrConfig
 from paceline_learner.device_batch import DeviceBatch, Observations
 from paceline_learner.networks.dense import Dense, dense
 from paceline_learner.networks.layers import dueling

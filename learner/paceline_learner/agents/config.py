@@ -1,17 +1,24 @@
-"""The built-in agents' settings, apart from the agents so that checking them loads no torch."""
+"""The settings of this folder's agents, kept apart so that checking them loads no torch."""
 
+import math
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from pydantic import Field, model_validator
 
 from paceline_learner.agents.actor_priorities import ACTION_VALUES, REWARD_UNIT, n_step_errors
+from paceline_learner.agents.value_rescaling import rescale, undo_rescaling
 from paceline_learner.config import AgentConfig
+from paceline_replay.ageing import Ageing
 from paceline_replay.batch import Window
-from paceline_replay.columns import Column
+from paceline_replay.columns import Column, Statistic
+from paceline_replay.fields import Fields
 from paceline_replay.spec import EnvSpec
+
+MEAN_ABSOLUTE_REWARD = "mean_absolute_reward"  # The statistic by which MR.Q scales its values.
 
 
 class NoAgentConfig(AgentConfig):
@@ -252,6 +259,254 @@ class BbfConfig(SprConfig):
             return fitted
         last_reset_update = max(updates - self.reset_every_updates, 0)
         return fitted.model_copy(update={"last_reset_update": last_reset_update})
+
+
+class BtrConfig(AgentConfig):
+    action_kinds, workflows = ("discrete",), ("train",)
+    network_keys = "noisy_std"
+    schedule_keys = (*AgentConfig.schedule_keys, "epsilon_end_update")
+    head_kind = "btr"
+
+    name: str = "btr"
+    quantiles: int = Field(
+        8, ge=1, le=1024, description="Quantiles of the return that each pass computes."
+    )
+    noisy_std: float = Field(0.5, ge=0, description="σ₀ of the noisy layers; 0 makes them plain.")
+    temperature: float = Field(0.03, gt=0, description="Temperature of the target's soft policy.")
+    munchausen_weight: float = Field(
+        0.9, ge=0, le=1, description="Weight of the log-policy that is added to the reward."
+    )
+    train_epsilon: float = Field(0.01, ge=0, le=1, description="The ε toward which ε decays.")
+    epsilon_decay_steps: int = Field(
+        2_000_000, ge=1, description="Agent steps in which ε's excess falls by a factor of e."
+    )
+    epsilon_end_update: int | None = Field(
+        None,
+        ge=0,
+        description="The update after which actors explore by the noisy layers alone. `null`: half "
+        "of the run's, or never if it is free-running.",
+    )
+    eval_epsilon: float = Field(0.01, ge=0, le=1, description="ε during evaluation.")
+    eval_epsilon_end_update: int = Field(
+        489_000, ge=0, description="The update from which evaluation has no ε."
+    )
+    target_every_updates: int = Field(500, ge=1, description="Updates between target copies.")
+    optimizer_epsilon: float = Field(0.005 / 256, gt=0, description="Adam's ε.")
+    max_gradient_norm: float = Field(10.0, gt=0, description="Gradients are clipped to this.")
+
+    def epsilon_at(self, explore: bool, global_step: int, updates: int) -> float:
+        """Returns ε for weights that have had so many updates."""
+        if not explore:
+            return self.eval_epsilon if updates < self.eval_epsilon_end_update else 0.0
+        if self.epsilon_end_update is not None and updates > self.epsilon_end_update:
+            return 0.0
+        excess = math.exp(-global_step / self.epsilon_decay_steps)
+        return self.train_epsilon + (1 - self.train_epsilon) * excess
+
+    def fitted_to_run(self, workflow: str, updates: int | None) -> Self:
+        fitted = super().fitted_to_run(workflow, updates)
+        if updates is None or self.epsilon_end_update is not None:
+            return fitted
+        return fitted.model_copy(update={"epsilon_end_update": updates // 2})
+
+
+class R2d2Config(AgentConfig):
+    action_kinds, workflows = ("discrete",), ("train",)
+    network_keys = "advantage_bias"
+    head_kind = "r2d2"
+
+    name: str = "r2d2"
+    sequence_steps: int = Field(
+        80, ge=1, le=10_000, description="Steps of a sequence that are learned from."
+    )
+    burn_in_steps: int = Field(
+        40, ge=0, le=10_000, description="Steps before those, which only refresh the stored state."
+    )
+    sequence_every_steps: int = Field(
+        40, ge=1, description="Steps between the starts of sequences, and between stored states."
+    )
+    forget_bias: float = Field(
+        1.0, description="The LSTM's first forget-gate bias. A larger one starts a longer memory."
+    )
+    advantage_bias: bool = Field(
+        True, description="The advantages' last layer has a bias. The presets have none, as SEED's."
+    )
+    largest_error_weight: float = Field(
+        0.9, ge=0, le=1, description="η: the largest error's share of a priority, beside the mean."
+    )
+    actor_priorities: bool = Field(
+        True, description="Actors compute a sequence's first priority from their action values."
+    )
+    train_epsilon: float | None = Field(
+        None,
+        ge=0,
+        le=1,
+        description="ε while collecting. `null`: Ape-X's ladder, over all actors' environments.",
+    )
+    eval_epsilon: float = Field(0.001, ge=0, le=1, description="ε during evaluation.")
+    target_every_updates: int = Field(2500, ge=1, description="Updates between target copies.")
+    optimizer_epsilon: float = Field(1e-3, gt=0, description="Adam's ε.")
+    max_gradient_norm: float = Field(80.0, gt=0, description="Gradients are clipped to this.")
+
+    @model_validator(mode="after")
+    def _sequences_tile(self) -> Self:
+        every = self.sequence_every_steps
+        if self.burn_in_steps % every or every > self.sequence_steps:
+            raise ValueError(
+                "sequence_every_steps must divide burn_in_steps, and be at most sequence_steps"
+            )
+        return self
+
+    @property
+    def window(self) -> Window:
+        return Window.sequence(self.sequence_steps, self.burn_in_steps)
+
+    def columns(self, spec: EnvSpec) -> dict[str, Column]:
+        """The memory is the LSTM's two vectors, then the last reward and the last action."""
+        size = 2 * self.hidden_size + 1 + spec.action_size
+        memory = Column((size,), every_steps=self.sequence_every_steps, fill=0)
+        for_priorities = ACTION_VALUES | (REWARD_UNIT if self.normalise_rewards else {})
+        return {"memory": memory} | (for_priorities if self.actor_priorities else {})
+
+    @property
+    def priority_rule(self) -> Callable[[Sequence[dict[str, Any]]], np.ndarray] | None:
+        return self._first_priorities if self.actor_priorities else None
+
+    def _first_priorities(self, steps: Sequence[dict[str, Any]]) -> np.ndarray:
+        """Returns the priority of the sequence that would start at each step, or NaN."""
+        errors = n_step_errors(steps, self.n_step, self.discount, rescale, undo_rescaling)
+        padded = np.pad(errors, (0, self.sequence_steps - 1), constant_values=np.nan)
+        windows = sliding_window_view(padded, self.sequence_steps)
+        largest, known = np.fmax.reduce(windows, axis=1), np.isfinite(windows).sum(1)
+        return self.mixed_priority(largest, np.nansum(windows, axis=1) / known.clip(min=1))
+
+    def mixed_priority(self, largest_error: Any, mean_error: Any) -> Any:
+        """Returns a sequence's priority, given its steps' largest and mean absolute errors."""
+        return mean_error + self.largest_error_weight * (largest_error - mean_error)
+
+
+class MrqConfig(AgentConfig):
+    workflows = ("train",)
+    network_keys = "latent_size model_hidden_size action_code_size debiased"
+    head_kind = "mrq"
+
+    name: str = "mrq"
+    debiased: bool = Field(
+        False,
+        description="Makes it DR.Q, which adds InfoNCE and samples by age. It drops the reward "
+        "scale, the terminal loss, the gradient clipping and the action penalty.",
+    )
+    latent_size: int = Field(512, ge=2, le=16_384, description="Width of the latent states.")
+    model_hidden_size: int = Field(
+        512, ge=2, le=16_384, description="Width of the hidden layers of the latent model."
+    )
+    action_code_size: int = Field(
+        256, ge=1, le=16_384, description="Width of the latent model's action embedding."
+    )
+    model_steps: int = Field(
+        5, ge=1, le=100, description="Steps for which the latent model is unrolled."
+    )
+    encoder_learning_rate: float = Field(
+        1e-4, gt=0, description="The learning rate of the encoder and the latent model."
+    )
+    weight_decay: float = Field(1e-4, ge=0, description="AdamW's weight decay.")
+    target_every_updates: int = Field(
+        250,
+        ge=1,
+        description="Updates between copies of the encoder to the policy, and of all targets.",
+    )
+    reward_weight: float = Field(0.1, ge=0, description="Weight of the model's reward loss.")
+    terminal_weight: float = Field(0.1, ge=0, description="Weight of the model's terminal loss.")
+    infonce_weight: float = Field(0.1, ge=0, description="Weight of DR.Q's InfoNCE loss.")
+    noise_std: float = Field(
+        0.2,
+        ge=0,
+        description="σ of the noise on exploring and target actions. Discrete actions get half.",
+    )
+    noise_clip: float = Field(
+        0.3, ge=0, description="Bound on the noise of target actions. Discrete actions get half."
+    )
+    action_penalty: float = Field(1e-5, ge=0, description="Weight of the squared pre-tanh action.")
+    max_gradient_norm: float = Field(20.0, gt=0, description="The critic's gradient is clipped.")
+    epsilon: float = Field(
+        0.0, ge=0, le=1, description="The share of discrete actions that are uniformly random."
+    )
+    samples_actions: bool = Field(
+        True, description="Evaluation samples a discrete action, as published, or takes the best."
+    )
+    age_decay: float = Field(
+        0.9999, gt=0, le=1, description="DR.Q's factor on a step's priority, per step of its age."
+    )
+    least_age_weight: float = Field(
+        0.1, gt=0, le=1, description="Smallest factor that age puts on a priority, in DR.Q."
+    )
+
+    @property
+    def window(self) -> Window:
+        return super().window | Window(tuple(range(self.model_steps + 1)), self.model_steps)
+
+    @property
+    def statistics(self) -> dict[str, Statistic]:
+        statistic = Statistic("rewards", "mean_absolute")
+        return {} if self.debiased else {MEAN_ABSOLUTE_REWARD: statistic}
+
+    @property
+    def ageing(self) -> Ageing | None:
+        is_aged = self.debiased and self.age_decay < 1
+        return Ageing(self.age_decay, self.least_age_weight) if is_aged else None
+
+    def without_randomness(self) -> Self:
+        return self.model_copy(update={"epsilon": 0.0, "samples_actions": False})
+
+
+class SacConfig(AgentConfig):
+    action_kinds, workflows = ("continuous",), ("train",)
+    network_keys = "trunk_tanh critic_layer_norm log_std_min log_std_max"
+    head_kind = "sac"
+
+    name: str = "sac"
+    feature_size: int = Field(
+        50, ge=2, le=16_384, description="Width of the trunks. A task without images has none."
+    )
+    trunk_tanh: bool = Field(
+        True, description="Ends the actor's and the critic's trunk with a tanh."
+    )
+    critic_layer_norm: bool = Field(False, description="Normalise the critic's hidden layers.")
+    log_std_min: float = Field(-10.0, description="Least log σ of the policy's Gaussian.")
+    log_std_max: float = Field(2.0, description="Greatest log σ of the policy's Gaussian.")
+    initial_temperature: float = Field(0.1, gt=0, description="The entropy's weight α at first.")
+    temperature_learning_rate: float | None = Field(
+        None, gt=0, description="The learning rate of log α. `null`: `learning_rate`."
+    )
+    temperature_beta: float = Field(0.9, ge=0, lt=1, description="Adam's β₁ for log α.")
+    target_entropy: float | None = Field(
+        None, description="The entropy, in nats, that α steers to. `null`: -1 for each action."
+    )
+    actor_every_updates: int = Field(
+        2, ge=1, description="Updates between the steps of the actor and of α."
+    )
+    target_every_updates: int = Field(2, ge=1, description="Updates between the target's moves.")
+    target_rate: float = Field(0.01, gt=0, le=1, description="τ of the target critic.")
+    encoder_target_rate: float | None = Field(
+        None, gt=0, le=1, description="τ of the target's encoder and trunk. `null`: `target_rate`."
+    )
+    views: int = Field(
+        1, ge=1, le=16, description="Augmentations of each image that the critic's loss averages."
+    )
+    contrastive: bool = Field(
+        False, description="Adds CURL's loss, between the critic's trunk and its target's."
+    )
+
+    @model_validator(mode="after")
+    def _log_stds_are_ordered(self) -> Self:
+        if self.log_std_min >= self.log_std_max:
+            raise ValueError("log_std_min must be below log_std_max")
+        return self
+
+    def why_unfit(self, fields: Fields) -> str | None:
+        if self.contrastive and not fields.images:
+            return "needs an image for agent.contrastive, which compares two views of it"
+        return None
 
 
 class Td3BcConfig(DrQV2Config):

@@ -14,7 +14,7 @@ from torch.nn import functional
 
 from paceline_learner import ranks
 from paceline_learner.agents.base import Agent, AgentContext, AgentStep
-from paceline_learner.agents.mrq_config import MEAN_ABSOLUTE_REWARD, MrqConfig
+from paceline_learner.agents.config import MEAN_ABSOLUTE_REWARD, MrqConfig
 from paceline_learner.device_batch import DeviceBatch, Observations
 from paceline_learner.networks.dense import Dense
 from paceline_learner.networks.layers import action_vectors, normalised_layers, relu_xavier

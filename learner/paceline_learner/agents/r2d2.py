@@ -11,7 +11,7 @@ from torch.nn import functional
 from paceline_learner import ranks
 from paceline_learner.agents.actor_priorities import taken_and_best
 from paceline_learner.agents.base import Agent, AgentContext, AgentStep
-from paceline_learner.agents.r2d2_config import R2d2Config
+from paceline_learner.agents.config import R2d2Config
 from paceline_learner.agents.reward_unit import in_unit
 from paceline_learner.agents.value_rescaling import rescale, undo_rescaling
 from paceline_learner.device_batch import DeviceBatch, Observations, SequenceBatch

@@ -4,11 +4,7 @@ from typing import TYPE_CHECKING
 
 from paceline_base.registry import Entry, Registry
 from paceline_learner.agents import config
-from paceline_learner.agents.btr_config import BtrConfig
 from paceline_learner.agents.imitation import config as imitation
-from paceline_learner.agents.mrq_config import MrqConfig
-from paceline_learner.agents.r2d2_config import R2d2Config
-from paceline_learner.agents.sac_config import SacConfig
 from paceline_learner.config import AgentConfig
 from paceline_replay.spec import EnvSpec
 
@@ -29,10 +25,12 @@ AGENTS = Registry(
         "drm": Entry("paceline_learner.agents.drm:Drm", config.DrmConfig),
         "spr": Entry("paceline_learner.agents.spr:Spr", config.SprConfig),
         "bbf": Entry("paceline_learner.agents.bbf:Bbf", config.BbfConfig, near_names="sr-spr"),
-        "mrq": Entry("paceline_learner.agents.mrq:Mrq", MrqConfig, near_names="dr.q td7"),
-        "btr": Entry("paceline_learner.agents.btr:Btr", BtrConfig, near_names="iqn munchausen"),
-        "r2d2": Entry("paceline_learner.agents.r2d2:R2d2", R2d2Config, near_names="drqn"),
-        "sac": Entry("paceline_learner.agents.sac:Sac", SacConfig),
+        "mrq": Entry("paceline_learner.agents.mrq:Mrq", config.MrqConfig, near_names="dr.q td7"),
+        "btr": Entry(
+            "paceline_learner.agents.btr:Btr", config.BtrConfig, near_names="iqn munchausen"
+        ),
+        "r2d2": Entry("paceline_learner.agents.r2d2:R2d2", config.R2d2Config, near_names="drqn"),
+        "sac": Entry("paceline_learner.agents.sac:Sac", config.SacConfig),
         "td3bc": Entry("paceline_learner.agents.offline:Td3Bc", config.Td3BcConfig),
         "cql": Entry("paceline_learner.agents.offline:Cql", config.CqlConfig),
         "iql": Entry("paceline_learner.agents.offline:Iql", config.IqlConfig),

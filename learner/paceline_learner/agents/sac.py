@@ -15,7 +15,7 @@ from torch.nn import functional
 
 from paceline_learner import ranks
 from paceline_learner.agents.base import Agent, AgentContext, AgentStep
-from paceline_learner.agents.sac_config import SacConfig
+from paceline_learner.agents.config import SacConfig
 from paceline_learner.device_batch import DeviceBatch, Observations
 from paceline_learner.networks.dense import Dense
 from paceline_learner.networks.layers import mlp, orthogonal
