@@ -1,3 +1,4 @@
+import hashlib
 import re
 import shutil
 import sys
@@ -10,6 +11,7 @@ from nbclient import NotebookClient
 from runs import Command, metrics, summary
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
+RELEASED = Path(__file__).with_name("released") / "examples"
 
 
 def example(name, *arguments, folder):
@@ -54,12 +56,21 @@ def test_a_recurrent_agent_recalls_a_cue_from_outside_the_checkout(tmp_path):
     assert int(re.search(r"(\d+)%", example(copy, folder=tmp_path))[1]) >= 95  # Chance: 50.
 
 
+def test_each_releases_example_is_still_in_examples_or_is_kept_as_it_was():
+    """Before editing an example, copy it to `released/examples/`. Both places are run here."""
+    files = [*EXAMPLES.glob("*.*"), *RELEASED.glob("*/*.*")]
+    present = {hashlib.sha256(file.read_bytes()).hexdigest()[:16] for file in files}
+    released = [line.split() for line in (RELEASED / "checksums.txt").read_text().splitlines()]
+    assert {name.partition("/")[0] for _, name in released} == {"a22ca0f", "816bf2a", "05e0289"}
+    assert not [name for checksum, name in released if checksum not in present]
+
+
 @pytest.mark.long
-@pytest.mark.parametrize("name", ["a22ca0f/custom_environment.py", "816bf2a/custom_encoder.py"])
-def test_a_releases_example_that_has_since_been_edited_runs_unchanged(name, tmp_path):
-    example(Path(__file__).with_name("released") / "examples" / name, folder=tmp_path)
+@pytest.mark.parametrize("file", sorted(RELEASED.glob("*/*.py")), ids=lambda file: file.stem)
+def test_a_releases_example_that_has_since_been_edited_runs_unchanged(file, tmp_path):
+    example(file, folder=tmp_path)
     (run,) = (tmp_path / "runs").iterdir()
-    assert summary(run)["status"] == "finished"
+    assert summary(run)["status"] == "finished" and summary(run)["updates"]
 
 
 def test_optuna_drives_runs(tmp_path):
@@ -67,8 +78,11 @@ def test_optuna_drives_runs(tmp_path):
     assert len(list(tmp_path.glob("runs/*/*/summary.json"))) == 3
 
 
-def test_the_notebook_runs_from_outside_the_checkout(tmp_path, monkeypatch):
-    notebook = nbformat.read(EXAMPLES / "notebook.ipynb", as_version=4)
+@pytest.mark.parametrize(
+    "folder", [EXAMPLES, pytest.param(RELEASED / "05e0289", marks=pytest.mark.long)]
+)
+def test_the_notebook_runs_from_outside_the_checkout(folder, tmp_path, monkeypatch):
+    notebook = nbformat.read(folder / "notebook.ipynb", as_version=4)
     assert not any(cell.get("outputs") for cell in notebook.cells)
     monkeypatch.setenv("PYTHONPATH", "")
     with private_jupyter(tmp_path):

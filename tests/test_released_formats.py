@@ -4,10 +4,12 @@ import json
 import runpy
 import shutil
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import safetensors.numpy
+import torch
 from runs import assert_orderly
 
 import paceline
@@ -105,3 +107,55 @@ def test_settings_of_format_1_keep_what_later_defaults_changed():
     assert (settings["agent.position_base"], settings["agent.colour_jitter"]) == (10_000, 0)
     assert parse_config(stored % "nature", "a run")["agent.encoder"] == "nature"
     assert parse_config("agent.encoder: der", "a user's file") == {"agent.encoder": "der"}
+
+
+@pytest.fixture
+def last(tmp_path, monkeypatch):
+    """Enters a copy of what release 05e0289 stored. Returns its writer and what that found."""
+    monkeypatch.chdir(shutil.copytree(RELEASED / "05e0289", tmp_path / "last"))
+    writer = SimpleNamespace(**runpy.run_path("write.py"))
+    return writer, json.loads(Path("expected.json").read_text())
+
+
+@pytest.mark.parametrize("kind", ["run", "recurrent"])
+def test_the_last_releases_runs_act_and_resume_as_it_would(kind, last):
+    writer, expected = last
+    run, actions = (writer.RUN, "actions") if kind == "run" else (kind, "recurrent_actions")
+    assert np.allclose(writer.actions(run), expected[actions], atol=1e-5)
+    later = pytest.approx(expected[f"{kind}_at_240"], rel=1e-4)
+    assert writer.weight_sums(f"{run}/policy.safetensors") != later
+    assert writer.resumed(run, frames=240) == later
+
+
+def test_the_last_releases_data_is_whole_and_its_pretraining_goes_on(last):
+    writer, expected = last
+    paceline.import_data("npz", task="gym:toy_envs:Centre-v0", out="imported", preset="smoke")
+    assert {writer.checksum_of_steps(data) for data in ("data", "imported")} == {expected["steps"]}
+    later = pytest.approx(expected["pretrained_at_4"], rel=1e-5)
+    assert writer.weight_sums("pretrained/encoder.safetensors") != later
+    moved = {"data.paths": ["data"]}
+    assert writer.resumed("pretrained", "encoder.safetensors", updates=4, **moved) == later
+
+
+def test_the_last_releases_sweep_evaluation_probe_and_study_give_its_results(last):
+    _, expected = last
+    assert set(paceline.sweep("sweep.yaml", out="sweep", dry_run=True).states.values()) == {
+        "finished"
+    }
+    tables = paceline.report("sweep", "evaluation", "pretrained", out="report").tables
+    for name, rows in expected["tables"].items():  # A probe's first cell is its run's old path.
+        assert [row[1:] for row in tables[name].rows] == [pytest.approx(row[1:]) for row in rows]
+    (predicted,) = paceline.predict("study", actors=[6]).predictions
+    assert predicted.frames_per_second == pytest.approx(expected["predicted"])
+
+
+@pytest.mark.long
+def test_the_last_releases_policy_is_exported_with_the_same_inputs_and_actions(last):
+    writer, expected = last
+    found = json.loads(json.dumps(paceline.export(writer.RUN, out="policy.pt2", trust=True)))
+    assert found.pop("env").items() >= expected["export"].pop("env").items()
+    assert found | {"path": None} == expected["export"]
+    exported = torch.export.load("policy.pt2").module()(torch.tensor(writer.IMAGES))
+    low, high = np.array([found["action_low"], found["action_high"]])
+    scaled = low + (np.array(expected["actions"]) + 1) / 2 * (high - low)
+    assert np.allclose(exported.detach(), scaled, atol=1e-5)

@@ -1,0 +1,130 @@
+format: 2
+workflow: train
+task: gym:toy_envs:Corridor-v0
+preset: smoke
+seed: 0
+frames: 200
+encoder: null
+init_from: null
+serial: true
+env:
+  size: 24
+  keep_aspect: null
+  pixels: null
+  cameras: []
+  proprio: false
+  grayscale: false
+  frame_stack: 2
+  action_repeat: 1
+  max_episode_frames: 200
+  render: exact
+  distractors: none
+  protocol: null
+  bddl_instruction: false
+  kwargs: {}
+actor:
+  count: 1
+  envs: 1
+  core_budget: null
+  cpus: 1.0
+  inference: local
+  inference_wait_seconds: 0.002
+  simulated_forward_seconds: null
+  simulated_row_seconds: 0.0
+replay:
+  shards: 1
+  capacity: 10000
+  max_bytes: null
+  samples_per_insert: 1.0
+  warmup_steps: 160
+  compress: true
+  chunk_steps: 16
+  slack_steps: null
+  priority_exponent: 0.9
+  max_priority_lag_updates: 64
+  importance_start: 0.6
+  importance_end: 0.6
+  importance_end_step: null
+learner:
+  device: cpu
+  count: 1
+  gpu_share: 1.0
+  threads: 1
+  batch_size: 4
+  prefetch_batches: null
+  frame_cache_gb: null
+  compile: null
+  cuda_graph: true
+  tf32: true
+  bf16: false
+  simulated_update_seconds: null
+  rank_every_updates: 50
+  rank_states: 64
+agent:
+  name: r2d2
+  encoder: small
+  encoder_kwargs: {}
+  encoder_trunk: null
+  encoder_mode: finetune
+  patch_tokens: false
+  text_encoder: bytes
+  vector_encoder: standardised
+  crop_pixels: 0
+  field_size: 64
+  reset_every_updates: 40000
+  hidden_size: 4
+  n_step: 5
+  discount: 0.99
+  learning_rate: 0.002
+  learning_rate_schedule: constant
+  learning_rate_warmup_updates: 0
+  learning_rate_end_update: null
+  learning_rate_end_share: 0.0
+  shift_pixels: 0
+  intensity_noise: 0.0
+  random_warmup: false
+  sequence_steps: 8
+  burn_in_steps: 4
+  sequence_every_steps: 4
+  forget_bias: 1.0
+  largest_error_weight: 0.9
+  actor_priorities: true
+  train_epsilon: null
+  eval_epsilon: 0.001
+  target_every_updates: 25
+  optimizer_epsilon: 0.001
+  max_gradient_norm: 80.0
+aux:
+  name: none
+  batch_size: null
+  learning_rate: null
+eval:
+  episodes: 1
+  envs: 1
+  workers: null
+  device: auto
+  every_frames: 100
+  at_start: false
+  video: false
+  random_score: null
+  expert_score: null
+weights:
+  store: auto
+  redis_url: null
+  publish_every_updates: 10
+  max_lag_updates: 1000
+checkpoint:
+  every_seconds: 300.0
+  url: null
+recovery:
+  heartbeat_seconds: 180.0
+  startup_seconds: 600.0
+  max_same_error: 3
+  max_deaths: 10
+  report_wait_seconds: 30.0
+metrics:
+  host: '127.0.0.1'
+  port: 0
+log:
+  trackers: []
+  project: paceline
