@@ -11,7 +11,7 @@ from paceline_learner.diagnostics.collapse import feature_rank
 from paceline_learner.encoders.config import EncoderConfig
 from paceline_learner.encoders.encoder import make_encoder
 from paceline_learner.networks.dense import Dense
-from paceline_learner.networks.noisy import NoisyLinear
+from paceline_learner.networks.noisy import NoisyLinear, resample_for_acting
 from paceline_learner.networks.transformer import sinusoids, transformer
 from paceline_learner.state import to_arrays
 from paceline_replay.spec import EnvSpec
@@ -96,6 +96,22 @@ def test_noisy_layers_add_the_factorised_outer_product():
         layer(inputs), inputs @ weight.T + layer.bias + layer.bias_std * noise_out
     )
     torch.testing.assert_close(layer.eval()(inputs), inputs @ layer.weight.T + layer.bias)
+
+
+@pytest.mark.parametrize("rows", [[3], [300], [100, 200]])
+def test_each_actors_rows_get_its_own_noise_at_any_width(rows):
+    layers = [NoisyLinear(128, 256, 0.5), NoisyLinear(256, 9, 0.5)]
+    inputs = torch.randn(sum(rows), 128)
+    resample_for_acting(layers, [np.random.default_rng(seed) for seed in range(len(rows))], rows)
+    outputs = layers[1](layers[0](inputs)).split(rows)
+    for seed, expected in enumerate(inputs.split(rows)):
+        generator = torch.Generator().manual_seed(int(np.random.default_rng(seed).integers(2**63)))
+        for layer in layers:
+            normal = torch.randn(sum(layer.weight.shape), generator=generator)
+            noise_in, noise_out = (normal.sign() * normal.abs().sqrt()).split(layer.weight.T.shape)
+            weight = layer.weight + layer.weight_std * torch.outer(noise_out, noise_in)
+            expected = expected @ weight.T + layer.bias + layer.bias_std * noise_out
+        torch.testing.assert_close(outputs[seed], expected)
 
 
 def test_the_transformer_equals_torchs_own_causal_layer():

@@ -10,7 +10,10 @@ from torch.nn import functional
 
 from paceline_learner import ranks
 from paceline_learner.hardware.tuning import can_use_cpu_kernels
+from paceline_learner.networks.dense import dense
 
+# An actor with so many environments adds the noise to the weights, and saves one of two products.
+_FEWEST_MERGED_ROWS = 64
 _KERNEL_BATCH = 32  # The CPU's kernel holds a batch of Rainbow's published size in its registers.
 _MOST_KERNEL_THREADS = 2  # It takes one thread, so torch's own products overtake it with more.
 
@@ -53,23 +56,14 @@ class NoisyLinear(nn.Module):
     def resample(self) -> None:
         self.noise.copy_(_signed_root(self.noise.normal_()))
 
-    def resample_rows(self, generators: Sequence[torch.Generator], rows: Sequence[int]) -> None:
-        """Draws noise for acting: each generator draws that of its number of rows in the next
-        batch."""
-        size = sum(self.weight.shape)
-        noise = _signed_root(torch.stack([torch.randn(size, generator=g) for g in generators]))
-        if len(rows) > 1:
-            noise = noise.repeat_interleave(torch.tensor(rows), 0)
-        self.noise = noise.to(self.weight.device)
-
-    def _split_noise(self) -> list[Tensor]:
-        return list(self.noise.split(list(self.weight.shape[::-1]), dim=-1))
+    def _split_noise(self) -> Sequence[Tensor]:
+        return self.noise.split_with_sizes(self.weight.shape[::-1], dim=-1)
 
     def merged(self) -> tuple[Tensor, Tensor]:
         """Weight and bias with the noise added: if used twice, cheaper than `forward`."""
         if not self.is_noisy:
             return self.weight, self.bias
-        input_noise, output_noise = self._split_noise()
+        input_noise, output_noise = (noise.flatten() for noise in self._split_noise())
         weight = _AddScaled.apply(self.weight, self.weight_std, output_noise.outer(input_noise))
         return weight, self.bias.addcmul(self.bias_std, output_noise)
 
@@ -94,6 +88,9 @@ class NoisyLinear(nn.Module):
 
             parameters = self.weight, self.weight_std, self.bias, self.bias_std
             return noisy_linear(inputs, self.noise, *parameters)
+        is_one_actor = self.training and self.noise.shape[:-1] == (1,)
+        if is_one_actor and inputs.shape[-2] >= _FEWEST_MERGED_ROWS:
+            return dense(inputs, *self.merged())
         mean = functional.linear(inputs, self.weight, self.bias)
         if not (self.training and self.is_noisy):
             return mean
@@ -119,10 +116,20 @@ def resample_for_acting(
 ) -> None:
     """Draws each exploring actor's noise from its generator. With no generator, noise is off.
 
-    The noisy layers alone act as in training, so batch norm keeps its statistics.
+    The next batch has `rows[n]` rows of the actor with `rngs[n]`. The noisy layers alone act as in
+    training, so batch norm keeps its statistics.
     """
     generators = [torch.Generator().manual_seed(int(rng.integers(2**63))) for rng in rngs]
     for layer in layers:
-        layer.training = bool(generators)
-        if generators and layer.is_noisy:
-            layer.resample_rows(generators, rows)
+        if layer.training != bool(generators):
+            layer.train(bool(generators))
+    if not (generators and (layers := [layer for layer in layers if layer.is_noisy])):
+        return
+    sizes = [sum(layer.weight.shape) for layer in layers]
+    normals = torch.cat([torch.randn(size, generator=g) for g in generators for size in sizes])
+    noise = _signed_root(normals).view(len(generators), -1)
+    if len(rows) > 1:
+        noise = noise.repeat_interleave(torch.tensor(rows), 0)
+    parts = noise.to(layers[0].weight.device).split_with_sizes(sizes, 1)
+    for layer, own in zip(layers, parts, strict=True):
+        layer._buffers["noise"] = own  # Assigning the attribute costs as much as a small layer.
