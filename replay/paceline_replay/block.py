@@ -89,7 +89,7 @@ class Block(HasStepColumns):
     @property
     def steps(self) -> int:
         """The block's rows, less the reset frame of each episode that begins in it."""
-        return len(self.frames) - len(self.layout) + int(np.count_nonzero(self.layout[:, OFFSET]))
+        return len(self.frames.sizes) - self.layout[:, OFFSET].tolist().count(0)
 
     def shard(self, shards: int) -> int:
         return shard_of(self.actor, int(self.layout[0, EPISODE]), shards)

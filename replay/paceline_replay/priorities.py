@@ -3,6 +3,7 @@
 import numpy as np
 
 from paceline_replay.ageing import Ageing
+from paceline_replay.block import Block
 from paceline_replay.trees import MaxTree, SumTree
 
 _SMALLEST_PRIORITY = 1e-9  # A step with no error at all stays drawable.
@@ -28,8 +29,8 @@ class Priorities:
         """Returns the tree that a prioritized batch is drawn from."""
         return self._masses
 
-    def note_steps(self, end_row: int, is_step: np.ndarray) -> None:
-        """Is told, for the rows of each new block up to `end_row`, which of them are steps."""
+    def note_block(self, end_row: int, block: Block) -> None:
+        """Takes note of a new block, whose rows end before `end_row`."""
 
     def _set_masses(self, slots: np.ndarray, masses: np.ndarray | float) -> None:
         self._masses.set(slots, masses)
@@ -80,8 +81,8 @@ class AgedPriorities(Priorities):
         self._ageing_rows = 0  # The newest so many rows may not have reached the least weight.
         self._is_stale = False
 
-    def note_steps(self, end_row: int, is_step: np.ndarray) -> None:
-        if not len(is_step):
+    def note_block(self, end_row: int, block: Block) -> None:
+        if not len(is_step := block.episode_steps() > 0):
             return
         slots = np.arange(end_row - len(is_step), end_row) % len(self._weights)
         self._stored_at[slots] = self._steps + 1 + is_step.cumsum()

@@ -70,16 +70,16 @@ class Rows:
         """Stores the chunks of a block's `layout`, each linked behind its row of `afters`. The
         frames are not copied, so the caller must keep them.
 
-        Returns the last row of each chunk's episode, and whether each new row is a step's.
+        Returns the last row of each chunk's episode, and those of `afters` behind which a chunk
+        was lost.
         """
-        slots, lasts = walks.link(
-            (frames.data, frames.sizes),
-            *(layout, afters, self._links, (self.end, self.oldest)),
+        slots, lasts, cut_off = walks.link(
+            *(frames.data, frames.sizes, layout, afters, self._links, self.end, self.oldest),
             KEY_FRAME_INTERVAL if self.compressed else 1,
         )
-        self.columns.put(slots, columns, episode_steps := self._episode_steps[slots])
+        self.columns.put(slots, columns, self._episode_steps[slots])
         self.end += len(slots)
-        return lasts, episode_steps > 0
+        return lasts, cut_off
 
     def append_episode(self, frames: EncodedFrames, columns: Columns) -> np.ndarray:
         """Stores a whole episode, and returns its rows."""
@@ -96,10 +96,6 @@ class Rows:
         )
         can_start = self.can_start_windows(rows)
         return rows[can_start] % self.slots, places[can_start]
-
-    def are_linked(self, rows: np.ndarray, episode_steps: np.ndarray) -> np.ndarray:
-        """Whether each row is gone, or else is so many steps into its episode."""
-        return (rows < self.oldest) | (self._episode_steps[rows % self.slots] == episode_steps)
 
     def drop_oldest(self, count: int) -> np.ndarray:
         """Drops one block's rows. Returns their slots, and those of the later rows whose windows

@@ -3,7 +3,6 @@
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from itertools import compress, repeat
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +10,7 @@ import numpy as np
 from paceline_replay.ageing import Ageing
 from paceline_replay.arena import Arenas
 from paceline_replay.batch import BatchRequest, Window
-from paceline_replay.block import ENDS_EPISODE, EPISODE, OFFSET, Block
+from paceline_replay.block import ENDS_EPISODE, OFFSET, Block
 from paceline_replay.columns import NO_EXTRAS, PRIORITY, Columns, Schema
 from paceline_replay.gathering import NO_ROW
 from paceline_replay.mirror import Mirror, Refill
@@ -263,19 +262,17 @@ class Shard:
         steps, new_bytes = block.steps, _block_bytes(block)
         self._make_room(steps, len(block.frames), new_bytes)
         block = block.kept_in(self._arenas)
-        layout, last_rows = (
-            block.layout,
-            self._open.setdefault((block.actor, block.incarnation), {}),
-        )
-        episodes = layout[:, EPISODE].tolist()
-        afters = np.fromiter(map(last_rows.pop, episodes, repeat(NO_ROW)), np.int64, len(episodes))
-        if not (is_linked := self._rows.are_linked(afters, layout[:, OFFSET])).all():
-            self._close(afters[~is_linked])  # A chunk between was lost.
+        last_rows = self._open.setdefault((block.actor, block.incarnation), {})
+        episodes, _, _, ends = block.layout.T.tolist()
+        afters = np.array([last_rows.pop(episode, NO_ROW) for episode in episodes], np.int64)
         self._rows.compressed = block.compressed
-        lasts, is_step = self._rows.append(block.frames, block.columns, layout, afters)
-        self._priorities.note_steps(self._rows.end, is_step)
-        goes_on = (layout[:, ENDS_EPISODE] == 0).tolist()
-        last_rows.update(compress(zip(episodes, lasts.tolist(), strict=True), goes_on))
+        lasts, cut_off = self._rows.append(block.frames, block.columns, block.layout, afters)
+        if len(cut_off):
+            self._close(cut_off)
+        self._priorities.note_block(self._rows.end, block)
+        for episode, last, has_ended in zip(episodes, lasts.tolist(), ends, strict=True):
+            if not has_ended:
+                last_rows[episode] = last
         self._blocks.append(_HeldBlock(block, steps, new_bytes))
         self._steps_held += steps
         self._bytes_held += new_bytes

@@ -57,7 +57,7 @@ def _assign(
         nodes[node] = each[index]
         following = first_leaf + slots[index + 1] if index + 1 < len(slots) else 0
         while node > 1:
-            node, following = node // 2, following // 2
+            node, following = node >> 1, following >> 1
             if node == following:  # The next leaf computes this node, and all above it.
                 break
             left, right = nodes[2 * node], nodes[2 * node + 1]

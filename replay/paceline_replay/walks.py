@@ -12,41 +12,41 @@ BLANK = -1  # The place in a stack of a frame of zeros.
 
 @compiled
 def link(
-    frames: tuple[np.ndarray, np.ndarray],
+    data: np.ndarray,
+    frame_sizes: np.ndarray,
     layout: np.ndarray,
     afters: np.ndarray,
     links: tuple[np.ndarray, ...],
-    place: tuple[int, int],
+    first: int,
+    oldest: int,
     key_interval: int,
-) -> tuple[np.ndarray, np.ndarray]:
-    """Enters a block's frames in a ring's arrays. Returns their slots, and each chunk's last row.
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Enters a block's frames in a ring's arrays, from row `first` on.
 
-    `afters` has the row before each chunk in its episode. It is not linked if a chunk between was
-    lost. `place` is the block's first row, and the oldest row that is held.
+    `afters` has the row before each chunk in its episode. Returns the frames' slots, each chunk's
+    last row, and those of `afters` that were not linked since a chunk between was lost.
     """
     addresses, sizes, key_rows, previous, following, episode_steps = links
-    (data, frame_sizes), (first, oldest) = frames, place
+    is_cut_off = np.zeros(len(afters), np.bool_)
     slots, lasts = np.empty(len(frame_sizes), np.int64), afters.copy()
     address, row, slot = np.int64(data.ctypes.data), first, first % len(sizes)
     for chunk in range(len(layout)):
         offset, count, after = layout[chunk, OFFSET], layout[chunk, ROWS], afters[chunk]
-        if after < oldest or episode_steps[after % len(sizes)] != offset:
+        is_cut_off[chunk] = after >= oldest and episode_steps[after % len(sizes)] != offset
+        if after < oldest or is_cut_off[chunk]:
             after = NO_ROW
         if count and after != NO_ROW:
             following[after % len(sizes)] = row
         for index in range(count):
-            slots[row - first], addresses[slot], sizes[slot] = (
-                slot,
-                address,
-                frame_sizes[row - first],
-            )
+            slots[row - first], addresses[slot] = slot, address
+            sizes[slot] = frame_sizes[row - first]
             key_rows[slot] = row - index % key_interval
             episode_steps[slot] = offset + (offset > 0) + index
             previous[slot] = row - 1 if index else after
             following[slot] = row + 1 if index < count - 1 else NO_ROW
             lasts[chunk], address = row, address + sizes[slot]
             row, slot = row + 1, slot + 1 if slot + 1 < len(sizes) else 0
-    return slots, lasts
+    return slots, lasts, afters[is_cut_off]
 
 
 @compiled
