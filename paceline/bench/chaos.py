@@ -25,6 +25,19 @@ def victims(run: Training, status: dict[str, Any]) -> dict[str, list[int]]:
     return pids
 
 
+def checks(summary: dict[str, Any], kills: int) -> dict[str, bool]:
+    """Returns whether a run that had `kills` processes killed meets each requirement."""
+    ratio = (summary["samples_per_insert"] or 0) / summary["target_samples_per_insert"]
+    accounted_steps = summary["steps_stored"] + summary["steps_lost"]
+    return {
+        "finished": summary["status"] == "finished",
+        "every kill counted": summary["restarts"] == kills,
+        "every step counted": summary["steps_produced"] == accounted_steps,
+        "ratio kept": abs(ratio - 1) <= RATIO_TOLERANCE,
+        "learned": (summary["eval_return"] or 0) >= LEARNED_RETURN,
+    }
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--out", type=Path, required=True)
@@ -49,18 +62,11 @@ def main() -> None:
     summary = run.directory.read_status()
     names = "frames updates samples_per_insert steps_produced steps_stored steps_lost restarts"
     figures = {name: summary[name] for name in [*names.split(), "eval_curve", "wall_seconds"]}
-    ratio = (summary["samples_per_insert"] or 0) / summary["target_samples_per_insert"]
-    conclude(
-        {"kills": kills, **figures},
-        {
-            "finished": summary["status"] == "finished" and run.process.returncode == 0,
-            "every kill counted": summary["restarts"] == kills.total() == options.kills,
-            "books balance": summary["steps_produced"]
-            == summary["steps_stored"] + summary["steps_lost"],
-            "ratio kept": abs(ratio - 1) <= RATIO_TOLERANCE,
-            "learned": (summary["eval_return"] or 0) >= LEARNED_RETURN,
-        },
-    )
+    ended_well = {
+        "every kill made": kills.total() == options.kills,
+        "exit code 0": run.process.returncode == 0,
+    }
+    conclude({"kills": kills, **figures}, checks(summary, kills.total()) | ended_well)
 
 
 if __name__ == "__main__":

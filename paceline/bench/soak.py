@@ -7,6 +7,7 @@ from collections import defaultdict
 from contextlib import suppress
 from pathlib import Path
 from statistics import median
+from typing import Any
 
 import psutil
 
@@ -35,6 +36,16 @@ def has_spilled(processes: list[psutil.Process]) -> bool:
     session = Path(flag.partition("=")[2])
     on_disk = any(session.glob("ray_spilled_objects*/*"))
     return on_disk or "Spilled " in (session / "logs" / "raylet.out").read_text()
+
+
+def checks(summary: dict[str, Any], megabytes_by_quarter: list[int]) -> dict[str, bool]:
+    """Returns whether a run with this use of memory meets each requirement."""
+    first, *_, last = megabytes_by_quarter
+    return {
+        "ran undisturbed": summary["status"] == "interrupted" and summary["restarts"] == 0,
+        "ten wraps": summary["steps_stored"] >= WRAPS * CAPACITY,
+        "flat memory": 0 < last <= first * (1 + GROWTH_TOLERANCE),
+    }
 
 
 def main() -> None:
@@ -67,7 +78,6 @@ def main() -> None:
         role: [round(median(sample[role] for sample in quarter)) for quarter in quarters]
         for role in sorted({"total"}.union(*samples))
     }
-    megabytes = by_role["total"]
     saved = sum(path.stat().st_size for path in run.directory.checkpoints.rglob("*.*"))
     conclude(
         {
@@ -77,12 +87,7 @@ def main() -> None:
             "megabytes_by_quarter_after_two_wraps": by_role,
             "checkpoint_megabytes": round(saved / 1e6),
         },
-        {
-            "ran undisturbed": summary["status"] == "interrupted" and summary["restarts"] == 0,
-            "ten wraps": summary["steps_stored"] >= WRAPS * CAPACITY,
-            "flat memory": 0 < megabytes[-1] <= megabytes[0] * (1 + GROWTH_TOLERANCE),
-            "no spilling": not spilled,
-        },
+        checks(summary, by_role["total"]) | {"no spilling": not spilled},
     )
 
 
