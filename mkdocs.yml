@@ -25,12 +25,19 @@ plugins:
             filters: ["!^_"]
 nav:
   - Paceline: index.md
-  - tutorial.md
-  - glossary.md
-  - Using it:
-      - configuration.md
+  - Tutorials: [first-run.md, tutorial.md]
+  - Guides:
+      - guides.md
       - agents.md
       - environments.md
+      - simulators.md
+      - extending.md
+      - columns.md
+      - python.md
+      - notebooks.md
+      - resuming.md
+      - diagnosis.md
+      - monitoring.md
       - sweeps.md
       - reports.md
       - papers.md
@@ -39,8 +46,19 @@ nav:
       - learning-from-data.md
       - imitation.md
       - sharing.md
-  - Extending it: [python.md, notebooks.md, columns.md]
-  - At scale: [clusters.md, scaling.md, monitoring.md, diagnosis.md, reliability.md]
-  - Evidence: [methods.md, results.md, performance.md]
-  - Reference: [settings.md, api.md, changelog.md]
-  - The code: [architecture.md, contributing.md]
+      - exporting.md
+      - gpu.md
+      - scaling.md
+      - studies.md
+      - clusters.md
+  - Reference:
+      - configuration.md
+      - settings.md
+      - tasks.md
+      - files.md
+      - api.md
+      - glossary.md
+      - results.md
+      - performance.md
+      - changelog.md
+  - How it works: [architecture.md, methods.md, statistics.md, reliability.md, contributing.md]

@@ -5,13 +5,14 @@ import sys
 import tomllib
 from pathlib import Path
 
-import numpy as np
 import pytest
 from generate import generated_files
 from runs import Command, assert_orderly
 
 from figures.markers import TABLES
+from paceline.bench import chaos, soak
 from paceline.bench.catalogue import BENCHMARKS
+from paceline.bench.rows import Rates
 from paceline.reports.runs import find_results
 from paceline_base import PACKAGES
 
@@ -25,22 +26,57 @@ def test_generated_files_are_current():
     assert sorted(marked) == sorted(TABLES)
 
 
-@pytest.mark.parametrize("name", BENCHMARKS)
-def test_a_kept_benchmark_row_follows_from_its_rounds_and_todays_target(name):
-    rows = json.loads((ROOT / "results/bench/rows.json").read_text())
-    (row,) = [row for row in rows if row["name"] == name]
-    ours, baseline = np.array(row["ours_by_round"]), np.array(row["baseline_by_round"])
-    assert [row["ours"], row["baseline"]] == pytest.approx([np.median(ours), np.median(baseline)])
-    assert row["ratio"] == pytest.approx(np.median(ours) / np.median(baseline))
-    assert row["ratio_range"] == pytest.approx([min(ours / baseline), max(ours / baseline)])
-    assert (row["target"], row["quick"]) == (BENCHMARKS[name].target, False)
+def kept(name):
+    return json.loads((ROOT / "results" / name).read_text())
 
 
-@pytest.mark.parametrize("name", ["chaos", "soak"])
-def test_the_kept_reliability_runs_passed_their_checks(name):
-    assert all(
-        json.loads((ROOT / f"results/reliability/{name}.json").read_text())["checks"].values()
-    )
+@pytest.mark.parametrize("row", kept("bench/rows.json"), ids=lambda row: row["name"])
+def test_a_kept_benchmark_row_follows_from_its_rounds_and_todays_target(row):
+    again = Rates(row["ours_by_round"], row["baseline_by_round"]).row(row["unit"])
+    for key in ("ours", "baseline", "ratio", "ratio_range", "rounds"):
+        assert row[key] == pytest.approx(again[key])
+    assert (row["target"], row["quick"]) == (BENCHMARKS[row["name"]].target, False)
+
+
+def failed(checks):
+    return [name for name, passed in checks.items() if not passed]
+
+
+@pytest.mark.parametrize(
+    ("fault", "expected"),
+    [
+        ({}, []),
+        ({"status": "failed"}, ["finished"]),
+        ({"restarts": 19}, ["every kill counted"]),
+        ({"steps_lost": 0}, ["every step counted"]),
+        ({"samples_per_insert": 30}, ["ratio kept"]),
+        ({"eval_return": 300}, ["learned"]),
+    ],
+)
+def test_the_kept_chaos_run_passes_checks_that_each_notice_a_fault(fault, expected):
+    kills = sum(kept("reliability/chaos.json")["kills"].values())
+    assert failed(chaos.checks(kept("reliability/chaos/summary.json") | fault, kills)) == expected
+
+
+@pytest.mark.parametrize(
+    ("fault", "leaked_megabytes", "expected"),
+    [
+        ({}, 0, []),
+        ({"restarts": 1}, 0, ["ran undisturbed"]),
+        ({"steps_stored": 70_000}, 0, ["ten wraps"]),
+        ({}, 80, ["flat memory"]),
+    ],
+)
+def test_the_kept_soak_passes_checks_that_each_notice_a_fault(fault, leaked_megabytes, expected):
+    megabytes = kept("reliability/soak.json")["megabytes_by_quarter_after_two_wraps"]["total"]
+    megabytes[-1] += leaked_megabytes
+    summary = kept("reliability/soak/summary.json") | fault
+    assert failed(soak.checks(summary, megabytes)) == expected
+
+
+def test_the_changelog_begins_with_the_packages_version():
+    version = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
+    assert re.findall(r"^## (.*)", (ROOT / "CHANGELOG.md").read_text(), re.M)[0] == version
 
 
 def test_every_installed_package_is_named_for_paceline_and_typed():

@@ -1,6 +1,6 @@
 """The tables and figures of runs that learn from data."""
 
-from figures.markers import Rows, each, span, table
+from figures.markers import Rows, each, table
 from figures.runs import (
     each_and_mean,
     group,
@@ -9,7 +9,6 @@ from figures.runs import (
     mean,
     mean_over_seeds,
     metrics,
-    minutes,
     read_json,
 )
 from paceline.reports.groups import Group
@@ -32,14 +31,12 @@ def simtpr_rank() -> Rows:
         ("Random", "plain"),
     ):
         probes = read_json(f"simtpr-rank/probes/*/{method}/*/probe.json")
-        encoders = read_json(f"simtpr-rank/encoders/*/{method}/*/summary.json")
-        cosine = mean([encoder["feature_similarity"] for encoder in encoders], ".3f")
         if name == "Random":
-            probes, cosine = [probe["random"] for probe in probes], ""
+            probes = [probe["random"] for probe in probes]
         scores = (
             each([probe[key] for probe in probes], ".2f") for key in ("reward_f1", "action_f1")
         )
-        yield name, each_and_mean([probe["feature_rank"] for probe in probes]), cosine, *scores
+        yield name, each_and_mean([probe["feature_rank"] for probe in probes]), *scores
 
 
 @table
@@ -91,25 +88,13 @@ def imitation() -> Rows:
 def offline() -> Rows:
     for name, label in (("BC", "bc"), ("TD3+BC", "td3bc"), ("TD3+BC with TACO", "td3bc+taco")):
         runs = (found := group("offline", f"offline/{label}")).scored
-        interval = span(mean_over_seeds(found.scores, bounds=found.bounds).interval)
-        yield name, each_and_mean(found.scores), interval, mean(late_scores(runs)), minutes(runs)
+        yield name, each_and_mean(found.scores), mean(late_scores(runs))
 
 
 def figures() -> dict[str, object]:
     probe = read_json("simtpr-replay/probes/*/*/probe.json")[0]
     losses = metrics("smolvlm", "loss/action_tokens")
-    both_marks = (
-        mean([run.curve[-2:, 2] for run in found.scored], ".0%")
-        for found in _few_shot("disassemble")
-    )
     return {
-        **{
-            f"imitation_{label.replace('-', '_')}": mean(
-                [g.scores for g in _imitated(label)], ".0%"
-            )
-            for label in _IMITATORS
-        },
         "repeated_states": f"{probe['repeated_share']:.0%}",
-        "few_shot_both_marks": " to ".join(both_marks),
-        "smolvlm_losses": span((losses[0], losses[-1]), ".2f"),
+        "smolvlm_losses": f"{losses[0]:.2f} to {losses[-1]:.2f}",
     }

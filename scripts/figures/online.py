@@ -1,39 +1,49 @@
 """The tables and figures of runs that learn online."""
 
-from collections import Counter
-
 import numpy as np
 
-from figures.markers import RESULTS, Rows, each, table
-from figures.runs import (
-    curve_means,
-    each_and_mean,
-    group,
-    groups_in,
-    in_words,
-    late_scores,
-    mean,
-    metrics,
-    minutes,
-    read_json,
-)
+from figures.markers import RESULTS, Rows, each, span, table
+from figures.runs import each_and_mean, group, groups_in, in_words, late_scores, mean, read_json
 from paceline.reports import statistics
 from paceline.reports.intervals import estimate
-from paceline.reports.published import normalise, published_beside
+from paceline.reports.published import normalise
 from paceline.reports.reference import BAND_PERCENTILES, Reference, references_of
-from paceline.reports.runs import find_results, read_run
+from paceline.reports.runs import Result, read_run
 from paceline.reports.standing import standing
 
-_STANDING = "percentile {our percentile:.0f}, which is {verdict} with those runs (p = {p:.2f})"
+# By frames: the mean, the lowest and the highest of the authors' ten runs of cartpole_swingup,
+# from `results/dmc_results.txt` of `facebookresearch/MRQ`, at `0f0ed0e45fb5`.
+_PUBLISHED_MRQ = {30_000: "mean 414 (200 to 605)", 40_000: "mean 638 (450 to 816)"}
 _CARTPOLE = [
-    ("DrQ-v2", 1, "cartpole", "drqv2"),
-    ("DrQ-v2", 4, "cartpole", "drqv2-4-actors"),
-    ("DrQ-v2 with TACO", 1, "cartpole", "taco"),
-    ("DrQ-v2 with fused TACO", 1, "fused-taco", "taco-fused"),
-    ("DrQ-v2 with SimTPR", 1, "cartpole", "simtpr"),
-    ("DrM", 1, "drm", "drm"),
-    ("MR.Q", 1, "strongest-cartpole", "mrq"),
-    ("MR.Q with TACO", 1, "strongest-cartpole", "mrq-taco"),
+    ("DrQ-v2", "cartpole", "drqv2"),
+    ("DrQ-v2, with 4 actors", "cartpole", "drqv2-4-actors"),
+    ("DrQ-v2 with TACO", "cartpole", "taco"),
+    ("DrQ-v2 with fused TACO", "fused-taco", "taco-fused"),
+    ("DrQ-v2 with SimTPR", "cartpole", "simtpr"),
+    ("DrM", "drm", "drm"),
+    ("SAC", "strongest-cartpole", "sac"),
+    ("MR.Q", "strongest-cartpole", "mrq"),
+    ("MR.Q with TACO", "strongest-cartpole", "mrq-taco"),
+]
+_SMALL_TASKS = [
+    ("MR.Q", "Catch", "strongest-catch", "mrq", ".0%"),
+    ("BTR", "Catch", "strongest-catch", "btr", ".0%"),
+    ("R2D2", "Catch", "strongest-catch", "r2d2", ".0%"),
+    ("R2D2", "Recall", "recall", "r2d2", ".0%"),
+    ("Rainbow, with 32 frames", "Recall", "recall", "rainbow", ".0%"),
+    ("SAC", "Pendulum, from states", "sac-pendulum", "sac", ",.0f"),
+    ("BTR", "CartPole, from states", "btr-pole", "btr", ",.0f"),
+]
+_CATCH = [
+    ("Rainbow", "catch", "rainbow"),
+    ("Rainbow with SPR's augmentation", "catch-controls", "rainbow-shifts"),
+    ("SPR", "catch", "spr"),
+    ("SPR without shifts", "catch-controls", "spr-no-shifts"),
+    ("BBF", "catch", "bbf"),
+    ("BBF without shifts", "catch-controls", "bbf-no-shifts"),
+    ("BBF without resets", "catch-controls", "bbf-no-resets"),
+    ("BBF without either", "catch-controls", "bbf-neither"),
+    ("BBF without either, or a lagging target", "catch-controls", "bbf-neither-no-lag"),
 ]
 
 
@@ -41,163 +51,91 @@ def _references(folder: str) -> list[Reference]:
     return [found for game in groups_in(folder) for found in references_of(game)]
 
 
-def _standing(folder: str) -> list[dict]:
-    """Returns a row for each task, and with several tasks one more for all together."""
-    found = standing(_references(folder))
-    return [dict(zip(found.columns, row, strict=True)) for row in found.rows]
+def _runs(pattern: str) -> list[Result]:
+    return [read_run(path) for path in sorted(RESULTS.glob(pattern))]
 
 
-def _band(scores: np.ndarray, form: str = ",.0f") -> str:
-    return each(np.percentile(scores, BAND_PERCENTILES), form)
-
-
-def _column(pattern: str, name: str = "episode_return") -> np.ndarray:
-    return np.genfromtxt(RESULTS / pattern, delimiter=",", names=True)[name]
+def _scores_at(frames: int, runs: list[Result]) -> list[float]:
+    return [run.curve[run.curve[:, 0] == frames, 2][0] for run in runs]
 
 
 @table
-def drqv2_paper() -> Rows:
-    (reference,) = _references("drqv2-paper")
-    runs = reference.group.scored
-    for mark, frames in enumerate(runs[0].curve[:, 0].astype(int)):
-        ours = each(run.curve[mark, 2] for run in runs)
-        yield f"{frames:,}", f"**{ours}**", _band(reference.scores[frames])
-
-
-@table
-def cartpole() -> Rows:
-    for name, actors, folder, label in _CARTPOLE:
-        runs = (found := group(folder, label)).scored
-        scores = each_and_mean(late_scores(runs)), each_and_mean(found.scores)
-        training = mean([run.summary["train_return"] for run in runs])
-        yield name, actors, *scores, mean(curve_means(runs)), training, minutes(runs)
-
-
-@table
-def cartpole_paths() -> Rows:
-    cached = [read_run(RESULTS / f"frame-cache/demo-seed-{seed}") for seed in (21, 22)]
-    yield "`make demo`: two actors, and every frame cached", "21, 22", each(late_scores(cached))
-    compiled = [read_run(RESULTS / "compiled-demo")]
-    yield "`--actors auto learner.compile=true`", 21, each(late_scores(compiled))
-
-
-@table
-def two_learners() -> Rows:
-    for name, folder in [
-        ("One learner", "one-learner"),
-        ("Two learners", "learners-alone"),
-        ("The inference server", "server-alone"),
-        ("Both", "one-host"),
-        ("Both, on two hosts", "two-hosts"),
-    ]:
-        runs = find_results([RESULTS / "two-learners" / folder])[0]
-        by_seed = {run.seed: f"{run.late_score:.0f}" for run in runs}
-        yield name, *(by_seed.get(seed, "") for seed in (1, 2, 3))
-
-
-@table
-def finger_spin() -> Rows:
-    for name, label in (("None", "drqv2"), ("TACO", "taco"), ("SimTPR", "simtpr")):
-        runs = (found := group("finger-spin", label)).scored
-        yield name, each_and_mean(found.scores), mean(late_scores(runs)), mean(curve_means(runs))
-
-
-def _atari_rows(folder: str) -> Rows:
-    for reference, row in zip(_references(folder), _standing(folder), strict=False):
-        (ours, theirs), runs = reference.both_sides(), reference.group.scored
-        form = ".1f" if np.median(theirs) < 100 else ",.0f"
-        scores = each_and_mean(ours, form) if len(ours) > 1 else f"**{each(ours, form)}**"
-        beside = _band(theirs, form), f"{row['our percentile']:.0f}"
-        ((_, van_hasselts),) = published_beside(runs[0])
-        yield (
-            row["task"].removeprefix("atari:"),
-            scores,
-            *beside,
-            format(van_hasselts, form),
-            minutes(runs),
-        )
+def published_settings() -> Rows:
+    (drqv2,), (mrq,) = _references("drqv2-paper"), groups_in("mrq-paper")
+    for frames in (20_000, 40_000):
+        theirs = drqv2.scores[frames]
+        published = f"median {np.median(theirs):.0f} ({span((min(theirs), max(theirs)))})"
+        ours = each_and_mean(_scores_at(frames, drqv2.group.scored))
+        yield "DrQ-v2", f"{frames:,}", ours, published
+    for frames, published in _PUBLISHED_MRQ.items():
+        yield "MR.Q", f"{frames:,}", each_and_mean(_scores_at(frames, mrq.scored)), published
 
 
 @table
 def atari() -> Rows:
-    return _atari_rows("atari")
+    for folder in ("atari", "der-five-games", "der-breakout-whole-screen"):
+        found = standing(references := _references(folder))
+        for reference, cells in zip(references, found.rows, strict=False):  # The last pools them.
+            row = dict(zip(found.columns, cells, strict=True))
+            ours, theirs = reference.both_sides()
+            form = ".1f" if np.median(theirs) < 100 else ",.0f"
+            scores = each_and_mean(ours, form) if len(ours) > 1 else each(ours, form)
+            band = each(np.percentile(theirs, BAND_PERCENTILES), form)
+            game = row["task"].removeprefix("atari:")
+            yield f"`{folder}`", game, scores, band, f"{row['our percentile']:.0f}"
 
 
 @table
-def five_games() -> Rows:
-    return _atari_rows("der-five-games")
+def control() -> Rows:
+    spinning = {found.label: found.scored for found in groups_in("finger-spin")}
+    for name, folder, label in _CARTPOLE:
+        spin = each_and_mean(late_scores(spinning[label])) if label in spinning else ""
+        yield name, each_and_mean(late_scores(group(folder, label).scored)), spin
+    yield "`make demo`", each_and_mean(late_scores(_runs("frame-cache/demo-seed-*"))), ""
+    yield "`make demo`, compiled", each(late_scores(_runs("compiled-demo"))), ""
 
 
 @table
-def breakout() -> Rows:
-    return _atari_rows("der-breakout-whole-screen")
+def small_tasks() -> Rows:
+    (window_close,) = groups_in("metaworld")
+    rows = [(name, task, group(*found), form) for name, task, *found, form in _SMALL_TASKS]
+    rows.append(("DrQ-v2 with TACO", "Meta-World's `window-close`", window_close, ".0%"))
+    for name, task, found, form in rows:
+        untrained = mean([run.curve[0, 2] for run in found.scored], form)
+        frames = f"{found.scored[0].curve[-1, 0] / 1000:.0f}k"
+        last = (each_and_mean if len(found.scores) > 1 else each)(found.scores, form)
+        yield name, task, frames, untrained, last
 
 
 @table
-def five_games_normalised() -> Rows:
-    for side, name in enumerate(("Ours", "Theirs")):
-        references = _references("der-five-games")
-        scores = [normalise(found.group.task, found.both_sides()[side]) for found in references]
-        aggregates = (estimate(statistic, scores) for statistic in statistics.AGGREGATES.values())
-        yield name, sum(map(len, scores)), *(in_words(found, ".3f") for found in aggregates)
+def catch() -> Rows:
+    for name, folder, label in _CATCH:
+        yield name, each_and_mean(late_scores(group(folder, label).scored), ".0%")
 
 
 @table
 def priority_lag() -> Rows:
     for bound, method in (("0", "fresh"), ("64, the default", "bounded")):
-        runs = [read_run(path) for path in sorted(RESULTS.glob(f"priority-lag/*/{method}/seed-*"))]
-        yield bound, *(each_and_mean(of(runs), ".0%") for of in (late_scores, curve_means))
+        yield bound, each_and_mean(late_scores(_runs(f"priority-lag/*/{method}/seed-*")), ".0%")
 
 
-@table
-def catch() -> Rows:
-    for name in ("Rainbow", "SPR", "BBF"):
-        runs = (found := group("catch", name.lower())).scored
-        untrained = mean([run.curve[0, 2] for run in runs], ".0%")
-        last = each_and_mean(found.scores, ".0%")
-        yield name, untrained, last, mean(late_scores(runs), ".0%"), minutes(runs)
+def _five_games_iqm(side: int) -> str:
+    references = _references("der-five-games")
+    scores = [normalise(found.group.task, found.both_sides()[side]) for found in references]
+    return in_words(estimate(statistics.AGGREGATES["IQM"], scores), ".3f")
 
 
 def figures() -> dict[str, object]:
-    (paper,), (paper_row,) = _references("drqv2-paper"), _standing("drqv2-paper")
-    late = {
-        label: mean(late_scores(group(folder, label).scored)) for *_, folder, label in _CARTPOLE
-    }
-    one, four = (
-        np.mean(curve_means(group("cartpole", n).scored)) for n in ("drqv2", "drqv2-4-actors")
-    )
-    (window_close,) = groups_in("metaworld")[0].scored
-    last_imperfect = np.flatnonzero(window_close.curve[:, 2] < 1)[-1]
+    (paper,) = _references("drqv2-paper")
+    ours, theirs = paper.both_sides()
+    file = RESULTS / "der-five-games/atari-KungFuMaster/seed-1/gymnasium.csv"
+    games = np.genfromtxt(file, delimiter=",", names=True)
     (random,) = read_json("metaworld/random-policy.json")
-    two_hosts = find_results([RESULTS / "two-learners/two-hosts"])[0]
-    scores = Counter(_column("der-five-games/atari-MsPacman/seed-1/eval.csv"))
-    ours, theirs = five_games_normalised()
     return {
-        "paper_scores": " and ".join(f"{score:.0f}" for score in paper.group.scores),
-        "paper_median": f"{np.median(paper.both_sides()[1]):.0f}",
-        "paper_minutes": minutes(paper.group.scored),
-        "paper_standing": _STANDING.format_map(paper_row),
-        **{f"cartpole_{label.replace('-', '_')}": score for label, score in late.items()},
-        "actor_counts_gap": f"{abs(four / one - 1):.0%}",
-        "freeway_cached": "{:.1f} to {:.1f}".format(
-            *read_run(RESULTS / "frame-cache/freeway-seed-2").curve[[0, -1], 2]
-        ),
-        "two_hosts_steps_lost": max(run.summary["steps_lost"] for run in two_hosts),
-        "window_close_frames": f"{window_close.curve[last_imperfect + 1, 0] / 1000:.0f}k",
+        "paper_scores": " and ".join(f"{score:.0f}" for score in ours),
+        "paper_median": f"{np.median(theirs):.0f}",
+        "five_games_iqm": _five_games_iqm(0),
+        "published_iqm": _five_games_iqm(1),
+        "kung_fu_gymnasium": mean(games["episode_return"]),
         "window_close_random": f"{random['success_rate']:.0%}",
-        "atari_percentile": f"{_standing('atari')[-1]['our percentile']:.0f}",
-        "five_games_percentile": f"{_standing('der-five-games')[-1]['our percentile']:.0f}",
-        "five_games_iqm": ours[2],
-        "published_iqm": theirs[2],
-        "breakout_cropped": mean(
-            next(g for g in groups_in("der-five-games") if "Breakout" in g.task).scores, ".1f"
-        ),
-        "breakout_padded": mean(groups_in("der-breakout-whole-screen")[0].scores, ".1f"),
-        "kung_fu_gymnasium": mean(
-            _column("der-five-games/atari-KungFuMaster/seed-1/gymnasium.csv")
-        ),
-        "repeated_games": sum(count for _, count in scores.most_common(4)),
-        "priority_lag_updates": mean(
-            metrics("priority-lag/*/bounded/seed-*", "priority_lag_updates")
-        ),
     }

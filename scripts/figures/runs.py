@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from figures.markers import RESULTS, each, span
-from paceline.reports import statistics, summaries
+from paceline.reports import statistics
 from paceline.reports.groups import Group, group_results
 from paceline.reports.intervals import UNBOUNDED, Bounds, Estimate, estimate
 from paceline.reports.runs import Result, find_results
@@ -45,15 +45,6 @@ def each_and_mean(values: Any, form: str = ",.0f") -> str:
 
 def late_scores(runs: Sequence[Result]) -> list[float]:
     return [run.late_score for run in runs]
-
-
-def curve_means(runs: Sequence[Result]) -> list[float]:
-    return [summaries.curve_mean(run) for run in runs]
-
-
-def minutes(runs: Sequence[Result]) -> str:
-    spent = [run.summary["wall_seconds"] / 60 for run in runs]
-    return span((min(spent), max(spent)))
 
 
 def in_words(found: Estimate, form: str) -> str:

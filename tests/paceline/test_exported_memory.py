@@ -34,7 +34,7 @@ def test_r2d2(r2d2, suffix, tmp_path):
 def score_of_the_manuals_script(run, monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
     paceline.export(run, out="policy.onnx")
-    page = (Path(__file__).parents[2] / "docs/python.md").read_text()
+    page = (Path(__file__).parents[2] / "docs/exporting.md").read_text()
     exec(page.split('title="play.py"')[1].split("```")[0], names := {})
     return names["score"]
 

@@ -44,13 +44,12 @@ def test_the_manual_gives_every_file_a_figure_and_names_no_other():
     assert set(re.findall(r"`([\w-]+)\.yaml`", "".join(ROWS))) == FILES.keys()
 
 
-def test_every_table_and_figure_of_the_papers_has_a_sweep_or_a_reason():
+def test_every_table_and_figure_of_the_papers_has_a_sweep_or_is_a_diagram():
     listed = defaultdict(set)
     for row in ROWS:
         if source := re.match(r"(\w+ (?:Figure|Table))s? (.*?) \|", row):
             listed[source[1]].update(re.findall(r"[\d.]+", source[2]))
-            *_, sweep, outputs, reason = (cell.strip() for cell in f"{row} ".split("|"))
-            assert (sweep and outputs) or reason, row
+            assert outputs_in(row) or "| Diagrams |" in row, row
     assert listed == {kind: set(numbers) for kind, numbers in NUMBERS.items()}
 
 

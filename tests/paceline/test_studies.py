@@ -30,7 +30,7 @@ from paceline.studies.study import shuffled_runs
 from paceline.studies.wording import machine_warnings, verdict
 from paceline_base.errors import InputError
 
-FORMAT_1 = Path(__file__).parents[2] / "results" / "studies" / "cartpole"
+FORMAT_1 = Path(__file__).parents[1] / "released" / "study"
 SHORT = ["--seconds", 2, "--settle-seconds", 0.5]
 
 
