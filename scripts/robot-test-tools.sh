@@ -1,5 +1,5 @@
 #!/bin/sh
-# robot-test-tools.sh VENV: LIBERO and LeRobot for the long tests, each in a folder under
+# robot-test-tools.sh VENV: LIBERO, LeRobot and ManiSkill for the long tests, each in a folder under
 # VENV/robots. Their own requirements would replace our OpenCV and torch, so they come without.
 set -eu
 folder=$1/robots
@@ -22,4 +22,10 @@ rm -r "$folder/assets"
 install lerobot lerobot==0.4.4 datasets==4.1.1 'huggingface-hub==0.35.*' 'av==15.*' \
     draccus==0.10.0 deepdiff jsonlines multiprocess dill orderly-set mergedeep \
     pyyaml-include==1.4.1 toml typing-inspect 'pandas<3' pytz termcolor
+
+install maniskill mani_skill==3.0.1 sapien==3.0.3 pytorch-kinematics==0.7.6 arm_pytorch_utilities \
+    dacite defusedxml docstring_parser pyperclip pytorch-seed tabulate transforms3d trimesh \
+    typeguard tyro
+# ManiSkill needs a Vulkan device, and refuses the software one that Debian 12 has.
+micromamba create -qy -p "$(cd "$folder" && pwd)/lavapipe" -c conda-forge mesa-lavapipe
 touch "$folder/installed"

@@ -73,8 +73,8 @@ class EnvConfig(Section):
     )
     kwargs: dict[str, Any] = Field(
         {},
-        description="Keyword arguments for `gymnasium.make`, or the settings of a `simulated:` "
-        "task.",
+        description="Keyword arguments for `gymnasium.make`, EnvPool or ManiSkill, or the settings "
+        "of a `simulated:` task.",
     )
 
     def require_fit_for_vector(self, task: str) -> None:
@@ -86,10 +86,13 @@ class EnvConfig(Section):
                     f"take env.{key}={getattr(self, key)}. Remove that, and give the environment "
                     "its own setting under env.kwargs."
                 )
-        if "num_envs" in self.kwargs:
-            raise InputError(
-                "Remove env.kwargs.num_envs. actor.envs and eval.envs set that number."
-            )
+        self.refuse_kwargs({})
+
+    def refuse_kwargs(self, reasons: dict[str, str]) -> None:
+        """Refuses a vector environment's `num_envs`, and each argument that has a reason here."""
+        for key, reason in (reasons | {"num_envs": "actor.envs and eval.envs set it."}).items():
+            if key in self.kwargs:
+                raise InputError(f"Remove env.kwargs.{key}. {reason}")
 
     @property
     def distractor_kinds(self) -> list[str]:

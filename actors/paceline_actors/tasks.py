@@ -1,10 +1,13 @@
 """Task names. The lists are static, so that a typo fails before any simulator loads."""
 
+import importlib
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from types import ModuleType
 
 from paceline_base.errors import InputError
+from paceline_base.extras import require_extra
 from paceline_base.names import did_you_mean, fold_name, refuse_file_path
 
 _DMC_DOMAINS = {
@@ -106,6 +109,27 @@ SUITES = {
         scored_by_success=True,
     ),
 }
+
+
+@dataclass(frozen=True)
+class VectorSuite:
+    """A package of batched simulators, which alone knows the ids of its tasks."""
+
+    module: str  # It has `task_ids`, `default_settings` and `env_maker`.
+    package: str  # The extra that installs it has the suite's name.
+    trial_task: str  # For `paceline doctor`.
+    scored_by_success: str  # A pattern that matches the ids of the tasks that are.
+
+
+VECTOR_SUITES = {
+    "envpool": VectorSuite(
+        "paceline_actors.envs.envpool_tasks", "envpool", "CheetahRun-v1", "MetaWorld/"
+    ),
+    # ManiSkill's copies of the control tasks begin with MS-, and have no goal.
+    "maniskill": VectorSuite(
+        "paceline_actors.envs.maniskill_tasks", "mani_skill", "PickCube-v1", "(?!MS-)"
+    ),
+}
 # Premier-TACO's and PRISE's splits, the games of Atari 100k and Atari-57, and MR.Q's DMC tasks.
 # Premier-TACO's ten Meta-World pretraining tasks are our own choice: the paper's are unconfirmed.
 _SETS = {
@@ -145,6 +169,7 @@ TASK_SETS["set:metaworld-prise-pretrain"] = [
     if (task := f"metaworld:{name}") not in TASK_SETS["set:metaworld-prise-unseen"]
 ]
 _ALIASES = {"dmc:ballincupcatch": "cup_catch"}
+_VERSION = re.compile(r"-v\d+$")
 _GYM_NAME = re.compile(r"([A-Za-z_][\w.]*:)?\w[\w./-]*")
 # What Gymnasium, ALE, Shimmy, Meta-World, Dreamer and TD-MPC put around a task's own name.
 _OTHER_SPELLING = re.compile(
@@ -187,6 +212,16 @@ class Task:
         return self.suite != "robot"
 
     @property
+    def is_gymnasium(self) -> bool:
+        """Whether the task is a Gymnasium environment, whose spaces only a trial can show."""
+        return self.suite == "gym" or self.suite in VECTOR_SUITES
+
+    @property
+    def name_in_presets(self) -> str:
+        """The name that a preset's rules see. Those for `gym:` serve all Gymnasium environments."""
+        return f"gym:{self.name}" if self.is_gymnasium else str(self)
+
+    @property
     def is_atari(self) -> bool:
         return self.real_suite == "atari"
 
@@ -197,8 +232,25 @@ class Task:
 
 
 def is_scored_by_success(task: str) -> bool:
-    suite = SUITES.get(task.partition(":")[0])
-    return suite is not None and suite.scored_by_success
+    suite, _, name = task.partition(":")
+    if suite in VECTOR_SUITES:
+        return re.match(VECTOR_SUITES[suite].scored_by_success, name) is not None
+    return suite in SUITES and SUITES[suite].scored_by_success
+
+
+def load_vector_suite(suite: str) -> ModuleType:
+    require_extra(VECTOR_SUITES[suite].package, suite, f"Every {suite}: task")
+    return importlib.import_module(VECTOR_SUITES[suite].module)
+
+
+def require_known_id(task: Task, ids: Sequence[str]) -> None:
+    """Refuses a task that is not among the `ids` of its vector suite."""
+    if task.name in ids:
+        return
+    # Names are compared without versions, which would make any two look close.
+    names = {_VERSION.sub("", known): f"{task.suite}:{known}" for known in sorted(ids)}
+    hint = did_you_mean(_VERSION.sub("", task.name), names)
+    raise InputError(f"Unknown task '{task}'.{hint} `paceline tasks {task.suite}:` lists them.")
 
 
 def parse_tasks(texts: Iterable[str]) -> list[str]:
@@ -218,6 +270,11 @@ def parse_task(text: str) -> Task:
         refuse_file_path(name, placeholder="Id", prefix="gym:")
         if not _GYM_NAME.fullmatch(name):
             raise InputError(f"Task {text!r} should look like gym:Id or gym:module:Id.")
+        return Task(suite, name)
+    if suite in VECTOR_SUITES:
+        if not re.fullmatch(r"\w[\w./-]*", name):
+            example = f"{suite}:{VECTOR_SUITES[suite].trial_task}"
+            raise InputError(f"Task {text!r} should have one id, as {example} does.")
         return Task(suite, name)
     if suite == "robot":
         if not re.fullmatch(r"\w[\w.-]{0,99}", name):

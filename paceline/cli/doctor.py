@@ -7,13 +7,14 @@ from dataclasses import dataclass
 from typing import Literal
 
 from paceline.settings.resolve import Layer, UserSettings
-from paceline_actors.tasks import SUITES
+from paceline_actors.tasks import SUITES, VECTOR_SUITES
 from paceline_base.errors import InputError, RunFailedError
 from paceline_base.names import counted
 from paceline_services.planning.task_facts import probe_in_child
 from paceline_services.system import machine
 
 _TRIAL_SECONDS = 300.0
+_SUITES = SUITES | VECTOR_SUITES
 
 
 @dataclass(frozen=True)
@@ -24,9 +25,9 @@ class Finding:
 
 
 def _try_suite(suite: str) -> Finding:
-    if importlib.util.find_spec(SUITES[suite].package) is None:
+    if importlib.util.find_spec(_SUITES[suite].package) is None:
         return Finding(suite, "absent", f"in Paceline's checkout, run: pip install '.[{suite}]'")
-    task = f"{suite}:{SUITES[suite].trial_task}"
+    task = f"{suite}:{_SUITES[suite].trial_task}"
     env = UserSettings(Layer(None, {"task": task, "preset": "smoke"})).env_config()
     try:
         facts = probe_in_child(task, env, _TRIAL_SECONDS)
@@ -55,4 +56,4 @@ def examine() -> Iterator[Finding]:
     yield Finding(
         "redis", "ok" if redis else "absent", redis or "the embedded store is used instead"
     )
-    yield from map(_try_suite, SUITES)
+    yield from map(_try_suite, _SUITES)

@@ -17,8 +17,8 @@ def tasks(
     sets: Annotated[bool, Option("--sets", help="The named sets of tasks instead.")] = False,
     as_json: Json = False,
 ) -> None:
-    """List the built-in tasks. Your own is gym:module:Id."""
-    from paceline_actors.tasks import SUITES, TASK_SETS
+    """List the built-in tasks, or those of envpool: or maniskill:. Your own is gym:module:Id."""
+    from paceline_actors.tasks import SUITES, TASK_SETS, VECTOR_SUITES, load_vector_suite
     from paceline_base.names import fold_name
 
     if sets:
@@ -36,6 +36,9 @@ def tasks(
         print(json.dumps(found) if as_json else "\n".join(lines))
         return
     names = [f"{suite}:{name}" for suite in SUITES for name in SUITES[suite].tasks]
+    if (suite := fold_name(search).partition(":")[0]) in VECTOR_SUITES:
+        with exit_codes():  # Their packages take seconds to load, so they are listed on request.
+            names = [f"{suite}:{name}" for name in load_vector_suite(suite).task_ids()]
     names = [name for name in names if fold_name(search) in fold_name(name)]
     print(json.dumps(names) if as_json else "\n".join(names))
 

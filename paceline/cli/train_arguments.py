@@ -24,7 +24,7 @@ def check_train_arguments(words: list[str], has_gpu: bool) -> None:
         return
     machine = {"preset": "paper", "learner.device": "cuda"} if has_gpu else {}
     request = UserSettings(Layer(None, machine), Layer(None, settings))
-    if request.task.suite == "gym":  # Its actions may be of either kind.
+    if request.task.is_gymnasium:  # Its actions may be of either kind.
         with suppress(InputError):
             request.resolve(discrete=True)
             return

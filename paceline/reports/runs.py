@@ -16,7 +16,7 @@ from paceline.reports.eval_file import read_marks
 from paceline.reports.marks import scheduled_marks
 from paceline.settings.reading import Flat, read_config
 from paceline.settings.resolve import CLASS_KEYS, FIXED_SECTIONS
-from paceline_actors.tasks import is_scored_by_success
+from paceline_actors.tasks import Task, is_scored_by_success
 from paceline_base.cells.store import is_cell_module
 from paceline_base.errors import InputError
 from paceline_base.names import counted
@@ -76,6 +76,10 @@ class Result:
         return "success rate" if is_scored_by_success(self.task) else "return"
 
     @property
+    def is_gymnasium(self) -> bool:
+        return Task(*self.task.partition(":")[::2]).is_gymnasium
+
+    @property
     def has_successes(self) -> bool:
         """Whether its task says of each episode if it succeeded."""
         return self.measure == "success rate" or self.summary.get("eval_success") is not None
@@ -92,7 +96,7 @@ class Result:
         if fields := self.fields:
             return bool(fields.images)
         pixels = self.settings.get("env.pixels")
-        return None if pixels is None and self.task.startswith("gym:") else pixels is not False
+        return None if pixels is None and self.is_gymnasium else pixels is not False
 
     @property
     def cause(self) -> str | None:

@@ -50,7 +50,7 @@ def _inputs(run: Result) -> str:
         return f"the state{steps} and no image"
     if recorded := _recorded_inputs(run):
         return recorded
-    if run.task.startswith(("gym:", "robot:")):
+    if run.is_gymnasium or run.task.startswith("robot:"):
         return (
             f"a frame stack of {env['frame_stack']}, with any image scaled to {env['size']} pixels"
         )
@@ -62,7 +62,7 @@ def observation(group: Group) -> Words:
     run, extras = group.finished[0], ""
     if (distractors := run.settings["env.distractors"]) != NO_DISTRACTORS:
         extras += f", under Paceline's distractors ({distractors.replace('+', ', ')})"
-    is_simplified = run.settings["env.render"] != "exact" and not run.task.startswith("gym:")
+    is_simplified = run.settings["env.render"] != "exact" and not run.is_gymnasium
     extras += ", rendered at a reduced quality" * bool(is_simplified and run.sees_images)
     if limit := run.settings.get("env.max_episode_frames"):
         extras += f", episodes were cut at {span([limit], 'frames')}"
@@ -88,7 +88,9 @@ def success_rule(group: Group) -> Words:
     run = group.scored[0]
     if not run.has_successes:
         return ()
-    if (rule := run.settings.get("env.success")) is None and run.task.startswith("gym:"):
+    if (rule := run.settings.get("env.success")) is None and run.task.startswith(
+        ("gym:", "envpool:")
+    ):
         return (
             "an episode is a success if the task gives is_success at its last step, or success at "
             "any step",

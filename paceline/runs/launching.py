@@ -130,7 +130,7 @@ def plan_run(
     task = request.task
     request.env_config()  # A mistake in the environment's settings is reported first.
     # A built-in task's settings can all be checked before its simulator is loaded.
-    config = None if task.suite == "gym" else request.resolve(discrete=task.is_atari)
+    config = None if task.is_gymnasium else request.resolve(discrete=task.is_atari)
     if data is not None and request.workflow != "train":
         config, facts = fit_to_data(request.resolve(data.spec.discrete), data)
         if address and not config.uses_ray:

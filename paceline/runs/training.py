@@ -130,7 +130,7 @@ def _user_layer(task: str | Callable[..., Any] | None, options: dict[str, Any]) 
 def check_options(task: str, options: dict[str, Any]) -> RunConfig:
     """The settings that `train` would use, without starting anything that lasts."""
     request = UserSettings(_user_layer(task, options))
-    if request.task.suite != "gym":
+    if not request.task.is_gymnasium:
         return request.resolve(request.task.is_atari)
     return request.resolve(request.probed(probe_in_child).spec.discrete)
 

@@ -178,7 +178,7 @@ class UserSettings:
         facts = probe(str(self.task), first := self.env_config())
         self._facts = facts
         env = self.env_config()
-        if facts.is_vector:
+        if facts.is_vector and self.task.suite == "gym":
             env.require_fit_for_vector(str(self.task))
         return facts if env == first else probe(str(self.task), env)
 
@@ -193,10 +193,10 @@ class UserSettings:
         shows_none = self._facts is not None and not self._facts.spec.fields.images
         has_no_images = shows_none or "env.pixels=false" in facts["given"]
         facts["observes"] = "states" if has_no_images else "images"
-        facts["task"] = [str(member) for member in task.members or [task]]
+        facts["task"] = [member.name_in_presets for member in task.members or [task]]
         preset = preset_settings(self.preset, workflow=self.workflow, **facts)
         if self._facts and self._facts.is_vector:
-            preset |= vector_defaults(self._facts.fixed_envs)
+            preset |= vector_defaults(self._facts.fixed_envs) | self._facts.default_settings
         return {key: value for key, value in preset.items() if WORKFLOWS[self.workflow].uses(key)}
 
     def _agent_name(self, fitting: list[str]) -> str:
@@ -227,7 +227,7 @@ class UserSettings:
         a `gym:` task's default agent follows from its environment."""
         task, agent = self.task, None
         if self.settings.get("agent.name") or "agent" in load_preset(self.preset):
-            kinds = [False, True] if task.suite == "gym" else [task.is_atari]
+            kinds = [False, True] if task.is_gymnasium else [task.is_atari]
             fitting = [name for kind in kinds for name in fitting_agents(self.workflow, kind)]
             agent = self._agent_name(fitting)
         settings = self._of_preset(agent) | self.implied | self.settings
@@ -237,19 +237,19 @@ class UserSettings:
             raise self._error("env.protocol", f"env.protocol is for Atari, not {task}. Remove it.")
         if task.suite == "simulated":
             self.validate("env.kwargs.", SimulatedConfig, env.kwargs)
-        elif env.kwargs and task.suite != "gym":
+        elif env.kwargs and not task.is_gymnasium:
             raise InputError(f"env.kwargs is for gym: tasks, not {task}. Remove it.")
         has_cameras = task.uses_mujoco and task.suite != "simulated"
         if not task.has_simulator:  # Its settings only say how its recordings were imported.
             return env
         offered = {
             "cameras": has_cameras,
-            "pixels": has_cameras or task.suite == "gym" or env.pixels,
+            "pixels": has_cameras or task.is_gymnasium or env.pixels,
             "proprio": has_cameras or (task.suite == "gym" and env.pixels),
-            "keep_aspect": task.suite == "gym",
+            "keep_aspect": task.is_gymnasium,
             "vectorised": task.suite == "gym",
             "bddl_instruction": task.suite == "libero",
-            "success": task.suite == "gym" or is_scored_by_success(str(task)),
+            "success": task.is_gymnasium or is_scored_by_success(str(task)),
             "round_small_images": task.suite == "gym",
             "blank_first_stack": task.is_atari,
         }

@@ -4,6 +4,7 @@ from collections.abc import Set
 from typing import Any
 
 from paceline_base.errors import InputError
+from paceline_base.names import counted
 from paceline_services.planning.config import RunConfig
 from paceline_services.planning.schedule import learner_plan
 
@@ -26,9 +27,11 @@ def fitted_to_width(config: RunConfig, given: Set[str], fixed_envs: int | None) 
         return config
     for key, envs in (("actor.envs", config.actor.envs), ("eval.envs", config.eval.envs)):
         if fixed_envs not in (None, envs):
+            is_own = config.task.startswith("gym:")
+            other = "let its function take `num_envs`" if is_own else "simulate on a GPU"
             raise InputError(
-                f"{config.task} makes {fixed_envs} environments at once, so it cannot take "
-                f"{key}={envs}. Remove that, or let its function take `num_envs`."
+                f"{config.task} makes {counted(fixed_envs or 0, 'environment')} at once, so it "
+                f"cannot take {key}={envs}. Remove that, or {other}."
             )
     if config.actor.first_envs < _FEWEST_WIDE_ENVS:
         return config

@@ -61,9 +61,10 @@ def make_list(
     A vector environment whose maker takes no `num_envs` has as many as it likes.
     """
     envs: list[TaskEnv] = []
-    if task.suite == "gym":
+    if task.is_gymnasium:
         if (source := GymSource(task, config, seeds[0] or 0, len(seeds))).is_vector:
-            if not is_trial:  # Only a trial shows that the preset must leave some settings out.
+            # Only a trial shows that the preset must leave some settings out.
+            if task.suite == "gym" and not is_trial:
                 config.require_fit_for_vector(str(task))
             return VectorTask(source, seeds[0] or 0)
         envs.append(TaskEnv(UserGym(source), config, seeds[0]))

@@ -2,6 +2,7 @@
 
 from itertools import count
 
+from paceline_actors.tasks import parse_task
 from paceline_base.errors import InputError
 from paceline_learner.agents.registry import AGENTS
 from paceline_learner.config import AgentConfig
@@ -59,7 +60,8 @@ def check_settings(config: RunConfig) -> None:
         raise InputError(
             "Pretraining trains the encoder and has no heads. Drop agent.encoder_mode."
         )
-    if not config.task.startswith(("gym:", "robot:")) and config.env.pixels is not False:
+    task = parse_task(config.task)
+    if task.has_simulator and not task.is_gymnasium and config.env.pixels is not False:
         _check_image_side(config.agent, config.env.size, f"env.size={config.env.size}")
     if config.serial and (config.weights.store == "redis" or config.weights.redis_url):
         raise InputError("A serial run keeps its weights in process. Drop the Redis settings.")

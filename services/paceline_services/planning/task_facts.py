@@ -7,7 +7,7 @@ import tempfile
 import traceback
 from collections.abc import Sequence
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -16,7 +16,7 @@ import numpy as np
 
 from paceline_actors.config import EnvConfig
 from paceline_actors.render_watch import once_more_after_a_stall
-from paceline_actors.tasks import parse_task
+from paceline_actors.tasks import VECTOR_SUITES, load_vector_suite, parse_task
 from paceline_base.core_waits import uncrowded_seconds
 from paceline_base.errors import EnvError, InputError, RunFailedError
 from paceline_base.packing import pack, unpack
@@ -38,6 +38,8 @@ class TaskFacts:
     env_module: str | None = None  # Where the class of a `gym:` task is defined.
     is_vector: bool = False
     fixed_envs: int | None = None  # The rows of a vector environment that cannot be given a number.
+    # What a vector suite asks for in place of a preset's settings, by their keys.
+    default_settings: dict[str, Any] = field(default_factory=dict)
 
     def to_json(self) -> dict[str, Any]:
         return vars(self) | {"spec": self.spec.to_json(), "actions": vars(self.actions)}
@@ -69,6 +71,7 @@ def probe_here(task_name: str, config: EnvConfig) -> TaskFacts:
         raise RunFailedError(f"{error}\n\n{traceback.format_exc()}") from error
     simulator = envs.envs[0].simulator if isinstance(envs, EnvList) else envs
     gl = probe_gl() if task.uses_mujoco or simulator.found_gl else None
+    suite = load_vector_suite(task.suite) if task.suite in VECTOR_SUITES else None
     return TaskFacts(
         envs.env_spec,
         sum(map(len, encode_frames(frames))) // len(frames),
@@ -78,9 +81,10 @@ def probe_here(task_name: str, config: EnvConfig) -> TaskFacts:
         warnings=simulator.warnings,
         steps_per_second=envs.steps_per_second,
         step_wall_seconds=float(np.median(np.diff(times))) / len(envs),
-        env_module=simulator.own_module,
+        env_module=None if suite else simulator.own_module,
         is_vector=not isinstance(envs, EnvList),
         fixed_envs=None if isinstance(envs, EnvList) else envs.fixed_envs,
+        default_settings=suite.default_settings(task, config) if suite else {},
     )
 
 

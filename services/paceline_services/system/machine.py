@@ -18,7 +18,8 @@ import psutil
 from paceline_base import PACKAGES
 
 _COMPILERS = ("gcc", "clang")
-_PACKAGES = "paceline torch numpy ray redis gymnasium ale-py dm_control metaworld mujoco"
+_PACKAGES = """paceline torch numpy ray redis gymnasium ale-py dm_control metaworld mujoco envpool
+mani_skill"""
 
 
 def _cgroup_values(names: tuple[str, ...], root: Path, membership: Path) -> list[list[str]]:

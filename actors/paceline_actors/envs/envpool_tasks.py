@@ -1,0 +1,136 @@
+"""`envpool:` tasks: EnvPool's simulators, as vector environments that keep Gymnasium's promises."""
+
+import math
+import warnings
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import envpool
+import numpy as np
+import optree
+from gymnasium.vector import AutoresetMode, VectorEnv
+
+from paceline_actors.config import EnvConfig
+from paceline_actors.envs.success import SUCCESS_RULES
+from paceline_actors.tasks import Task, require_known_id
+from paceline_base.errors import InputError
+from paceline_base.names import did_you_mean
+
+_WHOLE_GAMES = "Scores are of whole games with raw rewards, and atari: tasks learn from lives."
+_REFUSED_ARGUMENTS = {
+    "batch_size": "An actor steps all of its environments together.",
+    "seed": "The run's seed gives each environment its own.",
+    "env_seed": "The run's seed gives each environment its own.",
+    "max_episode_steps": "Give env.max_episode_frames instead.",
+    "stack_num": "Give env.frame_stack instead.",
+    "frame_stack": "Give env.frame_stack instead.",
+    "reward_clip": _WHOLE_GAMES,
+    "episodic_life": _WHOLE_GAMES,
+}
+_REFUSED_GAME_ARGUMENTS = {"frame_skip": "Give env.action_repeat instead, so that frames count."}
+# These keys of `info` are EnvPool's bookkeeping, and no measurements of the task.
+_BOOKKEEPING = {"env_id", "players", "elapsed_step", "reward", "terminated", "ram"}
+
+
+def task_ids() -> list[str]:
+    return envpool.list_all_envs()
+
+
+def _spec(name: str, **arguments: Any) -> Any:
+    try:
+        return envpool.make_spec(name, **arguments)
+    except ImportError as error:  # Procgen needs Qt, and says how to install it.
+        raise InputError(f"envpool:{name} cannot be loaded: {error}") from None
+
+
+def _own_settings(task: Task) -> dict[str, Any]:
+    require_known_id(task, task_ids())
+    return dict(_spec(task.name).config._asdict())
+
+
+def _is_video_game(own_settings: dict[str, Any]) -> bool:
+    """Whether `frame_skip` repeats an action, as on Atari and Doom. In a MuJoCo task it is the
+    number of physics steps in one frame."""
+    return "stack_num" in own_settings
+
+
+def default_settings(task: Task, config: EnvConfig) -> dict[str, Any]:
+    if not _is_video_game(own := _own_settings(task)):
+        return {"env.action_repeat": 1}
+    return {
+        "env.action_repeat": own["frame_skip"],
+        "env.frame_stack": own["stack_num"],
+        "env.grayscale": True,
+    }
+
+
+def env_maker(task: Task, config: EnvConfig) -> Callable[..., VectorEnv]:
+    own = _own_settings(task)
+    is_game = _is_video_game(own)
+    config.refuse_kwargs(_REFUSED_ARGUMENTS | (_REFUSED_GAME_ARGUMENTS if is_game else {}))
+    for key in config.kwargs.keys() - own.keys():
+        hint = did_you_mean(key, {name: name for name in own})
+        raise InputError(
+            f"EnvPool has no argument {key} for {task}.{hint} Remove env.kwargs.{key}."
+        )
+    if own["max_num_players"] > 1:
+        raise InputError(f"{task} has several players, and Paceline trains one. Name another task.")
+    arguments: dict[str, Any] = {"num_threads": 1}  # Paceline gives each actor one core.
+    frames_per_call = config.action_repeat if is_game else 1
+    if config.max_episode_frames:
+        arguments["max_episode_steps"] = math.ceil(config.max_episode_frames / frames_per_call)
+    if is_game:
+        arguments |= {"frame_skip": config.action_repeat, "stack_num": 1}
+        arguments |= {"img_height": config.size, "img_width": config.size}
+    if "gray_scale" in own:
+        arguments["gray_scale"] = config.grayscale
+    latched = [key for key, rule in SUCCESS_RULES.items() if (config.success or rule) == "any"]
+    calls_per_step = config.action_repeat // frames_per_call
+    return partial(SeededPool, task.name, calls_per_step, latched, **arguments)
+
+
+class SeededPool(VectorEnv):
+    """EnvPool takes a seed only when a pool is made, so a reset with a seed makes a new pool."""
+
+    def __init__(
+        self, name: str, calls_per_step: int, latched: list[str], num_envs: int, **arguments: Any
+    ) -> None:
+        """A step repeats its action for `calls_per_step` calls. A flag of `info` that is named in
+        `latched` is true after a step if it was true after any of them."""
+        self._calls_per_step, self._latched = calls_per_step, latched
+        self.num_envs, self.metadata = num_envs, {"autoreset_mode": AutoresetMode.NEXT_STEP}
+        self._make_pool = partial(envpool.make_gymnasium, name, num_envs=num_envs, **arguments)
+        spec = _spec(name, **arguments)
+        with warnings.catch_warnings(action="ignore"):  # It rounds float64 bounds to float32.
+            self.single_observation_space = spec.gymnasium_observation_space
+            self.single_action_space = spec.gymnasium_action_space
+        self._pool: Any = None
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
+        with warnings.catch_warnings(action="ignore"):  # The pool makes its spaces again.
+            if seed is not None or self._pool is None:
+                self._pool = self._make_pool(seed=seed or 0)
+            return self._pool.reset()[0], {}
+
+    def step(self, actions: np.ndarray) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
+        observations, rewards, terminated, truncated, info = result = self._pool.step(actions)
+        for _ in range(self._calls_per_step - 1):
+            # A row whose call was a reset is at step 0, and takes no action until the next step.
+            rows = np.flatnonzero(~(terminated | truncated) & (info["elapsed_step"] > 0))
+            if len(rows):
+                self._repeat(actions, rows, result)
+        measured = {key: value for key, value in info.items() if key not in _BOOKKEEPING}
+        return observations, rewards, terminated, truncated, measured
+
+    def _repeat(self, actions: np.ndarray, rows: np.ndarray, result: tuple[Any, ...]) -> None:
+        """Takes these rows' actions again, and brings the arrays of `result` up to date."""
+        later = _, rewards, _, _, info = self._pool.step(actions[rows], rows)
+        rewards += result[1][rows]
+        for key in info.keys() & self._latched:
+            info[key] = np.maximum(info[key], result[4][key][rows])
+        for whole, part in zip(optree.tree_leaves(result), optree.tree_leaves(later), strict=True):
+            whole[rows] = part
+
+    def close_extras(self, **_: Any) -> None:
+        self._pool = None  # Its threads end when it is freed.
