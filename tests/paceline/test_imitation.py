@@ -106,7 +106,8 @@ def test_flare_gives_videos_their_share_and_none_of_their_actions(data, tmp_path
     batches, update = [], Flare.update
     monkeypatch.setattr(Flare, "update", lambda *call: batches.append(call[1]) or update(*call))
     videos = {"data.videos": demonstrations(tmp_path / "videos", 100), "data.share": 0.5}
-    paceline.imitate(data, demos=2, agent="flare", out=tmp_path / "run", **QUICK, **videos)
+    run = paceline.imitate(data, demos=2, agent="flare", out=tmp_path / "run", **QUICK, **videos)
+    assert len(batches) == run.summary["updates"] > 0
     for batch in batches:
         is_video = batch.data_rows >= 2 * 11
         assert is_video.sum() == 8
