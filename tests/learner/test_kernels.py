@@ -6,11 +6,8 @@ import pytest
 import torch
 from torch import nn
 
-from paceline_learner.encoders.batch_norm import BatchNorm
-from paceline_learner.hardware.tuning import one_thread
 from paceline_learner.kernels.convolutions import convolve
 from paceline_learner.kernels.patches import convolve_patches
-from paceline_learner.networks.noisy import NoisyLinear
 
 
 def layers_of(channels, kernel, stride, later):
@@ -33,8 +30,7 @@ def _threads(request, monkeypatch):
     ("size", "channels", "kernel", "stride", "later", "dtype"),
     [
         (84, 9, 3, 2, 3, torch.uint8),
-        (84, 4, 5, 5, 0, torch.uint8),
-        (84, 4, 5, 5, 0, torch.float32),
+        (21, 4, 3, 2, 3, torch.float32),
         *[(size, 1, 3, 2, 3, torch.uint8) for size in (15, 17, 20, 21, 48)],  # Every overhang.
     ],
 )
@@ -56,7 +52,7 @@ def test_outputs_and_gradients_match(size, channels, kernel, stride, later, dtyp
     maps.backward(blame)
     expected.backward(blame.double())
     # Rounding can flip a ReLU whose input is all but zero, which the larger cases have.
-    tolerance = 5e-3 if size > 21 and later else 2e-5
+    tolerance = 5e-3 if size > 21 else 2e-5
     for ours, theirs in zip(layers.parameters(), exact.parameters(), strict=True):
         assert (ours.grad - theirs.grad).norm() < tolerance * theirs.grad.norm()
 
@@ -99,40 +95,3 @@ def test_patch_layers_match_convolutions_of_the_padded_image(shape, grid):
 
     layers[0].weight.data[7] = torch.nan
     assert convolve_patches(images, *layers, grid)[:, 0, 0].isnan().all()
-
-
-@pytest.mark.parametrize(("features", "outputs"), [(1024, 256), (256, 459), (32, 1)])
-def test_a_noisy_layer_matches_its_whole_noisy_matrix(features, outputs):
-    torch.manual_seed(0)
-    layer = NoisyLinear(features, outputs, 0.5)
-    nn.init.normal_(layer.weight_std, std=0.1)
-    layer.resample()
-    exact = copy.deepcopy(layer).double()
-    inputs = torch.randn(32, features, requires_grad=True)
-    with one_thread():
-        assert layer.has_kernel_for(32)
-        result = layer(inputs)
-        with torch.no_grad():
-            assert torch.equal(layer(inputs), result)
-    expected = nn.functional.linear(inputs.double(), *exact.merged())
-    assert (result - expected).norm() < 2e-6 * expected.norm()
-
-    layer.resample()  # The backward pass keeps to the noise of its own forward pass.
-    blame = torch.randn(32, outputs)
-    gradients = torch.autograd.grad(result, [inputs, *layer.parameters()], blame)
-    answers = torch.autograd.grad(expected, [inputs, *exact.parameters()], blame.double())
-    for ours, theirs in zip(gradients, answers, strict=True):
-        assert (ours - theirs).norm() < 2e-6 * theirs.norm()
-
-
-@pytest.mark.usefixtures("_threads")
-def test_batch_norm_with_its_relu_equals_one_after_the_other():
-    torch.manual_seed(0)
-    norm, maps = BatchNorm(6), torch.randn(4, 6, 5, 5, requires_grad=True)
-    nn.init.normal_(norm.weight), nn.init.normal_(norm.bias)
-    together, apart, blame = norm.then_relu(maps), norm(maps).relu(), torch.randn_like(maps)
-    assert torch.equal(together, apart)
-    gradients = (
-        torch.autograd.grad(y, [maps, *norm.parameters()], blame) for y in (together, apart)
-    )
-    assert all(map(torch.equal, *gradients))

@@ -6,7 +6,7 @@ from torch.nn import functional
 
 from paceline_learner.agents.config import RainbowConfig
 from paceline_learner.agents.registry import make_policy
-from paceline_learner.augment import Augment, shift, shift_by_rows
+from paceline_learner.augment import Augment, shift
 from paceline_learner.diagnostics.collapse import feature_rank
 from paceline_learner.encoders.config import EncoderConfig
 from paceline_learner.encoders.encoder import make_encoder
@@ -64,9 +64,6 @@ def test_a_shift_is_a_crop_of_the_replicate_padded_image():
     shifted = shift(images, corners - 4)
     assert torch.equal(shifted, torch.stack(expected))
     assert shifted.is_contiguous(memory_format=torch.channels_last)
-    by_rows = shift_by_rows(images, corners - 4, 4)
-    assert torch.equal(by_rows, shifted)
-    assert by_rows.stride() == shifted.stride()
 
 
 def test_shifts_cover_all_81_offsets_and_are_shared_within_a_sequence():

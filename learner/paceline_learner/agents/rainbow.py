@@ -83,13 +83,10 @@ class RainbowPolicy(Policy):
     def resample_noise(self) -> None:
         resample_together(self._noisy_layers())
 
-    def draw_head(self, batch_size: int) -> Callable[[Tensor], Tensor]:
-        """Features to (B, actions, atoms) logits, under new noise."""
+    def draw_head(self) -> Callable[[Tensor], Tensor]:
+        """Returns a function from features to (B, actions, atoms) logits, under new noise."""
         self.resample_noise()
-        layers = self._noisy_layers()
-        if all(layer.has_kernel_for(batch_size) for layer in layers):
-            return self._head
-        return partial(self._merged_logits, [layer.merged() for layer in layers])
+        return partial(self._merged_logits, [layer.merged() for layer in self._noisy_layers()])
 
     def _merged_logits(self, layers: list[tuple[Tensor, Tensor]], features: Tensor) -> Tensor:
         if self.config.shared_hidden:
@@ -105,12 +102,9 @@ class RainbowPolicy(Policy):
         advantage = advantage.unflatten(1, (-1, len(self.support)))
         return advantage + (value - advantage.mean(1))[:, None]
 
-    def _head(self, features: Tensor) -> Tensor:
-        features = self.shared(features)
-        return self._duel(self.value(features), self.advantage(features))
-
     def logits(self, observations: Observations) -> Tensor:
-        return self._head(self.features(observations))
+        features = self.shared(self.features(observations))
+        return self._duel(self.value(features), self.advantage(features))
 
     def forward(self, observations: Observations) -> Tensor:
         return self.logits(observations).softmax(2) @ self.support
@@ -208,7 +202,7 @@ class Rainbow(Agent):
 
     def _loss(self, batch: DeviceBatch, weights: Tensor) -> tuple[Tensor, AgentStep]:
         online, target = self.networks
-        head = online.draw_head(len(weights))
+        head = online.draw_head()
         target.resample_noise()
         features = online.features(self.augment(batch.states[0]))
         errors = self._value_errors(head, features, batch)

@@ -12,7 +12,6 @@ from paceline_learner.hardware.tuning import can_use_cpu_kernels, is_eager_on_cp
 from paceline_learner.networks.layers import relu_xavier, xavier
 
 _FEWEST_KERNEL_IMAGES = 32  # An actor's few would gain less than numba costs to load.
-_FLAT_ELU_BELOW = -17.0  # There an ELU rounds to -1 in float32.
 
 
 class ByteEncoder(nn.Sequential):
@@ -57,22 +56,16 @@ def _suits_cpu_kernels(images: Tensor) -> bool:
     return len(images) >= _FEWEST_KERNEL_IMAGES
 
 
-def _cpu_kernel(images: Tensor) -> Callable[..., Tensor] | None:
-    if not _suits_cpu_kernels(images) or images.shape[2] != images.shape[3]:
-        return None
-    from paceline_learner.kernels.convolutions import convolve
-
-    return convolve
-
-
 class DrQV2Convolutions(_Convolutions):
     name, centre, starts_orthogonal = "drqv2", 0.5, True
 
     def encode(self, images: Tensor) -> Tensor:
-        if convolve := _cpu_kernel(images):
-            side = encoded_side(self.name, images.shape[2])
-            return convolve(images, self.centre, self._convolutions, side).flatten(1)
-        return super().encode(images)
+        if not _suits_cpu_kernels(images) or images.shape[2] != images.shape[3]:
+            return super().encode(images)
+        from paceline_learner.kernels.convolutions import convolve
+
+        side = encoded_side(self.name, images.shape[2])
+        return convolve(images, self.centre, self._convolutions, side).flatten(1)
 
 
 class DrQConvolutions(DrQV2Convolutions):
@@ -102,21 +95,6 @@ class MrqConvolutions(_Convolutions):
     def __init__(self, shape: tuple[int, int, int]) -> None:
         super().__init__(shape)
         relu_xavier(self)
-
-    def encode(self, images: Tensor) -> Tensor:
-        """A CPU takes a few images at a time through every layer, while their maps are in cache."""
-        if not (convolve := _cpu_kernel(images)):
-            return super().encode(images)
-        first, *later = self
-        side, parts = (images.shape[2] - 1) // 2, []
-        for part in images.split(_FEWEST_KERNEL_IMAGES * torch.get_num_threads()):
-            # The kernel ends in a ReLU. Shifted this far, it cuts only where an ELU is flat.
-            shifted = convolve(part, self.centre, [first], side, bias_shift=-_FLAT_ELU_BELOW)
-            maps = shifted.permute(0, 3, 1, 2) + _FLAT_ELU_BELOW
-            for layer in later:
-                maps = layer(maps)
-            parts.append(maps.permute(0, 2, 3, 1).flatten(1))
-        return torch.cat(parts)
 
 
 class SmallConvolutions(_Convolutions):

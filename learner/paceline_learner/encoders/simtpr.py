@@ -1,7 +1,6 @@
 """SimTPR's encoder (Lee et al., 2023): 30 convolutions in nine residual blocks."""
 
 from functools import partial
-from typing import Any
 
 from torch import Tensor, nn
 
@@ -55,7 +54,4 @@ class _ResidualBlock(nn.Module):
         )
 
     def forward(self, maps: Tensor) -> Tensor:
-        layers: list[Any] = list(self.branch)  # The ReLUs keep the numbers in the weights' names.
-        widen, first_norm, _, depthwise, second_norm, _, narrow, last_norm = layers
-        wide = second_norm.then_relu(depthwise(first_norm.then_relu(widen(maps))))
-        return last_norm(narrow(wide)) + self.shortcut(maps)
+        return self.branch(maps) + self.shortcut(maps)

@@ -1,1 +1,1 @@
-"""Convolutions for a learner on a CPU, compiled by numba. They change nothing but rounding."""
+"""Convolutions and batch norm for a learner on a CPU, compiled by numba. Only rounding differs."""

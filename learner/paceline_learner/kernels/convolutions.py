@@ -18,25 +18,20 @@ _FILTER = torch.tensor(np.kron(loops.FILTER, loops.FILTER), dtype=torch.float32)
 _FLOATS_PER_THREAD = 2**19
 
 
-def convolve(
-    images: Tensor, centre: float, layers: Sequence[nn.Conv2d], side: int, bias_shift: float = 0.0
-) -> Tensor:
+def convolve(images: Tensor, centre: float, layers: Sequence[nn.Conv2d], side: int) -> Tensor:
     """(N, C, H, H) images, as images / 255 - centre, through unpadded layers and their ReLUs.
 
     Every layer has 32 outputs, and all but the first are 3×3 with stride 1. The result is the
-    top left (N, side, side, 32) of the last maps. The images get no gradient. `bias_shift` is added
-    to every bias.
+    top left (N, side, side, 32) of the last maps. The images get no gradient.
     """
     first, *later = layers
     assert images.shape[1] == first.in_channels and images.shape[2] == images.shape[3]
     reach = (side + 2 * len(later) - 1) * first.stride[0] + first.kernel_size[0]
     assert 0 < side < reach <= images.shape[2]
     assert all(layer.out_channels == CHANNELS for layer in layers)
-    assert all((*layer.kernel_size, *layer.stride) == (3, 3, 1, 1) for layer in later)
+    assert later and all((*layer.kernel_size, *layer.stride) == (3, 3, 1, 1) for layer in later)
     taps = [layer.weight.permute(2, 3, 1, 0) for layer in layers]
-    filters = torch.empty(0)
-    if later:
-        filters = _FILTER @ torch.stack(taps[1:]).view(len(later), 9, -1)
+    filters = _FILTER @ torch.stack(taps[1:]).view(len(later), 9, -1)
     return _Convolutions.apply(
         images.permute(0, 2, 3, 1).contiguous().numpy(),
         centre,
@@ -44,7 +39,7 @@ def convolve(
         side,
         taps[0].flatten(1, 2).contiguous(),
         filters.view(len(later), loops.SPAN, loops.SPAN, CHANNELS, CHANNELS),
-        torch.stack([layer.bias for layer in layers if layer.bias is not None]) + bias_shift,
+        torch.stack([layer.bias for layer in layers if layer.bias is not None]),
         torch.is_grad_enabled() and first.weight.requires_grad,
     )
 

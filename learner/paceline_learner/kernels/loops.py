@@ -121,7 +121,7 @@ def forward(
     bias_row = biases[0].repeat(first_side).reshape(CHANNELS, -1).T.copy()
     for image in range(len(images)):
         kept = hidden[image % len(hidden)]
-        maps = kept[0] if layers else output[image]
+        maps = kept[0]
         _scale(pixels, images[image], centre)
         for y in range(first_side):
             seen = patches[stride * y : stride * y + len(first)].transpose(1, 0, 2)
@@ -143,7 +143,7 @@ def forward(
                     for channel in range(CHANNELS):
                         outputs[tile, _BIAS_AT, _BIAS_AT, channel] += biases[layer + 1, channel]
                     _from_spectrum(_tile(result, start + tile, across), outputs[tile])
-        for y in range(last_side if layers else 0):
+        for y in range(last_side):
             _copy(output[image, y], last[y])
 
 

@@ -1,7 +1,6 @@
 """Linear layers with factorised Gaussian noise (Fortunato et al., 2018)."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import torch
@@ -9,26 +8,10 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from paceline_learner import ranks
-from paceline_learner.hardware.tuning import can_use_cpu_kernels
 from paceline_learner.networks.dense import dense
 
 # An actor with so many environments adds the noise to the weights, and saves one of two products.
 _FEWEST_MERGED_ROWS = 64
-_KERNEL_BATCH = 32  # The CPU's kernel holds a batch of Rainbow's published size in its registers.
-_MOST_KERNEL_THREADS = 2  # It takes one thread, so torch's own products overtake it with more.
-
-
-class _AddScaled(torch.autograd.Function):
-    """`addcmul`, whose own gradient makes a needless pass to multiply by one."""
-
-    @staticmethod
-    def forward(ctx: Any, mean: Tensor, std: Tensor, noise: Tensor) -> Tensor:
-        ctx.save_for_backward(noise)
-        return mean.addcmul(std, noise)
-
-    @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor, None]:
-        return gradient, gradient * ctx.saved_tensors[0], None
 
 
 def _signed_root(normal: Tensor) -> Tensor:
@@ -64,30 +47,10 @@ class NoisyLinear(nn.Module):
         if not self.is_noisy:
             return self.weight, self.bias
         input_noise, output_noise = (noise.flatten() for noise in self._split_noise())
-        weight = _AddScaled.apply(self.weight, self.weight_std, output_noise.outer(input_noise))
+        weight = self.weight.addcmul(self.weight_std, output_noise.outer(input_noise))
         return weight, self.bias.addcmul(self.bias_std, output_noise)
 
-    def has_kernel_for(self, batch_size: int) -> bool:
-        """Whether `forward` would add the noise as it multiplies, for less than `merged` costs."""
-        return (
-            can_use_cpu_kernels()
-            and batch_size == _KERNEL_BATCH
-            and self.training
-            and self.is_noisy
-            and (noise := self.noise).is_cpu
-            and noise.dim() == 1
-            and noise.dtype == torch.float32
-            and self.weight.shape[1] % _KERNEL_BATCH == 0
-            and torch.get_num_threads() <= _MOST_KERNEL_THREADS
-            and not torch.is_autocast_enabled("cpu")
-        )
-
     def forward(self, inputs: Tensor) -> Tensor:
-        if inputs.dim() == 2 and self.has_kernel_for(inputs.shape[0]):
-            from paceline_learner.kernels.noisy import noisy_linear
-
-            parameters = self.weight, self.weight_std, self.bias, self.bias_std
-            return noisy_linear(inputs, self.noise, *parameters)
         is_one_actor = self.training and self.noise.shape[:-1] == (1,)
         if is_one_actor and inputs.shape[-2] >= _FEWEST_MERGED_ROWS:
             return dense(inputs, *self.merged())

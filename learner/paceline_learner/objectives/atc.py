@@ -5,9 +5,7 @@ from torch import Tensor
 from paceline_learner.device_batch import DeviceBatch
 from paceline_learner.encoders.encoder import Encoder
 from paceline_learner.objectives.base import ObjectiveContext
-from paceline_learner.objectives.config import (
-    AtcConfig,
-)
+from paceline_learner.objectives.config import AtcConfig
 from paceline_learner.objectives.losses import info_nce_at_chance
 from paceline_learner.objectives.momentum import Momentum
 from paceline_learner.objectives.predictor import Predictor

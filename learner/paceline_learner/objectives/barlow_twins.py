@@ -5,9 +5,7 @@ from torch import Tensor
 from paceline_learner.device_batch import DeviceBatch
 from paceline_learner.encoders.encoder import Encoder
 from paceline_learner.objectives.comparison import Projecting
-from paceline_learner.objectives.config import (
-    BarlowTwinsConfig,
-)
+from paceline_learner.objectives.config import BarlowTwinsConfig
 from paceline_learner.objectives.losses import decorrelation
 
 

@@ -7,9 +7,7 @@ from paceline_learner.encoders.encoder import Encoder
 from paceline_learner.networks.layers import action_errors, mlp
 from paceline_learner.objectives.base import ObjectiveContext
 from paceline_learner.objectives.comparison import Comparison
-from paceline_learner.objectives.config import (
-    ComparisonConfig,
-)
+from paceline_learner.objectives.config import ComparisonConfig
 from paceline_learner.objectives.losses import action_errors_at_chance
 
 

@@ -6,9 +6,7 @@ from paceline_learner.device_batch import DeviceBatch
 from paceline_learner.encoders.encoder import Encoder
 from paceline_learner.networks.layers import mlp
 from paceline_learner.objectives.base import ObjectiveContext
-from paceline_learner.objectives.config import (
-    CurlConfig,
-)
+from paceline_learner.objectives.config import CurlConfig
 from paceline_learner.objectives.losses import info_nce_at_chance
 from paceline_learner.objectives.momentum import Momentum
 

@@ -1,9 +1,7 @@
 """Inverse dynamics: predicts the action from the states before and after it."""
 
 from paceline_learner.objectives.behaviour_cloning import BehaviourCloning
-from paceline_learner.objectives.config import (
-    InverseDynamicsConfig,
-)
+from paceline_learner.objectives.config import InverseDynamicsConfig
 
 
 class InverseDynamics(BehaviourCloning):

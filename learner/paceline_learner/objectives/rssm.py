@@ -9,9 +9,7 @@ from paceline_learner.encoders.encoder import Encoder
 from paceline_learner.networks.layers import masked_mean, mlp
 from paceline_learner.objectives.base import ObjectiveContext
 from paceline_learner.objectives.comparison import Projecting
-from paceline_learner.objectives.config import (
-    RssmConfig,
-)
+from paceline_learner.objectives.config import RssmConfig
 from paceline_learner.objectives.reconstruction import gaussian_kl, mirrored_decoder, pixel_errors
 
 _SMALLEST_STD = 0.1

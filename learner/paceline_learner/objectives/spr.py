@@ -7,9 +7,7 @@ from paceline_learner.device_batch import DeviceBatch
 from paceline_learner.encoders.encoder import Encoder
 from paceline_learner.networks.layers import masked_mean, mlp
 from paceline_learner.objectives.base import ObjectiveContext
-from paceline_learner.objectives.config import (
-    SprConfig,
-)
+from paceline_learner.objectives.config import SprConfig
 from paceline_learner.objectives.losses import cosine_distance
 from paceline_learner.objectives.momentum import Momentum
 

@@ -7,9 +7,7 @@ from paceline_learner.device_batch import DeviceBatch
 from paceline_learner.encoders.encoder import Encoder
 from paceline_learner.objectives.base import ObjectiveContext
 from paceline_learner.objectives.comparison import Comparison
-from paceline_learner.objectives.config import (
-    VaeConfig,
-)
+from paceline_learner.objectives.config import VaeConfig
 from paceline_learner.objectives.reconstruction import gaussian_kl, mirrored_decoder, pixel_errors
 
 
