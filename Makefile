@@ -9,15 +9,17 @@ WHEELS ?= .gpu-wheels
 QUICK_TESTS := tests/replay tests/learner tests/actors tests/paceline/test_settings.py \
 	$(addprefix tests/services/test_,feed.py inference.py weights.py) --ignore tests/learner/test_ranks.py
 
-.PHONY: install demo bench lint lint-deploy docs test test-quick test-long test-tools gpu-wheels gpu-check generated constraints
+.PHONY: install demo bench lint lint-deploy docs test test-quick test-long test-packages test-tools gpu-wheels gpu-check generated constraints
 
 install: $(VENV)/installed
 	@scripts/system-packages.sh run
 
-$(VENV)/installed: pyproject.toml constraints.txt
+$(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.version_info[:2] in ((3, 11), (3, 12)) or sys.exit("Paceline needs Python 3.11 or 3.12. Name one: make PYTHON=python3.12 ...")'
 	@$(PYTHON) -c 'import ensurepip' 2>/dev/null || scripts/system-packages.sh venv
 	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/installed: pyproject.toml constraints.txt | $(BIN)/pip
 	$(BIN)/pip install --quiet -c constraints.txt -e '.[all,dev]'
 	touch $@
 
@@ -59,15 +61,24 @@ $(VENV)/extras: $(VENV)/installed
 	$(BIN)/pip install --quiet -c constraints.txt -e '.[lerobot,minari,onnx,transformers,wandb,mlflow]'
 	touch $@
 
-test-tools: install $(VENV)/extras
+# It waits for the virtual environment, whose making may hold apt's lock.
+test-packages: | $(BIN)/pip
+	@scripts/system-packages.sh run
 	@scripts/system-packages.sh test
 
-lint-deploy: test-tools
+test-tools: test-packages $(VENV)/extras
+
+lint-deploy: test-packages $(VENV)/installed
 	shellcheck .ci/run deploy/*.sh scripts/*.sh tests/support/*.sh
 	$(BIN)/hadolint deploy/Dockerfile
 
+# Tests start hundreds of Pythons, each of which would otherwise compile the sources again.
+test test-quick test-long: export PYTHONDONTWRITEBYTECODE :=
+
 # Three workers fill two cores, since whole runs spend part of their time waiting.
-test: lint lint-deploy docs
+test:
+	$(MAKE) --jobs 2 test-tools
+	$(MAKE) --jobs 2 lint docs lint-deploy
 	$(BIN)/pytest --numprocesses 3 --dist worksteal $(ARGS)
 
 # For use while editing: all that needs no whole run.

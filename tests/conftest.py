@@ -32,10 +32,25 @@ def _private_environment(tmp_path_factory):
         yield
 
 
+@pytest.hookimpl(trylast=True)  # After `-m` and `-k` have chosen the tests.
 def pytest_collection_modifyitems(items):
     for item in items:
         if item.get_closest_marker("long"):
             item.add_marker(pytest.mark.timeout(LONG_TEST_SECONDS))
+    if workers := int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", 0)):
+        items[:] = _with_slow_tests_first(items, workers)
+
+
+def _with_slow_tests_first(items, workers):
+    """xdist gives each worker an equal stretch of the list. Each stretch begins with its share of
+    the slow tests, or one worker would still be at them when the others have nothing left."""
+    slow = [item for item in items if item.get_closest_marker("slow")]
+    ordered = [item for item in items if not item.get_closest_marker("slow")]
+    start = 0
+    for worker in range(workers):
+        ordered[start:start] = slow[worker::workers]
+        start += (len(items) - start) // (workers - worker)
+    return ordered
 
 
 @pytest.fixture(autouse=True)

@@ -34,7 +34,10 @@ def test_a_custom_objective_trains_a_policy_that_python_can_play(tmp_path):
     assert 0 < float(example("trained_policy.py", run, folder=tmp_path).split()[-1]) <= 200
 
 
-@pytest.mark.parametrize(("name", "loss"), [("agent", "loss/dqn"), ("encoder", "loss/critic")])
+@pytest.mark.parametrize(
+    ("name", "loss"),
+    [("agent", "loss/dqn"), pytest.param("encoder", "loss/critic", marks=pytest.mark.long)],
+)
 def test_a_custom_agent_or_encoder_trains(name, loss, tmp_path):
     assert "Return" in example(f"custom_{name}.py", folder=tmp_path)
     (run,) = (tmp_path / "runs").iterdir()
@@ -47,10 +50,12 @@ def test_a_task_that_needs_an_image_and_a_vector_is_learned(tmp_path):
     assert float(example("dict_observations.py", folder=tmp_path).split()[1]) > 3.5
 
 
+@pytest.mark.long
 def test_a_loop_of_ones_own_learns_from_the_replay(tmp_path):
     assert float(example("own_training_loop.py", folder=tmp_path).split()[-1]) > 80  # Chance: 22.
 
 
+@pytest.mark.long
 def test_a_recurrent_agent_recalls_a_cue_from_outside_the_checkout(tmp_path):
     copy = shutil.copy(EXAMPLES / "recurrent_agent.py", tmp_path)
     assert int(re.search(r"(\d+)%", example(copy, folder=tmp_path))[1]) >= 95  # Chance: 50.
@@ -73,6 +78,7 @@ def test_a_releases_example_that_has_since_been_edited_runs_unchanged(file, tmp_
     assert summary(run)["status"] == "finished" and summary(run)["updates"]
 
 
+@pytest.mark.long
 def test_optuna_drives_runs(tmp_path):
     assert "learning_rate" in example("optuna_search.py", folder=tmp_path)
     assert len(list(tmp_path.glob("runs/*/*/summary.json"))) == 3

@@ -116,7 +116,7 @@ def test_every_rank_traces_the_same_graphs(agent, aux, options, graphs, monkeypa
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize(("agent", "aux", "options"), VARIANTS)
+@pytest.mark.parametrize(("agent", "aux", "options"), quick_for(["drqv2", "rainbow", "r2d2", "dt"]))
 def test_the_cuda_fast_path_is_taken_and_follows_the_eager_one(agent, aux, options, caplog):
     torch.compiler.reset()
     options = {**options, "prioritized": not options.get("fused")}

@@ -80,6 +80,7 @@ def test_stored_states_are_those_that_the_same_weights_unroll_to(tmp_path, monke
     assert errors and all(error < 1e-5 < 0.01 < size for error, size in errors)
 
 
+@pytest.mark.slow
 def test_columns_pass_through_rays_shards_and_the_inference_server(tmp_path):
     settings = [f"{key}={value}" for key, value in OPTIONS.items() if "." in key]
     flags = ["--preset", "smoke", "--agent", OPTIONS["agent"], "--shards", 2, "--actors", 1]

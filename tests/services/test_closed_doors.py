@@ -39,6 +39,7 @@ def test_the_private_redis_wants_its_password_and_does_not_show_it(server):
     assert server.address.password not in shown
 
 
+@pytest.mark.slow
 def test_a_run_stays_on_loopback_and_keeps_its_secrets(server, tmp_path):
     out, brake, trace = tmp_path / "run", tmp_path / "brake", tmp_path / "trace"
     brake.touch()
@@ -52,10 +53,10 @@ def test_a_run_stays_on_loopback_and_keeps_its_secrets(server, tmp_path):
         "-o",
         trace,
     ]
-    arguments = [*STAMPED, "--actors", 1, "--frames", 4000, f"env.kwargs.brake={brake}"]
+    arguments = [*STAMPED, "--actors", 1, "--frames", 2000, f"env.kwargs.brake={brake}"]
     arguments += [
         "replay.samples_per_insert=1",
-        "eval.every_frames=4000",
+        "eval.every_frames=2000",
         f"weights.redis_url={server.address.url}",
     ]
     secret = server.address.password

@@ -12,6 +12,7 @@ import paceline
 from paceline.runs.launching import Watcher
 from paceline_services.distributed.supervising.awake_clock import AwakeClock
 
+pytestmark = pytest.mark.usefixtures("no_pictures")
 FAULTY = "gym:toy_envs:Faulty-v0"
 SERIAL = {"preset": "smoke", "serial": True, "env.size": 24, "eval.video": False}
 

@@ -51,6 +51,7 @@ def test_a_hung_rank_restarts_the_group(tmp_path):
     assert scene.assert_books()["restarts_by_role"] == {"learner": 1}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("workflow", ["offline", pytest.param("pretrain", marks=pytest.mark.long)])
 def test_a_run_on_data_goes_from_one_learner_to_two_and_back(workflow, tmp_path):
     data, run = tmp_path / "data", tmp_path / "run"

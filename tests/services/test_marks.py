@@ -13,9 +13,11 @@ from paceline_services.checkpoints.store import Checkpoints
 from paceline_services.planning.experience import Experience
 from paceline_services.planning.role_plans import EvaluationPlan
 
+pytestmark = pytest.mark.usefixtures("no_pictures")
 MARKS = list(range(80, 321, 80))
 
 
+@pytest.mark.slow
 def test_weights_at_a_mark_have_seen_no_later_step_and_a_pool_scores_them(tmp_path):
     arguments = [*STAMPED, "--actors", 1, "--frames", 320, "eval.every_frames=80"]
     arguments += ["eval.episodes=5", "eval.envs=2", "eval.workers=2", "replay.warmup_steps=40"]

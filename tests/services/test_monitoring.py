@@ -48,6 +48,7 @@ def assert_measurements_add_up(status):
     assert all(usage[role]["network_bytes"] > 0 for role in ("actor", "shard", "learner", "store"))
 
 
+@pytest.mark.slow
 def test_every_panel_has_data_for_two_runs_on_one_host(tmp_path):
     names = ["ray", 'serial "{x}"\n$1\\']
     arguments = [*STAMPED, "--frames", "10M", "eval.at_start=true", "eval.every_frames=10M"]

@@ -20,6 +20,7 @@ MATRIX = [(task, aux) for task in TASKS for aux in LOSSES]
 QUICK = pytest.param(TASKS[0], "taco", marks=pytest.mark.gpu, id="cuda")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("task", "aux"), [QUICK, *(pytest.param(*c, marks=pytest.mark.long) for c in MATRIX)]
 )
@@ -73,6 +74,7 @@ RAINBOW = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("arguments", "actors", "best"),
     [

@@ -10,7 +10,7 @@ import psutil
 import pytest
 import safetensors.numpy
 from runs import PACELINE, TOY, assert_orderly, resume, summary, train, wait_until
-from scene import FRAMES, MARKS, Scene, stored_stamps
+from scene import Scene, stored_stamps
 from toy_envs import logged_stamps
 
 import paceline
@@ -31,6 +31,7 @@ def replace(run, victim, how=signal.SIGKILL):
     run.until_checkpoint()  # Which needs the learner and every shard.
 
 
+@pytest.mark.slow
 def test_every_role_is_killed_and_the_run_finishes_with_balanced_books(scene):
     with train(scene.run, *scene.arguments) as run:
         run.until_updates()
@@ -120,7 +121,10 @@ def test_signals_save_and_a_resume_may_change_actors_and_shards(scene):
     assert scene.assert_books()["steps_lost"] == 0
 
 
-def test_a_killed_driver_leaves_no_process_and_a_run_that_resumes(scene):
+@pytest.mark.slow
+@pytest.mark.parametrize("is_small", [True, pytest.param(False, marks=pytest.mark.long)])
+def test_a_killed_driver_leaves_no_process_and_a_run_that_resumes(is_small, tmp_path):
+    scene = Scene(tmp_path, is_small)
     with train(scene.run, *scene.arguments) as run:
         run.until_updates()
         run.until_checkpoint()
@@ -135,12 +139,13 @@ def test_a_killed_driver_leaves_no_process_and_a_run_that_resumes(scene):
     scene.brake.unlink()
     with resume(scene.run) as run:
         run.finish()
-    assert_orderly(scene.run, MARKS)
+    assert_orderly(scene.run, scene.marks)
     stored = stored_stamps(scene.run)
-    assert len(set(stored)) == FRAMES
+    assert len(set(stored)) == scene.marks[-1]
     assert set(saved) < set(stored) <= set(logged_stamps(scene.log))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("fault", "words"),
     [

@@ -6,12 +6,14 @@ from runs import STAMPED, Command, train, wait_until
 from scene import Scene
 
 
-def test_a_live_run_grows_and_shrinks_with_its_books_and_ratio_intact(tmp_path):
-    scene = Scene(tmp_path)
+@pytest.mark.slow
+@pytest.mark.parametrize("most", [2, pytest.param(3, marks=pytest.mark.long)])
+def test_a_live_run_grows_and_shrinks_with_its_books_and_ratio_intact(most, tmp_path):
+    scene = Scene(tmp_path, is_small=most == 2)
     with train(scene.run, *scene.arguments) as run:
         run.until_updates()
         for count, code, words in [
-            (3, 0, "has 3"),
+            (most, 0, f"has {most}"),
             (500, 2, "warmup_steps"),
             (0, 2, "actor.count"),
             (1, 0, "has 1"),
@@ -24,7 +26,7 @@ def test_a_live_run_grows_and_shrinks_with_its_books_and_ratio_intact(tmp_path):
         run.finish()
     result = scene.assert_books()
     assert (result["restarts"], result["steps_lost"]) == (0, 0)
-    assert [count for _, count in result["actors_by_frame"]] == [2, 3, 1]
+    assert [count for _, count in result["actors_by_frame"]] == [most - 1, most, 1]
     assert yaml.safe_load((scene.run / "config.yaml").read_text())["actor"]["count"] == 1
     with Command("scale", scene.run, "--actors", 2) as command:
         assert "is not running" in command.finish(2).stderr

@@ -18,6 +18,7 @@ def run_with_hangs(folder, *hangs, arguments=(), task=STALLING):
     return train(folder / "run", *arguments, *waits, env=variables)
 
 
+@pytest.mark.slow
 def test_a_second_stall_ends_the_run_with_a_setting_that_avoids_it(tmp_path):
     with run_with_hangs(tmp_path, "actor.whole", "evaluator.driver") as run:
         message = " ".join(run.finish(1).stderr.split())

@@ -10,7 +10,6 @@ from paceline_replay.codec import PackedFrames, decode_frames
 from paceline_services.checkpoints.replay_archive import read_chunks
 from paceline_services.checkpoints.store import Checkpoints
 
-FRAMES = 6000
 MARKS = [1500, 3000, 4500, 6000]
 
 
@@ -27,25 +26,22 @@ def stored_stamps(run):
 class Scene:
     """A run that crawls until its brake is released."""
 
-    def __init__(self, folder):
+    def __init__(self, folder, is_small=False):
+        """It has two actors and two shards, or if it `is_small`, one of each and half the steps."""
+        count = 1 if is_small else 2
+        self.marks = MARKS[: 2 * count]
         self.run, self.log, self.brake = folder / "run", folder / "steps.log", folder / "brake"
         self.brake.touch()
         self.arguments = [
             *STAMPED,
-            *(
-                "--frames",
-                FRAMES,
-                "--shards",
-                2,
-                "eval.every_frames=1500",
-                "replay.warmup_steps=40",
-            ),
+            *("--frames", self.marks[-1], "--actors", count, "--shards", count),
+            *("eval.every_frames=1500", "replay.warmup_steps=40"),
             *("replay.samples_per_insert=1", "checkpoint.every_seconds=2"),
             *(f"env.kwargs.log={self.log}", f"env.kwargs.brake={self.brake}"),
         ]
 
     def assert_books(self, actor_kills=0):
-        result = assert_orderly(self.run, MARKS)
+        result = assert_orderly(self.run, self.marks)
         logged, stored = logged_stamps(self.log), stored_stamps(self.run)
         assert len(set(stored)) == len(stored) == result["steps_stored"]
         assert len(set(logged)) == len(logged)

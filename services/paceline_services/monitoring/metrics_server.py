@@ -10,6 +10,7 @@ from typing import Any
 from prometheus_client import CollectorRegistry, MetricsHandler
 
 _MOST_CONNECTIONS = 32  # Each holds a thread and a file of the driver, which saves checkpoints.
+_POLL_SECONDS = 0.05  # `close` waits for the next poll, at the end of every run.
 
 
 class MetricsServer(ThreadingTCPServer):
@@ -23,7 +24,7 @@ class MetricsServer(ThreadingTCPServer):
         self.address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
         super().__init__((host, port), MetricsHandler.factory(registry))
         self._newest: deque[socket.socket] = deque()
-        threading.Thread(target=self.serve_forever, daemon=True).start()
+        threading.Thread(target=self.serve_forever, args=(_POLL_SECONDS,), daemon=True).start()
 
     def process_request(self, request: Any, client_address: Any) -> None:
         self._newest.append(request)
