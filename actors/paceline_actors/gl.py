@@ -103,4 +103,4 @@ def prepare_gl() -> None:
         importlib.import_module("triton")
     # A user's script may have imported MuJoCo first, which then chose a back end with a window.
     if is_our_choice and (contexts := sys.modules.get("mujoco.gl_context")):
-        vars(sys.modules["mujoco"])["GLContext"] = importlib.reload(contexts).GLContext
+        importlib.reload(contexts)

@@ -25,16 +25,12 @@ def cheetahs(count: int) -> EnvList:
 
 
 def as_tiles(envs: EnvList) -> Draw:
-    def draw() -> list[np.ndarray]:
-        begun = [env.simulator.begin_observation() for env in envs.envs]
-        return [finish().popitem()[1] for finish in begun]
-
-    return draw
+    return lambda: list(envs.singles.frames(list(range(len(envs)))))
 
 
 def one_by_one(envs: EnvList) -> Draw:
     """Draws with dm_control's own renderer: a context and a read-back for each frame."""
-    simulators: list[Any] = [env.simulator for env in envs.envs]
+    simulators: list[Any] = [*envs.singles.simulators]
     return lambda: [each.render_with_dm_control(84, 0).transpose(2, 0, 1) for each in simulators]
 
 

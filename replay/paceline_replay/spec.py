@@ -71,6 +71,20 @@ class EnvSpec:
             return rng.integers(self.action_size, size=count)
         return rng.uniform(-1, 1, (count, self.action_size)).astype(np.float32)
 
+    def checked_actions(self, actions: np.ndarray) -> np.ndarray:
+        """Returns N actions in their stored type, with continuous ones clipped to -1 and 1.
+
+        Raises ValueError if one has another shape, is not finite, or is no discrete action's index.
+        """
+        actions = np.asarray(actions, self.action_dtype)
+        if actions.shape[1:] != self.action_shape or not (
+            0 <= actions.min() <= actions.max() < self.action_size
+            if self.discrete
+            else np.isfinite(actions).all()
+        ):
+            raise ValueError(f"The policy chose {actions!r:.80}, which does not fit {self}.")
+        return actions if self.discrete else actions.clip(-1, 1)
+
     def action_range(self, bounds: Sequence[Any] | None) -> ActionRange | None:
         """Returns the range between the lowest and the highest action, as a `robot:` task's files
         hold them."""

@@ -2,6 +2,7 @@ import cv2
 import numpy as np
 import pytest
 from ale_py import ALEInterface, roms
+from restoring import restored_from
 
 import paceline
 from paceline.settings.reading import parse_config
@@ -9,7 +10,6 @@ from paceline.settings.resolve import Layer, UserSettings
 from paceline_actors.config import EnvConfig
 from paceline_actors.envs.factory import make_group, make_list
 from paceline_actors.tasks import ATARI_ROMS, parse_task
-from paceline_base.packing import pack, unpack
 
 STICKY = {"protocol": "sticky", "grayscale": True, "action_repeat": 4, "frame_stack": 4}
 
@@ -35,7 +35,8 @@ def test_two_protocols_fill_the_first_stack_with_the_first_frame(protocol):
     assert first.any() and (first == first[-1]).all()
     stored = parse_config(f"{{format: 2, task: 'atari:Pong', env.protocol: {protocol}}}", "a run")
     request = UserSettings(Layer(None, stored))
-    assert not make_list(request.task, request.env_config(), [0]).envs[0].reset()[0][:-1].any()
+    (envs := make_list(request.task, request.env_config(), [0])).start()
+    assert not envs.observations[0, :-1].any()
 
 
 def test_a_step_is_four_plain_frames_pooled_and_resized():
@@ -119,7 +120,7 @@ def test_sticky_state_restores_in_a_later_episode():
     play(env, 50)
     observation = play(env, 80, seed=1)[-1][0]
     again = paceline.make_env("atari:SpaceInvaders", protocol="sticky")
-    assert np.array_equal(again.restore(unpack(pack(env.state()))), observation)
+    assert np.array_equal(restored_from(env, again), observation)
     assert np.array_equal(play(again, 80)[-1][0], play(env, 80)[-1][0])
 
 

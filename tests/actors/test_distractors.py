@@ -2,6 +2,7 @@ from itertools import combinations
 
 import numpy as np
 import pytest
+from restoring import restored_from
 
 import paceline
 from paceline.runs.training import check_options
@@ -10,7 +11,6 @@ from paceline_actors.config import EnvConfig
 from paceline_actors.distractor_names import DISTRACTORS
 from paceline_actors.envs.factory import make_env, make_list
 from paceline_actors.tasks import SUITES, parse_task
-from paceline_base.packing import pack, unpack
 
 SMALL = {"size": 32, "render": "draft", "frame_stack": 1}
 QUICK_TASKS = ("reacher_easy",)
@@ -120,7 +120,7 @@ def test_no_pixel_depends_on_other_environments_or_on_filming(render):
         group.start()
         together = [group.observations.copy()]
         for _ in range(2):
-            group.envs[0].render()
+            group.traits.picture()
             group.step(np.zeros((2, 1)))
             together.append(group.observations.copy())
         assert np.array_equal(frames_of(clean, 1), before)
@@ -151,5 +151,5 @@ def test_an_episode_is_restored_with_its_distractors(name):
         for _ in range(2):
             env.reset()
             last = env.step(env.action_space.sample())[0]
-        assert np.array_equal(restored.restore(unpack(pack(env.state()))), last)
+        assert np.array_equal(restored_from(env, restored), last)
         assert np.array_equal(restored.reset()[0], env.reset()[0])

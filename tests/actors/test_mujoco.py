@@ -3,13 +3,13 @@ import sys
 
 import numpy as np
 import pytest
+from restoring import restored_from
 
 import paceline
 from paceline_actors.config import EnvConfig
 from paceline_actors.envs.factory import make_env, make_list
 from paceline_actors.gl import prepare_gl
 from paceline_actors.tasks import DMC_TASKS, SUITES, parse_task
-from paceline_base.packing import pack, unpack
 
 prepare_gl()
 
@@ -146,8 +146,8 @@ def test_an_actors_frames_share_a_context_and_a_read_back_and_equal_lone_ones(ta
     config, count = EnvConfig(**settings), 9 if settings.get("size") == 480 else 3
     envs = make_list(parse_task(task), config, range(count))
     actions = np.random.default_rng(0).uniform(-1, 1, (count, envs.env_spec.action_size))
-    for index in [*range(count), 1]:
-        envs.envs[index].reset()
+    envs.start()
+    envs.start_evaluation([None if index == 1 else index for index in range(count)])
     from paceline_actors.envs.canvas import Canvas
 
     canvas = Canvas.acquire()
@@ -186,7 +186,8 @@ def test_meta_worlds_expert_solves_its_task(name):
 
     def succeeds(simulator, seed):
         simulator.reset(seed, True)
-        return any(simulator.advance(simulator.expert_action(), 0).success for _ in range(500))
+        outcomes = (simulator.advance(simulator.expert_action(), 0) for _ in range(500))
+        return any(outcome.info["success"] for outcome in outcomes)
 
     with paceline.make_env(f"metaworld:{name}") as env:
         assert any(succeeds(env.simulator, seed) for seed in range(3))
@@ -233,13 +234,12 @@ def test_a_task_runs_and_its_state_restores_in_a_later_episode(task):
             env.reset()
             for _ in range(3):
                 observation = env.step(env.action_space.sample())[0]
-        state, action = unpack(pack(env.state())), env.action_space.sample()
-        expected = env.step(action)
-    assert observation in env.observation_space
-    assert observation[-3:].std() > 1
-    with paceline.make_env(task, render="draft", size=48) as env:
-        assert np.array_equal(env.restore(state), observation)
-        result = env.step(action)
+        assert observation in env.observation_space
+        assert observation[-3:].std() > 1
+        with paceline.make_env(task, render="draft", size=48) as again:
+            assert np.array_equal(restored_from(env, again), observation)
+            action = env.action_space.sample()
+            expected, result = env.step(action), again.step(action)
     assert np.array_equal(result[0], expected[0])
     assert result[1] == expected[1]
 

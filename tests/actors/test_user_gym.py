@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from gymnasium import spaces
 from gymnasium.utils.env_checker import check_env
+from restoring import restored_from
 
 import paceline
 from paceline_actors.config import EnvConfig
@@ -180,7 +181,7 @@ def test_global_draws_follow_the_seed_alone_and_leave_the_callers_alone():
     random.seed(5), np.random.seed(5)
     same, other = started(1), started(2)
     assert play(same) == expected[0] != play(other)
-    (restored := started(1)).restore(same.state())
+    restored_from(same, restored := started(1))
     assert [play(same), play(same)] == [play(restored), play(restored)] == expected[1:]
     assert random.random() == random.Random(5).random()
     assert np.random.rand() == np.random.RandomState(5).rand()

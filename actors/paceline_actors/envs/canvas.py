@@ -10,8 +10,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-import mujoco
 import numpy as np
+from mujoco import gl_context
 from OpenGL import GL
 
 from paceline_actors.render_watch import RenderWatch
@@ -85,7 +85,7 @@ class Canvas:
 
     def __init__(self) -> None:
         self._watch = RenderWatch.of_thread()
-        self._gl = mujoco.GLContext(1, 1)  # Nothing is drawn in its own window.
+        self._gl = gl_context.GLContext(1, 1)  # Nothing is drawn in its own window.
         self._sheets: dict[int, _Sheet] = {}
         self._cameras = 0
         self.read_backs = 0

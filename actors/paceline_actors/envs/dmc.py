@@ -9,6 +9,7 @@ from dm_control import suite
 from paceline_actors.config import EnvConfig
 from paceline_actors.envs.camera import Camera
 from paceline_actors.envs.distractors import Distractors
+from paceline_actors.envs.dmc_stepping import ComposerStepper, SuiteStepper
 from paceline_actors.envs.mujoco_simulator import MujocoSimulator
 from paceline_actors.envs.simulator import Outcome
 from paceline_actors.tasks import DMC_TASKS
@@ -26,12 +27,14 @@ class DeepMindControl(MujocoSimulator):
             # The same scene and rewards as `reach_duplo_vision`, without a second rendering.
             self._env = manipulation.load("reach_duplo_features", seed=0)
             self._random = self._env.random_state
+            self._stepper: SuiteStepper | ComposerStepper = ComposerStepper(self._env)
             camera = "front_close"
         else:
             # A fixed seed here: LQR draws its model at load, and all actors must get the same.
             domain, task = DMC_TASKS[name]
             self._env = suite.load(domain, task, task_kwargs={"random": 0})
             self._random = self._env.task.random
+            self._stepper = SuiteStepper(self._env)
             camera = "2" if domain == "quadruped" else "0"
         if self.physics.model.nhfield:
             # At each reset dm_control would upload the terrain for a renderer of its own. It takes
@@ -40,10 +43,11 @@ class DeepMindControl(MujocoSimulator):
         spec = self._env.action_spec()
         self.frames_per_second = 1 / self._env.control_timestep()
         bounded = np.abs(spec.maximum) < mujoco.mjMAXVAL
-        self._low = np.where(bounded, spec.minimum, -1.0)
-        self._high = np.where(bounded, spec.maximum, 1.0)
-        self.actions = ActionRange(self._low, self._high, discrete=False)
-        self._observation = self._env.reset().observation if config.pixels is False else {}
+        low, high = np.where(bounded, spec.minimum, -1.0), np.where(bounded, spec.maximum, 1.0)
+        self.actions = ActionRange(low, high, discrete=False)
+        self._centre, self._radius = (high + low) / 2, (high - low) / 2
+        if config.pixels is False:
+            self._stepper.reset()
         self._declare_fields(self.physics.model.ptr, camera)
 
     @property
@@ -61,7 +65,7 @@ class DeepMindControl(MujocoSimulator):
 
     def reset(self, seed: int, reseed: bool) -> None:
         self._random.seed(seed)
-        self._observation = self._env.reset().observation
+        self._stepper.reset()
         for key, camera in self._cameras.items():
             # Manipulation tasks compile a new model for each episode.
             if camera.model is not self.physics.model.ptr:
@@ -74,16 +78,12 @@ class DeepMindControl(MujocoSimulator):
             self._distractors = Distractors(kinds, seed, model, data)
 
     def advance(self, action: np.ndarray, frames_left: int) -> Outcome:
-        centre, radius = (self._high + self._low) / 2, (self._high - self._low) / 2
-        step = self._env.step(centre + radius * action)
-        self._observation = step.observation
         if self._distractors:
             self._distractors.frame += 1
-        terminated = step.last() and step.discount == 0
-        return Outcome(float(step.reward), terminated, step.last() and not terminated)
+        return self._stepper.advance(self._centre + self._radius * action)
 
     def _state(self) -> np.ndarray:
-        return np.concatenate([np.ravel(values) for values in self._observation.values()])
+        return np.concatenate([*self._stepper.observation().values()], axis=None)
 
     def _proprioception(self) -> np.ndarray:
         data = self.physics.data

@@ -6,9 +6,11 @@ from pkgutil import resolve_name
 from paceline_actors.config import EnvConfig
 from paceline_actors.envs.batch import EnvBatch
 from paceline_actors.envs.env_list import EnvList
+from paceline_actors.envs.gym_list import GymList
 from paceline_actors.envs.gym_source import GymSource
 from paceline_actors.envs.multi_task import MultiTask
 from paceline_actors.envs.simulator import Simulator
+from paceline_actors.envs.simulator_list import SimulatorList
 from paceline_actors.envs.task_env import TaskEnv
 from paceline_actors.envs.user_gym import UserGym
 from paceline_actors.envs.vector_task import VectorTask
@@ -18,7 +20,7 @@ from paceline_base.errors import InputError
 from paceline_base.extras import require_extra
 
 
-def _make_simulator(task: Task, config: EnvConfig, seed: int | None) -> Simulator:
+def _make_simulator(task: Task, config: EnvConfig) -> Simulator:
     if not task.has_simulator:
         raise InputError(
             f"{task} has no simulator. Learn from its data with `paceline imitate` or `offline`."
@@ -28,25 +30,23 @@ def _make_simulator(task: Task, config: EnvConfig, seed: int | None) -> Simulato
     if task.uses_mujoco:
         prepare_gl()
     if task.members:
-        return MultiTask(task, lambda member: _make_simulator(member, config, seed))
+        return MultiTask(task, lambda member: _make_simulator(member, config))
     if task.suite in SUITES:
         return resolve_name(SUITES[task.suite].simulator)(task.name, config)
-    if task.suite == "simulated":
-        from paceline_actors.envs.simulated import Recorded
+    from paceline_actors.envs.simulated import Recorded
 
-        real = Task(task.real_suite, task.name)
-        return Recorded(real, config, lambda: make_env(real, config, seed=0))
-    if (source := GymSource(task, config, seed or 0)).is_vector:
-        source.env.close()
+    real = Task(task.real_suite, task.name)
+    return Recorded(real, config, lambda: make_env(real, config, seed=0))
+
+
+def make_env(task: Task, config: EnvConfig, seed: int | None = None) -> TaskEnv:
+    if isinstance(envs := make_list(task, config, [seed], is_trial=True), VectorTask):
+        envs.close()
         raise InputError(
             f"{task} is a vector environment, which can be trained on and scored, and this needs a "
             "single one. Name a task that makes one environment, and drop any env.vectorised."
         )
-    return UserGym(source)
-
-
-def make_env(task: Task, config: EnvConfig, seed: int | None = None) -> TaskEnv:
-    return TaskEnv(_make_simulator(task, config, seed), config, seed)
+    return TaskEnv(envs, seed)
 
 
 def make_list(
@@ -60,18 +60,22 @@ def make_list(
 
     A vector environment whose maker takes no `num_envs` has as many as it likes.
     """
-    envs: list[TaskEnv] = []
-    if task.is_gymnasium:
-        if (source := GymSource(task, config, seeds[0] or 0, len(seeds))).is_vector:
-            # Only a trial shows that the preset must leave some settings out.
-            if task.suite == "gym" and not is_trial:
-                config.require_fit_for_vector(str(task))
-            return VectorTask(source, seeds[0] or 0)
-        envs.append(TaskEnv(UserGym(source), config, seeds[0]))
-    for seed in seeds[len(envs) :]:
+    if not task.is_gymnasium:
+        simulators = []
+        for _ in seeds:
+            simulators.append(_make_simulator(task, config))
+            on_made()
+        return EnvList(SimulatorList(simulators), config, seeds)
+    if (source := GymSource(task, config, seeds[0] or 0, len(seeds))).is_vector:
+        # Only a trial shows that the preset must leave some settings out.
+        if task.suite == "gym" and not is_trial:
+            config.require_fit_for_vector(str(task))
+        return VectorTask(source, seeds[0] or 0)
+    envs = [UserGym(source)]
+    for seed in seeds[1:]:
         on_made()
-        envs.append(make_env(task, config, seed))
-    return EnvList(envs)
+        envs.append(UserGym(GymSource(task, config, seed or 0)))
+    return EnvList(GymList(envs, seeds[0] or 0), config, seeds)
 
 
 def make_group(task: Task, config: EnvConfig, seeds: Sequence[int]) -> EnvBatch:

@@ -2,7 +2,8 @@
 
 import copy
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import gymnasium
@@ -61,9 +62,17 @@ class GymSource:
         return env
 
     def call(self, what: str, function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        """Calls into the environment, with its own global generators."""
+        with self.blamed(what), self.random.installed():
+            return function(*args, **kwargs)
+
+    @contextmanager
+    def blamed(self, what: str) -> Iterator[None]:
+        """Reports what the block raises as the environment's fault, in `what`."""
         try:
-            with self.random.installed():
-                return function(*args, **kwargs)
+            yield
+        except (EnvError, InputError):
+            raise
         except (gymnasium.error.DependencyNotInstalled, ModuleNotFoundError) as error:
             raise InputError(f"{self.task} needs a package that is missing: {error}") from error
         except (Exception, SystemExit) as error:

@@ -32,12 +32,17 @@ class ScoreTap(gymnasium.Wrapper):
 
     def __init__(self, env: gymnasium.Env) -> None:
         super().__init__(env)
-        self.rewards: list[Any] = []
+        self._rewards: list[Any] = []
 
     def step(self, action: Any) -> Any:
         result = self.env.step(action)
-        self.rewards.append(result[1])
+        self._rewards.append(result[1])
         return result
+
+    def take(self) -> list[Any]:
+        """Returns the rewards that have passed since the last call."""
+        rewards, self._rewards = self._rewards, []
+        return rewards
 
 
 def _wrappers(env: gymnasium.Env) -> Iterator[gymnasium.Wrapper]:
@@ -85,10 +90,9 @@ class WrapperCheck:
             if "EpisodicLife" in type(wrapper).__name__ or own.get("terminal_on_life_loss"):
                 raise self._refusal(wrapper, _LIVES_AS_EPISODES)
 
-    def after_step(self) -> None:
-        """Looks, after the first step alone, for a mean that has moved."""
-        while self._first_means:
-            wrapper, means = self._first_means.pop()
+    def after_first_step(self) -> None:
+        """Refuses a wrapper whose mean has moved."""
+        for wrapper, means in reversed(self._first_means):
             if _input_means(wrapper) != means:
                 raise self._refusal(wrapper, _RUNNING_STATISTICS)
 

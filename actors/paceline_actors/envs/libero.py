@@ -76,7 +76,7 @@ class Libero(MujocoSimulator):
     def advance(self, action: np.ndarray, frames_left: int) -> Outcome:
         self._observation = self.env.step(action)[0]
         success = bool(self.env.check_success())
-        return Outcome(float(success), terminated=success, success=success)
+        return Outcome(float(success), terminated=success, info={"success": success})
 
     def _other_fields(self) -> dict[str, np.ndarray]:
         return super()._other_fields() | {"instruction": self._instruction}

@@ -1,6 +1,7 @@
 """Meta-World, seen from the `corner2` camera as placed by DrM (Xu et al.)."""
 
 import warnings
+from typing import Any
 
 import mujoco
 import numpy as np
@@ -9,12 +10,26 @@ from metaworld.env_dict import ALL_V3_ENVIRONMENTS
 from paceline_actors.config import EnvConfig
 from paceline_actors.envs.camera import Camera
 from paceline_actors.envs.mujoco_simulator import MujocoSimulator
-from paceline_actors.envs.simulator import Outcome, numbers_in
+from paceline_actors.envs.simulator import Outcome
 from paceline_replay.action_range import ActionRange
 
 _CAMERA = "corner2"
 _CAMERA_POSITION = (0.75, 0.075, 0.7)
 _HAND_NUMBERS = 4  # Its position, and how far it is open.
+
+
+class _QuickState:
+    """Gives a task's state to the same bits as its own method, in a quarter of the time."""
+
+    def _get_curr_obs_combined_no_goal(self: Any) -> np.ndarray:
+        state = np.zeros(_HAND_NUMBERS + self._obs_obj_max_len)
+        gap = self.data.body("rightclaw").xpos - self.data.body("leftclaw").xpos
+        state[:3], state[3] = self.get_endeff_pos(), min(np.sqrt(gap.dot(gap)) / 0.1, 1.0)
+        objects = state[_HAND_NUMBERS:].reshape(-1, 7)  # A position, then a quaternion.
+        positions = self._get_pos_objects().reshape(-1, 3)
+        objects[: len(positions), :3] = positions
+        objects[: len(positions), 3:] = self._get_quat_objects().reshape(-1, 4)
+        return state
 
 
 class MetaWorld(MujocoSimulator):
@@ -24,7 +39,7 @@ class MetaWorld(MujocoSimulator):
     def __init__(self, name: str, config: EnvConfig) -> None:
         super().__init__(config)
         self._name = f"{name}-v3"
-        self.env = ALL_V3_ENVIRONMENTS[self._name]()
+        self.env = type(self._name, (_QuickState, ALL_V3_ENVIRONMENTS[self._name]), {})()
         # Meta-World has no public switch for a new, seeded, visible goal at each reset.
         self.env._set_task_called = True
         self.env._partially_observable = False
@@ -43,12 +58,7 @@ class MetaWorld(MujocoSimulator):
 
     def advance(self, action: np.ndarray, frames_left: int) -> Outcome:
         self._observation, reward, _, truncated, info = self.env.step(action)
-        return Outcome(
-            float(reward),
-            truncated=truncated,
-            success=bool(info["success"]),
-            numbers=numbers_in(info),
-        )
+        return Outcome(reward, truncated=truncated, info=info)
 
     def expert_action(self) -> np.ndarray:
         """What Meta-World's own scripted policy would do now. It reads the simulator's state."""

@@ -2,9 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
-from numbers import Real
-from typing import Any, Literal
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
@@ -15,25 +13,22 @@ from paceline_replay.fields import Fields, Image
 from paceline_replay.spec import Padding
 
 LARGEST_NUMBER = 1e38
-# By a key of `info`, the steps at which its flag counts. The first is Meta-World's name, and the
-# second that of Gymnasium-Robotics and Stable-Baselines3.
-SUCCESS_RULES: dict[str, Literal["last", "any"]] = {"success": "any", "is_success": "last"}
 cv2.setNumThreads(0)  # Frames are too small to gain from threads.
 
 
-@dataclass
-class Outcome:
+class Outcome(NamedTuple):
+    """Holds what one frame of one simulator brought."""
+
     reward: float = 0.0
     terminated: bool = False
     truncated: bool = False
-    success: bool | None = None  # None where the task has no such notion.
-    success_rule: Literal["last", "any"] = "any"  # The steps at which its benchmark counts it.
     life_lost: bool = False
-    learning_reward: float | None = None  # If a user's wrapper makes it differ from `reward`.
-    numbers: dict[str, float] = field(default_factory=dict)  # To log, from the task's `info`.
+    info: Mapping[str, Any] | None = None  # Its numbers are logged, and `success` is judged.
 
 
-class Simulator(ABC):
+class Traits:
+    """Declares what a task observes and how it is acted in, for single and vector environments."""
+
     fields: Fields
     actions: ActionRange
     padding: Padding = "repeat"
@@ -45,6 +40,26 @@ class Simulator(ABC):
     warnings: Sequence[str] = ()  # For the user, once, before a run.
     own_module: str | None = None  # Where the class of a user's environment is defined.
 
+
+class SingleEnv(Traits, ABC):
+    """Is one environment of a list: a built-in simulator, or a user's own."""
+
+    @abstractmethod
+    def picture(self) -> np.ndarray:
+        """Returns what a person should see now, as (H, W, 3) uint8."""
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    def carried_state(self) -> bytes:
+        """Returns whatever state of the environment outlives a reset."""
+        return b""
+
+    def restore_carried_state(self, state: bytes) -> None:
+        pass
+
+
+class Simulator(SingleEnv):
     @abstractmethod
     def reset(self, seed: int, reseed: bool) -> None:
         """Start an episode that depends on `seed` and `carried_state` alone; with `reseed`, on
@@ -66,25 +81,11 @@ class Simulator(ABC):
         values = self.observe()
         return lambda: values
 
-    @abstractmethod
-    def picture(self) -> np.ndarray:
-        """What a person should see now: (H, W, 3) uint8."""
-
-    @abstractmethod
-    def close(self) -> None: ...
-
-    def choose_task(self, number: int | None) -> None:  # noqa: B027 - most have one task
+    def choose_task(self, number: int | None) -> None:
         """Which of its tasks the next episode is of. None leaves that to the seed."""
 
-    def choose_start(self, number: int | None) -> None:  # noqa: B027 - most draw theirs
+    def choose_start(self, number: int | None) -> None:
         """Which of its fixed initial states the next episode has. None leaves that to the seed."""
-
-    def carried_state(self) -> bytes:
-        """Whatever outlives a reset."""
-        return b""
-
-    def restore_carried_state(self, state: bytes) -> None:  # noqa: B027 - most carry nothing
-        pass
 
 
 def square_image(config: EnvConfig) -> Image:
@@ -108,16 +109,3 @@ def as_array(value: Any) -> np.ndarray:
     if hasattr(value, "requires_grad"):  # NumPy has no bfloat16.
         value = (value.double() if value.is_floating_point() else value).numpy(force=True)
     return np.asarray(value)
-
-
-def numbers_in(info: Mapping[Any, Any], prefix: str = "") -> dict[str, float]:
-    """Returns the finite scalars of `info`, and those of the dictionaries directly in it."""
-    numbers: dict[str, float] = {}
-    for key, value in info.items():
-        if isinstance(value, Mapping) and not prefix:
-            numbers |= numbers_in(value, f"{key}/")
-        elif hasattr(value, "item") and set(getattr(value, "shape", [0])) <= {1}:
-            value = value.item()  # An array or a tensor of one number.
-        if isinstance(value, Real | np.bool_) and abs(float(value)) < LARGEST_NUMBER:
-            numbers[f"{prefix}{key}"] = float(value)
-    return numbers

@@ -1,7 +1,7 @@
-"""The user's own Gymnasium environment, checked at every step."""
+"""One of the user's own Gymnasium environments."""
 
 from collections.abc import Mapping
-from typing import Any, Literal
+from typing import Any
 
 import gymnasium
 import numpy as np
@@ -14,14 +14,20 @@ from paceline_actors.envs.gym_actions import action_range
 from paceline_actors.envs.gym_observations import FieldReader, leaves
 from paceline_actors.envs.gym_source import GymSource
 from paceline_actors.envs.gym_wrappers import WrapperCheck, tap_score
-from paceline_actors.envs.simulator import SUCCESS_RULES, Outcome, Simulator, as_array, numbers_in
+from paceline_actors.envs.simulator import SingleEnv, as_array
 from paceline_actors.media import draw_fields
 from paceline_base.errors import InputError
 
 
-def _is_nan(value: Any) -> bool:
-    array = as_array(value)
-    return array.dtype.kind == "f" and bool(np.isnan(array).all())
+def _copied(observation: Any) -> Any:
+    """Returns a copy of an observation, with any tensors in it as arrays."""
+    if isinstance(observation, np.ndarray):
+        return observation.copy()
+    if isinstance(observation, Mapping):
+        return {key: _copied(part) for key, part in observation.items()}
+    if isinstance(observation, tuple | list):
+        return list(map(_copied, observation))
+    return observation if np.isscalar(observation) else as_array(observation).copy()
 
 
 class _ByteFrames(gymnasium.Wrapper):
@@ -44,24 +50,34 @@ class _ByteFrames(gymnasium.Wrapper):
         return (255 * frame).round().astype(np.uint8)
 
 
-class UserGym(Simulator):
+class UserGym(SingleEnv):
+    """Is called by `GymList`, which sets the global generators and checks the results.
+
+    Attributes:
+        seed: The seed of the episode under way.
+        observation: The newest observation, in the form that the environment gave it.
+    """
+
     def __init__(self, source: GymSource) -> None:
-        self._source, self._task, self._config = source, source.task, source.config
-        self._call, self._refuse, self._gl = source.call, source.refusal, source.gl
+        self.source, self._task, self._config = source, source.task, source.config
+        self._call, self._gl = source.call, source.gl
         self.env = source.env
         sees_an_image = any(leaf.image_shape for leaf in leaves(self.env.observation_space))
         if self._config.pixels and not sees_an_image:
             with self._gl.watching():
                 self.env = self._rendered()
-        self._wrapper_check = WrapperCheck(self.env, self._task)
-        self._score_tap = tap_score(self.env)
+        self._wrapper_check: WrapperCheck | None = WrapperCheck(self.env, self._task)
+        self.score_tap = tap_score(self.env)
         self.own_module = type(self.env.unwrapped).__module__
         self.found_gl = self._gl.was_needed and not self._gl.problem
         self.frames_per_second = self.env.metadata.get("render_fps") or 30.0
-        self.actions = action_range(self.env.action_space, self._task)
-        self._reader = FieldReader(self.env.observation_space, self._config, self._task)
-        self.fields, self.warnings = self._reader.fields, self._reader.warnings
-        self._observation: Any = None
+        self.action_space = self.env.action_space
+        self.actions = action_range(self.action_space, self._task)
+        self.reader = FieldReader(self.env.observation_space, self._config, self._task)
+        self.fields, self.warnings = self.reader.fields, self.reader.warnings
+        self.seed = 0
+        self.observation: Any = None
+        self._seeded_states: list[tuple[Any, Any]] = []
 
     def _rendered(self) -> Any:
         """Returns the environment wrapped to observe its rendered frames, and with `env.proprio`
@@ -73,7 +89,7 @@ class UserGym(Simulator):
                     "Drop it, to learn from what the environment observes."
                 )
             self.env.close()
-            self.env = self._source.make(render_mode="rgb_array")
+            self.env = self.source.make(render_mode="rgb_array")
         # The wrapper resets it with no seed, and Gymnasium's MuJoCo aims its camera at that state.
         self._call("reset", self.env.reset, seed=0)
         return self._call(
@@ -83,78 +99,48 @@ class UserGym(Simulator):
             not self._config.proprio,
         )
 
-    def _take_result(self, result: Any, length: int) -> list[Any]:
-        self._observation, *others = self._source.results(result, length)
-        return others
-
-    def _reward(self, value: Any) -> float:
-        number = as_array(value)
-        if number.size != 1 or number.dtype.kind not in "biuf" or not abs(number.item()) < 1e38:
-            raise self._refuse(f"the reward {value!r}, which is not a finite number")
-        return float(number.item())
-
-    def _flag(self, name: str, value: Any) -> bool:
-        """`bool` would make true of NaN, of 0.1 and of "False"."""
-        flag = as_array(False if value is None else value)
-        if flag.size != 1 or flag.dtype.kind not in "biuf" or flag.item() not in (0, 1):
-            raise self._refuse(f"{name}={value!r:.60}, which is neither true nor false")
-        return bool(flag.item())
-
-    def _success(self, info: Any) -> tuple[bool | None, Literal["last", "any"]]:
-        """Returns the success flag in `info`, and the steps at which it counts by convention. A
-        flag that is missing, None or NaN gives None."""
-        if not isinstance(info, Mapping | None):
-            raise self._refuse(f"the info {info!r:.60}, which is not a dictionary")
-        for key, rule in SUCCESS_RULES.items():
-            value = info.get(key) if info else None
-            if value is not None and not _is_nan(value):
-                return self._flag(f"info[{key!r}]", value), rule
-        return None, "any"
-
-    def reset(self, seed: int, reseed: bool) -> None:
-        self._source.random = GlobalRandom(seed)
+    def seed_global_draws(self) -> None:
+        """Seeds the global generators and the spaces from the episode's seed."""
+        self.source.random = GlobalRandom(self.seed)
         # Apart from `seed`, which gives the environment's own generator the same stream.
-        self.env.action_space.seed(seed + 1)
-        self.env.observation_space.seed(seed + 2)
-        if self._score_tap:
-            self._score_tap.rewards.clear()
-        self._take_result(self._call("reset", self.env.reset, seed=seed), 2)
+        both = spaces.Tuple([self.env.action_space, self.env.observation_space])
+        both[0].seed(self.seed + 1)
+        both[1].seed(self.seed + 2)
+        generators = [leaf.space.np_random.bit_generator for leaf in leaves(both)]
+        self._seeded_states = [(generator, generator.state) for generator in generators]
 
-    def advance(self, action: np.ndarray, frames_left: int) -> Outcome:
-        env_action: Any = self.actions.env_action(action)
-        if isinstance(self.env.action_space, spaces.Discrete):
-            env_action = int(env_action)
-        result = self._call("step", self.env.step, env_action)
-        reward, terminated, truncated, info = self._take_result(result, 5)
-        self._wrapper_check.after_step()
-        score = reward = self._reward(reward)
-        if tap := self._score_tap:
-            score, tap.rewards = sum(map(self._reward, tap.rewards), 0.0), []
-        return Outcome(
-            score,
-            self._flag("terminated", terminated),
-            self._flag("truncated", truncated),
-            *self._success(info),
-            learning_reward=reward,
-            numbers=numbers_in(info or {}),
-        )
+    @property
+    def has_sampled_a_space(self) -> bool:
+        return any(generator.state != state for generator, state in self._seeded_states)
 
-    def observe(self) -> dict[str, np.ndarray]:
-        try:
-            return self._reader.read(self._observation)
-        except ValueError as error:
-            raise self._refuse(str(error)) from None
+    def reset(self, seed: int) -> None:
+        if self.score_tap:
+            self.score_tap.take()
+        self.observation = _copied(self.source.results(self.env.reset(seed=seed), 2)[0])
+
+    def step(self, action: Any) -> tuple[Any, Any, Any, Mapping[Any, Any] | None]:
+        """Keeps the observation, and returns the reward, the two flags and `info` unchecked."""
+        result = self.env.step(action)
+        observation, reward, terminated, truncated, info = self.source.results(result, 5)
+        # The next environment may write into the same buffer or dictionary.
+        self.observation = _copied(observation)
+        if type(info) is not dict and not isinstance(info, Mapping | None):
+            raise self.source.refusal(f"the info {info!r:.60}, which is not a dictionary")
+        if self._wrapper_check:
+            self._wrapper_check.after_first_step()
+            self._wrapper_check = None
+        return reward, terminated, truncated, dict(info) if info else None
 
     def picture(self) -> np.ndarray:
         """Returns a picture for videos: the observation's one image as it came, or else a drawing
         of the images or numbers that the agent sees."""
-        leaf = self._reader.leaves[0]
+        leaf = self.reader.leaves[0]
         if not leaf.path and self.fields.lone_uint8_image and leaf.image_shape[2] in (1, 3):  # type: ignore[index]
-            image = np.atleast_3d(leaf.channels_last(as_array(self._observation)))
+            image = np.atleast_3d(leaf.channels_last(as_array(self.observation)))
             return np.broadcast_to(image, (*image.shape[:2], 3)).copy()
         if not self.fields.images and self.env.render_mode == "rgb_array":
             return np.array(self._call("render", _ByteFrames(self.env, self._gl).render))
-        return draw_fields(self.fields, self.fields.pack(self.observe()))
+        return draw_fields(self.fields, self.fields.pack(self.reader.read(self.observation)))
 
     def close(self) -> None:
         self.env.close()

@@ -61,7 +61,7 @@ def probe_here(task_name: str, config: EnvConfig) -> TaskFacts:
         with closing(make_list(task, config, [0], is_trial=True)) as envs:
             if isinstance(envs, EnvList) and "+" in task.name:  # They may not be alike.
                 for number in range(len(task.members)):
-                    envs.envs[0].reset(options={"task": number})
+                    envs.start_evaluation([None], [{"task": number}])
             frames, times = [envs.start()[0]], [uncrowded_seconds()]
             while len(frames) < KEY_FRAME_INTERVAL:
                 envs.step(envs.env_spec.random_actions(rng, len(envs)))
@@ -69,7 +69,7 @@ def probe_here(task_name: str, config: EnvConfig) -> TaskFacts:
                 times.append(uncrowded_seconds())
     except EnvError as error:
         raise RunFailedError(f"{error}\n\n{traceback.format_exc()}") from error
-    simulator = envs.envs[0].simulator if isinstance(envs, EnvList) else envs
+    simulator = envs.traits if isinstance(envs, EnvList) else envs
     gl = probe_gl() if task.uses_mujoco or simulator.found_gl else None
     suite = load_vector_suite(task.suite) if task.suite in VECTOR_SUITES else None
     return TaskFacts(
