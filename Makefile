@@ -6,6 +6,7 @@ ARGS ?=
 # The Python of the GPU machine, and where the bundle of what it lacks is put.
 GPU_PYTHON ?= 3.12
 WHEELS ?= .gpu-wheels
+WITH_SCRIPTS := PYTHONPATH="scripts$${PYTHONPATH:+:$$PYTHONPATH}"
 QUICK_TESTS := tests/replay tests/learner tests/actors tests/paceline/test_settings.py \
 	$(addprefix tests/services/test_,feed.py inference.py weights.py) --ignore tests/learner/test_ranks.py
 
@@ -46,15 +47,15 @@ docs: $(VENV)/installed
 # Where there is a network, on x86-64 Debian or Ubuntu.
 gpu-wheels:
 	@scripts/system-packages.sh bundle
-	$(PYTHON) -m paceline.gpu_check.bundle $(WHEELS) $(GPU_PYTHON)
+	$(WITH_SCRIPTS) $(PYTHON) -m gpu_check.bundle $(WHEELS) $(GPU_PYTHON)
 
 # With that bundle it installs nothing, and needs no network. Otherwise it uses the install.
 gpu-check:
 ifneq ($(wildcard $(WHEELS)/bundle.tar.xz),)
-	$(PYTHON) -m paceline.gpu_check --wheels $(WHEELS) $(ARGS)
+	$(WITH_SCRIPTS) $(PYTHON) -m gpu_check --wheels $(WHEELS) $(ARGS)
 else
 	$(MAKE) install
-	PATH="$(abspath $(BIN)):$$PATH" $(BIN)/python -m paceline.gpu_check $(ARGS)
+	PATH="$(abspath $(BIN)):$$PATH" $(WITH_SCRIPTS) $(BIN)/python -m gpu_check $(ARGS)
 endif
 
 $(VENV)/extras: $(VENV)/installed

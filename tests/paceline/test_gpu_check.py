@@ -10,11 +10,11 @@ from pathlib import Path
 import pytest
 from packaging.requirements import Requirement
 
-from paceline.gpu_check import __main__ as check
-from paceline.gpu_check.bundle import BUNDLE_NAME, listed_packages
+from gpu_check import __main__ as check
+from gpu_check.bundle import BUNDLE_NAME, listed_packages
 
 ROOT = Path(__file__).parents[2]
-WHOLE_RUN_PARTS = ["run-dmc", "run-atari", "sharing", "rendering"]
+WHOLE_RUN_PARTS = ["run-dmc", "run-atari", "simulator", "sharing", "rendering"]
 
 
 def python_with(venv, wanted):
@@ -66,6 +66,7 @@ def test_whole_runs_work_from_the_bundle_on_a_cpu(bundle, tmp_path):
     for run in (parts["run-dmc"], parts["run-atari"]):
         assert run["updates_per_second"] > 0 and run["bottleneck"] and run["actor_choice"]
         assert run["cores"]["learner"] > 0 < sum(run["profile"].values()) <= 1.001
+    assert parts["simulator"]["acting_steps_per_second"] > 0
     assert len(parts["sharing"]["runs"]) == 2
     assert parts["rendering"]["beside_updates"]["as_tiles"]["frames_per_second"] > 0
 

@@ -1,6 +1,7 @@
 """The parts of the check. Each gives its figures, a `summary`, and a `problem` if it failed."""
 
 import importlib.metadata
+import importlib.util
 import json
 import pkgutil
 import subprocess
@@ -11,9 +12,9 @@ from typing import Any
 from xml.etree import ElementTree
 
 try:
+    from gpu_check.bundle import listed_packages
     from paceline.bench.catalogue import BENCHMARKS
     from paceline.bench.rows import Options
-    from paceline.gpu_check.bundle import listed_packages
     from paceline_base.process import mark_as_started_by_paceline
     from paceline_services.system import machine
 except ModuleNotFoundError as error:
@@ -24,6 +25,7 @@ _TEST_FILES = ["learner/test_acceleration.py", "learner/test_learner.py", "servi
 _TEST_FILES += ["learner/test_ranks.py", "services/test_inference.py", "services/test_devices.py"]
 _TEST_FILES += ["services/test_host_work.py", "learner/test_monitor.py"]
 _WHOLE_RUN_TESTS = "services/test_ray_runs.py"  # They need all of Paceline installed.
+_SIMULATOR_TESTS = "actors/test_gpu_simulators.py"  # They need OpenCV.
 _MOST_TEST_WORKERS = 12
 
 
@@ -52,6 +54,7 @@ def run_tests(options: Options) -> dict[str, Any]:
     """Runs the CUDA tests. Without a GPU they run on the tests' stand-in for one."""
     is_installed = _is_installed("paceline")
     files = [*_TEST_FILES, *[_WHOLE_RUN_TESTS] * is_installed]
+    files += [_SIMULATOR_TESTS] * bool(importlib.util.find_spec("cv2"))
     workers = min(machine.core_count(), _MOST_TEST_WORKERS) if options.device == "cuda" else 0
     with tempfile.TemporaryDirectory() as folder:
         command = [sys.executable, "-m", "pytest", "-v", "--tb=short", "-p", "no:cacheprovider"]
@@ -85,9 +88,9 @@ def run_part(name: str, options: Options) -> dict[str, Any]:
     if name in BENCHMARKS:
         return time_update(options, name)
     if name.startswith("run-"):
-        return pkgutil.resolve_name("paceline.gpu_check.whole_run:check")(options, name)
-    if name in ("gather", "training", "rendering", "sharing"):
-        return pkgutil.resolve_name(f"paceline.gpu_check.{name}:check")(options)
+        return pkgutil.resolve_name("gpu_check.whole_run:check")(options, name)
+    if name in ("gather", "training", "rendering", "sharing", "simulator"):
+        return pkgutil.resolve_name(f"gpu_check.{name}:check")(options)
     return {"machine": describe_machine, "tests": run_tests}[name](options)
 
 

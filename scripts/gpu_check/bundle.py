@@ -1,7 +1,7 @@
 """Packs what the check needs into one file, for a GPU machine with no network, and unpacks it.
 
 It imports the standard library alone. Packing needs x86-64 Debian or Ubuntu, whose Redis and OpenGL
-loaders it copies: python -m paceline.gpu_check.bundle FOLDER PYTHON_VERSION
+loaders it copies. `make gpu-wheels` runs it, with a folder and a version of Python.
 """
 
 import os

@@ -5,8 +5,8 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
+from gpu_check.whole_run import NO_VIDEO, TASKS, TINY
 from paceline.bench.rows import Options
-from paceline.gpu_check.whole_run import NO_VIDEO, TASKS, TINY
 from paceline.sweeps.sweep import sweep
 from paceline_services.records.directory import RunDirectory
 

@@ -15,18 +15,20 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from paceline.gpu_check.bundle import unpack
+from gpu_check.bundle import unpack
 
 REPORT_FORMAT = 1
 _ROOT = Path(__file__).resolve().parents[2]
 # The parts import Paceline from the checkout, which need not be installed.
 _SOURCE_FOLDERS = [_ROOT, *(package.parent for package in sorted(_ROOT.glob("*/paceline_*/")))]
+_SOURCE_FOLDERS += [_ROOT / "scripts", _ROOT / "examples"]
 _SHOWN_OUTPUT_CHARACTERS = 4000
 # In the order of their worth, each with the most seconds that it may take.
 PARTS = {
     "machine": 40,
     "run-dmc": 230,
     "run-atari": 190,
+    "simulator": 200,
     "gather": 40,
     "training": 120,
     "update-drqv2": 90,
