@@ -126,6 +126,18 @@ class ActorConfig(Section):
     cpus: float = Field(
         1.0, ge=0, le=1024, description="CPUs that each actor reserves on a cluster."
     )
+    device: Literal["auto", "cpu", "cuda"] = Field(
+        "auto",
+        description="Where actors' simulators and policies run. `auto`: `cuda` for a simulator "
+        "that gives CUDA tensors, the learner's device in a serial run, and otherwise `cpu`.",
+    )
+    gpu_share: float | None = Field(
+        None,
+        ge=0.01,
+        le=1,
+        description="The fraction of a GPU, and of its memory, that each actor on `cuda` reserves. "
+        "`null`: the actors divide a quarter of `learner.gpu_share`.",
+    )
     inference: Literal["local", "server"] = Field(
         "local", description="Forward passes: `local`, or batched across actors on a `server`."
     )

@@ -18,7 +18,7 @@ _INCIDENTAL = (
     *("learner.threads", "learner.device", "learner.compile", "learner.cuda_graph"),
     *("learner.prefetch_batches", "weights.store", "weights.redis_url", "eval.video"),
     *("learner.frame_cache_gb", "eval.workers", "eval.envs", "actor.cpus"),
-    *("learner.gpu_share", "eval.device", "actor.core_budget"),
+    *("learner.gpu_share", "eval.device", "actor.core_budget", "actor.device", "actor.gpu_share"),
     *("log.", "eval.random_score", "eval.expert_score", "learner.rank_"),
 )
 _MAX_KEYS_IN_A_LABEL = 3

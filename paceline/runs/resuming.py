@@ -62,6 +62,8 @@ _CHANGEABLE_ON_RESUME = (
     "actor.cpus",
     "actor.core_budget",
     "actor.inference",
+    "actor.device",
+    "actor.gpu_share",
     "learner.count",
     "replay.shards",
     "replay.max_bytes",

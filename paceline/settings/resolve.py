@@ -196,7 +196,10 @@ class UserSettings:
         facts["task"] = [member.name_in_presets for member in task.members or [task]]
         preset = preset_settings(self.preset, workflow=self.workflow, **facts)
         if self._facts and self._facts.is_vector:
-            preset |= vector_defaults(self._facts.fixed_envs) | self._facts.default_settings
+            preset |= (
+                vector_defaults(self._facts.fixed_envs, self._facts.is_on_gpu)
+                | self._facts.default_settings
+            )
         return {key: value for key, value in preset.items() if WORKFLOWS[self.workflow].uses(key)}
 
     def _agent_name(self, fitting: list[str]) -> str:
@@ -318,6 +321,7 @@ class UserSettings:
         if fold_name(str(settings.get("learner.device", "auto"))) == "auto":
             settings["learner.device"] = "cuda" if machine.gpu_name() else "cpu"
         if WORKFLOWS[workflow].uses("actor"):
+            self._default_to_gpu_actors(settings)
             self._default_to_auto_actors(settings)
         classes = FIXED_SECTIONS | {"agent": AGENTS.config_class(agent)}
         classes |= {section: OBJECTIVES.config_class(name) for section, name in objectives.items()}
@@ -331,6 +335,15 @@ class UserSettings:
         config = self.validate("", RunConfig, top | sections)
         fixed_envs = self._facts.fixed_envs if self._facts else None
         return fitted_to_width(config, self.settings.keys(), fixed_envs)
+
+    def _default_to_gpu_actors(self, settings: Flat) -> None:
+        """Puts actors on a GPU if their simulator is there. A run has one actor on a GPU, unless
+        the user gave a number: each takes a CUDA context, and they would only take turns."""
+        device = fold_name(str(settings.get("actor.device", "auto")))
+        if device == "auto" and self._facts and self._facts.is_on_gpu:
+            device = settings["actor.device"] = "cuda"
+        if device == "cuda" and not settings.get("serial") and "actor.count" not in self.settings:
+            settings["actor.count"] = 1
 
     def _default_to_auto_actors(self, settings: Flat) -> None:
         """Makes a GPU run's actors `auto`, unless the user or the preset gave a number."""

@@ -9,14 +9,16 @@ from paceline_services.planning.config import RunConfig
 from paceline_services.planning.schedule import learner_plan
 
 _FEWEST_WIDE_ENVS = 64  # Presets were made for fewer.
+_ENVS_ON_A_GPU = 256  # A GPU takes about as long to step these as to step one.
 _WINDOWS_HELD = 4  # Of each environment, on each shard.
 _FEWEST_STEPS_BETWEEN_MARKS = 25  # Of each environment.
 
 
-def vector_defaults(fixed_envs: int | None) -> dict[str, Any]:
+def vector_defaults(fixed_envs: int | None, is_on_gpu: bool) -> dict[str, Any]:
     """Returns what replaces a preset's settings on a vector environment. `fixed_envs` is its width,
     if it cannot be given one."""
     defaults: dict[str, Any] = {"env.action_repeat": 1, "env.max_episode_frames": None}
+    defaults |= {"actor.count": 1, "actor.envs": _ENVS_ON_A_GPU} if is_on_gpu else {}
     return defaults | ({"actor.envs": fixed_envs, "eval.envs": fixed_envs} if fixed_envs else {})
 
 

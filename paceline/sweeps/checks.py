@@ -22,6 +22,7 @@ from paceline_replay.datasets.store import Dataset
 from paceline_replay.spec import EnvSpec
 from paceline_services.distributed.starting.gpu_host import GpuHost
 from paceline_services.planning.config import CHECKPOINT_ROOT_VARIABLE, RunConfig
+from paceline_services.planning.gpu_shares import gpus_needed
 from paceline_services.planning.plan import RunPlan
 from paceline_services.planning.schedule import plan_pace
 from paceline_services.planning.task_facts import TaskFacts, probe_in_child
@@ -178,7 +179,7 @@ def naming(job: Job) -> Iterator[None]:
 def size_of_run(job: Job, config: RunConfig, host: GpuHost) -> Size:
     """Returns what a run takes of its machine, with the settings that keep it within that."""
     pace, learner, actor = plan_pace(config), config.learner, config.actor
-    gpus = learner.on_cuda * learner.count * learner.gpu_share
+    gpus = gpus_needed(config)
     has_actors = not (config.from_data or config.serial)
     # Paced actors mostly wait.
     actor_cores = has_actors * (1 if pace.updates_per_step else actor.first_count)

@@ -74,11 +74,6 @@ class VectorTask:
         return int(self._env.num_envs)
 
     @property
-    def is_on_gpu(self) -> bool:
-        """Whether the simulator gives tensors on a GPU. It is known once episodes have begun."""
-        return self._frames.is_on_gpu
-
-    @property
     def observations(self) -> Array:
         return self._stacks.observations
 
@@ -163,7 +158,7 @@ class VectorTask:
     def _last_frames_on_gpu(self, info: Mapping[Any, Any]) -> UncheckedFrames | None:
         """Reads a GPU's batch of last observations before the host knows whether any episode has
         ended, so that they need no copy of their own."""
-        if not (self.is_on_gpu and self._mode is AutoresetMode.SAME_STEP):
+        if not (self._frames.is_on_gpu and self._mode is AutoresetMode.SAME_STEP):
             return None
         final = info.get(final_observation_key(info))
         return None if final is None or _is_listed(final) else self._frames.read(final)

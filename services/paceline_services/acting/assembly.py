@@ -32,8 +32,16 @@ def make_player(
 
 
 def make_actor_player(plan: ActingPlan, index: int, incarnation: int) -> "Player":
+    """Returns an actor's player, which is on a GPU if the actor's process has a share of one."""
     seed, warmup_steps = plan.seed("policy", index, incarnation), plan.pace.warmup_steps
-    return make_player(plan, plan.spec, seed, warmup_steps, index, plan.actor.first_count)
+    player = make_player(plan, plan.spec, seed, warmup_steps, index, plan.actor.first_count)
+    if plan.actor_gpu_share:
+        from paceline_learner.hardware.tuning import prepare_gpu
+        from paceline_services.acting.device_choice import move_or_refuse
+
+        gpu = prepare_gpu(0, plan.learner.tf32, plan.actor_gpu_share)  # Ray shows it only its own.
+        move_or_refuse(player, gpu, "actor.device")
+    return player
 
 
 def make_actor(

@@ -8,6 +8,7 @@ from statistics import median
 import numpy as np
 import torch
 
+from paceline_base.errors import InputError
 from paceline_learner.hardware.tuning import one_thread
 from paceline_services.acting.player import Player
 
@@ -50,6 +51,12 @@ def move_if_able(player: Player, device: torch.device) -> str | None:
         cause = str(error).strip().partition("\n")[0]
         return f"{type(player.policy).__name__} cannot act on {device} ({cause})"
     return None
+
+
+def move_or_refuse(player: Player, device: torch.device, setting: str) -> None:
+    """Moves the player to the device that a setting, such as `actor.device`, asks for."""
+    if problem := move_if_able(player, device):
+        raise InputError(f"{problem}. Use {setting}=cpu, or `numpy(force=True)` in its `act`.")
 
 
 def move_if_faster(player: Player, open_gpu: Callable[[], torch.device], rows: int) -> None:

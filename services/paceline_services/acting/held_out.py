@@ -84,15 +84,18 @@ def make_evaluator(plan: EvaluationPlan, device: str) -> Evaluator | HeldOutEval
     `device` is `cpu`, `cuda`, or `auto` for whichever the policy is faster on.
     """
     from paceline_learner.hardware.tuning import prepare_gpu
-    from paceline_services.acting.device_choice import move_if_able, move_if_faster
+    from paceline_services.acting.device_choice import move_if_faster, move_or_refuse
 
-    evaluator = Evaluator(plan) if plan.uses_simulator else HeldOutEvaluator(plan)
-    player, rows = evaluator.player, plan.eval.envs if plan.uses_simulator else 1
     learner = plan.learner
     open_gpu = partial(prepare_gpu, learner.gpu_index or 0, learner.tf32, plan.gpu_share)
-    if device == "auto":
-        move_if_faster(player, open_gpu, rows)
-    elif device != "cpu" and (problem := move_if_able(player, open_gpu())):
+    gpu = open_gpu() if device == "cuda" else None  # First, so that a simulator finds it current.
+    evaluator = Evaluator(plan) if plan.uses_simulator else HeldOutEvaluator(plan)
+    try:
+        if gpu is not None:
+            move_or_refuse(evaluator.player, gpu, "eval.device")
+        elif device == "auto":
+            move_if_faster(evaluator.player, open_gpu, plan.eval.envs if plan.uses_simulator else 1)
+    except InputError:
         evaluator.close()
-        raise InputError(f"{problem}. Use eval.device=cpu, or `numpy(force=True)` in its `act`.")
+        raise
     return evaluator

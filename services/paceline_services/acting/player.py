@@ -84,10 +84,14 @@ class Player:
                 tensor.copy_(torch.tensor(given))
 
     def share_weights(self, policy: Policy) -> None:
-        """Acts from now on with the very tensors of another policy on its device. So it needs no
-        copies to follow a learner, which changes them in place."""
-        self.policy.load_state_dict(policy.state_dict(), assign=True)
-        self._weights = self.policy.state_dict()
+        """Acts with the very tensors of another policy on its device, and copies nothing.
+
+        Call it whenever that policy has been trained, since an update may replace a tensor.
+        """
+        own, shared = self.policy.state_dict(), policy.state_dict()
+        if any(own[name].data_ptr() != tensor.data_ptr() for name, tensor in shared.items()):
+            self.policy.load_state_dict(shared, assign=True)
+            self._weights = self.policy.state_dict()
 
     def begin_episodes(self, rows: np.ndarray | None = None) -> None:
         """Starts new episodes in the given rows of the batch, or in all of them."""

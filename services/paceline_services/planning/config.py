@@ -182,19 +182,21 @@ class RunConfig(Section):
         """`eval.device`, with `auto` made `cpu` wherever there is nothing to measure.
 
         A timing on a shared GPU would let the other runs decide how this run's scores round.
+        Actors on a GPU may have their simulator there, and then evaluators need a GPU too.
         """
+        if self.eval.device == "auto" and self.actor.device == "cuda":
+            return "cuda"
         learner = self.learner
         may_use_gpu = learner.on_cuda and learner.gpu_share == 1
         is_open = may_use_gpu and not self.actor.simulated_forward_seconds
         return "cpu" if self.eval.device == "auto" and not is_open else self.eval.device
 
     @property
-    def process_gpu_share(self) -> float:
-        """The part of `learner.gpu_share` that each of the run's processes on the GPU may take."""
-        if (share := self.learner.gpu_share) == 1 or not self.uses_ray:
-            return share
-        evaluators = (self.eval.workers or 1) * (self.has_policy and self.eval.device == "cuda")
-        return share / (1 + evaluators + (self.actor.inference == "server"))
+    def actor_device(self) -> str:
+        """`actor.device`, with `auto` made the learner's in a serial run, and else `cpu`."""
+        if self.actor.device != "auto":
+            return self.actor.device
+        return "cuda" if self.serial and self.learner.on_cuda else "cpu"
 
     @property
     def uses_ray(self) -> bool:

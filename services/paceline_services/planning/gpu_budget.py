@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 from paceline_actors.config import ActorConfig, EvalConfig
 from paceline_base.errors import InputError
@@ -10,6 +11,7 @@ from paceline_learner.plan import LearnerPlan
 from paceline_replay.batch import BatchRequest
 from paceline_replay.spec import EnvSpec
 from paceline_services.planning.config import RunConfig
+from paceline_services.planning.gpu_shares import GpuShares
 from paceline_services.planning.schedule import learner_plan
 
 MOST_GPU_EVALUATORS = 4  # Unless `eval.workers` asks for more. Each holds a CUDA context.
@@ -18,6 +20,7 @@ _WORKSPACE_BYTES = 600 * 10**6  # Those of cuBLAS and cuDNN, and the diagnostics
 # Three snapshots of marks, the newest weights, those being published, and the frozen ones.
 _POLICY_COPIES = 6
 _GATHER_COPIES = 3  # A gather's temporaries, for each byte that it gives.
+_STACK_COPIES = 6  # An actor's stacks, the policy's copy of them, and that copy as floats.
 _SPARE_SHARE = 0.9  # The rest is for the allocator's gaps, and for actors' rendering contexts.
 _SHARE_FOR_MORE_BATCHES = 0.25
 
@@ -45,7 +48,7 @@ class GpuBudget:
     eval: EvalConfig
     has_policy: bool
     uses_ray: bool
-    process_gpu_share: float
+    shares: GpuShares
     spec: EnvSpec
     footprint: Footprint
     asked_cache_bytes: int  # What `learner.frame_cache_gb` takes. The default takes only spare.
@@ -56,7 +59,7 @@ class GpuBudget:
     ) -> "GpuBudget":
         return cls(
             *(learner_plan(config), config.actor, config.eval, config.has_policy, config.uses_ray),
-            *(config.process_gpu_share, spec, footprint, cache_bytes),
+            *(GpuShares.of(config), spec, footprint, cache_bytes),
         )
 
     @property
@@ -96,17 +99,21 @@ class GpuBudget:
 
     def require_fit(self, gpu_bytes: int) -> None:
         """Refuses a run that needs more than its share of a GPU of this size."""
-        parts, share = self.least_bytes, self.process_gpu_share
+        self._require_room_to_act(gpu_bytes)
+        parts, share = self.least_bytes, self.shares.learner
         if (needed := sum(parts.values())) <= share * gpu_bytes:
             return
         listed = ", ".join(f"{_gigabytes(size)} for {part}" for part, size in parts.items() if size)
         has, fixes = f"The GPU has {gpu_bytes / 1e9:.1f} GB", ["Use a larger GPU"]
         if share < 1:
-            has += (
-                f", of which learner.gpu_share={self.learner.learner.gpu_share:g} leaves the "
-                f"learner {share * gpu_bytes / 1e9:.1f} GB"
-            )
-            fixes = ["Give the run a larger share"]
+            cause = f"learner.gpu_share={self.learner.learner.gpu_share:g}"
+            cause += f", with actor.gpu_share={self.shares.actor:g}," * bool(self.shares.actor)
+            has += f", of which {cause} leaves the learner {share * gpu_bytes / 1e9:.1f} GB"
+            fixes = [
+                "Give the learner a larger share"
+                if self.shares.actor
+                else "Give the run a larger share"
+            ]
         if self.asked_cache_bytes:
             fixes.append("lower learner.frame_cache_gb")
         if self.learner.learner.prefetch_batches:
@@ -117,14 +124,56 @@ class GpuBudget:
             f"{', '.join(fixes)}, lower {size}, or share each batch among GPUs with --learners."
         )
 
+    def _acting_bytes(self, envs: int) -> int:
+        """The least that a process needs to act in so many environments, beside its simulator."""
+        stacks = envs * math.prod(self.spec.observation_shape)
+        return CONTEXT_BYTES + self.footprint.policy_bytes + _STACK_COPIES * stacks
+
+    @property
+    def least_gpu_bytes(self) -> float:
+        """The smallest GPU on which each process that has a share would fit into it."""
+        needs = [(sum(self.least_bytes.values()), self.shares.learner)]
+        needs += [(needed, share) for _, share, needed, _ in self._acting_needs]
+        return max(needed / share for needed, share in needs)
+
+    @property
+    def _acting_needs(self) -> list[tuple[str, float, int, str]]:
+        """Lists each kind of process that acts within a share of its own, with that share, the
+        bytes that it needs, and what gives it more room."""
+        if not (shares := self.shares).actor:
+            return []
+        actor = (shares.actor, self._acting_bytes(self.actor.first_envs))
+        evaluator = (shares.evaluator, self._acting_bytes(self.eval.envs))
+        needs = [
+            ("actor", *actor, "Raise actor.gpu_share, or lower actor.envs"),
+            (
+                "evaluator",
+                *evaluator,
+                "Raise learner.gpu_share, or lower actor.gpu_share or eval.workers",
+            ),
+        ]
+        return [need for need in needs if need[1]]
+
+    def _require_room_to_act(self, gpu_bytes: int) -> None:
+        for role, share, needed, fix in self._acting_needs:
+            if needed > share * gpu_bytes:
+                raise InputError(
+                    f"An {role} needs at least {_gigabytes(needed)} of GPU memory, and its share "
+                    f"of {share:.3g} gives it {share * gpu_bytes / 1e9:.1f} GB. {fix}."
+                )
+
     def _state_bytes(self, request: BatchRequest) -> int:
         return request.size * math.prod(self.spec.observation_shape)
 
-    @property
+    @cached_property
     def _requests(self) -> list[BatchRequest]:
         return [*self.learner.requests(1, measures_rank=False).values()]
 
-    @property
+    @cached_property
+    def _rank_bytes(self) -> int:
+        return (1 + _GATHER_COPIES) * self._state_bytes(self.learner.rank_request)
+
+    @cached_property
     def _batch_bytes(self) -> int:
         """The size of one update's observations. Its other columns are small beside those."""
         return sum(self._state_bytes(asked) * len(asked.window.keys) for asked in self._requests)
@@ -137,8 +186,7 @@ class GpuBudget:
         gathered = max(gathered, min(limits.ahead * gathered, GATHER_BYTES))
         # A draw's streamed frames can be as large as the batches that are gathered from them.
         held = (limits.in_flight + 2 * limits.ahead) * self._batch_bytes
-        for_rank = (1 + _GATHER_COPIES) * self._state_bytes(self.learner.rank_request)
-        return held + _GATHER_COPIES * gathered + for_rank
+        return held + _GATHER_COPIES * gathered + self._rank_bytes
 
     @property
     def _policy_copies_bytes(self) -> int:
@@ -158,5 +206,5 @@ class GpuBudget:
 
     def _others_bytes(self, processes: int) -> int:
         """Returns what so many other processes take. On a shared GPU they have their own shares."""
-        are_counted = self.uses_ray and self.learner.learner.gpu_share == 1
+        are_counted = self.uses_ray and self.shares.learner == 1
         return are_counted * processes * (CONTEXT_BYTES + self.footprint.policy_bytes)

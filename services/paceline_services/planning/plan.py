@@ -26,6 +26,7 @@ from paceline_services.planning.checks import (
 from paceline_services.planning.config import RunConfig, WeightsConfig
 from paceline_services.planning.experience import Experience
 from paceline_services.planning.gpu_budget import GpuBudget
+from paceline_services.planning.gpu_shares import GpuShares, check_actor_device
 from paceline_services.planning.memory import (
     REPLAY_MEMORY_SHARE,
     bytes_per_step,
@@ -65,6 +66,7 @@ class RunPlan:
     ) -> "RunPlan":
         check_agent_fits(config.workflow, config.agent.name, config.task, facts.spec.discrete)
         check_fields(config, facts.spec.fields)
+        check_actor_device(config, facts.is_on_gpu and not config.from_data)
         if data is not None and config.workflow in ("train", "offline"):
             check_rewards(config, data)
         check_columns(config, schema := learner_plan(config).schema(facts.spec), data)
@@ -156,7 +158,7 @@ class RunPlan:
         self,
     ) -> tuple[int, EnvSpec, Pace, Schema, ReplayConfig, WeightsConfig, float]:
         config = self.config
-        sections = (config.replay, config.weights, config.process_gpu_share)
+        sections = (config.replay, config.weights, GpuShares.of(config).learner)
         return config.seed, self.facts.spec, self.pace, self.schema, *sections
 
     @property
@@ -165,7 +167,9 @@ class RunPlan:
         rule = PriorityRule(compute, self.learner.horizon_steps) if compute else None
         config = self.config
         sections = (config.env, config.actor, config.agent, config.learner)
-        return ActingPlan(*self._shared_fields, self.task, *sections, rule)
+        return ActingPlan(
+            *self._shared_fields, self.task, *sections, rule, GpuShares.of(config).actor
+        )
 
     @property
     def for_evaluation(self) -> EvaluationPlan:

@@ -20,6 +20,7 @@ from paceline_replay.spec import EnvSpec
 from paceline_services.planning.config import RunConfig, WeightsConfig
 from paceline_services.planning.experience import Experience
 from paceline_services.planning.gpu_budget import GpuBudget
+from paceline_services.planning.gpu_shares import GpuShares
 from paceline_services.planning.seeds import derive_seed
 
 
@@ -55,7 +56,7 @@ class EvaluationPlan:
         return cls(
             *(config.seed, config.task, config.env, config.eval, config.agent, config.actor),
             learner=config.learner,
-            gpu_share=config.process_gpu_share,
+            gpu_share=GpuShares.of(config).evaluator,
             data=config.data,
             episodes_per_mark=config.episodes_per_mark,
             uses_simulator=config.uses_simulator,
@@ -89,6 +90,7 @@ class ActingPlan(_SharedPlan):
     agent: AgentConfig
     learner: LearnerConfig  # The inference server runs on the learner's device.
     priority_rule: PriorityRule | None  # None if actors give their steps no priorities.
+    actor_gpu_share: float  # What an actor's own process may take of a GPU. It is 0 on the CPU.
 
 
 @dataclass(frozen=True)

@@ -37,6 +37,7 @@ class TaskFacts:
     step_wall_seconds: float | None = None  # What one takes here.
     env_module: str | None = None  # Where the class of a `gym:` task is defined.
     is_vector: bool = False
+    is_on_gpu: bool = False  # Whether the simulator gives tensors on a GPU.
     fixed_envs: int | None = None  # The rows of a vector environment that cannot be given a number.
     # What a vector suite asks for in place of a preset's settings, by their keys.
     default_settings: dict[str, Any] = field(default_factory=dict)
@@ -51,6 +52,8 @@ class TaskFacts:
 
 
 def probe_here(task_name: str, config: EnvConfig) -> TaskFacts:
+    from paceline_actors.envs.arrays import is_on_gpu
+    from paceline_actors.envs.batch import first_observation
     from paceline_actors.envs.env_list import EnvList
     from paceline_actors.envs.factory import make_list
     from paceline_actors.gl import probe_gl
@@ -65,7 +68,7 @@ def probe_here(task_name: str, config: EnvConfig) -> TaskFacts:
             frames, times = [envs.start()[0]], [uncrowded_seconds()]
             while len(frames) < KEY_FRAME_INTERVAL:
                 envs.step(envs.env_spec.random_actions(rng, len(envs)))
-                frames.append(envs.env_spec.newest_frame(envs.observations[0]).copy())
+                frames.append(envs.env_spec.newest_frame(first_observation(envs)))
                 times.append(uncrowded_seconds())
     except EnvError as error:
         raise RunFailedError(f"{error}\n\n{traceback.format_exc()}") from error
@@ -83,6 +86,7 @@ def probe_here(task_name: str, config: EnvConfig) -> TaskFacts:
         step_wall_seconds=float(np.median(np.diff(times))) / len(envs),
         env_module=None if suite else simulator.own_module,
         is_vector=not isinstance(envs, EnvList),
+        is_on_gpu=is_on_gpu(envs.observations),
         fixed_envs=None if isinstance(envs, EnvList) else envs.fixed_envs,
         default_settings=suite.default_settings(task, config) if suite else {},
     )

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from paceline_base.errors import InputError, RunFailedError
 from paceline_learner.encoders.config import CROPPED_SUFFIX, ENCODER_LAYERS
+from paceline_services.planning.gpu_shares import require_gpus_for_actors
 from paceline_services.planning.plan import RunPlan
 from paceline_services.system import machine
 
@@ -19,6 +20,8 @@ def try_building(plan: RunPlan, is_gpu_here: bool) -> RunPlan:
     _check_parts(plan)
     if not plan.config.learner.on_cuda:
         return plan
+    if is_gpu_here:
+        require_gpus_for_actors(plan.config, len(machine.gpu_ids()))
     from paceline_learner.footprint import measure_footprint
 
     plan = replace(plan, footprint=measure_footprint(plan.learner, plan.facts.spec))

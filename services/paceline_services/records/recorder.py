@@ -279,6 +279,7 @@ class Recorder:
             "actors_running": self.actors_running,
             "actors_by_frame": run.actor_changes,
             "actor_choice": run.actor_choice,
+            "actor_device": run.actor_device,
             "eval_device": run.eval_device,
             "metrics_url": self._exporter.url if outcome == "running" else None,
             "driver_pid": os.getpid(),

@@ -29,6 +29,7 @@ class RunState:
         # A resumed run keeps what `auto` chose: its actors, and the device that it scores on.
         is_auto = config.actor.is_auto and config.uses_ray
         self.actor_choice: dict[str, Any] | None = saved.get("actor_choice") if is_auto else None
+        self.actor_device = None if plan.data else config.actor_device
         self.eval_device: str = config.evaluation_device
         if self.eval_device == "auto":
             self.eval_device = saved.get("eval_device", "auto")

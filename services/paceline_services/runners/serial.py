@@ -1,13 +1,17 @@
 """The serial runner: every role in one process, bit-for-bit repeatable on a CPU."""
 
+import logging
 import threading
 from contextlib import ExitStack
 from typing import Any
+
+from torch.nn.utils import get_total_norm
 
 from paceline_actors.actor import Actor
 from paceline_actors.envs.factory import make_list
 from paceline_replay.pacing import Pacer, Progress
 from paceline_services.acting.assembly import make_actor, make_actor_player
+from paceline_services.acting.device_choice import move_if_able, move_or_refuse
 from paceline_services.acting.player import Player
 from paceline_services.checkpoints.shard_service import ShardService
 from paceline_services.checkpoints.store import Checkpoints
@@ -16,6 +20,8 @@ from paceline_services.planning.seeds import whole_seeds
 from paceline_services.records.recorder import Recorder
 from paceline_services.records.run_state import RunState
 from paceline_services.runners.in_process import InProcessRunner
+
+log = logging.getLogger(__name__)
 
 
 class SerialRunner(InProcessRunner):
@@ -74,11 +80,32 @@ class SerialRunner(InProcessRunner):
         envs = make_list(plan.task, config.env, seeds)
         cleanup.callback(envs.close)
         policy = make_actor_player(plan, index, incarnation)
+        if self._run.actor_device == "cuda":
+            self._move_to_gpu(policy)
         if saved:
             policy.restore(saved["policy"])
         state = saved["actor"] if saved else None
         self._actors.append(make_actor(plan, envs, policy, index, incarnation, state))
         self._players.append(policy)
+
+    def _move_to_gpu(self, player: Player) -> None:
+        if self._plan.config.actor.device == "cuda":
+            move_or_refuse(player, self._updater.device, "actor.device")
+        elif problem := move_if_able(player, self._updater.device):
+            log.warning("Actors stay on the CPU: %s.", problem)
+            self._run.actor_device = "cpu"
+
+    def _give_actors_weights(self) -> None:
+        learner = self._updater.learner
+        if self._run.actor_device == "cpu":
+            weights = learner.acting_weights()
+            for player in self._players:
+                player.load(weights)
+            return
+        if not get_total_norm([*learner.agent.acting.parameters()]).isfinite():
+            learner.acting_weights()  # It raises, and names what has diverged.
+        for player in self._players:
+            player.share_weights(learner.agent.acting)
 
     def _count(self) -> None:
         self._run.shards = [shard.stats() for shard in self._shards]
@@ -113,9 +140,8 @@ class SerialRunner(InProcessRunner):
         }
         self._pacer.observe(dict.fromkeys(reports, self._incarnation), reports)
         self._pacer.grant(stored, drawable, updates, run.evaluations.last_mark)
-        weights = self._updater.learner.acting_weights()
-        for actor, policy in zip(self._actors, self._players, strict=True):
-            policy.load(weights)
+        self._give_actors_weights()
+        for actor in self._actors:
             with self._watch("actor_step"), self._hangs.stepping():
                 actor.allowance = self._pacer.allowances[actor.index][1]
                 while actor.steps < actor.allowance:

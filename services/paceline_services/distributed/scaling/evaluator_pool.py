@@ -10,6 +10,7 @@ from paceline_services.acting.evaluator import Scores, episode_batches
 from paceline_services.distributed.supervising.fleet import Fleet
 from paceline_services.distributed.supervising.worker import Worker
 from paceline_services.planning.gpu_budget import MOST_GPU_EVALUATORS
+from paceline_services.planning.gpu_shares import GpuShares
 from paceline_services.planning.plan import RunPlan
 from paceline_services.records.evaluations import Snapshot
 from paceline_services.records.recorder import Recorder
@@ -35,7 +36,7 @@ class EvaluatorPool:
         self._fleet = fleet
         self._run, self._recorder, self._evaluations = run, recorder, run.evaluations
         # A share of a GPU is divided among a fixed number of processes.
-        shares_gpu = plan.config.learner.gpu_share < 1 and self._config.device == "cuda"
+        shares_gpu = GpuShares.of(plan.config).evaluator < 1 and run.eval_device == "cuda"
         self._may_grow = self._config.workers is None and not shares_gpu
         self._core_budget = plan.config.actor.core_budget
         self._passes_sleep = plan.config.actor.simulated_forward_seconds is not None

@@ -13,6 +13,7 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 from paceline_actors.gl import egl_variables
 from paceline_services.distributed.roles.table import ROLES
 from paceline_services.distributed.starting.runtime import Cluster, gpu_resource, memory_bytes_of
+from paceline_services.planning.gpu_shares import GpuShares
 from paceline_services.planning.memory import actor_bytes
 from paceline_services.planning.plan import RunPlan
 from paceline_services.system import machine
@@ -28,6 +29,12 @@ class Placement:
     def __init__(self, plan: RunPlan, cluster: Cluster) -> None:
         self._plan = plan
         self._cluster = cluster
+        shares = GpuShares.of(plan.config)
+        # By role, the part of a GPU that each worker asks of Ray.
+        self.gpus = {
+            "learner": shares.reserved * plan.config.learner.on_cuda,
+            "actor": shares.actor,
+        }
         self._nodes: dict[str, dict[str, float]] = {}
         self._suspected_at: dict[str, float] = {}
         self._node_of: dict[tuple[str, int], str] = {}  # Each worker's, by its role and index.
@@ -117,13 +124,13 @@ class Placement:
 
     def node_for(self, role: str, index: int) -> str:
         """Returns the node on which one more worker should run, given where the others do."""
-        if ROLES[role].is_spread:
+        if ROLES[role].is_spread and not self.gpus.get(role):
             return self._emptiest_node(role)
         if role == "shard" and self._plan.spreads_shards:
             return self._roomiest_node(role, memory_bytes_of)
         if role == "learner" and index and not self._plan.config.learner.on_cuda:
             return self._roomiest_node(role, lambda has: has.get("CPU", 0))
-        return self.learner_node  # Ray moves a learner whose GPU is taken here.
+        return self.learner_node  # Ray moves a worker whose GPU is taken here.
 
     def _roomiest_node(self, role: str, amount: Callable[[dict[str, float]], float]) -> str:
         taken, learner_node = self._load[role], self.learner_node
@@ -196,14 +203,13 @@ class Placement:
             variables["RAY_EXPERIMENTAL_NOSET_CUDA_VISIBLE_DEVICES"] = "1"
         if visible_gpus is not None:
             variables["CUDA_VISIBLE_DEVICES"] = visible_gpus
-        if role == "learner":
-            if self._plan.config.learner.gpu_index is not None:
-                # Ray reserves GPUs by count alone, and would hide the one that was named.
-                variables["RAY_EXPERIMENTAL_NOSET_CUDA_VISIBLE_DEVICES"] = "1"
-            elif self._plan.config.learner.on_cuda:
-                options["num_gpus"] = gpu_resource(self._plan.config.learner.gpu_share)
-                # Follow a free GPU, if this node's is taken.
-                options["scheduling_strategy"] = NodeAffinitySchedulingStrategy(
-                    node, soft=True, _spill_on_unavailable=True
-                )
+        if role == "learner" and self._plan.config.learner.gpu_index is not None:
+            # Ray reserves GPUs by count alone, and would hide the one that was named.
+            variables["RAY_EXPERIMENTAL_NOSET_CUDA_VISIBLE_DEVICES"] = "1"
+        elif share := self.gpus.get(role):
+            options["num_gpus"] = gpu_resource(share)
+            # Follow a free GPU, if this node's is taken.
+            options["scheduling_strategy"] = NodeAffinitySchedulingStrategy(
+                node, soft=True, _spill_on_unavailable=True
+            )
         return options

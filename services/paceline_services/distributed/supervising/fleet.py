@@ -133,9 +133,10 @@ class Fleet:
         node = placement.node_for(role, index)
         self.reservations.reserve(key, placement.resources(role, node), node)
         reserved = self.reservations.node_of(key)
-        if role == "actor":
+        is_on_cpu = not placement.gpus.get(role)  # Or else it cannot follow its cores to any node.
+        if role == "actor" and is_on_cpu:
             return reserved or (node if placement.has_room(node) else None)
-        if reserved and (reserved == node or ROLES[role].is_spread):
+        if reserved and (reserved == node or (ROLES[role].is_spread and is_on_cpu)):
             return reserved
         self._release_unless_at(key, node)
         return node
