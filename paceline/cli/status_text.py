@@ -67,7 +67,7 @@ def _setup_lines(status: Status) -> list[str]:
     """Says what the run chose by itself. Runs of earlier releases have none of these keys."""
     lines = []
     if choice := status.get("actor_choice"):
-        wide = f" of up to {choice['envs']} environments" * (choice["envs"] > 1)
+        wide = f" of {choice['envs']} environments" * (choice["envs"] > 1)
         lines.append(f"Chose {counted(choice['actors'], 'actor')}{wide}: {choice['reason']}")
     if cache := status.get("compiler_cache"):
         seconds, path = status["first_update_seconds"], status["update_path"]

@@ -223,10 +223,6 @@ class Pacer:
             if outstanding > per_env or (limit - committed < size and limit != barrier):
                 return
             steps = _round_up(min(size, limit - committed), pace.envs_per_actor)
-            # A widened actor leaves the last few steps before a mark to one that is not.
-            if not (steps := steps - steps % progress.envs):
-                heapq.heappop(queue)
-                continue
             self._actors[index] = replace(progress, allowance=progress.allowance + steps)
             self.last_grants[index] = self._grants = self._grants + 1
             heapq.heapreplace(queue, (outstanding + steps / progress.envs, self._grants, index))

@@ -48,10 +48,10 @@ class Network:
 class SimulatedActor:
     def __init__(self, index, incarnation, pace, widening=1):
         self.index, self.incarnation, self.pace = index, incarnation, pace
-        self.steps = self.delivered = self.allowance = self.unflushed = self.chunks = 0
+        self.steps = self.delivered = self.allowance = self.chunks = 0
         self.streams = [
             StampedActor(SPEC, index, {}, incarnation, first_episode=1000 * env)
-            for env in range(pace.envs_per_actor * (widening if index else 1))
+            for env in range(pace.envs_per_actor * widening)
         ]
         self.outbox = deque()
 
@@ -65,14 +65,14 @@ class SimulatedActor:
             self.delivered += self.outbox.popleft().steps
 
     def work(self):
-        while not self.outbox and self.steps < self.allowance:
-            self.steps += len(self.streams)
-            self.unflushed += 1
-            if self.unflushed == self.pace.chunk_steps or self.steps >= self.allowance:
-                for stream in self.streams:
-                    self.outbox.append(replace(stream.block(self.unflushed), number=self.chunks))
-                    self.chunks += 1
-                self.unflushed = 0
+        """Hands out a chunk from each environment, and never more steps than are allowed."""
+        if self.outbox:
+            return
+        per_env, more = divmod(self.allowance - self.steps, len(self.streams))
+        for env, stream in enumerate(self.streams):
+            if steps := min(per_env + (env < more), self.pace.chunk_steps):
+                self.outbox.append(replace(stream.block(steps), number=self.chunks))
+                self.steps, self.chunks = self.steps + steps, self.chunks + 1
 
 
 def simulate(pace, actor_count, shards, rng, crashes, widening=1):
@@ -156,7 +156,7 @@ def test_every_setting_progresses_or_is_refused(
 @settings(max_examples=40)
 @given(
     ratio=st.sampled_from([None, 1, 32]),
-    actors=st.integers(2, 4),
+    actors=st.integers(1, 4),
     widening=st.sampled_from([4, 8]),
     every=st.sampled_from([101, 150, 333]),
     crashes=st.sampled_from([0, 5]),

@@ -62,9 +62,20 @@ def test_actors_that_mostly_wait_may_outnumber_the_cores():
 def test_it_widens_only_for_want_of_cores_and_only_as_far_as_that_pays():
     assert follow(cores=64, demand=2000, cpu_ms=1, shared_ms=4)[-1].envs == 1
     assert follow(cores=8, demand=2000, cpu_ms=1, shared_ms=4)[-1].envs == 4
-    assert follow(cores=8, demand=9000, cpu_ms=1, shared_ms=4)[-1].envs == 8
+    assert follow(cores=8, demand=9000, cpu_ms=1, shared_ms=4)[-1].envs == 32
     widths = [choice.envs for choice in changes(follow(cores=8, demand=9000))]
     assert widths.count(4) == 1 and widths[-1] == 1
+
+
+def test_a_lone_actor_of_cheap_environments_is_widened_as_far_as_replay_allows():
+    cheap = {"cores": 1, "demand": math.inf, "cpu_ms": 0.002, "shared_ms": 0.4}
+    assert follow(**cheap, first=Choice(1, 1))[-1].envs == 2048
+    assert follow(**cheap, first=Choice(1, 1), most_envs=500)[-1].envs == 128
+
+
+def test_a_width_that_promises_little_is_never_tried():
+    widths = {choice.envs for choice in follow(cores=8, demand=9000, cpu_ms=4, shared_ms=3)}
+    assert widths == {1, 4}
 
 
 def test_a_setting_that_limits_is_named():
@@ -195,7 +206,7 @@ def test_a_run_short_of_cores_widens_says_so_and_keeps_its_marks(tmp_path):
     options += ["eval.every_frames=20004", "eval.episodes=1", "eval.envs=1", "eval.video=false"]
     options += ["actor.core_budget=2", "env.max_episode_frames=2000"]
     with train(tmp_path, "atari:Pong", *options, "--frames", 300_060) as run:
-        run.until(lambda status: (status["actor_choice"] or {}).get("envs") == 8, "widening")
+        run.until(lambda status: (status["actor_choice"] or {}).get("envs", 1) > 4, "widening")
         assert "too few cores to keep the GPU busy" in run.finish().stderr
     result = assert_orderly(tmp_path, list(range(0, 300_061, 20_004)))
     assert result["actor_choice"]["cores_needed"] > 2 and result["steps_lost"] == 0

@@ -14,8 +14,10 @@ _HEADROOM = 1.3  # Actors that are added could supply this many times what the l
 _LEAST_SUPPLY, _MOST_SUPPLY = 1.1, 2.0  # Between these multiples, the count is left as it is.
 _MOST_CROWDING = 1.25  # So many times the actors that have cores are tolerated.
 _WINDOWS_TO_BE_SURE = 3
-_WIDTHS = (1, 4, 8)
-_LEAST_WIDENING_GAIN = 0.05  # Of the actors' CPU time for a step.
+_WIDTHS = (1, 4, 8, 32, 128, 512, 2048)
+# These are fractions of the actors' CPU time for a step. Widening restarts the actors, so it is
+# tried only if it promises the first, and is undone unless it saves the second.
+_LEAST_PROMISED_GAIN, _LEAST_WIDENING_GAIN = 0.1, 0.05
 _MOST_ACTORS_PER_CORE = 8  # For environments that mostly wait, as on a remote simulator.
 
 
@@ -34,7 +36,7 @@ class Costs:
 @dataclass(frozen=True)
 class Choice:
     actors: int
-    envs: int  # Of each actor but the first, which keeps its own number so that marks stay exact.
+    envs: int  # Of each actor.
     limit: str | None = None  # `learner`, `cores` or `settings`, once there is a measurement.
     reason: str = "nothing has been measured yet"
     actors_needed: int | None = None  # To feed the learner, were there the cores.
@@ -47,7 +49,8 @@ class ActorChooser:
     def __init__(
         self, first: Choice, may_widen: bool, most_actors: Callable[[int], tuple[int, str]]
     ) -> None:
-        """`most_actors` takes a width, and returns how many such actors fit, and why no more."""
+        """`most_actors` takes a width. It returns how many such actors fit, which may be none, and
+        why no more do."""
         self.choice = first
         self._may_widen = may_widen
         self._most_actors = most_actors
@@ -55,6 +58,7 @@ class ActorChooser:
         self._windows_with_too_many = self._windows_lacking_cores = 0
         self._has_shrunk = False
         self._before_widening: tuple[int, float] | None = None  # The width, and its CPU seconds.
+        self._call_cpu_seconds = math.inf  # What all of an actor's environments share in one step.
 
     def choose(self, costs: Costs, cores: int) -> Choice:
         """Returns the choice after one more measurement, for a run that may use so many cores."""
@@ -67,7 +71,7 @@ class ActorChooser:
         with_cores = math.ceil(min(affordable * step_seconds, _MOST_ACTORS_PER_CORE * cores))
         envs = self._width(costs, lacks_cores=affordable < demand)
         most, setting = self._most_actors(envs)
-        actors = self.choice.actors
+        actors, most = self.choice.actors, max(most, 1)
         if envs == self.choice.envs:  # Otherwise these costs are no longer those of the actors.
             actors = self._count(busy_actors, max(with_cores, 1))
         actors = min(actors, most)
@@ -111,15 +115,21 @@ class ActorChooser:
         """A wider actor shares a forward pass among more steps, which may leave cores for more."""
         envs, before = self.choice.envs, self._before_widening
         self._before_widening = None
-        if before and costs.actor_cpu_seconds > (1 - _LEAST_WIDENING_GAIN) * before[1]:
-            self._may_widen = False
-            return before[0]
+        if before:
+            saved_seconds = before[1] - costs.actor_cpu_seconds
+            if saved_seconds < _LEAST_WIDENING_GAIN * before[1]:
+                self._may_widen = False
+                return before[0]
+            self._call_cpu_seconds = saved_seconds / (1 / before[0] - 1 / envs)
         wider = next((width for width in _WIDTHS if width > envs), None)
-        # Widening restarts the actors, so one measurement alone must not bring it about.
+        # One measurement alone must not restart the actors.
         self._windows_lacking_cores = (self._windows_lacking_cores + 1) * lacks_cores
         if not (wider and self._may_widen) or self._windows_lacking_cores < _WINDOWS_TO_BE_SURE:
             return envs
-        if not 1 < self.choice.actors <= self._most_actors(wider)[0]:
+        promised_seconds = self._call_cpu_seconds * (1 / envs - 1 / wider)
+        if promised_seconds < _LEAST_PROMISED_GAIN * costs.actor_cpu_seconds:
+            return envs
+        if self.choice.actors > self._most_actors(wider)[0]:
             return envs
         self._before_widening = (envs, costs.actor_cpu_seconds)
         return wider

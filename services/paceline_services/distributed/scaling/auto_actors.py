@@ -20,6 +20,8 @@ log = logging.getLogger(__name__)
 _ACTOR_MEMORY_SHARE = 0.2  # Of one machine, most of which is replay's.
 # With less slack for each environment, grants and so chunks would be under four steps long.
 _SLACK_STEPS_PER_ENV = 8
+# Widening leaves each environment many whole episodes in the run, and several windows in replay.
+_FEWEST_STEPS_PER_ENV, _WINDOWS_HELD = 10_000, 4
 _WINDOWS_BEFORE_WARNING = 3
 # For a GPU, actors start wide: their environments share a forward pass, a copy of the weights, and
 # a read-back of frames, each of which would otherwise interrupt the learner or take a core.
@@ -45,7 +47,7 @@ class AutoActors:
             actors = min(_FIRST_GPU_ACTORS, config.actor.core_budget or _FIRST_GPU_ACTORS)
             if may_widen and actors <= self._most_actors(_FIRST_GPU_ENVS)[0]:
                 envs = _FIRST_GPU_ENVS
-        return Choice(min(actors, self._most_actors(envs)[0]), envs)
+        return Choice(max(min(actors, self._most_actors(envs)[0]), 1), envs)
 
     def _cores(self) -> int:
         cores = self._fleet.usable_cores()
@@ -78,7 +80,7 @@ class AutoActors:
         run, fleet = self._run, self._fleet
         if choice.limit and (choice.actors, choice.envs) != (run.actors, fleet.actor_envs):
             sizes = counted(choice.actors, "actor"), counted(choice.envs, "environment")
-            log.info("Scaling to %s of up to %s: %s.", *sizes, choice.reason)
+            log.info("Scaling to %s of %s: %s.", *sizes, choice.reason)
         run.set_actors(choice.actors)
         run.actor_choice, fleet.actor_envs = asdict(choice), choice.envs
         self._windows_short_of_cores += choice.limit == "cores" and choice.cores_needed is not None
@@ -100,9 +102,21 @@ class AutoActors:
 
         return bisect_left(range(1, MOST_ACTORS + 1), True, key=is_refused)
 
+    @cached_property
+    def _most_envs_after_warmup(self) -> int:
+        """The most environments of all actors together, once the warm-up no longer limits them."""
+        plan, replay = self._plan, self._plan.config.replay
+        window_steps = plan.learner.held_steps + plan.facts.spec.frame_stack
+        return min(
+            plan.pace.total_steps // _FEWEST_STEPS_PER_ENV,
+            replay.capacity // (_WINDOWS_HELD * replay.shards * window_steps),
+        )
+
     def _most_actors(self, envs: int) -> tuple[int, str]:
         config, pace = self._plan.config, self._plan.pace
         most_envs = self._most_first_width_actors * config.actor.first_envs
+        if self._run.updates and envs > config.actor.first_envs:
+            most_envs = max(most_envs, self._most_envs_after_warmup)
         limits = {"replay's warm-up and capacity allow no more actors": most_envs // envs}
         if pace.updates_per_step is not None:
             by_slack = pace.slack_steps // (_SLACK_STEPS_PER_ENV * envs)
@@ -111,4 +125,4 @@ class AutoActors:
             by_memory = int(_ACTOR_MEMORY_SHARE * machine.memory_bytes() / actor_bytes(config))
             limits["the memory holds no more actors"] = by_memory
         reason = min(limits, key=limits.__getitem__)
-        return max(limits[reason], 1), reason
+        return limits[reason], reason

@@ -38,7 +38,7 @@ class Scaler:
             self._auto.step()
         fleet, wanted = self._fleet, self._run.actors
         for actor in (actors := fleet.of_role("actor")):
-            actor.leaving |= actor.index >= wanted or actor.envs != fleet.envs_of(actor.index)
+            actor.leaving |= actor.index >= wanted or actor.envs != fleet.actor_envs
         fleet.dismiss(*(actor for actor in actors if actor.leaving and actor.news.get("stopped")))
         self._start_missing_actors()
         self._place_relays()
