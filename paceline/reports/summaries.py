@@ -21,7 +21,7 @@ from paceline.reports.intervals import Bounds, Estimate, estimate
 from paceline.reports.published import bounds_of, normalise, published_beside
 from paceline.reports.runs import LATE_MARKS, Result
 from paceline.reports.style import Style
-from paceline.reports.tables import Cell, Table
+from paceline.reports.tables import Cell, Table, interval_cells
 
 _INTERVAL = ["95% low", "95% high"]
 _RLIABLE = ["rliable low", "rliable high"]
@@ -29,12 +29,8 @@ _ALSO_DIFFERS = "also differs in"
 _LATE = f"last {LATE_MARKS} marks"
 
 
-def _ends(interval: np.ndarray | None) -> list[Cell]:
-    return [None, None] if interval is None else interval.tolist()
-
-
 def _cells(found: Estimate) -> list[Cell]:
-    return [float(found.value), *_ends(found.interval)]
+    return [float(found.value), *interval_cells(found.interval)]
 
 
 def _mean_cells(scores: np.ndarray, bounds: Bounds) -> list[Cell]:
@@ -133,7 +129,7 @@ def aggregates(comparisons: list[Comparison]) -> Table:
             row += [len(comparison.tasks), comparison.runs[label]]
             differences = comparison.also_differs_in(label)
             table.rows += [
-                [*row, name, *_cells(found), *_ends(found.rliable_interval), differences]
+                [*row, name, *_cells(found), *interval_cells(found.rliable_interval), differences]
                 for name, found in by_name.items()
             ]
     return table
@@ -150,7 +146,7 @@ def improvements(comparisons: list[Comparison], baseline: str | None) -> Table:
         for label, other in pairs:
             found = comparison.improvement(label, other)
             differences = other_differences(comparison.groups[label], comparison.groups[other])
-            numbers = [*_cells(found), *_ends(found.rliable_interval)]
+            numbers = [*_cells(found), *interval_cells(found.rliable_interval)]
             table.rows.append([comparison.name, label, other, *numbers, differences])
     return table
 

@@ -5,9 +5,16 @@ import io
 import re
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from paceline.reports import latex
 
 Cell = str | int | float | None
+
+
+def interval_cells(interval: np.ndarray | None) -> list[Cell]:
+    """Returns an interval's two ends, or two empty cells if there is none."""
+    return [None, None] if interval is None else interval.tolist()
 
 
 def show(cell: Cell) -> str:

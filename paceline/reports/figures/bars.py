@@ -18,7 +18,7 @@ from paceline.reports.figures.sheet import (
     wrapped,
 )
 from paceline.reports.style import Style, Width
-from paceline.reports.tables import Cell, Table
+from paceline.reports.tables import Table, interval_cells
 
 _STEPS = [1, 2, 2.5, 5, 10]
 _NAME_SHARE = {"column": 0.45, "page": 0.25}  # The most of the width that the rows' names take.
@@ -45,7 +45,7 @@ class Bar:
 def _data(bars: list[Bar], style: Style) -> Table:
     table = Table(["panel", "row", "method", "value", "low", "high"])
     for bar in bars:
-        ends: list[Cell] = [None, None] if bar.interval is None else bar.interval.tolist()
+        ends = interval_cells(bar.interval)
         table.rows.append([bar.panel, bar.row, style.name(bar.label), bar.value, *ends])
     return table
 

@@ -12,7 +12,7 @@ from paceline.reports.intervals import Estimate
 from paceline.reports.phrases import capitalised, seeds_of, span
 from paceline.reports.pretrained import PROBE_SCORES, RANK, mean_measures
 from paceline.reports.print_tables import layout
-from paceline.reports.tables import Cell
+from paceline.reports.tables import interval_cells
 
 _DECIMALS = 3
 
@@ -51,9 +51,7 @@ def encoder_tables(findings: Findings) -> Iterator[tuple[str, layout.PrintTable]
                     cells.append(f"${layout.number(value, 0 if measure == RANK else _DECIMALS)}$")
                     table.rows.append([method, measure, value, None, None])
             for aggregate, found in comparison.aggregates[label].items():
-                ends: list[Cell] = (
-                    [None, None] if found.interval is None else found.interval.tolist()
-                )
+                ends = interval_cells(found.interval)
                 cells.append(_with_interval(found))
                 table.rows.append([method, aggregate, float(found.value), *ends])
             body.append(latex.row([latex.escape(method), *cells]) + r"[2pt]")

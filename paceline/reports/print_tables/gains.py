@@ -13,7 +13,7 @@ from paceline.reports.findings import Findings
 from paceline.reports.groups import Protocol
 from paceline.reports.phrases import seeds_of, short_count, span
 from paceline.reports.print_tables import layout
-from paceline.reports.tables import Cell
+from paceline.reports.tables import Cell, interval_cells
 
 _AGGREGATE = "IQM"
 _CELL_CHARACTERS = 21
@@ -21,7 +21,7 @@ Rows = dict[Protocol, dict[str | None, dict[str, Gain]]]  # By protocol, task an
 
 
 def _data_row(gain: Gain) -> list[Cell]:
-    ends: list[Cell] = [None, None] if gain.interval is None else gain.interval.tolist()
+    ends = interval_cells(gain.interval)
     # A share of a score that may be negative, such as Pong's, would mean nothing.
     share = (
         gain.difference / gain.baseline_score if min(gain.baseline_score, gain.score) > 0 else None
