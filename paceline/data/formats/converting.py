@@ -1,16 +1,14 @@
 """Turns recordings with named observations into stored episodes."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from paceline.data.formats.files import blaming
 from paceline.data.formats.live_fields import LiveField, live_fields
-from paceline.data.formats.recordings import RecordedEpisode, RecordedEpisodes
+from paceline.data.formats.recordings import RecordedEpisode
 from paceline_actors.config import EnvConfig
 from paceline_actors.envs.gym_observations import FAR
 from paceline_actors.envs.simulator import to_frame
@@ -20,10 +18,8 @@ from paceline_replay.action_range import ActionRange
 from paceline_replay.columns import TERMINAL
 from paceline_replay.datasets.episode import StoredEpisode
 from paceline_replay.datasets.store import TaskInfo
-from paceline_replay.fields import INSTRUCTION, Field, Fields, Image, Text, Vector
-from paceline_replay.spec import EnvSpec
+from paceline_replay.fields import Field, Image, Text, Vector
 
-_LEAST_SPAN = 1e-6  # Between the bounds of a float image, even if it is all zeros.
 _WHOLE = "observation"  # The usual name of an observation that has no parts.
 
 
@@ -38,14 +34,6 @@ class Contents:
     has_rewards: bool
     cameras: list[str]  # All of them.
     left_out: dict[str, str]  # What the reader could not use, with the reasons.
-
-    @classmethod
-    def of(cls, recording: RecordedEpisodes, env: EnvConfig) -> "Contents":
-        """Opens only the cameras that `env` asks for, so the files of others need not be there."""
-        with blaming(recording.path), closing(recording.episodes()) as episodes:  # type: ignore[type-var]
-            if (first := next(episodes, None)) is None:
-                raise ValueError("it has no episode")
-            return cls.of_episode(first, env)
 
     @classmethod
     def of_episode(cls, first: RecordedEpisode, env: EnvConfig) -> "Contents":
@@ -82,60 +70,9 @@ class Contents:
         }
 
 
-def describe_robot(recording: RecordedEpisodes, contents: Contents, env: EnvConfig) -> TaskInfo:
-    """A task that is whatever its recordings show. Its actions are scaled to their own range."""
-    fields: dict[str, Field] = {}
-    contents.require_cameras(env.cameras)
-    floats = [name for name, frame in contents.images.items() if frame.dtype != np.uint8]
-    actions, text_bytes, bounds = _survey(recording, floats)
-    for name, frame in contents.images.items():
-        height, width, channels = frame.shape
-        # Enlarging would mix neighbours, which makes up codes in a grid of them.
-        scale = min(env.size / min(height, width), 1)
-        sides = [round(scale * side) for side in (height, width)]
-        sides = [env.size] * 2 if env.keep_aspect is False else sides
-        kind = ("float32", *bounds[name]) if name in floats else ()
-        fields[name] = Image(1 if env.grayscale and channels == 3 else channels, *sides, *kind)
-    if env.proprio or not fields:
-        fields |= {name: Vector(size) for name, size in contents.vectors.items()}
-    fields |= dict.fromkeys(contents.texts, Text(max(text_bytes, INSTRUCTION.max_bytes)))
-    if not fields:
-        raise InputError(f"{recording.path} has nothing to observe. Drop env.pixels=false.")
-    discrete, size = (actions.discrete, actions.size) if actions else (False, 1)
-    return TaskInfo(
-        spec=EnvSpec(Fields(fields), env.frame_stack, "repeat", discrete, size),
-        env=env.model_dump(),
-        action_bounds=(actions.low.tolist(), actions.high.tolist()) if actions else None,
-        steps_per_second=recording.steps_per_second,
-    )
-
-
-def _without_holes(frame: np.ndarray, far: float = 0) -> np.ndarray:
+def without_holes(frame: np.ndarray, far: float = 0) -> np.ndarray:
     """Replaces the NaN and infinity that a depth sensor writes for no reading, and for no hit."""
     return frame if frame.dtype == np.uint8 else np.nan_to_num(frame, nan=0, posinf=far, neginf=0)
-
-
-def _survey(
-    recording: RecordedEpisodes, float_images: Sequence[str]
-) -> tuple[ActionRange | None, int, dict[str, tuple[float, float]]]:
-    """Returns the actions' range, the longest text's bytes, and the bounds of these images."""
-    extremes, text_bytes, bounds = [], 0, dict.fromkeys(float_images, (0.0, _LEAST_SPAN))
-    with blaming(recording.path):
-        for episode in recording.episodes():
-            for name in float_images:
-                for frame in map(_without_holes, episode.images[name]):
-                    low, high = bounds[name]
-                    bounds[name] = min(low, float(frame.min())), max(high, float(frame.max()))
-            texts = {text for column in episode.texts.values() for text in column}
-            text_bytes = max([text_bytes, *(len(text.encode()) for text in texts)])
-            if episode.actions is not None and len(episode.actions):
-                actions = episode.actions.reshape(len(episode.actions), -1).astype(np.float32)
-                if not np.isfinite(actions).all():
-                    raise ValueError(f"an action is not finite in {episode.source}")
-                extremes += [actions.min(0), actions.max(0)]
-        if recording.action_range is not None or not extremes:
-            return recording.action_range, text_bytes, bounds
-        return ActionRange(np.min(extremes, 0), np.max(extremes, 0), False), text_bytes, bounds
 
 
 class Converter:
@@ -198,13 +135,6 @@ class Converter:
         reasons |= dict.fromkeys(contents.texts, "the task observes no such text")
         return contents.left_out | {n: reason for n, reason in reasons.items() if n not in used}
 
-    def episodes(self, recording: RecordedEpisodes) -> Iterator[StoredEpisode]:
-        with blaming(recording.path):
-            for episode in recording.episodes():
-                with blaming(episode.source):
-                    stored = self._convert(episode)
-                yield stored
-
     def _column(self, episode: RecordedEpisode, name: str, source: LiveField) -> list[np.ndarray]:
         field, first = self._spec.fields[name], source.parts[0]
         if isinstance(field, Text):
@@ -214,7 +144,7 @@ class Converter:
             far = (
                 0 if self._task.startswith("robot:") else FAR if field.high is None else field.high
             )
-            frames = (_without_holes(frame, far) for frame in episode.images[first])
+            frames = (without_holes(frame, far) for frame in episode.images[first])
             wide = np.float32 if field.dtype == "float32" else None
             column = [to_frame(np.ascontiguousarray(frame, wide), field) for frame in frames]
         else:
@@ -242,7 +172,7 @@ class Converter:
             for row in range(counts.pop())
         ]
 
-    def _convert(self, episode: RecordedEpisode) -> StoredEpisode:
+    def convert(self, episode: RecordedEpisode) -> StoredEpisode:
         frames = self.frames(episode)
         steps = len(frames) - 1 if episode.actions is None else len(episode.actions)
         if steps < 1:

@@ -1,9 +1,8 @@
 """Episodes with named observations in their own units, as formats are read and written."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
@@ -31,16 +30,6 @@ class RecordedEpisode:
     success: bool | None = None
     # Every other column, array or camera of the files, by its name there, with the reason.
     left_out: dict[str, str] = field(default_factory=dict)
-
-
-class RecordedEpisodes(Protocol):
-    """What the conversion to stored episodes needs of a reader."""
-
-    path: Path
-    steps_per_second: float | None
-    action_range: ActionRange | None
-
-    def episodes(self) -> Iterator[RecordedEpisode]: ...
 
 
 @dataclass(frozen=True)
