@@ -17,6 +17,7 @@ from paceline_replay.spec import EnvSpec
 _EPISODE, _EPISODE_STEPS, _KIND, _ENDS, _WEIGHT_VERSION = range(5)
 _STEP, _RESET, _END = range(3)
 _NO_EPISODE = -1
+_NO_ENTRIES = np.empty(0, np.int64)
 
 
 @dataclass(frozen=True)
@@ -122,34 +123,25 @@ class BlockWriter:
 
     def cut(self, most_steps: int | None = None) -> list[Block]:
         """Returns the oldest steps, or all, as a block for each shard that they belong to."""
-        labels, count = self._entries["labels"][: self._count], self._count
+        labels = self._entries["labels"][: self._count]
+        # A stable sort keeps each episode's entries in the order of time.
+        order, kept = labels[:, _EPISODE].argsort(kind="stable"), _NO_ENTRIES
         if most_steps is not None and most_steps < self.steps:
             if most_steps < 1:
                 return []
-            count = np.flatnonzero(labels[:, _KIND] == _STEP)[most_steps - 1] + 1
-        # A stable sort keeps each episode's entries in the order of time.
-        order = labels[:count, _EPISODE].argsort(kind="stable")
-        if self._shards == 1:
-            parts = [order]
-        else:
+            is_cut = _are_among_oldest(labels, most_steps)
+            order, kept = order[is_cut[order]], np.flatnonzero(~is_cut)
+        parts = [order]
+        if self._shards > 1:
             shards = shard_of(self.actor, labels[order, _EPISODE], self._shards)
             parts = [order[shards == shard] for shard in np.unique(shards)]
-        # An episode's first step may have been left behind its reset frame, for a later cut.
-        blocks, kept = [], [np.arange(count, self._count)]
-        for part in filter(len, parts):
-            layout, rows, unstarted = _lay_out(labels, part)
-            kept.insert(0, unstarted)
-            if len(layout):
-                blocks.append(self._block(layout, rows))
-        self._keep(np.sort(np.concatenate(kept)))
+        blocks = [self._block(*_lay_out(labels, part)) for part in parts if len(part)]
+        if len(kept):
+            for values in self._entries.values():
+                values[: len(kept)] = values[kept]
+        self._count = len(kept)
         self.steps -= sum(block.steps for block in blocks)
         return blocks
-
-    def _keep(self, entries: np.ndarray) -> None:
-        if len(entries):
-            for values in self._entries.values():
-                values[: len(entries)] = values[entries]
-        self._count = len(entries)
 
     def _block(self, layout: np.ndarray, rows: np.ndarray) -> Block:
         entries, labels = self._entries, self._entries["labels"]
@@ -242,18 +234,22 @@ def _label(
     return begun[:count]
 
 
+def _are_among_oldest(labels: np.ndarray, steps: int) -> np.ndarray:
+    """Returns a mask of the entries up to so many steps. A reset frame goes with its first step."""
+    oldest_steps = np.flatnonzero(labels[:, _KIND] == _STEP)[:steps]
+    is_stepped = np.isin(labels[:, _EPISODE], labels[oldest_steps, _EPISODE])
+    is_early = np.arange(len(labels)) <= oldest_steps[-1]
+    return is_early & (is_stepped | (labels[:, _KIND] != _RESET))
+
+
 @compiled
-def _lay_out(labels: np.ndarray, order: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Takes entries that are sorted by episode. Returns a block's `layout`, the entries that are
-    its rows, and those of the reset frames that no step follows yet."""
+def _lay_out(labels: np.ndarray, order: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Takes entries that are sorted by episode. Returns a block's `layout`, and the entries that
+    are its rows."""
     layout, rows = np.zeros((len(order), 4), np.int64), np.empty(len(order), np.int64)
-    unstarted, chunks, row_count, unstarted_count = np.empty(len(order), np.int64), 0, 0, 0
-    for place, entry in enumerate(order):
+    chunks = row_count = 0
+    for entry in order:
         episode, steps, kind, ends, _ = labels[entry]
-        is_last = place + 1 == len(order) or labels[order[place + 1], _EPISODE] != episode
-        if kind == _RESET and is_last:
-            unstarted[unstarted_count], unstarted_count = entry, unstarted_count + 1
-            continue
         if chunks == 0 or layout[chunks - 1, EPISODE] != episode:
             layout[chunks, EPISODE], layout[chunks, OFFSET] = episode, max(steps - 1, 0)
             chunks += 1
@@ -261,4 +257,4 @@ def _lay_out(labels: np.ndarray, order: np.ndarray) -> tuple[np.ndarray, np.ndar
             rows[row_count], row_count = entry, row_count + 1
             layout[chunks - 1, ROWS] += 1
         layout[chunks - 1, ENDS_EPISODE] = ends
-    return layout[:chunks].copy(), rows[:row_count], unstarted[:unstarted_count]
+    return layout[:chunks].copy(), rows[:row_count]

@@ -11,9 +11,10 @@ _LARGEST_PRIORITY = 1e200  # Far below where a sum could overflow.
 
 
 def check_priorities(priorities: np.ndarray) -> None:
-    valid = (priorities >= 0) & (priorities.astype(np.float64) < _LARGEST_PRIORITY)
-    if not valid.all():
-        raise ValueError(f"priorities must be finite and not negative: got {priorities[~valid][0]}")
+    # A NaN among them is both their least and their largest.
+    for extreme in (float(priorities.min(initial=0)), float(priorities.max(initial=0))):
+        if not 0 <= extreme < _LARGEST_PRIORITY:
+            raise ValueError(f"priorities must be finite and not negative: got {extreme}")
 
 
 class Priorities:

@@ -197,6 +197,11 @@ class Dataset:
         """The system reads pages as they are touched, and drops them when memory is short."""
         return np.asarray(np.memmap(self.path / EPISODES, np.uint8, "r"))
 
+    @cached_property
+    def _columns(self) -> dict[str, dict[str, Column]]:
+        """Every column of a step, for each task."""
+        return {name: Schema(task.columns).columns(task.spec) for name, task in self.tasks.items()}
+
     def read(self, entry: Entry) -> MappedEpisode:
         """Returns an episode whose frames are mapped from the file, once it has been verified."""
         data = self._mapped[entry.start :][: entry.header_bytes + entry.frame_bytes]
@@ -209,7 +214,7 @@ class Dataset:
             check_steps(task.spec, columns["actions"], columns["rewards"])
             shapes = {
                 name: (column.value_count(np.arange(entry.steps + 1)), *column.shape)
-                for name, column in Schema(task.columns).columns(task.spec).items()
+                for name, column in self._columns[entry.task].items()
             }
             agree = shapes == {name: values.shape for name, values in columns.items()}
             fills = sizes.dtype == np.int32 and sizes.sum() == entry.frame_bytes

@@ -32,14 +32,14 @@ def extra_columns(checkpoint: Checkpoint) -> dict[str, Column]:
 
 
 def _join(
-    spec: EnvSpec, extras: Mapping[str, Column], chunks: list[Chunk], surplus_steps: int = 0
+    spec: EnvSpec, declared: Mapping[str, Column], chunks: list[Chunk], surplus_steps: int = 0
 ) -> StoredEpisode:
     pixels = np.concatenate([decode_chunk(spec, c.frames, c.compressed) for c in chunks])
     steps = len(pixels) - surplus_steps - 1
     episode_steps = np.arange(steps + 1)
     columns = {
         name: np.concatenate([c.columns[name] for c in chunks])[: column.value_count(episode_steps)]
-        for name, column in Schema(extras).columns(spec).items()
+        for name, column in declared.items()
     }
     complete = chunks[-1].ends_episode and not surplus_steps
     own = (columns[name][1:] for name in STEP_COLUMNS)
@@ -66,7 +66,7 @@ def replay_episodes(
     if max_steps is not None and max_steps > stored:
         log.warning("The checkpoint has only %d steps, not %d.", stored, max_steps)
     unfinished: dict[EpisodeKey, list[Chunk]] = {}
-    orphaned_steps, extras = 0, extra_columns(checkpoint)
+    orphaned_steps, declared = 0, Schema(extra_columns(checkpoint)).columns(spec)
     for chunk in _in_order(checkpoint, storage):
         if max_steps is not None and steps >= max_steps:
             break
@@ -78,7 +78,7 @@ def replay_episodes(
         unfinished[chunk.episode_key] = [*earlier, chunk]
         surplus = 0 if max_steps is None else max(steps - max_steps, 0)
         if chunk.ends_episode or surplus:
-            yield _join(spec, extras, unfinished.pop(chunk.episode_key), surplus)
-    yield from (_join(spec, extras, chunks) for chunks in unfinished.values())
+            yield _join(spec, declared, unfinished.pop(chunk.episode_key), surplus)
+    yield from (_join(spec, declared, chunks) for chunks in unfinished.values())
     if orphaned_steps:
         log.warning("Left out %d steps whose episodes' earlier steps are gone.", orphaned_steps)

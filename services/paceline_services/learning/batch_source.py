@@ -207,17 +207,14 @@ class BatchSource:
 
     def _hand_over_outcomes(self, at_least: int) -> None:
         """Passes on what the GPU has ready, and waits for that of the first `at_least` updates."""
-        ready: list[Outcome] = []
         while self._outcomes:
             if (done := self._outcomes[0].done) is not None:
                 if self._outcomes_handed_over >= at_least and not done.query():
                     break
                 done.synchronize()
-            ready.append(self._outcomes.popleft())
+            outcome = self._outcomes.popleft()
             self._outcomes_handed_over += 1
-        for name in {name for outcome in ready for name in outcome.columns}:
-            having = [outcome for outcome in ready if name in outcome.columns]
-            values = np.concatenate([outcome.columns[name].numpy() for outcome in having])
-            if name == PRIORITY and not np.isfinite(values).all():
+            columns = {name: values.numpy() for name, values in outcome.columns.items()}
+            if PRIORITY in columns and not np.isfinite(columns[PRIORITY]).all():
                 raise NonFiniteError("the loss")
-            self.sampler.write_back(np.concatenate([o.keys for o in having]), {name: values})
+            self.sampler.write_back(outcome.keys, columns)
