@@ -12,13 +12,35 @@ from typing import Any
 
 import numpy as np
 
-from paceline.bench.costs import real_chunk, throughput_plan
 from paceline.bench.lone_shard import lone_shard
 from paceline.bench.rows import Options, interleave, timed
+from paceline.runs.training import check_options
+from paceline_actors.envs.factory import make_list
+from paceline_replay.block import ENDS_EPISODE, Block
 from paceline_replay.sampler import Sampler
 from paceline_replay.unpacking import Unpacker
+from paceline_services.acting.assembly import make_actor
+from paceline_services.acting.player import Player
+from paceline_services.planning.plan import RunPlan
+from paceline_services.planning.task_facts import probe_here
+from paceline_services.system import machine
 
 _CHUNKS, _DRAWS = 1000, 50
+
+
+def _throughput_plan() -> RunPlan:
+    config = check_options("atari:MsPacman", {"preset": "throughput", "replay.capacity": "200k"})
+    return RunPlan.build(config, probe_here(config.task, config.env), machine.memory_bytes())
+
+
+def _real_chunk(plan: RunPlan) -> Block:
+    envs = make_list(plan.task, plan.config.env, [0])
+    policy = Player(plan.config.agent, envs.env_spec, np.random.SeedSequence(0))
+    actor = make_actor(plan.for_acting, envs, policy, 0, 0)
+    while len(actor.outbox) < 3:  # Past the opening tune, when nothing moves.
+        actor.step(0, 0)
+    actor.outbox[-1].layout[:, ENDS_EPISODE] = True
+    return actor.outbox[-1]
 
 
 def _cpu_clock_of(pid: int) -> int:
@@ -27,8 +49,8 @@ def _cpu_clock_of(pid: int) -> int:
 
 
 def shard_cpu(options: Options, unit: str) -> dict[str, Any]:
-    plan = throughput_plan()
-    chunk, numbers, scale = real_chunk(plan), count(), 0.02 if options.quick else 1
+    plan = _throughput_plan()
+    chunk, numbers, scale = _real_chunk(plan), count(), 0.02 if options.quick else 1
     with lone_shard(plan) as shard:
         from paceline_services.distributed.transport import calls
 

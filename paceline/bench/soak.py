@@ -14,8 +14,14 @@ import psutil
 from paceline.bench.harness import conclude, training
 
 WRAPS = 10
-CAPACITY = 8000
+CAPACITY, WIDE_CAPACITY = 8000, 1_000_000
 GROWTH_TOLERANCE = 0.03
+_ATARI_RUN = """simulated:MsPacman --preset paper --shards 2 actor.envs=8
+    replay.samples_per_insert=0.25 eval.every_frames=32k"""
+_WIDE_RUN = """gym:CartPole-v1 --preset cpu env.vectorised=true actor.envs=4096
+    replay.samples_per_insert=null eval.every_frames=4M"""
+_EVERY_RUN = """--frames 1000M --actors 1 learner.device=cpu checkpoint.every_seconds=30
+    eval.episodes=1"""
 
 
 def megabytes_by_role(processes: list[psutil.Process], roles: dict[int, str]) -> dict[str, float]:
@@ -38,12 +44,14 @@ def has_spilled(processes: list[psutil.Process]) -> bool:
     return on_disk or "Spilled " in (session / "logs" / "raylet.out").read_text()
 
 
-def checks(summary: dict[str, Any], megabytes_by_quarter: list[int]) -> dict[str, bool]:
+def checks(
+    summary: dict[str, Any], megabytes_by_quarter: list[int], capacity: int = CAPACITY
+) -> dict[str, bool]:
     """Returns whether a run with this use of memory meets each requirement."""
     first, *_, last = megabytes_by_quarter
     return {
         "ran undisturbed": summary["status"] == "interrupted" and summary["restarts"] == 0,
-        "ten wraps": summary["steps_stored"] >= WRAPS * CAPACITY,
+        "ten wraps": summary["steps_stored"] >= WRAPS * capacity,
         "flat memory": 0 < last <= first * (1 + GROWTH_TOLERANCE),
     }
 
@@ -52,11 +60,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--out", type=Path, required=True)
     parser.add_argument("--minutes", type=float, default=20)
+    parser.add_argument("--wide", action="store_true", help="Run 4,096 CartPoles, free-running.")
     options = parser.parse_args()
-    arguments = ["simulated:MsPacman", "--preset", "paper", "--frames", "1000M", "--shards", "2"]
-    arguments += [f"replay.capacity={CAPACITY}", "replay.samples_per_insert=0.25"]
-    arguments += ["learner.device=cpu", "checkpoint.every_seconds=30", "eval.episodes=1"]
-    arguments += ["--actors", "1", "actor.envs=8", "eval.every_frames=32k"]
+    capacity, run_settings = (WIDE_CAPACITY, _WIDE_RUN) if options.wide else (CAPACITY, _ATARI_RUN)
+    arguments = [*run_settings.split(), f"replay.capacity={capacity}", *_EVERY_RUN.split()]
     samples, spilled, started = [], False, None
     with training(arguments, options.out) as run:
         for status in run.statuses(every_seconds=5):
@@ -65,10 +72,10 @@ def main() -> None:
             started = started or time.monotonic()
             family = [run.process, *run.process.children(recursive=True)]
             spilled |= has_spilled(family)
-            if status["steps_stored"] > 2 * CAPACITY:
+            if status["steps_stored"] > 2 * capacity:
                 roles = {worker["pid"]: worker["role"] for worker in status["workers"]}
                 samples.append(megabytes_by_role(family, roles))
-            wrapped = status["steps_stored"] >= WRAPS * CAPACITY
+            wrapped = status["steps_stored"] >= WRAPS * capacity
             if wrapped and time.monotonic() - started > 60 * options.minutes:
                 break
     summary = run.directory.read_status()
@@ -81,13 +88,13 @@ def main() -> None:
     saved = sum(path.stat().st_size for path in run.directory.checkpoints.rglob("*.*"))
     conclude(
         {
-            "capacity": CAPACITY,
-            "wraps": summary["steps_stored"] / CAPACITY,
+            "capacity": capacity,
+            "wraps": summary["steps_stored"] / capacity,
             "updates": summary["updates"],
             "megabytes_by_quarter_after_two_wraps": by_role,
             "checkpoint_megabytes": round(saved / 1e6),
         },
-        checks(summary, by_role["total"]) | {"no spilling": not spilled},
+        checks(summary, by_role["total"], capacity) | {"no spilling": not spilled},
     )
 
 
