@@ -53,7 +53,7 @@ class Fleet:
         self.next_incarnation = first_incarnation
         self.workers: dict[tuple[str, int], Worker] = {}
         self.roster: dict[int, int] = {}  # Each actor's lowest incarnation that may still act.
-        self.actor_envs = plan.config.actor.first_envs  # Of each new actor but the first.
+        self.actor_envs = plan.config.actor.first_envs  # Of each new actor.
         self._awaiting_gpu: set[tuple[str, int]] = set()  # Until the learner says which it has.
         self._versions = machine.versions()
         weights = plan.config.weights
@@ -101,7 +101,7 @@ class Fleet:
             threads=self.placement.threads(role),
             search_path=tuple(map(os.path.abspath, sys.path)),
             meeting_place=self._meeting_place.address if self._meeting_place else None,
-            envs=self.envs_of(index),
+            envs=self.actor_envs,
             eval_device=self._run.eval_device,
         )
         options = self.placement.options(role, node, visible_gpus)
@@ -116,10 +116,6 @@ class Fleet:
         if role == "evaluator":
             return self._run.eval_device != "cpu"
         return role == "inference" and self._plan.config.learner.on_cuda
-
-    def envs_of(self, actor: int) -> int:
-        """The first actor is never widened, so it can take the last few steps before a mark."""
-        return self.actor_envs if actor else self._plan.config.actor.first_envs
 
     def usable_cores(self) -> int:
         """Returns the cores that the run has. On a shared cluster, that leaves out other jobs'."""
