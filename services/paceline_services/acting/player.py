@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from paceline_actors.envs.arrays import Array, upload
 from paceline_learner.agents.registry import make_policy
 from paceline_learner.config import AgentConfig
-from paceline_learner.device_batch import Observations, unpack_observations
+from paceline_learner.device_batch import Observations, map_fields, unpack_observations
 from paceline_learner.policy import Mode, Policy, State
 from paceline_learner.state import to_arrays
 from paceline_replay.columns import Columns
@@ -114,10 +114,13 @@ class Player:
 
     def unpacked(self, observations: Array) -> Observations:
         """Returns stacked frames as the tensors that the policy takes, on its device."""
-        # Either way it is a copy, since a policy may remember what the next step writes over.
+        # Every way makes a copy, since a policy may remember what the next step writes over.
+        fields, device = self._spec.fields, self.device
         if torch.is_tensor(observations):
-            return unpack_observations(self._spec.fields, observations.to(self.device, copy=True))
-        return unpack_observations(self._spec.fields, upload(observations, self.device))
+            return unpack_observations(fields, observations.to(device, copy=True))
+        if device.type == "cpu":  # NumPy cuts small arrays apart several times as fast as torch.
+            return map_fields(lambda values: upload(values, device), fields.unpack(observations))
+        return unpack_observations(fields, upload(observations, device))
 
     @torch.no_grad()
     def act(self, observations: Observations, rows: int, mode: Mode | None = None) -> np.ndarray:
@@ -152,12 +155,12 @@ class Player:
             )
         return actions if spec.discrete else actions.clip(-1, 1).astype(np.float32, copy=False)
 
-    @torch.no_grad()
     def observe(self, actions: np.ndarray, rewards: ArrayLike) -> None:
         """The actions that were really taken, and their learning rewards."""
         if self._state:
             self._state = self.observed(self._state, actions, rewards)
 
+    @torch.no_grad()
     def observed(self, state: State, actions: np.ndarray, rewards: ArrayLike) -> State:
         """Returns the state once these actions were taken, and earned these learning rewards."""
         earned = upload(np.asarray(rewards, np.float64), self.device)
