@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 import torch
+from batched_simulator import Reach
 from runs import Command, assert_orderly, summary, train
 from standin_gpu.state import thread
 
@@ -116,6 +117,21 @@ def test_a_serial_run_acts_on_the_learners_own_weights_and_is_scored(
     assert_orderly(tmp_path, [200, 400], episodes=4)
     scores = paceline.evaluate(run, episodes=3)
     assert len(scores["returns"]) == 3 and 0 < max(scores["returns"]) <= 12
+
+
+@pytest.mark.standin
+@pytest.mark.long
+def test_a_simulators_draws_in_evaluation_leave_a_serial_learner_alone(
+    tmp_path, monkeypatch, no_pictures
+):
+    step = Reach.step
+    monkeypatch.setattr(Reach, "step", lambda *a: (torch.rand(1, device="cuda"), step(*a))[1])
+    options = SHORT | {"serial": True, "agent.shift_pixels": 2, "eval.video": False}
+    few, many = (
+        paceline.train(REACH, out=tmp_path / str(count), **options | {"eval.episodes": count})
+        for count in (4, 8)
+    )
+    assert few.summary["weights_sha256"] == many.summary["weights_sha256"]
 
 
 @pytest.mark.gpu

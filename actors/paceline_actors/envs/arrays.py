@@ -42,8 +42,10 @@ def upload(array: np.ndarray, device: Any) -> Any:
     import torch
 
     tensor = torch.from_numpy(np.array(array, order="C"))
+    if device.type != "cuda":
+        return tensor.to(device)
     # A copy from memory that is not pinned would wait for all the work that the GPU has queued.
-    return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor
+    return tensor.pin_memory().to(device, non_blocking=True)
 
 
 def download(values: Any, is_wanted: Callable[[Any], bool] = lambda tensor: True) -> Any:

@@ -110,9 +110,7 @@ class GpuBudget:
             cause += f", with actor.gpu_share={self.shares.actor:g}," * bool(self.shares.actor)
             has += f", of which {cause} leaves the learner {share * gpu_bytes / 1e9:.1f} GB"
             fixes = [
-                "Give the learner a larger share"
-                if self.shares.actor
-                else "Give the run a larger share"
+                "Lower actor.gpu_share" if self.shares.actor else "Give the run a larger share"
             ]
         if self.asked_cache_bytes:
             fixes.append("lower learner.frame_cache_gb")
@@ -124,42 +122,34 @@ class GpuBudget:
             f"{', '.join(fixes)}, lower {size}, or share each batch among GPUs with --learners."
         )
 
-    def _acting_bytes(self, envs: int) -> int:
-        """The least that a process needs to act in so many environments, beside its simulator."""
-        stacks = envs * math.prod(self.spec.observation_shape)
-        return CONTEXT_BYTES + self.footprint.policy_bytes + _STACK_COPIES * stacks
-
     @property
     def least_gpu_bytes(self) -> float:
-        """The smallest GPU on which each process that has a share would fit into it."""
-        needs = [(sum(self.least_bytes.values()), self.shares.learner)]
-        needs += [(needed, share) for _, share, needed, _ in self._acting_needs]
-        return max(needed / share for needed, share in needs)
+        """The smallest GPU on which each process would fit into its share."""
+        learning = (sum(self.least_bytes.values()), self.shares.learner)
+        return max(needed / share for needed, share in (learning, *self._acting_needs.values()))
 
     @property
-    def _acting_needs(self) -> list[tuple[str, float, int, str]]:
-        """Lists each kind of process that acts within a share of its own, with that share, the
-        bytes that it needs, and what gives it more room."""
-        if not (shares := self.shares).actor:
-            return []
-        actor = (shares.actor, self._acting_bytes(self.actor.first_envs))
-        evaluator = (shares.evaluator, self._acting_bytes(self.eval.envs))
-        needs = [
-            ("actor", *actor, "Raise actor.gpu_share, or lower actor.envs"),
-            (
-                "evaluator",
-                *evaluator,
-                "Raise learner.gpu_share, or lower actor.gpu_share or eval.workers",
-            ),
-        ]
-        return [need for need in needs if need[1]]
+    def _acting_needs(self) -> dict[str, tuple[int, float]]:
+        """If actors are on a GPU: the least bytes and the share of an actor and of an evaluator.
+        What their simulator takes is unknown."""
+        fixed_bytes = CONTEXT_BYTES + self.footprint.policy_bytes
+        env_bytes = _STACK_COPIES * math.prod(self.spec.observation_shape)
+        needs = {
+            "actor": (fixed_bytes + self.actor.first_envs * env_bytes, self.shares.actor),
+            "evaluator": (fixed_bytes + self.eval.envs * env_bytes, self.shares.evaluator),
+        }
+        return {role: need for role, need in needs.items() if self.shares.actor and need[1]}
 
     def _require_room_to_act(self, gpu_bytes: int) -> None:
-        for role, share, needed, fix in self._acting_needs:
+        fixes = {
+            "actor": "Raise actor.gpu_share, or lower actor.envs",
+            "evaluator": "Lower actor.gpu_share or eval.workers, or give the run more of a GPU",
+        }
+        for role, (needed, share) in self._acting_needs.items():
             if needed > share * gpu_bytes:
                 raise InputError(
                     f"An {role} needs at least {_gigabytes(needed)} of GPU memory, and its share "
-                    f"of {share:.3g} gives it {share * gpu_bytes / 1e9:.1f} GB. {fix}."
+                    f"of {share:.3g} gives it {share * gpu_bytes / 1e9:.1f} GB. {fixes[role]}."
                 )
 
     def _state_bytes(self, request: BatchRequest) -> int:

@@ -134,11 +134,12 @@ class InProcessRunner(ABC):
             evaluations.wants_video(snapshot),
         )
         weights = decode_weights(snapshot.blob)[1]
+        gpus = [self._updater.device] * self._plan.config.learner.on_cuda
         try:
             with (
                 self._watch("learner_wait_evaluator"),
                 self._hangs.stepping(),
-                torch.random.fork_rng(devices=[]),
+                torch.random.fork_rng(devices=gpus),  # A simulator may seed or draw from them.
             ):
                 scores = self._evaluator.score(
                     weights, snapshot.frame, episodes, video, keep_in_touch

@@ -85,11 +85,17 @@ class Scaler:
         if request is None:
             return
         error = None
-        if request["actors"] == "auto":
+        actor, asked = self._plan.config.actor, request["actors"]
+        if actor.device == "cuda" and (asked == "auto" or asked > actor.first_count):
+            error = (
+                f"It has actor.device=cuda, and its GPU was divided for --actors {actor.count}. "
+                "Stop the run, and resume it with another number."
+            )
+        elif asked == "auto":
             self._auto = self._auto or AutoActors(self._plan, self._run, self._fleet, self.meter)
         else:
             try:
-                self._fix_count(request["actors"])
+                self._fix_count(asked)
             except InputError as refusal:
                 error = str(refusal)
         self._recorder.setup["scale_reply"] = {"id": request["id"], "error": error}
@@ -110,6 +116,8 @@ class Scaler:
         placement, actors = self._fleet.placement, self._fleet.of_role("actor")
         placement.refresh()
         self._fleet.reservations.refresh()
+        if placement.gpus["actor"]:  # Such actors stay where Ray found them a GPU.
+            return
         if any(actor.leaving for actor in actors):
             return
         reserved = {a: self._fleet.reservations.node_of(("actor", a.index)) for a in actors}
