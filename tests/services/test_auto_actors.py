@@ -210,3 +210,20 @@ def test_a_run_short_of_cores_widens_says_so_and_keeps_its_marks(tmp_path):
         assert "too few cores to keep the GPU busy" in run.finish().stderr
     result = assert_orderly(tmp_path, list(range(0, 300_061, 20_004)))
     assert result["actor_choice"]["cores_needed"] > 2 and result["steps_lost"] == 0
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("is_vector", ["true", "false"])
+def test_cheap_environments_are_widened_far_and_keep_their_marks(is_vector, tmp_path):
+    options = ["--preset", "cpu", "--actors", "auto", f"env.vectorised={is_vector}"]
+    options += ["replay.samples_per_insert=null", "actor.core_budget=1", "eval.video=false"]
+    options += ["eval.every_frames=100003", "eval.episodes=1", "eval.at_start=false"]
+    with train(tmp_path, "gym:CartPole-v1", *options, "--frames", "100M") as run:
+        wide = run.until(lambda s: (s["actor_choice"] or {}).get("envs", 1) >= 128, "widening")
+        run.until(lambda status: status["frames"] > wide["frames"] + 300_000, "two more marks")
+        run.process.send_signal(signal.SIGINT)
+        run.finish(130)
+    result = summary(tmp_path)
+    marks = [frames for frames, *_ in result["eval_curve"]]
+    assert marks and marks == list(range(100_003, marks[-1] + 1, 100_003))
+    assert result["restarts"] == result["steps_lost"] == 0
