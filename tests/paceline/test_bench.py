@@ -70,8 +70,8 @@ def test_bad_input_names_the_fix(arguments, words):
 @pytest.mark.parametrize(
     ("name", "row", "met"),
     [
-        ("update-rainbow", {"ratio": 2.0}, True),
-        ("update-rainbow", {"ratio": 1.99}, False),
+        ("actor-atari", {"ratio": 2.0}, True),
+        ("actor-atari", {"ratio": 1.99}, False),
         ("replay-compressed", {"ratio": 9, "within_limits": False}, False),
         ("feed-drqv2", {"ratio": 0.5, "batches_per_core_second": 1000}, True),
         ("feed-drqv2", {"ratio": 1.0, "batches_per_core_second": 999}, False),

@@ -60,11 +60,12 @@ class RunningNormaliser(InputStatistics):
         self.register_buffer("is_idle", torch.zeros(size))
 
     def _rescaled(self, values: Tensor) -> Tensor:
-        standard = (values - self.mean) * ((1 - self.is_idle) * self._safe_variance().rsqrt())
+        factor = self._inverse_deviation()
+        standard = (values - self.mean) * factor.addcmul(factor, self.is_idle, value=-1)
         return standard.float().clamp(-_LARGEST_DEVIATIONS, _LARGEST_DEVIATIONS)
 
-    def _safe_variance(self) -> Tensor:
-        return self.variance + 1e-8
+    def _inverse_deviation(self) -> Tensor:
+        return (self.variance + 1e-8).rsqrt()
 
     def _learn_from(self, values: Tensor) -> None:
         vectors = ranks.whole_batch(values)[0].to(self.mean.dtype)
@@ -91,8 +92,8 @@ class UnitFreeNormaliser(RunningNormaliser):
         self.mean, self.variance = self.mean.double(), self.variance.double()
         self.is_idle.fill_(1)
 
-    def _safe_variance(self) -> Tensor:
-        return self.variance.where(self.variance > 0, torch.ones_like(self.variance))
+    def _inverse_deviation(self) -> Tensor:
+        return self.variance.rsqrt().where(self.variance > 0, 1.0)
 
 
 class RunningRange(InputStatistics):
@@ -117,7 +118,8 @@ class RunningRange(InputStatistics):
             return values  # A CPU can look at the range for nothing.
         # Images are channels-last, and a CPU is several times as fast along their whole rows.
         pixels, repeats = values.permute(0, 2, 3, 1), self._frame_stack * values.shape[3]
-        low, factor = self.low.repeat(repeats), (255 / span).where(span > 0, 0).repeat(repeats)
+        by_channel = self.low, (255 / span).where(span > 0, 0)
+        low, factor = (each.expand(repeats, -1).flatten() for each in by_channel)
         rows = pixels.flatten(2).to(torch.float32, copy=True).sub_(low).mul_(factor).clamp_(0, 255)
         rows = rows.round_().byte() if is_bytes else rows
         return rows.unflatten(2, pixels.shape[2:]).permute(0, 3, 1, 2)
