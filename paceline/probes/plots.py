@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from matplotlib.figure import Figure
 
+from paceline.reports.curves import Line, Panel, screen_figure
 from paceline_services.records.figures import to_png
 
 
@@ -18,14 +19,12 @@ class Sample:
 
 
 def draw_similarity(samples: dict[str, Sample]) -> bytes:
-    figure = Figure(figsize=(6.4, 3.8), layout="constrained")
-    axes = figure.subplots()
-    for name, sample in samples.items():
-        axes.plot(list(sample.similarities), list(sample.similarities.values()), label=name)
-    axes.set(xlabel="agent steps apart", ylabel="mean cosine similarity")
-    axes.grid(alpha=0.25)
-    axes.legend(title="encoder")
-    return to_png(figure)
+    lines = [
+        Line(f"{name} encoder", *np.transpose([*sample.similarities.items()]))
+        for name, sample in samples.items()
+    ]
+    panel = Panel("", "agent steps apart", "mean cosine similarity", lines)
+    return screen_figure([panel], panel_inches=(6.4, 3.8)).png()
 
 
 def draw_embedding(samples: dict[str, Sample]) -> bytes:

@@ -1,17 +1,18 @@
-"""Each method's gain over a baseline, and the frames that it needs to match the baseline."""
+"""Finds each method's gain over a baseline, and the frames that it needs to match the baseline."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
 from paceline.reports import statistics
-from paceline.reports.findings import Findings
-from paceline.reports.groups import Group, Protocol, shared_marks
+from paceline.reports.comparison import Comparison
+from paceline.reports.groups import Group, Protocol, protocol_of, shared_marks
 from paceline.reports.intervals import Bounds, Statistic, difference_interval
 from paceline.reports.published import widest
 from paceline.reports.significance import is_better
+from paceline.reports.style import Style
 
 _ROUNDING = 1e-9
 ScoresAt = Callable[[np.ndarray], list[np.ndarray]]  # From marks to each task's (marks, seeds).
@@ -19,7 +20,7 @@ ScoresAt = Callable[[np.ndarray], list[np.ndarray]]  # From marks to each task's
 
 @dataclass(frozen=True)
 class Gain:
-    """One method against the baseline, on a task or over all of a protocol's tasks.
+    """A gain compares one method with the baseline, on a task or over all of a protocol's tasks.
 
     Attributes:
         task: The task, or None for the IQM of the normalised scores.
@@ -76,30 +77,20 @@ def _side(group: Group) -> tuple[list[Group], ScoresAt]:
     return [group], lambda marks: [group.scores_at(marks)]
 
 
-def gains_over_baseline(findings: Findings) -> list[Gain]:
-    """Compares each method with the baseline wherever they share a task and a protocol."""
-    found, style, baseline = list[Gain](), findings.style, findings.baseline
-    for protocol, groups in findings.protocols.items():
-        by_name = {(group.task, group.label): group for group in groups}
-        labels = style.in_order(group.label for group in groups if group.label != baseline)
-        for task in style.tasks_in_order(g.task for g in groups if g.label == baseline):
-            theirs = by_name[task, str(baseline)]
-            for ours in (by_name[task, label] for label in labels if (task, label) in by_name):
-                names, bounds = (protocol, task, ours.label), widest([ours.bounds, theirs.bounds])
-                found.append(_gain(names, statistics.mean, bounds, _side(ours), _side(theirs)))
-        if (comparison := findings.comparisons.get(protocol)) and baseline in comparison.groups:
-            sides = {
-                label: (own, partial(comparison.scores_at, label))
-                for label, own in comparison.groups.items()
-            }
-            found += [
-                _gain(
-                    (protocol, None, label),
-                    statistics.iqm,
-                    comparison.bounds,
-                    sides[label],
-                    sides[baseline],
-                )
-                for label in labels
-            ]
-    return found
+def gains_over_baseline(
+    baseline: str, groups: list[Group], comparison: Comparison | None, style: Style
+) -> Iterator[Gain]:
+    """Compares each method of one protocol with the baseline, wherever they share a task."""
+    by_name, protocol = {(g.task, g.label): g for g in groups}, protocol_of(groups[0].scored[0])
+    labels = style.in_order(group.label for group in groups if group.label != baseline)
+    for task in style.tasks_in_order(group.task for group in groups if group.label == baseline):
+        theirs = by_name[task, baseline]
+        for ours in (by_name[task, label] for label in labels if (task, label) in by_name):
+            names, bounds = (protocol, task, ours.label), widest([ours.bounds, theirs.bounds])
+            yield _gain(names, statistics.mean, bounds, _side(ours), _side(theirs))
+    if comparison and baseline in comparison.groups:
+        for label in labels:
+            sides = (
+                (comparison.groups[m], partial(comparison.scores_at, m)) for m in (label, baseline)
+            )
+            yield _gain((protocol, None, label), statistics.iqm, comparison.bounds, *sides)

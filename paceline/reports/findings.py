@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from paceline.reports.baseline import Gain, gains_over_baseline
 from paceline.reports.comparison import Comparison, compare, protocol_names
 from paceline.reports.generalisation import Gap
 from paceline.reports.groups import Group, Protocol, by_protocol
@@ -51,6 +52,18 @@ class Findings:
             for protocol, groups in self.protocols.items()
             if len(groups) > 1 and (found := compare(self.protocol_names[protocol], groups))
         }
+
+    @cached_property
+    def gains(self) -> list[Gain]:
+        """Each method's gains over the baseline, or none if no baseline was named."""
+        return [
+            gain
+            for key, groups in self.protocols.items()
+            if self.baseline
+            for gain in gains_over_baseline(
+                self.baseline, groups, self.comparisons.get(key), self.style
+            )
+        ]
 
     def at(self, mark: int) -> "Findings":
         """Returns the findings as they stood at a mark. It raises if a counted run lacks it."""

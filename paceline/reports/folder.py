@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Mapping
 from pathlib import Path
 
 from paceline_base.errors import InputError
@@ -33,7 +34,7 @@ class ReportFolder:
         except (ValueError, KeyError, TypeError):
             raise InputError(f"{path / _LIST} is damaged. Choose another --out.") from None
 
-    def replace_with(self, files: dict[str, bytes]) -> None:
+    def replace_with(self, files: Mapping[str, str | bytes]) -> None:
         """Writes these files, by their paths within the folder, and removes the stale ones."""
         for name in files.keys() - self._own:
             if (self._path / name).exists():
@@ -45,7 +46,8 @@ class ReportFolder:
         for name in self._own - files.keys():
             (self._path / name).unlink()
         for name, data in files.items():
-            write_atomically(self._path / name, data)
+            encoded = data.encode(errors="replace") if isinstance(data, str) else data
+            write_atomically(self._path / name, encoded)
         self._list(set(files))
 
     def _list(self, names: set[str]) -> None:

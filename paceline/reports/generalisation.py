@@ -16,7 +16,7 @@ from paceline.reports.groups import Group, Protocol, protocol_of
 from paceline.reports.intervals import Bounds, estimate, of_differences
 from paceline.reports.published import bounds_of, normalise, normalised_bounds, widest
 from paceline.reports.runs import Result
-from paceline.reports.tables import Cell, Table, interval_cells
+from paceline.reports.tables import Cell, Table, known
 from paceline.trained.conditions import describe
 from paceline_actors.tasks import is_scored_by_success
 from paceline_services.records.evaluation_file import (
@@ -162,6 +162,6 @@ def gap_table(gaps: list[Gap]) -> Table:
         row: list[Cell] = [gap.task, gap.label, setup.condition, setup.weights, gap.measure]
         row += [setup.episodes, sum(map(len, gap.pairs))]
         row += np.mean([of_task.mean(0) for of_task in gap.pairs], 0).tolist()
-        row += [difference, *interval_cells(interval)]
+        row += [difference, *known(interval)]
         table.rows.append([*row, ", ".join(map(str, gap.lacking_seeds)) or None])
     return table

@@ -1,6 +1,6 @@
 """The phrases that a report's captions and its methods paragraph share."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from paceline.reports.groups import Group
 from paceline.reports.intervals import Spread
@@ -41,6 +41,16 @@ def short_count(count: int) -> str:
 
 def seeds_of(groups: Iterable[Group]) -> str:
     return span((len(group.scored) for group in groups), "seeds")
+
+
+def budget_of(groups: Sequence[Group]) -> str:
+    """Returns the groups' last marks with their unit, as in "500k frames"."""
+    return span((group.last_mark for group in groups), groups[0].scored[0].unit)
+
+
+def tasks_and_seeds(groups: Sequence[Group]) -> str:
+    tasks = span([len({group.task for group in groups})], "tasks")
+    return f"{tasks} with {seeds_of(groups)} each"
 
 
 def shortly_listed(words: Iterable[str], noun: str, most: int = _MOST_NAMED) -> str:

@@ -8,16 +8,16 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from paceline.reports import summaries
-from paceline.reports.baseline import gains_over_baseline
+from paceline.reports import citations, for_print, summaries
 from paceline.reports.caveats import warnings_of
 from paceline.reports.figures.sheet import PrintFigure
 from paceline.reports.findings import Findings
 from paceline.reports.folder import PAGE, ReportFolder
-from paceline.reports.for_print import ForPrint, unprintable_names
 from paceline.reports.generalisation import find_gaps, gap_table
 from paceline.reports.groups import Group, group_results
+from paceline.reports.methods_paragraph import methods_paragraph
 from paceline.reports.plots import plot_curves
+from paceline.reports.preview import preview
 from paceline.reports.reference import other_references_of, references_of
 from paceline.reports.rendering import render_page
 from paceline.reports.runs import Result, find_results, read_run
@@ -113,25 +113,21 @@ def _protocol_warnings(findings: Findings) -> Iterator[str]:
             )
 
 
-def _findings(
-    results: list[Result],
-    probes: list[dict[str, Any]],
-    style_file: Path | None = None,
-    baseline: str | None = None,
-) -> Findings:
+def _findings(results: list[Result], style_file: Path | None = None) -> Findings:
     groups = group_results(results)
     style = Style((g.label for g in groups), (g.task for g in groups), style_file)
-    tasks, labels = (
-        style.tasks_in_order(g.task for g in groups),
-        style.in_order(g.label for g in groups),
-    )
+    tasks = style.tasks_in_order(group.task for group in groups)
+    labels = style.in_order(group.label for group in groups)
     groups.sort(key=lambda group: (tasks.index(group.task), labels.index(group.label)))
-    if baseline is None:
-        return Findings(groups, style, probes)
-    labels = style.in_order(group.label for group in groups if group.scored)
+    return Findings(groups, style)
+
+
+def _with_baseline(findings: Findings, baseline: str) -> Findings:
+    style = findings.style
+    labels = style.in_order(group.label for group in findings.scored)
     spellings = {style.name(label): label for label in labels} | {label: label for label in labels}
-    findings = Findings(groups, style, probes, find_name(baseline, spellings, "The baseline"))
-    if not gains_over_baseline(findings):
+    findings = replace(findings, baseline=find_name(baseline, spellings, "The baseline"))
+    if not findings.gains:
         raise InputError(
             f"No other method has a score on a task of {baseline}, with its budget and env "
             "settings. Choose another --baseline, or add such runs."
@@ -212,7 +208,7 @@ def write_run_page(
     plots: dict[str, tuple[str, bytes]] | None = None,
 ) -> None:
     """Writes a run's own page, with these tables and plots beside those of every report."""
-    findings = _findings([read_run(directory.path, summary=summary)], [])
+    findings = _findings([read_run(directory.path, summary=summary)])
     built = _build(findings)
     built.tables |= tables or {}
     built.plots |= plots or {}
@@ -220,15 +216,16 @@ def write_run_page(
     write_atomically(directory.report, page.encode(errors="replace"))
 
 
-def _files(built: Report) -> dict[str, bytes]:
-    texts = {PAGE: built.page}
+def _files(built: Report) -> dict[str, str | bytes]:
+    files: dict[str, str | bytes] = {
+        f"plots/{name}.png": png for name, (_, png) in built.plots.items()
+    }
     for name, table in built.tables.items():
         forms = {"csv": table.csv(), "md": table.markdown(), "tex": table.latex()}
-        texts |= {f"tables/{name}.{suffix}": text for suffix, text in forms.items()}
-    images = {name: image for name, (_, image) in built.plots.items()}
-    images |= {name: figure.png for name, figure in built.figures.items()}
-    files = {name: text.encode(errors="replace") for name, text in texts.items()}
-    return files | {f"plots/{name}.png": image for name, image in images.items()}
+        files |= {f"tables/{name}.{suffix}": text for suffix, text in forms.items()}
+    for figure in built.figures.values():
+        files |= figure.files()
+    return files | {PAGE: built.page}
 
 
 def report(
@@ -252,18 +249,22 @@ def report(
     """
     paths, marks = [Path(source).expanduser() for source in sources], _read_marks(at)
     folder = ReportFolder(Path(out).expanduser())
-    style_file = None if style is None else Path(style).expanduser()
-    findings = _findings(*find_results(paths), style_file, baseline)
-    earlier = {mark: findings.at(mark) for mark in marks}  # A refusal comes before the slow work.
+    results, probes = find_results(paths)
+    findings = _findings(results, None if style is None else Path(style).expanduser())
     gaps, left_out = find_gaps(paths, findings.groups)
-    built = _build(findings := replace(findings, gaps=gaps))
+    findings = replace(findings, probes=probes, gaps=gaps)
+    findings = findings if baseline is None else _with_baseline(findings, baseline)
+    earlier = {mark: findings.at(mark) for mark in marks}  # A refusal comes before the slow work.
+    built = _build(findings)
     crediting = [built.tables.get(name) for name in ("scores", "published", "other-published")]
-    printed = ForPrint.of(findings, earlier, "".join(table.csv() for table in crediting if table))
-    built.tables |= printed.tables
-    built.figures, built.methods = printed.figures, printed.methods.text
-    built.warnings += [*left_out, *findings.style.warnings, *unprintable_names(findings)]
+    built.tables |= (printed := for_print.print_tables(findings, earlier))
+    methods = methods_paragraph(findings, "".join(table.csv() for table in crediting if table))
+    built.figures, built.methods = for_print.draw_figures(findings), methods.text
+    built.warnings += [*left_out, *findings.style.warnings, *for_print.unprintable_names(findings)]
     built.page = _page(built, findings, ", ".join(path.resolve().name for path in paths))
     for warning in built.warnings:
         log.warning("%s", warning)
-    folder.replace_with(_files(built) | printed.files())
+    document = preview(findings.style, [*built.figures.values()], [*printed], bool(methods.keys))
+    texts = {"methods.tex": methods.latex(), "references.bib": citations.bibliography(methods.keys)}
+    folder.replace_with(_files(built) | texts | {"preview.tex": document})
     return built

@@ -77,16 +77,18 @@ class StyleFile(Section):
 
 @dataclass(frozen=True)
 class Look:
-    """How one method is drawn in every figure of a report."""
+    """A look says how one method is drawn in every figure of a report."""
 
     colour: str
     dashes: tuple[float, ...]
     marker: str
+    width_points: float = 1.2
 
     def line(self, is_joined: bool = True) -> dict[str, Any]:
         """Returns the arguments for matplotlib's `plot`."""
         dashes = (0, self.dashes) if is_joined else "none"
-        return {"color": self.colour, "linestyle": dashes, "marker": self.marker}
+        shape = {"linestyle": dashes, "linewidth": self.width_points, "marker": self.marker}
+        return {"color": self.colour, **shape}
 
 
 def find_name(given: str, spellings: Mapping[str, str], what: str) -> str:

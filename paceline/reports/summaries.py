@@ -21,7 +21,7 @@ from paceline.reports.intervals import Bounds, Estimate, estimate
 from paceline.reports.published import bounds_of, normalise, published_beside
 from paceline.reports.runs import LATE_MARKS, Result
 from paceline.reports.style import Style
-from paceline.reports.tables import Cell, Table, interval_cells
+from paceline.reports.tables import Cell, Table, known
 
 _INTERVAL = ["95% low", "95% high"]
 _RLIABLE = ["rliable low", "rliable high"]
@@ -30,7 +30,7 @@ _LATE = f"last {LATE_MARKS} marks"
 
 
 def _cells(found: Estimate) -> list[Cell]:
-    return [float(found.value), *interval_cells(found.interval)]
+    return [float(found.value), *known(found.interval)]
 
 
 def _mean_cells(scores: np.ndarray, bounds: Bounds) -> list[Cell]:
@@ -129,7 +129,7 @@ def aggregates(comparisons: list[Comparison]) -> Table:
             row += [len(comparison.tasks), comparison.runs[label]]
             differences = comparison.also_differs_in(label)
             table.rows += [
-                [*row, name, *_cells(found), *interval_cells(found.rliable_interval), differences]
+                [*row, name, *_cells(found), *known(found.rliable_interval), differences]
                 for name, found in by_name.items()
             ]
     return table
@@ -146,7 +146,7 @@ def improvements(comparisons: list[Comparison], baseline: str | None) -> Table:
         for label, other in pairs:
             found = comparison.improvement(label, other)
             differences = other_differences(comparison.groups[label], comparison.groups[other])
-            numbers = [*_cells(found), *interval_cells(found.rliable_interval)]
+            numbers = [*_cells(found), *known(found.rliable_interval)]
             table.rows.append([comparison.name, label, other, *numbers, differences])
     return table
 

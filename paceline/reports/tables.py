@@ -2,25 +2,25 @@
 
 import csv
 import io
+import math
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass, field
-
-import numpy as np
 
 from paceline.reports import latex
 
 Cell = str | int | float | None
 
 
-def interval_cells(interval: np.ndarray | None) -> list[Cell]:
-    """Returns an interval's two ends, or two empty cells if there is none."""
-    return [None, None] if interval is None else interval.tolist()
-
-
 def show(cell: Cell) -> str:
     if isinstance(cell, float):
         return f"{cell:,.0f}" if abs(cell) >= 1000 else f"{cell:.{1 if abs(cell) >= 10 else 3}f}"
     return "" if cell is None else " ".join(str(cell).split())
+
+
+def known(values: Iterable[float] | None) -> list[Cell]:
+    """Returns numbers as cells, which are empty for NaN. None is an interval that has no ends."""
+    return [None] * 2 if values is None else [None if math.isnan(v) else float(v) for v in values]
 
 
 def _inert(cell: Cell) -> Cell:

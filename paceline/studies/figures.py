@@ -1,14 +1,18 @@
 """A study's figures for print: rates, stages, cost, latency, the target score and predictions."""
 
+import math
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+from paceline.reports.curves import Line, Panel
 from paceline.reports.figures.bars import Bar, bar_figures
+from paceline.reports.figures.lines import line_figures
 from paceline.reports.figures.sheet import PrintFigure, printing
 from paceline.reports.style import Style
-from paceline.studies.charts import Chart, Dot, Kind, chart_figure
+from paceline.reports.tables import Table, known
 from paceline.studies.findings import Study
 from paceline.studies.model import Prediction
 from paceline.studies.results import TARGET_COSTS, Point
@@ -17,6 +21,9 @@ from paceline.studies.setups import LEARNERS_KEY, value_text
 from paceline_base.names import counted
 
 _BAR_PANELS = 4
+_LOGARITHMIC_RATIO = (
+    8  # Of the most to the fewest processes, at which rates get a logarithmic axis.
+)
 _SPREAD = "Dots are medians over the repeats, and bars are Student's 95% intervals of their mean."
 # Each figure's caption, and the label of each column that it draws.
 _FIGURES: dict[str, tuple[str, dict[str, str]]] = {
@@ -70,6 +77,27 @@ _FIGURES: dict[str, tuple[str, dict[str, str]]] = {
 }
 
 
+@dataclass(frozen=True)
+class Dot:
+    """A dot is one value in a study's figure. Its `y` is NaN if a target score was not reached."""
+
+    series: str
+    kind: str  # `measured`, `linear ideal`, `predicted` or `predicted, left out`.
+    x: float
+    y: float
+    interval: tuple[float, float] | None = None
+    oversubscribed: bool | None = None
+    unsettled: bool | None = None
+
+    @property
+    def caveats(self) -> list[str]:
+        holds = {"oversubscribed": self.oversubscribed, "not settled": self.unsettled}
+        return [name for name in holds if holds[name]] + ["not reached"] * math.isnan(self.y)
+
+
+Charts = dict[str, list[Dot]]  # The dots of each panel, by the label of its y axis.
+
+
 def _coordinates(point: Point) -> dict[str, object]:
     return {"actors": point.actors, "shards": point.shards, **point.varied, "mode": point.mode}
 
@@ -100,7 +128,14 @@ class _Layout:
         assert isinstance(x, int | float)
         marks = point.oversubscribed, point.unsettled
         value, interval = point.median(column), point.interval(column)
-        return Dot(self.series(point), "measured", x, value, interval, *marks)
+        return Dot(
+            self.series(point),
+            "measured",
+            x,
+            math.nan if value is None else value,
+            interval,
+            *marks,
+        )
 
 
 def _ideals(dots: list[Dot]) -> list[Dot]:
@@ -108,38 +143,65 @@ def _ideals(dots: list[Dot]) -> list[Dot]:
     firsts: dict[str, Dot] = {}
     for dot in sorted(dots, key=lambda dot: dot.x):
         firsts.setdefault(dot.series, dot)
-    rates = {series: (first.y or 0) / first.x for series, first in firsts.items()}
+    rates = {series: first.y / first.x for series, first in firsts.items()}
     return [Dot(dot.series, "linear ideal", dot.x, rates[dot.series] * dot.x) for dot in dots]
 
 
-def _charts(points: list[Point], layout: _Layout, labels: Mapping[str, str]) -> Iterator[Chart]:
+def _charts(points: list[Point], layout: _Layout, labels: Mapping[str, str]) -> Charts:
+    scaling_column = {"actors": "frames_per_second", LEARNERS_KEY: "updates_per_second"}
+    charts = {}
     for column, label in labels.items():
         if dots := [layout.dot(point, column) for point in points if point.by_repeat.get(column)]:
-            scaling_column = {"actors": "frames_per_second", LEARNERS_KEY: "updates_per_second"}
             has_ideal = column == scaling_column.get(layout.x_key or "")
-            is_share = column.endswith(("_share", "_busy"))
-            yield Chart(label, dots + (_ideals(dots) if has_ideal else []), has_ideal, is_share)
+            charts[label] = dots + (_ideals(dots) if has_ideal else [])
+    return charts
 
 
-def _as_rows(style: Style, name: str, charts: list[Chart], caption: str) -> Iterator[PrintFigure]:
+def _panel(x_label: str, y_label: str, dots: list[Dot]) -> Panel:
+    """Measured dots are joined, unless a line of predictions runs beside them."""
+    kinds, members, lines = {dot.kind for dot in dots}, defaultdict(list), []
+    for dot in sorted(dots, key=lambda dot: dot.x):
+        own = "measured alone" if dot.kind == "measured" and "predicted" in kinds else dot.kind
+        for kind in (own, *dot.caveats):
+            ends = dot.interval if dot.interval and kind == own else (math.nan, math.nan)
+            members[dot.series, kind].append((dot.x, dot.y, *ends))
+    for (series, kind), rows in members.items():
+        values = np.transpose(rows)
+        lines.append(Line(series, values[0], values[1], values[2:], kind=kind))
+    places = [dot.x for dot in dots]
+    if len(kinds) > 1 and max(places) >= _LOGARITHMIC_RATIO * min(places):
+        return Panel("", x_label, y_label, lines, "values", "log")
+    is_share = y_label in (*_FIGURES["stages"][1].values(), "GPU load")
+    return Panel("", x_label, y_label, lines, "values", "percent" if is_share else "from zero")
+
+
+def _as_lines(
+    style: Style, name: str, x_label: str, charts: Charts, caption: str
+) -> list[PrintFigure]:
+    columns = ["y is", "series", "kind", "x is", "x", "y", "low", "high"]
+    data = Table([*columns, "oversubscribed", "unsettled"])
+    for y_label, dot in ((y_label, dot) for y_label, dots in charts.items() for dot in dots):
+        names = [y_label, dot.series, "not reached" if math.isnan(dot.y) else dot.kind, x_label]
+        numbers = [dot.x, *known([dot.y]), *known(dot.interval)]
+        data.rows.append([*names, *numbers, dot.oversubscribed, dot.unsettled])
+    panels = [_panel(x_label, y_label, dots) for y_label, dots in charts.items()]
+    figures = line_figures(style, name, panels, caption, is_wide=len(panels) > 1)
+    return [replace(figure, data=data) for figure in figures]
+
+
+def _as_rows(style: Style, name: str, charts: Charts, caption: str) -> Iterator[PrintFigure]:
     """Draws a row for each point, for a study in which no varied setting is a number."""
     for start in range(0, len(charts), _BAR_PANELS):
         bars = []
-        for chart in charts[start : start + _BAR_PANELS]:
-            for dot in chart.dots:
-                marks = [
-                    *["oversubscribed"] * bool(dot.oversubscribed),
-                    *["not settled"] * bool(dot.unsettled),
-                    *["not reached"] * (dot.y is None),
-                ]
-                row = dot.series + (f" ({', '.join(marks)})" if marks else "")
+        for y_label in list(charts)[start : start + _BAR_PANELS]:
+            for dot in charts[y_label]:
+                row = dot.series + (f" ({', '.join(dot.caveats)})" if dot.caveats else "")
                 ends = None if dot.interval is None else np.array(dot.interval)
-                value = np.nan if dot.y is None else dot.y
-                bars.append(Bar(chart.y_label, row, dot.series, value, ends))
+                bars.append(Bar(y_label, row, dot.series, dot.y, ends))
         yield from bar_figures(style, f"{name}-2" if start else name, bars, "", caption, level=None)
 
 
-def _prediction_figure(style: Style, found: Study, samples: list[Sample]) -> PrintFigure:
+def _prediction_figures(style: Style, found: Study, samples: list[Sample]) -> list[PrintFigure]:
     varied = _Layout.of(found.points)
     others = [key for key in (varied.x_key, *varied.series_keys) if key and key != "actors"]
     layout = _Layout("actors", others)
@@ -149,7 +211,7 @@ def _prediction_figure(style: Style, found: Study, samples: list[Sample]) -> Pri
         for point in found.points
     }
 
-    def dots_of(predictions: list[Prediction], kind: Kind) -> list[Dot]:
+    def dots_of(predictions: list[Prediction], kind: str) -> list[Dot]:
         return [
             Dot(names[p.workload, p.shards, p.learners], kind, p.actors, p.frames_per_second)
             for p in predictions
@@ -162,8 +224,7 @@ def _prediction_figure(style: Style, found: Study, samples: list[Sample]) -> Pri
         "Measured rates beside the model's predictions for the same machine. The dashed lines are "
         "predicted from all points. Each + is predicted from the other points alone."
     )
-    chart = Chart("Frames a second", dots, is_logarithmic=True)
-    return chart_figure(style, "prediction", "actors", [chart], caption)
+    return _as_lines(style, "prediction", "actors", {"Frames a second": dots}, caption)
 
 
 def draw_figures(found: Study, samples: list[Sample]) -> dict[str, PrintFigure]:
@@ -171,12 +232,12 @@ def draw_figures(found: Study, samples: list[Sample]) -> dict[str, PrintFigure]:
     simulated = " The environment is simulated." * any(point.simulated for point in found.points)
     with printing(style):
         for name, (caption, labels) in _FIGURES.items():
-            if not (charts := [*_charts(found.points, layout, labels)]):
+            if not (charts := _charts(found.points, layout, labels)):
                 continue
             if layout.x_key:
-                figures.append(chart_figure(style, name, layout.x_key, charts, caption))
+                figures += _as_lines(style, name, layout.x_key, charts, caption)
             else:
                 figures += _as_rows(style, name, charts, caption)
         if found.checks:
-            figures.append(_prediction_figure(style, found, samples))
+            figures += _prediction_figures(style, found, samples)
     return {f.name: replace(f, caption=f"{f.caption} {_SPREAD}{simulated}") for f in figures}

@@ -111,12 +111,12 @@ def write_results(record: Record) -> Study:
         figures=figures,
         tables=tables,
     )
-    texts = {PAGE: page} | {f"tables/{name}.csv": table.csv() for name, table in tables.items()}
-    texts |= {f"figures/{name}.csv": figure.data.csv() for name, figure in figures.items()}
-    files = {name: text.encode(errors="replace") for name, text in texts.items()}
-    files |= {f"figures/{name}.pdf": figure.pdf for name, figure in figures.items()}
-    files |= {f"plots/{name}.png": figure.png for name, figure in figures.items()}
-    ReportFolder(record.folder).replace_with(files)
+    files: dict[str, str | bytes] = {
+        f"tables/{name}.csv": own.csv() for name, own in tables.items()
+    }
+    for figure in figures.values():
+        files |= figure.files()
+    ReportFolder(record.folder).replace_with(files | {PAGE: page})
     write_atomically(record.folder / "verdict.txt", f"{found.verdict}\n".encode(errors="replace"))
     write_atomically(record.folder / "study.png", figures["rates"].png)
     table = points_table(found.points, record.keys).csv()

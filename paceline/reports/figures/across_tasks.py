@@ -6,18 +6,19 @@ from itertools import combinations
 from paceline.reports import statistics
 from paceline.reports.caveats import caveats, left_out
 from paceline.reports.comparison import Comparison
+from paceline.reports.curves import Line, Panel
 from paceline.reports.figures.bars import Bar, bar_figures
-from paceline.reports.figures.lines import Line, Panel, line_figures
+from paceline.reports.figures.lines import line_figures
 from paceline.reports.figures.sheet import PrintFigure, numbered
 from paceline.reports.findings import Findings
-from paceline.reports.phrases import capitalised, seeds_of, span
+from paceline.reports.phrases import budget_of, capitalised, tasks_and_seeds
 
 
 def _over_what(findings: Findings, comparison: Comparison) -> str:
     groups = comparison.all_groups
     return (
-        f"over {span([len(comparison.tasks)], 'tasks')} with {seeds_of(groups)} each, after "
-        f"{span([groups[0].last_mark], groups[0].scored[0].unit)}, with 95% intervals."
+        f"over {tasks_and_seeds(groups)}, after "
+        f"{budget_of(groups)}, with 95% intervals."
         f"{left_out(findings, [comparison])}{caveats(findings, groups)}"
     )
 

@@ -8,6 +8,7 @@ from itertools import count
 import numpy as np
 from matplotlib.ticker import MaxNLocator
 
+from paceline.reports.curves import TICK_STEPS
 from paceline.reports.figures.sheet import (
     MANY_METHODS,
     MOST_HEIGHT_INCHES,
@@ -18,15 +19,14 @@ from paceline.reports.figures.sheet import (
     wrapped,
 )
 from paceline.reports.style import Style, Width
-from paceline.reports.tables import Table, interval_cells
+from paceline.reports.tables import Table, known
 
-_STEPS = [1, 2, 2.5, 5, 10]
 _NAME_SHARE = {"column": 0.45, "page": 0.25}  # The most of the width that the rows' names take.
 
 
 @dataclass(frozen=True)
 class Bar:
-    """An estimate with its interval.
+    """A bar shows one estimate with its interval.
 
     Attributes:
         panel: The title of its panel, which may be empty.
@@ -43,11 +43,8 @@ class Bar:
 
 
 def _data(bars: list[Bar], style: Style) -> Table:
-    table = Table(["panel", "row", "method", "value", "low", "high"])
-    for bar in bars:
-        ends = interval_cells(bar.interval)
-        table.rows.append([bar.panel, bar.row, style.name(bar.label), bar.value, *ends])
-    return table
+    rows = [[b.panel, b.row, style.name(b.label), b.value, *known(b.interval)] for b in bars]
+    return Table(["panel", "row", "method", "value", "low", "high"], rows)
 
 
 def bar_figures(
@@ -121,7 +118,9 @@ def _pages(
             axes.plot(bar.value, y, look.marker, color=look.colour, ms=5 if depth == 1 else 3.5)
         for axes, title in zip(panels, titles, strict=True):
             axes.set_title(wrapped(title, panel_inches))
-            axes.xaxis.set_major_locator(MaxNLocator(5 if len(titles) == 1 else 3, steps=_STEPS))
+            axes.xaxis.set_major_locator(
+                MaxNLocator(5 if len(titles) == 1 else 3, steps=TICK_STEPS)
+            )
             axes.yaxis.grid(False)
             axes.tick_params(axis="y", length=0)
             if level is not None:

@@ -8,10 +8,11 @@ from scipy.stats import spearmanr
 
 from paceline.reports.caveats import caveats
 from paceline.reports.comparison import Comparison
-from paceline.reports.figures.lines import Line, Panel, line_figures
+from paceline.reports.curves import Line, Panel
+from paceline.reports.figures.lines import line_figures
 from paceline.reports.figures.sheet import PrintFigure, numbered
 from paceline.reports.findings import Findings
-from paceline.reports.phrases import capitalised, listed, seeds_of, span
+from paceline.reports.phrases import budget_of, capitalised, listed, seeds_of, tasks_and_seeds
 from paceline.reports.pretrained import PROBE_SCORES, RANK, Start, mean_measures, starts_of
 from paceline.reports.tables import Table
 
@@ -63,10 +64,7 @@ def rank_against_score(findings: Findings) -> Iterator[PrintFigure]:
                 ranks = [start.measures[RANK] for start in own]
                 scores = [float(seeds.mean()) for seeds in comparison.scores[label]]
                 runs = [len(start.group.scored) for start in own]
-                no_bars = np.full((2, len(own)), np.nan)
-                lines.append(
-                    Line(label, np.array(ranks), np.array(scores), no_bars, np.array(runs))
-                )
+                lines.append(Line(label, np.array(ranks), np.array(scores), runs=np.array(runs)))
                 pairs[style.name(label)] = ranks, scores
                 points = zip(
                     map(style.task_name, comparison.tasks), ranks, scores, runs, strict=True
@@ -77,7 +75,7 @@ def rank_against_score(findings: Findings) -> Iterator[PrintFigure]:
             caption = (
                 "The score on each task against the feature rank of the encoder that it started "
                 f"from. Each point is the mean of {seeds_of(groups)} after "
-                f"{span([groups[0].last_mark], groups[0].scored[0].unit)}."
+                f"{budget_of(groups)}."
                 f"{_correlations(pairs, 'tasks')}{rank_caveat(starts)}{caveats(findings, groups)}"
             )
             panel = Panel("", RANK, capitalised(comparison.scale), lines, "points")
@@ -99,9 +97,8 @@ def probe_against_score(findings: Findings) -> Iterator[PrintFigure]:
             groups = [start.group for own in starts.values() for start in own]
             caption = (
                 "Each method's interquartile mean, with its 95% interval, against the mean score "
-                f"of linear probes on its encoders, over {span([len(comparison.tasks)], 'tasks')} "
-                f"with {seeds_of(groups)} each.{_correlations(pairs, 'methods')}"
-                f"{caveats(findings, groups)}"
+                f"of linear probes on its encoders, over {tasks_and_seeds(groups)}."
+                f"{_correlations(pairs, 'methods')}{caveats(findings, groups)}"
             )
             name = numbered("probe-score", number)
             yield from line_figures(findings.style, name, panels, caption)

@@ -1,4 +1,4 @@
-"""Each method's score under other tasks and settings, and its gap to the score as trained."""
+"""Draws each method's score under other tasks and settings, and its gap to that as trained."""
 
 from collections import defaultdict
 from collections.abc import Iterator

@@ -4,8 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from paceline.reports.curves import Line, Panel
 from paceline.reports.figures.encoder_scores import pretrained_methods
-from paceline.reports.figures.lines import Line, Panel, line_figures
+from paceline.reports.figures.lines import line_figures
 from paceline.reports.figures.sheet import PrintFigure, numbered
 from paceline.reports.findings import Findings
 from paceline.reports.phrases import span
@@ -22,10 +23,6 @@ def _probed(starts: dict[str, list[Start]]) -> dict[str, list[Start]]:
     return {label: starts[label] for label in firsts.values()}
 
 
-def _bare_line(label: str, x: np.ndarray, y: np.ndarray, runs: int) -> Line:
-    return Line(label, x, y, np.full((2, len(x)), np.nan), runs)
-
-
 def similarity(findings: Findings) -> Iterator[PrintFigure]:
     for number, comparison, starts in pretrained_methods(findings):
         lines = []
@@ -34,7 +31,7 @@ def similarity(findings: Findings) -> Iterator[PrintFigure]:
             gaps = min(len(cosines) for probes in by_task for cosines in probes)
             means = [np.mean([cosines[:gaps] for cosines in probes], 0) for probes in by_task]
             count = sum(map(len, by_task))
-            lines.append(_bare_line(label, np.arange(gaps), np.mean(means, 0), count))
+            lines.append(Line(label, np.arange(gaps), np.mean(means, 0), runs=count))
         if lines:
             caption = (
                 "The cosine similarity between the pretrained representations of two states of a "
@@ -54,7 +51,7 @@ def trajectories(findings: Findings) -> Iterator[PrintFigure]:
         for label, own in _probed(starts).items():
             episodes = own[comparison.tasks.index(task)].probes[0]["trajectories"]
             places = (np.transpose(episode) for episode in episodes)
-            lines = [_bare_line(f"Episode {n}", x, y, 1) for n, (x, y) in enumerate(places, 1)]
+            lines = [Line(f"Episode {n}", x, y) for n, (x, y) in enumerate(places, 1)]
             axes = "First component", "Second component"
             panels.append(Panel(style.name(label), *axes, lines, "points"))
         if panels:

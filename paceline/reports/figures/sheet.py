@@ -27,7 +27,7 @@ _LEGEND_HANDLE_EMS = 4.6  # A legend's line, with the gaps on both sides.
 
 @dataclass(frozen=True)
 class PrintFigure:
-    """A finished figure.
+    """A figure for print holds its files and its caption.
 
     Attributes:
         name: The stem of its files.
@@ -44,6 +44,14 @@ class PrintFigure:
     width: Width
     pdf: bytes
     png: bytes
+
+    def files(self) -> dict[str, str | bytes]:
+        stem = f"figures/{self.name}"
+        return {
+            f"{stem}.csv": self.data.csv(),
+            f"{stem}.pdf": self.pdf,
+            f"plots/{self.name}.png": self.png,
+        }
 
 
 @contextmanager

@@ -7,13 +7,14 @@ from dataclasses import replace
 import numpy as np
 
 from paceline.reports.caveats import faults
+from paceline.reports.curves import Line, Panel
 from paceline.reports.figures.encoder_scores import iqm_line, pretrained_methods, rank_caveat
-from paceline.reports.figures.lines import Line, Panel, line_figures
+from paceline.reports.figures.lines import line_figures
 from paceline.reports.figures.sheet import PrintFigure, numbered
 from paceline.reports.figures.swept_settings import Series, find_swept_settings
 from paceline.reports.findings import Findings
 from paceline.reports.groups import Group, differing_keys
-from paceline.reports.phrases import capitalised, listed, seeds_of, span
+from paceline.reports.phrases import capitalised, listed, tasks_and_seeds
 from paceline.reports.pretrained import Start, mean_measures
 from paceline.reports.setting_names import name_of
 
@@ -59,19 +60,15 @@ def swept_pretraining(findings: Findings) -> Iterator[PrintFigure]:
                 for measure in measures[next(iter(values))]:
                     if all(measure in measures[label] for label in values):
                         y = np.array([measures[label][measure] for label in values])
-                        no_bars, runs = (
-                            np.full((2, len(y)), np.nan),
-                            np.array([*map(len, encoders)]),
-                        )
-                        lines.setdefault(measure, []).append(Line(name, scores.x, y, no_bars, runs))
+                        line = Line(name, scores.x, y, runs=np.array([*map(len, encoders)]))
+                        lines.setdefault(measure, []).append(line)
             shown = {g.label: starts[g.label] for own in every.values() for g in own.values()}
             groups = [start.group for own in shown.values() for start in own]
             x_label = name_of(key, style)
             followers = [name_of(own.removeprefix(_PREFIX), style) for own in swept.followers]
             caption = (
                 f"The interquartile mean and the encoders' mean measures against {x_label} in "
-                f"pretraining, over {span([len(comparison.tasks)], 'tasks')} with "
-                f"{seeds_of(groups)} each. The 95% "
+                f"pretraining, over {tasks_and_seeds(groups)}. The 95% "
                 f"intervals are over those seeds.{rank_caveat(shown)}"
             )
             caption += f" With it change {listed(followers)}." if followers else ""

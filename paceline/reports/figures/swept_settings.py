@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,8 @@ import numpy as np
 from paceline.reports import statistics
 from paceline.reports.caveats import faults
 from paceline.reports.comparison import scale_name
-from paceline.reports.figures.lines import Line, Panel, line_figures
+from paceline.reports.curves import Line, Panel
+from paceline.reports.figures.lines import line_figures
 from paceline.reports.figures.sheet import PrintFigure
 from paceline.reports.findings import Findings
 from paceline.reports.groups import (
@@ -22,25 +24,30 @@ from paceline.reports.groups import (
     scaled_bounds,
 )
 from paceline.reports.intervals import Spread, band, estimate
-from paceline.reports.phrases import SPREADS, capitalised, listed, seeds_of, span
+from paceline.reports.phrases import (
+    SPREADS,
+    budget_of,
+    capitalised,
+    listed,
+    seeds_of,
+)
 from paceline.reports.published import normalise
 from paceline.reports.setting_names import name_of
 
 Series = dict[float, Group]  # One task's groups that differ in one setting, by its value.
 
 
+@dataclass
 class _SweptSetting:
-    """The series of one setting on every task.
+    """A swept setting has a series of groups on each task.
 
     Attributes:
         series: By task, and then by the series' name.
-        followers: The other settings that change along a series, such as a ratio that follows the
-            batch size.
+        followers: The other settings that change along a series, as a ratio may with a batch size.
     """
 
-    def __init__(self) -> None:
-        self.series: dict[str, dict[str, Series]] = defaultdict(dict)
-        self.followers: dict[str, None] = {}
+    series: dict[str, dict[str, Series]] = field(default_factory=lambda: defaultdict(dict))
+    followers: dict[str, None] = field(default_factory=dict)
 
 
 def _is_number(value: Any) -> bool:
@@ -134,12 +141,9 @@ def swept_settings(findings: Findings) -> Iterator[PrintFigure]:
     for key, swept in find_swept_settings(findings.scored).items():
         name, x_label = "setting-" + re.sub(r"[^\w.]+", "-", key), name_of(key, style)
         groups = [g for own in swept.series.values() for s in own.values() for g in s.values()]
-        after = span((group.last_mark for group in groups), groups[0].scored[0].unit)
-        note = (
-            f" With it change {listed(name_of(k, style) for k in swept.followers)}."
-            if swept.followers
-            else ""
-        )
+        after = budget_of(groups)
+        followers = [name_of(other, style) for other in swept.followers]
+        note = f" With it change {listed(followers)}." if followers else ""
         note += faults(findings, groups)
         if lines := _aggregate_lines(swept.series):
             caption = (
@@ -153,15 +157,8 @@ def swept_settings(findings: Findings) -> Iterator[PrintFigure]:
         for task in style.tasks_in_order(swept.series):
             lines = [_task_line(*named, spread) for named in swept.series[task].items()]
             measure = next(group for group in groups if group.task == task).scored[0].measure
-            panels.append(
-                Panel(
-                    style.task_name(task),
-                    capitalised(x_label),
-                    capitalised(measure),
-                    lines,
-                    "values",
-                )
-            )
+            labels = style.task_name(task), capitalised(x_label), capitalised(measure)
+            panels.append(Panel(*labels, lines, "values"))
         caption = (
             f"The score after {after} against {x_label}. Each point is the mean of "
             f"{seeds_of(groups)}, and its bar is {SPREADS[spread]}.{note}"

@@ -9,7 +9,12 @@ from paceline.reports.figures.bars import Bar, bar_figures
 from paceline.reports.figures.sheet import PrintFigure, numbered
 from paceline.reports.findings import Findings
 from paceline.reports.intervals import band
-from paceline.reports.phrases import SPREADS, capitalised, seeds_of, span
+from paceline.reports.phrases import (
+    SPREADS,
+    budget_of,
+    capitalised,
+    seeds_of,
+)
 
 _MOST_BARS = 60  # More are easier to read in the table of results.
 
@@ -29,7 +34,7 @@ def task_scores(findings: Findings) -> Iterator[PrintFigure]:
                 panel, row = ("", name) if len(tasks) > 1 else (name, style.name(label))
                 bars.append(Bar(panel, row, label, float(scores.mean()), interval))
         caption = (
-            f"The score after {span([groups[0].last_mark], groups[0].scored[0].unit)}. Each point "
+            f"The score after {budget_of(groups)}. Each point "
             f"is the mean of {seeds_of(groups)}, and its bar is {SPREADS[spread]}."
             f"{left_out(findings, [comparison])}{caveats(findings, groups)}"
         )

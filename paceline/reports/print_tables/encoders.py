@@ -9,10 +9,10 @@ from paceline.reports.figures.encoder_scores import pretrained_methods, rank_cav
 from paceline.reports.figures.sheet import numbered
 from paceline.reports.findings import Findings
 from paceline.reports.intervals import Estimate
-from paceline.reports.phrases import capitalised, seeds_of, span
+from paceline.reports.phrases import budget_of, capitalised, tasks_and_seeds
 from paceline.reports.pretrained import PROBE_SCORES, RANK, mean_measures
 from paceline.reports.print_tables import layout
-from paceline.reports.tables import interval_cells
+from paceline.reports.tables import known
 
 _DECIMALS = 3
 
@@ -36,8 +36,8 @@ def encoder_tables(findings: Findings) -> Iterator[tuple[str, layout.PrintTable]
         groups, name, body = comparison.all_groups, numbered("encoders", number), []
         caption = (
             f"The encoders' mean measures, and aggregates of the {comparison.scale} after "
-            f"{span([groups[0].last_mark], groups[0].scored[0].unit)}, over "
-            f"{span([len(comparison.tasks)], 'tasks')} with {seeds_of(groups)} each. Small numbers "
+            f"{budget_of(groups)}, over "
+            f"{tasks_and_seeds(groups)}. Small numbers "
             "are the ends of a 95% interval over those seeds. For the optimality gap, lower is "
             f"better.{rank_caveat(starts)}{caveats(findings, groups)}"
         )
@@ -51,9 +51,8 @@ def encoder_tables(findings: Findings) -> Iterator[tuple[str, layout.PrintTable]
                     cells.append(f"${layout.number(value, 0 if measure == RANK else _DECIMALS)}$")
                     table.rows.append([method, measure, value, None, None])
             for aggregate, found in comparison.aggregates[label].items():
-                ends = interval_cells(found.interval)
                 cells.append(_with_interval(found))
-                table.rows.append([method, aggregate, float(found.value), *ends])
+                table.rows.append([method, aggregate, float(found.value), *known(found.interval)])
             body.append(latex.row([latex.escape(method), *cells]) + r"[2pt]")
         titles = ["Method", *names, *map(capitalised, statistics.AGGREGATES)]
         head, alignment = [latex.row(map(latex.escape, titles))], "l" + "c" * (len(titles) - 1)

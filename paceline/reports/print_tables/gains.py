@@ -6,14 +6,14 @@ from collections.abc import Iterator
 import numpy as np
 
 from paceline.reports import latex, significance
-from paceline.reports.baseline import Gain, gains_over_baseline
+from paceline.reports.baseline import Gain
 from paceline.reports.caveats import caveats, left_out
 from paceline.reports.figures.sheet import numbered
 from paceline.reports.findings import Findings
 from paceline.reports.groups import Protocol
-from paceline.reports.phrases import seeds_of, short_count, span
+from paceline.reports.phrases import budget_of, seeds_of, short_count
 from paceline.reports.print_tables import layout
-from paceline.reports.tables import Cell, interval_cells
+from paceline.reports.tables import Cell, known
 
 _AGGREGATE = "IQM"
 _CELL_CHARACTERS = 21
@@ -21,12 +21,11 @@ Rows = dict[Protocol, dict[str | None, dict[str, Gain]]]  # By protocol, task an
 
 
 def _data_row(gain: Gain) -> list[Cell]:
-    ends = interval_cells(gain.interval)
     # A share of a score that may be negative, such as Pong's, would mean nothing.
     share = (
         gain.difference / gain.baseline_score if min(gain.baseline_score, gain.score) > 0 else None
     )
-    numbers: list[Cell] = [gain.score, gain.baseline_score, gain.difference, *ends, share]
+    numbers = [gain.score, gain.baseline_score, gain.difference, *known(gain.interval), share]
     return [*numbers, gain.mark_to_match, gain.baseline_mark]
 
 
@@ -65,7 +64,7 @@ def _caption(findings: Findings, gains: list[Gain]) -> str:
     first, baseline = groups[0].scored[0], findings.style.name(baseline)
     return (
         f"The gain in {first.measure} over {baseline} after "
-        f"{span((group.last_mark for group in groups), first.unit)}: the difference between the "
+        f"{budget_of(groups)}: the difference between the "
         f"means of {seeds_of(groups)} ± the half-width of Welch's 95% interval."
         f"{layout.cut_note(map(_reach, gains))} Bold marks a significant difference "
         f"({significance.RULE}), with no correction for the number of comparisons. "
@@ -96,9 +95,9 @@ def _tabular(findings: Findings, rows: Rows, labels: list[str], unit: str) -> la
 
 def gain_tables(findings: Findings, stem: str) -> Iterator[tuple[str, layout.PrintTable]]:
     """Yields a table for each suite and workflow that has the baseline and another method."""
-    style, found = findings.style, gains_over_baseline(findings)
+    style = findings.style
     for place, protocols in enumerate(layout.protocols_by_table(findings), 1):
-        if not (gains := [gain for gain in found if gain.protocol in protocols]):
+        if not (gains := [gain for gain in findings.gains if gain.protocol in protocols]):
             continue
         name, unit = numbered(stem, place), findings.protocols[protocols[0]][0].scored[0].unit
         columns = ["protocol", "row", "method", "score", "baseline's score", "gain", "95% low"]

@@ -101,16 +101,10 @@ def hyperparameters(findings: Findings) -> PrintTable:
         for place, (value, own) in enumerate(users[key].items()):
             table.rows.append([style.setting_name(key), value, _users(own, every, findings), name])
             rows = by_section.get(key.partition(".")[0], by_section[""])
-            rows.append(
-                [
-                    "" if place else name,
-                    _printed(value),
-                    _users(own, every, findings, is_short=True),
-                ]
-            )
-    titles = ["Setting", "Value", "Used by"][
-        : 2 if {row[2] for row in table.rows} == {"all"} else 3
-    ]
+            short_users = _users(own, every, findings, is_short=True)
+            rows.append(["" if place else name, _printed(value), short_users])
+    is_same_for_all = {row[2] for row in table.rows} == {"all"}
+    titles = ["Setting", "Value"] if is_same_for_all else ["Setting", "Value", "Used by"]
     body: list[str] = []
     for section, rows in by_section.items():
         body += [section_head(SECTIONS[section], len(titles), is_first=not body)] * bool(rows)

@@ -14,7 +14,7 @@ from paceline.reports.groups import Protocol
 from paceline.reports.phrases import capitalised, span
 from paceline.reports.setting_names import name_of
 from paceline.reports.style import Style, in_blocks
-from paceline.reports.tables import Cell, Table
+from paceline.reports.tables import Table
 
 _CHARACTERS_PER_INCH = 16.5  # In the small type of a ten-point paper.
 _GAP_CHARACTERS = 2
@@ -67,11 +67,6 @@ def cut_note(reaches: Iterable[tuple[float, float]]) -> str:
     if all(math.isnan(own[0]) or math.isclose(*own, rel_tol=_ROUNDING) for own in reaches):
         return ""
     return " An interval that ends at the lowest or highest possible value shows both its sides."
-
-
-def known(values: Iterable[float]) -> list[Cell]:
-    """Returns numbers as cells, which are empty for NaN."""
-    return [None if math.isnan(value) else float(value) for value in values]
 
 
 def _title_lines(name: str) -> list[str]:

@@ -11,9 +11,15 @@ from paceline.reports.figures.sheet import numbered
 from paceline.reports.findings import Findings
 from paceline.reports.groups import Group, Protocol, by_task
 from paceline.reports.intervals import UNBOUNDED, Spread, band, has_a_lone_seed, standard_error
-from paceline.reports.phrases import SPREADS, capitalised, seeds_of, span
+from paceline.reports.phrases import (
+    SPREADS,
+    budget_of,
+    capitalised,
+    seeds_of,
+)
 from paceline.reports.print_tables import layout
 from paceline.reports.significance import RULE, shown_to_be_best
+from paceline.reports.tables import known
 
 _AGGREGATES = ("mean", "IQM")
 _CELL_CHARACTERS = 12
@@ -81,7 +87,7 @@ def _caption(findings: Findings, rows: dict[Protocol, list[_Row]]) -> str:
     reaches = [cell.reach for own in rows.values() for row in own for cell in row.cells.values()]
     first, spread = groups[0].scored[0], findings.style.file.spread
     caption = (
-        f"{capitalised(first.measure)} after {span((g.last_mark for g in groups), first.unit)}: "
+        f"{capitalised(first.measure)} after {budget_of(groups)}: "
         f"the mean of {seeds_of(groups)} ± {'the half-width of ' * (spread == 'interval')}"
         f"{SPREADS[spread]}.{layout.cut_note(reaches)}"
     )
@@ -123,9 +129,7 @@ def results_tables(findings: Findings, stem: str) -> Iterator[tuple[str, layout.
             for label in style.in_order(row.cells):
                 cell, is_bold = row.cells[label], "yes" if label in row.bold else "no"
                 below, above = cell.reach
-                spread, *ends = layout.known(
-                    [max(below, above), cell.value - below, cell.value + above]
-                )
+                spread, *ends = known([max(cell.reach), cell.value - below, cell.value + above])
                 names = [findings.protocol_names[protocol], row.name, style.name(label)]
                 table.rows.append([*names, cell.runs, cell.value, spread, is_bold, *ends])
         labels = style.in_order(k for own in rows.values() for row in own for k in row.cells)

@@ -10,9 +10,10 @@ from paceline.reports.figures.sheet import numbered
 from paceline.reports.findings import Findings
 from paceline.reports.groups import Group, protocol_of
 from paceline.reports.intervals import estimate
-from paceline.reports.phrases import listed, seeds_of, span
+from paceline.reports.phrases import budget_of, listed, seeds_of
 from paceline.reports.print_tables import layout
 from paceline.reports.published import widest
+from paceline.reports.tables import known
 
 _CELL_CHARACTERS = 12
 
@@ -52,7 +53,7 @@ def share_tables(findings: Findings) -> Iterator[tuple[str, layout.PrintTable]]:
             for label in labels
         }
         caption = (
-            f"The {groups[0].scored[0].measure} after {span([groups[0].last_mark], 'updates')}, as "
+            f"The {groups[0].scored[0].measure} after {budget_of(groups)}, as "
             "a percentage of the best online method's mean on that task, which is that of "
             f"{listed(style.name(group.label) for group in best.values())}: the mean of "
             f"{seeds_of(groups)} ± the half-width of Student's 95% interval, which takes the "
@@ -68,7 +69,7 @@ def share_tables(findings: Findings) -> Iterator[tuple[str, layout.PrintTable]]:
             for label in labels:
                 value, reach = shares[row, label]
                 cells.append(layout.with_spread(layout.number(value, 1), reach, 1, is_bold=False))
-                table.rows.append([row, style.name(label), value, *layout.known([max(reach)])])
+                table.rows.append([row, style.name(label), value, *known([max(reach)])])
             body.append("\\midrule\n" * (place == len(tasks)) + latex.row(cells))
         head = [latex.row(["Task", *(latex.escape(style.name(label)) for label in labels)])]
         characters = [max(_CELL_CHARACTERS, len(style.name(label))) for label in labels]

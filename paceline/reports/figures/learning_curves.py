@@ -1,18 +1,20 @@
 """The learning curves: a panel for each task, and the aggregate against frames and against time."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
 from paceline.reports import statistics
 from paceline.reports.caveats import caveats, left_out
 from paceline.reports.comparison import Comparison
-from paceline.reports.figures.lines import Line, Panel, line_figures
+from paceline.reports.curves import Line, Panel
+from paceline.reports.figures.lines import line_figures
 from paceline.reports.figures.sheet import PrintFigure, numbered
 from paceline.reports.findings import Findings
 from paceline.reports.groups import Group, shared_marks
 from paceline.reports.intervals import Spread, band, estimate
-from paceline.reports.phrases import SPREADS, seeds_of, span
+from paceline.reports.phrases import SPREADS, seeds_of, tasks_and_seeds
 
 _MOST_AGGREGATE_MARKS = 21  # Each costs a jackknife over all runs.
 _MOST_MINUTES = 180  # Longer runs are drawn in hours.
@@ -63,9 +65,8 @@ def aggregate_curves(findings: Findings) -> Iterator[PrintFigure]:
         groups, y_label = comparison.all_groups, f"IQM of {comparison.scale}"
         unit = groups[0].scored[0].unit
         caption = (
-            f"The interquartile mean over {span([len(comparison.tasks)], 'tasks')} with "
-            f"{seeds_of(groups)} each, and its 95% interval, against {{}}."
-            f"{left_out(findings, [comparison])}{caveats(findings, groups)}"
+            f"The interquartile mean over {tasks_and_seeds(groups)}, and its 95% interval, "
+            f"against {{}}.{left_out(findings, [comparison])}{caveats(findings, groups)}"
         )
         panel = Panel("", unit.capitalize(), y_label, lines)
         name = numbered("aggregate-frames", number)
@@ -76,10 +77,7 @@ def aggregate_curves(findings: Findings) -> Iterator[PrintFigure]:
         ]
         is_long = max(own.max() for own in seconds) > 60 * _MOST_MINUTES
         divisor, word = (3600, "hours") if is_long else (60, "minutes")
-        timed = [
-            Line(line.label, own / divisor, line.y, line.ends, line.runs)
-            for line, own in zip(lines, seconds, strict=True)
-        ]
+        timed = [replace(line, x=own / divisor) for line, own in zip(lines, seconds, strict=True)]
         caption = caption.replace("{}", "the mean wall time at which runs reached each mark", 1)
         if len({run.machine for group in groups for run in group.scored}) > 1:
             caption += " The runs had different hardware, so their times are not comparable."
