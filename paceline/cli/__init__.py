@@ -1,16 +1,34 @@
 """The commands. Each imports what it needs when it runs, so that `--help` answers at once."""
 
-from typing import Annotated
+import sys
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 from paceline.cli import bench, cluster, data, experiments, from_data, listings, operations, runs
 from paceline.cli.diagnose import diagnose
 from paceline.cli.monitor import monitor
 from paceline.cli.streams import outliving_readers
 from paceline.cli.weights import import_weights
+from paceline_base.errors import EnvError, InputError, RunFailedError
+
+
+class _Commands(TyperGroup):
+    def invoke(self, context: Any) -> Any:
+        """Runs a command, and turns the errors that users see into a message and an exit code."""
+        with outliving_readers():
+            try:
+                return super().invoke(context)
+            except (InputError, RunFailedError, EnvError, OSError) as error:
+                print(f"Error: {error}", file=sys.stderr)
+                raise typer.Exit(2 if isinstance(error, InputError) else 1) from None
+            except KeyboardInterrupt:
+                raise typer.Exit(130) from None
+
 
 app = typer.Typer(
+    cls=_Commands,
     help="Distributed reinforcement learning from pixels.",
     no_args_is_help=True,
     add_completion=False,
@@ -29,13 +47,12 @@ def _print_version(wanted: bool) -> None:
 
 
 @app.callback()
-def _around_every_command(
-    context: typer.Context,
+def _take_version_flag(
     version: Annotated[
         bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print it.")
     ] = False,
 ) -> None:
-    context.with_resource(outliving_readers())
+    pass
 
 
 app.command()(runs.train)

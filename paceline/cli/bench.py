@@ -6,7 +6,8 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from paceline.cli.common import Json, exit_codes
+from paceline.cli.common import Json
+from paceline_base.errors import InputError
 
 
 def _line(row: dict[str, Any]) -> str:
@@ -34,24 +35,20 @@ def bench(
     quick: Annotated[bool, Option("--quick", help="Tiny sizes: only shows that it runs.")] = False,
 ) -> None:
     """Time each stage beside its fastest peer. A ratio above 1 means that Paceline is ahead."""
-    with exit_codes():
-        from paceline.bench import catalogue
-        from paceline.bench.rows import Options
-        from paceline_base.errors import InputError
+    from paceline.bench import catalogue
+    from paceline.bench.rows import Options
 
-        if listing:
-            print(
-                json.dumps([*catalogue.BENCHMARKS]) if as_json else "\n".join(catalogue.BENCHMARKS)
-            )
-            return
-        if device.lower() not in ("cpu", "cuda"):
-            raise InputError(f"--device {device!r} is not valid. Use cpu or cuda.")
-        options, rows = Options(rounds, threads, device.lower(), quick), []
-        chosen = catalogue.choose(names or [], options)
-        try:
-            for name in chosen:
-                rows.append(catalogue.measure(name, options))
-                print(_line(rows[-1]), file=sys.stderr if as_json else sys.stdout, flush=True)
-        finally:
-            if as_json and rows:  # What was measured before a failure is kept.
-                print(json.dumps(rows, indent=1))
+    if listing:
+        print(json.dumps([*catalogue.BENCHMARKS]) if as_json else "\n".join(catalogue.BENCHMARKS))
+        return
+    if device.lower() not in ("cpu", "cuda"):
+        raise InputError(f"--device {device!r} is not valid. Use cpu or cuda.")
+    options, rows = Options(rounds, threads, device.lower(), quick), []
+    chosen = catalogue.choose(names or [], options)
+    try:
+        for name in chosen:
+            rows.append(catalogue.measure(name, options))
+            print(_line(rows[-1]), file=sys.stderr if as_json else sys.stdout, flush=True)
+    finally:
+        if as_json and rows:  # What was measured before a failure is kept.
+            print(json.dumps(rows, indent=1))

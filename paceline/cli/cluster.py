@@ -6,7 +6,6 @@ from typing import Annotated, Any
 import typer
 from typer import Argument, Option
 
-from paceline.cli.common import exit_codes
 from paceline.cli.monitor import graphs, monitor_head
 
 app = typer.Typer(
@@ -34,17 +33,16 @@ Machine = Annotated[str | None, Option(metavar="TYPE", help="A machine type.")]
 
 
 def _print(provider: str, *arguments: Any, **options: Any) -> None:
-    with exit_codes():
-        from paceline.clusters import providers, schedulers
+    from paceline.clusters import providers, schedulers
 
-        given = {name: value for name, value in options.items() if value is not None}
-        module = providers if hasattr(providers, provider) else schedulers
-        text = getattr(module, provider)(*arguments, **given)
-        if provider == "kubernetes":  # Its file holds the run's arguments.
-            from paceline.cli.train_arguments import check_train_arguments
+    given = {name: value for name, value in options.items() if value is not None}
+    module = providers if hasattr(providers, provider) else schedulers
+    text = getattr(module, provider)(*arguments, **given)
+    if provider == "kubernetes":  # Its file holds the run's arguments.
+        from paceline.cli.train_arguments import check_train_arguments
 
-            check_train_arguments(options["arguments"], has_gpu=options["gpus"] > 0)
-        print(text, end="")
+        check_train_arguments(options["arguments"], has_gpu=options["gpus"] > 0)
+    print(text, end="")
 
 
 @config.command()

@@ -3,12 +3,13 @@
 import logging
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Annotated, Any
 
-import typer
 from typer import Argument, Option
+
+from paceline_base.errors import InputError
 
 RunPath = Annotated[str, Argument(metavar="RUN", help="A run directory.")]
 Actors = Annotated[
@@ -24,21 +25,8 @@ Json = Annotated[bool, Option("--json", help="Print JSON, and nothing else, on s
 
 
 @contextmanager
-def exit_codes() -> Iterator[None]:
-    from paceline_base.errors import EnvError, InputError, RunFailedError
-
-    try:
-        yield
-    except (InputError, RunFailedError, EnvError, OSError) as error:
-        print(f"Error: {error}", file=sys.stderr)
-        raise typer.Exit(2 if isinstance(error, InputError) else 1) from None
-    except KeyboardInterrupt:
-        raise typer.Exit(130) from None
-
-
-@contextmanager
 def stdout_to_stderr() -> Iterator[None]:
-    """Simulators print, from Python and from C."""
+    """Sends to stderr whatever simulators print, from Python or from C."""
     sys.stdout.flush()
     original = os.dup(1)
     os.dup2(2, 1)
@@ -62,14 +50,13 @@ def showing_warnings() -> Iterator[None]:
 
 
 def split_arguments(arguments: list[str] | None) -> tuple[list[str], list[str]]:
-    """Names or paths, and `key=value` settings. A path that exists may have an = in it."""
+    """Returns the names or paths, and the `key=value` settings. A path may have an = in it."""
     given = arguments or []
     overrides = [text for text in given if "=" in text and not os.path.exists(text)]
     return [text for text in given if text not in overrides], overrides
 
 
 def whole_numbers(text: str, flag: str) -> list[int]:
-    from paceline_base.errors import InputError
 
     if not all(word.isdecimal() for word in text.replace(",", " ").split()):
         raise InputError(f"{flag} {text!r} should be whole numbers, such as 1,2,4.")
@@ -79,12 +66,18 @@ def whole_numbers(text: str, flag: str) -> list[int]:
 def settings_from(
     flags: dict[str, Any], overrides: list[str], reserved: set[str]
 ) -> dict[str, Any]:
-    """Flags, then `key=value` arguments. `reserved` are names that only a flag may have."""
+    """Lays `key=value` arguments over flags. `reserved` are names that only a flag may have."""
     from paceline.settings.reading import flatten, parse_overrides
-    from paceline_base.errors import InputError
 
     given = flatten({name: value for name, value in flags.items() if value is not None}, "flags")
     settings = given | parse_overrides(overrides)
     if clash := settings.keys() & reserved:
         raise InputError(f"{min(clash)} is not a setting. See --help for the flags.")
     return settings
+
+
+def call_with_settings(
+    function: Callable[..., Any], overrides: list[str] | None, **arguments: Any
+) -> Any:
+    """Calls a function of the API with these arguments, and with `key=value` settings."""
+    return function(**arguments, **settings_from({}, overrides or [], set(arguments)))

@@ -11,6 +11,7 @@ from typing import Annotated, Any
 import typer
 from typer import Argument, Option
 
+import paceline
 from paceline.cli.common import (
     Actors,
     Address,
@@ -18,8 +19,7 @@ from paceline.cli.common import (
     Preset,
     Seed,
     Trust,
-    exit_codes,
-    settings_from,
+    call_with_settings,
     showing_warnings,
     split_arguments,
     stdout_to_stderr,
@@ -34,7 +34,7 @@ _PROGRESS_SECONDS = 5.0
 
 @contextmanager
 def _writing() -> Iterator[Callable[[int], None]]:
-    """Gives the function that shows progress. A SIGTERM cleans up, as Ctrl-C does."""
+    """Yields a function that shows progress. A SIGTERM cleans up, as Ctrl-C does."""
     shown_at = time.monotonic()
 
     def show(episodes: int) -> None:
@@ -44,7 +44,7 @@ def _writing() -> Iterator[Callable[[int], None]]:
             shown_at = time.monotonic()
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with exit_codes(), showing_warnings(), stdout_to_stderr():
+    with showing_warnings(), stdout_to_stderr():
         yield show
 
 
@@ -54,14 +54,11 @@ def _totals(totals: dict[str, Any]) -> str:
         text += f" ({totals['unfinished_episodes']:,} unfinished)"
     text += f", {totals['steps']:,} steps"
     if totals["mean_return"] is not None:
-        text += (
-            f", mean {'clipped ' * totals['returns_clipped']}return {totals['mean_return']:,.1f}"
-        )
-    return (
-        text
-        if totals["success_rate"] is None
-        else f"{text}, {totals['success_rate']:.0%} successful"
-    )
+        clipped = "clipped " * totals["returns_clipped"]
+        text += f", mean {clipped}return {totals['mean_return']:,.1f}"
+    if totals["success_rate"] is not None:
+        text += f", {totals['success_rate']:.0%} successful"
+    return text
 
 
 def _show(found: dict[str, Any], as_json: bool) -> None:
@@ -106,12 +103,10 @@ def collect(
     """Play episodes, in parallel. The preset, or the run, decides what the frames look like."""
     tasks, overrides = split_arguments(arguments)
     with _writing() as progress:
-        from paceline.data.collecting import collect_data
-
         options: dict[str, Any] = {"task": tasks, "episodes": episodes, "out": out, "noise": noise}
         options |= {"policy": policy, "preset": preset, "seed": seed, "actors": actors}
         options |= {"serial": serial, "address": address, "trust": trust, "on_episode": progress}
-        found = collect_data(**options, **settings_from({}, overrides, set(options)))
+        found = call_with_settings(paceline.collect_data, overrides, **options)
     _show(found, as_json)
 
 
@@ -128,9 +123,7 @@ def export(
 ) -> None:
     """Turn a run's last saved replay into a dataset, or either into another project's format."""
     with _writing() as progress:
-        from paceline.data.exporting import export_data
-
-        found = export_data(
+        found = paceline.export_data(
             source, out=out, frames=frames, format=format, trust=trust, on_episode=progress
         )
     _show(found, as_json)
@@ -157,24 +150,14 @@ def import_(
 ) -> None:
     """Read LeRobot, Minari, robomimic, LIBERO, videos, DQN Replay, DrQ-v2's npz or V-D4RL."""
     with _writing() as progress:
-        from paceline.data.importing import import_data
-
         options: dict[str, Any] = {"source": source, "task": task, "out": out, "rows": rows}
-        options |= {
-            "like": like,
-            "preset": preset,
-            "checkpoints": whole_numbers(checkpoints, "--checkpoints"),
-            "on_episode": progress,
-        }
-        found = import_data(**options, **settings_from({}, overrides or [], set(options)))
+        options |= {"like": like, "preset": preset, "on_episode": progress}
+        options["checkpoints"] = whole_numbers(checkpoints, "--checkpoints")
+        found = call_with_settings(paceline.import_data, overrides, **options)
     _show(found, as_json)
 
 
 @app.command()
 def info(data: Annotated[str, Argument(metavar="DIR")], as_json: Json = False) -> None:
     """Check a dataset, and say what it holds."""
-    with exit_codes():
-        from paceline.data.writing import data_info
-
-        found = data_info(data)
-    _show(found, as_json)
+    _show(paceline.data_info(data), as_json)

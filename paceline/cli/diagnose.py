@@ -5,7 +5,7 @@ import textwrap
 from collections import defaultdict
 from typing import TYPE_CHECKING
 
-from paceline.cli.common import Json, RunPath, exit_codes
+from paceline.cli.common import Json, RunPath
 
 if TYPE_CHECKING:
     from paceline.diagnosis.diagnosing import Diagnosis
@@ -42,12 +42,11 @@ def _paragraphs(diagnosis: "Diagnosis") -> list[str]:
 
 def diagnose(run: RunPath, as_json: Json = False) -> None:
     """Say what is wrong with a live or finished run, with the evidence and what to try."""
-    with exit_codes():
-        from paceline.diagnosis.diagnosing import examine
-        from paceline.diagnosis.history import History
-        from paceline_services.records.directory import RunDirectory
+    from paceline.diagnosis.diagnosing import examine
+    from paceline.diagnosis.history import History
+    from paceline_services.records.directory import RunDirectory
 
-        diagnosis = examine(History(RunDirectory(run)))
+    diagnosis = examine(History(RunDirectory(run)))
     print(
         json.dumps(diagnosis.findings, indent=2) if as_json else "\n\n".join(_paragraphs(diagnosis))
     )

@@ -9,7 +9,13 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from typer import Argument, Option
 
-from paceline.cli.common import Address, exit_codes, settings_from, showing_warnings
+import paceline
+from paceline.cli.common import (
+    Address,
+    call_with_settings,
+    showing_warnings,
+)
+from paceline_base.errors import RunInterrupted
 from paceline_base.names import counted
 
 if TYPE_CHECKING:
@@ -19,7 +25,7 @@ _PROGRESS_SECONDS = 30.0
 
 
 class _Progress:
-    """A line for each job that starts or ends, and now and then one for the whole."""
+    """Prints a line for each job that starts or ends, and now and then one for the whole."""
 
     def __init__(self) -> None:
         self._states: dict[str, str] = {}
@@ -108,21 +114,12 @@ def sweep(
     address: Address = None,
 ) -> None:
     """Run a grid. Running it again skips what is finished, and resumes the rest."""
-    with exit_codes(), showing_warnings():
-        from paceline.sweeps import sweep as sweeps
-        from paceline_base.errors import RunInterrupted
-
+    with showing_warnings():
         arguments: dict[str, Any] = {"file": file, "out": out or Path("runs", Path(file).stem)}
-        arguments |= {
-            "dry_run": dry_run,
-            "trial": not no_trial,
-            "cpus": cpus,
-            "runs_per_gpu": runs_per_gpu,
-            "address": address,
-            "on_progress": _Progress(),
-        }
+        arguments |= {"dry_run": dry_run, "trial": not no_trial, "cpus": cpus, "address": address}
+        arguments |= {"runs_per_gpu": runs_per_gpu, "on_progress": _Progress()}
         try:
-            result = sweeps.sweep(**arguments, **settings_from({}, overrides or [], set(arguments)))
+            result = call_with_settings(paceline.sweep, overrides, **arguments)
         except RunInterrupted:
             print("Stopped. The same command continues the sweep.", file=sys.stderr)
             raise
@@ -143,7 +140,7 @@ def report(
     ],
     at: Annotated[
         list[str] | None,
-        Option(metavar="FRAMES,FRAMES", help="Also give tables at these marks: 100k,500k."),
+        Option(metavar="100k,500k", help="Marks at which to give more tables."),
     ] = None,
     baseline: Annotated[
         str | None, Option(metavar="METHOD", help="Give each method's gain over this one.")
@@ -153,11 +150,9 @@ def report(
     ] = None,
 ) -> None:
     """Write a page of curves, scores and videos, and figures, tables and text for a paper."""
-    with exit_codes(), showing_warnings():
-        from paceline.reports import report as reports
-
+    with showing_warnings():
         marks = ",".join(at or [])
-        built = reports.report(*sources, out=out, at=marks, baseline=baseline, style=style)
+        built = paceline.report(*sources, out=out, at=marks, baseline=baseline, style=style)
     for name, table in built.tables.items():
         if name in ("scores", "inherited", "published") or name.startswith(("gain", "results-at")):
             print(f"{name}:\n{table.markdown()}")

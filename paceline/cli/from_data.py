@@ -6,18 +6,18 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
+import paceline
 from paceline.cli.common import (
     Json,
     Preset,
     Seed,
     Trust,
-    exit_codes,
     settings_from,
     showing_warnings,
     split_arguments,
 )
 from paceline.cli.run_options import run_in_terminal, with_flags
-from paceline_base.names import counted
+from paceline_base.names import counted, slug
 
 Data = Annotated[
     list[str] | None, Argument(metavar="DATA... [section.key=value ...]", help="Datasets.")
@@ -35,10 +35,7 @@ _SHARED_FLAGS = "encoder preset config updates learners seed out or_resume addre
 def pretrain(arguments: Data = None, task: Tasks = None, **flags: Any) -> None:
     """Train an encoder on datasets with objectives alone, or with --agent prise, learn skills."""
     data, overrides = split_arguments(arguments)
-    with exit_codes():
-        from paceline.runs import training_on_data
-
-        run_in_terminal(training_on_data.pretrain, overrides, flags, data=data, task=task)
+    run_in_terminal(paceline.pretrain, overrides, flags, data=data, task=task)
 
 
 @with_flags(f"demos agent init_from encoder_mode {_SHARED_FLAGS}")
@@ -49,20 +46,14 @@ def imitate(arguments: Data = None, task: Tasks = None, **flags: Any) -> None:
     or a set of them, each gets a run of its own inside --out.
     """
     data, overrides = split_arguments(arguments)
-    with exit_codes():
-        from paceline.runs import training_on_data
-
-        for one_task, out in _run_for_each(task, data, flags["out"]):
-            run_in_terminal(
-                training_on_data.imitate, overrides, flags, data=data, task=one_task, out=out
-            )
+    for one_task, out in _run_for_each(task, data, flags["out"]):
+        run_in_terminal(paceline.imitate, overrides, flags, data=data, task=one_task, out=out)
 
 
 def _run_for_each(
     tasks: list[str] | None, data: list[str], out: str | None
 ) -> list[tuple[Any, str | None]]:
     from paceline_actors.tasks import parse_tasks
-    from paceline_base.names import slug
     from paceline_replay.datasets.mixture import Mixture
     from paceline_replay.datasets.store import Dataset
 
@@ -80,10 +71,7 @@ def offline(arguments: Data = None, task: Tasks = None, **flags: Any) -> None:
     The built-in agents are td3bc, cql, iql, bc and dt.
     """
     data, overrides = split_arguments(arguments)
-    with exit_codes():
-        from paceline.runs import training_on_data
-
-        run_in_terminal(training_on_data.offline, overrides, flags, data=data, task=task)
+    run_in_terminal(paceline.offline, overrides, flags, data=data, task=task)
 
 
 def probe(
@@ -98,13 +86,11 @@ def probe(
     as_json: Json = False,
 ) -> None:
     """Predict actions and rewards from a frozen encoder, and from a random one."""
-    with exit_codes(), showing_warnings():
-        from paceline.probes import probing
-
+    with showing_warnings():
         options: dict[str, Any] = {"run": run, "data": data, "task": task}
         options |= {"preset": preset, "out": out, "trust": trust}
         settings = settings_from({"probe.seed": seed}, overrides or [], set(options))
-        result = probing.probe(**options | settings)
+        result = paceline.probe(**options | settings)
     if as_json:
         print(json.dumps(result))
         return
@@ -120,10 +106,7 @@ def probe(
     notes = {"reward_f1": result["reward_label"], "feature_rank": f"of {result['max_rank']}"}
     print(f"{'':<14}{'trained':>8}{'random':>8}")
     for name, baseline in result["random"].items():
-        cells = (
-            "-" if value is None else f"{round(value, 3):g}" for value in (result[name], baseline)
-        )
-        print(
-            f"{name:<14}{''.join(f'{cell:>8}' for cell in cells)}  {notes.get(name, '')}".rstrip()
-        )
+        cells = ("-" if own is None else f"{round(own, 3):g}" for own in (result[name], baseline))
+        row = "".join(f"{cell:>8}" for cell in cells)
+        print(f"{name:<14}{row}  {notes.get(name, '')}".rstrip())
     print("\n".join(result["plots"].values()))

@@ -6,10 +6,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from paceline.cli.common import (
-    Json,
-    exit_codes,
-)
+from paceline.cli.common import Json
 
 
 def tasks(
@@ -37,8 +34,7 @@ def tasks(
         return
     names = [f"{suite}:{name}" for suite in SUITES for name in SUITES[suite].tasks]
     if (suite := fold_name(search).partition(":")[0]) in VECTOR_SUITES:
-        with exit_codes():  # Their packages take seconds to load, so they are listed on request.
-            names = [f"{suite}:{name}" for name in load_vector_suite(suite).task_ids()]
+        names = [f"{suite}:{name}" for name in load_vector_suite(suite).task_ids()]
     names = [name for name in names if fold_name(search) in fold_name(name)]
     print(json.dumps(names) if as_json else "\n".join(names))
 
@@ -58,11 +54,10 @@ def doctor(as_json: Json = False) -> None:
     from paceline.cli.doctor import examine
 
     findings = []
-    with exit_codes():
-        for finding in examine():
-            findings.append(finding)
-            if not as_json:
-                print(f"{finding.state:<8}{finding.name:<11}{finding.detail}", flush=True)
+    for finding in examine():
+        findings.append(finding)
+        if not as_json:
+            print(f"{finding.state:<8}{finding.name:<11}{finding.detail}", flush=True)
     if as_json:
         print(json.dumps([vars(finding) for finding in findings]))
     raise typer.Exit(int(any(finding.state == "broken" for finding in findings)))

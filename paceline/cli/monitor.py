@@ -12,7 +12,8 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from paceline.cli.common import exit_codes, showing_warnings
+from paceline.cli.common import showing_warnings
+from paceline_base.names import counted
 
 Port = Annotated[int, Option(min=0, max=65_535, help="The port on 127.0.0.1. 0: a free one.")]
 _SCRAPE_SECONDS = 5
@@ -24,7 +25,7 @@ def _until_stopped() -> Iterator[None]:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     if signal.getsignal(signal.SIGHUP) == signal.SIG_DFL:  # Under nohup, it goes on.
         signal.signal(signal.SIGHUP, signal.default_int_handler)
-    with exit_codes(), showing_warnings(), suppress(KeyboardInterrupt):
+    with showing_warnings(), suppress(KeyboardInterrupt):
         yield
 
 
@@ -48,7 +49,6 @@ def monitor(
     """Start a Prometheus that follows the runs in some folders, with alerts, until Ctrl-C."""
     with _until_stopped(), ExitStack() as cleanup:
         from paceline.monitoring.finder import RunFinder
-        from paceline_base.names import counted
         from paceline_services.dashboards.prometheus import Prometheus
 
         finder = RunFinder(folders)

@@ -8,7 +8,9 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from paceline.cli.common import Address, Json, RunPath, exit_codes, settings_from, whole_numbers
+import paceline
+from paceline.cli.common import Address, Json, RunPath, settings_from, whole_numbers
+from paceline_base.errors import RunInterrupted
 from paceline_base.names import counted
 
 
@@ -16,10 +18,7 @@ def scale(
     run: RunPath, actors: Annotated[str, Option(metavar="N", help="The new count, or auto.")]
 ) -> None:
     """Grow or shrink a live run."""
-    with exit_codes():
-        from paceline.runs import scaling
-
-        status = scaling.scale(run, actors)
+    status = paceline.scale(run, actors)
     has = f"{run} has {counted(status['actors'], 'actor')}, on {counted(status['cores'], 'core')}"
     print(f"{has}, and now chooses the number itself." if status.get("actor_choice") else f"{has}.")
 
@@ -52,35 +51,32 @@ def study(
     address: Address = None,
 ) -> None:
     """Measure throughput and cost against any settings, and say what limits them."""
-    with exit_codes():
-        from paceline.studies import study as studies
-        from paceline.studies.design import parse_vary
-        from paceline.studies.wording import sample_line, target_run_line
-        from paceline_base.errors import RunInterrupted
+    from paceline.studies.design import parse_vary
+    from paceline.studies.wording import sample_line, target_run_line
 
-        arguments: dict[str, Any] = {
-            "actors": None if actors is None else whole_numbers(actors, "--actors"),
-            "shards": None if shards is None else whole_numbers(shards, "--shards"),
-            "vary": parse_vary(vary or []),
-            "modes": [mode.strip().lower() for mode in modes.split(",")],
-            "repeats": repeats,
-            "seconds": seconds,
-            "settle_seconds": settle_seconds,
-            "target_score": target_score,
-            "out": out,
-            "address": address,
-            "on_sample": lambda sample: print(sample_line(sample), flush=True),
-            "on_target_run": lambda run: print(target_run_line(run), flush=True),
-        }
-        flags = {"preset": preset, "agent": agent, "aux": aux}
-        settings = settings_from(
-            flags, overrides or [], {*arguments, "task", "config", "trust", "watcher"}
-        )
-        try:
-            result = studies.study(task, **arguments | settings)
-        except RunInterrupted:
-            print("Stopped. The same command continues the study.", file=sys.stderr)
-            raise
+    arguments: dict[str, Any] = {
+        "actors": None if actors is None else whole_numbers(actors, "--actors"),
+        "shards": None if shards is None else whole_numbers(shards, "--shards"),
+        "vary": parse_vary(vary or []),
+        "modes": [mode.strip().lower() for mode in modes.split(",")],
+        "repeats": repeats,
+        "seconds": seconds,
+        "settle_seconds": settle_seconds,
+        "target_score": target_score,
+        "out": out,
+        "address": address,
+        "on_sample": lambda sample: print(sample_line(sample), flush=True),
+        "on_target_run": lambda run: print(target_run_line(run), flush=True),
+    }
+    flags = {"preset": preset, "agent": agent, "aux": aux}
+    settings = settings_from(
+        flags, overrides or [], {*arguments, "task", "config", "trust", "watcher"}
+    )
+    try:
+        result = paceline.study(task, **arguments | settings)
+    except RunInterrupted:
+        print("Stopped. The same command continues the study.", file=sys.stderr)
+        raise
     print(f"{result.verdict}\nTable and page: {Path(out, 'study.csv')}, {Path(out, 'report.html')}")
 
 
@@ -94,15 +90,12 @@ def predict(
     as_json: Json = False,
 ) -> None:
     """Predict rates from a study, and recommend actors, shards and learners for a machine."""
-    with exit_codes():
-        from paceline.studies import predicting
-
-        forecast = predicting.predict(
-            study,
-            actors=whole_numbers(actors, "--actors"),
-            shards=whole_numbers(shards, "--shards"),
-            learners=whole_numbers(learners, "--learners"),
-            cores=cores,
-            gpus=gpus,
-        )
+    forecast = paceline.predict(
+        study,
+        actors=whole_numbers(actors, "--actors"),
+        shards=whole_numbers(shards, "--shards"),
+        learners=whole_numbers(learners, "--learners"),
+        cores=cores,
+        gpus=gpus,
+    )
     print(json.dumps(asdict(forecast)) if as_json else forecast.text)

@@ -3,8 +3,7 @@
 import logging
 import shlex
 import time
-from types import TracebackType
-from typing import Self
+from functools import partial
 
 from rich.console import Console, Group
 from rich.live import Live
@@ -25,23 +24,17 @@ class Display(logging.Handler):
 
     def __init__(self) -> None:
         super().__init__(logging.WARNING)
-        self._console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
-        self._errors = Console(
-            stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True
-        )
+        plain = partial(Console, markup=False, highlight=False, emoji=False, soft_wrap=True)
+        self._console, self._errors = plain(), plain(stderr=True)
         self._live = Live(console=self._console, auto_refresh=False, transient=True)
         self.directory: RunDirectory | None = None
         self._printed_at = float("-inf")
         self._announced = False
         self._eval_frame: int | None = None
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(
-        self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None
-    ) -> None:
+    def close(self) -> None:
         self._live.stop()
+        super().close()
 
     def emit(self, record: logging.LogRecord) -> None:
         console = self._console if self._live.is_started else self._errors
@@ -90,7 +83,7 @@ class Display(logging.Handler):
             self._eval_frame = status["eval_frame"]
             self._console.print("\n".join(result_lines(status)))
             if status["status"] == "failed" and self.directory:  # It never comes to `on_end`.
-                self._print_serious_findings(self.directory)
+                self._diagnose(self.directory)
         elif self._console.is_terminal:
             bar = ProgressBar(
                 status[f"total_{(unit := curve_unit(status))}"], status[unit], width=60
@@ -101,26 +94,27 @@ class Display(logging.Handler):
             self._printed_at = time.monotonic()
             self._console.print(" | ".join(progress_lines(status)))
 
-    def on_end(self, directory: RunDirectory) -> None:
+    def on_end(self, directory: RunDirectory, serious: list[str]) -> None:
         video = directory.videos / f"{self._eval_frame}.mp4"
         files = {"Curve": directory.curve, "Video": video, "Encoder": directory.encoder}
         files |= {path.stem.capitalize(): path for path in directory.pictures.glob("*.png")}
         for name, path in (files | {"Report": directory.report}).items():
             if path.exists():
                 self._console.print(f"{name:<9}{path}")
-        self._print_serious_findings(directory)
+        self._print_serious(directory, serious)
 
-    def _print_serious_findings(self, directory: RunDirectory) -> None:
-        from paceline.diagnosis.diagnosing import diagnose
+    def _diagnose(self, directory: RunDirectory) -> None:
+        from paceline.diagnosis.diagnosing import examine
+        from paceline.diagnosis.history import History
 
         try:
-            serious = [f for f in diagnose(directory.path) if f["severity"] == "serious"]
+            self._print_serious(directory, examine(History(directory)).serious)
         except (OSError, InputError) as error:
             self._errors.print(f"Warning: The run could not be diagnosed: {error}", style="yellow")
-            return
+
+    def _print_serious(self, directory: RunDirectory, serious: list[str]) -> None:
         for finding in serious:
-            self._console.print(f"Serious: {finding['check']}. {finding['evidence']}", style="red")
+            self._console.print(f"Serious: {finding}", style="red")
         if serious:
-            self._console.print(
-                f"For what to try: paceline diagnose {shlex.quote(str(directory.path))}"
-            )
+            path = shlex.quote(str(directory.path))
+            self._console.print(f"For what to try: paceline diagnose {path}")

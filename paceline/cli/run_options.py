@@ -4,11 +4,13 @@ import inspect
 import shlex
 import sys
 from collections.abc import Callable
+from contextlib import closing
 from typing import Annotated, Any
 
 from typer import Option
 
 from paceline.cli.common import Actors, Address, Preset, Seed, Trust, settings_from
+from paceline_base.errors import RunInterrupted
 
 Command = Callable[..., None]
 
@@ -63,10 +65,8 @@ def with_flags(names: str) -> Callable[[Command], Command]:
     def declare(command: Any) -> Command:
         *parameters, _ = inspect.signature(command).parameters.values()
         for name in names.split():
-            default, annotation = (
-                False if name in ("trust", "or_resume") else None,
-                _OPTIONS[name][1],
-            )
+            default = False if name in ("trust", "or_resume") else None
+            annotation = _OPTIONS[name][1]
             kind = inspect.Parameter.KEYWORD_ONLY
             parameters.append(inspect.Parameter(name, kind, default=default, annotation=annotation))
             command.__annotations__[name] = annotation
@@ -98,11 +98,10 @@ def run_in_terminal(
     """Calls a function of the API with the flags and `key=value` settings, and shows progress."""
     from paceline.cli.progress import Display
     from paceline.runs.launching import Watcher
-    from paceline_base.errors import RunInterrupted
     from paceline_services.records.logs import logging_to
 
     arguments, settings = arguments_and_settings(overrides, flags, arguments)
-    with Display() as display, logging_to(display):
+    with closing(Display()) as display, logging_to(display):
         try:
             watcher = Watcher(display.on_start, display.on_status, on_end=display.on_end)
             start(watcher=watcher, **arguments, **settings)

@@ -5,13 +5,13 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
+import paceline
 from paceline.cli.common import (
     Best,
     Json,
     RunPath,
     Trust,
-    exit_codes,
-    settings_from,
+    call_with_settings,
     stdout_to_stderr,
 )
 from paceline.cli.run_options import run_in_terminal, task_and_overrides, with_flags
@@ -33,10 +33,7 @@ def train(
 ) -> None:
     """Train an agent. Later wins: preset, config file, flags, section.key=value."""
     task, overrides = task_and_overrides(arguments)
-    with exit_codes():
-        from paceline.runs import training
-
-        run_in_terminal(training.train, overrides, flags | {"task": task})
+    run_in_terminal(paceline.train, overrides, flags | {"task": task})
 
 
 @with_flags("frames updates actors shards learners address trust")
@@ -49,10 +46,7 @@ def resume(
     **flags: Any,
 ) -> None:
     """Carry on from the last checkpoint, or extend a finished run with --frames or --updates."""
-    with exit_codes():
-        from paceline.runs import resuming
-
-        run_in_terminal(resuming.resume, overrides or [], flags, run=run, out=out)
+    run_in_terminal(paceline.resume, overrides or [], flags, run=run, out=out)
 
 
 def evaluate(
@@ -74,13 +68,10 @@ def evaluate(
     trust: Trust = False,
 ) -> None:
     """Score the weights that a run last evaluated, also on another task or other env settings."""
-    with exit_codes(), stdout_to_stderr():
-        from paceline.trained import evaluating
-
+    with stdout_to_stderr():
         arguments: dict[str, Any] = {"run": run, "task": task, "episodes": episodes, "out": out}
         arguments |= {"video": video, "best": best, "trust": trust}
-        settings = settings_from({}, overrides or [], set(arguments))
-        result = evaluating.evaluate(**arguments, **settings)
+        result = call_with_settings(paceline.evaluate, overrides, **arguments)
     if as_json:
         print(json.dumps(result))
         return
@@ -125,10 +116,8 @@ def export(
     trust: Trust = False,
 ) -> None:
     """Write a run's policy as a file that runs without Paceline."""
-    with exit_codes(), stdout_to_stderr():
-        from paceline.trained import exporting
-
-        file = exporting.export(run, out=out, format=format, best=best, trust=trust)
+    with stdout_to_stderr():
+        file = paceline.export(run, out=out, format=format, best=best, trust=trust)
     if as_json:
         print(json.dumps(file))
         return
@@ -144,21 +133,14 @@ def export(
 
 def status(run: RunPath, as_json: Json = False) -> None:
     """Show how a run or a study is doing, or how it ended."""
-    with exit_codes():
-        from paceline.studies.record import is_study
-        from paceline_services.records.directory import RunDirectory
-
-        directory = RunDirectory(run)
-        if is_study(run) and not directory.config.exists():
-            from paceline.studies.progress import describe_study, study_status
-
-            found = study_status(run)
-            print(json.dumps(found) if as_json else "\n".join(describe_study(found)))
-            return
-        found = directory.read_status()
-    if as_json:
-        print(json.dumps(found))
-        return
     from paceline.cli.status_text import describe
+    from paceline.studies.record import is_study
+    from paceline_services.records.directory import RunDirectory
 
-    print("\n".join(describe(found)))
+    if is_study(run) and not RunDirectory(run).config.exists():
+        from paceline.studies.progress import describe_study, study_status
+
+        found, in_words = study_status(run), describe_study
+    else:
+        found, in_words = RunDirectory(run).read_status(), describe
+    print(json.dumps(found) if as_json else "\n".join(in_words(found)))

@@ -5,7 +5,12 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from paceline.cli.common import Json, exit_codes, settings_from, stdout_to_stderr
+import paceline
+from paceline.cli.common import (
+    Json,
+    call_with_settings,
+    stdout_to_stderr,
+)
 
 
 def import_weights(
@@ -17,12 +22,9 @@ def import_weights(
     as_json: Json = False,
 ) -> None:
     """Convert a checkpoint of a method's authors, without executing it."""
-    with exit_codes(), stdout_to_stderr():
-        from paceline.foreign_weights import importing
-
+    with stdout_to_stderr():
         options: dict[str, Any] = {"file": file, "kind": kind, "task": task, "out": out}
-        settings = settings_from({}, overrides or [], set(options))
-        found = importing.import_weights(**options, **settings)
+        found = call_with_settings(paceline.import_weights, overrides, **options)
     if as_json:
         print(json.dumps(found))
         return

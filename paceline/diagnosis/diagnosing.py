@@ -43,6 +43,13 @@ class Diagnosis(NamedTuple):
     findings: list[Finding]  # The gravest first.
     passed: list[str]  # A check that does not apply to the run is in neither.
 
+    @property
+    def serious(self) -> list[str]:
+        """A line for each serious finding, with its check and its evidence."""
+        return [
+            f"{f['check']}. {f['evidence']}" for f in self.findings if f["severity"] == "serious"
+        ]
+
 
 def examine(history: History) -> Diagnosis:
     findings, passed = list[Finding](), list[str]()

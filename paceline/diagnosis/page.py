@@ -11,9 +11,9 @@ from paceline_services.records.directory import RunDirectory, Status
 def write_diagnosed_page(directory: RunDirectory, summary: Status) -> list[str]:
     """Writes the page, and returns a line for each serious finding."""
     history = History(directory, summary)
-    findings, passed = examine(history)
+    findings, passed = diagnosis = examine(history)
     table = Table(["severity", "check", "evidence", "what to try"])
     table.rows += [[f["severity"], f["check"], f["evidence"], f["advice"]] for f in findings]
     table.rows += [["passed", ", ".join(passed), None, None]] if passed else []
     write_run_page(directory, summary, {"diagnosis": table}, training_plots(history))
-    return [f"{f['check']}. {f['evidence']}" for f in findings if f["severity"] == "serious"]
+    return diagnosis.serious

@@ -56,7 +56,8 @@ class Watcher:
     on_start: Callable[[RunPlan, RunDirectory], None] = lambda plan, directory: None
     on_status: Callable[[Status], None] = lambda status: None
     stop: threading.Event = field(default_factory=threading.Event)  # Acts like Ctrl-C.
-    on_end: Callable[[RunDirectory], None] = lambda directory: None
+    # It is called once the report is written, with a line for each serious finding.
+    on_end: Callable[[RunDirectory, list[str]], None] = lambda directory, serious: None
 
 
 @contextmanager
@@ -211,8 +212,8 @@ def run_plan(
         serious = write_diagnosed_page(directory, summary)
     except (OSError, InputError) as error:
         log.warning("The run finished, but its report could not be written: %s", error)
-    else:
-        for finding in serious if is_from_python else ():
-            log.warning("Serious: %s For what to try, call paceline.diagnose on the run.", finding)
-    watcher.on_end(directory)
+        serious = []
+    for finding in serious if is_from_python else ():
+        log.warning("Serious: %s For what to try, call paceline.diagnose on the run.", finding)
+    watcher.on_end(directory, serious)
     return Run(directory.path, summary)
