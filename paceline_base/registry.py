@@ -11,7 +11,7 @@ from pkgutil import resolve_name
 from types import ModuleType
 from typing import Any
 
-from paceline_base.cells.store import is_cell_module, require_module
+from paceline_base.cells.store import cell_sources_for, is_cell_module
 from paceline_base.errors import InputError
 from paceline_base.names import did_you_mean, fold_name, refuse_file_path
 
@@ -20,7 +20,7 @@ _module_being_imported: ContextVar[str | None] = ContextVar("module_being_import
 
 def import_user_module(name: str) -> ModuleType:
     if is_cell_module(name) and name not in sys.modules:
-        require_module(name)
+        cell_sources_for(f"import {name}")
     token = _module_being_imported.set(name)
     try:
         return importlib.import_module(name)
@@ -29,7 +29,7 @@ def import_user_module(name: str) -> ModuleType:
 
 
 def refuse_run_on_import() -> None:
-    """A script that starts a run when imported would start another in each worker, without end."""
+    """Refuses a script that starts a run on import, since each worker would start another."""
     if name := _module_being_imported.get():
         raise InputError(
             f"{name} starts a run when it is imported, and workers import it. "
@@ -38,7 +38,7 @@ def refuse_run_on_import() -> None:
 
 
 def path_in_file(definition: Any) -> str:
-    """The `module:name` by which another process finds a class or function of a .py file."""
+    """Returns the `module:name` by which another process finds a definition in a .py file."""
     module, name = definition.__module__, getattr(definition, "__qualname__", repr(definition))
     if module == "__main__":
         main = sys.modules[module]
@@ -80,14 +80,14 @@ class Registry(Mapping[str, Entry]):
         return len(self._entries)
 
     def find(self, name: str) -> str | None:
-        """The built-in name that this is a spelling of."""
+        """Returns the built-in name of which this is a spelling, if there is one."""
         for known, entry in self.items():
             if fold_name(name) in map(fold_name, (known, *entry.other_names.split())):
                 return known
         return None
 
     def canonical_name(self, name: str, choices: Iterable[str] | None = None) -> str:
-        """An error suggests only the `choices`, which by default are all entries."""
+        """Returns a name's one spelling. An error suggests the `choices`, or else any entry."""
         refuse_file_path(name, placeholder="Class")
         if found := name if is_import_path(name) else self.find(name):
             return found

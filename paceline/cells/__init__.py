@@ -1,1 +1,1 @@
-"""Writes what the cells of a notebook define as cell modules."""
+"""Writes what the cells of a notebook define as modules that any process can import."""

@@ -1,18 +1,23 @@
-"""Pickles a notebook's value with cloudpickle, in such a way that equal cells give equal bytes."""
+"""Pickles a notebook's value as a module's text, in such a way that equal cells give equal text."""
 
 import __future__
 
 import ast
+import base64
 import dis
+import io
 import linecache
 import operator
+import os
 import sys
+import textwrap
+import zlib
 from collections.abc import Callable
 from functools import cached_property, lru_cache, partial
 from pickle import PicklingError
 from pkgutil import resolve_name
 from types import CodeType, FunctionType, ModuleType
-from typing import IO, Annotated, Any
+from typing import Annotated, Any
 
 import cloudpickle
 import numpy as np
@@ -20,9 +25,18 @@ from pydantic import BaseModel, Field
 from pydantic._internal._decorators import PydanticDescriptorProxy
 
 from paceline.cells import history
-from paceline_base.cells.loading import codes_in, compiled, functions_in
+from paceline.cells.loading import codes_in, compiled, functions_in
+from paceline_base.cells.store import is_cell_module
+from paceline_base.names import SECRET_NAME
 
-_PathOf = Callable[[Any], str | None]
+_MOST_BYTES = 16 * 10**6
+_SHORTEST_SECRET = 6  # In characters. A shorter text may be a token such as "<pad>".
+_MODULE = """# Paceline cell module, format 2. The file's name is its checksum, so do not edit it.
+{}from paceline.cells.loading import restore
+restore(globals(), {!r}, {!r})
+if False:  # The line above unpickles the notebook's values, and compiles their functions from here.
+{}
+"""
 _DECORATORS = ("field_validators", "model_validators", "field_serializers", "computed_fields")
 
 
@@ -35,17 +49,35 @@ class CellPickler(cloudpickle.Pickler):
     """`path_of` gives the `module:name` of a value that is to be imported, and not copied. `names`
     receives the name of each variable that the code uses, by the id of its value."""
 
-    def __init__(self, file: IO[bytes], path_of: _PathOf, names: dict[int, str]) -> None:
-        super().__init__(file, protocol=4)
-        self._path_of, self._names, self._sets = path_of, names, dict[int, tuple[Any, _Call]]()
+    def __init__(self, path_of: Callable[[Any], str | None], names: dict[int, str]) -> None:
+        self._file, self._path_of, self._names = io.BytesIO(), path_of, names
+        super().__init__(self._file, protocol=4)
         self.classes, self.imports, self.definitions = dict[str, type](), set[str](), list[str]()
         self.python: str | None = None  # It is set once a function travels as bytecode.
+        self._sets, self._secrets = dict[int, tuple[Any, _Call]](), dict[str, str]()
+        self._in_environment = {v: key for key, v in os.environ.items() if SECRET_NAME.search(key)}
+
+    def module_text(self, name: str, value: Any) -> str:
+        self.dump({name: value})
+        self.dump(self.classes.copy())
+        code = textwrap.indent("\n\n".join(self.definitions) or "pass", "    ")
+        for text in (t for t in self._secrets if len(t) >= _SHORTEST_SECRET and t not in code):
+            raise PicklingError(f"`{self._secrets[text]}` looks like a secret. Use `os.environ`")
+        loaded = {m for m in self.imports if getattr(sys.modules.get(m), "__spec__", None)}
+        needed = sorted({*loaded, *filter(is_cell_module, self.imports)} - {"__main__"})
+        values = base64.b64encode(zlib.compress(self._file.getvalue())).decode()
+        return _MODULE.format("".join(f"import {m}\n" for m in needed), self.python, values, code)
 
     def persistent_id(self, value: Any) -> Any:
         """Returns what to pickle in a value's place, if anything."""
         if path := self._path_of(value):
             self.imports.add(path.partition(":")[0])
             return _Call((resolve_name, path))
+        if self._file.tell() + (hasattr(type(value), "nbytes") and value.nbytes) > _MOST_BYTES:
+            raise TypeError(f"it is larger than {_MOST_BYTES // 10**6} MB, which is the limit")
+        for key, text in value.items() if isinstance(value, dict) else [("", value)]:
+            if type(text) is str and (text in self._in_environment or SECRET_NAME.search(str(key))):
+                self._secrets.setdefault(text, self._in_environment.get(text, key))
         if type(value) is str:  # cloudpickle's ids are random, and pickle tells equal texts apart.
             self.imports.add(history.home_of_environment(value))
             is_id = value in cloudpickle.cloudpickle._DYNAMIC_CLASS_TRACKER_BY_ID
@@ -61,7 +93,7 @@ class CellPickler(cloudpickle.Pickler):
         if isinstance(value, type) and history.is_from_a_cell(value):
             self.classes[value.__qualname__] = value
             return _model(value) if issubclass(value, BaseModel) else self._class(value)
-        if isinstance(value, FunctionType) and value.__globals__ is history.notebook_variables():
+        if isinstance(value, FunctionType) and value.__globals__ is history.variables():
             make, (code, shared, *others), (own, slots), *rest = super().reducer_override(value)
             self._names |= {id(used): name for name, used in slots["__globals__"].items()}
             slots["_cloudpickle_submodules"] = []  # It lists whatever happens to be loaded by now.

@@ -34,6 +34,7 @@ def tasks(
         return
     names = [f"{suite}:{name}" for suite in SUITES for name in SUITES[suite].tasks]
     if (suite := fold_name(search).partition(":")[0]) in VECTOR_SUITES:
+        # Their packages take seconds to load, so they are listed on request.
         names = [f"{suite}:{name}" for name in load_vector_suite(suite).task_ids()]
     names = [name for name in names if fold_name(search) in fold_name(name)]
     print(json.dumps(names) if as_json else "\n".join(names))

@@ -8,9 +8,9 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
 
+from paceline.cells import history
 from paceline.runs.checkpoint_place import claim
 from paceline.runs.initial_weights import EarlierRun, open_earlier_run
-from paceline.runs.notebook import refuse_outdated_imports
 from paceline.runs.run import Run
 from paceline.runs.status_card import ProgressBar, is_in_kernel
 from paceline.settings.inputs import fit_to_data, open_encoder, require_like_data
@@ -42,6 +42,7 @@ from paceline_services.records.callbacks import Callback
 from paceline_services.records.directory import RunDirectory, Status
 from paceline_services.records.encoder_file import SavedEncoder
 from paceline_services.records.logs import driver_log, logging_to
+from paceline_services.records.user_code import checksums_for_run
 from paceline_services.runners.launch import launch
 from paceline_services.system import machine
 from paceline_services.system.files import write_atomically
@@ -183,7 +184,8 @@ def run_plan(
     if watcher is None:
         is_shown = is_in_kernel()
         watcher = Watcher(on_status=ProgressBar(directory.path).show) if is_shown else Watcher()
-    refuse_outdated_imports(plan)
+    if history.variables():
+        history.refuse_outdated_imports(checksums_for_run(plan.config, plan.facts))
     plan = try_building(plan, is_gpu_here=not address)
     text = dump_config(plan.config)
 

@@ -1,1 +1,1 @@
-"""Stores and loads cell modules, which hold the code of a notebook for every process."""
+"""Keeps the code of a notebook's cells, which any process of a run may have to import."""

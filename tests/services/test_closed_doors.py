@@ -183,4 +183,4 @@ def test_only_code_that_needs_trust_is_unpickled():
     (line,) = found["torch_file.py"]
     assert "weights_only=True" in line
     # A notebook's values lie inside a module of Python, which is imported only if it is trusted.
-    assert found["loading.py"] == ["class _Unpickler(pickle.Unpickler):"]
+    assert found["loading.py"] == ["    class Unpickler(pickle.Unpickler):"]
