@@ -4,6 +4,7 @@ import csv
 import math
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import takewhile
 from pathlib import Path
 from statistics import fmean
 from typing import Any, NamedTuple
@@ -32,18 +33,17 @@ def _damaged(path: Path, problem: str) -> InputError:
 def _rows(path: Path) -> Iterator[tuple[int, dict[str, str]]]:
     """Yields each row under the file's header, with its line number."""
     lines = path.read_text("utf-8-sig").splitlines()
-    for start, line in enumerate(lines, 1):
-        for delimiter in ",;\t":
-            names = [name.strip().lower() for name in next(csv.reader([line], delimiter=delimiter))]
-            if not all(names.count(column) == 1 for column in COLUMNS):
-                continue
-            for number, cells in enumerate(csv.reader(lines[start:], delimiter=delimiter), 1):
-                if any(cell.strip() for cell in cells[len(names) :]):
-                    raise _damaged(path, f"line {start + number} has more cells than the header")
-                if any(cell.strip() for cell in cells):
-                    yield start + number, dict(zip(names, map(str.strip, cells), strict=False))
-            return
-    raise _damaged(path, f"no line of it is the header {','.join(COLUMNS)}")
+    titles = len(list(takewhile(lambda line: "episode_return" not in line.lower(), lines)))
+    header = "".join(lines[titles:][:1]) or ","
+    table = csv.reader(lines[titles:], delimiter=csv.Sniffer().sniff(header, ",;\t").delimiter)
+    names = [name.strip().lower() for name in next(table, [])]
+    if not all(names.count(column) == 1 for column in COLUMNS):
+        raise _damaged(path, f"no line of it is the header {','.join(COLUMNS)}")
+    for number, cells in enumerate(table, titles + 2):
+        if any(cell.strip() for cell in cells[len(names) :]):
+            raise _damaged(path, f"line {number} has more cells than the header")
+        if any(cell.strip() for cell in cells):
+            yield number, dict(zip(names, map(str.strip, cells), strict=False))
 
 
 def _with_decimal_points(path: Path, rows: Rows) -> Rows:
