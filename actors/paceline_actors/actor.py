@@ -102,7 +102,7 @@ class Actor:
         self._writer.restore(state["writer"])
         self.allowance = self._steps_taken - self._writer.steps
         begun, frames = cast(WholeEnvBatch, self.envs).restore(state["envs"])
-        if self._writer.episode_steps[begun].any():
+        if len(begun) and self._steps_taken:
             log.warning(
                 "Actor %d starts new episodes: its environments cannot repeat the ones that were "
                 "under way, so this resume is not bit-exact.",

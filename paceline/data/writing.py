@@ -10,7 +10,7 @@ from paceline.settings.reading import Flat
 from paceline.settings.resolve import Layer, UserSettings
 from paceline.settings.trust import remember_trust, task_settings
 from paceline_actors.config import EnvConfig
-from paceline_actors.tasks import parse_task
+from paceline_actors.tasks import VECTOR_SUITES, parse_task
 from paceline_base.arguments import PathLike
 from paceline_base.section import Section
 from paceline_replay.datasets.episode import StoredEpisode
@@ -48,7 +48,10 @@ def task_info(task: str, env: EnvConfig, spec: EnvSpec, returns_clipped: bool) -
 
 def env_of(command: str, task: str, preset: str | None, known: Flat, given: Flat) -> EnvConfig:
     UserSettings(Layer(None, given)).require_only(command, "env")
-    return UserSettings(Layer(None, known | given | {"task": task, "preset": preset})).env_config()
+    request = UserSettings(Layer(None, known | given | {"task": task, "preset": preset}))
+    if request.task.suite in VECTOR_SUITES:  # Its package has a say in the default settings.
+        request.probed(probe_in_child)
+    return request.env_config()
 
 
 def counted(

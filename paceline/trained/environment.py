@@ -12,7 +12,9 @@ from paceline.trained.opening import acting_request, names_a_policy, open_policy
 from paceline_actors.envs import factory
 from paceline_actors.envs.gym_actions import with_own_actions
 from paceline_actors.envs.named_env import NamedObservations
+from paceline_actors.tasks import VECTOR_SUITES
 from paceline_base.arguments import PathLike
+from paceline_services.planning.task_facts import probe_here
 
 
 def make_env(
@@ -42,6 +44,8 @@ def make_env(
         request = acting_request(*open_policy(task, trust=trust), trust, settings)
     else:
         request = UserSettings(Layer(None, {"task": task, "preset": "paper"} | settings))
+        if request.task.suite in VECTOR_SUITES:  # Its package has a say in the default settings.
+            request.probed(probe_here)
     env = factory.make_env(request.task, request.env_config(), seed)
     named = env if env.env_spec.fields.lone_uint8_image else NamedObservations(env)
     return with_own_actions(named, env.simulator.actions) if own_actions else named

@@ -15,7 +15,7 @@ from paceline_actors.envs.factory import make_list
 from paceline_actors.tasks import parse_task
 from paceline_base.errors import InputError
 
-PUSH = np.full((1, 8), 0.3, np.float32)
+PUSH = np.full((1, 8), 0.25, np.float32)  # Scaling it to the task's range rounds nothing.
 
 
 def task(name="PickCube-v1", **env):
@@ -25,7 +25,7 @@ def task(name="PickCube-v1", **env):
 
 def test_an_episode_is_maniskills_own_to_its_true_last_observation():
     with task() as envs:
-        envs.start_evaluation([14])
+        envs.start_evaluation([7])
         episode = [envs.step(PUSH) for _ in range(50)]
     own = gymnasium.make("PickCube-v1", obs_mode="state", render_backend="cpu")
     own.reset(seed=7, options={"reconfigure": True})
@@ -65,6 +65,12 @@ def test_later_episodes_differ_and_leave_torchs_generator_alone():
             return states
 
     assert (states := first_states()) == first_states() and len(set(states)) == 3
+
+
+def test_a_video_of_states_shows_the_scene():
+    with task(kwargs={"human_render_camera_configs": {"width": 48, "height": 32}}) as envs:
+        picture = envs.picture(envs.start()[0])
+    assert picture.shape == (32, 48, 3) and picture.dtype == np.uint8 and picture.std() > 10
 
 
 def test_pixels_are_the_cameras_images_and_the_state_beside_them():

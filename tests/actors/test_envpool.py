@@ -8,6 +8,7 @@ from paceline_actors.envs.factory import make_list
 from paceline_actors.gl import prepare_gl
 from paceline_actors.tasks import parse_task
 from paceline_base.errors import InputError
+from paceline_services.planning.task_facts import probe_in_child
 
 pytestmark = pytest.mark.long
 
@@ -24,7 +25,7 @@ def test_the_cheetah_moves_and_scores_as_dm_controls_does():
 
     envs, rng, returns = pool("CheetahRun-v1", envs=1), np.random.default_rng(0), np.zeros(2)
     reference = suite.load("cheetah", "run")
-    envs.start_evaluation([14])
+    envs.start_evaluation([7])
     # Paceline's frames are float32, so a twin of the pool gives the first state at full precision.
     first = envpool.make_gymnasium("CheetahRun-v1", seed=7).reset()[0]
     reference.reset()
@@ -76,6 +77,14 @@ def test_episodes_follow_from_their_seeds_alone():
     states = first_states(used, 100)
     assert np.array_equal(states, first_states(fresh, 100)) and len(np.unique(states, axis=0)) == 3
     assert not np.array_equal(states, first_states(fresh, 200))
+
+
+def test_a_mujoco_task_gives_images_in_a_process_that_loads_egl_first():
+    facts = probe_in_child("envpool:CartpoleBalance-v1", EnvConfig(pixels=True, size=32))
+    assert facts.spec.frame_shape == (3, 32, 32) and facts.frame_bytes > 100  # Its images change.
+    pool("CartpoleBalance-v1")
+    with pytest.raises(InputError, match="already imported envpool"):
+        pool("CartpoleBalance-v1", pixels=True)
 
 
 def test_a_game_is_scored_whole_and_raw_and_its_frames_are_counted():

@@ -7,10 +7,13 @@ from vector_envs import episode_length
 
 from paceline_actors.actor import Actor
 from paceline_actors.config import EnvConfig
+from paceline_actors.envs import vector_resume
 from paceline_actors.envs.factory import make_env, make_list
+from paceline_actors.envs.vector_resume import ResumableVector
 from paceline_actors.evaluation import play_episodes
 from paceline_actors.tasks import parse_task
 from paceline_base.errors import EnvError, InputError
+from paceline_base.packing import pack, unpack
 from paceline_replay.batch import BatchRequest, Window
 from paceline_replay.block_writer import BlockWriter
 
@@ -115,6 +118,71 @@ def test_what_cannot_work_is_refused_by_name(name, kwargs, env, words):
         batch_of(name, kwargs, **env)
 
 
-def test_what_needs_a_single_environment_says_so():
+def test_what_needs_a_single_environment_refuses_a_fixed_batch():
     with pytest.raises(InputError, match="this needs a single one"):
-        make_env(parse_task("gym:vector_envs:counters"), EnvConfig())
+        make_env(parse_task("gym:vector_envs:three_counters"), EnvConfig(action_repeat=1))
+
+
+@pytest.mark.parametrize("mode", ["NextStep", "SameStep", "Disabled"])
+def test_one_row_is_an_environment_whose_episodes_end_at_their_last_observation(mode):
+    config = EnvConfig(action_repeat=1, frame_stack=2, kwargs={"mode": mode})
+    env, episodes = make_env(parse_task("gym:vector_envs:counters"), config), []
+    for seed in (0, None, None, 1, 0, None):
+        episode = int(env.env_spec.fields.unpack(env.reset(seed=seed)[0][None])[0, 0])
+        length = episode_length(episode)
+        results = [env.step(2) for _ in range(length)]
+        assert [any(result[2:4]) for result in results] == [False] * (length - 1) + [True]
+        last = env.env_spec.fields.unpack(results[-1][0][None])[0]
+        assert list(last) == [episode, length - 1, 3, episode, length, 3]
+        episodes.append(episode)
+    assert len(set(episodes)) == 4 and episodes[4:] == episodes[:2]
+
+
+def test_a_video_of_states_shows_what_the_environment_renders():
+    config = EnvConfig(action_repeat=1, vectorised=True, kwargs={"render_mode": "rgb_array"})
+    envs = make_list(parse_task("gym:vector_envs:Painted-v0"), config, range(2))
+    assert np.array_equal(envs.picture(envs.start()[0]), np.full((8, 8, 3), 9))
+
+
+def resumed(name, kwargs, calls):
+    """Returns a batch after so many calls, its saved state, a new batch, and what that began."""
+    envs, rng = ResumableVector(batch_of(name, kwargs)), np.random.default_rng(0)
+    envs.start()
+    for _ in range(calls):
+        envs.step(rng.integers(3, size=ENVS))
+    config = EnvConfig(action_repeat=1, frame_stack=2, kwargs=kwargs)
+    again = ResumableVector(make_list(parse_task(f"gym:vector_envs:{name}"), config, [99] * ENVS))
+    state = unpack(pack(envs.state()))
+    return envs, state, again, again.restore(state)[0]
+
+
+def assert_go_on_alike(envs, again):
+    for actions in np.random.default_rng(1).integers(3, size=(30, ENVS)):
+        steps, same = envs.step(actions), again.step(actions)
+        assert np.array_equal(envs.observations, again.observations)
+        for name in ("frames", "rewards", "was_taken", "success", "begun"):
+            assert np.array_equal(getattr(steps, name), getattr(same, name), equal_nan=True)
+
+
+@pytest.mark.parametrize(("name", "kwargs"), KINDS, ids=str)
+def test_a_resume_goes_on_with_the_episodes_that_were_under_way(name, kwargs):
+    envs, _, again, begun = resumed(name, kwargs, calls=23)
+    assert not len(begun)
+    assert_go_on_alike(envs, again)
+
+
+def test_episodes_that_end_together_are_resumed_from_few_actions(monkeypatch):
+    monkeypatch.setattr(vector_resume, "CALLS_BETWEEN_SEEDS", 10)
+    monkeypatch.setattr(vector_resume, "MOST_ACTION_BYTES", 12 * ENVS * 8)
+    envs, state, again, begun = resumed("Lamps", {}, calls=101)
+    assert not len(begun) and len(state["actions"]) == 101 % 12 * ENVS
+    assert_go_on_alike(envs, again)
+
+
+@pytest.mark.parametrize("bound", ["MOST_ACTION_BYTES", "MOST_RESUME_SECONDS", None])
+def test_a_resume_begins_new_episodes_where_it_cannot_repeat_them(bound, monkeypatch):
+    if bound:
+        monkeypatch.setattr(vector_resume, bound, 0)
+    _, state, again, begun = resumed("counters" if bound else "unseeded", {}, calls=3)
+    assert len(begun) == ENVS and ("actions" in state) == (bound is None)
+    assert not again.env_spec.fields.unpack(again.observations)[:, 1].any()

@@ -21,6 +21,7 @@ def maniskill(monkeypatch):
     """Child processes find the ManiSkill and the Vulkan driver that `make test-long` installs."""
     robots = Path(sys.prefix, "robots")
     (driver,) = robots.glob("lavapipe/share/vulkan/icd.d/lvp_icd.*.json")
+    monkeypatch.delenv("MUJOCO_GL", raising=False)  # An earlier test may have chosen one.
     monkeypatch.setenv("VK_ICD_FILENAMES", str(driver))
     monkeypatch.setenv("PYTHONPATH", str(robots / "maniskill"), prepend=os.pathsep)
 

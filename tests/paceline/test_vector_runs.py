@@ -10,12 +10,21 @@ from paceline_services.planning.schedule import plan_pace
 LAMPS = "gym:vector_envs:Lamps"
 
 
-def test_a_serial_run_keeps_its_marks_through_reset_calls_and_a_resume(tmp_path, no_pictures):
+def test_a_serial_run_keeps_its_marks_through_reset_calls_and_resumes_exactly(
+    tmp_path, no_pictures
+):
     options = {"preset": "smoke", "serial": True, "env.vectorised": True, "actor.envs": 8}
-    run = paceline.train("gym:CartPole-v1", out=tmp_path, **options)
-    paceline.resume(run, frames=600)
-    assert_orderly(tmp_path, [200, 400, 600])
-    assert (tmp_path / "videos/600.mp4").exists()
+    options["replay.importance_end_step"] = 600  # It would follow the length of each run.
+    run = paceline.train("gym:CartPole-v1", out=(folder := tmp_path / "halves"), **options)
+    halves = paceline.resume(run, frames=600).summary
+    assert_orderly(folder, [200, 400, 600])
+    assert (folder / "videos/600.mp4").exists()
+    whole = paceline.train("gym:CartPole-v1", out=tmp_path / "whole", frames=600, **options).summary
+    assert halves["weights_sha256"] == whole["weights_sha256"]
+    data = tmp_path / "data"
+    paceline.collect_data("gym:CartPole-v1", policy=folder, episodes=2, out=data, serial=True)
+    with paceline.make_env(folder, seed=0) as env:
+        assert env.step(paceline.load_policy(folder)(env.reset()[0]))[1] == 1
     scores = paceline.evaluate(run, episodes=7)
     assert len(scores["returns"]) == 7 and min(scores["returns"]) >= 8
 

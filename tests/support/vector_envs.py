@@ -36,6 +36,28 @@ def counters(num_envs, mode="NextStep"):
     return env
 
 
+class Unseeded(Counter):
+    def reset(self, *, seed=None, options=None):
+        return super().reset()
+
+
+def unseeded(num_envs):
+    return SyncVectorEnv([Unseeded] * num_envs, autoreset_mode="NextStep")
+
+
+class Painted(Counter):
+    metadata = {"render_modes": ["rgb_array"], "render_fps": 5}  # noqa: RUF012
+
+    def __init__(self, render_mode):
+        self.render_mode = render_mode
+
+    def render(self):
+        return np.full((8, 8, 3), 9, np.uint8)
+
+
+gymnasium.register("Painted-v0", Painted)
+
+
 def three_counters():
     return counters(3)
 

@@ -1,18 +1,22 @@
 """`envpool:` tasks: EnvPool's simulators, as vector environments that keep Gymnasium's promises."""
 
+import ctypes
 import math
+import os
+import sys
 import warnings
 from collections.abc import Callable
-from functools import partial
+from contextlib import suppress
+from functools import cache, partial
 from typing import Any
 
-import envpool
 import numpy as np
 import optree
 from gymnasium.vector import AutoresetMode, VectorEnv
 
 from paceline_actors.config import EnvConfig
 from paceline_actors.envs.success import SUCCESS_RULES
+from paceline_actors.gl import prepare_gl
 from paceline_actors.tasks import Task, require_known_id
 from paceline_base.errors import InputError
 from paceline_base.names import did_you_mean
@@ -25,21 +29,29 @@ _REFUSED_ARGUMENTS = {
     "max_episode_steps": "Give env.max_episode_frames instead.",
     "stack_num": "Give env.frame_stack instead.",
     "frame_stack": "Give env.frame_stack instead.",
+    "from_pixels": "Give env.pixels=true instead.",
     "reward_clip": _WHOLE_GAMES,
     "episodic_life": _WHOLE_GAMES,
 }
 _REFUSED_GAME_ARGUMENTS = {"frame_skip": "Give env.action_repeat instead, so that frames count."}
+_RENDER_ARGUMENTS = {"render_mode", "render_camera_id", "render_width", "render_height"}
 # These keys of `info` are EnvPool's bookkeeping, and no measurements of the task.
 _BOOKKEEPING = {"env_id", "players", "elapsed_step", "reward", "terminated", "ram"}
 
 
+def _envpool() -> Any:
+    import envpool  # It is imported late, since `_load_egl_first` must be able to precede it.
+
+    return envpool
+
+
 def task_ids() -> list[str]:
-    return envpool.list_all_envs()
+    return list(_envpool().list_all_envs())
 
 
 def _spec(name: str, **arguments: Any) -> Any:
     try:
-        return envpool.make_spec(name, **arguments)
+        return _envpool().make_spec(name, **arguments)
     except ImportError as error:  # Procgen needs Qt, and says how to install it.
         raise InputError(f"envpool:{name} cannot be loaded: {error}") from None
 
@@ -55,6 +67,35 @@ def _is_video_game(own_settings: dict[str, Any]) -> bool:
     return "stack_num" in own_settings
 
 
+def _is_mujoco(own_settings: dict[str, Any]) -> bool:
+    return "frame_stack" in own_settings
+
+
+@cache
+def _load_egl_first() -> bool:
+    """Loads the system's EGL as global symbols, and returns whether that came before EnvPool.
+
+    Otherwise EnvPool's MuJoCo ends the process at its first image.
+    """
+    with suppress(OSError):  # A task that needs EGL is refused later.
+        ctypes.CDLL("libEGL.so.1", ctypes.RTLD_GLOBAL)
+    return "envpool" not in sys.modules
+
+
+def _require_renderer(task: Task) -> None:
+    if not _load_egl_first():
+        raise InputError(
+            f"{task} cannot render in a process that has already imported envpool. Start a new "
+            "process, or train without --serial."
+        )
+    prepare_gl()
+    if (backend := os.environ["MUJOCO_GL"]).lower() != "egl":
+        raise InputError(
+            f"{task} renders only through EGL, and this machine uses {backend}. Install EGL "
+            "(libegl1 on Debian), and leave MUJOCO_GL unset."
+        )
+
+
 def default_settings(task: Task, config: EnvConfig) -> dict[str, Any]:
     if not _is_video_game(own := _own_settings(task)):
         return {"env.action_repeat": 1}
@@ -66,10 +107,12 @@ def default_settings(task: Task, config: EnvConfig) -> dict[str, Any]:
 
 
 def env_maker(task: Task, config: EnvConfig) -> Callable[..., VectorEnv]:
+    if renders := config.pixels or config.kwargs.get("render_mode"):
+        _load_egl_first()
     own = _own_settings(task)
     is_game = _is_video_game(own)
     config.refuse_kwargs(_REFUSED_ARGUMENTS | (_REFUSED_GAME_ARGUMENTS if is_game else {}))
-    for key in config.kwargs.keys() - own.keys():
+    for key in config.kwargs.keys() - own.keys() - _RENDER_ARGUMENTS:
         hint = did_you_mean(key, {name: name for name in own})
         raise InputError(
             f"EnvPool has no argument {key} for {task}.{hint} Remove env.kwargs.{key}."
@@ -85,6 +128,14 @@ def env_maker(task: Task, config: EnvConfig) -> Callable[..., VectorEnv]:
         arguments |= {"img_height": config.size, "img_width": config.size}
     if "gray_scale" in own:
         arguments["gray_scale"] = config.grayscale
+    if _is_mujoco(own) and config.pixels:
+        arguments |= {
+            "from_pixels": True,
+            "render_width": config.size,
+            "render_height": config.size,
+        }
+    if _is_mujoco(own) and renders:
+        _require_renderer(task)
     latched = [key for key, rule in SUCCESS_RULES.items() if (config.success or rule) == "any"]
     calls_per_step = config.action_repeat // frames_per_call
     return partial(SeededPool, task.name, calls_per_step, latched, **arguments)
@@ -100,8 +151,8 @@ class SeededPool(VectorEnv):
         `latched` is true after a step if it was true after any of them."""
         self._calls_per_step, self._latched = calls_per_step, latched
         self.num_envs, self.metadata = num_envs, {"autoreset_mode": AutoresetMode.NEXT_STEP}
-        self._make_pool = partial(envpool.make_gymnasium, name, num_envs=num_envs, **arguments)
-        spec = _spec(name, **arguments)
+        self._make_pool = partial(_envpool().make_gymnasium, name, num_envs=num_envs, **arguments)
+        self.render_mode, spec = arguments.get("render_mode"), _spec(name, **arguments)
         with warnings.catch_warnings(action="ignore"):  # It rounds float64 bounds to float32.
             self.single_observation_space = spec.gymnasium_observation_space
             self.single_action_space = spec.gymnasium_action_space
@@ -131,6 +182,10 @@ class SeededPool(VectorEnv):
             info[key] = np.maximum(info[key], result[4][key][rows])
         for whole, part in zip(optree.tree_leaves(result), optree.tree_leaves(later), strict=True):
             whole[rows] = part
+
+    def render(self) -> Any:
+        """Returns a batch with the first environment's picture."""
+        return self._pool.render()
 
     def close_extras(self, **_: Any) -> None:
         self._pool = None  # Its threads end when it is freed.

@@ -1,5 +1,6 @@
 """Builds environments from a task name."""
 
+import secrets
 from collections.abc import Callable, Sequence
 from pkgutil import resolve_name
 
@@ -40,11 +41,12 @@ def _make_simulator(task: Task, config: EnvConfig) -> Simulator:
 
 
 def make_env(task: Task, config: EnvConfig, seed: int | None = None) -> TaskEnv:
-    if isinstance(envs := make_list(task, config, [seed], is_trial=True), VectorTask):
+    envs = make_list(task, config, [seed])
+    if (count := len(envs)) > 1:
         envs.close()
         raise InputError(
-            f"{task} is a vector environment, which can be trained on and scored, and this needs a "
-            "single one. Name a task that makes one environment, and drop any env.vectorised."
+            f"{task} makes {count} environments at once, which can be trained on and scored, and "
+            "this needs a single one. Let its function take `num_envs`."
         )
     return TaskEnv(envs, seed)
 
@@ -70,7 +72,7 @@ def make_list(
         # Only a trial shows that the preset must leave some settings out.
         if task.suite == "gym" and not is_trial:
             config.require_fit_for_vector(str(task))
-        return VectorTask(source, seeds[0] or 0)
+        return VectorTask(source, secrets.randbits(31) if seeds[0] is None else seeds[0])
     envs = [UserGym(source)]
     for seed in seeds[1:]:
         on_made()

@@ -3,7 +3,7 @@
 import copy
 import inspect
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import gymnasium
@@ -14,7 +14,7 @@ from paceline_actors.envs.gl_on_demand import GlOnDemand
 from paceline_actors.envs.global_random import GlobalRandom
 from paceline_actors.envs.gym_registry import env_maker
 from paceline_actors.envs.step_checks import StepChecks
-from paceline_actors.tasks import Task
+from paceline_actors.tasks import VECTOR_SUITES, Task, load_vector_suite
 from paceline_base.errors import EnvError, InputError
 
 
@@ -26,7 +26,7 @@ def _takes_num_envs(make: Callable[..., Any]) -> bool:
 
 
 class GymSource:
-    """Holds one environment of a `gym:` task, with the global random streams that are its own.
+    """Holds one environment of a Gymnasium task, with the global random streams that are its own.
 
     Attributes:
         env: The environment. A vector environment has `envs` rows, if its maker takes `num_envs`.
@@ -36,9 +36,15 @@ class GymSource:
         self.task, self.config, self.checks = task, config, StepChecks(task)
         self.refusal = self.checks.refusal
         self.random, self.gl = GlobalRandom(seed), GlOnDemand()
-        with self.gl.watching():
+        is_of_suite = task.suite in VECTOR_SUITES
+        # ManiSkill imports MuJoCo without rendering by it, and OpenGL can spoil its Vulkan driver.
+        with nullcontext() if is_of_suite else self.gl.watching():
             with GlobalRandom(0).installed():  # A module is imported once, for all of its users.
-                self._make = env_maker(task, config.vectorised)
+                self._make = (
+                    load_vector_suite(task.suite).env_maker(task, config)
+                    if is_of_suite
+                    else env_maker(task, config.vectorised)
+                )
             self.takes_num_envs = _takes_num_envs(self._make)
             self._options = {"num_envs": envs} if self.takes_num_envs else {}
             self.env: Any = self.make()

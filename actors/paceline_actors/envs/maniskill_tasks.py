@@ -77,8 +77,8 @@ def _make_without_questions(name: str, **arguments: Any) -> gymnasium.Env:
             raise
         raise InputError(
             f"maniskill:{name} needs a Vulkan device, even to give states ({error}). Without a "
-            "GPU, install conda-forge's mesa-lavapipe, and set VK_ICD_FILENAMES to its "
-            "share/vulkan/icd.d/lvp_icd.x86_64.json."
+            "GPU, install conda-forge's mesa-lavapipe, set VK_ICD_FILENAMES to its "
+            "share/vulkan/icd.d/lvp_icd.x86_64.json, and leave MUJOCO_GL unset."
         ) from None
     finally:
         sys.stdin = terminal
@@ -115,6 +115,13 @@ class ManiSkillTask(VectorWrapper):
         self.single_observation_space: spaces.Space = convert_observation_to_space(
             example, unbatched=True
         )
+
+    @property
+    def render_mode(self) -> str:  # type: ignore[override]
+        return "rgb_array"
+
+    def render(self) -> Any:
+        return self.env.unwrapped.render_rgb_array()  # type: ignore[attr-defined]
 
     def reset(self, *, seed: Any = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
         # Objects' shapes are drawn when the scene is built, which a seed alone does not do again.

@@ -6,7 +6,9 @@ import gymnasium
 import numpy as np
 from gymnasium import spaces
 
+from paceline_actors.envs.batch import first_observation
 from paceline_actors.envs.env_list import EnvList
+from paceline_actors.envs.vector_task import VectorTask
 
 
 class TaskEnv(gymnasium.Env[np.ndarray, Any]):
@@ -19,7 +21,7 @@ class TaskEnv(gymnasium.Env[np.ndarray, Any]):
 
     render_mode = "rgb_array"
 
-    def __init__(self, batch: EnvList, seed: int | None = None) -> None:
+    def __init__(self, batch: EnvList | VectorTask, seed: int | None = None) -> None:
         self.batch, self.simulator, self.env_spec = batch, batch.traits, batch.env_spec
         spec = self.env_spec
         self.observation_space = spaces.Box(0, 255, spec.observation_shape, np.uint8)
@@ -29,15 +31,15 @@ class TaskEnv(gymnasium.Env[np.ndarray, Any]):
             else spaces.Box(-1, 1, (spec.action_size,), np.float32, seed=seed)
         )
         self.metadata = {"render_modes": ["rgb_array"], "render_fps": batch.steps_per_second}
-        self._needs_reset = True
+        self._needs_reset, self._observation = True, np.zeros(spec.observation_shape, np.uint8)
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[np.ndarray, dict[str, Any]]:
         super().reset(seed=seed)
         self.batch.start_evaluation([seed], [options])
-        self._needs_reset = False
-        return self.batch.observations[0].copy(), {}
+        self._needs_reset, self._observation = False, first_observation(self.batch)
+        return self._observation.copy(), {}
 
     def step(self, action: Any) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
         if self._needs_reset:
@@ -59,10 +61,15 @@ class TaskEnv(gymnasium.Env[np.ndarray, Any]):
             info["numbers"] = numbers
         terminated, truncated = steps.terminated.item(), steps.truncated.item()
         self._needs_reset = terminated or truncated
-        return self.batch.observations[0].copy(), steps.rewards.item(), terminated, truncated, info
+        if len(steps.begun):  # A vector environment already shows its next episode.
+            last = steps.frames[0]
+            self._observation = np.concatenate([self._observation[len(last) :], last])
+        else:
+            self._observation = first_observation(self.batch)
+        return self._observation.copy(), steps.rewards.item(), terminated, truncated, info
 
     def render(self) -> Any:
-        return self.simulator.picture()
+        return self.batch.picture(self.env_spec.newest_frame(self._observation))
 
     def close(self) -> None:
         self.batch.close()

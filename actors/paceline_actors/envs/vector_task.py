@@ -1,7 +1,7 @@
 """A Gymnasium vector environment, in any of its three autoreset modes, as a batch."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from gymnasium.vector import AutoresetMode
@@ -14,6 +14,7 @@ from paceline_actors.envs.gym_actions import action_range
 from paceline_actors.envs.gym_observations import FieldReader
 from paceline_actors.envs.gym_source import GymSource
 from paceline_actors.envs.gym_wrappers import refuse_vector_wrappers
+from paceline_actors.envs.simulator import as_array
 from paceline_actors.envs.success import SUCCESS_RULES, SuccessJudge
 from paceline_actors.envs.vector_frames import UncheckedFrames, VectorFrames
 from paceline_actors.envs.vector_info import final_observation_key, is_given, step_numbers
@@ -74,18 +75,28 @@ class VectorTask:
         return int(self._env.num_envs)
 
     @property
+    def traits(self) -> Self:
+        """What describes the task, such as its `actions`. An `EnvList` has another object do so."""
+        return self
+
+    @property
     def observations(self) -> Array:
         return self._stacks.observations
 
     def start(self) -> np.ndarray:
-        # A resume cannot bring back the episodes, and must not play the run's first ones again.
+        # Each start has a new seed, so that a resume does not play the run's first episodes again.
         self._starts += 1
         seed = np.random.SeedSequence([self._seed, self._starts]).generate_state(1)[0] // 4
         return self._reset_all(int(seed))
 
-    def start_evaluation(self, seeds: Sequence[int], options: Sequence[Any] = ()) -> None:
-        """Begins an episode in every row, all from the first seed."""
-        self._reset_all(seeds[0] // 2)  # Rows add their numbers to it, and must stay below 2**31.
+    def start_evaluation(self, seeds: Sequence[int | None], options: Sequence[Any] = ()) -> None:
+        """Begins an episode in every row, all from the first seed. If that is None, the episodes
+        follow from the last seed."""
+        if seeds[0] is None:
+            self.start()
+            return
+        self._seed, self._starts = seeds[0], 0
+        self._reset_all(seeds[0] % 2**30)  # Rows add their numbers, and must stay below 2**31.
 
     def _reset_all(self, seed: int) -> np.ndarray:
         self._source.random = GlobalRandom(seed)
@@ -192,13 +203,16 @@ class VectorTask:
 
     def picture(self, frame: np.ndarray) -> np.ndarray:
         """Returns a picture for videos of the first row, whose newest frame this is."""
-        return draw_fields(self.env_spec.fields, frame)
+        if self.env_spec.fields.images or getattr(self._env, "render_mode", None) != "rgb_array":
+            return draw_fields(self.env_spec.fields, frame)
+        return as_array(self._source.call("render", self._env.render)[0])
 
     def state(self) -> dict[str, Any]:
-        return {"starts": self._starts}
+        """Returns what decides the next start. `ResumableVector` adds the episodes under way."""
+        return {"seed": self._seed, "starts": self._starts}
 
     def restore(self, state: dict[str, Any]) -> tuple[np.ndarray, np.ndarray]:
-        self._starts = state["starts"]
+        self._seed, self._starts = state["seed"], state["starts"]
         return np.arange(len(self)), self.start()
 
     def close(self) -> None:

@@ -9,6 +9,8 @@ from torch.nn.utils import get_total_norm
 
 from paceline_actors.actor import Actor
 from paceline_actors.envs.factory import make_list
+from paceline_actors.envs.vector_resume import ResumableVector
+from paceline_actors.envs.vector_task import VectorTask
 from paceline_replay.pacing import Pacer, Progress
 from paceline_services.acting.assembly import make_actor, make_actor_player
 from paceline_services.acting.device_choice import move_if_able, move_or_refuse
@@ -77,7 +79,8 @@ class SerialRunner(InProcessRunner):
     def _add_actor(self, index: int, saved: dict[str, Any] | None, cleanup: ExitStack) -> None:
         plan, config, incarnation = self._plan.for_acting, self._plan.config, self._incarnation
         seeds = whole_seeds(plan.seed("envs", index, incarnation), config.actor.first_envs)
-        envs = make_list(plan.task, config.env, seeds)
+        made = make_list(plan.task, config.env, seeds)
+        envs = ResumableVector(made) if isinstance(made, VectorTask) else made
         cleanup.callback(envs.close)
         policy = make_actor_player(plan, index, incarnation)
         if self._run.actor_device == "cuda":
