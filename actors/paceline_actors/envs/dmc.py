@@ -77,10 +77,13 @@ class DeepMindControl(MujocoSimulator):
             model, data = self.physics.model.ptr, self.physics.data.ptr
             self._distractors = Distractors(kinds, seed, model, data)
 
+    def scaled(self, actions: np.ndarray) -> np.ndarray:
+        return self._centre + self._radius * actions
+
     def advance(self, action: np.ndarray, frames_left: int) -> Outcome:
         if self._distractors:
             self._distractors.frame += 1
-        return self._stepper.advance(self._centre + self._radius * action)
+        return self._stepper.advance(action)
 
     def _state(self) -> np.ndarray:
         return np.concatenate([*self._stepper.observation().values()], axis=None)

@@ -1,7 +1,7 @@
 """Steps dm_control's tasks to the same bits as their own `step`, in less Python.
 
-Around a cheetah's 5 µs of physics, dm_control's `step` spends 13 µs on checks, on a reward function
-that is written for arrays, and on an observation that an agent with pixels never reads.
+Around a cheetah's 5 µs of physics, dm_control's `step` spends 13 µs on checks, on looking names
+up, on a reward function that is written for arrays, and on observations that no agent reads.
 """
 
 from types import FunctionType, MethodType, SimpleNamespace
@@ -9,6 +9,7 @@ from typing import Any
 
 import mujoco
 import numpy as np
+from dm_control.mujoco.index import FieldIndexer
 from dm_control.rl.control import PhysicsError
 from dm_control.utils import rewards
 
@@ -29,6 +30,8 @@ def _tolerance(
     if (is_within := lower <= x <= upper) or margin == 0:
         return float(is_within)
     distance = (lower - x if x < lower else x - upper) / margin
+    if sigmoid == "linear":
+        return float(max(1 - distance * (1 - value_at_margin), 0.0))
     return float(rewards._sigmoids(distance, value_at_margin, sigmoid))
 
 
@@ -40,6 +43,23 @@ def _reward_function(task: Any) -> Any:
     return MethodType(FunctionType(own.__code__, names, closure=own.__closure__), task)
 
 
+class _RememberingIndexer(FieldIndexer):
+    """Looks a name up in a field of `physics.named` once, where dm_control does at each read."""
+
+    def __init__(self, own: Any) -> None:
+        self._field_name, self._field, self._axes = own._field_name, own._field, own._axes
+        self._indices: dict[Any, Any] = {}
+
+    def __getitem__(self, key: Any) -> Any:
+        try:
+            index = self._indices[key]
+        except KeyError:
+            index = self._indices[key] = self._convert_key(key)
+        except TypeError:  # A list or a slice cannot be a dictionary's key.
+            index = self._convert_key(key)
+        return self._field[index]
+
+
 class SuiteStepper:
     """Steps a task of `dm_control.suite`."""
 
@@ -49,6 +69,9 @@ class SuiteStepper:
         self._controls, self._warning_counts = self._data.ctrl, self._data.warning.number
         self._is_runge_kutta = self._model.opt.integrator == mujoco.mjtIntegrator.mjINT_RK4
         self._substeps, self._reward = env._n_sub_steps, _reward_function(env.task)
+        for fields in env.physics.named:  # Each is the only instance of its class.
+            for name, indexer in fields._asdict().items():
+                setattr(type(fields), name, _RememberingIndexer(indexer))
 
     def reset(self) -> None:
         self._env.reset()

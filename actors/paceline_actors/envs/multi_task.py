@@ -57,7 +57,7 @@ class MultiTask(Simulator):
         self._current.reset(seed, reseed=True)  # So that nothing is carried between episodes.
 
     def advance(self, action: np.ndarray, frames_left: int) -> Outcome:
-        return self._current.advance(action, frames_left)
+        return self._current.advance(self._current.scaled(action), frames_left)
 
     def begin_observation(self) -> Callable[[], dict[str, np.ndarray]]:
         finish = self._current.begin_observation()

@@ -65,6 +65,10 @@ class Simulator(SingleEnv):
         """Start an episode that depends on `seed` and `carried_state` alone; with `reseed`, on
         `seed` alone."""
 
+    def scaled(self, actions: np.ndarray) -> np.ndarray:
+        """Returns an agent's actions, one or a batch of them, as `advance` takes them."""
+        return actions
+
     @abstractmethod
     def advance(self, action: np.ndarray, frames_left: int) -> Outcome:
         """Advances one simulator frame, with `frames_left` more to come in this agent step."""

@@ -74,7 +74,7 @@ class SimulatorList(Singles):
     def advance(self, slots: list[int], actions: np.ndarray, frames_left: int) -> Outcomes:
         results = [
             self.simulators[slot].advance(action, frames_left)
-            for slot, action in zip(slots, actions, strict=True)
+            for slot, action in zip(slots, self.simulators[0].scaled(actions), strict=True)
         ]
         rewards, *flags, infos = zip(*results, strict=True)
         scores = np.array(rewards, np.float64)

@@ -121,7 +121,9 @@ class UserGym(SingleEnv):
     def step(self, action: Any) -> tuple[Any, Any, Any, Mapping[Any, Any] | None]:
         """Keeps the observation, and returns the reward, the two flags and `info` unchecked."""
         result = self.env.step(action)
-        observation, reward, terminated, truncated, info = self.source.results(result, 5)
+        if type(result) is not tuple or len(result) != 5:
+            self.source.results(result, 5)
+        observation, reward, terminated, truncated, info = result
         # The next environment may write into the same buffer or dictionary.
         self.observation = _copied(observation)
         if type(info) is not dict and not isinstance(info, Mapping | None):
