@@ -8,8 +8,9 @@ import paceline
 from paceline.settings.reading import parse_config
 from paceline.settings.resolve import Layer, UserSettings
 from paceline_actors.config import EnvConfig
-from paceline_actors.envs.factory import make_group, make_list
+from paceline_actors.envs.factory import make_list
 from paceline_actors.tasks import ATARI_ROMS, parse_task
+from paceline_base.errors import InputError
 
 STICKY = {"protocol": "sticky", "grayscale": True, "action_repeat": 4, "frame_stack": 4}
 
@@ -93,26 +94,32 @@ def test_the_frame_cap_truncates():
     assert (len(results), *results[-1][2:4]) == (10, False, True)
 
 
-@pytest.mark.parametrize(("game", "cap"), [("Breakout", None), ("MsPacman", 400)])
-def test_the_native_vector_environment_gives_the_same_transitions(game, cap):
-    task, config = parse_task(f"atari:{game}"), EnvConfig(**STICKY, max_episode_frames=cap)
-    native, plain = make_group(task, config, [3, 8]), make_list(task, config, [3, 8])
-    assert type(native).__name__ == "NativeAtari"
-    assert native.env_spec == plain.env_spec
-    rng, episodes = np.random.default_rng(0), 0
-    assert np.array_equal(native.start(), plain.start())
-    for _ in range(500):
+def ales_vector(game, **kwargs):
+    kwargs |= {"stack_num": 1, "num_threads": 1, "noop_max": 0, "use_fire_reset": False}
+    config = EnvConfig(action_repeat=1, frame_stack=1, vectorised=True, kwargs=kwargs)
+    return make_list(parse_task(f"gym:ale_py:ALE/{game}-v5"), config, [0, 0])
+
+
+@pytest.mark.parametrize("game", ["Breakout", "MsPacman"])
+def test_the_sticky_protocol_gives_the_games_of_ales_own_vector_environment(game):
+    plain = make_list(parse_task(f"atari:{game}"), EnvConfig(**STICKY), [3, 4])
+    native, rng, scores = ales_vector(game), np.random.default_rng(0), np.zeros(2)
+    native.start_evaluation([3])
+    assert np.array_equal(plain.start(), native.observations)
+    while True:
         actions = rng.integers(plain.env_spec.action_size, size=2)
         ours, theirs = plain.step(actions), native.step(actions)
-        np.testing.assert_equal(vars(ours), vars(theirs))
-        assert np.array_equal(plain.observations, native.observations)
-        episodes += len(ours.begun)
-    assert episodes >= 2
+        for name in ("frames", "rewards", "terminated", "truncated"):
+            assert np.array_equal(getattr(ours, name), getattr(theirs, name))
+        scores += ours.rewards
+        if ours.terminated.any():
+            break
+    assert game == "Breakout" or scores.min() >= 100  # Her dots are worth 10, and are not clipped.
 
 
-def test_other_protocols_do_not_use_the_native_environment():
-    config = EnvConfig(**STICKY | {"protocol": "atari100k"})
-    assert type(make_group(parse_task("atari:Pong"), config, [1, 2])).__name__ == "EnvList"
+def test_ales_vector_environment_may_not_score_lives():
+    with pytest.raises(InputError, match="made with episodic_life=True"):
+        ales_vector("Pong", episodic_life=True)
 
 
 def test_sticky_state_restores_in_a_later_episode():

@@ -116,3 +116,13 @@ def test_a_game_is_scored_whole_and_raw_and_its_frames_are_counted():
 def test_what_would_make_a_number_wrong_is_refused(name, env, message):
     with pytest.raises(InputError, match=message):
         pool(name, **env)
+
+
+def test_a_pool_that_a_user_makes_is_checked_too():
+    def made(**kwargs):
+        config = EnvConfig(action_repeat=1, kwargs=kwargs)
+        return make_list(parse_task("gym:vector_envs:bare_pool"), config, [0])
+
+    assert "ignores the seeds" in made().warnings[0]
+    with pytest.raises(InputError, match="made with episodic_life=True"):
+        made(episodic_life=True)

@@ -58,6 +58,12 @@ class Painted(Counter):
 gymnasium.register("Painted-v0", Painted)
 
 
+def bare_pool(num_envs, **arguments):
+    import envpool
+
+    return envpool.make_gymnasium("Pong-v5", num_envs=num_envs, num_threads=1, **arguments)
+
+
 def three_counters():
     return counters(3)
 

@@ -54,6 +54,8 @@ def env_maker(task: Task, vectorised: bool = False) -> Callable[..., Any]:
     is_defined_there = callable(own) and (is_cell_module(package) or _package_of(own) == package)
     if is_defined_there and _package_of(gymnasium.registry[known].entry_point) != package:
         return own  # A class of one's own called Pendulum is not Gymnasium's Pendulum-v1.
+    if vectorised and _package_of(gymnasium.registry[known].vector_entry_point or "") == "ale_py":
+        return partial(gymnasium.make_vec, known, reward_clipping=False)  # Scores must be raw.
     if vectorised:
         return partial(gymnasium.make_vec, known)
     return partial(gymnasium.make, known, disable_env_checker=True)

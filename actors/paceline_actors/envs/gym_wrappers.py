@@ -4,7 +4,7 @@ They are known by their names and attributes, since those libraries need not be 
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import gymnasium
@@ -119,3 +119,28 @@ def refuse_vector_wrappers(env: gymnasium.vector.VectorEnv, task: Task) -> None:
                 f"{task} is wrapped in {name}, so its scores would be of clipped rewards. Remove "
                 "it: agent.normalise_rewards makes their size harmless."
             )
+
+
+def check_batched_games(env: Any, task: Task, kwargs: Mapping[str, Any]) -> list[str]:
+    """Refuses ALE's or EnvPool's own vector environment if it clips rewards or ends an episode at
+    each life. Returns warnings about what cannot be seen from outside."""
+    is_pool = hasattr(env, "all_env_ids")
+    if not (is_pool or type(env).__module__.startswith("ale_py.")):
+        return []
+    for key in ("reward_clip", "reward_clipping", "episodic_life", "life_loss_info"):
+        if (env.config if is_pool else kwargs).get(key):
+            raise InputError(
+                f"{task} is made with {key}=True, so its scores would not be those of whole games. "
+                "Remove it. A task such as atari:Breakout learns so, and scores whole games."
+            )
+    if is_pool:
+        return [
+            "EnvPool ignores the seeds that Paceline gives it, so all actors and evaluators may "
+            "start alike. A task such as envpool:CheetahRun-v1 seeds each of them."
+        ]
+    if env.spec is None:
+        return [
+            "ALE's vector environment clips rewards unless it is given reward_clipping=False, and "
+            "scores are then of clipped rewards."
+        ]
+    return []

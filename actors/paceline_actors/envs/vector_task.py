@@ -13,7 +13,7 @@ from paceline_actors.envs.global_random import GlobalRandom
 from paceline_actors.envs.gym_actions import action_range
 from paceline_actors.envs.gym_observations import FieldReader
 from paceline_actors.envs.gym_source import GymSource
-from paceline_actors.envs.gym_wrappers import refuse_vector_wrappers
+from paceline_actors.envs.gym_wrappers import check_batched_games, refuse_vector_wrappers
 from paceline_actors.envs.simulator import as_array
 from paceline_actors.envs.success import SUCCESS_RULES, SuccessJudge
 from paceline_actors.envs.vector_frames import UncheckedFrames, VectorFrames
@@ -58,7 +58,10 @@ class VectorTask:
                 "images, or drop the setting."
             )
         self.actions = actions = action_range(env.single_action_space, task)
-        fields, self.warnings = self._reader.fields, self._reader.warnings
+        fields = self._reader.fields
+        self.warnings = self._reader.warnings + check_batched_games(
+            env.unwrapped, task, config.kwargs
+        )
         self.env_spec = EnvSpec(
             fields, config.frame_stack, "repeat", actions.discrete, actions.size
         )

@@ -12,6 +12,7 @@ from paceline_learner.hardware.tuning import can_use_cpu_kernels, is_eager_on_cp
 from paceline_learner.networks.layers import relu_xavier, xavier
 
 _FEWEST_KERNEL_IMAGES = 32  # An actor's few would gain less than numba costs to load.
+_FEWEST_ACTING_IMAGES = 8  # From here on, the `der` kernel is over twice as fast as torch.
 
 
 class ByteEncoder(nn.Sequential):
@@ -50,10 +51,10 @@ class _Convolutions(ByteEncoder):
         return [layer for layer in self if isinstance(layer, nn.Conv2d)]
 
 
-def _suits_cpu_kernels(images: Tensor) -> bool:
+def _suits_cpu_kernels(images: Tensor, fewest: int = _FEWEST_KERNEL_IMAGES) -> bool:
     if not (can_use_cpu_kernels() and is_eager_on_cpu(images)) or torch.is_autocast_enabled("cpu"):
         return False
-    return len(images) >= _FEWEST_KERNEL_IMAGES
+    return len(images) >= fewest
 
 
 class DrQV2Convolutions(_Convolutions):
@@ -133,7 +134,8 @@ class DataEfficientConvolutions(_Convolutions):
 
     def encode_padded(self, images: Tensor, rows: int, columns: int) -> Tensor:
         """A CPU's kernel neither adds the black nor multiplies it."""
-        if not _suits_cpu_kernels(images):
+        fewest = _FEWEST_KERNEL_IMAGES if self.training else _FEWEST_ACTING_IMAGES
+        if not _suits_cpu_kernels(images, fewest):
             return super().encode_padded(images, rows, columns)
         from paceline_learner.kernels.patches import convolve_patches
 

@@ -38,9 +38,11 @@ def convolve_patches(
         min(-(-pixels // kernel), patches * side)
         for pixels, patches in zip(images.shape[2:], grid, strict=True)
     ]
-    pixels = np.ascontiguousarray(images.numpy().transpose(0, 2, 3, 1))
+    # Stacking the planes of an actor's frames takes under half of the time of a transposed copy.
+    is_planar = images.is_contiguous()
+    pixels = torch.stack(images.unbind(1), 3) if is_planar else images.permute(0, 2, 3, 1)
     parameters = first.weight, first.bias, second.weight, second.bias
-    pixel_rows = pixels.reshape(*pixels.shape[:2], -1)
+    pixel_rows = pixels.contiguous().flatten(2).numpy()
     return _Patches.apply(pixel_rows, grid, reached, torch.is_grad_enabled(), *parameters)
 
 
