@@ -9,7 +9,7 @@ Result = TypeVar("Result")
 
 
 def jit(function: Callable[Arguments, Result], **options: Any) -> Callable[Arguments, Result]:
-    """Run without the GIL, and cached on disk if there is a place for that."""
+    """Compiles a function to run without the GIL, and caches it on disk if it can."""
     import numba
 
     try:

@@ -16,13 +16,12 @@ SECRET_NAME = re.compile(
 
 
 def fold_name(name: str) -> str:
-    """The form in which names are compared: letter case, `-` and `_` do not matter."""
+    """Returns the form in which names are compared, where case, `-` and `_` do not matter."""
     return re.sub(r"[-_\s]", "", name).lower()
 
 
 def did_you_mean(word: str, spellings: Mapping[str, str]) -> str:
-    """A sentence to append, if `word` is close to one of the spellings, each of which maps to the
-    name that it stands for. Otherwise nothing: a far guess misleads."""
+    """Returns a sentence that suggests the name whose spelling is close to `word`, if one is."""
     folded = {fold_name(spelling): name for spelling, name in spellings.items()}
     close = difflib.get_close_matches(fold_name(word[:100]), folded, 1, _TYPO_SIMILARITY)
     return f" Did you mean {folded[close[0]]}?" if close else ""
@@ -41,7 +40,7 @@ def refuse_file_path(text: str, placeholder: str, prefix: str = "") -> None:
 
 
 def slug(text: str) -> str:
-    """Safe as one part of a path or a URL."""
+    """Returns a text that is safe as one part of a path or a URL."""
     return re.sub(r"\W+", "-", text)
 
 

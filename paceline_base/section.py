@@ -15,7 +15,7 @@ _LARGEST_WHOLE = 2**62
 
 
 def parse_number(text: str) -> int | float:
-    """Read `1e-4`, `1_000_000`, `100k` or `1.5M`."""
+    """Reads a number such as `1e-4`, `1_000_000`, `100k` or `1.5M`."""
     match = _NUMBER.fullmatch(text.strip().lower())
     if match is None:
         raise ValueError("expected a number such as 256, 1e-4, 100k or 1M")
@@ -68,7 +68,7 @@ class MethodConfig(Section):
 
     @classmethod
     def families(cls) -> list[str]:
-        """The built-in settings that these extend, as presets name them: `taco`, `comparison`."""
+        """Names the built-in settings that these extend, as presets do: `taco`, `comparison`."""
         built_in = [kind for kind in cls._ancestors() if kind._is_built_in()]
         return [fold_name(kind.__name__.removesuffix("Config")) for kind in built_in]
 

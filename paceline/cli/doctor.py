@@ -18,42 +18,46 @@ _SUITES = SUITES | VECTOR_SUITES
 
 
 @dataclass(frozen=True)
-class Finding:
+class CheckResult:
     name: str
     state: Literal["ok", "absent", "broken"]
     detail: str
 
 
-def _try_suite(suite: str) -> Finding:
+def _try_suite(suite: str) -> CheckResult:
     if importlib.util.find_spec(_SUITES[suite].package) is None:
-        return Finding(suite, "absent", f"in Paceline's checkout, run: pip install '.[{suite}]'")
+        return CheckResult(
+            suite, "absent", f"in Paceline's checkout, run: pip install '.[{suite}]'"
+        )
     task = f"{suite}:{_SUITES[suite].trial_task}"
     env = UserSettings(Layer(None, {"task": task, "preset": "smoke"})).env_config()
     try:
         facts = probe_in_child(task, env, _TRIAL_SECONDS)
     except (InputError, RunFailedError) as error:
-        return Finding(suite, "broken", str(error))
-    return Finding(
+        return CheckResult(suite, "broken", str(error))
+    return CheckResult(
         suite, "ok", f"{task} runs" + (f" on {facts.renderer}" if facts.renderer else "")
     )
 
 
-def _check_compiler() -> Finding:
+def _check_compiler() -> CheckResult:
     if lacking := machine.missing_build_tools():
         advice = f"Run: sudo apt-get install -y {' '.join(lacking)}"
-        return Finding("compiler", "absent", f"a GPU's updates are slower without it. {advice}")
-    return Finding("compiler", "ok", "torch.compile has a C compiler and Python's headers")
+        return CheckResult("compiler", "absent", f"a GPU's updates are slower without it. {advice}")
+    return CheckResult("compiler", "ok", "torch.compile has a C compiler and Python's headers")
 
 
-def examine() -> Iterator[Finding]:
-    yield Finding("versions", "ok", ", ".join(f"{n} {v}" for n, v in machine.versions().items()))
+def examine() -> Iterator[CheckResult]:
+    yield CheckResult(
+        "versions", "ok", ", ".join(f"{n} {v}" for n, v in machine.versions().items())
+    )
     memory = f"{machine.memory_bytes() / 1e9:.1f} GB of memory"
-    yield Finding("machine", "ok", f"{counted(machine.core_count(), 'core')}, {memory}")
+    yield CheckResult("machine", "ok", f"{counted(machine.core_count(), 'core')}, {memory}")
     gpu = machine.gpu_name()
-    yield Finding("gpu", "ok" if gpu else "absent", gpu or "the default preset is cpu")
+    yield CheckResult("gpu", "ok" if gpu else "absent", gpu or "the default preset is cpu")
     yield _check_compiler()
     redis = shutil.which("redis-server")
-    yield Finding(
+    yield CheckResult(
         "redis", "ok" if redis else "absent", redis or "the embedded store is used instead"
     )
     yield from map(_try_suite, _SUITES)

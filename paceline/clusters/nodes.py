@@ -23,7 +23,7 @@ _NO_PROMETHEUS_SERVICE = "command -v prometheus || sudo systemctl mask prometheu
 
 
 def installed_source() -> Path:
-    """The checkout or wheel that this Paceline came from."""
+    """Returns the checkout or wheel that this Paceline came from."""
     checkout = Path(__file__).resolve().parents[2]
     if (checkout / "constraints.txt").exists() and (checkout / "pyproject.toml").exists():
         return checkout

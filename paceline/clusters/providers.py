@@ -26,7 +26,7 @@ _TEARDOWN = {
 
 
 def _word(value: str, flag: str) -> str:
-    """Ray puts these into shell commands unquoted."""
+    """Refuses a value that is not one plain word, since Ray puts it into commands unquoted."""
     if not _WORD.fullmatch(value):
         raise InputError(f"{flag} {value!r} may hold only letters, digits, '.', '_' and '-'.")
     return value
@@ -63,7 +63,7 @@ def local(
 
 
 def worker_limits(workers: int, max_workers: int | None) -> tuple[int, int]:
-    """The fewest and the most that the autoscaler may keep."""
+    """Returns the fewest and the most workers that the autoscaler may keep."""
     if workers < 0:
         raise InputError("--workers cannot be negative.")
     if max_workers is not None and max_workers < workers:

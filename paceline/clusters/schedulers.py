@@ -141,7 +141,7 @@ def kubernetes(
     storage_class: str | None = None,
     pod_monitor: bool = False,
 ) -> str:
-    """`arguments` are those of `paceline train`."""
+    """Returns the file of a RayJob that runs `paceline train` with these `arguments`."""
     _checked(name, r"[a-z]([a-z0-9-]{0,45}[a-z0-9])?", "--name", "walker-run")
     for flag, amount in (("--memory", memory), ("--storage", storage)):
         _checked(amount, r"[1-9]\d*[MGT]i?", flag, "64Gi")

@@ -103,7 +103,7 @@ def export_data(
 
 
 def _exported(name: str, info: TaskInfo) -> ExportedTask:
-    """A simulator is asked what its actions' units are, and how long a step lasts."""
+    """Describes a task for export. A simulator is asked for its actions' units and its rate."""
     actions, rate = info.action_range, info.steps_per_second
     if parse_task(name).has_simulator:
         facts = probe_in_child(name, EnvConfig(**info.env))
@@ -113,7 +113,7 @@ def _exported(name: str, info: TaskInfo) -> ExportedTask:
 
 
 def _write_named(kind: str, path: Path, tasks: dict[str, TaskInfo], episodes: Episodes) -> int:
-    """A dataset for each task, in a folder of its own if there are several."""
+    """Writes a dataset for each task, in a folder of its own if there are several."""
     writer, packages = _WRITERS_AND_PACKAGES[kind]
     for package in packages:
         require_extra(package, kind, f"--format {kind}")

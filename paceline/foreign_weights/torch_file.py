@@ -69,7 +69,7 @@ def _stand_in(name: str, mappings: set[str]) -> Any:
 
 
 def _load(path: Path, names: list[str], mappings: set[str]) -> Any:
-    """Only the loader's refusal shows that a class is a dictionary, as EasyDict's settings are."""
+    """Loads a file without running it. A class of dictionaries shows only by being refused."""
     try:
         with torch.serialization.safe_globals([(_stand_in(n, mappings), n) for n in names]):
             return torch.load(path, map_location="cpu", weights_only=True)
@@ -103,7 +103,7 @@ def _named_values(
 
 
 def _is_settings(value: Any) -> bool:
-    """OmegaConf's hold no weights, and take some twenty values for each setting."""
+    """Returns whether a value is OmegaConf's, which holds no weights and very many parts."""
     return isinstance(value, _StandIn) and value.name.startswith("omegaconf.")
 
 

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch.nn import functional
 
-from paceline.probes.plots import Sample, draw_embedding, draw_similarity
+from paceline.probes.plots import Geometry, draw_embedding, draw_similarity
 from paceline.settings.reading import flatten
 from paceline.settings.resolve import Layer, UserSettings
 from paceline.settings.trust import require_trusted_agent
@@ -67,7 +67,7 @@ def _seen_by_encoder(saved: SavedEncoder, episodes: list[EpisodeInDataset]) -> l
     ]
 
 
-def _sample(projected: torch.Tensor, episodes: list[np.ndarray], max_gap: int) -> Sample:
+def _geometry(projected: torch.Tensor, episodes: list[np.ndarray], max_gap: int) -> Geometry:
     numbers = np.concatenate([np.full(len(rows), n) for n, rows in enumerate(episodes)])
     steps = np.concatenate([np.arange(len(rows)) for rows in episodes])
     units, count = functional.normalize(projected), len(projected)
@@ -75,7 +75,7 @@ def _sample(projected: torch.Tensor, episodes: list[np.ndarray], max_gap: int) -
     for gap in range(min(max_gap + 1, count)):
         if (within := torch.from_numpy(numbers[gap:count] == numbers[: count - gap])).any():
             similarities[gap] = (units[gap:] * units[: count - gap]).sum(1)[within].mean().item()
-    return Sample(similarities, _principal_components(projected).numpy(), steps[:count])
+    return Geometry(similarities, _principal_components(projected).numpy(), steps[:count])
 
 
 def _principal_components(projected: torch.Tensor) -> torch.Tensor:
@@ -102,7 +102,7 @@ def _score(
     splits: tuple[list[np.ndarray], list[np.ndarray]],
     data: Mixture,
     config: ProbeConfig,
-) -> tuple[dict[str, Any], Sample]:
+) -> tuple[dict[str, Any], Geometry]:
     fitted, held_out = (
         representation.encode(shard, np.concatenate(episodes)) for episodes in splits
     )
@@ -122,10 +122,10 @@ def _score(
     projected = representation.project(held_out.features[rows[: config.rank_states]])
     scores |= {"feature_rank": feature_rank(projected).item(), "max_rank": min(projected.shape)}
     plotted = representation.project(held_out.features[:_PLOTTED_STEPS])
-    sample = _sample(plotted, splits[1], config.max_gap_steps)
-    scores["similarity_by_gap"] = list(sample.similarities.values())
+    geometry = _geometry(plotted, splits[1], config.max_gap_steps)
+    scores["similarity_by_gap"] = list(geometry.similarities.values())
     scores["trajectories"] = _trajectories(representation, held_out.features, splits[1])
-    return scores, sample
+    return scores, geometry
 
 
 def probe(
@@ -196,8 +196,8 @@ def probe(
         )
     home = Path.cwd() if is_hub_address(run) else saved.path.parent  # Not the hub's cache.
     folder = Path(out).expanduser().absolute() if out else home / "probe"
-    samples = {kind: sample for kind, (_, sample) in results.items()}
-    plots = {"similarity": draw_similarity(samples), "embedding": draw_embedding(samples)}
+    geometries = {kind: geometry for kind, (_, geometry) in results.items()}
+    plots = {"similarity": draw_similarity(geometries), "embedding": draw_embedding(geometries)}
     for plot, image in plots.items():
         write_atomically(folder / f"{plot}.png", image)
     result = {

@@ -47,7 +47,7 @@ class Gain:
 
 
 def _mark_to_match(marks: np.ndarray, curve: np.ndarray, level: float) -> int | None:
-    """A curve must stay at the level, since one that only touches it may do so by luck."""
+    """Returns the mark from which a curve stays at the level. To touch it may be luck."""
     below = np.flatnonzero(curve < level - _ROUNDING * abs(level))
     start = below[-1] + 1 if len(below) else 0
     return int(marks[start]) if start < len(marks) else None

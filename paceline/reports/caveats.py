@@ -31,7 +31,7 @@ class Departure(NamedTuple):
 
 
 def _steps_held(run: Result) -> int:
-    """Earlier releases did not record this, so their runs get the most that they can have held."""
+    """Returns the steps in replay at the end, or their upper bound if the run did not record it."""
     capacity, summary = run.settings["replay.capacity"], run.summary
     kept = summary.get("steps_stored", math.inf) - summary["steps_evicted_for_bytes"]
     return int(summary.get("steps_held", min(kept, capacity)))

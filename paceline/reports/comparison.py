@@ -90,7 +90,7 @@ class Comparison:
 
 
 def protocol_names(protocols: list[Protocol]) -> dict[Protocol, str]:
-    """Suite and budget, and whatever else tells those with the same ones apart."""
+    """Names each protocol by its suite and budget, and by what else tells it from the others."""
 
     def base(facts: dict[str, str]) -> str:
         unit = "frames" if facts["workflow"] == "train" else "updates"

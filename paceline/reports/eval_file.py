@@ -47,7 +47,7 @@ def _rows(path: Path) -> Iterator[tuple[int, dict[str, str]]]:
 
 
 def _with_decimal_points(path: Path, rows: Rows) -> Rows:
-    """A comma is the decimal mark only in a file with no point: else one of them groups digits."""
+    """Turns decimal commas into points. A file with both marks groups digits, and is refused."""
     cells = [(line, name, row.get(name, "")) for line, row in rows for name in COLUMNS]
     with_comma, with_point = (next((c for c in cells if mark in c[2]), None) for mark in ",.")
     if with_comma and with_point:

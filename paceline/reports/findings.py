@@ -55,7 +55,7 @@ class Findings:
 
     @cached_property
     def gains(self) -> list[Gain]:
-        """Each method's gains over the baseline, or none if no baseline was named."""
+        """The gains of all methods over the baseline. There are none if no baseline was named."""
         return [
             gain
             for key, groups in self.protocols.items()

@@ -29,7 +29,7 @@ NORMALISED = "normalised score"
 
 
 @dataclass(frozen=True)
-class Setup:
+class EvaluationSetup:
     """What evaluations must share to be seeds of one measurement."""
 
     condition: str
@@ -52,7 +52,7 @@ class Gap:
 
     task: str
     label: str
-    setup: Setup
+    setup: EvaluationSetup
     measure: str
     pairs: list[np.ndarray]
     scaled: list[np.ndarray] | None
@@ -89,7 +89,7 @@ def _run_of(folder: Path, found: StoredEvaluation, alike: list[Result]) -> Resul
     return there[0] if there else alike[0] if len(alike) == 1 else None
 
 
-def _gap(group: Group, setup: Setup, by_seed: dict[int, StoredEvaluation]) -> Gap:
+def _gap(group: Group, setup: EvaluationSetup, by_seed: dict[int, StoredEvaluation]) -> Gap:
     found = [by_seed[seed] for seed in sorted(by_seed)]
     other_task = found[0].task
     by_success = is_scored_by_success(group.task) and is_scored_by_success(other_task)
@@ -111,8 +111,8 @@ def _gap(group: Group, setup: Setup, by_seed: dict[int, StoredEvaluation]) -> Ga
 
 def _over_tasks(gaps: list[tuple[Group, Gap]]) -> Iterator[Gap]:
     """Yields a method's mean over tasks, if it has all of a setup's tasks under one protocol."""
-    tasks: dict[Setup, set[str]] = defaultdict(set)
-    together: dict[tuple[Setup, str, Protocol], list[Gap]] = defaultdict(list)
+    tasks: dict[EvaluationSetup, set[str]] = defaultdict(set)
+    together: dict[tuple[EvaluationSetup, str, Protocol], list[Gap]] = defaultdict(list)
     for group, gap in gaps:
         tasks[gap.setup].add(gap.task)
         together[gap.setup, gap.label, protocol_of(group.scored[0])].append(gap)
@@ -131,7 +131,7 @@ def find_gaps(paths: Sequence[Path], groups: list[Group]) -> tuple[list[Gap], li
         for result in (run for run in group.scored if run.summary.get("weights_sha256")):
             by_weights[result.summary["weights_sha256"]].append(result)
             places[result.path] = place
-    seeds: dict[tuple[int, Setup], dict[int, StoredEvaluation]] = defaultdict(dict)
+    seeds: dict[tuple[int, EvaluationSetup], dict[int, StoredEvaluation]] = defaultdict(dict)
     warnings = []
     for folder in dict.fromkeys(_evaluation_folders(paths)):
         found = read_evaluation(folder)
@@ -144,7 +144,7 @@ def find_gaps(paths: Sequence[Path], groups: list[Group]) -> tuple[list[Gap], li
             )
             continue
         weights = "best" if found.best else "last"
-        setup = Setup(describe(found.condition) or "unchanged", found.episodes, weights)
+        setup = EvaluationSetup(describe(found.condition) or "unchanged", found.episodes, weights)
         if seeds[places[run.path], setup].setdefault(run.seed, found) is not found:
             warnings.append(f"The evaluation in {folder} repeats another, and is counted once.")
     in_order = sorted(seeds, key=lambda key: (key[0], key[1].condition))

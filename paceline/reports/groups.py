@@ -42,7 +42,7 @@ def differing_keys(results: Iterable[Result], with_incidental: bool = False) -> 
 
 
 def protocol_of(result: Result) -> Protocol:
-    """What two scores must share to be compared: what the agent saw, and how much of it."""
+    """Returns what two scores must share to be compared: what the agent saw, and how much."""
     keys = [result.unit, *(key for key in result.settings if key.startswith("env."))]
     facts = {"suite": result.task.partition(":")[0], "workflow": result.workflow}
     facts |= {key: str(result.settings.get(key)) for key in sorted(keys)}
@@ -152,7 +152,7 @@ def _base_label(result: Result) -> str:
 
 
 def _telling_keys(results: list[Result]) -> list[str]:
-    """Enough of the differing keys to tell all the experiments apart."""
+    """Returns enough of the differing keys to tell all the experiments apart."""
     differing, kept = differing_keys(results), list[str]()
 
     def kinds(keys: list[str]) -> int:
@@ -204,7 +204,7 @@ def group_results(results: list[Result]) -> list[Group]:
 
 
 def by_protocol(groups: list[Group]) -> dict[Protocol, list[Group]]:
-    """The groups that have a score, by their protocol."""
+    """Returns the groups that have a score, by their protocol."""
     found: dict[Protocol, list[Group]] = defaultdict(list)
     for group in groups:
         if group.scored:

@@ -28,20 +28,7 @@ _ACCENTS = dict(
     )
 )
 _GREEK = re.compile(r"GREEK (SMALL|CAPITAL) LETTER (\w+)")
-_LATIN_LOOKING_CAPITALS = [
-    "alpha",
-    "beta",
-    "epsilon",
-    "zeta",
-    "eta",
-    "iota",
-    "kappa",
-    "mu",
-    "nu",
-    "rho",
-    "tau",
-    "chi",
-]
+_CAPITALS_WITH_COMMANDS = "ΓΔΘΛΞΠΣΥΦΨΩ"  # The other Greek capitals look Latin, and LaTeX has none.
 _PAGE_LINES = 52
 _RULE_LINES = 3  # The room that a tabular's rules take.
 _CAPTION_CHARACTERS = {"table": 48, "table*": 100}  # In one line.
@@ -58,7 +45,7 @@ def _character(character: str) -> str | None:
     if greek := _GREEK.fullmatch(unicodedata.name(character, "")):
         name, is_small = greek[2].lower().replace("lamda", "lambda"), greek[1] == "SMALL"
         is_classical = "\u0391" <= character <= "\u03c9" and name != "omicron"
-        if is_classical and (is_small or name not in _LATIN_LOOKING_CAPITALS):
+        if is_classical and (is_small or character in _CAPITALS_WITH_COMMANDS):
             return f"$\\{name if is_small else name.capitalize()}$"
     return None
 

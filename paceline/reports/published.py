@@ -47,7 +47,7 @@ def _rows(task: str) -> list[dict[str, str]]:
 
 
 def scale_of(results: Sequence[Result]) -> Scale | None:
-    """The one that these runs of one task were given, if any was."""
+    """Returns the random and expert scores that these runs of one task were given, if any."""
     keys = ("eval.random_score", "eval.expert_score")
     scales = {(run.settings.get(keys[0]), run.settings.get(keys[1])): run for run in results}
     scales.pop((None, None), None)
@@ -115,7 +115,7 @@ def has_env_of(preset: str, result: Result) -> bool:
 
 
 def published_beside(result: Result) -> list[tuple[str, float]]:
-    """Credited names and scores, of those measured under this run's protocol and budget."""
+    """Returns the credited name and score of each method published under this run's protocol."""
     found = []
     for row in _rows(result.task):
         if row["budget"] and (condition := _CONDITIONS.get((row["source"], row["suite"]))):

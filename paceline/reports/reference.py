@@ -65,14 +65,14 @@ class Reference:
         return max(set(self.scores).intersection(*ours), default=0) or None
 
     def both_sides(self) -> tuple[np.ndarray, np.ndarray]:
-        """Our scores and theirs, at that mark."""
+        """Returns our scores and the published ones, at the last mark that both have."""
         frames = self.shared_frames
         assert frames is not None
         ours = [run.curve[run.curve[:, 0] == frames, 2][0] for run in self.group.scored]
         return np.array(ours), self.scores[frames]
 
     def differences(self) -> list[str]:
-        """The settings in which our runs are not Paceline's version of that method."""
+        """Returns the settings in which our runs are not Paceline's version of the method."""
         method, ours = self.method, self.group.scored[0].settings
         if method.agent != ours["agent.name"]:
             return ["agent.name"]

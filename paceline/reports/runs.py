@@ -252,7 +252,7 @@ def read_run(
 
 
 def _read_last_result(path: Path, record: Record | None) -> Result:
-    """The run; or while its extension is unfinished, what it had finished before."""
+    """Reads a run, or while its extension is unfinished, what it had finished before."""
     result = read_run(path, record)
     if result.status == "finished" or (kept := last_finished(RunDirectory(path))) is None:
         return result
@@ -269,7 +269,7 @@ def _not_begun(path: Path, record: Record) -> Result:
 
 
 def _is_run(path: Path) -> bool:
-    """A config.yaml alone may be anyone's."""
+    """Returns whether a folder is a run. A config.yaml alone may be another program's."""
     return (path / "config.yaml").is_file() and any(
         (path / name).exists() for name in ("eval.csv", "summary.json", ".lock")
     )
@@ -284,7 +284,7 @@ def _walk(path: Path) -> Iterator[Path]:
 
 
 def find_results(paths: Sequence[Path]) -> tuple[list[Result], list[dict[str, Any]]]:
-    """The runs, those that sweeps lack included; and the probes."""
+    """Returns the runs in these folders, with those that sweeps still lack, and the probes."""
     for path in paths:
         if not path.is_dir():
             raise InputError(

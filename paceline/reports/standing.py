@@ -34,7 +34,7 @@ def _why_no_verdict(reference: Reference) -> str | None:
 
 
 def _judged(references: list[Reference]) -> list[Cell]:
-    """Our mean percentile among their runs, its p-value, and what that means."""
+    """Returns our mean percentile among the published runs, its p-value, and the verdict."""
     ours, theirs = zip(*(reference.both_sides() for reference in references), strict=True)
     percentile = 100 * float(statistics.improvement(ours, theirs))
     if reason := next(filter(None, map(_why_no_verdict, references)), None):
@@ -69,7 +69,7 @@ def without_verdict(references: list[Reference]) -> Table:
 
 
 def standing(references: list[Reference]) -> Table:
-    """A row for each task, and one for all those of a method together."""
+    """Returns a table with a row for each task, and one for all of a method's tasks together."""
     table = Table([*_COLUMNS, "our percentile", "p", "verdict", "our settings differ in"])
     together: dict[tuple[str, str, Protocol], list[Reference]] = defaultdict(list)
     for reference in (reference for reference in references if reference.shared_frames):

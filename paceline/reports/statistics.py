@@ -31,7 +31,7 @@ def optimality_gap(scores: Scores) -> np.ndarray:
 
 
 def iqm(scores: Scores) -> np.ndarray:
-    """The mean of all runs but the lowest and the highest quarter, rounded down."""
+    """Returns the mean of all runs but the lowest and the highest quarter, rounded down."""
     values = np.concatenate(scores, axis=-1)
     seeds = np.array([of_task.shape[-1] for of_task in scores])
     order, cut = values.argsort(-1), seeds.sum() // 4 / seeds.sum()
@@ -41,12 +41,12 @@ def iqm(scores: Scores) -> np.ndarray:
 
 
 def profile(scores: Scores, thresholds: np.ndarray) -> np.ndarray:
-    """(..., thresholds): the share of runs above each."""
+    """Returns the share of runs above each threshold, as (..., thresholds)."""
     return mean([of_task[..., None, :] > thresholds[:, None] for of_task in scores])
 
 
 def improvement(first: Scores, second: Scores) -> np.ndarray:
-    """The chance that a run of the first beats one of the second on a task. Ties count half."""
+    """Returns the chance that a run of `first` beats one of `second` on a task. Ties count half."""
     margins = []
     for ours, theirs in zip(first, second, strict=True):
         a, b = ours[..., None], theirs[..., None, :]
@@ -62,7 +62,7 @@ def least_p_value(first: Scores, second: Scores) -> float:
 
 
 def rank_test(first: Scores, second: Scores, shuffles: int = SHUFFLES) -> tuple[float, float]:
-    """The two-sided p-value of `improvement`, and the least that so many runs could give.
+    """Returns the two-sided p-value of `improvement`, and the least that so many runs could give.
 
     It shuffles each task's runs between the sides. With one task it is Mann and Whitney's test.
     """

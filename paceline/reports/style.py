@@ -14,7 +14,7 @@ from paceline.reports.intervals import Spread
 from paceline.reports.tables import Cell, Table
 from paceline.settings.reading import parse_tree, read_text
 from paceline.settings.resolve import UserSettings
-from paceline_base.errors import InputError
+from paceline_base.errors import InputError, prefixed_errors
 from paceline_base.names import did_you_mean, fold_name
 from paceline_base.section import Section
 
@@ -147,7 +147,7 @@ class Style:
         labels, tasks = sorted({*labels}, key=_with_numbers_in_order), sorted({*tasks})
         self.warnings: list[str] = []
         tree = parse_tree(read_text(path), str(path)) if path else {}
-        try:
+        with prefixed_errors(f"{path}: "):
             self.file = UserSettings().validate("", StyleFile, _canonical_keys(tree))
             self._methods = {
                 self._match(label, labels, "The style's method"): _method_style(label, given)
@@ -165,8 +165,6 @@ class Style:
                 for task, name in zip(tasks, plain, strict=True)
             }
             _require_distinct({task: self._task_names[task] for task in tasks})
-        except InputError as error:
-            raise InputError(f"{path}: {error}") from None
         # A listed method that this report lacks keeps its place, so that several reports agree.
         self._places = {
             label: n for n, label in enumerate(dict.fromkeys([*self._methods, *labels]))
@@ -214,7 +212,7 @@ class Style:
         return [task for task in self._task_names if task in wanted]
 
     def _place(self, label: str) -> int:
-        """A line that is no method, such as a series of a swept setting, gets the next place."""
+        """Returns a label's place. One that is no method, such as a swept series, gets the next."""
         return self._places.setdefault(label, len(self._places))
 
     def look(self, label: str) -> Look:

@@ -43,7 +43,7 @@ def _normalised(group: Group, score: float) -> float | None:
 
 
 def curve_mean(result: Result) -> float:
-    """The curve's mean height."""
+    """Returns the area under a run's curve, divided by its length."""
     marks, _, scores = result.curve.T
     return float(np.trapezoid(scores, marks) / np.ptp(marks) if len(marks) > 1 else scores[0])
 
@@ -77,7 +77,7 @@ def scores(groups: list[Group], names: dict[Protocol, str]) -> Table:
 
 
 def tasks(groups: list[Group]) -> Table:
-    """The last mark's score on each task, for agents that learn several."""
+    """Tabulates the last mark's score on each task, for agents that learn several."""
     table = Table(["trained on", "method", "task", "measure", "seeds", "mean", *_INTERVAL])
     for group in (group for group in groups if group.scored):
         measure = group.scored[0].measure
@@ -90,7 +90,7 @@ def tasks(groups: list[Group]) -> Table:
 
 
 def held_out(groups: list[Group]) -> Table:
-    """The last loss on held-out episodes, for tasks with no simulator."""
+    """Tabulates the last loss on held-out episodes, for tasks with no simulator."""
     columns = ["task", "method", "seeds", "held-out loss", *_INTERVAL, "held-out episodes"]
     table = Table(columns)
     for group in groups:
@@ -107,7 +107,7 @@ def held_out(groups: list[Group]) -> Table:
 
 
 def inherited(groups: list[Group]) -> Table:
-    """What each method's first weights had already learned from, as a mean over its seeds."""
+    """Tabulates what each method's first weights had learned from, as a mean over its seeds."""
     table = Table(["task", "method", "frames", "data steps", "updates"])
     for group in groups:
         amounts = [run.summary.get("inherited", {}) for run in group.results]
@@ -189,7 +189,7 @@ def settings(groups: list[Group], style: Style) -> Table:
 
 
 def stages(groups: list[Group]) -> Table:
-    """Seconds, as a mean over the seeds that have any."""
+    """Tabulates the seconds in each stage, as a mean over the seeds that recorded any."""
     timed: dict[tuple[str, str], list[dict[str, float]]] = {}
     for group in groups:
         for result in group.results:

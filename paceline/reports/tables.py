@@ -24,7 +24,7 @@ def known(values: Iterable[float] | None) -> list[Cell]:
 
 
 def _inert(cell: Cell) -> Cell:
-    """A spreadsheet would run text that starts as a formula does."""
+    """Quotes a text that starts as a formula does, which a spreadsheet would run."""
     is_formula = isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@"))
     return f"'{cell}" if is_formula else cell
 

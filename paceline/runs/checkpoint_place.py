@@ -35,7 +35,7 @@ def _saves_to(directory: RunDirectory, location: str) -> bool:
 
 
 def _has_rival(checkpoints: Checkpoints, owner: Owner, directory: RunDirectory) -> bool:
-    """Whether the owner is another directory that can be seen to save there still."""
+    """Returns whether the owner is another directory that can be seen to save there still."""
     other, location = RunDirectory(owner.directory), checkpoints.storage.location.rstrip("/")
     return other.path.resolve() != directory.path.resolve() and _saves_to(other, location)
 
@@ -51,7 +51,7 @@ def _was_allowed(url: str, directory: Path) -> bool:
 
 
 def belongs_to(checkpoints: Checkpoints, directory: RunDirectory, is_rebuilt: bool) -> bool:
-    """Whether `directory` is the run that saved them, moved or rebuilt perhaps, and no copy."""
+    """Returns whether `directory` is the run that saved them, perhaps moved, and no copy of it."""
     owner, here = read_owner(checkpoints.storage), Owner.here(directory.path)
     location = checkpoints.storage.location
     # It may be the `checkpoints` folder of a run, which names no owner.

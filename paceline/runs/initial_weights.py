@@ -48,7 +48,7 @@ class EarlierRun:
         return replace(plan, initial_weights=weights)
 
     def _all_networks(self, config: RunConfig) -> Arrays:
-        """Empty unless the run has a checkpoint of the same agent and objective."""
+        """Returns every weight of the run's checkpoint, if it has the same agent and objective."""
         if not self.directory.is_run:
             log.warning(
                 "%s holds a policy alone, so any critic or objective starts untrained.",

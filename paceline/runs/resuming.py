@@ -186,7 +186,7 @@ def _inherited(checkpoint: Checkpoint, directory: RunDirectory) -> Experience:
 
 
 def _changed_key(then: dict[str, Any], now: dict[str, Any], *also_free: str) -> str | None:
-    """The first setting that differs, of those that a resume may not change."""
+    """Returns the first setting that differs, of those that a resume may not change."""
     free = (*_CHANGEABLE_ON_RESUME, "replay.importance_end_step", *also_free)
     changed = (key for key, value in then.items() if now.get(key) != value)
     return next((key for key in changed if not key.startswith(free)), None)

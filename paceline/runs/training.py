@@ -128,7 +128,7 @@ def _user_layer(task: str | Callable[..., Any] | None, options: dict[str, Any]) 
 
 
 def check_options(task: str, options: dict[str, Any]) -> RunConfig:
-    """The settings that `train` would use, without starting anything that lasts."""
+    """Returns the settings that `train` would use, without starting anything that lasts."""
     request = UserSettings(_user_layer(task, options))
     if not request.task.is_gymnasium:
         return request.resolve(request.task.is_atari)

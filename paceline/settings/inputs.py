@@ -31,7 +31,7 @@ def open_encoder(request: UserSettings, trust: bool) -> SavedEncoder | None:
 
 
 def _frame_stack(request: UserSettings) -> int | None:
-    """The user's, or else the agent's own. None leaves that of the data."""
+    """Returns the user's frame stack, or else the agent's own. None leaves that of the data."""
     if "env.frame_stack" in request.settings:
         given = {"frame_stack": request.settings["env.frame_stack"]}
         return request.validate("env.", EnvConfig, given).frame_stack

@@ -22,7 +22,7 @@ _WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
 
 
 def _scalar(text: str) -> Any:
-    """YAML 1.1 would read `010` as 8 and `1e-4` as text, and a method called `off` as false."""
+    """Types a plain value. YAML 1.1 would read `010` as 8, `1e-4` as text and `off` as false."""
     if _WHOLE.fullmatch(text):
         return int(text)
     return float(text) if _DECIMAL.fullmatch(text) else _WORDS.get(text.lower(), text)
@@ -74,7 +74,7 @@ class _Loader(yaml.BaseLoader):
 
 
 def parse_yaml(text: str, where: str, key: str = "") -> Any:
-    """`key` names the setting whose value the text is, if it is not a whole file."""
+    """Parses a file's text, or with `key`, the value of that one setting."""
     try:
         loaded = yaml.load_all(text, partial(_Loader, where=where, key=key))  # type: ignore[arg-type]
         documents = [document for document in loaded if document is not None]
@@ -99,7 +99,7 @@ def _canonical_key(key: str) -> str:
 
 
 def flatten(tree: Mapping[str, Any], where: str, prefix: str = "", is_stored: bool = False) -> Flat:
-    """In settings that Paceline stored, a dot in an argument's name does not nest it."""
+    """Returns a tree with dotted keys. In stored settings, a dot in an argument's name stays."""
     flat: Flat = {}
     is_stored = is_stored or (not prefix and "format" in tree)
     for name, value in tree.items():

@@ -94,7 +94,7 @@ def _key_hint(key: str, known: list[str]) -> str:
 
 
 def _as_text(key: str, value: Any) -> Any:
-    """Python's callers may give classes for names, paths for text, and objectives as a list."""
+    """Returns as text a class, a path or a list of objectives, which Python's callers may give."""
     if key == "aux.name" and isinstance(value, list | tuple):
         return ",".join(_as_text(key, part) for part in value)
     if key in CLASS_KEYS and isinstance(value, type):
@@ -209,7 +209,7 @@ class UserSettings:
         return self._named("agent.name", lambda name: _canonical_agent(name, fitting), default)
 
     def _method_defaults(self, agent: str, objectives: dict[str, str]) -> Flat:
-        """The preset's settings. `objectives` are by their section."""
+        """Returns the preset's settings for an agent and its `objectives`, which are by section."""
         mode = fold_name(str(self.settings.get("agent.encoder_mode", "finetune")))
         agent_class = AGENTS.config_class(agent)
         encoder = mode if self.settings.get("encoder") else "none"

@@ -45,7 +45,7 @@ def _marker(folder: Path, key: str, value: str) -> Path:
 
 
 def require_trust(request: UserSettings, folder: Path, keys: tuple[str, ...]) -> None:
-    """Refuse names that a file in `folder` supplied, unless the user has allowed them there."""
+    """Refuses names that a file in `folder` supplied, unless the user has allowed them there."""
     for key, value in _outside_names(request.settings, keys).items():
         if (source := request.source_of(key)) and not _marker(folder, key, value).exists():
             action = "use the address in it" if key in ADDRESS_KEYS else f"import and run {value!r}"

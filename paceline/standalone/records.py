@@ -41,7 +41,7 @@ class RecordLayout:
         return record.view(np.uint8).reshape(1, 1, -1)
 
     def from_frames(self, frames: np.ndarray) -> Any:
-        """Any leading axes stay."""
+        """Returns the observations in these frames, and keeps any leading axes."""
         records = frames[..., 0, 0, :].view(self.dtype)[..., 0]
         parts = {name: records[name].copy() for name in self.dtype.names or ()}
         return parts if self._is_dictionary else parts[_LONE]

@@ -3,7 +3,6 @@
 import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import product
 from typing import Any
@@ -13,12 +12,13 @@ from paceline.settings.reading import Flat, flatten, parse_yaml
 from paceline.settings.resolve import FLAG_KEYS
 from paceline.studies.setups import MODES, Setup
 from paceline_actors.config import MOST_ACTORS
-from paceline_base.errors import InputError
+from paceline_base.errors import InputError, prefixed_errors
 from paceline_services.planning.config import RunConfig
 
 MOST_POINTS = 500
 ACTORS_KEY, SHARDS_KEY = FLAG_KEYS["actors"], FLAG_KEYS["shards"]
 _RATIO_KEY = "replay.samples_per_insert"
+_CANNOT_RUN = "The study cannot run this point: {}. "
 _ENDLESS = 10**12
 # Only the runs to a target score end or are evaluated, and only they take these from the user.
 ENDLESS_SETTINGS = {"frames": _ENDLESS, "eval.every_frames": _ENDLESS, "eval.at_start": False}
@@ -69,16 +69,8 @@ class Design:
     def check_in_full(self, setup: Setup, address: str | None, has_target: bool) -> None:
         """Makes the checks that need the task's simulator, and so take a second or two."""
         most = self.counts[setup][-1]
-        with _naming(setup.label_at(most)):
+        with prefixed_errors(_CANNOT_RUN.format(setup.label_at(most))):
             check_run(self.options(setup, most, is_endless=not has_target), address)
-
-
-@contextmanager
-def _naming(point: str) -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"The study cannot run this point: {point}. {error}") from None
 
 
 def _canonical_axes(vary: Mapping[str, Sequence[Any]]) -> dict[str, list[Any]]:
@@ -183,7 +175,7 @@ def design_study(
         )
     design = Design(task, settings, keys, {})
     for given in _setups(modes, shard_counts, axes):
-        with _naming(given.label):
+        with prefixed_errors(_CANNOT_RUN.format(given.label)):
             setup, counts = _resolved(design, given, actor_counts, has_target)
         design.counts[setup] = counts
     return design

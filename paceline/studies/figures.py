@@ -158,7 +158,7 @@ def _charts(points: list[Point], layout: _Layout, labels: Mapping[str, str]) -> 
 
 
 def _panel(x_label: str, y_label: str, dots: list[Dot]) -> Panel:
-    """Measured dots are joined, unless a line of predictions runs beside them."""
+    """Returns a panel whose measured dots are joined, unless predictions run beside them."""
     kinds, members, lines = {dot.kind for dot in dots}, defaultdict(list), []
     for dot in sorted(dots, key=lambda dot: dot.x):
         own = "measured alone" if dot.kind == "measured" and "predicted" in kinds else dot.kind

@@ -80,7 +80,7 @@ class Record:
         return replace(self, samples=samples, target_runs=runs)
 
     def _in_key_order(self, measured: list[Measured]) -> list[Measured]:
-        """A command may name the same axes in another order than the one before it."""
+        """Orders each one's varied settings as this command does, which an earlier one may not."""
         return [
             replace(one, varied={key: one.varied[key] for key in self.keys if key in one.varied})
             for one in measured

@@ -168,7 +168,7 @@ def _stoppable(stop: Stop, run: Path) -> Iterator[None]:
 
 
 def _end_if_interrupted(stop: Stop) -> None:
-    """A signal may have come while the run was already stopping."""
+    """Ends the study if a signal came while its run was already stopping."""
     if stop.is_interrupted:
         raise RunInterrupted("Stopped.")
 

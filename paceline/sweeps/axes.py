@@ -33,7 +33,7 @@ def _takes_a_list(key: str, options: Flat) -> bool:
 
 
 def _is_axis(key: str, value: Any, options: Flat) -> bool:
-    """Whether a setting's value is a list that gives a job for each of its items."""
+    """Returns whether a setting's value is a list that gives a job for each of its items."""
     if not isinstance(value, list) or is_keyword_argument(key):
         return False
     return not _takes_a_list(key, options) or any(isinstance(item, list) for item in value)

@@ -1,8 +1,7 @@
 """Resolves every job's settings before any starts, and says how large each is."""
 
 import inspect
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -15,7 +14,7 @@ from paceline.settings.resolve import Layer, UserSettings
 from paceline.sweeps.job import DATA_FUNCTIONS, Job
 from paceline_actors.tasks import parse_task
 from paceline_base.arguments import as_texts
-from paceline_base.errors import InputError
+from paceline_base.errors import InputError, prefixed_errors
 from paceline_base.names import fold_name
 from paceline_learner.config import ProbeConfig
 from paceline_replay.datasets.store import Dataset
@@ -92,7 +91,7 @@ def _size_of_tool(job: Job) -> Size:
 
 
 def check_memory(config: RunConfig, memory_bytes: int | None) -> None:
-    """Loading every task would be slow, so one is tried only if even empty frames do not fit."""
+    """Refuses a run that outgrows memory. Its task is loaded only if tiny frames do not fit."""
     if not memory_bytes or config.from_data:
         return
     discrete, env = "discrete" in config.agent.action_kinds, config.env
@@ -167,13 +166,8 @@ def check_tool(job: Job) -> Size:
         return _size_of_tool(job)
 
 
-@contextmanager
-def naming(job: Job) -> Iterator[None]:
-    """Says in any refusal which job it is about."""
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"In {job.name}: {error}") from None
+def naming(job: Job) -> AbstractContextManager[None]:
+    return prefixed_errors(f"In {job.name}: ")
 
 
 def size_of_run(job: Job, config: RunConfig, host: GpuHost) -> Size:

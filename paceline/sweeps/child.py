@@ -23,8 +23,8 @@ def _run(command: str, options: dict[str, Any]) -> None:
         getattr(paceline, _FUNCTIONS.get(command, command))(**options)
 
 
-def main(order: str) -> None:
-    folder, command, options = json.loads(order)
+def main(message: str) -> None:
+    folder, command, options = json.loads(message)
     if Path(folder).is_dir():  # Another node may not have it.
         os.chdir(folder)
         sys.path.append(folder)

@@ -16,7 +16,7 @@ from paceline.sweeps.axes import combinations, warn_of_joined_distractors
 from paceline.sweeps.job import RUN_COMMANDS, Job, with_task_name
 from paceline.sweeps.references import for_each_run, with_inputs
 from paceline_actors.tasks import parse_tasks
-from paceline_base.errors import InputError
+from paceline_base.errors import InputError, prefixed_errors
 from paceline_base.section import Section
 
 _NAME = re.compile(r"\w[\w.+-]{0,199}")
@@ -44,12 +44,12 @@ class _Stage(Section):
 
 
 def read_sweep(path: Path, overrides: Flat) -> list[Job]:
-    """A file's jobs, in an order in which they can run. `overrides` go to every run, and win."""
+    """Returns a file's jobs in an order in which they can run. `overrides` win in every run."""
     tree = parse_tree(read_text(path), str(path))
     stages = tree.pop("stages", None) or {"": {}}
     jobs: list[Job] = []
     warn_of_joined_distractors(overrides, "In the options")
-    try:
+    with prefixed_errors(f"{path}: "):
         if not isinstance(stages, dict) or not all(isinstance(s, dict) for s in stages.values()):
             raise InputError("stages should hold a name for each stage, with its keys under it.")
         if "" not in stages and (
@@ -64,8 +64,6 @@ def read_sweep(path: Path, overrides: Flat) -> list[Job]:
             for layer in (stage.settings, *stage.methods.values(), *stage.by_task.values()):
                 warn_of_joined_distractors(flatten(layer or {}, "settings"), str(path))
             jobs += _expand(name, stage, overrides, jobs)
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from None
     return jobs
 
 
@@ -167,8 +165,7 @@ def _variants(
             raise InputError(
                 f"the sweep itself sets {min(clash)}. Use tasks and seeds, or drop it."
             )
-        options = (
-            options if is_eval else with_task_name(options, task)
-        )  # An eval job takes its run's.
+        if not is_eval:  # An eval job takes the task of its run.
+            options = with_task_name(options, task)
         for suffix, chosen in combinations(options) if is_run or is_eval else [("", options)]:
             yield method, suffix, chosen

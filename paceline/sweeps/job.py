@@ -34,7 +34,7 @@ class Job:
         return [job for jobs in self.inputs.values() for job in jobs]
 
     def arguments(self, folder: Path) -> Flat:
-        """The arguments for its function of the Python API."""
+        """Returns the arguments for the job's function of the Python API."""
         options = dict(self.options)
         for key, jobs in self.inputs.items():
             paths = [str(folder / job.name) for job in jobs]

@@ -59,7 +59,7 @@ class Ledger:
         self.save()
 
     def progress(self, job: Job) -> tuple[bool, float]:
-        """Whether it is finished, and the share of it that is done."""
+        """Returns whether a job is finished, and the share of it that is done."""
         path = self.folder / job.name
         if job.command not in RUN_COMMANDS:
             is_finished = (path / _LAST_FILES.get(job.command, INDEX)).exists()

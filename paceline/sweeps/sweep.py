@@ -46,7 +46,7 @@ _LOG_TAIL_BYTES = 2000
 
 @dataclass
 class Sweep:
-    """Everything is by a job's name, which is its folder within `path`."""
+    """A sweep as it stands. Each dictionary is by a job's name, which is its folder in `path`."""
 
     path: Path
     sizes: dict[str, Size]

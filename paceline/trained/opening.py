@@ -87,7 +87,7 @@ def acting_request(
 def acting_config(
     source: WeightsSource, saved: SavedPolicy, trust: bool, changes: Flat
 ) -> RunConfig:
-    """Acting needs no objective, so a custom one is never imported."""
+    """Returns the settings for acting. They have no objective, so a user's own is not imported."""
     request = acting_request(source, saved, trust, changes)
     return request.assemble(saved.spec.discrete).model_copy(update={"agent": saved.agent})
 

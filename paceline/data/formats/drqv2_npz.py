@@ -26,19 +26,19 @@ _MOST_LAST_CHANNELS = 4
 
 
 def _padded(stacks: np.ndarray) -> np.ndarray:
-    """Whether each (frames, ...) stack is as a reset leaves it: blanks, or one frame repeated."""
+    """Says of each stack whether it is as a reset leaves it: blanks, or one frame repeated."""
     earlier = stacks[:, :-1].reshape(len(stacks), -1)
     repeats = (stacks[:, :-1] == stacks[:, -1:]).reshape(len(stacks), -1).all(1)
     return repeats | ~earlier.any(1)
 
 
 def _moved_on(stacks: np.ndarray) -> np.ndarray:
-    """Whether each stack after the first is the one before, with a new frame."""
+    """Says of each stack after the first whether it is the one before, with a new frame."""
     return (stacks[1:, :-1] == stacks[:-1, 1:]).reshape(len(stacks) - 1, -1).all(1)
 
 
 def _are_stacks(rows: np.ndarray) -> bool:
-    """Whether each row is the planes of some frames, and no state or channels-last image."""
+    """Returns whether each row is the planes of frames, and no state or channels-last image."""
     has_planes = rows.ndim == 4 and rows.shape[3] > _MOST_LAST_CHANNELS
     return has_planes and is_image(rows.shape[2:], rows.dtype)
 

@@ -23,7 +23,7 @@ def natural_order(name: Path | str) -> list[str]:
 
 
 def files_in(path: Path) -> list[Path]:
-    """The file itself, or all in the folder that are not notes."""
+    """Returns the file itself, or all the files in the folder that are not notes."""
     return sorted(filter(_is_data, path.rglob("*")), key=natural_order) if path.is_dir() else [path]
 
 

@@ -141,7 +141,7 @@ class LeRobot(Recording):
         return self._readers[key]
 
     def _images(self, cells: Iterable[Any]) -> Iterator[np.ndarray]:
-        """A cell holds an encoded image, or only the path of its file."""
+        """Yields each cell's image. A cell holds an encoded image, or only the path of its file."""
         for cell in (cell.as_py() for cell in cells):
             if (data := cell["bytes"]) is None and cell["path"]:
                 data = present(self._within(Path(cell["path"]), "image")).read_bytes()

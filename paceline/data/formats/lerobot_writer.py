@@ -32,7 +32,7 @@ class _Moments:
         self._count = 0
 
     def add(self, values: np.ndarray) -> None:
-        """(N, size)."""
+        """Counts a (rows, size) array of the feature's values."""
         values = values.astype(np.float64)
         self._count += len(values)
         sums = [values.sum(0), np.square(values).sum(0)]
@@ -82,7 +82,7 @@ def _column(values: np.ndarray) -> pyarrow.Array:
 
 
 def write_lerobot(folder: Path, task: ExportedTask, episodes: Iterable[RecordedEpisode]) -> None:
-    """A file for each episode, with lossless images. The last observation has no row there."""
+    """Writes a file for each episode, with lossless images and no row for its last observation."""
     tasks: dict[str, int] = {}
     moments: dict[str, _Moments] = {}
     listed, rate, frames = [], whole_rate(task.steps_per_second), 0

@@ -28,7 +28,7 @@ _NO_OBSERVATIONS = {*STEP_ARRAYS, "is_first", "logprob", "physics", *SUCCESS_NAM
 
 
 class PaddedRows(ReplayDump):
-    """Each of the task's fields takes the array that fits it."""
+    """Reads such a format, and gives each of the task's fields the array that fits it."""
 
     _converter: Converter | None = None
     _actions: ActionRange | None = None
@@ -102,8 +102,10 @@ class PaddedRows(ReplayDump):
             yield episode
 
     def _agent_actions(self, spec: EnvSpec, actions: np.ndarray) -> np.ndarray:
-        """These formats hold an index, or numbers from -1 to 1. Dreamer's index is one-hot, and an
-        action of several whole numbers is in the task's own units."""
+        """Returns recorded actions as an agent gives them: an index, or numbers from -1 to 1.
+
+        Dreamer's index is one-hot, and an action of several whole numbers is in the task's units.
+        """
         rows = actions.reshape(len(actions), -1)
         is_one_hot = np.isin(rows, (0, 1)).all() and (rows.sum(1) == 1).all()
         if spec.discrete and rows.shape[1] == spec.action_size > 1 and is_one_hot:

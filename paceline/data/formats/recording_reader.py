@@ -158,7 +158,7 @@ def _model_task(like: PathLike, task: str | None, given: Flat) -> tuple[str, Tas
 
 
 def _require_same_rate(recording: Recording, task: str, info: TaskInfo) -> None:
-    """An action means something else when it lasts longer."""
+    """Refuses data of another rate, since an action means something else when it lasts longer."""
     own, other = recording.steps_per_second, info.steps_per_second
     if own and other and whole_rate(own) != whole_rate(other):
         raise InputError(

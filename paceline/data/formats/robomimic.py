@@ -30,7 +30,7 @@ def flavour(path: Path) -> "type[Robomimic] | None":
 
 
 def _frames(columns: list[h5py.Dataset], flip: bool = False) -> Iterator[np.ndarray]:
-    """All of the first column, and the last row of any other."""
+    """Yields every row of the first column, and the last row of any other."""
     for frame in (*columns[0][:], *(column[-1] for column in columns[1:])):
         yield frame[::-1] if flip else frame
 

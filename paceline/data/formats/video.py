@@ -50,7 +50,7 @@ class VideoReader:
 
 
 def _require_undamaged(path: Path) -> None:
-    """Nothing else says how many frames a lone video has, so one that stops early would pass."""
+    """Refuses a damaged video. A lone one states no length, so a short one would pass unseen."""
     decoding = ["-i", str(path), "-an", "-vf", "setpts=N/TB", "-f", "null", "-"]
     command = [imageio_ffmpeg.get_ffmpeg_exe(), "-nostdin", "-v", "error", *_READING, *decoding]
     if complaint := subprocess.run(

@@ -9,7 +9,7 @@ _CONSTANT_STD = 1e-3
 
 
 def _severity(run: History) -> Severity:
-    """Some tasks are best played at the bounds, or with one action, so the score decides."""
+    """Judges by the score, since some tasks are best played at the bounds or with one action."""
     if run.has_improved is None:
         return "warning"
     return "note" if run.has_improved else "serious"

@@ -34,11 +34,14 @@ def _reach(gain: Gain) -> tuple[float, float]:
     return layout.sides(gain.difference, ends)
 
 
-def _latex_row(name: str, gains: dict[str, Gain], labels: list[str]) -> str:
+def _latex_row(findings: Findings, gains: dict[str, Gain], labels: list[str]) -> str:
     first = next(iter(gains.values()))
     decimals = layout.decimals_for([first.baseline_score, *(gain.score for gain in gains.values())])
-    cells = [latex.escape(name), f"${layout.number(first.baseline_score, decimals)}$"]
-    cells.append(short_count(first.baseline_mark or 0))
+    cells = [latex.escape(_row_name(findings, first.task))]
+    cells += [
+        f"${layout.number(first.baseline_score, decimals)}$",
+        short_count(first.baseline_mark or 0),
+    ]
     for gain in map(gains.get, labels):
         if gain is None:
             cells += [layout.NO_VALUE] * 2
@@ -46,7 +49,7 @@ def _latex_row(name: str, gains: dict[str, Gain], labels: list[str]) -> str:
         text = layout.number(gain.difference, decimals, signed=True)
         cells.append(layout.with_spread(text, _reach(gain), decimals, gain.is_significant))
         cells.append("never" if gain.mark_to_match is None else short_count(gain.mark_to_match))
-    return latex.row(cells)
+    return "\\midrule\n" * (first.task is None) + latex.row(cells)
 
 
 def _head(names: list[str], unit: str) -> list[str]:
@@ -81,14 +84,11 @@ def _row_name(findings: Findings, task: str | None) -> str:
 
 
 def _tabular(findings: Findings, rows: Rows, labels: list[str], unit: str) -> latex.Tabular:
-    body: list[str] = []
-    for protocol, tasks in rows.items():
-        if len(rows) > 1:
-            title = layout.protocol_title(protocol, rows, findings.style)
-            body.append(layout.section_head(title, 2 * len(labels) + 3, is_first=not body))
-        for task, gains in tasks.items():
-            line = _latex_row(_row_name(findings, task), gains, labels)
-            body.append("\\midrule\n" * (task is None) + line)
+    lines = {
+        p: [_latex_row(findings, gains, labels) for gains in own.values()]
+        for p, own in rows.items()
+    }
+    body = layout.in_sections(lines, 2 * len(labels) + 3, findings.style)
     head = _head([*map(findings.style.name, [str(findings.baseline), *labels])], unit)
     return latex.Tabular("l" + "cr" * (len(labels) + 1), head, body)
 
@@ -111,9 +111,10 @@ def gain_tables(findings: Findings, stem: str) -> Iterator[tuple[str, layout.Pri
         labels = style.in_order(gain.label for gain in gains)
         blocks = layout.method_blocks(style, labels, _CELL_CHARACTERS)
         tabulars = [_tabular(findings, rows, some, unit) for some in blocks]
-        first_characters = max(len(str(row[1])) for row in table.rows)
-        is_wide = layout.is_wide(
-            style, name, [first_characters, 10, *[_CELL_CHARACTERS] * len(labels)]
-        )
-        table.tex = latex.floating_table(name, table.caption, tabulars, is_wide)
+        characters = [
+            max(len(str(row[1])) for row in table.rows),
+            10,
+            *[_CELL_CHARACTERS] * len(labels),
+        ]
+        table.tex = layout.as_float(style, name, table.caption, tabulars, characters)
         yield name, table

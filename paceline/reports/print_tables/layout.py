@@ -89,11 +89,15 @@ def method_blocks(style: Style, labels: list[str], cell_characters: int) -> list
     return in_blocks(labels, max(1, int(room / characters)))
 
 
-def is_wide(style: Style, name: str, characters: list[int]) -> bool:
-    """Returns whether a table with columns of so many characters needs the page's whole width."""
+def as_float(
+    style: Style, name: str, caption: str, tabulars: list[latex.Tabular], characters: list[int]
+) -> str:
+    """Returns a whole float, of a page's width if columns of so many `characters` need that."""
     inches = (sum(characters) + _GAP_CHARACTERS * len(characters)) / _CHARACTERS_PER_INCH
     usual = "page" if inches > style.inches("column") else "column"
-    return style.file.widths.get(name, usual) == "page"
+    return latex.floating_table(
+        name, caption, tabulars, style.file.widths.get(name, usual) == "page"
+    )
 
 
 def protocols_by_table(findings: Findings) -> list[list[Protocol]]:
@@ -104,7 +108,7 @@ def protocols_by_table(findings: Findings) -> list[list[Protocol]]:
     return list(together.values())
 
 
-def protocol_title(protocol: Protocol, beside: Iterable[Protocol], style: Style) -> str:
+def _protocol_title(protocol: Protocol, beside: Iterable[Protocol], style: Style) -> str:
     """Returns in words what sets a protocol apart from the others of its table."""
     words, others = [], [dict(other) for other in beside]
     for key, value in protocol:
@@ -120,3 +124,13 @@ def protocol_title(protocol: Protocol, beside: Iterable[Protocol], style: Style)
 def section_head(title: str, columns: int, is_first: bool) -> str:
     line = latex.row([rf"\multicolumn{{{columns}}}{{l}}{{\emph{{{latex.escape(title)}}}}}"])
     return line if is_first else "\\midrule\n" + line
+
+
+def in_sections(rows: dict[Protocol, list[str]], columns: int, style: Style) -> list[str]:
+    """Returns the lines of a table's body, with a title over each protocol if it has several."""
+    body: list[str] = []
+    for protocol, lines in rows.items():
+        if len(rows) > 1:
+            body.append(section_head(_protocol_title(protocol, rows, style), columns, not body))
+        body += lines
+    return body

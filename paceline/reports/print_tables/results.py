@@ -108,12 +108,8 @@ def _caption(findings: Findings, rows: dict[Protocol, list[_Row]]) -> str:
 def _tabular(
     findings: Findings, rows: dict[Protocol, list[_Row]], labels: list[str]
 ) -> latex.Tabular:
-    body: list[str] = []
-    for protocol, own in rows.items():
-        if len(rows) > 1:
-            title = layout.protocol_title(protocol, rows, findings.style)
-            body.append(layout.section_head(title, len(labels) + 1, is_first=not body))
-        body += [row.latex(labels) for row in own]
+    lines = {protocol: [row.latex(labels) for row in own] for protocol, own in rows.items()}
+    body = layout.in_sections(lines, len(labels) + 1, findings.style)
     head = latex.row(["Task", *(layout.column_title(findings.style.name(k)) for k in labels)])
     return latex.Tabular("l" + "c" * len(labels), [head], body)
 
@@ -137,8 +133,7 @@ def results_tables(findings: Findings, stem: str) -> Iterator[tuple[str, layout.
             _tabular(findings, rows, some)
             for some in layout.method_blocks(style, labels, _CELL_CHARACTERS)
         ]
-        characters = [max(_CELL_CHARACTERS, len(style.name(label))) for label in labels]
-        first_characters = max(len(row.name) for own in rows.values() for row in own)
-        is_wide = layout.is_wide(style, name, [first_characters, *characters])
-        table.tex = latex.floating_table(name, table.caption, tabulars, is_wide)
+        characters = [max(len(row.name) for own in rows.values() for row in own)]
+        characters += [max(_CELL_CHARACTERS, len(style.name(label))) for label in labels]
+        table.tex = layout.as_float(style, name, table.caption, tabulars, characters)
         yield name, table

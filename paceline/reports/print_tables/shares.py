@@ -73,7 +73,7 @@ def share_tables(findings: Findings) -> Iterator[tuple[str, layout.PrintTable]]:
             body.append("\\midrule\n" * (place == len(tasks)) + latex.row(cells))
         head = [latex.row(["Task", *(latex.escape(style.name(label)) for label in labels)])]
         characters = [max(_CELL_CHARACTERS, len(style.name(label))) for label in labels]
-        is_wide = layout.is_wide(style, name, [max(len(row) for row, _ in rows), *characters])
+        characters.append(max(len(row) for row, _ in rows))
         tabular = latex.Tabular("l" + "c" * len(labels), head, body)
-        table.tex = latex.floating_table(name, caption, [tabular], is_wide)
+        table.tex = layout.as_float(style, name, caption, [tabular], characters)
         yield name, table
