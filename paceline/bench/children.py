@@ -12,7 +12,7 @@ from paceline_services.system.child_calls import call_in_new_process
 def call_in_child(
     function: str, options: Options, cores: int | None = None, **arguments: Any
 ) -> Any:
-    """`function` is `module:name` within this package. Arguments and result pass as JSON."""
+    """`function` is `module:name` within this package."""
     message = (function, asdict(options), cores, arguments)
     return call_in_new_process(function, f"{__name__}:call_on_cores", *message)
 

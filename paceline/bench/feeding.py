@@ -13,7 +13,7 @@ from paceline_learner.hardware.tuning import prepare_device
 from paceline_replay.columns import PRIORITY, STACK_START
 from paceline_replay.datasets.episode import stack_frames
 from paceline_replay.shard import Shard
-from paceline_services.learning.batch_source import BatchSource, Outcome
+from paceline_services.learning.batch_source import BatchSource, WriteBack
 from paceline_services.planning.plan import RunPlan
 from paceline_services.planning.task_facts import TaskFacts
 from paceline_services.system import machine
@@ -42,8 +42,8 @@ def cached_feed(plan: RunPlan, shard: Shard, batches: int) -> Callable[[], None]
 
     def feed() -> None:
         for drawn in source.draw(1, batches):
-            source.take_outcome(
-                Outcome(drawn.keys, {PRIORITY: torch.rand(len(drawn.keys)) + 0.1}, None)
+            source.take_write_back(
+                WriteBack(drawn.keys, {PRIORITY: torch.rand(len(drawn.keys)) + 0.1}, None)
             )
 
     while not source.feed.updates_drawn:  # Until the cache is full.

@@ -21,7 +21,7 @@ from paceline_base.errors import InputError
 from paceline_base.names import fold_name
 from paceline_services.records.hub import is_hub_address
 from paceline_services.records.policy_file import SavedPolicy
-from paceline_services.runners.collecting import Job, play_here, play_on_ray
+from paceline_services.runners.collecting import CollectionJob, play_here, play_on_ray
 
 
 def collect_data(
@@ -90,7 +90,7 @@ def collect_data(
             )
         if info.spec.discrete and numbers.noise > 1:
             raise InputError(f"On {name}, --noise is the chance of a random action: at most 1.")
-    job = Job(envs, player, numbers.noise, numbers.seed, numbers.episodes)
+    job = CollectionJob(envs, player, numbers.noise, numbers.seed, numbers.episodes)
     played = play_here(job) if serial else play_on_ray(job, numbers.actors, address)
     with closing(played):
         return write(path, tasks, counted(played, on_episode), origin)

@@ -105,7 +105,7 @@ def check(options: Options) -> dict[str, Any]:
             shard.insert(actor.outbox.popleft())
         if due := int(plan.pace.updates_due(actor.steps, 0)) - learner.updates:
             for drawn in source.draw(learner.updates, due):
-                source.take_outcome(updater.update(drawn, actor.steps))
+                source.take_write_back(updater.update(drawn, actor.steps))
     policy.load(learner.acting_weights())
     env, total = Centre(), 0.0
     env.start()

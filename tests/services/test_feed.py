@@ -17,7 +17,7 @@ from paceline_replay.batch import Batch
 from paceline_replay.columns import PRIORITY
 from paceline_replay.spec import EnvSpec
 from paceline_replay.stacking import stack_channels_last
-from paceline_services.learning.batch_source import BatchSource, Outcome
+from paceline_services.learning.batch_source import BatchSource, WriteBack
 from paceline_services.planning.plan import RunPlan
 from paceline_services.planning.task_facts import TaskFacts
 
@@ -143,7 +143,7 @@ def test_a_gpus_default_budget_is_what_is_spare_after_an_update():
     scene.collect(2)
     (first,) = scene.draw(1)
     assert scene.source.feed.mode == "streamed"
-    scene.source.take_outcome(Outcome(first.keys, {}, None))
+    scene.source.take_write_back(WriteBack(first.keys, {}, None))
     scene.check(*scene.draw(1))
     assert (scene.source.feed.mode, scene.source.is_streaming) == ("cached", False)
 
@@ -193,7 +193,9 @@ def test_no_draw_lacks_the_priorities_of_more_updates_than_the_bound(most_lag):
             assert drawn.priority_lag_updates == lags[-1]
             waiting.append(drawn)
         priorities = torch.full((SIZE,), update + 1.0)
-        scene.source.take_outcome(Outcome(waiting.pop(0).keys, {PRIORITY: priorities}, LateEvent()))
+        scene.source.take_write_back(
+            WriteBack(waiting.pop(0).keys, {PRIORITY: priorities}, LateEvent())
+        )
     assert max(lags) == most_lag
 
 
@@ -216,7 +218,7 @@ def test_priorities_outlast_a_shard_that_is_down():
     scene = Scene("cpu", 0)
     scene.collect(2)
     (drawn,) = scene.draw(1)
-    scene.source.take_outcome(Outcome(drawn.keys, {PRIORITY: torch.full((SIZE,), 49.0)}, None))
+    scene.source.take_write_back(WriteBack(drawn.keys, {PRIORITY: torch.full((SIZE,), 49.0)}, None))
     scene.is_down = True
     with pytest.raises(ConnectionError):
         scene.draw(1)

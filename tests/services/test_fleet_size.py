@@ -18,7 +18,7 @@ from paceline.settings.resolve import Layer, UserSettings
 from paceline_services.distributed.scaling import scaler
 from paceline_services.distributed.starting import placement
 from paceline_services.distributed.starting.runtime import Cluster
-from paceline_services.distributed.supervising import fleet, leftovers, worker
+from paceline_services.distributed.supervising import exit_records, fleet, worker
 from paceline_services.distributed.transport.messages import Control
 from paceline_services.planning.plan import RunPlan
 from paceline_services.planning.task_facts import TaskFacts
@@ -45,7 +45,7 @@ class CountedRun:
         patch.setattr(worker.ray, "get", self.answer_to)
         patch.setattr(worker.ray, "kill", lambda _: None)
         patch.setattr(worker.Worker, "_start", lambda started, _: self.handle_of(started))
-        patch.setattr(leftovers.Leftovers, "_ask", lambda _, node, there: (node, len(there)))
+        patch.setattr(exit_records.ExitRecords, "_ask", lambda _, node, there: (node, len(there)))
         settings = {"task": "atari:MsPacman", "actor.count": actors, "replay.shards": actors // 32}
         settings |= {
             "replay.warmup_steps": 50_000,
@@ -81,7 +81,7 @@ class CountedRun:
 
     def answer_to(self, polled):
         if isinstance(polled, tuple):
-            return [leftovers.Leftover(FINAL_STEPS)] * polled[1]
+            return [exit_records.ExitRecord(FINAL_STEPS)] * polled[1]
         return SimpleNamespace(
             pid=os.getpid(),
             node_id=polled.node,

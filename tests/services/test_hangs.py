@@ -75,7 +75,7 @@ def test_time_in_which_the_driver_was_stopped_is_not_witnessed(monkeypatch):
     awake_clock, witnessed = AwakeClock(), []
     awake_clock.close()
     for now[0] in (1, 2, 3, 500, 501):
-        witnessed.append(awake_clock.witnessed(now[0] - 1))
+        witnessed.append(awake_clock.since_last_pause(now[0] - 1))
     assert witnessed == [0, 1, 2, 0, 1]
 
 

@@ -13,7 +13,7 @@ from paceline_services.monitoring.usage import (
     MOST_LISTED_PROCESSES,
     ProcessKey,
     ProcessUsage,
-    UsageLedger,
+    UsageTotals,
     own_usage,
 )
 from paceline_services.store.interface import MemoryStore
@@ -81,7 +81,7 @@ def test_weight_delivery_is_timed_from_the_learners_copy_on_every_route(route, m
 
 
 def test_usage_never_goes_back_when_a_worker_is_replaced():
-    ledger = UsageLedger()
+    ledger = UsageTotals()
     ledger.update({ACTOR: ProcessUsage(7, 2.0, 100, sent_bytes=10, store_read_bytes=5)})
     ledger.update({ACTOR: ProcessUsage(7, 3.0, 150, sent_bytes=30, store_read_bytes=6)})
     ledger.update({})
@@ -100,7 +100,7 @@ def test_usage_never_goes_back_when_a_worker_is_replaced():
 
 def test_a_driver_is_not_charged_for_what_it_did_before_the_run():
     before = own_usage()
-    ledger = UsageLedger()
+    ledger = UsageTotals()
     ledger.update({ProcessKey("driver", 0, "a"): (after := own_usage())})
     assert (
         ledger.cpu_seconds["driver"] <= after.cpu_seconds - before.cpu_seconds < after.cpu_seconds
@@ -130,7 +130,7 @@ def test_a_resumed_run_adds_to_the_measurements_of_its_checkpoint(monkeypatch):
 
 
 def test_the_series_of_many_actors_are_few_and_still_add_up():
-    ledger = UsageLedger()
+    ledger = UsageTotals()
     for actors in (1000, 500):
         ledger.update({("actor", n, f"node {n}"): ProcessUsage(n, 2.0, 10) for n in range(actors)})
         values = {own.name: [s.value for s in own.samples] for own in usage_families(ledger)}

@@ -3,13 +3,13 @@
 import pytest
 
 from paceline_services.monitoring.stopwatch import limiting_stage
-from paceline_services.records.rates import Progress, RecentRates
+from paceline_services.records.rates import RecentRates, RunCounts
 
 
 def take_turns(until_seconds):
     """256 frames at once, then 64 updates in 48 s."""
     for tick in range(2 * until_seconds):
-        yield Progress(tick / 2, 4000 + 256 * (tick // 96), 1 + tick * 64 // 96)
+        yield RunCounts(tick / 2, 4000 + 256 * (tick // 96), 1 + tick * 64 // 96)
 
 
 def test_a_slow_learners_rates_do_not_depend_on_when_they_are_read():
@@ -23,14 +23,14 @@ def test_a_fast_runs_rates_follow_a_change_within_seconds():
     rates = RecentRates(burst_frames=256)
     for second in range(113):
         frames = 1000 * second + 3000 * max(second - 100, 0)
-        measured = rates.measure(Progress(second, frames, frames // 4))
+        measured = rates.measure(RunCounts(second, frames, frames // 4))
     assert measured == {"frames_per_second": 4000, "updates_per_second": 1000}
 
 
 def test_warmups_frames_are_soon_forgotten():
     rates = RecentRates(burst_frames=256)
     for second in range(61):
-        measured = rates.measure(Progress(second, 100 * min(second, 40), max(second - 40, 0)))
+        measured = rates.measure(RunCounts(second, 100 * min(second, 40), max(second - 40, 0)))
     assert measured == {"frames_per_second": 0, "updates_per_second": 1}
 
 
@@ -38,7 +38,7 @@ def test_work_that_is_redone_after_a_restart_counts():
     rates = RecentRates(burst_frames=256)
     for second in range(121):
         updates = 1 + second - 60 * (second > 100)
-        measured = rates.measure(Progress(second, 4 * updates, updates))
+        measured = rates.measure(RunCounts(second, 4 * updates, updates))
     assert measured == {"frames_per_second": 4, "updates_per_second": 1}
 
 

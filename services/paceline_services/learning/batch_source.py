@@ -39,7 +39,7 @@ class Drawn:
 
 
 @dataclass
-class Outcome:
+class WriteBack:
     """What an update writes back to replay, on its way to the host."""
 
     keys: np.ndarray
@@ -59,7 +59,7 @@ def _with_local_shard(exchange: Exchange, last: DatasetShard) -> Exchange:
 
 
 class BatchSource:
-    """Draws batches and puts them on the device. Use it from one thread, except `take_outcome`."""
+    """Draws batches onto the device. All but `take_write_back` is for one thread."""
 
     _cache_class = FrameCache
 
@@ -91,9 +91,9 @@ class BatchSource:
         window = plan.learner.requests(0)["agent"].window
         self.sampler = Sampler(self._unpacker, shards, exchange, seed, share, window)
         self.is_streaming = True  # Whether the last draw had frames that were not cached.
-        self._outcomes: deque[Outcome] = deque()
-        # Counts of updates. Only `take_outcome` changes the second, so each has one thread.
-        self._batches_drawn = self._outcomes_taken = self._outcomes_handed_over = 0
+        self._write_backs: deque[WriteBack] = deque()
+        # Counts of updates. Only `take_write_back` changes the second, so each has one thread.
+        self._batches_drawn = self._write_backs_taken = self._write_backs_handed_over = 0
         self._cache = self._cache_class(spec.fields, device)
         # On a GPU, only the first update shows what is left for batches and for the cache.
         self._undivided = plan.gpu_budget
@@ -133,7 +133,7 @@ class BatchSource:
         """How many more batches may be drawn before an update is made, within the priority lag."""
         if not self._plan.writes_back:
             return math.inf
-        unused = self._batches_drawn - self._outcomes_taken
+        unused = self._batches_drawn - self._write_backs_taken
         return self._plan.replay.max_priority_lag_updates + 1 - unused
 
     def draw(self, updates: int, count: int = 1) -> list[Drawn]:
@@ -141,12 +141,12 @@ class BatchSource:
 
         The list is empty if replay is.
         """
-        if self._undivided and self._outcomes_taken:
+        if self._undivided and self._write_backs_taken:
             self._divide_spare_memory(self._undivided)
         if (count := int(min(count, self.room_for_batches))) < 1:
             return []
         most_lag = self._plan.replay.max_priority_lag_updates
-        self._hand_over_outcomes(at_least=self._batches_drawn + count - 1 - most_lag)
+        self._hand_over_write_backs(at_least=self._batches_drawn + count - 1 - most_lag)
         needs = [
             self._plan.learner.requests(updates + ahead, ranks.group.rank == 0)
             for ahead in range(count)
@@ -161,7 +161,7 @@ class BatchSource:
             return []
         self.is_streaming = any(len(batch.frames) > 1 for batch in batches)
         parts = dict(zip(kinds, gathered, strict=True))
-        first_lag = self._batches_drawn - self._outcomes_handed_over
+        first_lag = self._batches_drawn - self._write_backs_handed_over
         self._batches_drawn += count
         keys = batches[0].keys.reshape(count, -1, 3)
         return [
@@ -196,25 +196,25 @@ class BatchSource:
             self._pinned.swap(copied := record_event(self._stream))
         return batches, gathered, copied
 
-    def take_outcome(self, outcome: Outcome) -> None:
+    def take_write_back(self, written: WriteBack) -> None:
         if self._plan.writes_back:
-            self._outcomes.append(outcome)
-        self._outcomes_taken += 1
+            self._write_backs.append(written)
+        self._write_backs_taken += 1
 
-    def hand_over_outcomes(self) -> None:
+    def hand_over_write_backs(self) -> None:
         """Passes to the sampler all that updates have written so far. It waits for the GPU."""
-        self._hand_over_outcomes(at_least=self._outcomes_taken)
+        self._hand_over_write_backs(at_least=self._write_backs_taken)
 
-    def _hand_over_outcomes(self, at_least: int) -> None:
+    def _hand_over_write_backs(self, at_least: int) -> None:
         """Passes on what the GPU has ready, and waits for that of the first `at_least` updates."""
-        while self._outcomes:
-            if (done := self._outcomes[0].done) is not None:
-                if self._outcomes_handed_over >= at_least and not done.query():
+        while self._write_backs:
+            if (done := self._write_backs[0].done) is not None:
+                if self._write_backs_handed_over >= at_least and not done.query():
                     break
                 done.synchronize()
-            outcome = self._outcomes.popleft()
-            self._outcomes_handed_over += 1
-            columns = {name: values.numpy() for name, values in outcome.columns.items()}
+            written = self._write_backs.popleft()
+            self._write_backs_handed_over += 1
+            columns = {name: values.numpy() for name, values in written.columns.items()}
             if PRIORITY in columns and not np.isfinite(columns[PRIORITY]).all():
                 raise NonFiniteError("the loss")
-            self.sampler.write_back(outcome.keys, columns)
+            self.sampler.write_back(written.keys, columns)

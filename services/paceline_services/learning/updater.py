@@ -20,7 +20,7 @@ from paceline_learner.hardware.snapshots import WeightsCopy
 from paceline_learner.hardware.tuning import prepare_device
 from paceline_learner.learner import Learner
 from paceline_replay.columns import PRIORITY
-from paceline_services.learning.batch_source import Drawn, Outcome
+from paceline_services.learning.batch_source import Drawn, WriteBack
 from paceline_services.learning.device_timer import DeviceTimer
 from paceline_services.learning.gpu_load import gpu_busy
 from paceline_services.planning.role_plans import LearningPlan
@@ -106,7 +106,7 @@ class Updater:
     def _queue_update(self, drawn: Drawn, step: int) -> AgentStep:
         return self.learner.update(drawn.batches, step, self._plan.importance_exponent(step))
 
-    def update(self, drawn: Drawn, steps_stored: int) -> Outcome:
+    def update(self, drawn: Drawn, steps_stored: int) -> WriteBack:
         stream = self._stream
         if stream is not None and drawn.copied not in (None, self._awaited_copy):
             stream.wait_event(drawn.copied)  # The batches of one draw share it.
@@ -129,7 +129,7 @@ class Updater:
             self._in_flight.append((done, drawn))
             if len(self._in_flight) >= drawn.most_in_flight:  # Waking once for several is cheaper.
                 self._wait_until_in_flight(drawn.most_in_flight // 2)
-        return Outcome(drawn.keys, on_host, done)
+        return WriteBack(drawn.keys, on_host, done)
 
     def _wait_until_in_flight(self, count: int) -> None:
         finished = [self._in_flight.popleft() for _ in range(len(self._in_flight) - count)]

@@ -15,7 +15,7 @@ from paceline_base.errors import InputError
 from paceline_replay.shard import ShardStats
 from paceline_services.monitoring.metrics_server import MetricsServer
 from paceline_services.monitoring.telemetry import Telemetry
-from paceline_services.monitoring.usage import MOST_LISTED_PROCESSES, UsageLedger
+from paceline_services.monitoring.usage import MOST_LISTED_PROCESSES, UsageTotals
 from paceline_services.planning.config import MetricsConfig
 from paceline_services.planning.plan import RunPlan
 
@@ -127,7 +127,7 @@ def describe_run(
         )
 
 
-def usage_families(usage: UsageLedger) -> Iterator[Metric]:
+def usage_families(usage: UsageTotals) -> Iterator[Metric]:
     """A role's first processes have series of their own, and all its others share one."""
     listed, pooled_memory_bytes = [], Counter[str]()
     for (role, number, node), process in usage.processes.items():

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from paceline_services.monitoring.histograms import Histograms
-from paceline_services.monitoring.usage import UsageLedger
+from paceline_services.monitoring.usage import UsageTotals
 
 
 @dataclass
@@ -17,7 +17,7 @@ class Telemetry:
     stage_seconds: Counter[str] = field(default_factory=Counter)
     latest: dict[str, float] = field(default_factory=dict)  # The last value of each metric.
     histograms: Histograms = field(default_factory=Histograms)
-    usage: UsageLedger = field(default_factory=UsageLedger)
+    usage: UsageTotals = field(default_factory=UsageTotals)
 
     def totals(self) -> dict[str, int]:
         return {"steps": self.steps, "updates": self.updates, "lag_updates": self.lag_updates}

@@ -75,7 +75,7 @@ def own_ray_pids() -> list[int]:
     return pids
 
 
-class UsageLedger:
+class UsageTotals:
     """Sums each role's usage. What a process has used stays in the sums after it has gone."""
 
     def __init__(self) -> None:

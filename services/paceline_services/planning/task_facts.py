@@ -1,15 +1,10 @@
 """Tries a task before anything else starts: its shapes, its renderer and how well it compresses."""
 
-import os
 import subprocess
-import sys
-import tempfile
 import traceback
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass, field, replace
-from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -18,11 +13,10 @@ from paceline_actors.config import EnvConfig
 from paceline_actors.render_watch import once_more_after_a_stall
 from paceline_actors.tasks import VECTOR_SUITES, load_vector_suite, parse_task
 from paceline_base.core_waits import uncrowded_seconds
-from paceline_base.errors import EnvError, InputError, RunFailedError
-from paceline_base.packing import pack, unpack
+from paceline_base.errors import EnvError, RunFailedError
 from paceline_replay.action_range import ActionRange
 from paceline_replay.spec import EnvSpec
-from paceline_services.system.processes import python_call, start_child
+from paceline_services.system.child_calls import call_in_new_process
 
 
 @dataclass(frozen=True)
@@ -92,51 +86,25 @@ def probe_here(task_name: str, config: EnvConfig) -> TaskFacts:
     )
 
 
-def answer_request(path: str, *search_path: str) -> None:
-    sys.path += search_path
-    task, config = unpack(Path(path).read_bytes())
-    try:
-        answer = probe_here(task, EnvConfig(**config)).to_json()
-    except InputError as error:
-        answer = {"input_error": str(error)}
-    except RunFailedError as error:
-        answer = {"failure": str(error)}
-    Path(path).write_bytes(pack(answer))
+def answer_request(task: str, config: dict[str, Any]) -> dict[str, Any]:
+    return probe_here(task, EnvConfig(**config)).to_json()
 
 
 def probe_in_child(task: str, config: EnvConfig, timeout_seconds: float = 600.0) -> TaskFacts:
     """Keeps simulators and GL, and their crashes, out of the driver."""
-    return once_more_after_a_stall(partial(_ask_child, task, config, timeout_seconds))
 
+    def ask(variables: dict[str, str]) -> dict[str, Any]:
+        try:
+            return call_in_new_process(
+                *(f"The environment {task}", f"{__name__}:answer_request"),
+                *(task, config.model_dump()),
+                variables=variables,
+                timeout_seconds=timeout_seconds,
+            )
+        except subprocess.TimeoutExpired:
+            raise RunFailedError(
+                f"The environment {task} did not start and take a few steps within "
+                f"recovery.startup_seconds={timeout_seconds:g}."
+            ) from None
 
-def _ask_child(
-    task: str, config: EnvConfig, timeout_seconds: float, variables: dict[str, str]
-) -> TaskFacts:
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "probe")
-        path.write_bytes(pack([task, config.model_dump()]))
-        search_path = [os.path.abspath(entry) for entry in sys.path]
-        call = python_call(f"{__name__}:answer_request", str(path), *search_path)
-        command = [sys.executable, *call]
-        with start_child(
-            command, env=variables, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
-        ) as child:
-            try:
-                output = child.communicate(timeout=timeout_seconds)[0].decode(errors="replace")
-            except subprocess.TimeoutExpired:
-                raise RunFailedError(
-                    f"The environment {task} did not start and take a few steps within "
-                    f"recovery.startup_seconds={timeout_seconds:g}."
-                ) from None
-            finally:
-                child.kill()
-        answer = unpack(path.read_bytes())
-    if not isinstance(answer, dict):
-        raise RunFailedError(
-            f"The environment {task} ended its process with code {child.returncode}.\n\n{output}"
-        )
-    if "input_error" in answer:
-        raise InputError(answer["input_error"])
-    if "failure" in answer:
-        raise RunFailedError(answer["failure"])
-    return TaskFacts.from_json(answer)
+    return TaskFacts.from_json(once_more_after_a_stall(ask))

@@ -8,12 +8,12 @@ _LONGEST_SECONDS = 600.0
 _BURSTS_IN_WINDOW = 10
 
 
-class Progress(NamedTuple):
+class RunCounts(NamedTuple):
     wall_seconds: float
     frames: int
     updates: int
 
-    def rates_since(self, earlier: "Progress") -> dict[str, float]:
+    def rates_since(self, earlier: "RunCounts") -> dict[str, float]:
         seconds = max(self.wall_seconds - earlier.wall_seconds, 1e-9)
         return {
             "frames_per_second": max(self.frames - earlier.frames, 0) / seconds,
@@ -26,9 +26,9 @@ class RecentRates:
 
     def __init__(self, burst_frames: int) -> None:
         self._window_frames = _BURSTS_IN_WINDOW * burst_frames
-        self._history: deque[Progress] = deque()
+        self._history: deque[RunCounts] = deque()
 
-    def measure(self, now: Progress) -> dict[str, float]:
+    def measure(self, now: RunCounts) -> dict[str, float]:
         last = self._history[-1] if self._history else now
         if now.frames < last.frames or now.updates < last.updates:  # Back at a checkpoint.
             self._history.clear()
@@ -37,7 +37,7 @@ class RecentRates:
             self._history.popleft()
         return now.rates_since(self._history[0])
 
-    def _can_start_at(self, start: Progress, now: Progress) -> bool:
+    def _can_start_at(self, start: RunCounts, now: RunCounts) -> bool:
         seconds = now.wall_seconds - start.wall_seconds
         has_bursts = now.frames - start.frames >= self._window_frames
         may_be_short = has_bursts or not start.updates

@@ -27,7 +27,7 @@ from paceline_services.records.callbacks import Callbacks
 from paceline_services.records.curve import draw_curve, mean_returns
 from paceline_services.records.directory import SUMMARY_FORMAT, RunDirectory, Status
 from paceline_services.records.metrics_log import MetricsLog
-from paceline_services.records.rates import Progress, RecentRates
+from paceline_services.records.rates import RecentRates, RunCounts
 from paceline_services.records.run_state import RunState
 from paceline_services.records.user_code import user_code_record
 from paceline_services.system import machine
@@ -82,7 +82,7 @@ class Recorder:
         self._logged_totals = self.telemetry.totals()
         self._features: dict[str, float] = saved.get("features", {})
         self._successes: deque[bool] = deque(maxlen=_RECENT_EPISODES)
-        self._history: deque[tuple[Progress, Counter[str]]] = deque()
+        self._history: deque[tuple[RunCounts, Counter[str]]] = deque()
         burst_steps = 0 if plan.data else plan.pace.slack_steps
         self._rates = RecentRates(burst_steps * plan.config.env.action_repeat)
         self._logged_progress = self._progress
@@ -93,8 +93,8 @@ class Recorder:
         directory.take_scale_request()  # Left by a run that ended before it could answer.
 
     @property
-    def _progress(self) -> Progress:
-        return Progress(self._run.wall_seconds, self._run.frames, self._run.updates)
+    def _progress(self) -> RunCounts:
+        return RunCounts(self._run.wall_seconds, self._run.frames, self._run.updates)
 
     @property
     def _position(self) -> int:

@@ -26,7 +26,7 @@ _QUEUED_PER_ACTOR = 2
 
 
 @dataclass(frozen=True)
-class Job:
+class CollectionJob:
     # It is first, since the policy may have settings whose class a notebook defined.
     cell_code: CellCodeParcel = field(default_factory=CellCodeParcel, kw_only=True, compare=False)
     envs: dict[str, EnvConfig]  # By task.
@@ -41,7 +41,7 @@ class Job:
 
 
 class EpisodeCollector:
-    def __init__(self, job: Job, search_path: Sequence[str] = ()) -> None:
+    def __init__(self, job: CollectionJob, search_path: Sequence[str] = ()) -> None:
         sys.path += [entry for entry in search_path if entry not in sys.path]
         self._job = job
         self._task: str | None = None
@@ -77,7 +77,7 @@ class EpisodeCollector:
             self._env.close()
 
 
-def play_here(job: Job) -> Played:
+def play_here(job: CollectionJob) -> Played:
     player = EpisodeCollector(job)
     with ExitStack() as cleanup:
         cleanup.callback(player.close)
@@ -89,7 +89,7 @@ def play_here(job: Job) -> Played:
             yield task, player.play(task, number)
 
 
-def play_on_ray(job: Job, actors: int | None, address: str | None) -> Played:
+def play_on_ray(job: CollectionJob, actors: int | None, address: str | None) -> Played:
     """Plays the job's episodes on Ray, in the order of `play_here`. With no count, there is an
     actor for each core."""
     with ray_for_run(address) as cluster:

@@ -113,8 +113,8 @@ class InProcessRunner(ABC):
             due = self._source.draw(self._run.updates)
         for drawn in due:
             with self._watch("learner_update"):
-                self._source.take_outcome(self._updater.update(drawn, self._run.steps_stored))
-            self._source.hand_over_outcomes()  # At once, so that a save changes nothing.
+                self._source.take_write_back(self._updater.update(drawn, self._run.steps_stored))
+            self._source.hand_over_write_backs()  # At once, so that a save changes nothing.
             self._run.updates += 1
             self._recorder.telemetry.updates += 1
         return len(due)

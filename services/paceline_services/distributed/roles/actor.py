@@ -64,7 +64,7 @@ class ActorRole(Role[ActingPlan]):
     def run(self) -> None:
         worker = self.worker
         while not worker.control.actors_wanted:
-            worker.nap("its first instructions")
+            worker.sleep_briefly("its first instructions")
         while True:
             try:
                 self._use_allowance()
@@ -75,7 +75,7 @@ class ActorRole(Role[ActingPlan]):
                     self._wait_for(reason)
             except UnavailableError as error:
                 with worker.watch("actor_wait"):
-                    worker.nap(str(error))
+                    worker.sleep_briefly(str(error))
         self._actor.envs.close()
         worker.beat()
         self._stopped = True
@@ -111,10 +111,10 @@ class ActorRole(Role[ActingPlan]):
         with self.worker.watch("actor_wait"):
             if what == _ALLOWANCE and not self._is_dismissed():
                 self.worker.waits_for(what)
-                self.worker.excuse(NOTIFICATION_WAIT_SECONDS)
+                self.worker.allow_silence(NOTIFICATION_WAIT_SECONDS)
                 if self._pacing.wait_for_allowance(self._actor.index):
                     return
-            self.worker.nap(what)
+            self.worker.sleep_briefly(what)
 
     def _is_dismissed(self) -> bool:
         return self.assignment.index in self.worker.control.leaving

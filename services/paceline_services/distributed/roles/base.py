@@ -10,8 +10,8 @@ from paceline_services.monitoring.stopwatch import Stopwatch
 
 Plan = TypeVar("Plan")  # The part of the run's plan that a role gets.
 
-_SHORTEST_NAP_SECONDS = 0.005
-_LONGEST_NAP_SECONDS = 0.1
+_SHORTEST_SLEEP_SECONDS = 0.005
+_LONGEST_SLEEP_SECONDS = 0.1
 
 
 class WorkerState:
@@ -30,7 +30,7 @@ class WorkerState:
         self.last_beat = time.monotonic()
         self.waiting = None
 
-    def excuse(self, seconds: float) -> None:
+    def allow_silence(self, seconds: float) -> None:
         """Allows the next heartbeat to be this much later than usual."""
         self.last_beat = time.monotonic() + seconds
 
@@ -42,10 +42,10 @@ class WorkerState:
             waiting = self.waiting = (what, now)
         return now - waiting[1]
 
-    def nap(self, what: str) -> None:
-        """Sleep a little; longer as the wait goes on, so that an idle worker costs nothing."""
+    def sleep_briefly(self, what: str) -> None:
+        """Waits for `what`, in longer sleeps as time goes on, so that idling costs nothing."""
         self.wake.wait(
-            min(max(self.waits_for(what) / 2, _SHORTEST_NAP_SECONDS), _LONGEST_NAP_SECONDS)
+            min(max(self.waits_for(what) / 2, _SHORTEST_SLEEP_SECONDS), _LONGEST_SLEEP_SECONDS)
         )
         self.wake.clear()
 
@@ -62,7 +62,7 @@ class Role(Generic[Plan]):
         """The role's loop. Roles that only answer calls have none."""
 
     def on_control(self) -> None:
-        """The supervisor's picture has changed. Called from another thread."""
+        """Reacts to new instructions from the supervisor. It is called from another thread."""
 
     def news(self) -> dict[str, Any]:
         """The counters and results that the supervisor collects. Called from another thread."""

@@ -10,9 +10,9 @@ from functools import partial
 from typing import Any
 
 from paceline_base import traffic
+from paceline_services.distributed.roles.allowance_granter import AllowanceGranter, StoredData
 from paceline_services.distributed.roles.base import Role, WorkerState
-from paceline_services.distributed.roles.broadcaster import Broadcaster, StoredData
-from paceline_services.distributed.roles.prefetcher import Mark, Prefetcher
+from paceline_services.distributed.roles.prefetcher import Prefetcher, ReachedMark
 from paceline_services.distributed.roles.publisher import Publisher
 from paceline_services.distributed.roles.ranks import FollowerRole, RankRole
 from paceline_services.distributed.transport.messages import Assignment
@@ -21,6 +21,7 @@ from paceline_services.learning.updater import ActingWeights
 
 _METRICS_SECONDS = 1.0
 _MAX_UNSENT_METRICS = 600
+_Snapshot = tuple[ReachedMark, ActingWeights]
 
 
 def learner_role(assignment: Assignment, worker: WorkerState) -> Role:
@@ -33,20 +34,20 @@ class LearnerRole(RankRole):
     def __init__(self, assignment: Assignment, worker: WorkerState) -> None:
         super().__init__(assignment, worker)
         plan = self.plan
-        self._broadcaster: Broadcaster | StoredData = (
+        self._granter: AllowanceGranter | StoredData = (
             StoredData(plan.pace)
             if plan.data
-            else Broadcaster(assignment, worker, lambda: self._prefetcher.wake.set())
+            else AllowanceGranter(assignment, worker, lambda: self._prefetcher.wake.set())
         )
-        self._prefetcher: Prefetcher = Prefetcher(plan, worker, self._source, self._broadcaster)
+        self._prefetcher: Prefetcher = Prefetcher(plan, worker, self._source, self._granter)
         self._publisher = Publisher(assignment.run_token, worker, self._learner.frozen_names)
         self._calls_between_updates: queue.Queue[tuple[Callable[[], Any], Future[Any]]] = (
             queue.Queue(1)
         )
         self._metrics: deque[dict[str, float]] = deque(maxlen=_MAX_UNSENT_METRICS)
-        self._snapshots: list[tuple[Mark, ActingWeights]] = []  # Until the supervisor has them.
-        self._unsent_snapshots: deque[tuple[Mark, ActingWeights]] = deque()
-        self._behind_metrics: deque[tuple[Mark, ActingWeights] | None] = deque()
+        self._snapshots: list[_Snapshot] = []  # Until the supervisor has them.
+        self._unsent_snapshots: deque[_Snapshot] = deque()
+        self._behind_metrics: deque[_Snapshot | None] = deque()
         self._metrics_at = 0.0
         self._updates_made = 0
         self._started = False
@@ -57,12 +58,12 @@ class LearnerRole(RankRole):
             if saved is not None:
                 self._updater.restore(saved)
             self._share_weights()
-            broadcaster, updates = self._broadcaster, self._learner.updates
-            broadcaster.last_mark = self.worker.control.last_mark
-            broadcaster.count_updates(updates)
+            granter, updates = self._granter, self._learner.updates
+            granter.last_mark = self.worker.control.last_mark
+            granter.count_updates(updates)
             self._in_background(partial(self._prefetcher.run, updates))
-            if isinstance(broadcaster, Broadcaster):
-                for loop in (broadcaster.run, broadcaster.listen, self._publisher.run):
+            if isinstance(granter, AllowanceGranter):
+                for loop in (granter.run, granter.listen, self._publisher.run):
                     self._in_background(loop)
             self._started = True
 
@@ -84,7 +85,7 @@ class LearnerRole(RankRole):
         return saved
 
     def on_control(self) -> None:
-        for thread in (self._prefetcher, self._broadcaster, self._publisher):
+        for thread in (self._prefetcher, self._granter, self._publisher):
             thread.wake.set()
 
     def _between_updates(self, call: Callable[[], Any]) -> Any:
@@ -108,33 +109,33 @@ class LearnerRole(RankRole):
             is_called = not self._calls_between_updates.empty()
             if self._started and not (is_called or self.worker.control.paused):
                 self._turn()
-            elif any(isinstance(item, Mark) for item in self._prefetcher.queue.copy()):
+            elif any(isinstance(item, ReachedMark) for item in self._prefetcher.queue.copy()):
                 self._turn()  # Replay has passed that mark, so a checkpoint needs its snapshot.
             elif is_called:
                 call, result = self._calls_between_updates.get()
                 with self.worker.watch("learner_checkpoint"):
                     result.set_result(call())
             else:
-                self.worker.nap("the supervisor")
+                self.worker.sleep_briefly("the supervisor")
         raise self._failure
 
     def _turn(self) -> None:
         if not self._prefetcher.queue:
             stage, what = self._reason_to_wait()
             with self.worker.watch(stage):
-                self.worker.nap(what)
+                self.worker.sleep_briefly(what)
             return
         item = self._prefetcher.queue.popleft()
         if self._prefetcher.has_room:
             self._prefetcher.wake.set()
-        if isinstance(item, Mark):
+        if isinstance(item, ReachedMark):
             self._take_snapshot(item)
         else:
             self._update(item)
 
     def _reason_to_wait(self) -> tuple[str, str]:
-        pace, broadcaster = self.plan.pace, self._broadcaster
-        stored, last_mark = broadcaster.steps_stored, broadcaster.last_mark
+        pace, granter = self.plan.pace, self._granter
+        stored, last_mark = granter.steps_stored, granter.last_mark
         if self._prefetcher.is_held and self.worker.control.evaluator_behind:
             return "learner_wait_evaluator", "the evaluator"
         if self._prefetcher.is_held:
@@ -143,16 +144,16 @@ class LearnerRole(RankRole):
             return "learner_done", "the evaluator"
         if self._learner.updates < pace.updates_due(stored, last_mark):
             return "learner_wait_batch", "a batch from the shards"
-        return "learner_wait_steps", broadcaster.blocked_by or "steps from the actors"
+        return "learner_wait_steps", granter.blocked_by or "steps from the actors"
 
     def _update(self, drawn: Drawn) -> None:
         worker, prefetcher = self.worker, self._prefetcher
         if is_first := self._learner.update_path is None:  # It may have to compile.
             worker.beat()  # Its wait for a batch is over.
-            worker.excuse(self.plan.startup_seconds)
+            worker.allow_silence(self.plan.startup_seconds)
         started = time.monotonic()
         with worker.watch("learner_first_update" if is_first else "learner_update"):
-            self._source.take_outcome(self._updater.update(drawn, self._broadcaster.steps_stored))
+            self._source.take_write_back(self._updater.update(drawn, self._granter.steps_stored))
         worker.beat()
         if prefetcher.awaits_update:
             prefetcher.wake.set()
@@ -161,7 +162,7 @@ class LearnerRole(RankRole):
         self._updates_made += 1
         if self._learner.updates % self.plan.weights.publish_every_updates == 0:
             self._share_weights()
-        self._broadcaster.count_updates(self._learner.updates)
+        self._granter.count_updates(self._learner.updates)
         if started - self._metrics_at > _METRICS_SECONDS:
             self._request_metrics()
 
@@ -170,7 +171,7 @@ class LearnerRole(RankRole):
             with self.worker.watch("learner_snapshot"):
                 self._publisher.offer(self._updater.acting_weights())
 
-    def _take_snapshot(self, mark: Mark) -> None:
+    def _take_snapshot(self, mark: ReachedMark) -> None:
         plan = self.plan
         if plan.data is not None and mark.step == plan.pace.total_steps:  # All draws are made.
             self._learner.measure_features(self._source.draw_states(plan.learner.rank_request))
@@ -182,14 +183,14 @@ class LearnerRole(RankRole):
         self._request_metrics(snapshot)
         self._collect_metrics(waits=mark.step >= plan.pace.total_steps)
 
-    def _unrecorded_snapshots(self) -> list[tuple[Mark, ActingWeights]]:
+    def _unrecorded_snapshots(self) -> list[_Snapshot]:
         return [
             snapshot
             for snapshot in self._snapshots
             if snapshot[0].step > self.worker.control.last_mark
         ]
 
-    def _request_metrics(self, snapshot: tuple[Mark, ActingWeights] | None = None) -> None:
+    def _request_metrics(self, snapshot: _Snapshot | None = None) -> None:
         """A snapshot goes out behind the metrics, which show whether training had diverged."""
         self._behind_metrics.append(snapshot)
         self._updater.request_metrics().add_done_callback(lambda _: self.worker.wake.set())
@@ -218,6 +219,6 @@ class LearnerRole(RankRole):
         }
 
 
-def _message(mark: Mark, weights: ActingWeights) -> tuple[int, int, bytes]:
+def _message(mark: ReachedMark, weights: ActingWeights) -> tuple[int, int, bytes]:
     traffic.sent.add(len(weights.blob))
     return mark.step, mark.steps_stored, weights.blob

@@ -5,8 +5,8 @@ import time
 from collections import deque
 from dataclasses import dataclass
 
+from paceline_services.distributed.roles.allowance_granter import AllowanceGranter, StoredData
 from paceline_services.distributed.roles.base import WorkerState
-from paceline_services.distributed.roles.broadcaster import Broadcaster, StoredData
 from paceline_services.distributed.transport.calls import call_each
 from paceline_services.learning.batch_source import BatchSource, Drawn
 from paceline_services.planning.gpu_budget import MOST_BATCHES
@@ -22,7 +22,7 @@ _UPDATE_TIME_SMOOTHING = 0.05
 
 
 @dataclass(frozen=True)
-class Mark:
+class ReachedMark:
     step: int
     steps_stored: int
 
@@ -36,13 +36,13 @@ class Prefetcher:
         plan: LearningPlan,
         worker: WorkerState,
         source: BatchSource,
-        broadcaster: Broadcaster | StoredData,
+        granter: AllowanceGranter | StoredData,
     ) -> None:
         self._plan = plan
         self._worker = worker
         self._source = source
-        self._broadcaster = broadcaster
-        self.queue: deque[Drawn | Mark] = deque()
+        self._granter = granter
+        self.queue: deque[Drawn | ReachedMark] = deque()
         self.wake = threading.Event()
         self._most_within_lag = MOST_BATCHES.ahead
         if plan.writes_back and not plan.learner_config.prefetch_batches:
@@ -74,17 +74,17 @@ class Prefetcher:
 
     def run(self, updates: int) -> None:
         """Draws no batch before its update is due, so none misses steps that it should see."""
-        pace, broadcaster = self._plan.pace, self._broadcaster
+        pace, granter = self._plan.pace, self._granter
         while True:
             self.wake.clear()
-            stored, last_mark = broadcaster.steps_stored, broadcaster.last_mark
+            stored, last_mark = granter.steps_stored, granter.last_mark
             due = pace.updates_due(stored, last_mark) - updates
             at_mark = pace.mark_reached(stored, updates, last_mark)
             self.is_held = at_mark and self._must_hold()
             if self._worker.control.paused or self.is_held:
                 self.wake.wait(_IDLE_SECONDS)
             elif at_mark:
-                self._pass(Mark(pace.next_mark(last_mark), stored))
+                self._pass(ReachedMark(pace.next_mark(last_mark), stored))
             elif due > 0 and self.has_room and (room := self._room_within_lag()) > 0:
                 updates += self._draw(updates, int(min(due, room, self.depth - len(self.queue))))
             else:
@@ -102,11 +102,11 @@ class Prefetcher:
             self._unrecorded.popleft()
         return control.evaluator_behind or len(self._unrecorded) >= _MAX_UNRECORDED_MARKS
 
-    def _pass(self, mark: Mark) -> None:
+    def _pass(self, mark: ReachedMark) -> None:
         self._unrecorded.append(mark.step)
         self.queue.append(mark)  # First, so that no save finds replay past a mark that it lacks.
-        self._broadcaster.last_mark = mark.step
-        self._broadcaster.wake.set()
+        self._granter.last_mark = mark.step
+        self._granter.wake.set()
         self._worker.wake.set()
 
     def _peers_have(self, updates: int) -> bool:

@@ -9,12 +9,12 @@ from paceline_learner import ranks
 from paceline_replay.sampler import Exchange
 from paceline_services.distributed.roles.base import Role, WorkerState
 from paceline_services.distributed.transport.calls import call_each
-from paceline_services.distributed.transport.meeting_place import (
+from paceline_services.distributed.transport.messages import Assignment
+from paceline_services.distributed.transport.rendezvous import (
     PeerLostError,
     open_store,
     own_interface,
 )
-from paceline_services.distributed.transport.messages import Assignment
 from paceline_services.learning.batch_source import Drawn
 from paceline_services.planning.role_plans import LearningPlan
 from paceline_services.rehearsal.choice import make_learner_parts
@@ -32,19 +32,19 @@ class RankRole(Role[LearningPlan]):
         super().__init__(assignment, worker)
         sys.setswitchinterval(_SWITCH_SECONDS)
         plan, incarnation, rank = self.plan, assignment.incarnation, assignment.index
-        if assignment.meeting_place is not None:
-            config, store = plan.learner_config, open_store(assignment.meeting_place, incarnation)
+        if assignment.rendezvous is not None:
+            config, store = plan.learner_config, open_store(assignment.rendezvous, incarnation)
             self._among_peers(
                 partial(ranks.join, store, rank, config.count, config.on_cuda, own_interface())
             )
         self._updater, self._source = make_learner_parts(
-            plan, self._exchange(), incarnation, assignment.threads, self._excuse_pass
+            plan, self._exchange(), incarnation, assignment.threads, self._allow_slow_update
         )
         self._learner = self._updater.learner
 
-    def _excuse_pass(self) -> None:
+    def _allow_slow_update(self) -> None:
         """An agent that goes through its data is at work, and the update after that may compile."""
-        self.worker.excuse(self.plan.startup_seconds)
+        self.worker.allow_silence(self.plan.startup_seconds)
 
     def _exchange(self) -> Exchange:
         plan, stream = self.plan, (self.assignment.incarnation, self.assignment.index)
@@ -105,8 +105,8 @@ class FollowerRole(RankRole):
             if isinstance(drawn, Exception):
                 raise drawn
             # It may wait here for the first learner, which hangs in turn if this one does.
-            self.worker.excuse(float("inf"))
-            self._source.take_outcome(self._updater.update(drawn, steps_stored=0))
+            self.worker.allow_silence(float("inf"))
+            self._source.take_write_back(self._updater.update(drawn, steps_stored=0))
 
     def news(self) -> dict[str, Any]:
         return {

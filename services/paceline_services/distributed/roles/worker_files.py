@@ -10,7 +10,7 @@ from typing import NamedTuple
 _COUNT = struct.Struct("<q")
 
 
-class Leftover(NamedTuple):
+class ExitRecord(NamedTuple):
     steps: int | None = None  # The steps that an actor took.
     stall: str | None = None  # The message of a renderer that stalled.
 
@@ -43,12 +43,12 @@ def _take(path: Path) -> bytes | None:
     return data
 
 
-def _collect(stem: str) -> Leftover:
+def _collect(stem: str) -> ExitRecord:
     count, note = _take(_steps_file(stem)), _take(stall_note(stem))
     steps = None if count is None else int.from_bytes(count, "little")
-    return Leftover(steps, note.decode() if note else None)
+    return ExitRecord(steps, note.decode() if note else None)
 
 
-def collect_leftovers(stems: list[str]) -> list[Leftover]:
+def read_exit_records(stems: list[str]) -> list[ExitRecord]:
     """Reads and removes the files of workers that ran on this node."""
     return [_collect(stem) for stem in stems]

@@ -27,7 +27,7 @@ class AwakeClock:
         self._ticked_at = now
         return now
 
-    def witnessed(self, seconds: float) -> float:
+    def since_last_pause(self, seconds: float) -> float:
         """Shortens a duration that ends now, to the part since the last pause."""
         return min(seconds, self._tick() - self._since)
 

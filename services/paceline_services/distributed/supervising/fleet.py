@@ -16,13 +16,13 @@ from paceline_services.distributed.starting.placement import Placement
 from paceline_services.distributed.starting.reservations import Reservations
 from paceline_services.distributed.starting.runtime import Cluster
 from paceline_services.distributed.supervising.awake_clock import AwakeClock
-from paceline_services.distributed.supervising.briefings import Briefings
-from paceline_services.distributed.supervising.leftovers import Leftovers
+from paceline_services.distributed.supervising.controls_by_worker import ControlsByWorker
+from paceline_services.distributed.supervising.exit_records import ExitRecords
 from paceline_services.distributed.supervising.restart_policy import RestartPolicy
 from paceline_services.distributed.supervising.store_keeper import StoreKeeper
 from paceline_services.distributed.supervising.worker import Worker
-from paceline_services.distributed.transport.meeting_place import MeetingPlace, PeerLostError
 from paceline_services.distributed.transport.messages import Assignment, Control, WorkerReport
+from paceline_services.distributed.transport.rendezvous import PeerLostError, Rendezvous
 from paceline_services.planning.plan import RunPlan
 from paceline_services.records.logs import append_log
 from paceline_services.records.run_state import RunState
@@ -49,7 +49,7 @@ class Fleet:
         self._wait_logged_at: dict[str, float] = {}
         self._steps_of_departed = 0
         self.placement = Placement(plan, cluster)
-        self._leftovers = Leftovers(self.placement.is_alive)
+        self._exit_records = ExitRecords(self.placement.is_alive)
         self.next_incarnation = first_incarnation
         self.workers: dict[tuple[str, int], Worker] = {}
         self.roster: dict[int, int] = {}  # Each actor's lowest incarnation that may still act.
@@ -62,8 +62,8 @@ class Fleet:
         self.store = StoreKeeper(weights, cluster.driver_ip, self._run_token)
         self.reservations = Reservations(self.placement.is_usable)
         is_group = plan.config.learner.count > 1
-        self._meeting_place = MeetingPlace(cluster.driver_ip) if is_group else None
-        self._briefings = Briefings()
+        self._rendezvous = Rendezvous(cluster.driver_ip) if is_group else None
+        self._controls = ControlsByWorker()
         self._nodes_heard_from: set[str] = set()  # In the latest round.
 
     def start(self) -> None:
@@ -100,7 +100,7 @@ class Fleet:
             incarnation=self._new_incarnation() if incarnation is None else incarnation,
             threads=self.placement.threads(role),
             search_path=tuple(map(os.path.abspath, sys.path)),
-            meeting_place=self._meeting_place.address if self._meeting_place else None,
+            rendezvous=self._rendezvous.address if self._rendezvous else None,
             envs=self.actor_envs,
             eval_device=self._run.eval_device,
         )
@@ -158,13 +158,13 @@ class Fleet:
         self, control: Control, on_report: Callable[[Worker, WorkerReport], None], everyone: bool
     ) -> None:
         """Unless it is for `everyone`, actors with no news to hear take turns."""
-        self._briefings.update(control)
-        briefings = {worker: self._briefings.of(worker) for worker in self.workers.values()}
+        self._controls.update(control)
+        controls = {worker: self._controls.of(worker) for worker in self.workers.values()}
         settled = (
-            [] if everyone else [a for a in self.of_role("actor") if a.is_settled(briefings[a])]
+            [] if everyone else [a for a in self.of_role("actor") if a.is_settled(controls[a])]
         )
         resting = set(sorted(settled, key=lambda actor: actor.asked_at)[_ACTORS_PER_ROUND:])
-        asked = {w.ask(briefing): w for w, briefing in briefings.items() if w not in resting}
+        asked = {w.ask(own): w for w, own in controls.items() if w not in resting}
         self._nodes_heard_from.clear()
         for answer in ray.wait(list(asked), num_returns=len(asked), timeout=_ANSWER_SECONDS)[0]:
             worker = asked[answer]
@@ -177,7 +177,7 @@ class Fleet:
                 for level, line in report.logs:
                     self._log(worker, line, level)
                 on_report(worker, report)
-        self._leftovers.silent_nodes -= self._nodes_heard_from
+        self._exit_records.silent_nodes -= self._nodes_heard_from
         for worker in self.workers.values():
             worker.check_heartbeat(self._plan.config.recovery, self._awake_clock)
             self._log_long_wait(worker)
@@ -203,7 +203,7 @@ class Fleet:
             self._note_restart("redis", "Redis", cause, None)
             self.store.server.restart()
         for worker in self.workers.values():
-            waited = self._awake_clock.witnessed(time.monotonic() - worker.born_at)
+            waited = self._awake_clock.since_last_pause(time.monotonic() - worker.born_at)
             if worker.report is None and worker.failure is None and waited > limits.startup_seconds:
                 raise RunFailedError(self._explain_missing(worker))
         failed = [worker for worker in self.workers.values() if worker.failure]
@@ -279,11 +279,11 @@ class Fleet:
         actors = [worker for worker in workers if worker.role == "actor"]
         self.roster |= {actor.index: actor.incarnation + 1 for actor in actors}
         failed_evaluators = [w for w in workers if w.role == "evaluator" and w.failure]
-        left = self._leftovers.of([*actors, *failed_evaluators])
+        left = self._exit_records.of([*actors, *failed_evaluators])
         for actor in actors:  # Of one whose node is gone, only the last report is known.
             steps = left[actor].steps
             self._steps_of_departed += actor.news.get("steps", 0) if steps is None else steps
-        return {worker: leftover.stall for worker, leftover in left.items() if leftover.stall}
+        return {worker: record.stall for worker, record in left.items() if record.stall}
 
     def _log(self, worker: Worker, line: str, level: int = logging.INFO) -> None:
         append_log(self._logs, worker.name.replace(" ", "-"), line)
@@ -295,7 +295,7 @@ class Fleet:
         if now - self._wait_logged_at.get(worker.name, -patience) < patience:
             return
         report = worker.report
-        silence = self._awake_clock.witnessed(worker.silent_seconds)
+        silence = self._awake_clock.since_last_pause(worker.silent_seconds)
         if silence > patience:
             what = "a heartbeat from" if report and report.ready else "the start of"
             log.warning("The supervisor has waited %.0f s for %s %s.", silence, what, worker.name)
@@ -311,13 +311,13 @@ class Fleet:
     def close(self) -> None:
         workers = self.workers.values()
         answering = {w.node for w in workers if w.unanswered_seconds < _SILENT_NODE_SECONDS}
-        self._leftovers.silent_nodes |= {worker.node for worker in workers} - answering
+        self._exit_records.silent_nodes |= {worker.node for worker in workers} - answering
         try:
             self.dismiss(*workers)
         finally:
             self._awake_clock.close()
             self.store.close()
-            if self._meeting_place is not None:
-                self._meeting_place.close()
+            if self._rendezvous is not None:
+                self._rendezvous.close()
             if self.placement.is_alive(self._cluster.driver_node):
                 self.reservations.keep_only(set())

@@ -72,7 +72,10 @@ class StoreKeeper:
             if self.server.answers():
                 self._answered_at = time.monotonic()
             self._pinged_at = time.monotonic()
-            if awake_clock.witnessed(self._pinged_at - self._answered_at) > heartbeat_seconds:
+            if (
+                awake_clock.since_last_pause(self._pinged_at - self._answered_at)
+                > heartbeat_seconds
+            ):
                 self._answered_at = self._pinged_at
                 return "it hung"
         return None

@@ -114,9 +114,12 @@ class Worker:
         if self.unanswered_seconds > _FROZEN_SECONDS and stall_note(self.file_stem).exists():
             self.failure = ("its renderer stalled", None)  # A GPU's driver can keep it from dying.
         elif not self.report.ready:
-            if awake_clock.witnessed(time.monotonic() - self.born_at) > limits.startup_seconds:
+            if (
+                awake_clock.since_last_pause(time.monotonic() - self.born_at)
+                > limits.startup_seconds
+            ):
                 self.failure = (f"it did not start in {limits.startup_seconds:g} s", None)
-        elif awake_clock.witnessed(self.silent_seconds) > limits.heartbeat_seconds:
+        elif awake_clock.since_last_pause(self.silent_seconds) > limits.heartbeat_seconds:
             self.failure = (f"it hung, with no heartbeat for {limits.heartbeat_seconds:g} s", None)
 
     def kill(self) -> None:

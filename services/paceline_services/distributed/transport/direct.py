@@ -23,8 +23,8 @@ from paceline_services.distributed.transport import wire
 
 PATIENCE_SECONDS = 1.0
 _SECRET_BYTES = 32
-_GREETING_SECONDS = 30.0
-_MOST_STRANGERS = 64  # Connections that owe the secret. Each holds one of the process's files.
+_AUTHENTICATION_SECONDS = 30.0
+_MOST_UNAUTHENTICATED = 64  # Connections yet to send the secret. Each holds an open file.
 _MOST_PIECES = 1024  # Linux takes no more in one system call.
 _MOST_READY = 128  # The connections served in one round.
 
@@ -113,7 +113,7 @@ class Server:
         self._poller = select.epoll()
         self._poller.register(self._listener, select.EPOLLIN)
         self._streams: dict[int, _Stream] = {}
-        self._strangers: dict[_Stream, float] = {}  # When each came. They owe the secret.
+        self._unauthenticated: dict[_Stream, float] = {}  # When each came. They owe the secret.
 
     def receive(self, timeout_seconds: float) -> list[Call]:
         """Returns the calls that are complete once anything arrives, which may be none."""
@@ -128,17 +128,19 @@ class Server:
                         self._poller.modify(descriptor, select.EPOLLIN)
                 elif (body := stream.read()) is None:
                     pass
-                elif stream not in self._strangers:
+                elif stream not in self._unauthenticated:
                     calls.append(Call(stream, *wire.decode(body)))
                 elif hmac.compare_digest(body.tobytes(), self.endpoint.secret):
-                    del self._strangers[stream]
+                    del self._unauthenticated[stream]
                 else:
                     self._drop(stream)
             except Exception:  # Bytes that are no message can raise nearly anything.
                 self._drop(stream)
-        if self._strangers:
-            overdue = time.monotonic() - _GREETING_SECONDS
-            for stream in [stream for stream, since in self._strangers.items() if since < overdue]:
+        if self._unauthenticated:
+            overdue = time.monotonic() - _AUTHENTICATION_SECONDS
+            for stream in [
+                stream for stream, since in self._unauthenticated.items() if since < overdue
+            ]:
                 self._drop(stream)
         return calls
 
@@ -165,22 +167,25 @@ class Server:
             stream = _Stream(self._listener.accept()[0])
         except OSError as error:  # Most often the client has left already.
             if error.errno in (errno.EMFILE, errno.ENFILE):
-                if not self._strangers:  # The run itself needs more files than it may open.
+                if not self._unauthenticated:  # The run itself needs more files than it may open.
                     raise
-                self._drop_oldest_stranger()
+                self._drop_oldest_unauthenticated()
             return
-        if len(self._strangers) == _MOST_STRANGERS:
-            self._drop_oldest_stranger()
+        if len(self._unauthenticated) == _MOST_UNAUTHENTICATED:
+            self._drop_oldest_unauthenticated()
         stream.expect(_SECRET_BYTES)
-        self._streams[stream.socket.fileno()], self._strangers[stream] = stream, time.monotonic()
+        self._streams[stream.socket.fileno()], self._unauthenticated[stream] = (
+            stream,
+            time.monotonic(),
+        )
         self._poller.register(stream.socket, select.EPOLLIN)
 
-    def _drop_oldest_stranger(self) -> None:
-        self._drop(next(iter(self._strangers)))
+    def _drop_oldest_unauthenticated(self) -> None:
+        self._drop(next(iter(self._unauthenticated)))
 
     def _drop(self, stream: _Stream) -> None:
         self._streams.pop(stream.socket.fileno(), None)
-        self._strangers.pop(stream, None)
+        self._unauthenticated.pop(stream, None)
         stream.socket.close()
 
     def close(self) -> None:

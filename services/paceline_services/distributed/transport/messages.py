@@ -21,7 +21,7 @@ class Assignment:
     incarnation: int
     threads: int
     search_path: tuple[str, ...]  # The driver's, on which the user's own modules are found.
-    meeting_place: str | tuple[str, int] | None = None  # If there are several learners.
+    rendezvous: str | tuple[str, int] | None = None  # If there are several learners.
     envs: int = 1  # An actor's environments.
     eval_device: str = "cpu"  # Where an evaluator acts. It is `auto` until the first has chosen.
 
@@ -33,7 +33,7 @@ class Assignment:
 
 @dataclass(frozen=True)
 class Control:
-    """The supervisor's picture of the run. It is sent again whenever it changes."""
+    """The supervisor's instructions to workers, which it sends again whenever they change."""
 
     shards: tuple[Any, ...] = ()  # Ray handles; None for a shard that is not ready.
     followers: tuple[Any, ...] = ()  # The same, for each learner but the first.

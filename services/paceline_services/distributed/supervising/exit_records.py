@@ -1,4 +1,4 @@
-"""Collects what workers leave on their nodes when they end."""
+"""Fetches the files that ended workers leave on their nodes: a step count, or a stall's cause."""
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -9,13 +9,13 @@ import ray
 from ray.exceptions import RayError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from paceline_services.distributed.roles.worker_files import Leftover, collect_leftovers
+from paceline_services.distributed.roles.worker_files import ExitRecord, read_exit_records
 from paceline_services.distributed.supervising.worker import Worker
 
 _PATIENCE_SECONDS = 10.0
 
 
-class Leftovers:
+class ExitRecords:
     """Ray takes up to a minute to notice that a node is lost. So all nodes are asked at once, and
     one that does not answer is not waited for again until it has been heard from."""
 
@@ -23,12 +23,12 @@ class Leftovers:
         self._is_alive = is_alive
         self.silent_nodes: set[str] = set()
 
-    def of(self, workers: Sequence[Worker]) -> dict[Worker, Leftover]:
+    def of(self, workers: Sequence[Worker]) -> dict[Worker, ExitRecord]:
         """Returns what each worker has left. That is nothing for one whose node is gone."""
-        found = dict(zip(workers, collect_leftovers([w.file_stem for w in workers]), strict=True))
+        found = dict(zip(workers, read_exit_records([w.file_stem for w in workers]), strict=True))
         elsewhere = defaultdict[str, list[Worker]](list)
-        for worker, leftover in found.items():
-            if leftover == Leftover() and worker.is_on_another_node:
+        for worker, record in found.items():
+            if record == ExitRecord() and worker.is_on_another_node:
                 elsewhere[worker.node].append(worker)
         asked = {
             self._ask(node, there): node
@@ -45,5 +45,5 @@ class Leftovers:
 
     def _ask(self, node: str, workers: Sequence[Worker]) -> Any:
         there = NodeAffinitySchedulingStrategy(node, soft=False)
-        collect: Any = ray.remote(collect_leftovers).options(num_cpus=0, scheduling_strategy=there)
+        collect: Any = ray.remote(read_exit_records).options(num_cpus=0, scheduling_strategy=there)
         return collect.remote([worker.file_stem for worker in workers])

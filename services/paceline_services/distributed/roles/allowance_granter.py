@@ -20,8 +20,8 @@ _RETRY_SECONDS = 0.1
 _CHEAP_ROUND_SECONDS, _MOST_BUSY_SHARE = 0.002, 0.25
 
 
-class Broadcaster:
-    """A round runs when an actor has delivered, updates have made room, or a mark is passed."""
+class AllowanceGranter:
+    """Grants steps whenever an actor has delivered, updates have made room or a mark is passed."""
 
     def __init__(self, assignment: Assignment, worker: WorkerState, on_steps: Callable[[], None]):
         self._worker = worker
@@ -105,7 +105,7 @@ class Broadcaster:
 
 
 class StoredData:
-    """Takes the broadcaster's place in a run on datasets, where every step is there already."""
+    """Takes the granter's place in a run on datasets, where every step is there already."""
 
     def __init__(self, pace: Pace) -> None:
         self._pace = pace
@@ -118,4 +118,4 @@ class StoredData:
         return self._pace.next_mark(self.last_mark)
 
     def count_updates(self, updates: int) -> None:
-        """No actor waits for them."""
+        """Does nothing, since no actor waits for updates."""

@@ -18,7 +18,7 @@ class PeerLostError(Exception):
     network."""
 
 
-class MeetingPlace:
+class Rendezvous:
     def __init__(self, driver_ip: str) -> None:
         self._folder = tempfile.TemporaryDirectory(prefix="paceline-learners")
         self.address: Address = self._folder.name

@@ -1,4 +1,4 @@
-"""Cuts the supervisor's picture of a run down to what each worker needs of it.
+"""Cuts the supervisor's `Control` down to the part that each worker needs.
 
 A worker is sent its part again whenever that changes. If every actor heard of every relay, shard
 and leaving actor, starting or stopping a fleet would take messages by the square of its size.
@@ -12,8 +12,8 @@ from paceline_services.distributed.supervising.worker import Worker
 from paceline_services.distributed.transport.messages import Control
 
 
-class Briefings:
-    """A worker's briefing stays the same object for as long as its content is the same."""
+class ControlsByWorker:
+    """A worker's `Control` stays the same object for as long as its content is the same."""
 
     def __init__(self) -> None:
         self._whole = self._common = self._with_roster = Control()
