@@ -19,7 +19,7 @@ DISC_RADIUS = 0.25
 class Reach(gymnasium.vector.VectorEnv):
     """A red disc must move onto a green one. It earns more, up to 1 a step, the nearer it is.
 
-    No line reads a tensor's values on the host, so the simulator never waits for its GPU.
+    It never reads a tensor's values on the host, since that would wait for the GPU.
     """
 
     single_observation_space = spaces.Box(0, 255, (SIDE_PIXELS, SIDE_PIXELS, 3), np.uint8)
@@ -58,7 +58,7 @@ class Reach(gymnasium.vector.VectorEnv):
         return down[:, :, None] + across[:, None, :] < DISC_RADIUS**2
 
 
-# With these it learns in about two minutes on two cores.
+# With these it learns in about a minute on two cores.
 SETTINGS = {
     "preset": "cpu",
     "frames": 24_000,

@@ -87,7 +87,7 @@ class JointMode(Mode):
             "`acts_by_row` from the policy."
         )
 
-    rng = global_step = actor = actors = recorded = property(_refuse_one_value)  # type: ignore[assignment]
+    rng = global_step = actor = actors = recorded = property(_refuse_one_value)
     __repr__ = object.__repr__  # A dataclass's own would read those fields.
 
     def split(self, array: np.ndarray) -> list[np.ndarray]:
@@ -102,7 +102,7 @@ class JointMode(Mode):
         return self.of_row(row).rng
 
     def of_row(self, row: int) -> Mode:
-        return self._modes[self._ends.searchsorted(row, "right")]
+        return self._modes[int(self._ends.searchsorted(row, "right"))]
 
     def by_actor(
         self, choose: Callable[[np.ndarray, Mode], np.ndarray], output: np.ndarray

@@ -135,6 +135,16 @@ def test_a_simulators_draws_in_evaluation_leave_a_serial_learner_alone(
 
 
 @pytest.mark.gpu
+def test_a_serial_run_never_acts_on_weights_that_have_diverged(tmp_path, monkeypatch, no_pictures):
+    def spoil(agent, updates):
+        next(agent.acting.parameters()).data.fill_(torch.nan)
+
+    monkeypatch.setattr(paceline.Agent, "after_update", spoil)
+    with pytest.raises(paceline.RunFailedError, match="Training diverged"):
+        paceline.train(REACH, out=tmp_path, serial=True, **SHORT)
+
+
+@pytest.mark.gpu
 def test_shared_weights_follow_an_update_that_replaces_a_tensor():
     plan = plan_of({"actor.envs": 8})
     player, learned = (Player(plan.config.agent, plan.facts.spec) for _ in range(2))

@@ -37,7 +37,8 @@ def _resized_by_products(images: Any, wanted: Image) -> Any:
     """OpenCV's resizing is linear along each side, so two matrix products do the same."""
     planes, is_whole = images.moveaxis(-1, 1).float(), wanted.dtype == "uint8"
     if planes.shape[1] != wanted.channels:
-        planes = sum(weight * planes[:, n, None] for n, weight in enumerate(_GREY_WEIGHTS))
+        red, green, blue = (weight * planes[:, n, None] for n, weight in enumerate(_GREY_WEIGHTS))
+        planes = red + green + blue
         planes = planes.round() if is_whole else planes
     if (sides := tuple(planes.shape[2:])) != wanted.shape[1:]:
         vertical, horizontal = _side_weights(sides, wanted.shape[1:], planes.device)
