@@ -12,7 +12,7 @@ from paceline.bench.lone_shard import lone_shard
 from paceline.bench.recordings import GAME
 from paceline.bench.rows import Options, Side, interleave, timed
 from paceline.runs.training import check_options
-from paceline_actors.envs.factory import make_group
+from paceline_actors.envs.factory import make_list
 from paceline_services.acting.assembly import make_actor
 from paceline_services.acting.player import Player
 from paceline_services.planning.plan import RunPlan
@@ -51,7 +51,7 @@ def atari(options: Options) -> dict[str, Any]:
     envs, steps = (2, 64) if options.quick else (_ENVS, _ROUND_STEPS)
     config = check_options(GAME, {"preset": "paper", "actors": 1, "actor.envs": envs})
     plan = RunPlan.build(config, probe_here(config.task, config.env), machine.memory_bytes())
-    group = make_group(plan.task, config.env, range(envs))
+    group = make_list(plan.task, config.env, range(envs))
     actor = make_actor(plan.for_acting, group, _policy(plan), 0, 0)
     with lone_shard(plan) as shard:
 

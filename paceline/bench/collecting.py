@@ -14,7 +14,7 @@ from torch import Tensor, nn
 
 from paceline.bench.rows import Options, Side, interleave, timed
 from paceline.runs.training import check_options
-from paceline_actors.envs.factory import make_group
+from paceline_actors.envs.factory import make_list
 from paceline_learner.hardware.allocator import keep_freed_memory
 from paceline_learner.policy import Policy
 from paceline_replay.shard import Shard
@@ -61,7 +61,7 @@ def _player(plan: RunPlan, **options: Any) -> Player:
 
 def _collecting(plan: RunPlan, player: Player, calls: int) -> Side:
     """A round steps every environment so many times. Calls that only reset are not counted."""
-    envs = make_group(plan.task, plan.config.env, range(plan.config.actor.envs))
+    envs = make_list(plan.task, plan.config.env, range(plan.config.actor.envs))
     actor = make_actor(plan.for_acting, envs, player, 0, 0)
     shard = Shard(plan.shard_layout, np.random.SeedSequence(0))
 

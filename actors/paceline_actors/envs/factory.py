@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 from pkgutil import resolve_name
 
 from paceline_actors.config import EnvConfig
-from paceline_actors.envs.batch import EnvBatch
 from paceline_actors.envs.env_list import EnvList
 from paceline_actors.envs.gym_list import GymList
 from paceline_actors.envs.gym_source import GymSource
@@ -78,13 +77,3 @@ def make_list(
         on_made()
         envs.append(UserGym(GymSource(task, config, seed or 0)))
     return EnvList(GymList(envs, seeds[0] or 0), config, seeds)
-
-
-def make_group(task: Task, config: EnvConfig, seeds: Sequence[int]) -> EnvBatch:
-    """ALE's native vector environment where it gives the same transitions, else `make_list`'s."""
-    if task.suite == "atari" and len(seeds) > 1 and not task.members:
-        from paceline_actors.envs import atari_native
-
-        if atari_native.is_reproduced(config):
-            return atari_native.NativeAtari(task.name, config, seeds)
-    return make_list(task, config, seeds)

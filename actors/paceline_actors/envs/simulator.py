@@ -104,8 +104,9 @@ def to_frame(image: np.ndarray, wanted: Image, interpolation: int = cv2.INTER_AR
         # OpenCV shrinks at most four channels at once.
         parts = [image] if wanted.channels <= 4 else cv2.split(image)
         size = (wanted.width, wanted.height)
-        image = np.dstack([cv2.resize(part, size, interpolation=interpolation) for part in parts])
-    return np.atleast_3d(image).transpose(2, 0, 1).copy()
+        shrunk = [cv2.resize(part, size, interpolation=interpolation) for part in parts]
+        image = shrunk[0] if len(shrunk) == 1 else np.dstack(shrunk)
+    return (image[None] if image.ndim == 2 else image.transpose(2, 0, 1)).copy()
 
 
 def as_array(value: Any) -> np.ndarray:

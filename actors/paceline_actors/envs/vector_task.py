@@ -1,7 +1,7 @@
 """A Gymnasium vector environment, in any of its three autoreset modes, as a batch."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, Self
+from typing import Any, Self, TypeGuard
 
 import numpy as np
 from gymnasium.vector import AutoresetMode
@@ -34,7 +34,7 @@ def _declared_mode(source: GymSource) -> AutoresetMode:
         ) from None
 
 
-def _is_listed(observations: Any) -> bool:
+def _is_listed(observations: Any) -> TypeGuard[np.ndarray]:
     """Whether each environment's observation is an object of its own, and no row of a batch."""
     return isinstance(observations, np.ndarray) and observations.dtype == object
 

@@ -54,12 +54,13 @@ class NoisyLinear(nn.Module):
         is_one_actor = self.training and self.noise.shape[:-1] == (1,)
         if is_one_actor and inputs.shape[-2] >= _FEWEST_MERGED_ROWS:
             return dense(inputs, *self.merged())
-        mean = functional.linear(inputs, self.weight, self.bias)
+        linear = dense if is_one_actor else functional.linear
+        mean = linear(inputs, self.weight, self.bias)
         if not (self.training and self.is_noisy):
             return mean
         # The same as adding the outer product to the weights, without building that matrix.
         input_noise, output_noise = self._split_noise()
-        spread = functional.linear(inputs * input_noise, self.weight_std, self.bias_std)
+        spread = linear(inputs * input_noise, self.weight_std, self.bias_std)
         return mean.addcmul(spread, output_noise)
 
 

@@ -5,7 +5,7 @@ import threading
 import time
 from typing import Any
 
-from paceline_actors.envs.factory import make_group
+from paceline_actors.envs.factory import make_list
 from paceline_actors.gl import probe_gl
 from paceline_base.core_waits import core_wait_seconds
 from paceline_learner.hardware.allocator import keep_freed_memory
@@ -44,7 +44,7 @@ class ActorRole(Role[ActingPlan]):
         keep_freed_memory()  # Each pull of the weights fills buffers of their size.
         seeds = whole_seeds(plan.seed("envs", index, incarnation), assignment.envs)
         probes_here = plan.task.uses_mujoco and "MUJOCO_GL" not in os.environ
-        envs = make_group(plan.task, plan.env, seeds)
+        envs = make_list(plan.task, plan.env, seeds)
         if envs.env_spec != plan.spec:
             raise ValueError(f"{plan.task} is {envs.env_spec} here, but {plan.spec} at the driver")
         self._renderer = str(probe_gl()) if probes_here else None
