@@ -11,7 +11,7 @@ from pkgutil import resolve_name
 from types import ModuleType
 from typing import Any
 
-from paceline_base.cells.store import cell_sources_for, is_cell_module
+from paceline_base.cell_modules import cell_sources_for, is_cell_module
 from paceline_base.errors import InputError
 from paceline_base.names import did_you_mean, fold_name, refuse_file_path
 

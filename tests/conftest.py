@@ -88,6 +88,4 @@ def no_pictures(monkeypatch):
         "diagnosis.page.training_plots",
     ):
         monkeypatch.setattr(f"paceline.{name}", lambda *arguments: {})
-    monkeypatch.setattr(
-        "paceline_services.records.recorder.draw_curve", lambda *arguments: b"curve"
-    )
+    monkeypatch.setattr("paceline.runs.launching.draw_curve", lambda *arguments: b"curve")

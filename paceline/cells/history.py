@@ -8,7 +8,7 @@ from contextlib import suppress
 from types import FunctionType, ModuleType
 from typing import Any
 
-from paceline_base.cells.store import is_cell_module
+from paceline_base.cell_modules import is_cell_module
 from paceline_base.errors import InputError
 
 Definition = ast.ClassDef | ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda

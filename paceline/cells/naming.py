@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from paceline.cells import history
-from paceline_base.cells.store import add_module, unload_cell_modules
+from paceline_base.cell_modules import add_module, unload_cell_modules
 from paceline_base.errors import InputError
 from paceline_base.registry import path_in_file
 

@@ -26,7 +26,7 @@ from pydantic._internal._decorators import PydanticDescriptorProxy
 
 from paceline.cells import history
 from paceline.cells.loading import codes_in, compiled, functions_in
-from paceline_base.cells.store import is_cell_module
+from paceline_base.cell_modules import is_cell_module
 from paceline_base.names import SECRET_NAME
 
 _MOST_BYTES = 16 * 10**6

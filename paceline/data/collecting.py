@@ -7,10 +7,10 @@ from typing import Any
 from paceline.data.writing import (
     OnEpisode,
     checked_numbers,
-    counted,
     destination,
     env_of,
     simulated_task_info,
+    with_progress,
     write,
 )
 from paceline.settings.reading import Flat, flatten
@@ -93,4 +93,4 @@ def collect_data(
     job = CollectionJob(envs, player, numbers.noise, numbers.seed, numbers.episodes)
     played = play_here(job) if serial else play_on_ray(job, numbers.actors, address)
     with closing(played):
-        return write(path, tasks, counted(played, on_episode), origin)
+        return write(path, tasks, with_progress(played, on_episode), origin)

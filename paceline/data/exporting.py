@@ -13,9 +13,9 @@ from paceline.data.writing import (
     Episodes,
     OnEpisode,
     checked_numbers,
-    counted,
     destination,
     simulated_task_info,
+    with_progress,
     write,
 )
 from paceline.settings.reading import read_config
@@ -80,7 +80,7 @@ def export_data(
         episodes: Episodes = ((entry.task, dataset.episode(entry)) for entry in entries)
     else:
         tasks, episodes = _replay_of(RunDirectory(source), limit, trust)
-    episodes = counted(episodes, on_episode)
+    episodes = with_progress(episodes, on_episode)
     if kind == "paceline":
         return write(
             path,
@@ -120,7 +120,7 @@ def _write_named(kind: str, path: Path, tasks: dict[str, TaskInfo], episodes: Ep
     write_task = resolve_name(f"paceline.data.formats.{writer}")
     written: list[int] = []
     with whole_or_absent(path) as root:
-        for name, pairs in groupby(counted(episodes, written.append), itemgetter(0)):
+        for name, pairs in groupby(with_progress(episodes, written.append), itemgetter(0)):
             task = _exported(name, tasks[name])
             recorded = map(task.recorded, map(itemgetter(1), pairs))
             write_task(root / slug(name) if len(tasks) > 1 else root, task, recorded)

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from paceline.data.formats.reader import ImportRequest
-from paceline.data.writing import OnEpisode, checked_numbers, counted, destination, write
+from paceline.data.writing import OnEpisode, checked_numbers, destination, with_progress, write
 from paceline.settings.reading import flatten
 from paceline_actors.tasks import parse_task
 from paceline_base.arguments import PathLike
@@ -67,5 +67,5 @@ def import_data(
         raise InputError(f"--checkpoints and --rows are for DQN Replay, not {reader.name}.")
     found = reader.read(replace(request, source_name=Path(name).stem))
     origin = {"layout": reader.name, "path": address, "left_out": found.left_out, **found.notes}
-    episodes = counted(((found.task, episode) for episode in found.episodes), on_episode)
+    episodes = with_progress(((found.task, episode) for episode in found.episodes), on_episode)
     return write(path, {found.task: found.info}, episodes, origin)

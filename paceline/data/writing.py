@@ -54,7 +54,7 @@ def env_of(command: str, task: str, preset: str | None, known: Flat, given: Flat
     return request.env_config()
 
 
-def counted(
+def with_progress(
     episodes: Episodes, on_episode: OnEpisode | None
 ) -> Iterator[tuple[str, StoredEpisode]]:
     for count, episode in enumerate(episodes, 1):

@@ -17,7 +17,7 @@ from paceline.reports.marks import scheduled_marks
 from paceline.settings.reading import Flat, read_config
 from paceline.settings.resolve import CLASS_KEYS, FIXED_SECTIONS
 from paceline_actors.tasks import Task, is_scored_by_success
-from paceline_base.cells.store import is_cell_module
+from paceline_base.cell_modules import is_cell_module
 from paceline_base.errors import InputError
 from paceline_base.names import counted
 from paceline_base.registry import Registry

@@ -20,7 +20,7 @@ from paceline.settings.trust import remember_trust
 from paceline.settings.writing import dump_config
 from paceline.trained.experience import experience_of, experience_of_run
 from paceline.trained.model_card import write_model_card
-from paceline_base.cells.store import keep_cell_code
+from paceline_base.cell_modules import keep_cell_code
 from paceline_base.errors import InputError, RunInterrupted
 from paceline_base.extras import require_extra
 from paceline_base.names import counted
@@ -170,6 +170,13 @@ def checkpoints_of(config: RunConfig, directory: RunDirectory) -> Checkpoints:
     return Checkpoints(config.checkpoint.url or directory.checkpoints)
 
 
+def draw_curve(config: RunConfig, directory: RunDirectory, summary: Status) -> bytes:
+    from paceline.runs.run_plot import plot_run  # matplotlib is slow to import.
+
+    title = f"{config.task}: {config.agent.name}, aux {config.aux.name}, seed {config.seed}"
+    return plot_run(summary | {"task": title}, Run(directory.path).evaluations(), {}).png()
+
+
 def run_plan(
     plan: RunPlan,
     directory: RunDirectory,
@@ -179,7 +186,7 @@ def run_plan(
     callbacks: Sequence[Callback],
     prepare: Callable[[], None] = lambda: None,
 ) -> Run:
-    """Runs it, and writes its report. `prepare` makes changes that a refused run must not make."""
+    """Runs a plan and writes its report. `prepare` makes changes that a refused run must not."""
     is_from_python = watcher is None  # A command says how to continue in its own terms.
     if watcher is None:
         is_shown = is_in_kernel()
@@ -199,9 +206,14 @@ def run_plan(
         write_atomically(directory.config, text.encode(), durable=True)
         watcher.on_start(plan, directory)
 
+    def on_status(status: Status) -> None:
+        if status["status"] != "running" and directory.has_scores():  # However the run has ended.
+            write_atomically(directory.curve, draw_curve(plan.config, directory, status))
+        watcher.on_status(status)
+
     try:
         summary = launch(
-            plan, directory, checkpoints, begin, watcher.on_status, watcher.stop, address, callbacks
+            plan, directory, checkpoints, begin, on_status, watcher.stop, address, callbacks
         )
     except RunInterrupted as stop:
         if is_from_python and directory.config.exists():

@@ -26,7 +26,7 @@ from paceline.settings.resolve import Layer, UserSettings
 from paceline.settings.trust import ADDRESS_KEYS, IMPORT_KEYS, remember_trust, require_trust
 from paceline.settings.writing import dump_config
 from paceline.trained.experience import experience_of_run
-from paceline_base.cells.store import (
+from paceline_base.cell_modules import (
     add_modules,
     keep_cell_code,
     open_cell_code,

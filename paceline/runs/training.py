@@ -28,7 +28,7 @@ from paceline.settings.reading import flatten, read_config
 from paceline.settings.resolve import Layer, UserSettings
 from paceline.settings.trust import ADDRESS_KEYS, IMPORT_KEYS, require_trust
 from paceline_base.arguments import as_texts
-from paceline_base.cells.store import open_cell_code
+from paceline_base.cell_modules import open_cell_code
 from paceline_base.errors import InputError
 from paceline_base.names import slug
 from paceline_base.registry import refuse_run_on_import

@@ -23,7 +23,7 @@ import paceline
 from paceline.cells.naming import import_path
 from paceline.runs.launching import Watcher
 from paceline.runs.notebook import with_cells_carried
-from paceline_base.cells import store
+from paceline_base import cell_modules
 from paceline_base.registry import import_user_module
 
 pytestmark = pytest.mark.usefixtures("no_pictures")
@@ -58,7 +58,7 @@ def shell(tmp_path_factory):
 @pytest.fixture
 def notebook(shell, monkeypatch):
     monkeypatch.setattr(sys, "path", list(sys.path))
-    monkeypatch.setattr(store, "_sources", {})
+    monkeypatch.setattr(cell_modules, "_sources", {})
     registered = set(gymnasium.registry)
     shell.reset()
     shell.run_cell(IMPORTS, store_history=True)
@@ -175,7 +175,9 @@ def test_helpers_imports_and_decorators_of_earlier_cells_come_along(notebook):
         """,
     )
     assert notebook.copy("Child")().answers() == [4, -2, 3, True, "a", False, True]
-    assert "import xml.dom.minidom\n" in "".join(store.cell_sources_for(notebook.path("Child")))
+    assert "import xml.dom.minidom\n" in "".join(
+        cell_modules.cell_sources_for(notebook.path("Child"))
+    )
 
 
 TILES = """
@@ -306,7 +308,7 @@ def test_nothing_of_a_copied_run_is_unpickled_without_trust(notebook, tmp_path):
     run = paceline.train(notebook.variables["Pendulum"], out=tmp_path / "run", **options)
     copied = shutil.copytree(run.path, tmp_path / "copied")
     sign.unlink()
-    store.unload_cell_modules()
+    cell_modules.unload_cell_modules()
     for use in (paceline.evaluate, paceline.resume):
         with pytest.raises(paceline.InputError, match="--trust"):
             use(copied)
@@ -459,13 +461,13 @@ def test_an_object_that_settings_cannot_hold_is_refused(notebook, tmp_path):
 
 def test_a_runs_copy_of_the_code_is_checked_against_its_name(notebook, tmp_path):
     notebook.run("def f(): return 'é'")
-    store.keep_cell_code(notebook.path("f"), tmp_path)
+    cell_modules.keep_cell_code(notebook.path("f"), tmp_path)
     (file,) = (tmp_path / "code").iterdir()
     original = file.read_text()
     file.write_text(original, "utf-8-sig", newline="\r\n")  # As an editor on Windows saves it.
-    store.open_cell_code(tmp_path)
+    cell_modules.open_cell_code(tmp_path)
     file.write_text(original.replace("é", "e"))
     with pytest.raises(paceline.InputError, match="has been edited"):
-        store.open_cell_code(tmp_path)
+        cell_modules.open_cell_code(tmp_path)
     with pytest.raises(paceline.InputError, match="this machine does not have it"):
         import_user_module("cell_0123456789abcdef")

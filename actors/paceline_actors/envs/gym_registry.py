@@ -9,7 +9,7 @@ from typing import Any
 import gymnasium
 
 from paceline_actors.tasks import Task, built_in_hint
-from paceline_base.cells.store import is_cell_module
+from paceline_base.cell_modules import is_cell_module
 from paceline_base.errors import InputError
 from paceline_base.names import did_you_mean, fold_name
 from paceline_base.registry import import_user_module

@@ -4,7 +4,7 @@ import csv
 import io
 from collections.abc import Callable, Sequence
 from dataclasses import astuple, dataclass, replace
-from itertools import cycle
+from itertools import cycle, groupby
 from statistics import fmean
 from typing import Any, NamedTuple
 
@@ -41,6 +41,11 @@ def mean_scores(rows: Sequence[EvalRow]) -> dict[str, Any]:
         "eval_return": fmean(row.episode_return for row in rows) if rows else None,
         "eval_success": fmean(row.success or 0 for row in rows) if has_success else None,
     }
+
+
+def mean_returns(rows: Sequence[EvalRow]) -> dict[int, float]:
+    by_frame = groupby(rows, lambda row: row.frame)
+    return {frame: fmean(row.episode_return for row in at_frame) for frame, at_frame in by_frame}
 
 
 def scores_by_task(rows: Sequence[EvalRow]) -> dict[str, dict[str, Any]]:

@@ -13,7 +13,7 @@ import numpy as np
 
 from paceline_actors.episode_log import RETURN, SUCCESS, Episodes
 from paceline_actors.step_meter import StepTotals
-from paceline_base.cells.store import cell_sources_for
+from paceline_base.cell_modules import cell_sources_for
 from paceline_learner.diagnostics.actions import describe_actions
 from paceline_learner.diagnostics.clipping import CLIPPED_SHARE
 from paceline_replay.unpacking import FeedStats
@@ -24,8 +24,8 @@ from paceline_services.monitoring.telemetry import Telemetry
 from paceline_services.planning.plan import RunPlan
 from paceline_services.records.agent_view import agent_view_path, draw_agent_view
 from paceline_services.records.callbacks import Callbacks
-from paceline_services.records.curve import draw_curve, mean_returns
 from paceline_services.records.directory import SUMMARY_FORMAT, RunDirectory, Status
+from paceline_services.records.evaluations import mean_returns
 from paceline_services.records.metrics_log import MetricsLog
 from paceline_services.records.rates import RecentRates, RunCounts
 from paceline_services.records.run_state import RunState
@@ -213,13 +213,6 @@ class Recorder:
             "hardware": machine.hardware(),
         }
         self._log_metrics(summary)
-        if self._run.evaluations.rows:
-            config = self._plan.config
-            title = f"{config.task}: {config.agent.name}, aux {config.aux.name}, seed {config.seed}"
-            write_atomically(
-                self.directory.curve,
-                draw_curve(self._run.evaluations.rows, title, summary["curve_unit"]),
-            )
         write_json(self.directory.summary, summary)
         self.directory.live_status.unlink(missing_ok=True)
         self._on_status(summary)

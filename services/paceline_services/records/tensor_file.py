@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import safetensors.numpy
 
-from paceline_base.cells.store import open_cell_code
+from paceline_base.cell_modules import open_cell_code
 from paceline_base.errors import InputError
 from paceline_learner.config import AgentConfig
 from paceline_learner.encoders.migration import name_without_padding, with_added_buffers

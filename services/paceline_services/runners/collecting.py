@@ -13,7 +13,7 @@ import numpy as np
 from paceline_actors.config import EnvConfig
 from paceline_actors.evaluation import reset_options
 from paceline_actors.tasks import parse_task
-from paceline_base.cells.store import CellCodeParcel
+from paceline_base.cell_modules import CellCodeParcel
 from paceline_base.errors import RunFailedError
 from paceline_replay.datasets.episode import StoredEpisode
 from paceline_services.distributed.starting.runtime import ray_for_run

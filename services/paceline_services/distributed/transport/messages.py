@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from paceline_base.cells.store import CellCodeParcel
+from paceline_base.cell_modules import CellCodeParcel
 from paceline_replay.pacing import NO_MARK
 from paceline_services.monitoring.histograms import Histogram
 from paceline_services.monitoring.usage import ProcessUsage
