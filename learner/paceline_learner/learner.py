@@ -135,7 +135,7 @@ class Learner:
         if self.peers is not None:
             self.peers.keep_together(self.updates)
         if self.updates == 0:
-            start_input_statistics(self.modules, batches["agent"])
+            self.start_statistics(batches["agent"])
         self.agent.before_update(global_step, self.updates)
         if self._has_schedule:
             share = self._plan.agent.learning_rate_share(self.updates)
@@ -253,15 +253,19 @@ class Learner:
             self._unchecked_objectives.remove(owner)
         return losses
 
+    def start_statistics(self, batch: DeviceBatch) -> None:
+        """Gives `agent.normalise_observations` its first statistics, before the first update."""
+        start_input_statistics(self.modules, batch)
+
     def measure_features(self, states: Observations) -> None:
-        """Measures the features and the policy on these states, for the next `take_metrics`."""
+        """Measures the features and the policy on these states, for the next `request_metrics`."""
         self.modules.eval()
         self.monitor.measure(states, self.updates)
         self.modules.train()
 
     def request_metrics(self) -> Future[dict[str, float]]:
         """Returns the means since the last call, without waiting for the device."""
-        updates, measured = self._sums.updates, self.monitor.take_metrics()
+        updates, measured = self._sums.updates, self.monitor.request_metrics()
 
         def join(means: Mapping[str, Tensor]) -> dict[str, float]:
             require_finite(means, {})
@@ -271,10 +275,6 @@ class Learner:
             return metrics | measured.result()
 
         return when_on_host(self._sums.take_means(), self.device, join)
-
-    def take_metrics(self) -> dict[str, float]:
-        """Returns the means since the last call. It waits for the device."""
-        return self.request_metrics().result()
 
     def copy_acting_weights(self) -> WeightsCopy:
         tensors = self.agent.acting.state_dict(keep_vars=True)

@@ -55,7 +55,7 @@ class Monitor:
 
     @torch.no_grad()
     def measure(self, states: Observations, updates: int) -> None:
-        """Measures networks that are in evaluation mode, for the next `take_metrics`.
+        """Measures networks that are in evaluation mode, for the next `request_metrics`.
 
         On a GPU it only queues the forward passes, and another thread does the rest on the host.
         """
@@ -120,7 +120,7 @@ class Monitor:
 
     @torch.no_grad()
     def note_chance_losses(self, batches: tuple[DeviceBatch, ...]) -> None:
-        """Takes an update's batches, of which it looks at the first after each `take_metrics`."""
+        """Notes what guessing would score, on the first batches after each `request_metrics`."""
         if self._chance_losses is None:
             owners: list[Any] = [self._agent, *self._objectives.values()]
             # A joint objective's losses are logged with their weight.
@@ -131,7 +131,7 @@ class Monitor:
                 for name, loss in owner.chance_losses(batch).items()
             }
 
-    def take_metrics(self) -> Future[dict[str, float]]:
+    def request_metrics(self) -> Future[dict[str, float]]:
         """Returns what was measured since the last call, without waiting for the device."""
         scalars = (self._chance_losses or {}) | take_gradient_norms(self._optimizers)
         measured, self._measured, self._chance_losses = self._measured, None, None

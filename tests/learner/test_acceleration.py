@@ -57,7 +57,7 @@ def train(learner, agent, updates=4):
         lengths = (3, 3, 3, 3, 2, 1 + update % 3)
         batch = make_batch(agent, lengths, seed=update, device=learner.device)
         learner.update({"agent": batch}, 100_000 * update, 0.4 + 0.1 * update)
-    return learner.take_metrics()
+    return learner.request_metrics().result()
 
 
 @pytest.fixture

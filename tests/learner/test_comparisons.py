@@ -168,7 +168,9 @@ def test_collapse_is_measured_and_warned_of_once(caplog):
     features = learner.objectives["aux"].project(learner.encoder(batch.states[0]))
     cosines = functional.cosine_similarity(features[:, None], features, dim=2)
     expected = (cosines.sum().item() - 6) / 30
-    assert learner.take_metrics()["feature_similarity"] == pytest.approx(expected, rel=1e-5)
+    assert learner.request_metrics().result()["feature_similarity"] == pytest.approx(
+        expected, rel=1e-5
+    )
     assert not caplog.text
     learner.objectives["aux"].projector[0].weight.data.zero_()
     for _ in range(2):

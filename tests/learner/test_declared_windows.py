@@ -22,7 +22,7 @@ def test_the_window_is_enough_and_each_of_its_states_counts(agent, aux, n_step):
     def metrics(batch):
         learner = make_learner(agent, aux, agent_options={"n_step": n_step})
         learner.update({"agent": batch}, 0, 1)
-        return learner.take_metrics()
+        return learner.request_metrics().result()
 
     window = make_plan(agent, aux, {"n_step": n_step}).requests(1)["agent"].window
     whole = make_batch(agent, lengths=(9, 9, 9, 4, 2, 1), window=WHOLE)

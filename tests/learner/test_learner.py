@@ -30,20 +30,20 @@ def test_a_restored_learner_continues_bit_for_bit(agent, aux):
     train(restored, range(2, 5))
     assert restored.updates == 5
     assert restored.weights_sha256() == learner.weights_sha256() != halfway
-    assert 1 <= restored.take_metrics()["feature_rank"] <= 6
+    assert 1 <= restored.request_metrics().result()["feature_rank"] <= 6
 
 
 def test_a_bfloat16_loss_is_averaged_without_its_rounding():
     learner = make_learner("drqv2", HALF_PRECISION)
     train(learner, range(5))
-    assert learner.take_metrics()["loss/constant"] == 1 + 2**-7
+    assert learner.request_metrics().result()["loss/constant"] == 1 + 2**-7
 
 
 def test_an_objectives_loss_never_replaces_the_agents():
     metrics = {}
     for aux in ("none", "own_objectives:Namesake"):
         train(learner := make_learner("drqv2", aux), [0])
-        metrics[aux] = learner.take_metrics()
+        metrics[aux] = learner.request_metrics().result()
     assert metrics["own_objectives:Namesake"]["loss/critic"] == metrics["none"]["loss/critic"]
     assert metrics["own_objectives:Namesake"]["loss/aux/critic"] == 7
 
@@ -53,7 +53,7 @@ def test_only_acting_parameters_are_broadcast():
     assert {name.partition(".")[0] for name in names} == {"encoder", "actor"}
 
 
-@pytest.mark.parametrize("export", ["acting_weights", "state", "take_metrics"])
+@pytest.mark.parametrize("export", ["acting_weights", "state", "request_metrics"])
 def test_nothing_leaves_the_learner_after_a_non_finite_loss(export):
     learner, batch = make_learner("drqv2"), make_batch("drqv2")
     batch.rewards[0, 0] = 1e30
@@ -78,7 +78,7 @@ def test_an_update_on_cuda_matches_the_cpu(agent, aux):
             **still,
         )
         train(learner, range(3))
-        metrics.append(learner.take_metrics())
+        metrics.append(learner.request_metrics().result())
     assert metrics[1] == pytest.approx(metrics[0], rel=1e-2, abs=1e-3)
 
 

@@ -17,7 +17,7 @@ def _a_size_that_every_encoder_takes(monkeypatch):
 
 def measured(learner, states):
     learner.measure_features(states)
-    return learner.take_metrics()
+    return learner.request_metrics().result()
 
 
 @pytest.mark.parametrize("agent", ["drqv2", "sac", "mrq", "rainbow", "btr", "r2d2", "prise"])
@@ -57,10 +57,10 @@ def test_each_optimisers_gradient_norm_is_given_once_for_each_step(device):
     learner = make_learner("drqv2", "taco", device)
     for seed in range(2):
         learner.update(batches_for(learner, seed=seed), 0, 1)
-        metrics = learner.take_metrics()
+        metrics = learner.request_metrics().result()
         assert metrics["gradient_norm/critic"] == pytest.approx(metrics["gradient_norm"])
         assert metrics["gradient_norm/actor"] > 0 and metrics["gradient_norm/aux"] > 0
-        assert not learner.take_metrics()
+        assert not learner.request_metrics().result()
 
 
 @pytest.mark.standin
@@ -70,7 +70,7 @@ def test_on_a_gpu_the_updates_wait_for_no_measurement(agent, aux, monkeypatch):
 
     learner, threads, eigenvalues = make_learner(agent, aux, "cuda"), [], torch.linalg.eigvalsh
     learner.update(batches := batches_for(learner), 0, 1)  # The first one compiles, and waits.
-    learner.take_metrics()
+    learner.request_metrics().result()
 
     def noting_thread(matrix):
         threads.append(threading.current_thread())
@@ -131,6 +131,6 @@ def test_the_chance_level_is_the_loss_of_an_objective_that_knows_nothing(aux, op
         for parameter in learner.modules.parameters():
             parameter.zero_()
     learner.update(batches_for(learner), 0, 1)
-    metrics = learner.take_metrics()
+    metrics = learner.request_metrics().result()
     assert metrics[f"chance/{name}"] == pytest.approx(math.log(rows))
     assert metrics[f"loss/{name}"] == pytest.approx(math.log(rows))

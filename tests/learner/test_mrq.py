@@ -41,7 +41,7 @@ def action_error(learner):
 def test_it_learns_the_same_when_rewards_are_a_thousand_times_as_large():
     plain, large = (train_to_copy_the_state(scale) for scale in (1, 1000))
     assert max(action_error(plain), action_error(large)) < 0.2  # Doing nothing has 0.5.
-    values = [learner.take_metrics()["q_value"] for learner in (plain, large)]
+    values = [learner.request_metrics().result()["q_value"] for learner in (plain, large)]
     assert values[1] == pytest.approx(1000 * values[0], rel=0.05)
 
 
@@ -59,7 +59,7 @@ def test_the_values_keep_their_meaning_when_the_scale_changes_and_before_any_rew
             actions = torch.rand(ROWS, 2) * 2 - 1
             batches = one_step(states, actions, rewards, states, mean_absolute_reward=means)
             largest = learner.update(batches, 0, 0).priorities.max()
-        return learner.take_metrics(), largest
+        return learner.request_metrics().result(), largest
 
     metrics, largest_priority = train(0.0, 0.0, 30)
     assert metrics["reward_scale"] == 1 and largest_priority < 5  # And not 1e8.

@@ -85,7 +85,7 @@ def test_tacos_targets_pass_no_gradient():
 def test_each_part_of_taco_can_be_switched_off(off, left):
     learner = make_learner("drqv2", "taco", **dict.fromkeys(off, False))
     learner.update({"agent": make_batch("drqv2")}, 0, 1)
-    losses = {name[5:] for name in learner.take_metrics() if name.startswith("loss/")}
+    losses = {name[5:] for name in learner.request_metrics().result() if name.startswith("loss/")}
     assert losses == left | {"actor", "critic"}
     assert learner.agent.critic.heads[0][0].in_features == 50 + (
         4 if "action_encoder" in off else 6

@@ -32,7 +32,7 @@ def prepare(name, **options):
 def assert_losses(learner, batch, **expected):
     torch.manual_seed(1)
     learner.update({"agent": batch}, 0, 1)
-    metrics = learner.take_metrics()
+    metrics = learner.request_metrics().result()
     for name, loss in expected.items():
         assert metrics[f"loss/{name}"] == pytest.approx(loss.item(), rel=1e-4), name
 

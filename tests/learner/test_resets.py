@@ -196,5 +196,5 @@ def test_a_fresh_actors_hidden_units_are_dormant_as_the_authors_measure_them():
     batches = batches_for(learner)
     batches["agent"].states[0][:] = 200
     learner.update(batches, 0, 1.0)
-    assert 0.4 < learner.take_metrics()["dormant_ratio"] < 0.6
+    assert 0.4 < learner.request_metrics().result()["dormant_ratio"] < 0.6
     assert learner.agent.awakening_step < 0 and learner.agent.noise_std > 0.8

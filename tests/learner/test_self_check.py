@@ -141,7 +141,7 @@ def test_a_compiler_that_fails_leaves_a_warning_and_no_other_trace(
         learner = make_learner("drqv2", "taco", "cuda", learner_options={"compile": compiles})
         for seed in range(2):
             learner.update({"agent": make_batch("drqv2", seed=seed, device="cuda")}, 0, 1)
-        return learner.update_path, learner.take_metrics()
+        return learner.update_path, learner.request_metrics().result()
 
     monkeypatch.setattr(acceleration, "compile_loss", compiler)
     (path, metrics), (_, expected) = trained(True), trained(False)

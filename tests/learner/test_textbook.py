@@ -23,7 +23,7 @@ def test_drqv2(aux):
     batch = random_batch(CHEETAH, plan.requests(1)["agent"], CPU)
     seeded(learner.update, {"agent": batch}, 250_000, 1)
     arguments = (batch.states[0], batch.actions, batch.rewards, batch.states[3], 0.55)
-    assert_same_losses(learner.take_metrics(), seeded(textbook.update, *arguments))
+    assert_same_losses(learner.request_metrics().result(), seeded(textbook.update, *arguments))
     twins.assert_same_gradients(5e-3)
     for ours, theirs in zip(
         learner.agent.target_critic.parameters(), textbook.target.parameters(), strict=True
@@ -54,7 +54,7 @@ def test_rainbow():
     loss, cross_entropy = seeded(
         textbook.update, *arguments, batch.terminal, (weights / weights.max()).float()
     )
-    assert_same_losses(learner.take_metrics(), {"rainbow": loss})
+    assert_same_losses(learner.request_metrics().result(), {"rainbow": loss})
     torch.testing.assert_close(priorities, cross_entropy)
     twins.assert_same_gradients(1e-4)
 
@@ -88,7 +88,7 @@ def test_spr_and_bbf(name, hidden, updates):
     weights = batch.probabilities**-0.4
     priorities = seeded(learner.update, {"agent": batch}, 0, 0.4).priorities
     losses, expected = seeded(textbook.update, batch, (weights / weights.max()).float())
-    assert_same_losses(learner.take_metrics(), losses)
+    assert_same_losses(learner.request_metrics().result(), losses)
     torch.testing.assert_close(priorities, expected, atol=1e-4, rtol=1e-4)
     twins.assert_same_gradients(5e-3)
     targets = agent.networks.target.parameters(), textbook.target.parameters()
@@ -109,7 +109,7 @@ def test_drm(silenced_units):
             actor[1][4].weight *= 0.01
     batch = random_batch(CHEETAH, plan.requests(1)["agent"], CPU)
     seeded(learner.update, {"agent": batch}, 3000, 1)
-    metrics = learner.take_metrics()
+    metrics = learner.request_metrics().result()
     arguments = (batch.states[0], batch.actions, batch.rewards, batch.states[3], 3000)
     assert_same_losses(metrics, seeded(textbook.update, *arguments))
     assert metrics["dormant_ratio"] == pytest.approx(textbook.ratio)

@@ -78,7 +78,7 @@ def test_mrq(spec, debiased):
     copy_into(textbook.encoder, *online)
     copy_into(textbook.target_encoder, *earlier)
     value_losses, expected = textbook.value_and_policy_step(batch)
-    assert_same_losses(metrics := learner.take_metrics(), losses | value_losses)
+    assert_same_losses(metrics := learner.request_metrics().result(), losses | value_losses)
     assert len([name for name in metrics if name.startswith("loss/")]) == 5
     torch.testing.assert_close(priorities, expected, atol=1e-4, rtol=1e-4)
     twins.assert_same_gradients(1e-3)
@@ -135,7 +135,10 @@ def test_sac(kind, spec):
         batch.terminal[:2] = True
         seeded(learner.update, {"agent": batch}, 0, 1)
         steps = (batch.actions[:, 0], batch.rewards[:, 0], batch.states[1], batch.terminal)
-        losses, metrics = seeded(textbook.update, batch.states[0], *steps), learner.take_metrics()
+        losses, metrics = (
+            seeded(textbook.update, batch.states[0], *steps),
+            learner.request_metrics().result(),
+        )
         for name, loss in losses.items():
             assert metrics[f"loss/{name}"] == pytest.approx(loss.item(), rel=5e-3), name
     for ours, theirs, first in zip(agent.parameters(), textbook.parameters(), before, strict=True):
@@ -165,7 +168,7 @@ def test_btr():
     loss, expected = seeded(
         textbook.update, *arguments, batch.terminal, (weights / weights.max()).float()
     )
-    assert_same_losses(learner.take_metrics(), {"btr": loss})
+    assert_same_losses(learner.request_metrics().result(), {"btr": loss})
     torch.testing.assert_close(priorities, expected, atol=1e-4, rtol=1e-4)
     twins.assert_same_gradients(5e-3)
 
@@ -199,6 +202,6 @@ def test_r2d2():
     weights = batch.probabilities**-0.6
     priorities = learner.update({"agent": batch}, 0, 0.6).priorities
     loss, expected = textbook.update(batch, (weights / weights.max()).float())
-    assert_same_losses(learner.take_metrics(), {"r2d2": loss})
+    assert_same_losses(learner.request_metrics().result(), {"r2d2": loss})
     torch.testing.assert_close(priorities, expected, atol=1e-4, rtol=1e-4)
     twins.assert_same_gradients(5e-3)

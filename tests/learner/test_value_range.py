@@ -21,7 +21,7 @@ STILL = {"shift_pixels": 0, "noisy_std": 0, "learning_rate": 1e-2, "target_every
 def train(learner, batch, updates):
     for _ in range(updates):
         learner.update({"agent": batch}, 0, 1)
-    return learner.take_metrics()
+    return learner.request_metrics().result()
 
 
 def steady_batch(reward):

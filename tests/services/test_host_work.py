@@ -79,3 +79,12 @@ def test_a_rehearsal_makes_the_calls_that_a_captured_update_does(task, settings,
     monkeypatch.setattr(acceleration, "capture_for", lambda _: replaying)
     real = calls_of_updates(task, settings, "cpu")[1]
     assert calls_of_updates(task, simulated, "cpu") == ("simulated", real)
+
+
+def test_a_rehearsal_runs_where_observations_are_normalised():
+    task, settings = CASES[0]
+    settings = settings | {
+        "learner.simulated_update_seconds": 1e-6,
+        "agent.normalise_observations": True,
+    }
+    assert calls_of_updates(task, settings, "cpu")[0] == "simulated"

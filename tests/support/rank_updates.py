@@ -78,7 +78,7 @@ def updated(case, rank=0, size=1, device="cpu"):
     changes = {
         name: 1 * now - 1 * before[name] for name, now in learner.modules.state_dict().items()
     }
-    return changes, learner.take_metrics(), priorities
+    return changes, learner.request_metrics().result(), priorities
 
 
 def drifted(rank):

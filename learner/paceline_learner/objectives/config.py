@@ -96,7 +96,9 @@ class TacoConfig(ObjectiveConfig):
     curl: bool = Field(True, description="The contrastive loss between two views.")
     reward: bool = Field(True, description="Reward prediction.")
     fused: bool = Field(
-        False, description="As `joint`, and also reuses DrQ-v2's encoder passes. Not as published."
+        False,
+        description="Adds TACO's losses to the critic's, as `joint` does, and reuses DrQ-v2's "
+        "encoder passes. TACO was not published so.",
     )
 
     @property

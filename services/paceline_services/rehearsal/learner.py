@@ -10,7 +10,7 @@ import torch
 from paceline_learner.acceleration import Batches, GraphedStep, Step
 from paceline_learner.agents.base import AgentStep
 from paceline_learner.data_parallel import average_in_place
-from paceline_learner.device_batch import Observations
+from paceline_learner.device_batch import DeviceBatch, Observations
 from paceline_learner.frame_cache import FrameCache
 from paceline_learner.learner import Learner
 from paceline_replay.batch import Batch
@@ -42,6 +42,9 @@ class SimulatedLearner(Learner):
     def accelerate(self, eager: Step, batches: Batches) -> tuple[Step, str]:
         result = AgentStep({}, torch.ones(len(batches[0].lengths)))
         return GraphedStep(eager, batches, lambda _: (lambda: None, result)), "simulated"
+
+    def start_statistics(self, batch: DeviceBatch) -> None:
+        """Takes no statistics, since a simulated update's observations are empty."""
 
     def measure_features(self, states: Observations) -> None:
         """Measures nothing, since a simulated update's batches have no pixels."""
