@@ -51,6 +51,22 @@ def test_a_reset_call_is_no_step_and_brings_no_reward():
     assert not any(steps.terminated.any() or steps.numbers for steps in calls)
 
 
+@pytest.mark.parametrize("repeat", [1, 2])
+def test_a_time_limit_holds_where_envpool_ignores_it(repeat):
+    envs = pool("CliffWalking-v0", max_episode_frames=3, action_repeat=repeat)
+    first, length = envs.start().copy(), -(-3 // repeat)
+    for _ in range(2):
+        *episode, reset = (envs.step(np.zeros(3, int)) for _ in range(length + 1))  # It walks up.
+        assert [steps.truncated.all() for steps in episode] == [False] * (length - 1) + [True]
+        assert sum(steps.rewards[0] for steps in episode) == -3 and not reset.was_taken.any()
+        assert np.array_equal(reset.first_frames, first) and (episode[-1].frames != first).any()
+
+
+def test_a_policy_does_not_see_what_playground_keeps_for_a_critic():
+    envs = pool("Go1JoystickFlatTerrain-v1", envs=1)
+    assert envs.env_spec.fields.unpack(envs.start()).shape == (1, 48)
+
+
 def test_a_repeated_action_sums_its_rewards_and_stays_in_its_episode():
     repeated, plain = (pool("CartPole-v1", envs=32, action_repeat=count) for count in (4, 1))
     actions, returns, ends = np.arange(32) % 2, [], []

@@ -12,6 +12,7 @@ from runs import assert_orderly, eval_rows, summary, train
 import paceline
 from paceline.runs.training import check_options
 from paceline_actors.config import EnvConfig
+from paceline_actors.envs import vector_resume
 from paceline_actors.tasks import is_scored_by_success
 from paceline_services.planning.task_facts import probe_here
 
@@ -47,6 +48,19 @@ def test_only_envpools_games_count_several_frames_in_a_step():
     # EnvPool's frame_skip is 10 here, and counts steps of the physics.
     walker = check_options("envpool:WalkerWalk-v1", {"preset": "paper"})
     assert walker.env.action_repeat == 1 and walker.agent.normalise_observations
+
+
+@pytest.mark.long
+def test_a_serial_run_on_envpool_resumes_exactly_past_a_new_seed(
+    tmp_path, monkeypatch, no_pictures
+):
+    monkeypatch.setattr(vector_resume, "CALLS_BETWEEN_SEEDS", 20)
+    options = {"preset": "smoke", "serial": True, "actor.envs": 2, "eval.video": False}
+    options |= {"env.action_repeat": 2, "env.max_episode_frames": 30, "agent.noise_decay_steps": 99}
+    whole = paceline.train("envpool:CheetahRun-v1", out=tmp_path / "a", frames=800, **options)
+    run = paceline.train("envpool:CheetahRun-v1", out=tmp_path / "b", frames=400, **options)
+    halves = paceline.resume(run, frames=800).summary
+    assert halves["updates"] > 0 and halves["weights_sha256"] == whole.summary["weights_sha256"]
 
 
 @pytest.mark.long

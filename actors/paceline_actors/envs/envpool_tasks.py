@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 import optree
+from gymnasium import spaces
 from gymnasium.vector import AutoresetMode, VectorEnv
 
 from paceline_actors.config import EnvConfig
@@ -126,6 +127,8 @@ def env_maker(task: Task, config: EnvConfig) -> Callable[..., VectorEnv]:
     if is_game:
         arguments |= {"frame_skip": config.action_repeat, "stack_num": 1}
         arguments |= {"img_height": config.size, "img_width": config.size}
+    if "use_combined_action" in own:  # Doom's buttons are otherwise numbers without bounds.
+        arguments["use_combined_action"] = True
     if "gray_scale" in own:
         arguments["gray_scale"] = config.grayscale
     if _is_mujoco(own) and config.pixels:
@@ -139,6 +142,12 @@ def env_maker(task: Task, config: EnvConfig) -> Callable[..., VectorEnv]:
     latched = [key for key, rule in SUCCESS_RULES.items() if (config.success or rule) == "any"]
     calls_per_step = config.action_repeat // frames_per_call
     return partial(SeededPool, task.name, calls_per_step, latched, **arguments)
+
+
+def _put(batch: Any, rows: np.ndarray, part: Any) -> None:
+    """Writes the nested arrays of `part` into these rows of those of `batch`."""
+    for whole, values in zip(optree.tree_leaves(batch), optree.tree_leaves(part), strict=True):
+        whole[rows] = values
 
 
 class SeededPool(VectorEnv):
@@ -156,21 +165,32 @@ class SeededPool(VectorEnv):
         with warnings.catch_warnings(action="ignore"):  # It rounds float64 bounds to float32.
             self.single_observation_space = spec.gymnasium_observation_space
             self.single_action_space = spec.gymnasium_action_space
+        if isinstance(self.single_observation_space, spaces.Dict):
+            # MuJoCo Playground gives this to a critic alone. A policy that saw it would cheat.
+            self.single_observation_space.spaces.pop("privileged_state", None)
+        self._most_calls = arguments.get("max_episode_steps", math.inf)
         self._pool: Any = None
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
         with warnings.catch_warnings(action="ignore"):  # The pool makes its spaces again.
             if seed is not None or self._pool is None:
                 self._pool = self._make_pool(seed=seed or 0)
+            self._cut_rows = np.arange(0)
             return self._pool.reset()[0], {}
 
     def step(self, actions: np.ndarray) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
         observations, rewards, terminated, truncated, info = result = self._pool.step(actions)
+        calls = info["elapsed_step"]  # Of each episode. It is 0 after a call that was a reset.
+        if len(self._cut_rows):
+            _put(observations, self._cut_rows, self._pool.reset(self._cut_rows)[0])
+            calls[self._cut_rows] = 0
         for _ in range(self._calls_per_step - 1):
-            # A row whose call was a reset is at step 0, and takes no action until the next step.
-            rows = np.flatnonzero(~(terminated | truncated) & (info["elapsed_step"] > 0))
-            if len(rows):
-                self._repeat(actions, rows, result)
+            goes_on = ~(terminated | truncated) & (calls > 0) & (calls < self._most_calls)
+            if goes_on.any():
+                self._repeat(actions, np.flatnonzero(goes_on), result)
+        # Some of EnvPool's tasks ignore their time limit. The next step resets their rows.
+        self._cut_rows = np.flatnonzero((calls >= self._most_calls) & ~(terminated | truncated))
+        truncated[self._cut_rows] = True
         measured = {key: value for key, value in info.items() if key not in _BOOKKEEPING}
         return observations, rewards, terminated, truncated, measured
 
@@ -180,8 +200,7 @@ class SeededPool(VectorEnv):
         rewards += result[1][rows]
         for key in info.keys() & self._latched:
             info[key] = np.maximum(info[key], result[4][key][rows])
-        for whole, part in zip(optree.tree_leaves(result), optree.tree_leaves(later), strict=True):
-            whole[rows] = part
+        _put(result, rows, later)
 
     def render(self) -> Any:
         """Returns a batch with the first environment's picture."""

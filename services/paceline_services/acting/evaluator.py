@@ -97,7 +97,7 @@ class Evaluator:
             )
         opening: list[np.ndarray] = []
         may_be_endless = (
-            self._plan.task.startswith("gym:") and not self._plan.env.max_episode_frames
+            parse_task(self._plan.task).is_gymnasium and not self._plan.env.max_episode_frames
         )
         patience = self._plan.report_wait_seconds if may_be_endless else math.inf
         started = time.monotonic()

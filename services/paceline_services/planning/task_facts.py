@@ -66,7 +66,7 @@ def probe_here(task_name: str, config: EnvConfig) -> TaskFacts:
                 times.append(uncrowded_seconds())
     except EnvError as error:
         raise RunFailedError(f"{error}\n\n{traceback.format_exc()}") from error
-    simulator = envs.traits if isinstance(envs, EnvList) else envs
+    simulator = envs.traits
     gl = probe_gl() if task.uses_mujoco or simulator.found_gl else None
     suite = load_vector_suite(task.suite) if task.suite in VECTOR_SUITES else None
     return TaskFacts(
