@@ -88,9 +88,9 @@ def graphs(
     """Bring the graphs of a cluster's runs to this machine, over ssh, until Ctrl-C."""
     with _until_stopped():
         from paceline_services.dashboards.head import tunnel_to_head
-        from paceline_services.dashboards.prometheus import Endpoint
+        from paceline_services.dashboards.prometheus import PrometheusPort
 
-        endpoint = Endpoint(port)
+        endpoint = PrometheusPort(port)
         with tunnel_to_head(cluster_file, endpoint) as check:
             _print_links(links := endpoint.links())
             if browser:

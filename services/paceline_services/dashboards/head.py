@@ -13,7 +13,7 @@ from pathlib import Path
 import psutil
 
 from paceline_base.errors import InputError, RunFailedError
-from paceline_services.dashboards.prometheus import Endpoint
+from paceline_services.dashboards.prometheus import PrometheusPort
 from paceline_services.system.processes import python_call, start_child
 
 RAY_PORT = 6380  # Debian starts a Redis of its own on Ray's usual 6379.
@@ -57,7 +57,7 @@ def forward_port(cluster_file: str, port: str) -> None:
 
 
 @contextmanager
-def tunnel_to_head(cluster_file: Path, endpoint: Endpoint) -> Iterator[Callable[[], None]]:
+def tunnel_to_head(cluster_file: Path, endpoint: PrometheusPort) -> Iterator[Callable[[], None]]:
     """Makes the head's Prometheus answer at `endpoint`. Yields a check that raises once it ends."""
     if not cluster_file.is_file():
         raise InputError(f"{cluster_file} is not a file. Give the file that `ray up` was given.")

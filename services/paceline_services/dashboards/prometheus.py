@@ -28,7 +28,7 @@ _START_SECONDS = 60
 _direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
-class Endpoint:
+class PrometheusPort:
     """A free port on loopback, at which a Prometheus is to answer."""
 
     def __init__(self, port: int) -> None:
@@ -98,7 +98,7 @@ class Prometheus:
         self._find_runs, self._folder, self._scrape_seconds = find_runs, folder, scrape_seconds
         self._runs: Sequence[WatchedRun] | None = None
         self._targets: list[dict[str, Any]] | None = None
-        self.endpoint = Endpoint(port)
+        self.endpoint = PrometheusPort(port)
 
     def _write(self, name: str, content: object) -> None:
         # JSON is YAML, and so no text of the user's can be taken for a part of the file.
