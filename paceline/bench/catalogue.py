@@ -25,7 +25,7 @@ _EXTRAS = {
 _ATARI, _MUJOCO = ("ale_py",), ("dm_control", "metaworld")
 _DMC = ("dm_control",)
 _COLLECTORS, _ENVPOOL = ("stable_baselines3", "torchrl"), ("envpool",)
-_SEPARATE_PEER = "the faster of Stable-Baselines3 and TorchRL, on separate CartPoles"
+_SEPARATE_PEER = "the faster peer, on separate CartPoles"
 _PER_CORE = "batches_per_core_second"
 
 
@@ -82,7 +82,7 @@ BENCHMARKS = {
         {"is_vector": True, "peers_take_vector": True},
     ),
     "collect-envpool": Benchmark(
-        "collecting:envpool_cheetah", "EnvPool, with no policy", 0.75, _ENVPOOL, {"envs": 256}
+        "collecting:envpool_cheetah", "EnvPool, with no policy", 0.75, _ENVPOOL
     ),
     "collect-dmc-states": Benchmark(
         "collecting:dmc_cheetah", "dm_control, with no policy", 1, _DMC, {"pixels": False}

@@ -26,8 +26,8 @@ from paceline_services.planning.task_facts import probe_here
 from paceline_services.system import machine
 
 _UNIT = "steps/CPU-s"
-_CARTPOLE, _CARTPOLES = "gym:CartPole-v1", 256
-_ENVS = 16  # Of the simulators that cost more.
+_CARTPOLE = "gym:CartPole-v1"
+_ENVS, _WIDE_ENVS = 16, 256
 _CHEETAH_REPEAT, _CHEETAH_PIXELS = 2, 48
 
 
@@ -61,7 +61,7 @@ def _player(plan: RunPlan, **options: Any) -> Player:
 
 def _collecting(plan: RunPlan, player: Player, calls: int) -> Side:
     """A round steps every environment so many times. Calls that only reset are not counted."""
-    envs = make_list(plan.task, plan.config.env, range(plan.config.actor.envs))
+    envs = make_list(plan.task, plan.config.env, range(plan.config.actor.first_envs))
     actor = make_actor(plan.for_acting, envs, player, 0, 0)
     shard = Shard(plan.shard_layout, np.random.SeedSequence(0))
 
@@ -86,14 +86,15 @@ def _calls(options: Options, usual: int) -> int:
 
 
 def cartpole(options: Options, is_vector: bool, peers_take_vector: bool = False) -> dict[str, Any]:
-    """Times each peer once, and then takes turns with the fastest. All have one plain network."""
+    """Tries each peer, and then takes turns with the fastest. All act with one plain network."""
     from paceline.bench import collector_peers
 
-    envs = 8 if options.quick else _CARTPOLES
+    envs = 8 if options.quick else _WIDE_ENVS
     settings = {"env.vectorised": is_vector, "env.frame_stack": 1}
     plan = _plan(_CARTPOLE, envs, settings | {"agent.vector_encoder": "raw"})
     player = _player(plan, build_policy=_PlainPolicy)
-    network, few, many = player.policy.layers, _calls(options, 96), _calls(options, 640)
+    network = player.policy.get_submodule("layers")
+    few, many = _calls(options, 96), _calls(options, 640)
     if peers_take_vector:
         peers = {"Stable-Baselines3": collector_peers.sb3_vector(network, envs, many)}
     else:
@@ -108,12 +109,11 @@ def cartpole(options: Options, is_vector: bool, peers_take_vector: bool = False)
     preset_plan = _plan(_CARTPOLE, envs, {"env.vectorised": is_vector})
     with_rainbow = _collecting(preset_plan, _player(preset_plan), calls // 2)
     rainbow_rate = max(with_rainbow(), with_rainbow())
-    listed = ", ".join(f"{name} {rate:,.0f}" for name, rate in trials.items())
     return rates.row(
         _UNIT,
         peer_trials=trials,
         ours_with_rainbow=rainbow_rate,
-        note=f"{envs} wide; {listed}; ours with the `cpu` preset's Rainbow {rainbow_rate:,.0f}",
+        note=f"{envs} wide; the peer is {fastest}; ours with Rainbow's network {rainbow_rate:,.0f}",
     )
 
 
@@ -121,7 +121,7 @@ def _against_simulator(
     options: Options, plan: RunPlan, step_all: Callable[[], object], usual_calls: int
 ) -> dict[str, Any]:
     """`step_all` takes one step in as many bare simulators as the plan's actor has."""
-    envs, calls = plan.config.actor.envs, _calls(options, usual_calls)
+    envs, calls = plan.config.actor.first_envs, _calls(options, usual_calls)
     alone = timed(step_all, calls, envs, time.process_time)
     rates = interleave(_collecting(plan, _player(plan), calls), alone, options.rounds_or(7))
     return rates.row(_UNIT, note=f"{envs} wide; ours with {plan.config.agent.name}'s policy")
@@ -130,20 +130,27 @@ def _against_simulator(
 def _envpool_stepper(plan: RunPlan, name: str, **options: Any) -> Callable[[], object]:
     import envpool
 
-    envs, spec, rng = plan.config.actor.envs, plan.facts.spec, np.random.default_rng(0)
+    envs, spec, rng = plan.config.actor.first_envs, plan.facts.spec, np.random.default_rng(0)
     pool = envpool.make_gymnasium(name, num_envs=envs, num_threads=1, seed=0, **options)
     pool.reset()
     return lambda: pool.step(spec.random_actions(rng, envs).astype(pool.action_space.dtype))
 
 
-def envpool_cheetah(options: Options, envs: int) -> dict[str, Any]:
+def _envpool_cheetahs(options: Options, envs: int) -> dict[str, Any]:
     name, repeat = "CheetahRun-v1", {"frame_skip": _CHEETAH_REPEAT}
     plan = _plan(f"envpool:{name}", 2 if options.quick else envs, {"env.kwargs": repeat})
     return _against_simulator(options, plan, _envpool_stepper(plan, name, **repeat), 16_000 // envs)
 
 
+def envpool_cheetah(options: Options) -> dict[str, Any]:
+    """The row is of a wide actor. Its note adds a narrow one, whose cost for each call shows."""
+    row, narrow = (_envpool_cheetahs(options, envs) for envs in (_WIDE_ENVS, _ENVS))
+    note = f"{row['note']}; {narrow['ratio']:.2f}× at {_ENVS} wide"
+    return row | {"narrow_ratio": narrow["ratio"], "note": note}
+
+
 def pong(options: Options) -> dict[str, Any]:
-    """Ours is the `paper` preset's, with the `der` network. EnvPool has its own defaults."""
+    """Paceline has the `paper` preset, with its `der` network. EnvPool has its own defaults."""
     plan = _plan("atari:Pong", 2 if options.quick else _ENVS, {"preset": "paper"})
     return _against_simulator(options, plan, _envpool_stepper(plan, "Pong-v5"), 96)
 
@@ -158,7 +165,7 @@ def dmc_cheetah(options: Options, pixels: bool) -> dict[str, Any]:
 
     from paceline_actors.envs.camera import Camera
 
-    seeds, rng = range(plan.config.actor.envs), np.random.default_rng(0)
+    seeds, rng = range(plan.config.actor.first_envs), np.random.default_rng(0)
     envs = [suite.load("cheetah", "run", task_kwargs={"random": seed}) for seed in seeds]
     scenes = [(env.physics.model.ptr, env.physics.data.ptr) for env in envs if pixels]
     cameras = [Camera(*each, 0, _CHEETAH_PIXELS, "draft", mujoco.MjvOption()) for each in scenes]

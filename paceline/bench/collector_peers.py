@@ -105,9 +105,9 @@ def sb3_vector(network: nn.Module, envs: int, calls: int) -> Side:
 
 
 def torchrl_separate(network: nn.Module, envs: int, calls: int) -> Side:
-    """TorchRL steps Gymnasium's `SyncVectorEnv`, which is faster than its own `SerialEnv`.
+    """TorchRL steps Gymnasium's `SyncVectorEnv`, and so makes one `TensorDict` for each call.
 
-    It refuses Gymnasium's vector CartPole, which resets in the next step.
+    It cannot take Gymnasium's vector CartPole, which resets in the next step.
     """
     modes = {"autoreset_mode": gymnasium.vector.AutoresetMode.SAME_STEP}
     vector = gymnasium.make_vec(CARTPOLE, envs, "sync", modes)

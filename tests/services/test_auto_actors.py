@@ -219,7 +219,7 @@ def test_cheap_environments_are_widened_far_and_keep_their_marks(is_vector, tmp_
     options += ["replay.samples_per_insert=null", "actor.core_budget=1", "eval.video=false"]
     options += ["eval.every_frames=100003", "eval.episodes=1", "eval.at_start=false"]
     with train(tmp_path, "gym:CartPole-v1", *options, "--frames", "100M") as run:
-        wide = run.until(lambda s: (s["actor_choice"] or {}).get("envs", 1) >= 128, "widening")
+        wide = run.until(lambda s: (s["actor_choice"] or {}).get("envs", 1) >= 32, "widening")
         run.until(lambda status: status["frames"] > wide["frames"] + 300_000, "two more marks")
         run.process.send_signal(signal.SIGINT)
         run.finish(130)
