@@ -88,9 +88,8 @@ def success_rule(group: Group) -> Words:
     run = group.scored[0]
     if not run.has_successes:
         return ()
-    if (rule := run.settings.get("env.success")) is None and run.task.startswith(
-        ("gym:", "envpool:")
-    ):
+    rule = run.settings.get("env.success")
+    if rule is None and run.task.startswith(("gym:", "envpool:")):
         return (
             "an episode is a success if the task gives is_success at its last step, or success at "
             "any step",

@@ -69,6 +69,7 @@ def _is_video_game(own_settings: dict[str, Any]) -> bool:
 
 
 def _is_mujoco(own_settings: dict[str, Any]) -> bool:
+    """Whether the task is one of MuJoCo's, which alone have this setting."""
     return "frame_stack" in own_settings
 
 
@@ -98,6 +99,7 @@ def _require_renderer(task: Task) -> None:
 
 
 def default_settings(task: Task, config: EnvConfig) -> dict[str, Any]:
+    """Returns the settings that replace a preset's on this task."""
     if not _is_video_game(own := _own_settings(task)):
         return {"env.action_repeat": 1}
     return {
@@ -132,11 +134,8 @@ def env_maker(task: Task, config: EnvConfig) -> Callable[..., VectorEnv]:
     if "gray_scale" in own:
         arguments["gray_scale"] = config.grayscale
     if _is_mujoco(own) and config.pixels:
-        arguments |= {
-            "from_pixels": True,
-            "render_width": config.size,
-            "render_height": config.size,
-        }
+        arguments["from_pixels"] = True
+        arguments["render_width"] = arguments["render_height"] = config.size
     if _is_mujoco(own) and renders:
         _require_renderer(task)
     latched = [key for key, rule in SUCCESS_RULES.items() if (config.success or rule) == "any"]

@@ -36,6 +36,7 @@ def _sim_backend(config: EnvConfig) -> str:
 
 
 def default_settings(task: Task, config: EnvConfig) -> dict[str, Any]:
+    """Returns the settings that replace a preset's on this task. They record the physics."""
     backend = _sim_backend(config)
     settings: dict[str, Any] = {"env.action_repeat": 1, "env.kwargs.sim_backend": backend}
     return settings | ({} if "cpu" in backend else {"actor.count": 1, "actor.envs": _GPU_ENVS})
@@ -121,7 +122,7 @@ class ManiSkillTask(VectorWrapper):
         return "rgb_array"
 
     def render(self) -> Any:
-        return self.env.unwrapped.render_rgb_array()  # type: ignore[attr-defined]
+        return self.env.unwrapped.render_rgb_array()
 
     def reset(self, *, seed: Any = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
         # Objects' shapes are drawn when the scene is built, which a seed alone does not do again.

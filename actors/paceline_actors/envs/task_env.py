@@ -22,7 +22,8 @@ class TaskEnv(gymnasium.Env[np.ndarray, Any]):
     render_mode = "rgb_array"
 
     def __init__(self, batch: EnvList | VectorTask, seed: int | None = None) -> None:
-        self.batch, self.simulator, self.env_spec = batch, batch.traits, batch.env_spec
+        self.batch, self.env_spec = batch, batch.env_spec
+        self.simulator: Any = batch.traits  # Each suite adds attributes of its own.
         spec = self.env_spec
         self.observation_space = spaces.Box(0, 255, spec.observation_shape, np.uint8)
         self.action_space = (

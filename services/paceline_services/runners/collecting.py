@@ -66,7 +66,7 @@ class EpisodeCollector:
             self._network.reseed(of_policy)
         expert: Callable[[], np.ndarray] | None = None
         if job.policy == "scripted":
-            expert = env.simulator.expert_action  # type: ignore[attr-defined]
+            expert = env.simulator.expert_action
         policy = self._network or BlindPlayer(expert or (lambda: uniform_action(env.env_spec, rng)))
         # Not the fixed initial states in their order: an evaluation takes those.
         options = {"task": reset_options(parse_task(task), number)["task"]}
