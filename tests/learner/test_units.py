@@ -133,3 +133,14 @@ def test_a_frozen_encoder_keeps_the_statistics_that_it_was_trained_with():
     first = statistics_after(2)
     assert first["parts.0.range.high"] == 1
     np.testing.assert_equal(statistics_after(200), first)
+
+
+def test_an_actors_rescaling_follows_statistics_that_are_loaded_in_place():
+    vectors, images = UnitFreeNormaliser(1).eval(), RunningRange(1, 1).eval()
+    vector, image = torch.tensor([[6.0]]), torch.tensor([[[[10.0]]]])
+    for deviation, high in ((2, 51), (3, 85)):
+        # A player loads weights through NumPy, so torch does not know that they have changed.
+        vectors.variance.numpy()[:], vectors.is_idle.numpy()[:] = deviation**2, 0
+        images.low.numpy()[:], images.high.numpy()[:] = 0, high
+        assert vectors(vector).item() == pytest.approx(6 / deviation)
+        assert images(image).item() == pytest.approx(255 * 10 / high)

@@ -1,5 +1,7 @@
 """Layers that rescale an encoder's input by statistics that travel with its weights."""
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 
@@ -20,6 +22,7 @@ class InputStatistics(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         self.register_buffer("batches", torch.zeros(()))
+        self._last_seen: list[Tensor] = []  # A copy of the buffers, and then their `_factors`.
 
     def start(self, values: Tensor) -> None:
         """Takes its first statistics from these values, unless it has some."""
@@ -32,6 +35,20 @@ class InputStatistics(nn.Module):
         if self.training and torch.is_grad_enabled():
             self._learn_from(values.detach())
         return self._rescaled(values)
+
+    def _current_factors(self, values: Tensor) -> Tensor:
+        """Returns `_factors`. An actor's few rows cost less to rescale than those do to compute,
+        so on a CPU they are kept for as long as the statistics have the same values."""
+        if self.training or not is_eager_on_cpu(values):
+            return self._factors()
+        buffers: list[Any] = list(self._buffers.values())
+        if not (self._last_seen and all(map(torch.equal, buffers, self._last_seen))):
+            self._last_seen = [*map(torch.clone, buffers), self._factors()]
+        return self._last_seen[-1]
+
+    def _factors(self) -> Tensor:
+        """Returns what each number or channel is multiplied by."""
+        raise NotImplementedError
 
     def _learn_from(self, values: Tensor) -> None:
         raise NotImplementedError
@@ -60,12 +77,14 @@ class RunningNormaliser(InputStatistics):
         self.register_buffer("is_idle", torch.zeros(size))
 
     def _rescaled(self, values: Tensor) -> Tensor:
-        factor = self._inverse_deviation()
-        standard = (values - self.mean) * factor.addcmul(factor, self.is_idle, value=-1)
+        standard = (values - self.mean) * self._current_factors(values)
         return standard.float().clamp(-_LARGEST_DEVIATIONS, _LARGEST_DEVIATIONS)
 
-    def _inverse_deviation(self) -> Tensor:
-        return (self.variance + 1e-8).rsqrt()
+    def _factors(self) -> Tensor:
+        return (1 - self.is_idle) * self._safe_variance().rsqrt()
+
+    def _safe_variance(self) -> Tensor:
+        return self.variance + 1e-8
 
     def _learn_from(self, values: Tensor) -> None:
         vectors = ranks.whole_batch(values)[0].to(self.mean.dtype)
@@ -92,8 +111,8 @@ class UnitFreeNormaliser(RunningNormaliser):
         self.mean, self.variance = self.mean.double(), self.variance.double()
         self.is_idle.fill_(1)
 
-    def _inverse_deviation(self) -> Tensor:
-        return self.variance.rsqrt().where(self.variance > 0, 1.0)
+    def _safe_variance(self) -> Tensor:
+        return self.variance.where(self.variance > 0, torch.ones_like(self.variance))
 
 
 class RunningRange(InputStatistics):
@@ -113,16 +132,19 @@ class RunningRange(InputStatistics):
         self.register_buffer("high", torch.full((channels,), -_FAR))
 
     def _rescaled(self, values: Tensor) -> Tensor:
-        span, is_bytes = self.high - self.low, values.dtype == torch.uint8
-        if is_bytes and is_eager_on_cpu(values) and (span == 255).all():
+        factors, is_bytes = self._current_factors(values), values.dtype == torch.uint8
+        if is_bytes and is_eager_on_cpu(values) and set(factors.tolist()) == {1.0}:
             return values  # A CPU can look at the range for nothing.
         # Images are channels-last, and a CPU is several times as fast along their whole rows.
         pixels, repeats = values.permute(0, 2, 3, 1), self._frame_stack * values.shape[3]
-        by_channel = self.low, (255 / span).where(span > 0, 0)
-        low, factor = (each.expand(repeats, -1).flatten() for each in by_channel)
+        low, factor = (each.expand(repeats, -1).flatten() for each in (self.low, factors))
         rows = pixels.flatten(2).to(torch.float32, copy=True).sub_(low).mul_(factor).clamp_(0, 255)
         rows = rows.round_().byte() if is_bytes else rows
         return rows.unflatten(2, pixels.shape[2:]).permute(0, 3, 1, 2)
+
+    def _factors(self) -> Tensor:
+        span = self.high - self.low
+        return (255 / span).where(span > 0, 0)
 
     def _learn_from(self, values: Tensor) -> None:
         lows = highs = pixels = values.permute(0, 2, 3, 1)
