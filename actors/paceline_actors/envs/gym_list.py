@@ -1,5 +1,6 @@
 """The adapter that calls a user's single Gymnasium environments, and checks what they return."""
 
+import itertools
 import math
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -108,7 +109,7 @@ class GymList(Singles):
     def _numbers(self, infos: Sequence[Mapping[Any, Any] | None]) -> dict[str, np.ndarray]:
         if not any(infos):
             return {}
-        for key in SUCCESS_RULES:
+        for key in SUCCESS_RULES.keys() & itertools.chain.from_iterable(filter(None, infos)):
             flags = [info.get(key, np.nan) if info else np.nan for info in infos]
             problem = f"info[{key!r}]={{}}, which is neither true nor false"
             self._source.checks.success_flags(key, self._column(flags, problem, missing=np.nan))

@@ -39,6 +39,8 @@ class Traits:
     time_limit_frames: int | None = None
     warnings: Sequence[str] = ()  # For the user, once, before a run.
     own_module: str | None = None  # Where the class of a user's environment is defined.
+    is_vector = False
+    fixed_envs: int | None = None  # The rows of a vector environment that cannot be given a number.
 
 
 class SingleEnv(Traits, ABC):

@@ -14,7 +14,7 @@ from paceline_actors.envs.gym_actions import action_range
 from paceline_actors.envs.gym_observations import FieldReader
 from paceline_actors.envs.gym_source import GymSource
 from paceline_actors.envs.gym_wrappers import check_batched_games, refuse_vector_wrappers
-from paceline_actors.envs.simulator import as_array
+from paceline_actors.envs.simulator import Traits, as_array
 from paceline_actors.envs.success import SUCCESS_RULES, SuccessJudge
 from paceline_actors.envs.vector_frames import UncheckedFrames, VectorFrames
 from paceline_actors.envs.vector_info import final_observation_key, is_given, step_numbers
@@ -39,12 +39,14 @@ def _is_listed(observations: Any) -> TypeGuard[np.ndarray]:
     return isinstance(observations, np.ndarray) and observations.dtype == object
 
 
-class VectorTask:
+class VectorTask(Traits):
     """Never gives replay a reset as a step, and ends each episode at its true last observation.
 
     If the simulator gives tensors on a GPU, its frames are made and stacked there. Each step then
     brings them to the host in one copy, with the rewards, the flags and the numbers of `info`.
     """
+
+    is_vector = True
 
     def __init__(self, source: GymSource, seed: int) -> None:
         task, config, env = source.task, source.config, source.env
@@ -58,7 +60,7 @@ class VectorTask:
                 "images, or drop the setting."
             )
         self.actions = actions = action_range(env.single_action_space, task)
-        fields = self._reader.fields
+        self.fields = fields = self._reader.fields
         self.warnings = self._reader.warnings + check_batched_games(
             env.unwrapped, task, config.kwargs
         )
@@ -79,7 +81,7 @@ class VectorTask:
 
     @property
     def traits(self) -> Self:
-        """What describes the task, such as its `actions`. An `EnvList` has another object do so."""
+        """A vector environment declares its own traits, where a list has its first member's."""
         return self
 
     @property

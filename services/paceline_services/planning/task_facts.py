@@ -11,7 +11,7 @@ import numpy as np
 
 from paceline_actors.config import EnvConfig
 from paceline_actors.render_watch import once_more_after_a_stall
-from paceline_actors.tasks import VECTOR_SUITES, load_vector_suite, parse_task
+from paceline_actors.tasks import SUITES, VECTOR_SUITES, load_vector_suite, parse_task
 from paceline_base.core_waits import uncrowded_seconds
 from paceline_base.errors import EnvError, RunFailedError
 from paceline_replay.action_range import ActionRange
@@ -48,7 +48,6 @@ class TaskFacts:
 def probe_here(task_name: str, config: EnvConfig) -> TaskFacts:
     from paceline_actors.envs.arrays import is_on_gpu
     from paceline_actors.envs.batch import first_observation
-    from paceline_actors.envs.env_list import EnvList
     from paceline_actors.envs.factory import make_list
     from paceline_actors.gl import probe_gl
     from paceline_replay.codec import KEY_FRAME_INTERVAL, encode_frames
@@ -56,7 +55,7 @@ def probe_here(task_name: str, config: EnvConfig) -> TaskFacts:
     task, rng = parse_task(task_name), np.random.default_rng(0)
     try:
         with closing(make_list(task, config, [0], is_trial=True)) as envs:
-            if isinstance(envs, EnvList) and "+" in task.name:  # They may not be alike.
+            if task.suite in SUITES and "+" in task.name:  # The tasks may not be alike.
                 for number in range(len(task.members)):
                     envs.start_evaluation([None], [{"task": number}])
             frames, times = [envs.start()[0]], [uncrowded_seconds()]
@@ -79,9 +78,9 @@ def probe_here(task_name: str, config: EnvConfig) -> TaskFacts:
         steps_per_second=envs.steps_per_second,
         step_wall_seconds=float(np.median(np.diff(times))) / len(envs),
         env_module=None if suite else simulator.own_module,
-        is_vector=not isinstance(envs, EnvList),
+        is_vector=simulator.is_vector,
         is_on_gpu=is_on_gpu(envs.observations),
-        fixed_envs=None if isinstance(envs, EnvList) else envs.fixed_envs,
+        fixed_envs=simulator.fixed_envs,
         default_settings=suite.default_settings(task, config) if suite else {},
     )
 
