@@ -31,6 +31,7 @@ nav:
       - agents.md
       - environments.md
       - simulators.md
+      - jax-and-isaac.md
       - extending.md
       - columns.md
       - python.md
