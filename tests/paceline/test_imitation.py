@@ -40,7 +40,13 @@ def data(tmp_path_factory):
     return demonstrations(tmp_path_factory.mktemp("data"), 0)
 
 
-@pytest.mark.parametrize("agent", [pytest.param("bc-transformer", marks=pytest.mark.long), *AGENTS])
+@pytest.mark.parametrize(
+    "agent",
+    [
+        pytest.param(name, marks=pytest.mark.long if name in ("bc-transformer", "prise") else ())
+        for name in ("bc-transformer", *AGENTS)
+    ],
+)
 def test_it_learns_resumes_exactly_and_is_played_again(agent, data, tmp_path):
     options = LEARNING | {"agent": agent, "agent.learning_rate_end_update": 200}
     options |= TUNED.get(agent, {})

@@ -54,7 +54,11 @@ def reference(tmp_path_factory):
             marks=pytest.mark.long,
         ),
         pytest.param("metaworld:push", {"aux": "simtpr", "env.size": 24}, marks=pytest.mark.long),
-        ("atari:Breakout", {"aux": "taco", "env.protocol": "sticky", "env.size": 42}),
+        pytest.param(
+            "atari:Breakout",
+            {"aux": "taco", "env.protocol": "sticky", "env.size": 42},
+            marks=pytest.mark.long,
+        ),
         (TASK, {"replay.samples_per_insert": None, "actor.envs": 2, "env.size": 24}),
     ],
 )
