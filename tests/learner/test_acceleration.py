@@ -85,7 +85,11 @@ def test_each_loss_is_one_graph_that_is_never_recompiled(agent, aux, options, gr
     options = {**options, "prioritized": not options.get("fused")}
     expected = train(make_learner(agent, aux, **options), agent)
     learner = make_learner(agent, aux, learner_options={"compile": True}, **options)
-    assert train(learner, agent) == pytest.approx(expected, rel=1e-4)
+    # A ResNet's gradients differ by 1e-6 at the first update, and Adam makes that 2e-4 by the last.
+    assert train(learner, agent) == {
+        name: pytest.approx(value, rel=1e-3 if name.startswith("gradient_norm") else 1e-4)
+        for name, value in expected.items()
+    }
     assert learner.update_path == "compiled"
     assert len(graphs) == len(learner.agent.loss_methods) + len(
         learner.objectives

@@ -234,6 +234,7 @@ def test_a_half_written_row_is_left_out_and_a_damaged_one_is_named(sound, tmp_pa
 def test_no_agent_raises_an_alarm_on_a_task_that_it_learns(task, agent, aux, tmp_path):
     options = {"agent.name": agent, "aux.name": aux, "agent.shift_pixels": 0}
     options |= {"agent.perturb_every_updates": 1000} if agent == "drm" else {}
+    options |= {"frames": 4200} if agent == "rainbow" else {}  # Most seeds need 3,500 to learn.
     run = train(tmp_path, task, **LONGER | options | {"agent.discount": 0.8})
     assert not alarms(run), paceline.diagnose(run)
     lacking = {check for check, severity in severities(run).items() if severity == "unchecked"}
