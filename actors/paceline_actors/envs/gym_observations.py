@@ -197,7 +197,7 @@ class Leaf:
 
     @functools.cached_property
     def _one_hot_columns(self) -> np.ndarray:
-        """For each column of the one-hot code, the number that it reads and the choice it marks."""
+        """Holds the number that each column of the one-hot code reads, and the choice it marks."""
         space = self.space
         counts = np.ravel(space.n if isinstance(space, spaces.Discrete) else space.nvec).tolist()
         choices = [

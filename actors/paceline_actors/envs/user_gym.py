@@ -1,4 +1,4 @@
-"""One of the user's own Gymnasium environments."""
+"""Sets up, resets and steps one of the user's own Gymnasium environments."""
 
 from collections.abc import Mapping
 from typing import Any

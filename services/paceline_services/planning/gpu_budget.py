@@ -130,8 +130,8 @@ class GpuBudget:
 
     @property
     def _acting_needs(self) -> dict[str, tuple[int, float]]:
-        """If actors are on a GPU: the least bytes and the share of an actor and of an evaluator.
-        What their simulator takes is unknown."""
+        """Holds the least bytes and the GPU share of an actor and of an evaluator, if actors are on
+        a GPU. What their simulator takes is unknown."""
         fixed_bytes = CONTEXT_BYTES + self.footprint.policy_bytes
         env_bytes = _STACK_COPIES * math.prod(self.spec.observation_shape)
         needs = {

@@ -14,7 +14,7 @@ _ROUNDING = 1e-9
 
 @dataclass(frozen=True)
 class GpuShares:
-    """Each is a fraction of one GPU. A process whose share is below 1 can allocate no more.
+    """Holds each role's fraction of one GPU. A process with less than 1 can allocate no more.
 
     Attributes:
         reserved: What a learner asks of Ray, for itself, its evaluators and any inference server.

@@ -1,4 +1,4 @@
-"""Where a run stands: the counts and choices from which its runner decides what to do next."""
+"""Holds the counts and choices from which a run's runner decides what to do next."""
 
 import time
 from collections import Counter
