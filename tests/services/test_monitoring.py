@@ -191,7 +191,7 @@ def test_a_study_is_plotted_against_its_actors(tmp_path):
 
 @pytest.mark.long
 def test_a_scrape_of_1000_actors_has_few_series(tmp_path):
-    """With `-s` it prints the figures that docs/monitoring.md gives."""
+    """With `-s` it prints the size and the duration of a scrape."""
     program, job = [sys.executable, ROOT / "tests/support/crowded_run.py"], '{job="paceline"}'
     with Command(run := tmp_path / "run", 1000, program=program, run=run) as crowd:
         status = crowd.until(
