@@ -3,6 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 # `make demo ARGS="--seed 1"` passes more arguments on.
 ARGS ?=
+PIP_FLAGS ?=
 # The Python of the GPU machine, and where the bundle of what it lacks is put.
 GPU_PYTHON ?= 3.12
 WHEELS ?= .gpu-wheels
@@ -21,7 +22,7 @@ $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)
 
 $(VENV)/installed: pyproject.toml constraints.txt | $(BIN)/pip
-	$(BIN)/pip install --quiet -c constraints.txt -e '.[all,dev]'
+	$(BIN)/pip install --quiet $(PIP_FLAGS) -c constraints.txt -e '.[all,dev]'
 	touch $@
 
 demo: install
@@ -59,7 +60,7 @@ else
 endif
 
 $(VENV)/extras: $(VENV)/installed
-	$(BIN)/pip install --quiet -c constraints.txt -e '.[lerobot,minari,onnx,transformers,wandb,mlflow]'
+	$(BIN)/pip install --quiet $(PIP_FLAGS) -c constraints.txt -e '.[lerobot,minari,onnx,transformers,wandb,mlflow]'
 	touch $@
 
 # It waits for the virtual environment, whose making may hold apt's lock.
@@ -76,9 +77,10 @@ lint-deploy: test-packages $(VENV)/installed
 # Tests start hundreds of Pythons, each of which would otherwise compile the sources again.
 test test-quick test-long: export PYTHONDONTWRITEBYTECODE :=
 
+# Most installed files are never imported, so the tests compile only those that they need.
 # Three workers fill two cores, since whole runs spend part of their time waiting.
 test:
-	$(MAKE) --jobs 2 test-tools
+	$(MAKE) --jobs 2 test-tools PIP_FLAGS=--no-compile
 	$(MAKE) --jobs 2 lint docs lint-deploy
 	$(BIN)/pytest --numprocesses 3 --dist worksteal $(ARGS)
 
