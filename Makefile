@@ -3,6 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 # `make demo ARGS="--seed 1"` passes more arguments on.
 ARGS ?=
+# More options for pip, where it installs Paceline and its extras.
 PIP_FLAGS ?=
 # The Python of the GPU machine, and where the bundle of what it lacks is put.
 GPU_PYTHON ?= 3.12

@@ -5,7 +5,7 @@ set -euo pipefail
 case $1 in
   run) packages="libegl1 libgl1 libgl1-mesa-dri libosmesa6" ;;
   test) packages="redis-server prometheus strace openssh-server openssh-client rsync iproute2 git gcc libc6-dev shellcheck texlive-latex-recommended texlive-fonts-recommended poppler-utils" ;;
-  bundle) packages="redis-server libegl1 libgl1 libgles2 libopengl0" ;;
+  bundle) packages="binutils redis-server libegl1 libgl1 libgles2 libopengl0" ;;
   slurm) packages="slurm-wlm" ;;
   browser) packages="chromium fonts-dejavu-core" ;;
   venv) packages="python3-venv" ;;

@@ -15,7 +15,7 @@ import zipfile
 from pathlib import Path
 
 BUNDLE_NAME = "bundle.tar.xz"
-MOST_BUNDLE_BYTES = 60 * 10**6
+MOST_BUNDLE_BYTES = 54 * 10**6
 _HERE = Path(__file__).parent
 _SYSTEM_LIBRARIES = Path("/usr/lib/x86_64-linux-gnu")
 _GL_LOADERS = ("EGL.so.1", "GLdispatch.so.0", "OpenGL.so.0", "GL.so.1", "GLX.so.0", "GLESv2.so.2")
@@ -24,6 +24,11 @@ _UNUSED = (
     *(f"ray/{part}" for part in ("jars", "rllib", "data", "serve", "tune", "train", "llm")),
     *("ray/dashboard/client", "dm_control/locomotion", "dm_control/suite/dog_assets"),
     "imageio_ffmpeg/binaries/ffmpeg*",
+)
+# The debugging symbols of these programs would be a tenth of the bundle.
+_STRIPPED = (
+    *("ray/**/*.so", "ray/core/src/ray/*/raylet", "ray/core/src/ray/*/gcs_server"),
+    *(f"{package}/**/*.so" for package in ("lz4", "msgpack", "xxhash", "yaml")),
 )
 # Where a container's NVIDIA driver, and then the system, name their EGL libraries.
 _EGL_VENDOR_FOLDERS = ("/usr/local/nvidia/share/glvnd", "/etc/glvnd", "/usr/share/glvnd")
@@ -57,6 +62,8 @@ def _add_packages(root: Path, wheels: Path) -> None:
                 path.chmod(0o755 if entry.is_dir() or entry.external_attr >> 16 & 0o100 else 0o644)
     for path in (path for pattern in _UNUSED for path in site.glob(pattern)):
         shutil.rmtree(path) if path.is_dir() else path.unlink()
+    stripped = [path for pattern in _STRIPPED for path in site.glob(pattern)]
+    subprocess.run(["strip", *stripped], check=True)
     for program in site.glob("py_spy*.data/scripts/py-spy"):
         program.rename(root / "bin/py-spy").chmod(0o755)
 

@@ -52,7 +52,7 @@ def bundle(tmp_path_factory):
     folder, version = tmp_path_factory.mktemp("bundle"), sysconfig.get_python_version()
     make = ["make", "gpu-wheels", f"WHEELS={folder}", f"GPU_PYTHON={version}"]
     subprocess.run([*make, f"PYTHON={sys.executable}"], cwd=ROOT, check=True)
-    assert 0 < (folder / BUNDLE_NAME).stat().st_size < 60e6
+    assert 0 < (folder / BUNDLE_NAME).stat().st_size < 54e6
     return f"WHEELS={folder}"
 
 
