@@ -2,10 +2,13 @@
 
 from dataclasses import dataclass
 
+import numpy as np
 import torch
+from numpy.lib.stride_tricks import sliding_window_view
 from torch import Tensor
 
 from paceline_learner.device_batch import Observations, concatenate, map_fields
+from paceline_learner.hardware.tuning import is_eager_on_cpu
 
 
 def shift(images: Tensor, offsets: Tensor) -> Tensor:
@@ -13,6 +16,8 @@ def shift(images: Tensor, offsets: Tensor) -> Tensor:
 
     It equals replicate-padding and then cropping. The result is channels-last.
     """
+    if is_eager_on_cpu(images):
+        return _shift_by_rows(images, offsets.numpy())
     count, channels, height, width = images.shape
     device = images.device
     rows = (torch.arange(height, device=device) + offsets[:, :1]).clamp(0, height - 1)
@@ -21,6 +26,16 @@ def shift(images: Tensor, offsets: Tensor) -> Tensor:
     sources = rows.int()[:, :, None] + columns.int()[:, None, :]
     pixels = images.permute(0, 2, 3, 1).reshape(-1, channels).index_select(0, sources.flatten())
     return pixels.view(count, height, width, channels).permute(0, 3, 1, 2)
+
+
+def _shift_by_rows(images: Tensor, offsets: np.ndarray) -> Tensor:
+    """Copies whole rows, which a CPU does several times as fast as it gathers single pixels."""
+    values, reach = images.permute(0, 2, 3, 1).contiguous().numpy(), abs(offsets).max(initial=0)
+    pixels = values.view(f"V{values.shape[3] * values.itemsize}")[..., 0]
+    padded = np.pad(pixels, [(0, 0), (reach, reach), (reach, reach)], "edge")
+    crops = sliding_window_view(padded, (1, *pixels.shape[1:]))
+    chosen = crops[np.arange(len(crops)), *(offsets + reach).T, 0]
+    return torch.from_numpy(chosen[..., None].view(values.dtype)).permute(0, 3, 1, 2)
 
 
 @dataclass(frozen=True)

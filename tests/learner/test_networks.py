@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import torch
+from small_learners import DEVICES
 from torch import nn
 from torch.nn import functional
 
@@ -56,12 +57,14 @@ def test_simtpr_blocks_start_as_their_shortcuts():
     assert torch.equal(block(maps), maps)
 
 
-def test_a_shift_is_a_crop_of_the_replicate_padded_image():
-    images = torch.randint(256, (81, 6, 12, 12), dtype=torch.uint8)
+@pytest.mark.parametrize("dtype", [torch.uint8, torch.float32])
+@pytest.mark.parametrize("device", DEVICES)
+def test_a_shift_is_a_crop_of_the_replicate_padded_image(device, dtype):
+    images = torch.randint(256, (81, 6, 12, 10)).to(dtype)
     corners = torch.cartesian_prod(torch.arange(9), torch.arange(9))
-    padded = functional.pad(images.float(), (4, 4, 4, 4), "replicate").byte()
-    expected = [padded[i, :, y : y + 12, x : x + 12] for i, (y, x) in enumerate(corners)]
-    shifted = shift(images, corners - 4)
+    padded = functional.pad(images.float(), (4, 4, 4, 4), "replicate").to(dtype)
+    expected = [padded[i, :, y : y + 12, x : x + 10] for i, (y, x) in enumerate(corners)]
+    shifted = shift(images.to(device), (corners - 4).to(device)).cpu()
     assert torch.equal(shifted, torch.stack(expected))
     assert shifted.is_contiguous(memory_format=torch.channels_last)
 
