@@ -8,9 +8,12 @@ from small_learners import LIKE_BBF, PAIRS, make_batch, make_learner
 from paceline_learner import acceleration, ranks
 from paceline_learner.hardware.pinned import DoubleBuffer
 
+SMALL_UPDATE = {"encoder": "tiny", "atoms": 21, "pessimistic": False, "actor_every_updates": 2}
 VARIANTS = [
     *((agent, aux, {}) for agent, aux in PAIRS),
     ("drqv2", "taco", {"fused": True, "agent_options": {"encoder": "drqv2"}}),
+    ("drqv2", "none", {"agent_options": SMALL_UPDATE | {"critics": 1}}),
+    ("sac", "simtpr", {"agent_options": SMALL_UPDATE | {"one_encoder": True, "encoder": "squint"}}),
     ("rainbow", "none", {"agent_options": {"encoder": "der"}}),
     ("rainbow", "none", {"agent_options": {"value_min": None, "value_max": None}}),
     ("rainbow", "simtpr", {"action_prediction": True, "agent_options": {"encoder": "simtpr"}}),

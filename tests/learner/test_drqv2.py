@@ -93,10 +93,11 @@ def test_updates_match_the_textbook_order():
 def test_each_step_moves_its_own_parameters(monkeypatch):
     learner, moves = make_learner("drqv2", "taco"), []
 
-    def watched(loss, optimizer):
+    def watched(loss, optimizer, only_if=None):
         moves.append(owners(moved_by(learner.modules, lambda: minimise(loss, optimizer)), 3))
 
-    monkeypatch.setattr("paceline_learner.agents.drqv2.minimise", watched)
+    for module in ("drqv2", "actor_critic"):
+        monkeypatch.setattr(f"paceline_learner.agents.{module}.minimise", watched)
     learner.agent.update(make_batch("drqv2"), torch.ones(BATCH))
     assert moves == [
         {"agent.acting.encoder", "agent.critic.trunk", "agent.critic.heads"}

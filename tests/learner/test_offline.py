@@ -43,7 +43,7 @@ def test_td3_bc():
     value = torch.minimum(*learner.agent.critic(now, action).T)
     expected = -2.5 / value.abs().mean().item() * value.mean() + functional.mse_loss(action, taken)
     weight = learner.agent.acting.actor[1][0].weight
-    ours = learner.agent._actor_loss(now.detach(), taken)
+    ours, _ = learner.agent._actor_loss(now.detach(), taken)
     torch.testing.assert_close(*(torch.autograd.grad(loss, weight) for loss in (ours, expected)))
     assert_losses(learner, batch, actor=expected)
 

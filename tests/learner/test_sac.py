@@ -1,5 +1,7 @@
 """SAC's mechanisms, by their effects."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 import torch
@@ -39,12 +41,13 @@ def test_an_actors_step_that_a_gpu_computes_and_leaves_out_changes_nothing():
     learner = make_learner("sac")
     learner.update(batches := batches_for(learner), 0, 1)
     before, view = learner.state(), batches["agent"].states[0]
-    learner.agent._step_actor(view, is_due=torch.tensor(False))
+    losses = partial(learner.agent._actor_losses, view, None)
+    learner.agent._minimise(losses, is_due=torch.tensor(False))
     changed = {
         name for name, now in learner.state().items() if not np.array_equal(now, before[name])
     }
     assert changed == {"random/cpu"}
-    moved = moved_by(learner.agent, lambda: learner.agent._step_actor(view, torch.tensor(True)))
+    moved = moved_by(learner.agent, lambda: learner.agent._minimise(losses, torch.tensor(True)))
     assert owners(moved, 2) == {"acting.actor", "log_temperature"}
 
 

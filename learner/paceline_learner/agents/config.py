@@ -25,10 +25,37 @@ class NoAgentConfig(AgentConfig):
     workflows = ("pretrain",)
 
 
-class DrQV2Config(AgentConfig):
+class CriticConfig(AgentConfig):
+    """The settings of an agent whose critic takes continuous actions."""
+
+    margin_atoms: ClassVar[int] = 2  # Beyond each end of the range, for a target's Gaussian.
+    network_keys = "critics critic_layer_norm atoms value_min value_max"
+
+    critics: int = Field(2, ge=1, le=64, description="Heads of the critic.")
+    pessimistic: bool = Field(
+        True, description="An action's value is the least of the heads' values, not their mean."
+    )
+    critic_layer_norm: bool = Field(False, description="Normalise the critic's hidden layers.")
+    atoms: int | None = Field(
+        None,
+        ge=11,
+        le=1001,
+        description="Atoms of a histogram by which each head gives its value. `null`: one number.",
+    )
+    value_min: float = Field(-20.0, description="The least value that `atoms` can give.")
+    value_max: float = Field(20.0, description="The greatest value that `atoms` can give.")
+
+    @model_validator(mode="after")
+    def _range_is_ordered(self) -> Self:
+        if self.value_min >= self.value_max:
+            raise ValueError("value_min must be below value_max")
+        return self
+
+
+class DrQV2Config(CriticConfig):
     action_kinds, workflows = ("continuous",), ("train",)
     layers_from: ClassVar = {"bc": {"trunk.": "actor.0.", "head.": "actor.1."}}
-    network_keys = "critic_layer_norm critic_dropout output"
+    network_keys = "critic_dropout output"
     shares_features = True
 
     name: str = "drqv2"
@@ -44,7 +71,7 @@ class DrQV2Config(AgentConfig):
         description="How the actor bounds its actions: by `tanh`, or `linear` and clamped, which "
         "`--init-from` takes over from such a clone.",
     )
-    critic_layer_norm: bool = Field(False, description="Normalise the critic's hidden layers.")
+    actor_every_updates: int = Field(1, ge=1, description="Updates between the actor's steps.")
     critic_dropout: float = Field(
         0.0, ge=0, lt=1, description="Dropout rate in the critic's hidden layers."
     )
@@ -459,9 +486,9 @@ class MrqConfig(AgentConfig):
         return self.model_copy(update={"epsilon": 0.0, "samples_actions": False})
 
 
-class SacConfig(AgentConfig):
+class SacConfig(CriticConfig):
     action_kinds, workflows = ("continuous",), ("train",)
-    network_keys = "trunk_tanh critic_layer_norm log_std_min log_std_max"
+    network_keys = "trunk_tanh log_std_min log_std_max"
     head_kind = "sac"
 
     name: str = "sac"
@@ -471,7 +498,6 @@ class SacConfig(AgentConfig):
     trunk_tanh: bool = Field(
         True, description="Ends the actor's and the critic's trunk with a tanh."
     )
-    critic_layer_norm: bool = Field(False, description="Normalise the critic's hidden layers.")
     log_std_min: float = Field(-10.0, description="Least log σ of the policy's Gaussian.")
     log_std_max: float = Field(2.0, description="Greatest log σ of the policy's Gaussian.")
     initial_temperature: float = Field(0.1, gt=0, description="The entropy's weight α at first.")
@@ -489,6 +515,11 @@ class SacConfig(AgentConfig):
     target_rate: float = Field(0.01, gt=0, le=1, description="τ of the target critic.")
     encoder_target_rate: float | None = Field(
         None, gt=0, le=1, description="τ of the target's encoder and trunk. `null`: `target_rate`."
+    )
+    one_encoder: bool = Field(
+        False,
+        description="The target critic and the actor reuse the features of the policy's encoder, "
+        "as in DrQ-v2, which halves the encoder's passes.",
     )
     views: int = Field(
         1, ge=1, le=16, description="Augmentations of each image that the critic's loss averages."

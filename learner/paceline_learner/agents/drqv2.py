@@ -1,15 +1,19 @@
 """DrQ-v2 (Yarats et al., 2022)."""
 
 import copy
+from functools import partial
 from typing import ClassVar
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from paceline_learner.agents.base import Agent, AgentContext, AgentStep
+from paceline_learner.agents.actor_critic import ActorCritic
+from paceline_learner.agents.base import AgentContext, AgentStep
 from paceline_learner.agents.config import DrQV2Config
+from paceline_learner.agents.critic import Critic
 from paceline_learner.device_batch import DeviceBatch, Observations
+from paceline_learner.networks.dense import Dense
 from paceline_learner.networks.layers import mlp, orthogonal, trunk
 from paceline_learner.optimize import adam, follow, minimise
 from paceline_learner.policy import Mode, Policy
@@ -33,7 +37,7 @@ class DrQV2Policy(Policy):
         self.actor = orthogonal(
             nn.Sequential(
                 trunk(self.encoder.feature_size, config.feature_size),
-                mlp(config.feature_size, hidden, hidden, spec.action_size),
+                mlp(config.feature_size, hidden, hidden, spec.action_size, linear=Dense),
             )
         )
 
@@ -57,26 +61,16 @@ class DrQV2Policy(Policy):
         return self.config.noise_at(mode.global_step)
 
 
-class TwinCritic(nn.Module):
-    def __init__(self, config: DrQV2Config, encoder_size: int, action_size: int) -> None:
-        super().__init__()
-        sizes = (config.feature_size + action_size, config.hidden_size, config.hidden_size, 1)
-        self.trunk = trunk(encoder_size, config.feature_size)
-        self.heads = nn.ModuleList(
-            mlp(*sizes, layer_norm=config.critic_layer_norm, dropout=config.critic_dropout)
-            for _ in "12"
-        )
-        orthogonal(self)
-
-    def forward(self, features: Tensor, actions: Tensor) -> Tensor:
-        """(B, 2) values."""
-        return self.of_states(self.trunk(features), actions)
-
-    def of_states(self, states: Tensor, actions: Tensor) -> Tensor:
-        """Returns both heads' values for states that have passed the trunk, with any leading
-        axes."""
-        inputs = torch.cat([states, actions], dim=-1)
-        return torch.cat([head(inputs) for head in self.heads], dim=-1)
+def _critic(config: DrQV2Config, encoder_size: int, action_size: int) -> Critic:
+    sizes = (config.feature_size + action_size, config.hidden_size, config.hidden_size)
+    head = partial(
+        mlp,
+        *sizes,
+        layer_norm=config.critic_layer_norm,
+        dropout=config.critic_dropout,
+        linear=Dense,
+    )
+    return orthogonal(Critic(config, trunk(encoder_size, config.feature_size), head))
 
 
 def value_network(config: DrQV2Config, encoder_size: int, layer_norm: bool) -> nn.Sequential:
@@ -90,7 +84,7 @@ def expectile_errors(advantage: Tensor, expectile: float) -> Tensor:
     return torch.where(advantage > 0, expectile, 1 - expectile) * advantage.square()
 
 
-class DrQV2(Agent):
+class DrQV2(ActorCritic):
     Config: ClassVar[type[DrQV2Config]] = DrQV2Config
     Policy: ClassVar[type[DrQV2Policy]] = DrQV2Policy
     traceable = True
@@ -103,9 +97,11 @@ class DrQV2(Agent):
         acting, unencoded = self.acting, (nn.Identity(), context.spec.action_size)
         action_encoder, action_code_size = context.action_encoder or unencoded
         self._encode_action = action_encoder.forward  # An objective owns and saves the module.
-        self.critic = TwinCritic(config, acting.encoder.feature_size, action_code_size)
+        self.critic = _critic(config, acting.encoder.feature_size, action_code_size)
         self.target_critic = copy.deepcopy(self.critic).requires_grad_(False)
         self.register_buffer("noise_std", torch.tensor(config.noise_start), persistent=False)
+        if config.actor_every_updates > 1:
+            self.let_actor_wait(metrics=1)
         self.to(context.device)
         # Adam treats each parameter alone, so one optimiser equals the authors' two.
         valued = nn.ModuleList([acting.encoder, action_encoder, self.critic])
@@ -139,36 +135,32 @@ class DrQV2(Agent):
         self, features: Tensor, batch: DeviceBatch, weights: Tensor
     ) -> tuple[Tensor, AgentStep]:
         config, taken = self.config, batch.actions[:, 0]
-        values = self.critic(features, self._encode_action(taken))
+        outputs = self.critic.outputs(self.critic.trunk(features), self._encode_action(taken))
         with torch.no_grad():
             later = self.encode(batch, config.n_step)
             later_value = self._later_value(later)
             reward, bootstrap = batch.n_step_return(config.n_step, config.discount)
-        errors = values - (reward + bootstrap * later_value)[:, None]
-        losses = {"critic": (weights * errors.square().sum(1)).mean()}
-        losses |= self._further_losses(features, later, taken)
-        metrics = {f"loss/{name}": loss.detach() for name, loss in losses.items()}
-        metrics["q_value"] = values.detach().mean()
-        step = AgentStep(metrics, errors.detach().abs().mean(1))
-        return torch.stack(list(losses.values())).sum(), step
+        loss, step = self.critic.loss(outputs, reward + bootstrap * later_value, weights)
+        further = self._further_losses(features, later, taken)
+        step.metrics |= {f"loss/{name}": each.detach() for name, each in further.items()}
+        return sum(further.values(), loss), step
 
     def _later_value(self, later: Tensor) -> Tensor:
         action = self._sample_action(self.acting.actor(later))
-        return self.target_critic(later, self._encode_action(action)).amin(1)
+        return self.target_critic.value(later, self._encode_action(action))
 
     def _further_losses(self, features: Tensor, later: Tensor, taken: Tensor) -> dict[str, Tensor]:
         """Returns the losses that an offline agent adds to the critic's."""
         return {}
 
     def _update_actor(self, features: Tensor, batch: DeviceBatch) -> Tensor:
-        loss = self._actor_loss(features, batch.actions[:, 0])
-        minimise(loss, self.optimizers["actor"])
-        return loss
+        return self.step_actor(lambda: self._actor_loss(features, batch.actions[:, 0]))[0]
 
-    def _actor_loss(self, features: Tensor, taken: Tensor) -> Tensor:
+    def _actor_loss(self, features: Tensor, taken: Tensor) -> tuple[Tensor, Tensor]:
         pre_tanh = self.acting.actor(features)
         penalty = self.config.action_penalty * pre_tanh.square().mean()
-        return penalty + self._policy_loss(features, pre_tanh, taken)
+        loss = penalty + self._policy_loss(features, pre_tanh, taken)
+        return loss, loss.detach()[None]
 
     def _policy_loss(self, features: Tensor, pre_tanh: Tensor, taken: Tensor) -> Tensor:
         return -self._value(features, self._sample_action(pre_tanh)).mean()
@@ -178,4 +170,4 @@ class DrQV2(Agent):
         return noisy_action(self.acting.bounded(pre_tanh), noise, self.config.noise_clip)
 
     def _value(self, features: Tensor, actions: Tensor) -> Tensor:
-        return self.critic(features, self._encode_action(actions)).amin(1)
+        return self.critic.value(features, self._encode_action(actions))

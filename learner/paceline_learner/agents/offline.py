@@ -40,7 +40,7 @@ class Cql(DrQV2):
             ]
         actions = torch.cat([taken[None], uniform, *of_policy])
         states = self.critic.trunk(features).expand(len(actions), -1, -1)
-        values = self.critic.of_states(states, self._encode_action(actions))  # (31, B, 2)
+        values = self.critic.values(self.critic.outputs(states, self._encode_action(actions)))
         gap = values.logsumexp(0) - values[0]
         return {"conservative": self.config.penalty_weight * gap.sum(1).mean()}
 
@@ -64,7 +64,7 @@ class Iql(DrQV2):
 
     def _advantage(self, features: Tensor, taken: Tensor) -> Tensor:
         with torch.no_grad():
-            target = self.target_critic(features, self._encode_action(taken)).amin(1)
+            target = self.target_critic.value(features, self._encode_action(taken))
         return target - self.value(features.detach())[:, 0]
 
     def _further_losses(self, features: Tensor, later: Tensor, taken: Tensor) -> dict[str, Tensor]:

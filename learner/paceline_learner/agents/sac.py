@@ -6,21 +6,23 @@ et al., 2020).
 
 import copy
 import math
-from typing import Any
+from functools import partial
+from typing import Any, cast
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from paceline_learner import ranks
-from paceline_learner.agents.base import Agent, AgentContext, AgentStep
+from paceline_learner.agents.actor_critic import ActorCritic
+from paceline_learner.agents.base import AgentContext, AgentStep
 from paceline_learner.agents.config import SacConfig
+from paceline_learner.agents.critic import Critic
 from paceline_learner.device_batch import DeviceBatch, Observations
 from paceline_learner.networks.dense import Dense
 from paceline_learner.networks.layers import mlp, orthogonal
 from paceline_learner.objectives.losses import info_nce, info_nce_at_chance
-from paceline_learner.optimize import adam, copy_state, follow, held_fixed, minimise
+from paceline_learner.optimize import adam, copy_state, follow, minimise
 from paceline_learner.policy import Mode, Policy
 from paceline_replay.spec import EnvSpec
 
@@ -76,41 +78,28 @@ class SacPolicy(Policy):
         return np.tanh(mode.rng.normal(mean, std)) if mode.explore else best
 
 
-class SacCritic(nn.Module):
-    def __init__(self, config: SacConfig, spec: EnvSpec, features: int) -> None:
-        super().__init__()
-        self.trunk, size = _trunk(config, spec, features)
-        self.heads = nn.ModuleList(
-            _head(size + spec.action_size, config.hidden_size, 1, config.critic_layer_norm)
-            for _ in "12"
-        )
-
-    def forward(self, features: Tensor, actions: Tensor) -> Tensor:
-        """Returns both heads' values, as (B, 2)."""
-        inputs = torch.cat([self.trunk(features), actions], dim=1)
-        return torch.cat([head(inputs) for head in self.heads], dim=1)
+def _critic(config: SacConfig, spec: EnvSpec, features: int) -> Critic:
+    trunk, size = _trunk(config, spec, features)
+    inputs, layer_norm = size + spec.action_size, config.critic_layer_norm
+    return Critic(config, trunk, partial(_head, inputs, config.hidden_size, layer_norm=layer_norm))
 
 
-class Sac(Agent):
+class Sac(ActorCritic):
     Config, Policy = SacConfig, SacPolicy
     traceable = True
     loss_methods = ("_critic_loss", "_actor_losses", "_contrastive_loss")
     acting: SacPolicy
-    updates_made: Tensor
-    actor_metrics: Tensor
 
     def __init__(self, config: SacConfig, context: AgentContext) -> None:
         super().__init__(config, context)
         spec, encoder, rate = context.spec, self.acting.encoder, config.learning_rate
-        self.critic = SacCritic(config, spec, encoder.feature_size)
+        self.critic = _critic(config, spec, encoder.feature_size)
         self.target = copy.deepcopy(self._valued_parts()).requires_grad_(False)
         self.log_temperature = nn.Parameter(torch.tensor(math.log(config.initial_temperature)))
         self._views = config.views if spec.fields.images else 1
         given = config.target_entropy
         self._target_entropy = -spec.action_size if given is None else given
-        # Tensors, since a captured graph would fix a plain number.
-        self.register_buffer("updates_made", torch.tensor(0), persistent=False)
-        self.register_buffer("actor_metrics", torch.zeros(len(_ACTOR_METRICS)))
+        self.let_actor_wait(len(_ACTOR_METRICS))
         if config.contrastive:
             self.bilinear = nn.Parameter(torch.rand(config.feature_size, config.feature_size))
         self.to(context.device)
@@ -138,7 +127,6 @@ class Sac(Agent):
         return self.critic.trunk(features)
 
     def schedule(self, global_step: int, updates: int) -> None:
-        self.updates_made.fill_(updates)
         if updates == 0:  # Weights from another run may have reached only the policy.
             copy_state(self.target, self._valued_parts())
 
@@ -146,59 +134,54 @@ class Sac(Agent):
         config, target_critic = self.config, self.target["critic"]
         if (updates - 1) % config.target_every_updates == 0:
             encoder_rate = config.encoder_target_rate or config.target_rate
-            follow(self.target["encoder"], self.acting.encoder, encoder_rate)
+            if config.contrastive or not config.one_encoder:
+                follow(self.target["encoder"], self.acting.encoder, encoder_rate)
             follow(target_critic.get_submodule("trunk"), self.critic.trunk, encoder_rate)
             follow(target_critic.get_submodule("heads"), self.critic.heads, config.target_rate)
 
     def update(self, batch: DeviceBatch, weights: Tensor) -> AgentStep:
         view = self.augment(batch.states[0])
-        loss, step = self._critic_loss(batch, view, weights)
+        loss, step, features = self._critic_loss(batch, view, weights)
         step.metrics["gradient_norm"] = minimise(loss, self.optimizers["critic"])
-        is_due = self.updates_made % self.config.actor_every_updates == 0
-        self.updates_made += 1  # So that the two updates that check a compiled one differ.
-        # A GPU cannot branch within a graph, so it computes the step and then leaves it out.
-        if not is_due.is_cpu or is_due:
-            self._step_actor(view, is_due)
-        step.metrics |= dict(zip(_ACTOR_METRICS, self.actor_metrics.clone(), strict=True))
+        actor_metrics = self.step_actor(lambda: self._actor_losses(view, features))
+        step.metrics |= dict(zip(_ACTOR_METRICS, actor_metrics, strict=True))
         step.metrics["temperature"] = self.log_temperature.detach().exp()
         if self.config.contrastive:
             step.metrics["loss/curl"] = loss = self._contrastive_loss(batch, view)
             minimise(loss, self.optimizers["contrastive"])
         return step
 
-    def _step_actor(self, view: Observations, is_due: Tensor) -> None:
-        with held_fixed(self.critic):
-            loss, metrics = self._actor_losses(view)
-        minimise(loss, self.optimizers["actor"], only_if=is_due)
-        self.actor_metrics.copy_(ranks.mean(metrics).where(is_due, self.actor_metrics))
-
     def _critic_loss(
         self, batch: DeviceBatch, view: Observations, weights: Tensor
-    ) -> tuple[Tensor, AgentStep]:
-        config, taken = self.config, batch.actions[:, 0]
+    ) -> tuple[Tensor, AgentStep, Tensor]:
+        """Returns the loss, the step so far, and the features of `view`."""
+        config, critic, taken = self.config, self.critic, batch.actions[:, 0]
         with torch.no_grad():
             later = [self.augment(batch.states[config.n_step]) for _ in range(self._views)]
             later_value = torch.stack([self._soft_value(states) for states in later]).mean(0)
             reward, bootstrap = batch.n_step_return(config.n_step, config.discount)
         views = [view, *(self.augment(batch.states[0]) for _ in range(self._views - 1))]
-        values = torch.cat([self.critic(self.acting.encoder(v), taken) for v in views], dim=1)
-        errors = values - (reward + bootstrap * later_value)[:, None]
-        loss = (weights * errors.square().sum(1)).mean()
-        metrics = {"loss/critic": loss.detach(), "q_value": values.detach().mean()}
-        return loss, AgentStep(metrics, errors.detach().abs().mean(1))
+        features = [self.acting.encoder(view) for view in views]
+        outputs = torch.cat([critic.outputs(critic.trunk(f), taken) for f in features], dim=1)
+        loss, step = critic.loss(outputs, reward + bootstrap * later_value, weights)
+        return loss, step, features[0].detach()
 
     def _soft_value(self, states: Observations) -> Tensor:
-        actions, log_density = squashed_sample(*self.acting.gaussian(self.acting.encoder(states)))
-        values = self.target["critic"](self.target["encoder"](states), actions)
-        return values.amin(1) - self.log_temperature.exp() * log_density
+        features = self.acting.encoder(states)
+        actions, log_density = squashed_sample(*self.acting.gaussian(features))
+        if not self.config.one_encoder:
+            features = self.target["encoder"](states)
+        value = cast(Critic, self.target["critic"]).value(features, actions)
+        return value - self.log_temperature.exp() * log_density
 
-    def _actor_losses(self, view: Observations) -> tuple[Tensor, Tensor]:
+    def _actor_losses(self, view: Observations, features: Tensor) -> tuple[Tensor, Tensor]:
         """Returns the sum of the actor's and the temperature's losses, and `_ACTOR_METRICS`."""
-        with torch.no_grad():
-            features = self.acting.encoder(view)
+        if not self.config.one_encoder:
+            with torch.no_grad():
+                features = self.acting.encoder(view)
         actions, log_density = squashed_sample(*self.acting.gaussian(features))
         temperature, entropy = self.log_temperature.exp(), -log_density.mean()
-        actor_loss = -temperature.detach() * entropy - self.critic(features, actions).amin(1).mean()
+        actor_loss = -temperature.detach() * entropy - self.critic.value(features, actions).mean()
         temperature_loss = temperature * (entropy.detach() - self._target_entropy)
         return actor_loss + temperature_loss, torch.stack([actor_loss, entropy]).detach()
 

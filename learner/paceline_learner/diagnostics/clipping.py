@@ -14,7 +14,7 @@ def clipping_warning(share: float | None) -> str | None:
     return (
         f"{share:.0%} of the recent targets lie outside agent.value_min to agent.value_max, "
         "so the agent cannot tell those returns apart. Unless the range must be a paper's, "
-        "start a run with a wider one, or with both set to null, which fits it to the rewards."
+        "start a run with a wider one. Rainbow fits its range to the rewards if both are null."
     )
 
 

@@ -212,6 +212,8 @@ def _image_network(config: EncoderConfig, shape: tuple[int, int, int], channels:
         kind = ENCODERS.load(name)
         if getattr(kind, "takes_language", False):
             options = options | {"language_size": config.field_size}
+        if getattr(kind, "takes_frames", False):
+            options = options | {"frame_channels": channels}
         # It may take the shape whole, or as three numbers.
         needed = [
             parameter

@@ -105,7 +105,7 @@ def values_far_from_returns(run: History) -> Fault | None:
 
 
 def clipped_targets(run: History) -> Fault | None:
-    if "agent.atoms" not in run.settings and CLIPPED_SHARE not in run.series:
+    if not run.settings.get("agent.atoms") and CLIPPED_SHARE not in run.series:
         raise NotApplicable
     if not (warning := clipping_warning(share := run.latest(CLIPPED_SHARE))):
         return None
