@@ -45,6 +45,12 @@ class EnvConfig(Section):
     render: Literal["exact", "fast", "draft"] = Field(
         "exact", description="MuJoCo image quality: `exact`, `fast` or `draft`."
     )
+    supersample: int = Field(
+        1,
+        ge=1,
+        le=8,
+        description="MuJoCo draws so many times `size`, and squares of pixels are averaged.",
+    )
     distractors: Annotated[str, BeforeValidator(canonical_distractors)] = Field(
         NO_DISTRACTORS,
         description="DMC only: `none`, `colours`, `camera`, `background`, or a list of them. They "

@@ -227,8 +227,13 @@ class Task:
 
     @property
     def module(self) -> str | None:
-        """The user's module that registers a `gym:` task."""
+        """The user's module that registers a `gym:` or a `maniskill:` task."""
         return self.name.rpartition(":")[0] or None
+
+    @property
+    def id(self) -> str:
+        """The task's name without its `module`."""
+        return self.name.rpartition(":")[2]
 
 
 def is_scored_by_success(task: str) -> bool:
@@ -245,11 +250,11 @@ def load_vector_suite(suite: str) -> ModuleType:
 
 def require_known_id(task: Task, ids: Sequence[str]) -> None:
     """Refuses a task that is not among the `ids` of its vector suite."""
-    if task.name in ids:
+    if task.id in ids:
         return
     # Names are compared without versions, which would make any two look close.
     names = {_VERSION.sub("", known): f"{task.suite}:{known}" for known in sorted(ids)}
-    hint = did_you_mean(_VERSION.sub("", task.name), names)
+    hint = did_you_mean(_VERSION.sub("", task.id), names)
     raise InputError(f"Unknown task '{task}'.{hint} `paceline tasks {task.suite}:` lists them.")
 
 
@@ -272,7 +277,7 @@ def parse_task(text: str) -> Task:
             raise InputError(f"Task {text!r} should look like gym:Id or gym:module:Id.")
         return Task(suite, name)
     if suite in VECTOR_SUITES:
-        if not re.fullmatch(r"\w[\w./-]*", name):
+        if not _GYM_NAME.fullmatch(name) or (":" in name and suite != "maniskill"):
             example = f"{suite}:{VECTOR_SUITES[suite].trial_task}"
             raise InputError(f"Task {text!r} should have one id, as {example} does.")
         return Task(suite, name)

@@ -12,7 +12,13 @@ from paceline_replay.spec import EnvSpec
 from paceline_services.planning.config import RunConfig
 
 # These leave the shapes of observations and actions as they are.
-_SHAPELESS_KEYS = ("env.distractors", "env.render", "env.action_repeat", "env.max_episode_frames")
+_SHAPELESS_KEYS = (
+    "env.distractors",
+    "env.render",
+    "env.supersample",
+    "env.action_repeat",
+    "env.max_episode_frames",
+)
 
 
 def _settings_of(config: RunConfig) -> Flat:

@@ -86,6 +86,20 @@ def test_pixels_are_the_cameras_images_and_the_state_beside_them():
     assert all(not np.array_equal(last[name], first[name]) for name in last)
 
 
+def test_a_users_module_registers_a_task_and_cameras_choose_its_images(tmp_path, monkeypatch):
+    (tmp_path / "own_tasks.py").write_text(
+        "from mani_skill.envs.tasks import PickCubeEnv\n"
+        "from mani_skill.utils.registration import register_env\n"
+        "register_env('OwnCube-v1', max_episode_steps=5)(type('Own', (PickCubeEnv,), {}))"
+    )
+    monkeypatch.syspath_prepend(tmp_path)
+    env = {"pixels": None, "size": 16, "kwargs": {"obs_mode": "rgb+segmentation"}}
+    with task("own_tasks:OwnCube-v1", cameras=["base_camera.rgb"], **env) as envs:
+        assert list(envs.env_spec.fields) == ["base_camera.rgb", "state"]
+    with pytest.raises(InputError, match=r"no image 'wrist'. This task has .*base_camera.rgb"):
+        task("own_tasks:OwnCube-v1", cameras=["wrist"], **env)
+
+
 @pytest.mark.parametrize(
     ("name", "env", "message"),
     [

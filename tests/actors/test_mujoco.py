@@ -91,6 +91,16 @@ def test_cheaper_rendering_stays_close_to_exact(task):
     assert 0.5 < abs(frames["draft"] - frames["exact"]).mean() < 12
 
 
+@pytest.mark.parametrize("task", ["dmc:cartpole_balance", "metaworld:hammer"])
+def test_a_supersampled_frame_is_the_mean_of_a_larger_ones_squares(task):
+    frames = []
+    for size, supersample in ((16, 3), (48, 1)):
+        options = {"size": size, "supersample": supersample, "render": "draft", "frame_stack": 1}
+        with paceline.make_env(task, seed=0, **options) as env:
+            frames.append(env.reset()[0])
+    assert abs(frames[0] - frames[1].reshape(3, 16, 3, 16, 3).mean((2, 4))).max() <= 0.5
+
+
 def test_the_benchmarks_stock_renderer_is_untouched_by_a_cheap_camera_beside_it():
     from paceline.bench.rendering import _stock
 

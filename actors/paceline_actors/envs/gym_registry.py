@@ -20,7 +20,10 @@ _OLD_GYM = (
 )
 
 
-def _import(module: str, task: Task) -> ModuleType:
+def import_module_of(task: Task) -> ModuleType | None:
+    """Imports the user's module that the task names, if it names one."""
+    if (module := task.module) is None:
+        return None
     try:
         return import_user_module(module)
     except InputError:
@@ -41,8 +44,7 @@ def _import(module: str, task: Task) -> ModuleType:
 def env_maker(task: Task, vectorised: bool = False) -> Callable[..., Any]:
     """Returns what makes the task's environment: from a registered id, or else a function or class
     of the task's module."""
-    module = _import(task.module, task) if task.module else None
-    wanted = task.name.rpartition(":")[2]
+    module, wanted = import_module_of(task), task.id
     own: Any = getattr(module, wanted, None)
     try:
         known = registered_id(task, wanted)

@@ -2,7 +2,7 @@
 
 import io
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -16,6 +16,7 @@ from mani_skill.utils.registration import REGISTERED_ENVS
 from mani_skill.vector.wrappers.gymnasium import ManiSkillVectorEnv
 
 from paceline_actors.config import EnvConfig
+from paceline_actors.envs.gym_registry import import_module_of
 from paceline_actors.tasks import Task, require_known_id
 from paceline_base.errors import InputError
 
@@ -43,6 +44,7 @@ def default_settings(task: Task, config: EnvConfig) -> dict[str, Any]:
 
 
 def env_maker(task: Task, config: EnvConfig) -> Callable[..., VectorEnv]:
+    import_module_of(task)
     require_known_id(task, task_ids())
     config.refuse_kwargs({"max_episode_steps": "Give env.max_episode_frames instead."})
     if config.action_repeat > 1:
@@ -53,7 +55,8 @@ def env_maker(task: Task, config: EnvConfig) -> Callable[..., VectorEnv]:
     backend = _sim_backend(config)
     make = partial(
         ManiSkillTask,
-        task.name,
+        task.id,
+        config.cameras,
         sim_backend=backend,
         render_backend="gpu" if sys.modules["torch"].cuda.is_available() else "cpu",
         obs_mode="state" if config.pixels is False else "rgb",
@@ -85,15 +88,18 @@ def _make_without_questions(name: str, **arguments: Any) -> gymnasium.Env:
         sys.stdin = terminal
 
 
-def _fields(observations: Any) -> Any:
-    """Returns each camera's images, and as `state` the numbers that the task gives beside them.
-    It leaves out the cameras' matrices."""
+def _fields(observations: Any, shown: Sequence[str]) -> Any:
+    """Returns the images that are `shown`, or else all, and as `state` the numbers that the task
+    gives beside them. It leaves out the cameras' matrices."""
     if not isinstance(observations, Mapping) or "sensor_data" not in observations:
         return observations
     cameras = observations["sensor_data"]
     numbers = {key: value for key, value in observations.items() if not key.startswith("sensor_")}
     images = {f"{name}.{kind}": cameras[name][kind] for name in cameras for kind in cameras[name]}
-    return images | {"state": flatten_state_dict(numbers, use_torch=True)}
+    if unknown := [name for name in shown if name not in images]:
+        raise InputError(f"There is no image {unknown[0]!r}. This task has {', '.join(images)}.")
+    state = flatten_state_dict(numbers, use_torch=True)
+    return {name: images[name] for name in shown or images} | {"state": state}
 
 
 class ManiSkillTask(VectorWrapper):
@@ -104,7 +110,12 @@ class ManiSkillTask(VectorWrapper):
     """
 
     def __init__(
-        self, name: str, num_envs: int, ignore_terminations: bool = True, **arguments: Any
+        self,
+        name: str,
+        images: Sequence[str],
+        num_envs: int,
+        ignore_terminations: bool = True,
+        **arguments: Any,
     ) -> None:
         # Without this setting, resets draw from torch's global generator. With it, they draw from
         # the first environment's seed, which is new only when all environments reset together.
@@ -112,7 +123,8 @@ class ManiSkillTask(VectorWrapper):
         env = _make_without_questions(name, num_envs=num_envs, **arguments)
         super().__init__(ManiSkillVectorEnv(env, ignore_terminations=ignore_terminations))
         self.metadata = self.metadata | {"render_fps": env.get_wrapper_attr("control_freq")}
-        example = to_numpy(_fields(env.get_wrapper_attr("get_obs")()))
+        self._fields = partial(_fields, shown=images)
+        example = to_numpy(self._fields(env.get_wrapper_attr("get_obs")()))
         self.single_observation_space: spaces.Space = convert_observation_to_space(
             example, unbatched=True
         )
@@ -127,10 +139,10 @@ class ManiSkillTask(VectorWrapper):
     def reset(self, *, seed: Any = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
         # Objects' shapes are drawn when the scene is built, which a seed alone does not do again.
         observations, info = self.env.reset(seed=seed, options={"reconfigure": seed is not None})
-        return _fields(observations), info
+        return self._fields(observations), info
 
     def step(self, actions: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
         observations, rewards, terminated, truncated, info = self.env.step(actions)
         if "final_observation" in info:
-            info["final_observation"] = _fields(info["final_observation"])
-        return _fields(observations), rewards, terminated, truncated, info
+            info["final_observation"] = self._fields(info["final_observation"])
+        return self._fields(observations), rewards, terminated, truncated, info

@@ -79,8 +79,9 @@ class MujocoSimulator(Simulator):
         return lambda: self._upright(camera, tile.image())
 
     def begin_observation(self) -> Callable[[], dict[str, np.ndarray]]:
-        size, quality, others = self._config.size, self._config.render, self._other_fields()
-        drawn = {camera: self._draw(camera, size, quality) for camera in self._observed}
+        config, others = self._config, self._other_fields()
+        size = config.size * config.supersample
+        drawn = {camera: self._draw(camera, size, config.render) for camera in self._observed}
         return lambda: {c: to_frame(read(), self._image) for c, read in drawn.items()} | others
 
     def _other_fields(self) -> dict[str, np.ndarray]:
