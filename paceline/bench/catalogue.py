@@ -61,6 +61,7 @@ BENCHMARKS = {
     "update-sac-states": _update("strong_updates:sac", pixels=False),
     "update-btr": _update("strong_updates:btr"),
     "update-r2d2": _update("strong_updates:r2d2"),
+    "update-fast": Benchmark("updates:fast", "the `cpu` preset's networks", 3.0),
     "allocator": Benchmark("allocator:gain", "textbook update, glibc's defaults", None),
     "replay-raw": Benchmark("sampling:against_cpprb", "cpprb", 1.5, (*_ATARI, "cpprb")),
     "replay-compressed": Benchmark(

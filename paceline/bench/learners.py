@@ -11,6 +11,7 @@ from paceline_replay.fields import Fields, Vector
 from paceline_replay.spec import EnvSpec
 
 CHEETAH = EnvSpec.of_square_image(3, 84, 3, "repeat", discrete=False, action_size=6)
+SMALL_CHEETAH = EnvSpec.of_square_image(1, 32, 3, "repeat", discrete=False, action_size=6)
 MS_PACMAN = EnvSpec.of_square_image(1, 84, 4, "zero", discrete=True, action_size=9)
 CHEETAH_STATES = EnvSpec(Fields({"state": Vector(17)}), 1, "repeat", discrete=False, action_size=6)
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from paceline.bench.learners import CHEETAH, MS_PACMAN, paper_plan
+from paceline.bench.learners import CHEETAH, MS_PACMAN, SMALL_CHEETAH, paper_plan
 from paceline.bench.rows import Options, interleave, timed
 from paceline.bench.textbook.drqv2 import TextbookDrQV2
 from paceline.bench.textbook.rainbow import TextbookRainbow
@@ -69,6 +69,19 @@ def drqv2(options: Options, taco: bool = False, fused: bool = False) -> dict[str
         options, lambda: learner.update({"agent": batch}, 0, 1.0), textbook_drqv2(batch, taco)
     )
     return row | {"update_path": learner.update_path, "note": f"batch {size}"}
+
+
+def fast(options: Options) -> dict[str, Any]:
+    """Times DrQ-v2's update under `fast` and under `cpu`, on the same batch of small images."""
+    device = bench_device(options, default_threads=1)  # What a Ray learner gets on two cores.
+    plan = paper_plan(SMALL_CHEETAH, "none", {}, preset="fast")
+    size = plan.learner.batch_size
+    usual = paper_plan(SMALL_CHEETAH, "none", {"learner.batch_size": size}, preset="cpu")
+    learners = [Learner(each, SMALL_CHEETAH, device, 0) for each in (plan, usual)]
+    batches = {"agent": random_batch(SMALL_CHEETAH, plan.requests(1)["agent"], device)}
+    ours, theirs = (partial(learner.update, batches, 0, 1.0) for learner in learners)
+    row = compare_updates(options, ours, theirs, cpu_calls=20)
+    return row | {"update_path": learners[0].update_path, "note": f"batch {size}"}
 
 
 def rainbow(options: Options) -> dict[str, Any]:

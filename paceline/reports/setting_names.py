@@ -123,6 +123,7 @@ def _unless(key: str, *values: object) -> Callable[[Result], bool]:
 _CONDITIONS: dict[str, Callable[[Result], bool]] = {
     "env.size env.keep_aspect env.grayscale env.cameras env.render agent.encoder agent.views "
     "agent.shift_pixels agent.intensity_noise agent.crop_pixels agent.trunk_tanh "
+    "agent.one_encoder "
     "env.round_small_images aux.shift_pixels aux.intensity_noise": lambda run: (
         run.sees_images is not False
     ),
@@ -133,6 +134,9 @@ _CONDITIONS: dict[str, Callable[[Result], bool]] = {
     "agent.text_encoder": _has_text,
     "agent.field_size": _has_several_inputs,
     "env.render": lambda run: run.task.startswith(("dmc:", "metaworld:", "libero:")),
+    "env.supersample": _unless("env.supersample", 1, None),
+    "agent.pessimistic": _unless("agent.critics", 1),
+    "agent.atoms agent.value_min agent.value_max": _unless("agent.atoms", None),
     "env.success": lambda run: run.has_successes,
     "agent.normalise_observations": lambda run: (
         run.sees_images is not False or run.settings["agent.vector_encoder"] != "raw"

@@ -34,6 +34,15 @@ def load_preset(name: str) -> dict[str, Any]:
     return parse_yaml((_FOLDER / f"{name}.yaml").read_text("utf-8"), f"preset {name}")
 
 
+def agents_of(name: str) -> list[str]:
+    """Returns the agents that a preset is for, with its default first, or none if it is for all."""
+    return load_preset(name).get("agent", "").split()
+
+
+def has_rules_by_device(name: str) -> bool:
+    return any("device" in rule for rule in load_preset(name)["rules"])
+
+
 def switches(settings: Flat) -> Iterator[str]:
     """Yields `key=true` or `key=false` for each value that can be read as one, however typed."""
     for key, value in settings.items():
@@ -44,18 +53,22 @@ def switches(settings: Flat) -> Iterator[str]:
 def preset_settings(name: str, **given: str | Sequence[str]) -> Flat:
     """A rule applies if each fact in it matches one of its patterns, or with `unless_`, none.
 
-    The facts are workflow, task, agent, aux, and encoder: `none`, or the mode of a pretrained one.
+    The facts are workflow, task, suite, agent, aux, and encoder: `none` or a pretrained one's mode.
     `observes` is `images`, or `states` for a task that shows none. `given` holds the switches of
     the user and of the agent's class, each as `key=true` or `key=false`.
+    `simulator` is `single` or `batched`, and `device` is the learner's: `cpu` or `cuda`.
     An agent or an objective goes by its name, and by those of the settings that its own extend.
     A group of tasks matches only if all of its members do.
     """
     facts = {"workflow": ["train"]} | {
         k: [v] if isinstance(v, str) else v for k, v in given.items()
     }
-    preset = load_preset(name)
-    if (only := preset.get("agent")) and only not in facts.get("agent", [only]):
-        raise InputError(f"The preset {name} is for {only}, not {facts['agent'][0]}. Use paper.")
+    preset, only = load_preset(name), agents_of(name)
+    if only and not set(only) & set(facts.get("agent", only)):
+        raise InputError(
+            f"The preset {name} is for {' and '.join(only)}, not {facts['agent'][0]}. Use cpu "
+            "or paper."
+        )
 
     def holds(condition: str, patterns: str) -> bool:
         if (values := facts.get(fact := condition.removeprefix("unless_"))) is None:

@@ -10,7 +10,13 @@ from pydantic import ValidationError
 
 from paceline.cells.naming import import_path
 from paceline.settings.arguments import KWARGS_KEYS, is_keyword_argument, nested_arguments, overlaid
-from paceline.settings.presets import canonical_preset, load_preset, preset_settings, switches
+from paceline.settings.presets import (
+    agents_of,
+    canonical_preset,
+    has_rules_by_device,
+    preset_settings,
+    switches,
+)
 from paceline.settings.reading import Flat
 from paceline.settings.width import fitted_to_width, vector_defaults
 from paceline_actors.config import ActorConfig, EnvConfig, EvalConfig, SimulatedConfig
@@ -170,6 +176,13 @@ class UserSettings:
             raise self._error("workflow", f"workflow must be one of {', '.join(WORKFLOWS)}.")
         return name
 
+    @property
+    def _learner_device(self) -> str:
+        device = str((self.implied | self.settings).get("learner.device", "auto")).lower()
+        if fold_name(device) == "auto":
+            return "cuda" if machine.gpu_name() else "cpu"
+        return device
+
     def probed(self, probe: Callable[[str, EnvConfig], TaskFacts]) -> TaskFacts:
         """Tries the task, and from then on lets the preset follow what it observes.
 
@@ -194,18 +207,21 @@ class UserSettings:
         has_no_images = shows_none or "env.pixels=false" in facts["given"]
         facts["observes"] = "states" if has_no_images else "images"
         facts["task"] = [member.name_in_presets for member in task.members or [task]]
+        facts["suite"] = task.suite
+        facts["simulator"] = "batched" if self._facts and self._facts.is_vector else "single"
+        if has_rules_by_device(self.preset):  # Finding a GPU may load torch.
+            facts["device"] = self._learner_device.partition(":")[0]
         preset = preset_settings(self.preset, workflow=self.workflow, **facts)
         if self._facts and self._facts.is_vector:
             preset |= (
-                vector_defaults(self._facts.fixed_envs, self._facts.is_on_gpu)
+                vector_defaults(preset, self._facts.fixed_envs, self._facts.is_on_gpu)
                 | self._facts.default_settings
             )
         return {key: value for key, value in preset.items() if WORKFLOWS[self.workflow].uses(key)}
 
     def _agent_name(self, fitting: list[str]) -> str:
         """Returns the agent that the user names, or else the preset's, or the first that fits."""
-        of_preset = load_preset(self.preset).get("agent")
-        default = of_preset if of_preset in fitting else fitting[0]
+        default = next((name for name in agents_of(self.preset) if name in fitting), fitting[0])
         return self._named("agent.name", lambda name: _canonical_agent(name, fitting), default)
 
     def _method_defaults(self, agent: str, objectives: dict[str, str]) -> Flat:
@@ -229,7 +245,7 @@ class UserSettings:
         """Returns the environment's settings. They depend on an agent only if it is named, because
         a `gym:` task's default agent follows from its environment."""
         task, agent = self.task, None
-        if self.settings.get("agent.name") or "agent" in load_preset(self.preset):
+        if self.settings.get("agent.name") or agents_of(self.preset):
             kinds = [False, True] if task.is_gymnasium else [task.is_atari]
             fitting = [name for kind in kinds for name in fitting_agents(self.workflow, kind)]
             agent = self._agent_name(fitting)
@@ -246,7 +262,8 @@ class UserSettings:
         if not task.has_simulator:  # Its settings only say how its recordings were imported.
             return env
         offered = {
-            "cameras": has_cameras,
+            "cameras": has_cameras or (task.suite == "maniskill" and env.pixels is not False),
+            "supersample": task.uses_mujoco,
             "pixels": has_cameras or task.is_gymnasium or env.pixels,
             "proprio": has_cameras or (task.suite == "gym" and env.pixels),
             "keep_aspect": task.is_gymnasium,
@@ -319,7 +336,7 @@ class UserSettings:
         settings |= {"task": task, "preset": self.preset, "agent.name": agent, "aux.name": aux}
         settings["workflow"] = workflow
         if fold_name(str(settings.get("learner.device", "auto"))) == "auto":
-            settings["learner.device"] = "cuda" if machine.gpu_name() else "cpu"
+            settings["learner.device"] = self._learner_device
         if WORKFLOWS[workflow].uses("actor"):
             self._default_to_gpu_actors(settings)
             self._default_to_auto_actors(settings)

@@ -1,6 +1,6 @@
 """Fits a preset's settings to actors that step many environments at once."""
 
-from collections.abc import Set
+from collections.abc import Mapping, Set
 from typing import Any
 
 from paceline_base.errors import InputError
@@ -14,11 +14,15 @@ _WINDOWS_HELD = 4  # Of each environment, on each shard.
 _FEWEST_STEPS_BETWEEN_MARKS = 25  # Of each environment.
 
 
-def vector_defaults(fixed_envs: int | None, is_on_gpu: bool) -> dict[str, Any]:
+def vector_defaults(
+    preset: Mapping[str, Any], fixed_envs: int | None, is_on_gpu: bool
+) -> dict[str, Any]:
     """Returns what replaces a preset's settings on a vector environment. `fixed_envs` is its width,
     if it cannot be given one."""
     defaults: dict[str, Any] = {"env.action_repeat": 1, "env.max_episode_frames": None}
-    defaults |= {"actor.count": 1, "actor.envs": _ENVS_ON_A_GPU} if is_on_gpu else {}
+    if is_on_gpu:
+        envs = max(preset.get("actor.envs", 1), _ENVS_ON_A_GPU)
+        defaults |= {"actor.count": 1, "actor.envs": envs}
     return defaults | ({"actor.envs": fixed_envs, "eval.envs": fixed_envs} if fixed_envs else {})
 
 

@@ -1,7 +1,7 @@
 import pytest
 
 from paceline.runs.launching import plan_run
-from paceline.settings.presets import load_preset, preset_names
+from paceline.settings.presets import agents_of, preset_names
 from paceline.settings.reading import parse_config, parse_overrides, read_config
 from paceline.settings.resolve import Layer, UserSettings
 from paceline.settings.writing import dump_config
@@ -193,9 +193,8 @@ def test_rainbows_presets(preset, expected):
 @pytest.mark.parametrize("preset", preset_names())
 @pytest.mark.parametrize("aux", ["none", "taco", "simtpr"])
 def test_every_preset_resolves_and_its_stored_config_repeats_it(preset, aux):
-    for suite in {"rainbow": ["atari"], "sac": ["dmc"], None: SUITES}[
-        load_preset(preset).get("agent")
-    ]:
+    agents = agents_of(preset)
+    for suite in ["atari" if "rainbow" in agents else "dmc"] if agents else SUITES:
         config = typed(f"{suite}:{SUITES[suite].tasks[0]}", f"aux={aux}", preset=preset)
         assert resolve(Layer("file", parse_config(dump_config(config), "file"))) == config
 
