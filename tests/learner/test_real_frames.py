@@ -49,9 +49,12 @@ def test_features_gradients_and_statistics_match(name, task, count):
         if isinstance(layer, nn.BatchNorm2d):
             nn.init.ones_(layer.weight)  # At zero, a block's branch would not count.
     exact = copy.deepcopy(encoder.layers).double().to(memory_format=torch.contiguous_format)
-    centre = 0.5 if name in ("drqv2", "small", "mrq") else 0
-    padded = with_margin(name, images.double())
-    expected = exact(padded / 255 - centre).permute(0, 2, 3, 1).flatten(1)
+    centre = 0.5 if name in ("drqv2", "small", "mrq", "squint") else 0
+    seen = with_margin(name, images.double()) / 255 - centre
+    if name == "tiny":
+        frames = seen.unflatten(1, (spec.frame_stack, -1))
+        seen = torch.cat([12 * frames.diff(dim=1), 4 * (frames[:, -1:] - 0.4)], 1).flatten(1, 2)
+    expected = exact(seen).permute(0, 2, 3, 1).flatten(1)
     features = encoder(images.contiguous(memory_format=torch.channels_last))
     blame = torch.randn_like(features)
     gradients = torch.autograd.grad(features, list(encoder.parameters()), blame)

@@ -51,6 +51,9 @@ def test_squints_sweep_has_its_eight_tasks_under_its_settings():
     jobs = read_sweep(Path(__file__).parents[2] / "sweeps/squint.yaml", {})
     tasks = {parse_task(job.task) for job in jobs}
     assert len(tasks) == 8 and {task.module for task in tasks} == {"envs"}
+    config = resolved(jobs[0].task, **jobs[0].options)
+    assert (config.agent.name, config.env.cameras) == ("sac", ["base_camera.rgb"])
+    assert (config.agent.encoder, config.agent.value_max) == ("squint", 20)
     facts = {"suite": "maniskill", "device": "cuda", "simulator": "batched", "agent": "sac"}
     settings = preset_settings("fast", task="gym:envs:SO101LiftCube-v1", **facts)
     published = {"env.size": 16, "actor.envs": 1024, "agent.atoms": 101, "agent.discount": 0.9}

@@ -106,7 +106,7 @@ def test_bad_files_are_explained_by_file_and_key(content, words, tmp_path):
         ("actor.count=0", "greater than or equal to 1"),
         ("agent=rainbow", "does not fit .* Use --agent drqv2"),
         ("agent=drq", "Did you mean drqv2"),
-        ("agent.atoms=3", "Unknown key agent.atoms for drqv2"),
+        ("agent.noisy_std=1", "Unknown key agent.noisy_std for drqv2"),
         ("aux=tacos", "Did you mean taco"),
         ("aux=json:loads", "must be a subclass"),
         ("preset=smok", "Did you mean smoke"),

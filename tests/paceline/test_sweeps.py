@@ -26,7 +26,10 @@ def sweep_file(folder, text):
     return folder / "sweep.yaml"
 
 
-@pytest.mark.parametrize("file", sorted(SHIPPED.rglob("*.yaml")), ids=lambda file: file.stem)
+# Squint's tasks need its own package, so `test_fast_preset.py` checks that sweep without them.
+@pytest.mark.parametrize(
+    "file", sorted({*SHIPPED.rglob("*.yaml")} - {SHIPPED / "squint.yaml"}), ids=lambda f: f.stem
+)
 def test_every_shipped_sweep_resolves(file):
     jobs = read_sweep(file, {})
     one_seed_each = {(job.stage, job.task, job.method): job for job in jobs}
