@@ -13,7 +13,7 @@ from paceline_learner.networks.layers import relu_xavier, xavier
 
 _FEWEST_KERNEL_IMAGES = 32  # An actor's few would gain less than numba costs to load.
 _FEWEST_ACTING_IMAGES = 8  # From here on, the `der` kernel is over twice as fast as torch.
-# They give a MuJoCo scene's pixels a mean near 0 and a deviation near 1/2.
+# The `tiny` encoder subtracts this centre from pixels of 0 to 1, and multiplies them by this gain.
 _TINY_CENTRE, _TINY_CONTRAST_GAIN = 0.4, 4.0
 
 
@@ -146,7 +146,7 @@ class _PatchConvolutions(_Convolutions):
         return first.stride[0] * second.stride[0]
 
     def encode(self, images: Tensor) -> Tensor:
-        """It leaves the last pixels unused, if they fill no whole patch."""
+        """Encodes images by two matrix products, and ignores pixels that fill no whole patch."""
         (first, second), span = self._layers(), self._span_pixels
         height, width = (side // span * span for side in images.shape[2:])
         pixels = self._scaled(images[:, :, :height, :width]).permute(0, 2, 3, 1)
@@ -169,15 +169,15 @@ class DataEfficientConvolutions(_PatchConvolutions):
 
 
 class TinyConvolutions(_PatchConvolutions):
-    """Sees the newest frame, and in place of each older one its difference from the next.
+    """This encoder sees the newest frame, and each older frame's difference from the next.
 
     In a small image a body moves by a fraction of a pixel, so speeds are faint differences between
-    frames. Amplified, they are learned as soon as positions are.
+    frames. The encoder therefore amplifies those differences.
 
     Args:
         shape: The channels, height and width of a stack of frames.
         frame_channels: The channels of one frame.
-        motion_gain: The factor on the differences. With 0 it sees the frames themselves.
+        motion_gain: The factor on the differences. With 0 the encoder sees the plain frames.
     """
 
     name, starts_orthogonal, takes_frames = "tiny", True, True
