@@ -27,7 +27,7 @@ $(VENV)/installed: pyproject.toml constraints.txt | $(BIN)/pip
 	touch $@
 
 demo: install
-	$(BIN)/paceline train dmc:cartpole_balance --preset cpu --aux taco --actors 2 $(ARGS)
+	$(BIN)/paceline train --config examples/demo.yaml $(ARGS)
 
 $(VENV)/peers: $(VENV)/installed
 	$(BIN)/pip install --quiet -c constraints.txt -e '.[bench]'

@@ -49,7 +49,11 @@ class LearnerConfig(Section):
     compile: bool | None = Field(None, description="Use `torch.compile`. `null`: on CUDA only.")
     cuda_graph: bool = Field(True, description="Replays each update as one graph, on CUDA.")
     tf32: bool = Field(True, description="Allows TF32 products and convolutions, on CUDA.")
-    bf16: bool = Field(False, description="Run the learner's encoders in bfloat16.")
+    bf16: bool | Literal["auto"] = Field(
+        False,
+        description="Run the learner's encoders in bfloat16. `auto`: only on a GPU or a CPU that "
+        "has instructions for it.",
+    )
     simulated_update_seconds: float | None = Field(
         None, gt=0, le=60, description="Sleep instead of learning, to measure the feed."
     )

@@ -21,6 +21,7 @@ from paceline_learner.divergence import require_finite
 from paceline_learner.encoders.encoder import ImageEncoder, start_input_statistics
 from paceline_learner.hardware.readback import when_on_host
 from paceline_learner.hardware.snapshots import WeightsCopy
+from paceline_learner.hardware.tuning import has_fast_bf16
 from paceline_learner.metric_sums import MetricSums
 from paceline_learner.monitor import Monitor
 from paceline_learner.objectives.base import Objective, ObjectiveContext
@@ -70,9 +71,10 @@ class Learner:
             name: self._make_optimizer(name) for name in self.objectives if name not in self._joint
         }
         self.peers = DataParallel(self.modules, self.optimizers) if ranks.group.size > 1 else None
+        self._bf16 = has_fast_bf16(device) if plan.learner.bf16 == "auto" else plan.learner.bf16
         for module in self.modules.modules():
             if isinstance(module, ImageEncoder):
-                module.bf16 = plan.learner.bf16
+                module.bf16 = self._bf16
         agent = plan.agent
         self._has_schedule = agent.learning_rate_share(0) != 1 or agent.learning_rate_end_update
         self._importance_exponent = torch.zeros((), device=device)
@@ -166,7 +168,7 @@ class Learner:
             return eager, "eager"
         config = self._plan.learner
         on_failure = self.peers.forget_gradients if self.peers else lambda: None
-        tolerance = BF16_TOLERANCE if config.bf16 else FLOAT32_TOLERANCE
+        tolerance = BF16_TOLERANCE if self._bf16 else FLOAT32_TOLERANCE
         trials = Trials(self.modules, self.optimizers, tolerance)
         accelerator = Accelerator(eager, losses, trials, config, on_failure)
         accelerator.reset()

@@ -22,14 +22,13 @@ def paper_plan(
     changes: dict[str, Any],
     agent: str | None = None,
     preset: str = "paper",
+    device: str = "cpu",
 ) -> LearnerPlan:
     task, usual = ("atari:MsPacman", "rainbow") if spec.discrete else ("dmc:cheetah_run", "drqv2")
     kind = AGENTS.config_class(agent or usual)
     given, observes = list(switches(changes)), "images" if spec.fields.images else "states"
-    settings = preset_settings(
-        preset, task=task, agent=kind.families(), aux=aux, given=given, observes=observes
-    )
-    settings |= changes
+    facts = {"task": task, "agent": kind.families(), "aux": aux, "given": given, "device": device}
+    settings = preset_settings(preset, observes=observes, **facts) | changes
 
     def section(name: str) -> dict[str, Any]:
         prefix = f"{name}."

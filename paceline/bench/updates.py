@@ -74,7 +74,7 @@ def drqv2(options: Options, taco: bool = False, fused: bool = False) -> dict[str
 def fast(options: Options) -> dict[str, Any]:
     """Times DrQ-v2's update under `fast` and under `cpu`, on the same batch of small images."""
     device = bench_device(options, default_threads=1)  # What a Ray learner gets on two cores.
-    plan = paper_plan(SMALL_CHEETAH, "none", {}, preset="fast")
+    plan = paper_plan(SMALL_CHEETAH, "none", {}, preset="fast", device=device.type)
     size = plan.learner.batch_size
     usual = paper_plan(SMALL_CHEETAH, "none", {"learner.batch_size": size}, preset="cpu")
     learners = [Learner(each, SMALL_CHEETAH, device, 0) for each in (plan, usual)]

@@ -56,7 +56,6 @@ def open_data(request: UserSettings, trust: bool) -> Mixture | None:
         for dataset in datasets if not trust else ():
             require_trusted_task(dataset, name, is_named_by_user=bool(named))
     known = {key: value for key, value in task.env.items() if value is not None}
-    known.setdefault("supersample", 1)  # Data from before that setting had no other.
     implied = {"task": name, "env": known}
     if request.workflow == "train":  # Its own episodes may be longer than a demonstration.
         implied = {"env": {key: known[key] for key in known if key != "max_episode_frames"}}

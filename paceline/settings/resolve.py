@@ -335,8 +335,7 @@ class UserSettings:
         }
         settings |= {"task": task, "preset": self.preset, "agent.name": agent, "aux.name": aux}
         settings["workflow"] = workflow
-        if fold_name(str(settings.get("learner.device", "auto"))) == "auto":
-            settings["learner.device"] = self._learner_device
+        settings["learner.device"] = self._learner_device
         if WORKFLOWS[workflow].uses("actor"):
             self._default_to_gpu_actors(settings)
             self._default_to_auto_actors(settings)

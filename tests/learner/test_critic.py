@@ -1,18 +1,14 @@
 """The critic that DrQ-v2 and SAC share, and the settings that make their updates small."""
 
-import copy
-
 import numpy as np
 import pytest
 import torch
 from scipy import stats
 from small_learners import batches_for, make_learner, moved_by, owners
-from torch import nn
 from vector_learners import ROWS, one_step, vector_learner
 
 from paceline_learner.agents.critic import Histogram
 from paceline_learner.diagnostics.clipping import CLIPPED_SHARE
-from paceline_learner.encoders.convolutions import TinyConvolutions
 
 AGENTS = ["drqv2", "sac"]
 
@@ -74,26 +70,7 @@ def test_drqv2s_actor_steps_in_one_of_so_many_updates_and_reports_its_last_loss(
 @pytest.mark.parametrize(("one_encoder", "passes"), [(False, 4), (True, 2)])
 def test_sac_with_one_encoder_encodes_each_state_once(one_encoder, passes):
     learner, seen = make_learner("sac", agent_options={"one_encoder": one_encoder}), []
-    for encoder in (learner.encoder, learner.agent.target["encoder"]):
+    for encoder in (m for m in learner.modules.modules() if type(m) is type(learner.encoder)):
         encoder.register_forward_hook(lambda *_: seen.append(1))
     learner.update({"agent": batches_for(learner)["agent"]}, 0, 1)
     assert len(seen) == passes
-
-
-@pytest.mark.parametrize("images", [3, 40], ids=["products", "kernel"])
-def test_the_tiny_encoder_convolves_the_newest_frame_and_the_amplified_differences(images):
-    torch.manual_seed(0)
-    encoder = TinyConvolutions((6, 16, 24), frame_channels=2)
-    exact = nn.Sequential(*copy.deepcopy(encoder)).double()
-    pixels = torch.randint(256, (images, 6, 16, 24), dtype=torch.uint8)
-    oldest, older, newest = (pixels.double() / 255).chunk(3, 1)
-    seen = torch.cat([12 * (older - oldest), 12 * (newest - older), 4 * (newest - 0.4)], 1)
-    expected, found = (
-        exact(seen).permute(0, 2, 3, 1).flatten(1),
-        encoder.encode_padded(pixels, 0, 0),
-    )
-    assert (found - expected).norm() < 1e-5 * expected.norm()
-    for features in (found, expected):
-        features.square().sum().backward()
-    for ours, theirs in zip(encoder.parameters(), exact.parameters(), strict=True):
-        assert (ours.grad - theirs.grad).norm() < 1e-4 * theirs.grad.norm()

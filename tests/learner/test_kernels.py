@@ -81,10 +81,9 @@ def test_patch_layers_match_convolutions_of_the_padded_image(shape, grid):
     edges = (0, 25 * grid[1] - shape[2], 0, 25 * grid[0] - shape[1])
     expected = nn.functional.pad(images, edges).double() / 255
     expected = exact[1](exact[0](expected).relu()).relu().permute(0, 2, 3, 1)
-    pairs = [(layer.weight, layer.bias) for layer in layers]
     with torch.inference_mode():
-        without_gradients = convolve_patches(images, *pairs, grid)
-    maps = convolve_patches(images, *pairs, grid)
+        without_gradients = convolve_patches(images, *layers, grid)
+    maps = convolve_patches(images, *layers, grid)
     assert torch.equal(without_gradients, maps)
     assert (maps - expected).norm() < 1e-6 * expected.norm()
 
@@ -95,4 +94,4 @@ def test_patch_layers_match_convolutions_of_the_padded_image(shape, grid):
         assert (ours.grad - theirs.grad).norm() < 1e-5 * theirs.grad.norm()
 
     layers[0].weight.data[7] = torch.nan
-    assert convolve_patches(images, *pairs, grid)[:, 0, 0].isnan().all()
+    assert convolve_patches(images, *layers, grid)[:, 0, 0].isnan().all()

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import pytest
+import yaml
 
 import paceline
 from paceline.runs.training import check_options
@@ -32,10 +33,17 @@ def test_another_agent_is_refused_by_name(task):
         resolved(task, **{"agent.name": "mrq"})
 
 
-def test_a_gpu_takes_larger_batches_at_the_same_updates_for_each_step():
+def test_the_demo_is_drqv2_with_taco_from_pixels_through_ray():
+    settings = yaml.safe_load((Path(__file__).parents[2] / "examples/demo.yaml").read_text())
+    config = check_options(settings.pop("task"), settings)
+    assert (config.agent.name, config.aux.name, config.aux.infonce) == ("drqv2", "taco", True)
+    assert config.env.pixels is not False and not config.serial
+
+
+def test_a_gpu_takes_larger_batches_and_more_of_them():
     cpu, gpu = (resolved("dmc:cheetah_run", **{"learner.device": d}) for d in ("cpu", "cuda:0"))
     assert [(c.learner.batch_size, c.replay.samples_per_insert) for c in (cpu, gpu)] == [
-        (128, 32),
+        (128, 16),
         (512, 128),
     ]
     assert (cpu.actor.count, gpu.actor.count) == (1, "auto")
@@ -65,7 +73,7 @@ def test_squints_sweep_has_its_eight_tasks_under_its_settings():
 @pytest.mark.parametrize("task", ["dmc:cheetah_run", "metaworld:hammer"])
 @pytest.mark.parametrize(("agent", "aux"), [("drqv2", "taco"), ("sac", "simtpr")])
 def test_it_trains_with_an_objective_and_its_policy_is_exported(task, agent, aux, tmp_path):
-    short = {"frames": 1600, "replay.warmup_steps": 400, "env.max_episode_frames": 100}
+    short = {"frames": 1600, "replay.warmup_steps": 200, "env.max_episode_frames": 100}
     run = paceline.train(task, preset="fast", agent=agent, aux=aux, out=tmp_path / "run", **short)
-    assert (run.summary["updates"], run.summary["restarts"]) == (100, 0)
+    assert (run.summary["updates"], run.summary["restarts"]) == (25, 0)
     assert Path(paceline.export(run, out=tmp_path / "policy.pt2")["path"]).exists()

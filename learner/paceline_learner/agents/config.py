@@ -25,10 +25,14 @@ class NoAgentConfig(AgentConfig):
     workflows = ("pretrain",)
 
 
+def _require_ordered(value_min: float, value_max: float) -> None:
+    if value_min >= value_max:
+        raise ValueError("value_min must be below value_max")
+
+
 class CriticConfig(AgentConfig):
     """The settings of an agent whose critic takes continuous actions."""
 
-    margin_atoms: ClassVar[int] = 2  # Beyond each end of the range, for a target's Gaussian.
     network_keys = "critics critic_layer_norm atoms value_min value_max"
 
     critics: int = Field(2, ge=1, le=64, description="Heads of the critic.")
@@ -47,8 +51,7 @@ class CriticConfig(AgentConfig):
 
     @model_validator(mode="after")
     def _range_is_ordered(self) -> Self:
-        if self.value_min >= self.value_max:
-            raise ValueError("value_min must be below value_max")
+        _require_ordered(self.value_min, self.value_max)
         return self
 
 
@@ -170,8 +173,8 @@ class RainbowConfig(AgentConfig):
     def _support_is_ordered(self) -> Self:
         if (self.value_min is None) != (self.value_max is None):
             raise ValueError("to fit the range, set both value_min and value_max to null")
-        if self.value_range and self.value_range[0] >= self.value_range[1]:
-            raise ValueError("value_min must be below value_max")
+        if self.value_range:
+            _require_ordered(*self.value_range)
         return self
 
     def columns(self, spec: EnvSpec) -> dict[str, Column]:

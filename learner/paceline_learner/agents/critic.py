@@ -11,6 +11,7 @@ from paceline_learner.agents.config import CriticConfig
 from paceline_learner.diagnostics.clipping import CLIPPED_SHARE
 
 _SMOOTHING_ATOMS = 0.75  # σ of a target's Gaussian, as in Farebrother et al. (2024).
+_MARGIN_ATOMS = 2  # So many atoms lie beyond each end of the range, to hold that Gaussian.
 _PRIOR_FALL = 3  # At first an atom's probability falls as this power of its distance from 0.
 
 
@@ -24,9 +25,9 @@ class Histogram(nn.Module):
 
     def __init__(self, count: int, lowest: float, highest: float) -> None:
         super().__init__()
-        self._range, margin = (lowest, highest), CriticConfig.margin_atoms
-        self._gap = gap = (highest - lowest) / (count - 1 - 2 * margin)
-        atoms = lowest + gap * (torch.arange(count) - margin)
+        self._range = lowest, highest
+        self._gap = gap = (highest - lowest) / (count - 1 - 2 * _MARGIN_ATOMS)
+        atoms = lowest + gap * (torch.arange(count) - _MARGIN_ATOMS)
         self.register_buffer("atoms", atoms, persistent=False)
         self.register_buffer("edges", (atoms[1:] + atoms[:-1]) / 2, persistent=False)
         # Equal logits would start each value in the middle of the range, even without rewards.

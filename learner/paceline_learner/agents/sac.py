@@ -94,7 +94,7 @@ class Sac(ActorCritic):
         super().__init__(config, context)
         spec, encoder, rate = context.spec, self.acting.encoder, config.learning_rate
         self.critic = _critic(config, spec, encoder.feature_size)
-        self.target = copy.deepcopy(self._valued_parts()).requires_grad_(False)
+        self.target = copy.deepcopy(self._followed_parts()).requires_grad_(False)
         self.log_temperature = nn.Parameter(torch.tensor(math.log(config.initial_temperature)))
         self._views = config.views if spec.fields.images else 1
         given = config.target_entropy
@@ -123,18 +123,25 @@ class Sac(ActorCritic):
     def _valued_parts(self) -> nn.ModuleDict:
         return nn.ModuleDict({"encoder": self.acting.encoder, "critic": self.critic})
 
+    def _followed_parts(self) -> nn.ModuleDict:
+        """Returns the networks that have a target copy."""
+        parts = self._valued_parts()
+        if self.config.one_encoder and not self.config.contrastive:
+            del parts["encoder"]
+        return parts
+
     def project(self, features: Tensor) -> Tensor:
         return self.critic.trunk(features)
 
     def schedule(self, global_step: int, updates: int) -> None:
         if updates == 0:  # Weights from another run may have reached only the policy.
-            copy_state(self.target, self._valued_parts())
+            copy_state(self.target, self._followed_parts())
 
     def after_update(self, updates: int) -> None:
         config, target_critic = self.config, self.target["critic"]
         if (updates - 1) % config.target_every_updates == 0:
             encoder_rate = config.encoder_target_rate or config.target_rate
-            if config.contrastive or not config.one_encoder:
+            if "encoder" in self.target:
                 follow(self.target["encoder"], self.acting.encoder, encoder_rate)
             follow(target_critic.get_submodule("trunk"), self.critic.trunk, encoder_rate)
             follow(target_critic.get_submodule("heads"), self.critic.heads, config.target_rate)

@@ -25,7 +25,7 @@ ENCODERS = Registry(
         **_PLAIN_ENCODERS,
         **{name + CROPPED_SUFFIX: entry for name, entry in _PLAIN_ENCODERS.items()},
         "nature-padded": Entry("paceline_learner.encoders.convolutions:PaddedNatureConvolutions"),
-        "tiny": Entry("paceline_learner.encoders.convolutions:TinyConvolutions"),
+        "tiny": Entry("paceline_learner.encoders.tiny:TinyConvolutions"),
         "squint": Entry("paceline_learner.encoders.convolutions:SquintConvolutions"),
         "simtpr": Entry("paceline_learner.encoders.simtpr:SimTprResNet"),
         "impala": Entry("paceline_learner.encoders.impala:Impala"),
@@ -38,12 +38,13 @@ ENCODERS = Registry(
 )
 TRANSFORMERS_PREFIX = "transformers:"
 
-# (channels, kernel, stride) of each unpadded convolution. SimTPR's are its shortcuts.
+# (channels, kernel, stride) of each convolution. SimTPR's are its shortcuts. Only the second of
+# `tiny` is padded.
 ENCODER_LAYERS: dict[str, tuple[tuple[int, int, int], ...]] = {
     **dict.fromkeys(("drqv2", "drq", "curl"), ((32, 3, 2), (32, 3, 1), (32, 3, 1), (32, 3, 1))),
     "mrq": ((32, 3, 2), (32, 3, 2), (32, 3, 2), (32, 3, 1)),
     "small": ((16, 4, 2), (32, 3, 2), (32, 3, 2)),
-    "tiny": ((32, 4, 4), (32, 2, 2)),
+    "tiny": ((32, 4, 4), (32, 3, 1)),
     "squint": ((32, 4, 2), (64, 4, 1)),
     "der": ((32, 5, 5), (64, 5, 5)),
     "nature": ((32, 8, 4), (64, 4, 2), (64, 3, 1)),

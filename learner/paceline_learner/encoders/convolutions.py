@@ -1,7 +1,7 @@
 """The plain convolutional encoders of DrQ-v2 and Rainbow, with their fast paths on a CPU."""
 
 from collections.abc import Callable
-from typing import ClassVar, NamedTuple, cast
+from typing import ClassVar
 
 import torch
 from torch import Tensor, nn
@@ -13,8 +13,6 @@ from paceline_learner.networks.layers import relu_xavier, xavier
 
 _FEWEST_KERNEL_IMAGES = 32  # An actor's few would gain less than numba costs to load.
 _FEWEST_ACTING_IMAGES = 8  # From here on, the `der` kernel is over twice as fast as torch.
-# The `tiny` encoder subtracts this centre from pixels of 0 to 1, and multiplies them by this gain.
-_TINY_CENTRE, _TINY_CONTRAST_GAIN = 0.4, 4.0
 
 
 class ByteEncoder(nn.Sequential):
@@ -127,27 +125,13 @@ class SquintConvolutions(_Convolutions):
     name, centre, starts_orthogonal = "squint", 0.5, True
 
 
-class PatchLayer(NamedTuple):
-    """The parameters of a convolution whose stride is its kernel."""
-
-    weight: Tensor
-    bias: Tensor
-
-
-class _PatchConvolutions(_Convolutions):
-    """Two layers whose kernels never overlap, which makes each a matrix product."""
-
-    def _layers(self) -> list[PatchLayer]:
-        return [PatchLayer(layer.weight, cast(Tensor, layer.bias)) for layer in self._convolutions]
-
-    @property
-    def _span_pixels(self) -> int:
-        first, second = self._convolutions
-        return first.stride[0] * second.stride[0]
+class DataEfficientConvolutions(_Convolutions):
+    name = "der"
 
     def encode(self, images: Tensor) -> Tensor:
         """Encodes images by two matrix products, and ignores pixels that fill no whole patch."""
-        (first, second), span = self._layers(), self._span_pixels
+        first, second = self._convolutions
+        span = first.stride[0] * second.stride[0]
         height, width = (side // span * span for side in images.shape[2:])
         pixels = self._scaled(images[:, :, :height, :width]).permute(0, 2, 3, 1)
         return _patch_product(_patch_product(pixels, first), second).flatten(1)
@@ -159,51 +143,15 @@ class _PatchConvolutions(_Convolutions):
             return super().encode_padded(images, rows, columns)
         from paceline_learner.kernels.patches import convolve_patches
 
-        (first, second), span = self._layers(), self._span_pixels
+        first, second = self._convolutions
+        span = first.stride[0] * second.stride[0]
         grid = (images.shape[2] + rows) // span, (images.shape[3] + columns) // span
         return convolve_patches(images, first, second, grid).flatten(1)
 
 
-class DataEfficientConvolutions(_PatchConvolutions):
-    name = "der"
-
-
-class TinyConvolutions(_PatchConvolutions):
-    """This encoder sees the newest frame, and each older frame's difference from the next.
-
-    In a small image a body moves by a fraction of a pixel, so speeds are faint differences between
-    frames. The encoder therefore amplifies those differences.
-
-    Args:
-        shape: The channels, height and width of a stack of frames.
-        frame_channels: The channels of one frame.
-        motion_gain: The factor on the differences. With 0 the encoder sees the plain frames.
-    """
-
-    name, starts_orthogonal, takes_frames = "tiny", True, True
-    mixing: Tensor
-
-    def __init__(
-        self, shape: tuple[int, int, int], frame_channels: int, motion_gain: float = 12.0
-    ) -> None:
-        super().__init__(shape)
-        channels, older = torch.eye(shape[0]), shape[0] - frame_channels
-        mixing = _TINY_CONTRAST_GAIN * channels
-        if motion_gain:
-            mixing[:older] = motion_gain * (channels[frame_channels:] - channels[:older])
-        self.register_buffer("mixing", mixing, persistent=False)
-
-    def _layers(self) -> list[PatchLayer]:
-        """Mixes and centres the frames in the first layer's weights, which are far fewer than a
-        batch's pixels."""
-        first, second = super()._layers()
-        weight = (first.weight.movedim(1, 3) @ self.mixing).movedim(3, 1)
-        return [PatchLayer(weight, first.bias - _TINY_CENTRE * weight.sum((1, 2, 3))), second]
-
-
-def _patch_product(maps: Tensor, layer: PatchLayer) -> Tensor:
-    """Applies a layer and its ReLU to (B, H, W, C) maps."""
-    (count, height, width, channels), kernel = maps.shape, layer.weight.shape[2]
+def _patch_product(maps: Tensor, layer: nn.Conv2d) -> Tensor:
+    """Applies a layer whose stride is its kernel, and its ReLU, to (B, H, W, C) maps."""
+    (count, height, width, channels), kernel = maps.shape, layer.stride[0]
     patches = maps.reshape(count, height // kernel, kernel, width // kernel, kernel * channels)
     weight = layer.weight.permute(0, 2, 3, 1).flatten(1)
     return functional.linear(patches.transpose(2, 3).flatten(3), weight, layer.bias).relu_()

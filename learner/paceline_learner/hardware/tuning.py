@@ -27,6 +27,13 @@ def is_eager_on_cpu(images: torch.Tensor) -> bool:
     return images.is_cpu and not (images.requires_grad or torch.compiler.is_compiling())
 
 
+def has_fast_bf16(device: torch.device) -> bool:
+    """Whether a device has instructions for bfloat16. Without them it is slower than float32."""
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+
+
 @contextmanager
 def one_thread() -> Iterator[None]:
     threads = torch.get_num_threads()

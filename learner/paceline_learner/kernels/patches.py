@@ -1,4 +1,4 @@
-"""The encoders `der` and `tiny`: two layers whose kernels never overlap, each with a ReLU.
+"""Data-efficient Rainbow's encoder: two layers whose kernels never overlap, each with a ReLU.
 
 A few images at a time go through both layers, while their maps are in cache. The black that pads an
 image is never multiplied. There the first layer's output is the same for every image, so what it
@@ -11,17 +11,18 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from paceline_base.compiled import jit
 from paceline_learner.kernels.convolutions import arrays_of, in_parts
 from paceline_learner.kernels.vectors import BLOCK_ROWS, CHANNELS, multiply, multiply_add
 
 _compiled = functools.partial(jit, error_model="numpy")
-Layer = tuple[Tensor, Tensor]  # A weight and a bias.
 
 
-def convolve_patches(images: Tensor, first: Layer, second: Layer, grid: tuple[int, int]) -> Tensor:
+def convolve_patches(
+    images: Tensor, first: nn.Conv2d, second: nn.Conv2d, grid: tuple[int, int]
+) -> Tensor:
     """Returns the (N, *grid, outputs) maps of (N, C, H, W) images / 255, which get no gradient.
 
     Args:
@@ -30,9 +31,9 @@ def convolve_patches(images: Tensor, first: Layer, second: Layer, grid: tuple[in
         second: Another such convolution, whose outputs are a multiple of 32.
         grid: The height and the width of the second layer's maps.
     """
-    kernel, side = first[0].shape[2], second[0].shape[2]
-    assert first[0].shape == (CHANNELS, images.shape[1], kernel, kernel)
-    assert second[0].shape[1:] == (CHANNELS, side, side)
+    kernel, side = first.stride[0], second.stride[0]
+    assert first.weight.shape == (CHANNELS, images.shape[1], kernel, kernel)
+    assert second.weight.shape[1:] == (CHANNELS, side, side)
     reached = [
         min(-(-pixels // kernel), patches * side)
         for pixels, patches in zip(images.shape[2:], grid, strict=True)
@@ -40,8 +41,9 @@ def convolve_patches(images: Tensor, first: Layer, second: Layer, grid: tuple[in
     # Stacking the planes of an actor's frames takes under half of the time of a transposed copy.
     is_planar = images.is_contiguous()
     pixels = torch.stack(images.unbind(1), 3) if is_planar else images.permute(0, 2, 3, 1)
+    parameters = first.weight, first.bias, second.weight, second.bias
     pixel_rows = pixels.contiguous().flatten(2).numpy()
-    return _Patches.apply(pixel_rows, grid, reached, torch.is_grad_enabled(), *first, *second)
+    return _Patches.apply(pixel_rows, grid, reached, torch.is_grad_enabled(), *parameters)
 
 
 class _Patches(torch.autograd.Function):

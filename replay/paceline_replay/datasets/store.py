@@ -174,7 +174,9 @@ class Dataset:
         for name, task in self.tasks.items():
             if self.format < 3 and name.startswith("libero:"):
                 task.env["bddl_instruction"] = True
-            # A dataset lacks these two keys only if it is from before they were settings.
+            # A dataset lacks these keys only if it is from before they were settings.
+            if "render" in task.env:
+                task.env.setdefault("supersample", 1)
             if name.startswith("gym:"):
                 task.env.setdefault("round_small_images", True)
             if task.env.get("protocol") in ("mrq", "btr"):
