@@ -91,8 +91,13 @@ def control() -> Rows:
     for name, folder, label in _CARTPOLE:
         spin = each_and_mean(late_scores(spinning[label])) if label in spinning else ""
         yield name, each_and_mean(late_scores(group(folder, label).scored)), spin
-    yield "`make demo`", each_and_mean(late_scores(_runs("frame-cache/demo-seed-*"))), ""
-    yield "`make demo`, compiled", each(late_scores(_runs("compiled-demo"))), ""
+
+
+@table
+def demo() -> Rows:
+    for seed, seconds in np.loadtxt(RESULTS / "demo/times.csv", delimiter=",", skiprows=1):
+        run = read_run(RESULTS / f"demo/seed-{seed:.0f}")
+        yield f"{seed:.0f}", f"{run.curve[-1, 2]:.0f}", f"{seconds:.0f}"
 
 
 @table

@@ -1,0 +1,154 @@
+format: 3
+workflow: train
+task: dmc:cartpole_balance
+preset: fast
+seed: 4
+frames: 200000
+encoder: null
+init_from: null
+serial: false
+env:
+  size: 32
+  keep_aspect: null
+  pixels: null
+  cameras: []
+  proprio: false
+  grayscale: true
+  frame_stack: 3
+  action_repeat: 8
+  max_episode_frames: null
+  success: null
+  render: draft
+  supersample: 3
+  distractors: none
+  protocol: null
+  bddl_instruction: false
+  blank_first_stack: false
+  round_small_images: false
+  vectorised: false
+  kwargs: {}
+actor:
+  count: 1
+  envs: 4
+  core_budget: null
+  cpus: 1.0
+  device: auto
+  gpu_share: null
+  inference: local
+  inference_wait_seconds: 0.002
+  simulated_forward_seconds: null
+  simulated_row_seconds: 0.0
+replay:
+  shards: 1
+  capacity: 500000
+  max_bytes: null
+  samples_per_insert: 32.0
+  warmup_steps: 1000
+  compress: true
+  chunk_steps: 32
+  slack_steps: null
+  priority_exponent: 0.0
+  max_priority_lag_updates: 64
+  importance_start: 0.4
+  importance_end: 1.0
+  importance_end_step: null
+learner:
+  device: cpu
+  count: 1
+  gpu_share: 1.0
+  threads: null
+  batch_size: 128
+  prefetch_batches: null
+  frame_cache_gb: null
+  compile: null
+  cuda_graph: true
+  tf32: true
+  bf16: auto
+  simulated_update_seconds: null
+  rank_every_updates: 1000
+  rank_states: 640
+agent:
+  name: drqv2
+  encoder: tiny
+  encoder_kwargs: {}
+  encoder_trunk: 64
+  encoder_mode: finetune
+  patch_tokens: false
+  text_encoder: bytes
+  vector_encoder: standardised
+  normalise_observations: false
+  crop_pixels: 0
+  field_size: 128
+  reset_every_updates: 40000
+  hidden_size: 128
+  n_step: 2
+  discount: 0.96
+  learning_rate: 0.001
+  learning_rate_schedule: constant
+  learning_rate_warmup_updates: 0
+  learning_rate_end_update: null
+  learning_rate_end_share: 0.0
+  shift_pixels: 1
+  intensity_noise: 0.0
+  random_warmup: true
+  normalise_rewards: false
+  critics: 1
+  pessimistic: true
+  critic_layer_norm: true
+  atoms: null
+  value_min: -20.0
+  value_max: 20.0
+  feature_size: 50
+  target_rate: 0.02
+  noise_start: 1.0
+  noise_end: 0.15
+  noise_decay_steps: 8000
+  noise_clip: 0.3
+  action_penalty: 0.001
+  output: tanh
+  actor_every_updates: 2
+  critic_dropout: 0.0
+aux:
+  name: taco
+  batch_size: null
+  learning_rate: null
+  weight: 1.0
+  joint: false
+  steps: 2
+  feature_size: 50
+  hidden_size: 128
+  action_encoder: true
+  infonce: true
+  curl: false
+  reward: true
+  fused: true
+eval:
+  episodes: 10
+  envs: 10
+  workers: null
+  device: auto
+  every_frames: 40000
+  at_start: false
+  video: true
+  random_score: null
+  expert_score: null
+weights:
+  store: auto
+  redis_url: null
+  publish_every_updates: 20
+  max_lag_updates: 1000
+checkpoint:
+  every_seconds: 300.0
+  url: null
+recovery:
+  heartbeat_seconds: 180.0
+  startup_seconds: 600.0
+  max_same_error: 3
+  max_deaths: 10
+  report_wait_seconds: 30.0
+metrics:
+  host: '127.0.0.1'
+  port: 0
+log:
+  trackers: []
+  project: paceline
