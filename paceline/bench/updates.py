@@ -76,7 +76,8 @@ def fast(options: Options) -> dict[str, Any]:
     device = bench_device(options, default_threads=1)  # What a Ray learner gets on two cores.
     plan = paper_plan(SMALL_CHEETAH, "none", {}, preset="fast", device=device.type)
     size = plan.learner.batch_size
-    usual = paper_plan(SMALL_CHEETAH, "none", {"learner.batch_size": size}, preset="cpu")
+    same_batch = {"learner.batch_size": size, "agent.n_step": plan.agent.n_step}
+    usual = paper_plan(SMALL_CHEETAH, "none", same_batch, preset="cpu")
     learners = [Learner(each, SMALL_CHEETAH, device, 0) for each in (plan, usual)]
     batches = {"agent": random_batch(SMALL_CHEETAH, plan.requests(1)["agent"], device)}
     ours, theirs = (partial(learner.update, batches, 0, 1.0) for learner in learners)
