@@ -37,7 +37,7 @@ rules:
       frames: 1.5M
       actor: {count: 1, envs: 1024}
       agent: {actor_every_updates: 4}
-      eval: {episodes: 16, envs: 16, every_frames: 100k}
+      eval: {episodes: 16, envs: 16}
   # The rest of Squint's settings suit only short episodes whose rewards are from 0 to 1.
   - device: cuda
     suite: maniskill
